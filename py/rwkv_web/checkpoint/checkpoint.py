@@ -1,0 +1,47 @@
+"""A model's tensors under their canonical names, wherever they came from."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from numpy.typing import NDArray
+
+from rwkv_web.checkpoint.dialects.blinkdl import final_bonus
+from rwkv_web.checkpoint.spec import Spec, conform
+from rwkv_web.formats.tensor import Tensor
+from rwkv_web.sources import Source
+
+
+@dataclass(eq=False)
+class Checkpoint:
+    """Nothing has been read but the header. The files stay open until `close`."""
+
+    name: str
+    container: str
+    dialect: str
+    spec: Spec
+    tensors: dict[str, Tensor] = field(repr=False)
+    extras: dict[str, Tensor] = field(default_factory=dict, repr=False)  # not part of the model
+    metadata: dict[str, str] = field(default_factory=dict, repr=False)
+    vocabulary_file: Source | None = None
+    file_bytes: int = 0
+    sources: list[Source] = field(default_factory=list, repr=False)
+    read_vocabulary: Callable[[], list[bytes]] | None = field(default=None, repr=False)
+
+    @cached_property
+    def vocabulary(self) -> list[bytes] | None:
+        """Each token's bytes, if the file carries them. Control and padding ids are empty."""
+        return self.read_vocabulary() if self.read_vocabulary else None
+
+    def close(self) -> None:
+        for source in self.sources:
+            source.close()
+
+
+def checkpoint_of(tensors: Mapping[str, NDArray[Any] | Tensor], name: str = "model") -> Checkpoint:
+    """A checkpoint of tensors under BlinkDL's names. Unit axes may be there or not."""
+    lazy = {key: t if isinstance(t, Tensor) else Tensor.of(t) for key, t in tensors.items()}
+    spec, model, extras = conform(final_bonus(lazy), name)
+    size = sum(tensor.nbytes for tensor in lazy.values())
+    return Checkpoint(name, "memory", "blinkdl", spec, model, extras, file_bytes=size)

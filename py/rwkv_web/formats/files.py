@@ -1,0 +1,177 @@
+"""Finds the weights among the files that were given, and joins shards."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from rwkv_web.errors import FileError
+from rwkv_web.formats.container import Container
+from rwkv_web.formats.header import HeaderFile
+from rwkv_web.formats.limits import MAX_HEADER_BYTES, check_count, damaged
+from rwkv_web.formats.sniff import CONTAINERS, not_a_model, sniff
+from rwkv_web.sources import Source
+from rwkv_web.sources.source import UNNAMED
+
+MAX_SHARDS = 1024
+
+_SHARD = re.compile(r"(.*-)(\d{5})(-of-(\d{5})\..*)")
+_WEIGHTS = re.compile(r"\.(safetensors|st|pth|pt|ckpt|bin|gguf)$", re.IGNORECASE)
+# A Hugging Face folder often holds the model twice, and a trainer's files beside it.
+_USUAL = [
+    re.compile(rf"{stem}(-\d+-of-\d+)?\.{ending}(\.index\.json)?", re.IGNORECASE)
+    for stem, ending in (("model", "safetensors"), ("pytorch_model", "bin"))
+]
+
+
+async def open_container(sources: Source | Sequence[Source]) -> Container:
+    """The tensors in one file, in a set of shards or in a folder. Only headers are read.
+
+    The caller closes `sources` and `Container.files`, which may hold more: shards and `.extra`
+    files that were not given are looked for beside those that were.
+    """
+    given = [sources] if isinstance(sources, Source) else list(sources)
+    found: list[Source] = []
+    try:
+        return await _open(given, found)
+    except BaseException:
+        for source in found:
+            source.close()
+        raise
+
+
+async def read_json(source: Source) -> dict[str, Any]:
+    """A small JSON file that holds an object, such as a config or an index of shards."""
+    if (kind := await sniff(source)) in ("lfs", "html", "empty"):
+        raise not_a_model(source, kind)
+    if source.size > MAX_HEADER_BYTES:
+        raise damaged(source, f"it is over the limit of {MAX_HEADER_BYTES >> 20} MiB for JSON")
+    try:
+        value = json.loads((await source.read(0, source.size)).tobytes())
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, dict):
+        raise damaged(source, "it is not a valid JSON object")
+    return value
+
+
+async def _open(given: list[Source], found: list[Source]) -> Container:
+    async def beside(source: Source, name: str) -> Source | None:
+        other = next((s for s in given + found if s.name.lower() == name.lower()), None)
+        if other is None and (other := await source.sibling(name)):
+            found.append(other)
+        return other
+
+    kinds = {source: await sniff(source) for source in _candidates(given)}
+    shards = [source for source, kind in kinds.items() if kind in CONTAINERS]
+    index, placed = await _index([source for source, kind in kinds.items() if kind == "json"])
+    if index is None and not shards:
+        raise _no_weights(kinds)
+
+    # Blobs have no names, so what they hold is all that can be checked.
+    if first := index or (shards[0] if _SHARD.fullmatch(shards[0].name) else None):
+        names = sorted(set(placed.values())) if index else _shard_names(first.name)
+        if len(names) > MAX_SHARDS:
+            raise damaged(first, f"it counts over {MAX_SHARDS:,} shards, which is the limit")
+        if not any(shard.name == UNNAMED for shard in shards):
+            listed = [await beside(first, name) or _missing_shard(name) for name in names]
+            shards = listed + ([] if index else [s for s in shards if s not in listed])
+
+    parts = []
+    for shard in shards:
+        kind = kinds.get(shard) or await sniff(shard)
+        if kind == "rwkv7.c":
+            from rwkv_web.formats import rwkv7c
+
+            loose = [s for s in given if s is not shard and kinds.get(s) not in CONTAINERS]
+            parts.append(await rwkv7c.read(shard, loose, beside))
+        else:
+            parts.append(await _read(shard, kind))
+    container = _joined(parts)
+    for name, shard_name in placed.items():
+        if name not in container.tensors:
+            _missing_shard(shard_name, name)
+    return container
+
+
+def _candidates(given: list[Source]) -> list[Source]:
+    for pattern in _USUAL:
+        usual = [source for source in given if pattern.fullmatch(source.name)]
+        if any(_WEIGHTS.search(source.name) for source in usual):
+            return usual
+    return given
+
+
+async def _index(files: list[Source]) -> tuple[Source | None, dict[str, str]]:
+    """The index of a sharded model, and the shard that it gives for each tensor."""
+    for source in files:
+        named = source.name.lower().endswith("index.json")
+        if named or b'"weight_map"' in (await source.read(0, min(source.size, 4096))).tobytes():
+            placed = (await read_json(source)).get("weight_map")
+            if isinstance(placed, dict) and placed:
+                if all(isinstance(name, str) for name in placed.values()):
+                    return source, placed
+                raise damaged(source, "its weight_map does not name files")
+    return None, {}
+
+
+def _shard_names(name: str) -> list[str]:
+    match = _SHARD.fullmatch(name)
+    assert match
+    return [f"{match[1]}{number:05}{match[3]}" for number in range(1, int(match[4]) + 1)]
+
+
+def _missing_shard(name: str, tensor: str | None = None) -> Source:
+    cause = f"is missing, or lacks tensor {tensor!r:.100}" if tensor else "is missing"
+    raise FileError(f"The shard {name!r:.200} {cause}. Open all of the model's files together.")
+
+
+def _no_weights(kinds: dict[Source, str]) -> FileError:
+    likely = [s for s, kind in kinds.items() if _WEIGHTS.search(s.name) or kind in ("lfs", "llama")]
+    if likely or len(kinds) == 1:
+        source = max(likely or kinds, key=lambda source: bool(_WEIGHTS.search(source.name)))
+        return not_a_model(source, kinds[source])
+    return FileError(f"None of these files holds weights: {_listed(list(kinds))}. Add the model.")
+
+
+def _listed(sources: list[Source]) -> str:
+    return ", ".join(source.name for source in sources[:6]) + (", ..." if sources[6:] else "")
+
+
+async def _read(source: Source, kind: str) -> Container:
+    """Each parser is imported on demand, which shortens start-up in Pyodide."""
+    if kind == "safetensors":
+        from rwkv_web.formats import safetensors
+
+        return await safetensors.read(source)
+    if kind in ("torch", "torch-legacy"):
+        from rwkv_web.formats import torch
+
+        return await (torch.read_zip if kind == "torch" else torch.read_legacy)(source)
+    if kind == "gguf":
+        from rwkv_web.formats import gguf
+
+        return await gguf.read(source)
+    if kind == "rwkv.cpp":
+        from rwkv_web.formats import rwkvcpp
+
+        return await rwkvcpp.read(source)
+    if kind == "pickle":  # if it asks for something unknown, that is the better message
+        from rwkv_web.formats.pickles import Unpickler
+
+        await HeaderFile(source).parse(lambda file: Unpickler(file).load())
+    raise not_a_model(source, kind)
+
+
+def _joined(parts: list[Container]) -> Container:
+    whole = parts[0]
+    for part in parts[1:]:
+        if part.format != whole.format or whole.tensors.keys() & part.tensors.keys():
+            files = _listed([part.files[0] for part in parts])
+            raise FileError(f"These files hold more than one model: {files}. Choose one.")
+        whole.files += part.files
+        whole.tensors |= part.tensors
+        whole.metadata = part.metadata | whole.metadata
+        whole.fields = part.fields | whole.fields
+        check_count(whole.files[0], len(whole.tensors))
+    return whole

@@ -1,0 +1,82 @@
+"""Lets blocking parsers, ours and `zipfile`, read a header from an asynchronous source."""
+
+import struct
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from rwkv_web.formats.limits import MAX_HEADER_BYTES, check_header_size, damaged
+from rwkv_web.sources import Source
+from rwkv_web.sources.source import cut_off
+
+Result = TypeVar("Result")
+
+READ_AHEAD = 64 << 10
+
+
+class _NotFetchedError(Exception):
+    """A parser reached bytes that are not here yet."""
+
+
+class HeaderFile:
+    """A file object over one fetched stretch of a source. It fails where the source ends."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._start = 0
+        self._data = b""
+        self._position = 0
+
+    async def parse(self, parser: Callable[["HeaderFile"], Result], at: int = 0) -> Result:
+        """Run `parser` from byte `at`, and again with more of the file each time it runs out."""
+        while True:
+            self._position = at
+            try:
+                return parser(self)
+            except _NotFetchedError as missing:
+                await self._fetch(at, *missing.args)
+
+    async def _fetch(self, origin: int, start: int, stop: int) -> None:
+        """Cover all that the parser has touched. Quadrupling keeps the restarts few."""
+        start, stop = min(origin, start), max(origin, stop)
+        check_header_size(self.source, stop - start)
+        if start < origin:  # a zip is read backwards from its end
+            start = max(start - READ_AHEAD, 0)
+        elif self._start == start:
+            stop = max(stop, start + min(4 * len(self._data), MAX_HEADER_BYTES))
+        stop = min(max(stop, start + READ_AHEAD), self.source.size)
+        self._data = (await self.source.read(start, stop - start)).tobytes()
+        self._start = start
+
+    def read(self, size: int = -1) -> bytes:
+        start = self._position
+        stop = self.source.size if size < 0 else start + size
+        if start < self._start or stop > self._start + len(self._data):
+            check_header_size(self.source, stop - start)
+            if stop > self.source.size:
+                raise cut_off(self.source, stop)
+            raise _NotFetchedError(start, stop)
+        self._position = stop
+        return self._data[start - self._start : stop - self._start]
+
+    def readline(self) -> bytes:
+        at = self._position - self._start
+        end = self._data.find(b"\n", at)
+        return self.read((len(self._data) if end < 0 else end) + 1 - at)
+
+    def unpack(self, layout: str) -> tuple[Any, ...]:
+        return struct.unpack(layout, self.read(struct.calcsize(layout)))
+
+    def text(self, size: int) -> str:
+        if size < 0:
+            raise damaged(self.source, "a name has an impossible length")
+        return self.read(size).decode(errors="replace")
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        position = (0, self._position, self.source.size)[whence] + offset
+        if position < 0:
+            raise OSError("seek before the start of the file")
+        self._position = position
+        return position
+
+    def tell(self) -> int:
+        return self._position

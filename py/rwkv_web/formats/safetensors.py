@@ -1,0 +1,63 @@
+"""safetensors: a length, a JSON table of tensors, then their bytes."""
+
+import json
+
+from rwkv_web.errors import FileError
+from rwkv_web.formats.container import Container
+from rwkv_web.formats.dtypes import PLAIN
+from rwkv_web.formats.limits import (
+    are_counts,
+    check_count,
+    check_header_size,
+    checked_tensor,
+    damaged,
+)
+from rwkv_web.formats.tensor import Tensor
+from rwkv_web.sources import Source
+
+
+async def read(source: Source) -> Container:
+    length = int.from_bytes((await source.read(0, 8)).tobytes(), "little")
+    check_header_size(source, length)
+    if 8 + length > source.size:
+        raise damaged(
+            source,
+            f"it is cut off, or its header length of {length:,} bytes is impossible, for the "
+            f"whole file has {source.size:,}",
+        )
+    try:
+        header = json.loads((await source.read(8, length)).tobytes())
+    except (ValueError, RecursionError):
+        raise damaged(source, "its safetensors header is not valid JSON") from None
+    if not isinstance(header, dict):
+        raise damaged(source, "its safetensors header is not a table")
+
+    metadata = header.pop("__metadata__", None) or {}
+    if not isinstance(metadata, dict) or not all(isinstance(v, str) for v in metadata.values()):
+        raise damaged(source, "its metadata is not a table of strings")
+    check_count(source, len(header))
+    tensors = {name: _tensor(source, name, entry, 8 + length) for name, entry in header.items()}
+
+    end = 0
+    for (start, stop), name in sorted((entry["data_offsets"], n) for n, entry in header.items()):
+        if start < end and start < stop:
+            raise damaged(source, f"the offset of tensor {name!r:.100} lies inside another tensor")
+        end = max(end, stop)
+    return Container("safetensors", [source], tensors, metadata)
+
+
+def _tensor(source: Source, name: str, entry: object, data_start: int) -> Tensor:
+    match entry:
+        case {"dtype": str(kind), "shape": shape, "data_offsets": [start, stop]}:
+            if kind not in PLAIN:
+                raise FileError(
+                    f"{source.name} stores tensor {name!r:.100} as {kind!r:.20}, a type that is "
+                    "not supported. Use an F32, F16 or BF16 copy of the model."
+                )
+            if not are_counts([start, stop]):
+                raise damaged(source, f"tensor {name!r:.100} has an impossible offset")
+            tensor = checked_tensor(source, name, data_start + start, shape, PLAIN[kind])
+            if tensor.nbytes != stop - start:
+                raise damaged(source, f"the offsets of tensor {name!r:.100} do not fit its shape")
+            return tensor
+    raise damaged(source, f"the entry for tensor {name!r:.100} lacks a type, a shape or offsets")

@@ -1,0 +1,49 @@
+"""Where bytes come from: paths, URLs, Blobs and memory, all read lazily by range."""
+
+import os
+import sys
+from pathlib import Path
+
+from rwkv_web.errors import OptionError
+from rwkv_web.sources.local import FileSource, open_path
+from rwkv_web.sources.source import MemorySource, Source
+
+__all__ = ["FileSource", "MemorySource", "Source", "open_sources"]
+
+
+async def open_sources(what: object) -> list[Source]:
+    """The files behind a path, folder, URL, bytes, Blob or Source, or a list of those."""
+    if isinstance(what, Source):
+        return [what]
+    if isinstance(what, bytes | bytearray | memoryview):
+        return [MemorySource(what)]
+    if isinstance(what, list | tuple):
+        return await _open_each(list(what))
+    if sys.platform == "emscripten":
+        from rwkv_web.sources import browser
+
+        if (items := browser.items_of(what)) is not None:
+            return await _open_each(items)
+        if source := await browser.open_source(what):
+            return [source]
+    elif isinstance(what, str) and what.lower().startswith(("http://", "https://")):
+        from rwkv_web.sources import native
+
+        return [await native.open_url(what)]
+    if isinstance(what, str | os.PathLike) and what != "":
+        return open_path(Path(os.path.expanduser(what)))  # noqa: PTH111 (leaves "~name" alone)
+    raise OptionError(f"Expected a path, a URL, bytes, a File or a Blob, but got {what!r:.60}.")
+
+
+async def _open_each(items: list[object]) -> list[Source]:
+    if not items:
+        raise OptionError("The list of files is empty. Give at least one.")
+    sources: list[Source] = []
+    try:
+        for item in items:
+            sources += await open_sources(item)
+    except BaseException:
+        for source in sources:
+            source.close()
+        raise
+    return sources

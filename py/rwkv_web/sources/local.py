@@ -1,0 +1,63 @@
+"""Files and folders on a file system."""
+
+from io import BufferedIOBase
+from pathlib import Path
+
+import numpy as np
+
+from rwkv_web.arrays import Bytes
+from rwkv_web.errors import FileError
+from rwkv_web.sources.source import Source
+
+
+def read_range(file: BufferedIOBase, name: str, offset: int, size: int) -> Bytes:
+    data = np.empty(size, np.uint8)
+    file.seek(offset)
+    if file.readinto(data.data) != size:
+        raise FileError(f"{name} became shorter while it was being read. Open it again.")
+    return data
+
+
+class FileSource(Source):
+    """Opened on the first read, so that listing a large folder holds no handles."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path.name, path.stat().st_size)
+        self.path = path.absolute()
+        self._file: BufferedIOBase | None = None
+
+    async def _read(self, offset: int, size: int) -> Bytes:
+        try:
+            self._file = self._file or self.path.open("rb")
+            return read_range(self._file, self.name, offset, size)
+        except OSError as error:
+            raise FileError(f"Cannot read {self.path}: {error.strerror}.") from None
+
+    async def sibling(self, name: str) -> Source | None:
+        path = self.path.parent / name
+        try:
+            return FileSource(path) if path.name == name and path.is_file() else None
+        except OSError:
+            return None
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+        self._file = None
+
+
+def open_path(path: Path) -> list[Source]:
+    """The file, or the visible files directly inside the folder."""
+    try:
+        if path.is_file():
+            return [FileSource(path)]
+        if not path.exists():
+            raise FileError(f"There is no file or folder at {path}. Check the path.")
+        if not path.is_dir():
+            raise FileError(f"{path} is a pipe or a device. Save it as a file first.")
+        files = sorted(p for p in path.iterdir() if p.is_file() and not p.name.startswith("."))
+        if not files:
+            raise FileError(f"The folder {path} holds no files. Choose the one with the weights.")
+        return [FileSource(file) for file in files]
+    except OSError as error:
+        raise FileError(f"Cannot read {path}: {error.strerror}.") from None

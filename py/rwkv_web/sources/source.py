@@ -1,0 +1,57 @@
+"""A file that is read a byte range at a time."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from rwkv_web.arrays import Bytes
+from rwkv_web.errors import FileError
+
+UNNAMED = "the file"  # what messages call bytes and Blobs
+
+
+def cut_off(source: "Source", needed: int) -> FileError:
+    return FileError(
+        f"{source.name} is cut off: it ends at byte {source.size:,} but its contents run to byte "
+        f"{needed:,}. Download or copy it again."
+    )
+
+
+class Source(ABC):
+    """Bytes with a name and a size. Subclasses supply `_read`."""
+
+    def __init__(self, name: str, size: int) -> None:
+        self.name = name
+        self.size = size
+
+    async def read(self, offset: int, size: int) -> Bytes:
+        """Exactly `size` bytes. The array may be read-only."""
+        if offset < 0 or size < 0:
+            raise FileError(f"{self.name} is damaged: it holds an impossible offset or length.")
+        if offset + size > self.size:
+            raise cut_off(self, offset + size)
+        return await self._read(offset, size) if size else np.empty(0, np.uint8)
+
+    @abstractmethod
+    async def _read(self, offset: int, size: int) -> Bytes:
+        """A range that is known to be inside the file and not empty."""
+
+    async def sibling(self, name: str) -> "Source | None":
+        """The file of that name in the same folder, where there is a folder to look in."""
+        return None
+
+    def close(self) -> None:  # noqa: B027 (most sources hold nothing)
+        """Release what the source holds. Closing twice is harmless."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r}, {self.size})"
+
+
+class MemorySource(Source):
+    def __init__(self, data: bytes | bytearray | memoryview, name: str = UNNAMED) -> None:
+        self._data = np.frombuffer(data, np.uint8)
+        self._data.flags.writeable = False
+        super().__init__(name, self._data.size)
+
+    async def _read(self, offset: int, size: int) -> Bytes:
+        return self._data[offset : offset + size]
