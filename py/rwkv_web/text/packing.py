@@ -1,0 +1,107 @@
+"""The World vocabulary's text form, and the packed form that loads with no parsing.
+
+The build hook loads this file by its path, so it imports the standard library only.
+
+Packed, little-endian, for n ids of which m have bytes:
+
+    "RWKVVOC", u8 version, u32 n, u32 m
+    u8  length [n]     by id
+    u16 order  [m]     ids, sorted by their bytes
+    u16 parent [m]     see `search_index`
+    the bytes of every id, joined
+"""
+
+import ast
+import io
+import struct
+from collections.abc import Sequence
+
+MAX_ID = 2**20
+
+_MAGIC = b"RWKVVOC\x01"
+_HEADER = struct.Struct("<8sII")
+
+
+def pack_world(text: bytes) -> bytes:
+    """Pack the contents of `rwkv_vocab_v20230424.txt`."""
+    pieces = parse_world(text.decode("utf-8-sig"))
+    order, parents = search_index(pieces)
+    return b"".join(
+        [
+            _HEADER.pack(_MAGIC, len(pieces), len(order)),
+            bytes(map(len, pieces)),
+            struct.pack(f"<{2 * len(order)}H", *order, *parents),
+            *pieces,
+        ]
+    )
+
+
+def unpack_world(data: bytes) -> tuple[list[bytes], Sequence[int], Sequence[int]]:
+    """The bytes of each id, and their search index. No step loops in Python."""
+    stream = io.BytesIO(data)
+    magic, count, indexed = _HEADER.unpack(stream.read(_HEADER.size))
+    if magic != _MAGIC:
+        raise ValueError("not a packed vocabulary of this version")
+    lengths = stream.read(count)
+    order = memoryview(stream.read(2 * indexed)).cast("H")
+    parents = memoryview(stream.read(2 * indexed)).cast("H")
+    return list(map(stream.read, lengths)), order, parents
+
+
+def search_index(pieces: Sequence[bytes]) -> tuple[list[int], list[int]]:
+    """The ids that have bytes, sorted by them, and the parent of each.
+
+    A parent is the position of the longest other token that starts this one, plus one; 0 is none.
+    """
+    lowest_id = {piece: token for token, piece in reversed(list(enumerate(pieces))) if piece}
+    ordered = sorted(lowest_id)
+    parents: list[int] = []
+    for position, piece in enumerate(ordered):
+        parent = position
+        while parent and not piece.startswith(ordered[parent - 1]):
+            parent = parents[parent - 1]
+        parents.append(parent)
+    return [lowest_id[piece] for piece in ordered], parents
+
+
+def parse_world(text: str) -> list[bytes]:
+    """The bytes of each id, from lines of `id literal length`. Unlisted ids get none."""
+    pieces: dict[int, bytes] = {}
+    # Not str.splitlines: literals hold characters that it takes for line ends.
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        if line.isspace():
+            continue
+        try:
+            token, piece = _parse_line(line)
+        except (ValueError, SyntaxError):
+            raise ValueError(
+                f"line {number} is not an id, a quoted token and that token's length in bytes"
+            ) from None
+        if token in pieces:
+            raise ValueError(f"line {number} repeats id {token}")
+        pieces[token] = piece
+    return list_by_id(pieces)
+
+
+def list_by_id(pieces: dict[int, bytes]) -> list[bytes]:
+    if not pieces:
+        raise ValueError("it lists no tokens")
+    if min(pieces) < 0 or max(pieces) > MAX_ID:
+        raise ValueError(f"its ids are not all between 0 and {MAX_ID:,}")
+    return [pieces.get(token, b"") for token in range(max(pieces) + 1)]
+
+
+def _parse_line(line: str) -> tuple[int, bytes]:
+    token, rest = line.split(maxsplit=1)
+    literal, length = rest.rsplit(maxsplit=1)
+    quote = literal[0]
+    if quote in "'\"" and literal.find(quote, 1) == len(literal) - 1 and "\\" not in literal:
+        value: object = literal[1:-1]  # nearly every line, and far quicker than the parser
+    elif len(literal) <= 4096 and literal.removeprefix("b").startswith(("'", '"')):
+        value = ast.literal_eval(literal)
+    else:
+        raise ValueError(literal)
+    piece = value.encode() if isinstance(value, str) else value
+    if not isinstance(piece, bytes) or len(piece) != int(length):
+        raise ValueError(literal)
+    return int(token), piece
