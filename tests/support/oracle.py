@@ -43,7 +43,7 @@ class OfficialModel:
     """A model loaded once, for a test that generates.
 
     It runs on a float32 copy: given bf16, the package rounds the normalised embeddings to bf16.
-    The package drops every unit axis, so it cannot run a low-rank width of 1.
+    It drops every unit axis, so it cannot run a low-rank width of 1, or one head in 5.0 and 5.1.
     """
 
     def __init__(self, weights: Mapping[str, Floats]) -> None:

@@ -125,14 +125,16 @@ def _time_mix_4(draw: _Draw) -> Weights:
 def _time_mix_5(draw: _Draw, head_size: int, version: str) -> Weights:
     heads = draw.width // head_size
     shape = (heads, head_size) if version == "5.2" else (heads,)
-    weights = {**draw.shifts("time_mix_", "kvr"), "time_decay": draw.uniform(-4, 0, *shape)}
+    # The official package counts the heads of `time_decay` only once it has met `ln_x`.
+    weights = draw.norm("ln_x") | draw.shifts("time_mix_", "kvr")
+    weights["time_decay"] = draw.uniform(-4, 0, *shape)
     if version == "5.0":
         weights["time_first"] = draw.uniform(-1, 0.5, *shape)
     else:
         weights["time_faaaa"] = draw.uniform(0.2, 1, *shape)
         weights["time_mix_g"] = draw.channels(0.05, 0.95)
         weights["gate.weight"] = draw.linear(draw.width, draw.width)
-    return weights | draw.norm("ln_x")
+    return weights
 
 
 def _time_mix_6(draw: _Draw, head_size: int, ranks: Mapping[str, int]) -> Weights:
