@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from rwkv_web.errors import FileError
@@ -93,7 +93,7 @@ def split_name(name: str) -> tuple[int, str] | None:
 
 
 def family_of(names: Iterable[str]) -> str:
-    """ "4", "5", "6", "7" or "7a". Any one mark will do, so that a lost tensor is reported."""
+    """One of 4, 5, 6, 7 and 7a. Any one mark will do, so that a lost tensor is reported."""
     parts = {split[1] for name in names if (split := split_name(name))}
     if parts & _DEEP_EMBED.keys():
         return "7a"
@@ -105,9 +105,12 @@ def family_of(names: Iterable[str]) -> str:
 
 
 def conform(
-    tensors: Mapping[str, Tensor], file: str
+    tensors: Mapping[str, Tensor], file: str, label: Callable[[str], str] = str
 ) -> tuple[Spec, dict[str, Tensor], dict[str, Tensor]]:
-    """The spec, the model's tensors in their canonical shapes, and the tensors left over."""
+    """The spec, the model's tensors in their canonical shapes, and the tensors left over.
+
+    `label` gives the name by which messages call a tensor.
+    """
     layers = 1 + max((split[0] for name in tensors if (split := split_name(name))), default=0)
     if layers > MAX_LAYERS:
         raise FileError(f"{file} has {layers:,} layers, over the limit of {MAX_LAYERS:,}.")
@@ -124,19 +127,19 @@ def conform(
     if missing := [name for name in axes if name not in tensors]:
         more = f" and {len(missing) - 1} more" if missing[1:] else ""
         raise FileError(
-            f"{file} is missing the tensor {missing[0]}{more}, which RWKV-{version} needs. It may "
-            "be cut off, or be one shard of several: open the whole model."
+            f"{file} is missing the tensor {label(missing[0])}{more}, which RWKV-{version} needs. "
+            "It may be cut off, or be one shard of several: open the whole model."
         )
     sizes = _sizes(tensors, axes)
     model = {
-        name: _fitted(tensors[name], tuple(sizes[symbol] for symbol in symbols), name, file)
+        name: _fitted(tensors[name], tuple(sizes[symbol] for symbol in symbols), label(name), file)
         for name, symbols in axes.items()
     }
     if version != "4" and sizes["H"] * sizes["N"] != sizes["C"]:
         name = next(name for name, symbols in axes.items() if symbols[0] == "H")
         raise FileError(
-            f"In {file}, the shape of {name} gives {sizes['H']} heads, which do not divide the "
-            f"width of {sizes['C']}. The file is damaged, or is another kind of model."
+            f"In {file}, the shape of {label(name)} gives {sizes['H']} heads, which do not "
+            f"divide the width of {sizes['C']}. The file is damaged, or is another kind of model."
         )
     if sizes["O"] > sizes["V"]:
         raise FileError(

@@ -36,9 +36,16 @@ def _centred(values: Bytes, zero: int) -> Floats:
     return values.astype(np.float32) - np.float32(zero)
 
 
+def _joined(low: Bytes, high: Bytes, bits: int) -> Bytes:
+    """Values whose lowest `bits` bits are stored apart from the rest."""
+    high <<= bits
+    high |= low
+    return high
+
+
 def _five_bits(raw: Bytes) -> Bytes:
     """4 bytes of top bits, then 16 of nibbles."""
-    return _unpack(raw[:, 4:], 4, 16) | (_unpack(raw[:, :4], 1, 1) << 4)
+    return _joined(_unpack(raw[:, 4:], 4, 16), _unpack(raw[:, :4], 1, 1), 4)
 
 
 def q4_0(raw: Bytes) -> Floats:
@@ -73,9 +80,10 @@ def q2_k(raw: Bytes) -> Floats:
 
 def q3_k(raw: Bytes) -> Floats:
     """32 bytes of top bits, 64 of 2-bit values, 12 of 6-bit scales, d."""
-    values = _unpack(raw[:, 32:96], 2, 32) | (_unpack(raw[:, :32], 1, 32) << 2)
-    scales = _unpack(raw[:, 96:104], 4, 8) | (_unpack(raw[:, 104:108], 2, 4) << 4)
-    return _per_group(_centred(values, 4), _half(raw, 108) * _centred(scales, 32))
+    values = _joined(_unpack(raw[:, 32:96], 2, 32), _unpack(raw[:, :32], 1, 32), 2)
+    scales = _joined(_unpack(raw[:, 96:104], 4, 8), _unpack(raw[:, 104:108], 2, 4), 4)
+    scale = _half(raw, 108) * _centred(scales, 32)
+    return _per_group(_centred(values, 4), scale)
 
 
 def _scales_and_minima(raw: Bytes) -> tuple[Floats, Floats]:
@@ -93,11 +101,11 @@ def q4_k(raw: Bytes) -> Floats:
 
 def q5_k(raw: Bytes) -> Floats:
     """Scales, 32 bytes of top bits, 128 of nibbles."""
-    values = _unpack(raw[:, 48:], 4, 32) | (_unpack(raw[:, 16:48], 1, 32) << 4)
+    values = _joined(_unpack(raw[:, 48:], 4, 32), _unpack(raw[:, 16:48], 1, 32), 4)
     return _per_group(values, *_scales_and_minima(raw))
 
 
 def q6_k(raw: Bytes) -> Floats:
     """128 bytes of nibbles, 64 of top 2-bit fields, 16 signed scales, d."""
-    values = _unpack(raw[:, :128], 4, 64) | (_unpack(raw[:, 128:192], 2, 32) << 4)
+    values = _joined(_unpack(raw[:, :128], 4, 64), _unpack(raw[:, 128:192], 2, 32), 4)
     return _per_group(_centred(values, 32), _half(raw, 208) * raw[:, 192:208].view(np.int8))

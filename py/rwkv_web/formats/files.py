@@ -83,8 +83,8 @@ async def _open(given: list[Source], found: list[Source]) -> Container:
         if kind == "rwkv7.c":
             from rwkv_web.formats import rwkv7c
 
-            loose = [s for s in given if s is not shard and kinds.get(s) not in CONTAINERS]
-            parts.append(await rwkv7c.read(shard, loose, beside))
+            others = [source for source in given if source not in shards]
+            parts.append(await rwkv7c.read(shard, others, beside))
         else:
             parts.append(await _read(shard, kind))
     container = _joined(parts)
@@ -99,7 +99,8 @@ def _candidates(given: list[Source]) -> list[Source]:
         usual = [source for source in given if pattern.fullmatch(source.name)]
         if any(_WEIGHTS.search(source.name) for source in usual):
             return usual
-    return given
+    # rwkv7.c's second file is bare floats, which could pass for anything.
+    return [source for source in given if not source.name.lower().endswith(".extra")] or given
 
 
 async def _index(files: list[Source]) -> tuple[Source | None, dict[str, str]]:

@@ -63,6 +63,10 @@ class HeaderFile:
         end = self._data.find(b"\n", at)
         return self.read((len(self._data) if end < 0 else end) + 1 - at)
 
+    def ahead(self) -> memoryview:
+        """What has been fetched past the position, for loops too long to call `read` in."""
+        return memoryview(self._data)[self._position - self._start :]
+
     def unpack(self, layout: str) -> tuple[Any, ...]:
         return struct.unpack(layout, self.read(struct.calcsize(layout)))
 

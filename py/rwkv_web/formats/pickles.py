@@ -168,7 +168,7 @@ class Unpickler:
 
     def _storage(self, identity: object) -> Storage:
         match identity:
-            case ("storage", DType() as dtype, str(key), _, count, *view):
+            case ("storage", DType() as dtype, str(key), _, int(count), *view):
                 if are_counts([count]) and view in ([], [None]):
                     return self.storages.setdefault(key, Storage(key, dtype, count))
         raise ValueError("a storage is described wrongly")

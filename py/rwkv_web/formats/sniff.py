@@ -15,7 +15,8 @@ _SIGNATURES = {
     "rwkv7.c": rb"rwkv7\.c\0",
     "llama": rb"fmgg\x01\0\0\0|tjgg|lmgg",
     "lfs": rb"(\xef\xbb\xbf)?\s*(?i:version https://(git-lfs|hawser)\.github\.com/spec)",
-    "html": rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(?i:!doctype html|html|head|body|!--|meta|title|script|h1|div)",
+    "html": rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?"
+    rb"<(?i:!doctype html|html|head|body|!--|meta|title|script|h1|div)",
     "json": rb"(\xef\xbb\xbf)?\s*(\{\s*[\"}]|\[\s*[\"{\[\]0-9])[^\0]*\Z",
     # The length is not part of the signature, so that an impossible one is reported as such.
     "safetensors": rb"(?=.{0,7}[\0\xff]).{8}\s*\{|.{8}\{\"",

@@ -89,9 +89,12 @@ class Tensor:
 
     def reshape(self, *shape: int | Sequence[int]) -> Tensor:
         """As in NumPy. A quantised tensor whose rows would change becomes F32."""
-        sizes = [size for part in shape for size in ([part] if isinstance(part, int) else part)]
-        if sizes.count(-1) == 1 and prod(sizes):
-            sizes[sizes.index(-1)] = self.size // -prod(sizes)
+        sizes = [
+            int(size) for part in shape for size in (part if isinstance(part, Sequence) else [part])
+        ]
+        known = prod(size for size in sizes if size != -1)
+        if -1 in sizes and known:
+            sizes[sizes.index(-1)] = self.size // known
         if prod(sizes) != self.size or any(size < 0 for size in sizes):
             raise ValueError(f"cannot reshape {list(self.shape)} to {sizes}")
         if tuple(sizes) == self.shape:

@@ -7,6 +7,7 @@ import numpy as np
 
 from rwkv_web.checkpoint.dialects.dialect import Dialect
 from rwkv_web.checkpoint.spec import LAYER_SHAPES, family_of, split_name
+from rwkv_web.errors import FileError
 from rwkv_web.formats.tensor import Tensor
 
 DIALECT = Dialect("blinkdl")
@@ -22,6 +23,14 @@ _WRAPPING = re.compile(
 def unwrapped(name: str) -> str:
     """A tensor's name without what a trainer added to it."""
     return _WRAPPING.sub("", name)
+
+
+def without_wrapping(tensors: Mapping[str, Tensor], file: str) -> dict[str, Tensor]:
+    result: dict[str, Tensor] = {}
+    for name, tensor in tensors.items():
+        if result.setdefault(unwrapped(name), tensor) is not tensor:
+            raise FileError(f"{file} holds the tensor {unwrapped(name)} twice, under two names.")
+    return result
 
 
 def final_bonus(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

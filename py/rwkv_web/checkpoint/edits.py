@@ -1,0 +1,56 @@
+"""What adapters do to a tensor: a list of edits, applied in order."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from rwkv_web.arrays import Bytes
+from rwkv_web.formats.dtypes import F32
+from rwkv_web.formats.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Blend:
+    """W ← keep × W + scale × tensor. A replacement keeps 0 and scales by 1."""
+
+    tensor: Tensor  # of W's canonical shape
+    keep: float
+    scale: float
+
+
+@dataclass(frozen=True)
+class LowRank:
+    """W ← W + scale × up · down, for a W of two axes in its canonical orientation."""
+
+    up: Tensor  # [W's rows, rank]
+    down: Tensor  # [rank, W's columns]
+    scale: float
+
+
+# Two edits are equal when they hold the very same tensors and the same factors. That is how a
+# back end tells which of its matrices a change of adapters leaves alone.
+Edit = Blend | LowRank
+Edits = Mapping[str, tuple[Edit, ...]]  # by canonical name
+
+
+def edited(base: Tensor, edits: Sequence[Edit]) -> Tensor:
+    """`base` with its edits applied in NumPy, as it is read."""
+    if not edits:
+        return base
+    row = prod(base.shape[1:])
+
+    async def fetch(first: int, last: int) -> Bytes:
+        start, stop = first // row, -(-last // row)
+        values = await base.floats(start, stop)
+        for edit in edits:
+            if isinstance(edit, Blend):
+                values *= edit.keep
+                change = await edit.tensor.floats(start, stop)
+            else:
+                change = await edit.up.floats(start, stop) @ await edit.down.floats()
+            values += np.float32(edit.scale) * change
+        return values.reshape(-1)[first - start * row : last - start * row].view(np.uint8)
+
+    return Tensor(base.shape, F32, fetch)

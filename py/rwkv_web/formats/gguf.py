@@ -1,0 +1,145 @@
+"""GGUF: typed keys, a table of tensors, then their aligned data."""
+
+import struct
+from typing import Any
+
+import numpy as np
+
+from rwkv_web.errors import FileError
+from rwkv_web.formats import dtypes
+from rwkv_web.formats.container import Container
+from rwkv_web.formats.dtypes import DType
+from rwkv_web.formats.header import HeaderFile
+from rwkv_web.formats.limits import (
+    MAX_TENSORS,
+    check_count,
+    check_rank,
+    checked_tensor,
+    damaged,
+)
+from rwkv_web.formats.tensor import Tensor
+from rwkv_web.sources import Source
+
+DEFAULT_ALIGNMENT = 32
+
+TENSOR_TYPES = {
+    0: dtypes.F32,
+    1: dtypes.F16,
+    2: dtypes.Q4_0,
+    3: dtypes.Q4_1,
+    6: dtypes.Q5_0,
+    7: dtypes.Q5_1,
+    8: dtypes.Q8_0,
+    10: dtypes.Q2_K,
+    11: dtypes.Q3_K,
+    12: dtypes.Q4_K,
+    13: dtypes.Q5_K,
+    14: dtypes.Q6_K,
+    20: dtypes.IQ4_NL,
+    28: dtypes.F64,
+    30: dtypes.BF16,
+    # Known by size alone, so that a refusal can name the type, or the architecture first.
+    9: DType("Q8_1", 32, 36),
+    15: DType("Q8_K", 256, 292),
+    16: DType("IQ2_XXS", 256, 66),
+    17: DType("IQ2_XS", 256, 74),
+    18: DType("IQ3_XXS", 256, 98),
+    19: DType("IQ1_S", 256, 50),
+    21: DType("IQ3_S", 256, 110),
+    22: DType("IQ2_S", 256, 82),
+    23: DType("IQ4_XS", 256, 136),
+    24: dtypes.PLAIN["I8"],
+    25: dtypes.PLAIN["I16"],
+    26: dtypes.PLAIN["I32"],
+    27: dtypes.PLAIN["I64"],
+    29: DType("IQ1_M", 256, 56),
+    34: DType("TQ1_0", 256, 54),
+    35: DType("TQ2_0", 256, 66),
+    39: DType("MXFP4", 32, 17),
+}
+
+STRING, ARRAY = 8, 9
+NUMBERS = {  # the other types of a key, as `struct` writes them
+    **{0: "<B", 1: "<b", 2: "<H", 3: "<h", 4: "<I", 5: "<i", 6: "<f", 7: "<?"},
+    **{10: "<Q", 11: "<q", 12: "<d"},
+}
+
+_LENGTH = struct.Struct("<Q")
+
+
+async def read(source: Source) -> Container:
+    """In `fields`, an array of numbers is a NumPy array, and one of strings a list of bytes."""
+    return await HeaderFile(source).parse(_header)
+
+
+def _header(file: HeaderFile) -> Container:
+    source = file.source
+    version, tensor_count, key_count = file.unpack("<4xIQQ")
+    if version not in (2, 3):
+        found = "big-endian GGUF" if version in (2 << 24, 3 << 24) else f"GGUF version {version}"
+        raise FileError(f"{source.name} is {found}. Use little-endian GGUF of version 2 or 3.")
+    check_count(source, tensor_count)
+    if key_count > MAX_TENSORS:
+        raise damaged(source, f"it lists {key_count:,} keys, over the limit of {MAX_TENSORS:,}")
+
+    fields = {_string(file): _value(file) for _ in range(key_count)}
+    entries = [_entry(file) for _ in range(tensor_count)]
+    alignment = fields.get("general.alignment", DEFAULT_ALIGNMENT)
+    if not isinstance(alignment, int) or alignment <= 0:
+        raise damaged(source, "its alignment is impossible")
+    data_start = file.tell() + -file.tell() % alignment
+
+    tensors: dict[str, Tensor] = {}
+    for name, shape, kind, offset in entries:
+        if kind not in TENSOR_TYPES:
+            raise FileError(
+                f"{source.name} stores tensor {name!r:.100} as the unknown type {kind}. It is "
+                "damaged, or newer than this program: use an F16, Q8_0 or K-quant file."
+            )
+        if name in tensors:
+            raise damaged(source, f"it lists tensor {name!r:.100} twice")
+        if offset % alignment:
+            raise damaged(source, f"tensor {name!r:.100} has an impossible offset")
+        tensors[name] = checked_tensor(source, name, data_start + offset, shape, TENSOR_TYPES[kind])
+    return Container("gguf", [source], tensors, fields=fields)
+
+
+def _entry(file: HeaderFile) -> tuple[str, tuple[int, ...], int, int]:
+    name = _string(file)
+    (rank,) = file.unpack("<I")
+    check_rank(file.source, name, rank)
+    shape = file.unpack(f"<{rank}Q")[::-1]
+    kind, offset = file.unpack("<IQ")
+    return name, shape, kind, offset
+
+
+def _string(file: HeaderFile) -> str:
+    return file.text(*file.unpack("<Q"))
+
+
+def _value(file: HeaderFile) -> Any:
+    (kind,) = file.unpack("<I")
+    if kind == STRING:
+        return _string(file)
+    if kind in NUMBERS:
+        return file.unpack(NUMBERS[kind])[0]
+    if kind == ARRAY:
+        kind, count = file.unpack("<IQ")
+        if kind == STRING:
+            return _strings(file, count)
+        if kind in NUMBERS:
+            return np.frombuffer(file.read(count * struct.calcsize(NUMBERS[kind])), NUMBERS[kind])
+    raise damaged(file.source, f"a key has the impossible type {kind}")
+
+
+def _strings(file: HeaderFile, count: int) -> list[bytes]:
+    """A vocabulary has 65,536 of these, so this is the loop that opening a GGUF waits for."""
+    data, strings, end = file.ahead(), [], 0
+    for _ in range(count):
+        start = end = end + 8
+        if start > len(data):
+            break
+        end += _LENGTH.unpack_from(data, start - 8)[0]
+        strings.append(data[start:end].tobytes())
+    file.read(end)  # if the loop ran out, this fetches more or says why it cannot
+    return strings
