@@ -1,0 +1,127 @@
+"""Train the starter model: python -m starter.train"""
+
+import argparse
+import json
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+from torch import Tensor
+from torch.nn import functional
+
+from starter import WEIGHTS
+from starter.dialogues import Dialogue, Writer
+from starter.model import CHUNK, Model
+
+DEFAULTS = {
+    "version": 1,
+    "title": "Starter model",
+    "temperature": 0,
+    "presence_penalty": 0,
+    "frequency_penalty": 0,
+    "thinking": "off",
+}
+STEPS = 6500
+BYTES_PER_STEP = 1536
+REPORT_EVERY = 100
+
+Batch = tuple[Tensor, Tensor]  # tokens and whether the model writes each, both [rows, time + 1]
+
+
+def train(steps: int, seed: int, output: Path) -> None:
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # tiny gradients would otherwise slow the late steps
+    torch.manual_seed(seed)
+    model = Model()
+    optimizers = make_optimizers(model)
+    schedules = [
+        torch.optim.lr_scheduler.LambdaLR(
+            optimizer, lambda step: min((step + 1) / 30, 1, (1 - step / steps) / 0.6)
+        )
+        for optimizer in optimizers
+    ]
+
+    losses, right, replies = [], 0, 0
+    for step, (tokens, written) in enumerate(batches(Writer(seed), steps), 1):
+        wanted = written[:, 1:]
+        logits, targets = model(tokens[:, :-1], wanted), tokens[:, 1:][wanted]
+        loss = functional.cross_entropy(logits, targets)
+        model.zero_grad()
+        torch.autograd.backward(loss)
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        for optimizer, schedule in zip(optimizers, schedules, strict=True):
+            optimizer.step()
+            schedule.step()
+
+        losses.append(loss.item())
+        wrong = torch.zeros_like(wanted).masked_scatter(wanted, logits.argmax(-1) != targets)
+        right += int((~wrong.any(1)).sum())
+        replies += len(tokens)
+        if step % REPORT_EVERY == 0 or step == steps:
+            print(
+                f"step {step}: loss {sum(losses) / len(losses):.5f}, "
+                f"{right / replies:.1%} of dialogues faultless, "
+                f"{time.process_time():.0f} s of processor time",
+                flush=True,
+            )
+            losses, right, replies = [], 0, 0
+            save(model, output)
+
+
+def make_optimizers(model: Model) -> list[torch.optim.Optimizer]:
+    """Muon for the blocks' full matrices and Adam for the rest."""
+    matrices, others = [], []
+    for name, parameter in model.named_parameters():
+        if name.startswith("blocks.") and name.endswith(".weight") and parameter.ndim == 2:
+            matrices.append(parameter)
+        else:
+            others.append(parameter)
+    return [
+        torch.optim.Muon(matrices, lr=2e-3, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.Adam(others, lr=3e-3, betas=(0.9, 0.98)),
+    ]
+
+
+def batches(writer: Writer, steps: int) -> Iterator[Batch]:
+    """Dialogues of like length side by side. Short ones come first: they teach copying cheaply."""
+    waiting: dict[int, list[Batch]] = {}
+    step = 0
+    while step < steps:
+        most_between = writer.pick([0, 1] if step < steps / 4 else [0, 1, 1, 2, 3, 5, 10])
+        tokens, written = encode(writer.dialogue(most_between))
+        length = len(tokens) - 1
+        rows = waiting.setdefault(length, [])
+        rows.append((tokens, written))
+        if (len(rows) + 0.5) * length > BYTES_PER_STEP:
+            del waiting[length]
+            yield torch.stack([row[0] for row in rows]), torch.stack([row[1] for row in rows])
+            step += 1
+
+
+def encode(dialogue: Dialogue) -> Batch:
+    """One row, padded so that its inputs fill whole chunks."""
+    pieces = dialogue.pieces()
+    tokens = [byte for text, _ in pieces for byte in text]
+    written = [by_model for text, by_model in pieces for _ in text]
+    padding = -(len(tokens) - 1) % CHUNK
+    return torch.tensor(tokens + [0] * padding), torch.tensor(written + [False] * padding)
+
+
+def save(model: Model, path: Path) -> None:
+    tensors = {name: tensor.bfloat16() for name, tensor in model.state_dict().items()}
+    save_file(tensors, path, metadata={"rwkv_web.defaults": json.dumps(DEFAULTS)})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Train the starter model.")
+    parser.add_argument("--steps", type=int, default=STEPS)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--output", type=Path, default=WEIGHTS)
+    arguments = parser.parse_args()
+    train(arguments.steps, arguments.seed, arguments.output)
+
+
+if __name__ == "__main__":
+    main()
