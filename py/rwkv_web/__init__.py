@@ -1,0 +1,35 @@
+"""RWKV language models on WebGPU or the CPU, in Pyodide or natively.
+
+engine = await rwkv_web.load("model.pth")
+reply = await engine.chat.completions.create(messages=[{"role": "user", "content": "Hi"}])
+"""
+
+from rwkv_web.engine import Engine, Info, Result, load
+from rwkv_web.errors import (
+    DeviceError,
+    DeviceLostError,
+    FileError,
+    OptionError,
+    OutOfMemoryError,
+    RwkvError,
+)
+from rwkv_web.inspection import FileInfo, inspect
+from rwkv_web.models.hooks import Hook
+from rwkv_web.runtime import State
+
+__all__ = [
+    "DeviceError",
+    "DeviceLostError",
+    "Engine",
+    "FileError",
+    "FileInfo",
+    "Hook",
+    "Info",
+    "OptionError",
+    "OutOfMemoryError",
+    "Result",
+    "RwkvError",
+    "State",
+    "inspect",
+    "load",
+]

@@ -1,0 +1,28 @@
+"""What runs a model's stages: WGSL kernels on WebGPU, or their NumPy twins on the CPU."""
+
+from rwkv_web.backends.base import Backend
+from rwkv_web.errors import DeviceError, OptionError
+
+BACKENDS = ("auto", "webgpu", "cpu")
+
+
+async def open_backend(name: str) -> Backend:
+    """ "auto" takes a hardware adapter or else the CPU, which is faster than a software adapter."""
+    if name not in BACKENDS:
+        raise OptionError(f"backend is one of {', '.join(BACKENDS)}, not {name!r}.")
+    if name != "cpu":
+        from rwkv_web.backends.webgpu.adapters import open_device
+
+        try:
+            device = await open_device(hardware_only=name == "auto")
+        except DeviceError:
+            if name == "webgpu":
+                raise
+        else:
+            from rwkv_web.backends.webgpu.backend import WebGpuBackend
+
+            return WebGpuBackend(device)
+
+    from rwkv_web.backends.cpu.backend import CpuBackend
+
+    return CpuBackend()

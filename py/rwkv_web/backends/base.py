@@ -1,0 +1,103 @@
+"""What the runtime asks of a back end."""
+
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rwkv_web.arrays import Bytes, Floats
+from rwkv_web.models.hooks import Hook
+from rwkv_web.models.model import Model
+from rwkv_web.models.parameters import Matrix
+from rwkv_web.models.weights import Weights
+
+GIVEN = 0xFFFF_FFFF  # in place of a token id, for a row that comes as an embedding
+LOGITS_BYTES = 8 << 20  # the most that one step's logits take
+
+Progress = Callable[[str, int, int], object]  # "weights" or "kernels", done, total
+Ids = NDArray[np.int32]
+
+
+class Run(NamedTuple):
+    """One sequence's consecutive rows in a step, and the slot that holds its state."""
+
+    slot: int
+    first: int
+    rows: int
+
+
+class Shortlist(NamedTuple):
+    """The likeliest tokens of one row of logits, and what is needed of the others."""
+
+    ids: Ids
+    logits: Floats
+    rest_max: float  # no other logit is higher
+    rest_mass: float  # Σ exp(logit − the highest logit), over the others
+
+
+@dataclass
+class Step:
+    tokens: NDArray[np.uint32]  # [rows]
+    runs: list[Run]
+    outputs: list[int] = field(default_factory=list)  # the rows whose results are wanted
+    wants: frozenset[str] = frozenset()  # of "hidden", "logits" and "shortlists"
+    given: dict[str, Floats] = field(default_factory=dict)  # values from the host, [rows, width]
+    listed: dict[int, Ids] = field(default_factory=dict)  # by output: ids its shortlist must hold
+
+
+@dataclass
+class Results:
+    hidden: Floats | None = None  # [outputs, width]
+    logits: Floats | None = None  # [outputs, spec.outputs]
+    shortlists: list[Shortlist | None] = field(default_factory=list)  # None: use `kept_logits`
+
+
+class Backend(Protocol):
+    """Calls come one at a time, and a call other than `load` is never cancelled."""
+
+    name: str
+    adapter: str
+    weight_bytes: int
+    max_rows: int
+    slots: int
+    has_shortlist: bool
+
+    async def load(
+        self, model: Model, weights: Weights, hooks: Sequence[Hook], progress: Progress
+    ) -> None:
+        """Take a model or, called again, other edits or hooks for it. All slots are then blank.
+
+        Matrices whose recipe has not changed are kept. After a failure the last load still stands.
+        """
+
+    async def reserve(self, slots: int) -> None:
+        """Grow to this many slots, keeping the states in them."""
+
+    def write_state(self, slot: int, state: Mapping[str, Floats]) -> None: ...
+
+    async def read_state(self, slot: int) -> dict[str, Floats]: ...
+
+    async def step(self, step: Step) -> Results: ...
+
+    async def kept_logits(self, slot: int) -> Floats:
+        """The row that this slot's last shortlist was made from."""
+
+    def read_matrix(self, matrix: Matrix) -> AsyncIterator[Bytes]:
+        """A matrix as it is held, in slices [rows, row_bytes] of its recipe's type."""
+
+    def diagnostics(self) -> dict[str, Any]: ...
+
+    def dispose(self) -> None: ...
+
+
+def max_outputs(model: Model, max_rows: int) -> int:
+    """How many rows of one step may have their logits taken."""
+    return min(max_rows, max(16, LOGITS_BYTES // (4 * model.spec.outputs)))
+
+
+def row_slices(rows: int, row_bytes: int, limit: int = 8 << 20) -> list[tuple[int, int]]:
+    """Cut rows into ranges of at most `limit` bytes."""
+    count = max(1, limit // row_bytes)
+    return [(start, min(start + count, rows)) for start in range(0, rows, count)]

@@ -1,0 +1,57 @@
+"""Matrices on the CPU: held packed, behind one product."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rwkv_web.arrays import Bytes, Floats
+from rwkv_web.backends.base import row_slices
+from rwkv_web.checkpoint.edits import edited
+from rwkv_web.formats.dtypes import F32, DType
+from rwkv_web.formats.finite import check_finite
+from rwkv_web.formats.quantisers import encode
+from rwkv_web.models.weights import Recipe
+
+DECODED_BYTES = 1 << 20  # decoded at a time, so that the floats are still in the cache when used
+
+
+class Multiplier(Protocol):
+    def multiply(self, x: Floats) -> Floats:
+        """[tokens, columns] -> [tokens, rows]."""
+
+    def take(self, rows: NDArray[Any] | slice) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class PackedMatrix:
+    data: Bytes  # [rows, row_bytes]
+    dtype: DType
+    columns: int
+    scale: float = 1.0
+
+    def multiply(self, x: Floats) -> Floats:
+        out = np.empty((len(x), len(self.data)), np.float32)
+        for start, stop in row_slices(len(self.data), 4 * self.columns, DECODED_BYTES):
+            out[:, start:stop] = x @ self.take(slice(start, stop)).T
+        return out
+
+    def take(self, rows: NDArray[Any] | slice) -> Floats:
+        values = self.dtype.decode(self.data[rows])[:, : self.columns]
+        return values if self.scale == 1 else values * np.float32(self.scale)
+
+
+async def load_matrix(recipe: Recipe) -> PackedMatrix:
+    name, rows, columns = recipe.matrix.name, recipe.matrix.rows, recipe.matrix.columns
+    tensor = edited(recipe.base, recipe.edits)
+    data = np.empty((rows, recipe.dtype.row_bytes(columns)), np.uint8)
+    for start, stop in row_slices(rows, 4 * columns):
+        if recipe.verbatim:
+            data[start:stop] = await tensor.read(start, stop)
+            check_finite(data[start:stop], recipe.dtype, name)
+        else:
+            values = await tensor.floats(start, stop)
+            check_finite(values.view(np.uint8), F32, name)
+            data[start:stop] = encode(values, recipe.dtype)
+    return PackedMatrix(data, recipe.dtype, columns, recipe.scale)

@@ -1,0 +1,1 @@
+"""The WebGPU back end. Python plans the dispatches once, and the device replays them."""

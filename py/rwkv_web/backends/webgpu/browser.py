@@ -1,0 +1,163 @@
+"""The device in a browser, from Pyodide."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from itertools import accumulate
+from typing import Any
+
+import js
+import numpy as np
+from numpy.typing import NDArray
+from pyodide.code import run_js
+from pyodide.ffi import JsException, to_js
+
+from rwkv_web.arrays import Bytes
+from rwkv_web.backends.webgpu.device import (
+    COPY_DST,
+    MAP_READ,
+    Buffer,
+    Command,
+    Device,
+    Pipeline,
+    Span,
+    as_bytes,
+    lost_error,
+    memory_error,
+)
+from rwkv_web.backends.webgpu.shaders import Shader
+from rwkv_web.errors import DeviceError
+
+REPORTED_LIMITS = (
+    "maxBufferSize",
+    "maxStorageBufferBindingSize",
+    "maxStorageBuffersPerShaderStage",
+    "maxComputeWorkgroupStorageSize",
+    "maxComputeInvocationsPerWorkgroup",
+)
+
+
+async def request_device(hardware_only: bool) -> Device | None:
+    gpu = getattr(js.navigator, "gpu", None)
+    if not gpu:
+        raise DeviceError(
+            "This browser offers no WebGPU here. It needs a recent version, and a page served "
+            "over HTTPS or from localhost. The cpu back end works without it."
+        )
+    adapter = await gpu.requestAdapter(powerPreference="high-performance")
+    if not adapter:
+        raise DeviceError(
+            "The browser found no WebGPU adapter. Check that hardware acceleration is on, or use "
+            "the cpu back end."
+        )
+    software = bool(getattr(adapter.info, "isFallbackAdapter", False))
+    if software and hardware_only:
+        return None
+    features = ["subgroups"] if adapter.features.has("subgroups") else []
+    try:
+        device = await adapter.requestDevice(requiredFeatures=to_js(features))
+    except JsException as error:
+        raise DeviceError(f"The WebGPU adapter gave no device: {error.message}") from None
+    return BrowserDevice(adapter, device, software, await _replay_module())
+
+
+async def _replay_module() -> Any:
+    """Our own worker has registered replay.js. Any other Pyodide page imports it from the wheel."""
+    try:
+        import rwkv_web_replay
+    except ImportError:
+        source = (files(__package__) / "replay.js").read_text("utf-8")
+        url = js.URL.createObjectURL(js.Blob.new(to_js([source]), type="text/javascript"))
+        return await run_js("(url) => import(url)")(url)
+    return rwkv_web_replay
+
+
+class BrowserDevice(Device):
+    directives = "enable subgroups;"
+
+    def __init__(self, adapter: Any, device: Any, software: bool, replay: Any) -> None:
+        about: dict[str, Any] = {
+            key: getattr(adapter.info, key)
+            for key in ("vendor", "architecture", "device", "description")
+        }
+        name = about["description"] or f"{about['vendor']} {about['architecture']}".strip()
+        about["features"] = sorted(adapter.features)
+        about["limits"] = {key: getattr(adapter.limits, key) for key in REPORTED_LIMITS}
+        super().__init__(name or "WebGPU", software, device.features.has("subgroups"), about)
+        self.gpu, self.replay = device, replay
+        self.queue = replay.Queue.new(device)
+
+    @property
+    def lost(self) -> bool:
+        return self.queue.lost is not None
+
+    def create_buffer(self, size: int, usage: int) -> Any:
+        return self.gpu.createBuffer(size=size, usage=usage)
+
+    def write(self, buffer: Buffer, offset: int, data: NDArray[Any]) -> None:
+        self.queue.write(buffer.handle, offset, as_bytes(data))
+
+    def copy(self, pairs: Sequence[tuple[Span, Span]]) -> None:
+        copies = [(a.buffer.handle, a.offset, a.size, b.buffer.handle, b.offset) for a, b in pairs]
+        self.queue.submit(to_js([]), to_js(copies))
+
+    async def create_pipeline(self, shader: Shader) -> Pipeline:
+        entries = [
+            {"binding": index, "visibility": 4, "buffer": {"type": kind}}
+            for index, (_, kind) in enumerate(shader.bindings)
+        ]
+        layout = self.gpu.createBindGroupLayout(entries=to_js(entries))
+        module = self.gpu.createShaderModule(label=shader.name, code=shader.code)
+        try:
+            pipeline = await self.gpu.createComputePipelineAsync(
+                layout=self.gpu.createPipelineLayout(bindGroupLayouts=to_js([layout])),
+                compute=to_js({"module": module}),
+            )
+        except JsException as error:
+            if self.lost:
+                raise lost_error(self.queue.lost) from None
+            failure = await self.queue.failure()  # the compiler's own words, if it had any
+            reason = failure[1] if failure else error.message
+            raise DeviceError(f"The GPU refused the kernel {shader.name}: {reason}") from None
+        return Pipeline(pipeline, layout)
+
+    def create_group(self, layout: Any, handles: list[Any]) -> Any:
+        entries = [{"binding": n, "resource": {"buffer": each}} for n, each in enumerate(handles)]
+        return self.gpu.createBindGroup(layout=layout, entries=to_js(entries))
+
+    def submit(self, commands: Sequence[Command]) -> None:
+        self.queue.submit(to_js(list(map(tuple, commands))), to_js([]))
+
+    def record(self, commands: Sequence[Command], reads: Sequence[Span]) -> "BrowserRecording":
+        return BrowserRecording(self, commands, reads)
+
+
+class BrowserRecording:
+    def __init__(
+        self, device: BrowserDevice, commands: Sequence[Command], reads: Sequence[Span]
+    ) -> None:
+        self._device, self._dispatches = device, len(commands)
+        *starts, self._size = accumulate((span.size for span in reads), initial=0)
+        self._staging = device.create_buffer(max(self._size, 4), MAP_READ | COPY_DST)
+        copies = [
+            (buffer.handle, offset, size, self._staging, at)
+            for (buffer, offset, size), at in zip(reads, starts, strict=True)
+        ]
+        self._recording = device.replay.Recording.new(
+            device.queue, to_js(list(map(tuple, commands))), to_js(copies), self._staging
+        )
+
+    async def run(self) -> Bytes:
+        self._device.counts.update(dispatches=self._dispatches, submits=1, read_backs=1)
+        out = np.empty(self._size, np.uint8)
+        if failure := await self._recording.run(out):
+            kind, message = failure
+            if kind == "lost":
+                self._device.queue.lost = message
+                raise lost_error(message)
+            if kind == "memory":
+                raise memory_error()
+            raise DeviceError(f"The GPU refused its work: {message}")
+        return out
+
+    def destroy(self) -> None:
+        self._staging.destroy()

@@ -1,0 +1,163 @@
+"""A WebGPU device as a handful of verbs. `browser` and `native` supply them."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rwkv_web.arrays import Bytes
+from rwkv_web.backends.webgpu.shaders import Shader
+from rwkv_web.errors import DeviceLostError, OutOfMemoryError
+
+# GPUBufferUsage
+MAP_READ, COPY_SRC, COPY_DST, UNIFORM, STORAGE = 1, 4, 8, 64, 128
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    handle: Any
+    size: int
+
+
+class Pipeline(NamedTuple):
+    handle: Any
+    layout: Any
+
+
+class Command(NamedTuple):
+    """One dispatch, as the platform takes it."""
+
+    pipeline: Any
+    group: Any
+    x: int
+    y: int
+
+
+class Span(NamedTuple):
+    buffer: Buffer
+    offset: int
+    size: int
+
+
+class Recording(Protocol):
+    """Dispatches and a read-back that can run again and again, in one pass and one submit."""
+
+    async def run(self) -> Bytes:
+        """Wait for the work, and return the spans that were asked for, joined."""
+
+    def destroy(self) -> None: ...
+
+
+class Device(ABC):
+    """Asks for WebGPU's default limits only, so what runs here runs on any adapter."""
+
+    binding_limit = 128 << 20
+    directives = ""  # what a shader that uses subgroups starts with
+
+    def __init__(self, name: str, software: bool, subgroups: bool, about: dict[str, Any]) -> None:
+        self.name, self.software, self.subgroups, self.about = name, software, subgroups, about
+        self.counts: Counter[str] = Counter()  # dispatches, submits, read_backs, buffer_bytes
+        self.checked: set[Shader] = set()  # those that passed the known-answer check
+        self._pipelines: dict[Shader, Pipeline] = {}
+
+    @property
+    @abstractmethod
+    def lost(self) -> bool: ...
+
+    @abstractmethod
+    def create_buffer(self, size: int, usage: int) -> Any: ...
+
+    @abstractmethod
+    def write(self, buffer: Buffer, offset: int, data: NDArray[Any]) -> None:
+        """Takes effect before the next submit, never between the dispatches of one."""
+
+    @abstractmethod
+    def copy(self, pairs: Sequence[tuple[Span, Span]]) -> None:
+        """Copy each first span to the second."""
+
+    @abstractmethod
+    async def create_pipeline(self, shader: Shader) -> Pipeline: ...
+
+    @abstractmethod
+    def create_group(self, layout: Any, handles: list[Any]) -> Any: ...
+
+    @abstractmethod
+    def submit(self, commands: Sequence[Command]) -> None:
+        """Queue work without waiting for it."""
+
+    @abstractmethod
+    def record(self, commands: Sequence[Command], reads: Sequence[Span]) -> Recording: ...
+
+    async def compile(self, shaders: Iterable[Shader]) -> None:
+        missing = [shader for shader in dict.fromkeys(shaders) if shader not in self._pipelines]
+        pipelines = await asyncio.gather(*map(self.create_pipeline, missing))
+        self._pipelines.update(zip(missing, pipelines, strict=True))
+
+    def bind(self, shader: Shader, buffers: Mapping[str, Buffer]) -> tuple[Any, Any]:
+        """A compiled shader's pipeline, and a bind group of the buffers that it names."""
+        pipeline = self._pipelines[shader]
+        handles = [buffers[name].handle for name, _ in shader.bindings]
+        return pipeline.handle, self.create_group(pipeline.layout, handles)
+
+    async def run(self, commands: Sequence[Command] = (), reads: Sequence[Span] = ()) -> Bytes:
+        """Run once and wait. With no arguments it waits for earlier work, and raises its errors."""
+        recording = self.record(commands, reads)
+        try:
+            return await recording.run()
+        finally:
+            recording.destroy()
+
+
+class Arena:
+    """Buffers that are freed together."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.buffers: list[Buffer] = []
+
+    def buffer(self, size: int, usage: int = STORAGE) -> Buffer:
+        size = max(16, size + -size % 16)
+        if size > self.device.binding_limit and usage == STORAGE:
+            raise OutOfMemoryError(
+                f"This model needs a GPU buffer of {size >> 20} MiB, over WebGPU's limit of "
+                f"{self.device.binding_limit >> 20} MiB. Choose a smaller model."
+            )
+        buffer = Buffer(self.device.create_buffer(size, usage | COPY_SRC | COPY_DST), size)
+        self.device.counts["buffer_bytes"] += size
+        self.buffers.append(buffer)
+        return buffer
+
+    def holding(self, data: NDArray[Any] | bytes, usage: int = STORAGE) -> Buffer:
+        array = np.frombuffer(data, np.uint8) if isinstance(data, bytes) else data
+        buffer = self.buffer(array.nbytes, usage)
+        self.device.write(buffer, 0, array)
+        return buffer
+
+    def free(self) -> None:
+        while self.buffers:
+            buffer = self.buffers.pop()
+            buffer.handle.destroy()
+            self.device.counts["buffer_bytes"] -= buffer.size
+
+
+def as_bytes(data: NDArray[Any]) -> Bytes:
+    return np.ascontiguousarray(data).reshape(-1).view(np.uint8)
+
+
+def lost_error(reason: str) -> DeviceLostError:
+    return DeviceLostError(
+        f"The GPU was lost ({reason or 'no reason given'}). Load the model again; if that keeps "
+        "happening it may not fit, so try a smaller quantisation or the cpu back end."
+    )
+
+
+def memory_error() -> OutOfMemoryError:
+    return OutOfMemoryError(
+        "The GPU ran out of memory. Try a smaller quantisation, such as int8 or nf4, or a "
+        "smaller model."
+    )

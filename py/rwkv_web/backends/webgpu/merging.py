@@ -1,0 +1,108 @@
+"""Merges adapters into a matrix and quantises it, on the GPU, a slice of rows at a time."""
+
+import struct
+
+import numpy as np
+
+from rwkv_web.arrays import Floats
+from rwkv_web.backends.base import row_slices
+from rwkv_web.backends.webgpu.device import UNIFORM, Arena, Buffer, Command, Device, Span
+from rwkv_web.backends.webgpu.layout import Place, RowLayout
+from rwkv_web.backends.webgpu.shaders import Shader, shader
+from rwkv_web.checkpoint.edits import Blend, LowRank
+from rwkv_web.formats.dtypes import F32
+from rwkv_web.formats.finite import check_finite
+from rwkv_web.formats.tensor import Tensor
+from rwkv_web.models.weights import Recipe
+
+WORK_BYTES = 16 << 20
+CHUNK = 128  # columns that an encoder's thread packs
+
+
+class Merger:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._limit = min(WORK_BYTES, device.binding_limit)
+        self._lasting = Arena(device)
+
+    def slices(self, recipe: Recipe, first: int, last: int) -> list[tuple[int, int]]:
+        cuts = row_slices(last - first, 16 * _stride(recipe), self._limit)
+        return [(first + start, first + stop) for start, stop in cuts]
+
+    async def merge(self, recipe: Recipe, start: int, stop: int, target: Span) -> None:
+        """Leave rows `start` to `stop` of the finished matrix in `target`."""
+        work = next(iter(self._lasting.buffers), None) or self._lasting.buffer(self._limit)
+        job = _Job(Arena(self._device), recipe, start, stop, work)
+        try:
+            await job.unpack(recipe.base, keep=0, scale=1)
+            for edit in recipe.edits:
+                if isinstance(edit, Blend):
+                    await job.unpack(edit.tensor, edit.keep, edit.scale)
+                else:
+                    await job.add_low_rank(edit)
+            await job.encode(target)
+            await self._device.run(job.commands)
+        finally:
+            job.arena.free()
+
+    def close(self) -> None:
+        self._lasting.free()
+
+
+class _Job:
+    """The dispatches for one slice. `work` holds it as f32 in between."""
+
+    def __init__(self, arena: Arena, recipe: Recipe, start: int, stop: int, work: Buffer) -> None:
+        self.arena, self.recipe, self.start, self.stop, self.work = arena, recipe, start, stop, work
+        self.columns, self.stride = recipe.matrix.columns, _stride(recipe)
+        self.commands: list[Command] = []
+
+    async def unpack(self, tensor: Tensor, keep: float, scale: float) -> None:
+        stored = await tensor.read(self.start, self.stop)
+        check_finite(stored, tensor.dtype, self.recipe.matrix.name)
+        layout = RowLayout(tensor.dtype, self.columns)
+        packed = self.arena.holding(layout.arrange(stored))
+        described = self._slice(layout.place(0, len(stored)), keep, scale * tensor.scale)
+        kernel = shader("unpack", FORMATS=(layout.format,))
+        groups = -(-self.columns // (64 * layout.format.span))
+        await self._add(kernel, groups, bodies=packed, tails=packed, slice=described)
+
+    async def add_low_rank(self, edit: LowRank) -> None:
+        up = await self._floats(edit.up[self.start : self.stop])
+        down = await self._floats(edit.down)
+        down = np.pad(down, [(0, 0), (0, 4 * self.stride - self.columns)])
+        factors = struct.pack("<2If", len(down), self.stride, edit.scale)
+        await self._add(
+            shader("low_rank"),
+            -(-self.stride // 64),
+            factors=self.arena.holding(factors, UNIFORM),
+            up=self.arena.holding(up),
+            down=self.arena.holding(down),
+        )
+
+    async def encode(self, target: Span) -> None:
+        layout = RowLayout(self.recipe.dtype, self.columns)
+        kernel = shader(f"encode/{layout.format.file}", format=layout.format)
+        described = self._slice(layout.place(target.offset, self.stop - self.start))
+        groups = -(-self.columns // (16 * CHUNK))
+        await self._add(kernel, groups, packed=target.buffer, slice=described)
+
+    async def _floats(self, tensor: Tensor) -> Floats:
+        values = await tensor.floats()
+        check_finite(values.view(np.uint8), F32, f"that adapts {self.recipe.matrix.name}")
+        return values
+
+    def _slice(self, place: Place, keep: float = 0, scale: float = 0) -> Buffer:
+        fields = struct.pack("<6I2f", *place, self.columns, self.stride, keep, scale)
+        return self.arena.holding(fields, UNIFORM)
+
+    async def _add(self, kernel: Shader, groups: int, **buffers: Buffer) -> None:
+        device = self.arena.device
+        await device.compile([kernel])
+        bound = device.bind(kernel, {"work": self.work, **buffers})
+        self.commands.append(Command(*bound, groups, self.stop - self.start))
+
+
+def _stride(recipe: Recipe) -> int:
+    """A row of `work`, in vectors of four."""
+    return -(-recipe.matrix.columns // CHUNK) * CHUNK // 4

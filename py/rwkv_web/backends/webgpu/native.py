@@ -1,0 +1,173 @@
+"""The device outside a browser, through the `wgpu` package."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rwkv_web.arrays import Bytes
+from rwkv_web.backends.webgpu.device import (
+    COPY_DST,
+    MAP_READ,
+    Buffer,
+    Command,
+    Device,
+    Pipeline,
+    Span,
+    as_bytes,
+    lost_error,
+    memory_error,
+)
+from rwkv_web.backends.webgpu.shaders import Shader
+from rwkv_web.errors import DeviceError
+
+# wgpu grants the adapter's own limits unless it is told otherwise.
+DEFAULT_LIMITS = {
+    "max-storage-buffer-binding-size": 128 << 20,
+    "max-storage-buffers-per-shader-stage": 8,
+    "max-compute-workgroup-storage-size": 16 << 10,
+    "max-compute-invocations-per-workgroup": 256,
+}
+
+
+async def request_device(hardware_only: bool) -> Device | None:
+    try:
+        import wgpu
+    except ImportError:
+        raise DeviceError(
+            "The webgpu back end needs the wgpu package: install rwkv-web with its gpu extra."
+        ) from None
+    try:
+        adapter = wgpu.gpu.request_adapter_sync(power_preference="high-performance")
+    except RuntimeError as error:
+        raise DeviceError(
+            "No WebGPU adapter was found. Install the GPU's Vulkan driver, or use the cpu back end."
+        ) from error
+    software = adapter.info["adapter_type"] == "CPU"
+    return None if software and hardware_only else NativeDevice(adapter, software)
+
+
+class NativeDevice(Device):
+    def __init__(self, adapter: Any, software: bool) -> None:
+        features = {"subgroup"} & adapter.features
+        about = {**adapter.info, "features": sorted(adapter.features), "limits": adapter.limits}
+        super().__init__(adapter.info["device"], software, bool(features), about)
+        self._lost = False
+        with self.errors():
+            self.gpu = adapter.request_device_sync(
+                required_features=list(features), required_limits=DEFAULT_LIMITS
+            )
+
+    @property
+    def lost(self) -> bool:
+        return self._lost
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        """wgpu raises from the call that fails, and tells a loss by its message alone."""
+        import wgpu
+
+        try:
+            yield
+        except (wgpu.GPUError, RuntimeError) as error:
+            message = str(error)
+            if "lost" in message.lower():
+                self._lost = True
+                raise lost_error(message) from error
+            if isinstance(error, MemoryError) or "enough memory" in message.lower():
+                raise memory_error() from error
+            raise DeviceError(f"The GPU refused its work: {message}") from error
+
+    def create_buffer(self, size: int, usage: int) -> Any:
+        with self.errors():
+            return self.gpu.create_buffer(size=size, usage=usage)
+
+    def write(self, buffer: Buffer, offset: int, data: NDArray[Any]) -> None:
+        with self.errors():
+            self.gpu.queue.write_buffer(buffer.handle, offset, as_bytes(data))
+
+    def copy(self, pairs: Sequence[tuple[Span, Span]]) -> None:
+        with self.errors():
+            encoder = self.gpu.create_command_encoder()
+            for source, target in pairs:
+                encoder.copy_buffer_to_buffer(
+                    source.buffer.handle,
+                    source.offset,
+                    target.buffer.handle,
+                    target.offset,
+                    source.size,
+                )
+            self.gpu.queue.submit([encoder.finish()])
+
+    async def create_pipeline(self, shader: Shader) -> Pipeline:
+        entries = [
+            {"binding": index, "visibility": 4, "buffer": {"type": kind}}
+            for index, (_, kind) in enumerate(shader.bindings)
+        ]
+        with self.errors():
+            layout = self.gpu.create_bind_group_layout(entries=entries)
+            module = self.gpu.create_shader_module(label=shader.name, code=shader.code)
+            pipeline = self.gpu.create_compute_pipeline(
+                layout=self.gpu.create_pipeline_layout(bind_group_layouts=[layout]),
+                compute={"module": module, "entry_point": "main"},
+            )
+        return Pipeline(pipeline, layout)
+
+    def create_group(self, layout: Any, handles: list[Any]) -> Any:
+        entries = [{"binding": n, "resource": {"buffer": each}} for n, each in enumerate(handles)]
+        with self.errors():
+            return self.gpu.create_bind_group(layout=layout, entries=entries)
+
+    def encoder(self, commands: Sequence[Command]) -> Any:
+        encoder = self.gpu.create_command_encoder()
+        compute = encoder.begin_compute_pass()
+        for pipeline, group, x, y in commands:
+            compute.set_pipeline(pipeline)
+            compute.set_bind_group(0, group)
+            compute.dispatch_workgroups(x, y)
+        compute.end()
+        return encoder
+
+    def submit(self, commands: Sequence[Command]) -> None:
+        with self.errors():
+            self.gpu.queue.submit([self.encoder(commands).finish()])
+
+    def record(self, commands: Sequence[Command], reads: Sequence[Span]) -> "NativeRecording":
+        return NativeRecording(self, commands, reads)
+
+
+class NativeRecording:
+    def __init__(
+        self, device: NativeDevice, commands: Sequence[Command], reads: Sequence[Span]
+    ) -> None:
+        self._device, self._commands, self._reads = device, commands, reads
+        self._size = sum(span.size for span in reads)
+        self._staging = device.create_buffer(max(self._size, 4), MAP_READ | COPY_DST)
+        self._ahead: Any = None
+        self._runs = 0
+
+    def _encode(self) -> Any:
+        encoder, at = self._device.encoder(self._commands), 0
+        encoder.clear_buffer(self._staging, 0, 4)  # so that mapping waits even with no reads
+        for buffer, offset, size in self._reads:
+            encoder.copy_buffer_to_buffer(buffer.handle, offset, self._staging, at, size)
+            at += size
+        return encoder.finish()
+
+    async def run(self) -> Bytes:
+        self._device.counts.update(dispatches=len(self._commands), submits=1, read_backs=1)
+        with self._device.errors():
+            self._device.gpu.queue.submit([self._ahead or self._encode()])
+            # What ran twice will run again: encode it while the GPU is busy.
+            self._runs += 1
+            self._ahead = self._encode() if self._runs > 1 else None
+            self._staging.map_sync("READ")
+            data = np.frombuffer(self._staging.read_mapped(), np.uint8)
+            self._staging.unmap()
+        return data[: self._size]
+
+    def destroy(self) -> None:
+        self._ahead = None
+        self._staging.destroy()

@@ -1,0 +1,136 @@
+"""Matrices on the GPU. Those of one stage share a buffer, so that one dispatch reaches them all."""
+
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from rwkv_web.arrays import Bytes
+from rwkv_web.backends.base import row_slices
+from rwkv_web.backends.webgpu.device import Arena, Buffer, Device, Span
+from rwkv_web.backends.webgpu.layout import Place, RowLayout
+from rwkv_web.backends.webgpu.merging import Merger
+from rwkv_web.formats.finite import check_finite
+from rwkv_web.models.weights import Recipe
+
+MAX_SEGMENTS = 8  # pieces in one buffer
+WAIT_BYTES = 64 << 20  # a write is staged until the GPU has taken it, so wait after this much
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some rows of a matrix. Past the binding limit, a matrix goes on in another buffer."""
+
+    recipe: Recipe
+    layout: RowLayout
+    buffer: Buffer
+    offset: int
+    first_row: int
+    rows: int
+
+    @property
+    def place(self) -> Place:
+        return self.layout.place(self.offset, self.rows)
+
+    def span(self, start: int, stop: int) -> Span:
+        """Rows counted from the start of the matrix."""
+        row_bytes = self.layout.row_bytes
+        offset = self.offset + (start - self.first_row) * row_bytes
+        return Span(self.buffer, offset, (stop - start) * row_bytes)
+
+    def slices(self) -> list[tuple[int, int]]:
+        cuts = row_slices(self.rows, self.layout.row_bytes)
+        return [(self.first_row + start, self.first_row + stop) for start, stop in cuts]
+
+    async def read(self, device: Device, start: int, stop: int) -> Bytes:
+        arranged = await device.run(reads=[self.span(start, stop)])
+        return self.layout.restore(arranged.reshape(stop - start, -1))
+
+
+class Pack:
+    """The matrices of one stage: for each buffer, the pieces in it."""
+
+    def __init__(self, device: Device, recipes: Sequence[Recipe]) -> None:
+        self.arena = Arena(device)
+        self.parts: list[list[Piece]] = []
+        waiting: list[tuple[Recipe, RowLayout, int, int, int]] = []
+        used = 0
+
+        def close_buffer() -> None:
+            buffer = self.arena.buffer(used)
+            self.parts.append([Piece(r, layout, buffer, *rest) for r, layout, *rest in waiting])
+            waiting.clear()
+
+        try:
+            for recipe in recipes:
+                layout, row = RowLayout(recipe.dtype, recipe.matrix.columns), 0
+                while left := recipe.matrix.rows - row:
+                    room = (device.binding_limit - used) // layout.row_bytes
+                    # Kernels write four outputs at once, so a cut falls on a multiple of four.
+                    rows = left if left <= room else room // 4 * 4
+                    if waiting and (rows == 0 or len(waiting) == MAX_SEGMENTS):
+                        close_buffer()
+                        used = 0
+                        continue
+                    rows = rows or min(left, 4)  # too long for any buffer: the arena says so
+                    waiting.append((recipe, layout, used, row, rows))
+                    used, row = used + rows * layout.row_bytes, row + rows
+            close_buffer()
+        except BaseException:
+            self.arena.free()
+            raise
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return [piece for part in self.parts for piece in part]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(buffer.size for buffer in self.arena.buffers)
+
+
+class Filler:
+    """Fills new packs, a slice at a time: from the GPU itself where it has the matrix already."""
+
+    def __init__(
+        self, device: Device, held: Mapping[Recipe, list[Piece]], advance: Callable[[int], object]
+    ) -> None:
+        self._device, self._held, self._advance = device, held, advance
+        self._merger = Merger(device)
+        self._unawaited = 0
+
+    async def fill(self, piece: Piece) -> None:
+        if piece.recipe in self._held:
+            self._copy(piece)
+            return
+        async for size in self._upload(piece) if piece.recipe.verbatim else self._merge(piece):
+            self._advance(size)
+            self._unawaited += size
+            if self._unawaited >= WAIT_BYTES:
+                self._unawaited = 0
+                await self._device.run()
+
+    def _copy(self, piece: Piece) -> None:
+        for old in self._held[piece.recipe]:
+            start = max(old.first_row, piece.first_row)
+            stop = min(old.first_row + old.rows, piece.first_row + piece.rows)
+            if start < stop:
+                self._device.copy([(old.span(start, stop), piece.span(start, stop))])
+        self._advance(piece.rows * piece.layout.row_bytes)
+
+    async def _upload(self, piece: Piece) -> AsyncIterator[int]:
+        base = piece.recipe.base
+        for start, stop in piece.slices():
+            stored = await base.read(start, stop)
+            check_finite(stored, base.dtype, piece.recipe.matrix.name)
+            target = piece.span(start, stop)
+            self._device.write(target.buffer, target.offset, piece.layout.arrange(stored))
+            yield target.size
+
+    async def _merge(self, piece: Piece) -> AsyncIterator[int]:
+        last = piece.first_row + piece.rows
+        for start, stop in self._merger.slices(piece.recipe, piece.first_row, last):
+            target = piece.span(start, stop)
+            await self._merger.merge(piece.recipe, start, stop, target)
+            yield target.size
+
+    def close(self) -> None:
+        self._merger.close()

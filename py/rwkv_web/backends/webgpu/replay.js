@@ -1,0 +1,136 @@
+// The only GPU work that JavaScript does: it replays the dispatches that Python planned.
+// Encoding them from Python costs twenty times as much.
+
+/** @typedef {[pipeline: GPUComputePipeline, group: GPUBindGroup, x: number, y: number]} Command */
+/** @typedef {[buffer: GPUBuffer, offset: number, size: number]} Span */
+/** @typedef {{ getBuffer(type: "u8"): { data: Uint8Array<ArrayBuffer>, release(): void } }} PyBytes */
+
+/**
+ * Use a Python array's memory without a copy. The view must not outlive the call: the heap may move.
+ * @param {PyBytes} array
+ * @param {(bytes: Uint8Array<ArrayBuffer>) => void} use
+ */
+function borrow(array, use) {
+  const view = array.getBuffer("u8");
+  try {
+    use(view.data);
+  } finally {
+    view.release();
+  }
+}
+
+export class Queue {
+  /** Why the device was lost, once it is. @type {string | undefined} */
+  lost = undefined;
+
+  /** @param {GPUDevice} device */
+  constructor(device) {
+    this.device = device;
+    void device.lost.then((info) => (this.lost = info.message || info.reason));
+    this.#watch();
+  }
+
+  // Errors arrive late, so two scopes are always open, and each run empties them.
+  #watch() {
+    this.device.pushErrorScope("validation");
+    this.device.pushErrorScope("out-of-memory");
+  }
+
+  /** @returns {Promise<[kind: string, message: string] | undefined>} */
+  async failure() {
+    const scopes = [this.device.popErrorScope(), this.device.popErrorScope()];
+    this.#watch();
+    const [memory, validation] = await Promise.all(scopes.map((scope) => scope.catch(() => null)));
+    if (memory) return ["memory", memory.message];
+    return validation ? ["validation", validation.message] : undefined;
+  }
+
+  /** @param {GPUBuffer} buffer @param {number} offset @param {PyBytes} data */
+  write(buffer, offset, data) {
+    borrow(data, (bytes) => this.device.queue.writeBuffer(buffer, offset, bytes));
+  }
+
+  /** @param {Command[]} commands @param {[...Span, target: GPUBuffer, at: number][]} copies */
+  encode(commands, copies) {
+    const encoder = this.device.createCommandEncoder();
+    const pass = encoder.beginComputePass();
+    for (const [pipeline, group, x, y] of commands) {
+      pass.setPipeline(pipeline);
+      pass.setBindGroup(0, group);
+      pass.dispatchWorkgroups(x, y);
+    }
+    pass.end();
+    for (const [source, offset, size, target, at] of copies) {
+      encoder.copyBufferToBuffer(source, offset, target, at, size);
+    }
+    return encoder;
+  }
+
+  /** @param {Command[]} commands @param {[...Span, target: GPUBuffer, at: number][]} copies */
+  submit(commands, copies) {
+    this.device.queue.submit([this.encode(commands, copies).finish()]);
+  }
+
+  /**
+   * Firefox looks for finished work on a 100 ms timer, and at every submit. So submit nothing,
+   * about once a millisecond; faster can hang its GPU process.
+   * @param {GPUBuffer} staging
+   */
+  async map(staging) {
+    const slow = navigator.userAgent.includes("Firefox");
+    const nudge = slow ? setInterval(() => this.device.queue.submit([]), 1) : undefined;
+    try {
+      await staging.mapAsync(GPUMapMode.READ);
+    } finally {
+      clearInterval(nudge);
+    }
+  }
+}
+
+export class Recording {
+  /** @type {GPUCommandBuffer | undefined} */
+  #ahead = undefined;
+  #runs = 0;
+
+  /**
+   * @param {Queue} queue
+   * @param {Command[]} commands
+   * @param {[...Span, target: GPUBuffer, at: number][]} copies
+   * @param {GPUBuffer} staging
+   */
+  constructor(queue, commands, copies, staging) {
+    this.queue = queue;
+    this.commands = commands;
+    this.copies = copies;
+    this.staging = staging;
+  }
+
+  #encode() {
+    const encoder = this.queue.encode(this.commands, this.copies);
+    // Mapping waits only for work that uses the buffer.
+    if (this.copies.length === 0) encoder.clearBuffer(this.staging);
+    return encoder.finish();
+  }
+
+  /**
+   * Fill `out` with the read-back, or say what went wrong.
+   * @param {PyBytes} out
+   * @returns {Promise<[kind: string, message: string] | undefined>}
+   */
+  async run(out) {
+    const { queue, staging } = this;
+    queue.device.queue.submit([this.#ahead ?? this.#encode()]);
+    const failure = queue.failure();
+    const mapped = queue.map(staging);
+    // What ran twice will run again: encode it while the GPU is busy.
+    this.#ahead = ++this.#runs > 1 ? this.#encode() : undefined;
+    try {
+      await mapped;
+      borrow(out, (bytes) => bytes.set(new Uint8Array(staging.getMappedRange(), 0, bytes.length)));
+      staging.unmap();
+    } catch (error) {
+      return (await failure) ?? ["lost", queue.lost ?? String(error)];
+    }
+    return (await failure) ?? (queue.lost === undefined ? undefined : ["lost", queue.lost]);
+  }
+}

@@ -1,0 +1,70 @@
+"""What a file is, from its header alone."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+
+from rwkv_web.checkpoint import Checkpoint, open_checkpoint
+from rwkv_web.errors import OptionError
+from rwkv_web.models.model import build_model
+from rwkv_web.models.quantisation import NAMES, layer_types
+from rwkv_web.models.weights import Weights
+from rwkv_web.text.choosing import choose_tokenizer
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    name: str
+    container: str
+    dialect: str
+    version: str
+    layers: int
+    width: int
+    ffn: int
+    heads: int
+    head_size: int
+    vocab: int
+    outputs: int
+    parameters: int
+    types: dict[str, int]  # how many tensors have each type
+    tokenizer: str | None  # None if one must be given
+    file_bytes: int
+    memory: dict[str, int]  # bytes of weights and one state, for each value of `quant`
+    unknown: list[str]  # tensors that the model does not use
+
+
+async def inspect(model: object, layout: str | None = None) -> FileInfo:
+    checkpoint = await open_checkpoint(model, layout)
+    try:
+        tensors = checkpoint.tensors.values()
+        return FileInfo(
+            name=checkpoint.name,
+            container=checkpoint.container,
+            dialect=checkpoint.dialect,
+            **asdict(checkpoint.spec),
+            parameters=sum(tensor.size for tensor in tensors),
+            types=dict(Counter(tensor.dtype.name for tensor in tensors).most_common()),
+            tokenizer=await _tokenizer_name(checkpoint),
+            file_bytes=checkpoint.file_bytes,
+            memory=_memory(checkpoint),
+            unknown=sorted(checkpoint.extras),
+        )
+    finally:
+        checkpoint.close()
+
+
+def _memory(checkpoint: Checkpoint) -> dict[str, int]:
+    model = build_model(checkpoint)
+    state = 4 * sum(memory.size for memory in model.memories)
+    return {
+        name: state + Weights(checkpoint, layer_types(name, model.spec.layers)).nbytes(model)
+        for name in NAMES
+    }
+
+
+async def _tokenizer_name(checkpoint: Checkpoint) -> str | None:
+    if checkpoint.vocabulary_file:
+        return checkpoint.vocabulary_file.name
+    try:
+        return (await choose_tokenizer(None, checkpoint.spec.vocab, checkpoint.vocabulary)).name
+    except OptionError:
+        return None

@@ -1,0 +1,94 @@
+"""All that a model remembers of what it has read, as a value.
+
+As bytes: the magic, u32 format version, u32 header length, a JSON header
+`{"rwkv": version, "pieces": {name: shape}}`, then each piece in that order as f32.
+"""
+
+import json
+import math
+import struct
+from collections.abc import Mapping
+from types import MappingProxyType
+
+import numpy as np
+
+from rwkv_web.arrays import Floats
+from rwkv_web.errors import FileError, OptionError
+from rwkv_web.models.model import Model
+
+MAGIC = b"RWKVSTAT"
+FORMAT_VERSION = 1
+_PREFIX = struct.Struct("<8s2I")
+
+
+class State:
+    """Immutable, so it can be kept, shared and started from any number of times.
+
+    `pieces` has `blocks.N.att.shift` and `blocks.N.ffn.shift`, [width], and `blocks.N.att.wkv`:
+    [heads, key, value] or, in RWKV-4, [3, width].
+    """
+
+    def __init__(self, version: str, pieces: Mapping[str, Floats]) -> None:
+        self.version = version
+        self.pieces = MappingProxyType({name: _frozen(piece) for name, piece in pieces.items()})
+
+    @classmethod
+    def blank(cls, model: Model) -> "State":
+        return cls(model.spec.version, {memory.name: memory.blank() for memory in model.memories})
+
+    @property
+    def nbytes(self) -> int:
+        return sum(piece.nbytes for piece in self.pieces.values())
+
+    def check_fits(self, model: Model) -> None:
+        shapes = {name: piece.shape for name, piece in self.pieces.items()}
+        wanted = {memory.name: memory.shape for memory in model.memories}
+        if (self.version, shapes) != (model.spec.version, wanted):
+            raise OptionError(
+                f"This state is for {_described(self.version, shapes)}, but the model is "
+                f"{_described(model.spec.version, wanted)}. Use a state made with this model."
+            )
+
+    def to_bytes(self) -> bytes:
+        shapes = {name: piece.shape for name, piece in self.pieces.items()}
+        header = json.dumps({"rwkv": self.version, "pieces": shapes}).encode()
+        header += b" " * (-len(header) % 4)
+        data = (piece.data for piece in self.pieces.values())
+        return b"".join([_PREFIX.pack(MAGIC, FORMAT_VERSION, len(header)), header, *data])
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "State":
+        data = bytes(data)
+        if len(data) < _PREFIX.size or not data.startswith(MAGIC):
+            raise FileError("This is not a state that rwkv-web exported.")
+        _, format_version, length = _PREFIX.unpack_from(data)
+        if format_version != FORMAT_VERSION:
+            raise FileError(
+                f"This state has format version {format_version}, and this rwkv-web reads "
+                f"version {FORMAT_VERSION}. Update rwkv-web."
+            )
+        try:
+            header = json.loads(data[_PREFIX.size : _PREFIX.size + length])
+            values = np.frombuffer(data, "<f4", offset=_PREFIX.size + length)
+            pieces = {}
+            for name, shape in header["pieces"].items():
+                size = math.prod(map(int, shape))
+                pieces[name], values = values[:size].reshape(shape), values[size:]
+            if len(values) or not all(np.isfinite(piece).all() for piece in pieces.values()):
+                raise ValueError
+            return cls(str(header["rwkv"]), pieces)
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
+            raise FileError("This state is cut off or damaged. Export it again.") from None
+
+
+def _frozen(piece: Floats) -> Floats:
+    view = np.ascontiguousarray(piece, np.float32).view()
+    view.flags.writeable = False
+    return view
+
+
+def _described(version: str, shapes: Mapping[str, tuple[int, ...]]) -> str:
+    width = math.prod(shapes.get("blocks.0.att.shift", (0,)))
+    wkv = shapes.get("blocks.0.att.wkv", ())
+    heads = f" in heads of {wkv[1]}" if len(wkv) == 3 else ""
+    return f"RWKV-{version:.8} with {len(shapes) // 3} layers of width {width}{heads}"

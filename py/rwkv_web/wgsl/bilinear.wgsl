@@ -1,0 +1,11 @@
+// out = x · M, with each row's own M. A thread per output.
+//   x, out: [rows, SIZE]      m: [rows, SIZE × SIZE]
+const SIZE = {{WIDTH}}u;
+
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+  if id.x >= SIZE { return; }
+  var sum = 0.0;
+  for (var j = 0u; j < SIZE; j++) { sum += x(id.y, j) * m(id.y, j * SIZE + id.x); }
+  set_out(id.y, id.x, sum);
+}

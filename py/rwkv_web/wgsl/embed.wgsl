@@ -1,0 +1,24 @@
+// out = table[token], for the tokens whose rows are in this buffer. A workgroup per token.
+//   out: [rows, WIDTH]
+const WIDTH = {{WIDTH}}u;
+#include step
+#include weights
+
+struct Part { place: Place, first_row: u32, scale: f32 }
+
+var<uniform> part: Part;
+
+@compute @workgroup_size(64)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+  let index = table.entries[group.y].token - part.first_row;  // wraps for earlier tokens
+  if index >= part.place.rows { return; }
+#for format in FORMATS
+  for (var i = thread; i * {{format.span}}u < WIDTH; i += 64u) {
+    var values = decode_{{format.name}}(row_of(part.place, index), i);
+    for (var n = 0u; n < {{format.span}}u; n++) {
+      let column = i * {{format.span}}u + n;
+      if column < WIDTH { set_out(group.y, column, part.scale * values[n / 4u][n % 4u]); }
+    }
+  }
+#end
+}

@@ -1,0 +1,39 @@
+// The layer norm's statistics of x, for two rows at once, by a workgroup of SIDE² threads.
+const SIDE = {{SIDE}}u;
+const THREADS = SIDE * SIDE;
+
+var<workgroup> parts: array<vec2f, THREADS>;
+var<workgroup> sides: array<vec2f, SIDE>;
+
+fn workgroup_mean(thread: u32, part: vec2f) -> vec2f {
+  parts[thread] = part;
+  workgroupBarrier();
+  if thread < SIDE {
+    var side = vec2f();
+    for (var n = 0u; n < SIDE; n++) { side += parts[n * SIDE + thread]; }
+    sides[thread] = side;
+  }
+  workgroupBarrier();
+  var sum = vec2f();
+  for (var n = 0u; n < SIDE; n++) { sum += sides[n]; }
+  return sum / f32(WIDTH);
+}
+
+struct Moments { mean: vec2f, scale: vec2f }
+
+fn moments(thread: u32, rows: vec2u) -> Moments {
+  var sum = vec2f();
+  for (var i = thread; i < WIDTH; i += THREADS) { sum += vec2f(x(rows.x, i), x(rows.y, i)); }
+  let mean = workgroup_mean(thread, sum);
+  var squares = vec2f();
+  for (var i = thread; i < WIDTH; i += THREADS) {
+    let centred = vec2f(x(rows.x, i), x(rows.y, i)) - mean;
+    squares += centred * centred;
+  }
+  return Moments(mean, inverseSqrt(workgroup_mean(thread, squares) + {{EPSILON}}));
+}
+
+fn normalised(rows: vec2u, i: u32, of_rows: Moments) -> vec2f {
+  let centred = vec2f(x(rows.x, i), x(rows.y, i)) - of_rows.mean;
+  return centred * of_rows.scale * weight(i) + bias(i);
+}
