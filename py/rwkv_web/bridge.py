@@ -1,0 +1,268 @@
+"""The Python side of the worker. It runs in Pyodide only; `web/client/protocol.ts` is the wire.
+
+To offer another call, add a line to `METHODS` and one to the client.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import dataclasses
+import inspect
+import json
+import time
+import traceback
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
+from typing import Any
+
+import numpy as np
+from pyodide.ffi import jsnull, to_js
+
+import rwkv_web
+from rwkv_web.errors import OptionError, OutOfMemoryError, RwkvError
+
+# A request from the page is seen only when Python yields, and yielding is slow in Safari.
+SECONDS_BETWEEN_YIELDS = 0.03
+
+
+class NoModelError(RwkvError):
+    code = "no-model"
+
+
+@dataclasses.dataclass(frozen=True)
+class Method:
+    """`run` takes the `Call`, then the caller's options by name."""
+
+    run: Callable[..., Awaitable[Any]]
+    changes_model: bool = False
+    uses_model: bool = True
+
+
+async def _load(call: Call, **options: Any) -> Any:
+    engine = await rwkv_web.load(on_progress=call.progress, **options)
+    await call.bridge.replace(engine)
+    return engine.info
+
+
+async def _logits(
+    call: Call, tokens: Any, all: Any = False, chunk: Any = None, state: Any = None
+) -> Any:
+    return await call.engine.logits(tokens, all=all, chunk=chunk, state=_state(state))
+
+
+async def _run(
+    call: Call,
+    tokens: Any = None,
+    embeddings: Any = None,
+    state: Any = None,
+    all: Any = False,
+    hidden: Any = False,
+) -> Any:
+    width = call.engine.info.width
+    if isinstance(embeddings, np.ndarray):
+        if embeddings.size % width:
+            raise OptionError(f"embeddings has {embeddings.size} values, not rows of {width}.")
+        embeddings = embeddings.reshape(-1, width)
+    result = await call.engine.run(
+        tokens=tokens, embeddings=embeddings, state=_state(state), all=all, hidden=hidden
+    )
+    return {"logits": result.logits, "hidden": result.hidden, "state": result.state.to_bytes()}
+
+
+def _state(data: Any) -> Any:
+    return None if data is None else rwkv_web.State.from_bytes(_bytes(data))
+
+
+def _bytes(data: Any) -> bytes:
+    if not isinstance(data, np.ndarray) or data.dtype != np.uint8:
+        raise OptionError("A state must be a Uint8Array, as the engine gave it out.")
+    return data.tobytes()
+
+
+METHODS = {
+    "inspect": Method(
+        lambda call, model, layout=None: rwkv_web.inspect(model, layout=layout), uses_model=False
+    ),
+    "load": Method(_load, changes_model=True),
+    "unload": Method(lambda call: call.bridge.replace(None), changes_model=True),
+    "setLora": Method(lambda call, lora: call.engine.set_lora(lora), changes_model=True),
+    "setState": Method(lambda call, state=None: call.engine.set_state(state), changes_model=True),
+    "save": Method(lambda call: call.engine.save(call)),
+    "tokenize": Method(lambda call, text: call.engine.tokenize(text)),
+    "detokenize": Method(lambda call, tokens: call.engine.detokenize(tokens)),
+    "logits": Method(_logits),
+    "run": Method(_run),
+    "chat": Method(lambda call, /, **request: call.engine.chat.completions.create(**request)),
+    "completions": Method(lambda call, /, **request: call.engine.completions.create(**request)),
+    "embeddings": Method(lambda call, /, **request: call.engine.embeddings.create(**request)),
+    "exportChatState": Method(lambda call, /, **chat: call.engine.export_chat_state(**chat)),
+    "importChatState": Method(lambda call, data: call.engine.import_chat_state(_bytes(data))),
+    "diagnostics": Method(lambda call: call.engine.diagnostics()),
+}
+
+
+def connect(post: Callable[..., None]) -> Callable[[Any], None]:
+    """Takes the worker's function for replies, and gives the one that it calls with requests."""
+    return Bridge(post).receive
+
+
+class Bridge:
+    """Holds the loaded model and the calls in progress."""
+
+    def __init__(self, post: Callable[..., None]) -> None:
+        self.post = post
+        self.engine: Any = None
+        self._calls: dict[int, Call] = {}
+
+    def receive(self, request: Any) -> None:
+        if request.type == "call":
+            self._start(request.id, METHODS[request.method], request.options)
+        elif request.type == "interrupt":
+            if self.engine is not None:
+                self.engine.interrupt()
+        elif call := self._calls.get(request.id):
+            if request.type == "cancel":
+                call.task.cancel()
+            else:
+                call.written.set()
+
+    def send(self, **reply: Any) -> None:
+        buffers: list[Any] = []
+        self.post(to_js(_outgoing(reply, buffers)), to_js(buffers))
+
+    async def replace(self, engine: Any) -> None:
+        previous, self.engine = self.engine, engine
+        if previous is not None:
+            await asyncio.shield(previous.dispose())
+
+    def _start(self, id: int, method: Method, options: Any) -> None:
+        earlier = [
+            call.task
+            for call in self._calls.values()
+            if method.uses_model
+            and call.method.uses_model
+            and (method.changes_model or call.method.changes_model)
+        ]
+        call = self._calls[id] = Call(self, id, method, options, earlier)
+        call.task.add_done_callback(lambda _: self._calls.pop(id))
+
+
+class Call:
+    """One request from the page, answered by a task of its own once `earlier` have ended."""
+
+    def __init__(
+        self,
+        bridge: Bridge,
+        id: int,
+        method: Method,
+        options: Any,
+        earlier: list[asyncio.Task[None]],
+    ) -> None:
+        self.bridge = bridge
+        self.id = id
+        self.method = method
+        self.written = asyncio.Event()
+        self.task = asyncio.create_task(self._answer(options, earlier))
+
+    @property
+    def engine(self) -> Any:
+        if self.bridge.engine is None:
+            raise NoModelError("No model is loaded. Call engine.load() first.")
+        return self.bridge.engine
+
+    def progress(self, stage: str, done: int, total: int) -> None:
+        self.bridge.send(type="progress", id=self.id, stage=stage, done=done, total=total)
+
+    async def write(self, data: bytes) -> None:
+        """Waits for the page's stream, so that a slow disk does not fill the memory."""
+        self.written.clear()
+        self.bridge.send(type="write", id=self.id, bytes=bytes(data))
+        await self.written.wait()
+
+    async def _answer(self, options: Any, earlier: list[asyncio.Task[None]]) -> None:
+        if earlier:
+            await asyncio.wait(earlier)
+        try:
+            value = await self._run(_incoming(options.to_py()))
+            self.bridge.send(type="result", id=self.id, value=value)
+        except Exception as failure:
+            code, message = _describe(failure)
+            self.bridge.send(type="error", id=self.id, code=code, message=message)
+
+    async def _run(self, options: dict[str, Any]) -> Any:
+        _check_names(self.method, options)
+        try:
+            value = await self.method.run(self, **options)
+        finally:
+            if self.method.changes_model:
+                engine = self.bridge.engine
+                self.bridge.send(type="info", info=None if engine is None else engine.info)
+        if not isinstance(value, AsyncGenerator):
+            return value
+        await self._stream(value)
+        return None
+
+    async def _stream(self, chunks: AsyncGenerator[Any, None]) -> None:
+        self.bridge.send(type="stream", id=self.id)
+        post, yielded = self.bridge.post, time.monotonic()
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                post(json.dumps((self.id, chunk), allow_nan=False))
+                if time.monotonic() - yielded > SECONDS_BETWEEN_YIELDS:
+                    await asyncio.sleep(0)
+                    yielded = time.monotonic()
+
+
+def _check_names(method: Method, options: dict[str, Any]) -> None:
+    try:
+        inspect.signature(method.run).bind(None, **options)
+    except TypeError as error:
+        problem = str(error).replace("got an unexpected keyword argument", "unknown option")
+        raise OptionError(f"The call was refused: {problem}.") from None
+
+
+def _describe(failure: Exception) -> tuple[str, str]:
+    """The code and message for the page. A traceback goes to the console alone."""
+    if isinstance(failure, RwkvError):
+        return failure.code, str(failure)
+    if isinstance(failure, MemoryError):
+        return OutOfMemoryError.code, "Python ran out of memory. Try a smaller model or input."
+    traceback.print_exception(failure)
+    return "internal", (
+        f"rwkv-web failed unexpectedly ({type(failure).__name__}: {failure}). "
+        "Please report this, with the details from the browser's console."
+    )
+
+
+def _incoming(value: Any) -> Any:
+    """Finishes what `to_py` began: null is None, undefined is absent, a typed array is NumPy's."""
+    if isinstance(value, dict):
+        return {name: _incoming(item) for name, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [_incoming(item) for item in value]
+    if isinstance(value, memoryview):
+        return np.asarray(value)
+    return None if value is jsnull else value
+
+
+def _outgoing(value: Any, buffers: list[Any]) -> Any:
+    """Readies a value for `to_js`, and adds the buffers of its arrays to `buffers`."""
+    if dataclasses.is_dataclass(value):
+        names = [field.name for field in dataclasses.fields(value)]
+        value = {_camel_case(name): getattr(value, name) for name in names}
+    if isinstance(value, dict):
+        return {str(name): _outgoing(item, buffers) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_outgoing(item, buffers) for item in value]
+    if isinstance(value, np.ndarray | bytes):
+        array = to_js(value if isinstance(value, bytes) else value.ravel())
+        buffers.append(array.buffer)
+        return array
+    if isinstance(value, np.generic):
+        return value.item()
+    return jsnull if value is None else value
+
+
+def _camel_case(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(word.capitalize() for word in rest)

@@ -1,0 +1,1 @@
+"""The `rwkv-web` command. It runs on the host only."""

@@ -1,0 +1,34 @@
+// Builds the static site: `npm run build -- [--out FOLDER]`.
+// A step adds files to the site, a map from path to bytes. Slow steps keep their results in the
+// cache, and files are replaced atomically, so builds may run side by side.
+import path from "node:path";
+import { parseArgs } from "node:util";
+import { addClient, addPage } from "./bundles.mjs";
+import { addEngineWheel } from "./engine-wheel.mjs";
+import { ROOT, writeSite } from "./files.mjs";
+import { addNotices } from "./notices.mjs";
+import { addRuntime } from "./runtime.mjs";
+import { packVocabulary } from "./vocabulary.mjs";
+
+/** In order: a step may read what the steps before it added. */
+const STEPS = [packVocabulary, addRuntime, addEngineWheel, addClient, addPage, addNotices];
+
+const { values } = parseArgs({
+  options: { out: { type: "string", default: path.join(ROOT, "py/rwkv_web/site") } },
+});
+
+/** @type {import("./files.mjs").Site} */
+const site = new Map();
+for (const step of STEPS) {
+  try {
+    await step(site);
+  } catch (error) {
+    console.error(`The step ${step.name} failed.`, error instanceof Error ? error.stack : error);
+    process.exit(1);
+  }
+}
+
+// npm runs scripts from the root, and says in INIT_CWD where the command was typed.
+const folder = path.resolve(process.env.INIT_CWD ?? ".", values.out);
+writeSite(site, folder);
+console.log(`Built ${site.size} files in ${folder}`);

@@ -1,0 +1,75 @@
+// The site's JavaScript and CSS.
+import path from "node:path";
+import * as esbuild from "esbuild";
+import { ENGINE_WHEEL } from "./engine-wheel.mjs";
+import { jsonBytes, listFiles, read, ROOT } from "./files.mjs";
+import { NUMPY_WHEEL } from "./runtime.mjs";
+
+/** @typedef {import("./files.mjs").Site} Site */
+
+/** The folders of the npm packages that ended up in a bundle, for the licence notices. */
+export const bundledPackages = new Set(["node_modules/pyodide"]);
+
+/**
+ * Adds esbuild's output to the site. Scripts stay at the root, where the client looks for the
+ * worker; fonts and images go to `assets/`.
+ * @param {Site} site
+ * @param {esbuild.BuildOptions} options
+ */
+export async function bundle(site, options) {
+  const { outputFiles = [], metafile } = await esbuild.build({
+    absWorkingDir: ROOT,
+    outdir: ROOT,
+    write: false,
+    metafile: true,
+    bundle: true,
+    minify: true,
+    format: "esm",
+    target: "es2022",
+    legalComments: "none",
+    chunkNames: "chunk-[hash]",
+    assetNames: "assets/[name]-[hash]",
+    loader: { ".woff2": "file", ".png": "file", ".svg": "file" },
+    ...options,
+  });
+  for (const file of outputFiles) {
+    site.set(path.relative(ROOT, file.path).replaceAll(path.sep, "/"), file.contents);
+  }
+  for (const input of Object.keys(metafile?.inputs ?? {})) {
+    const folder = /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(input);
+    if (folder) bundledPackages.add(folder[0]);
+  }
+}
+
+/**
+ * Bundles a worker that starts Python, and tells it about the runtime that the site holds.
+ * @param {Site} site
+ * @param {Record<string, string>} entryPoints
+ */
+export async function bundleWorker(site, entryPoints) {
+  const wheels = [NUMPY_WHEEL, ENGINE_WHEEL];
+  const downloads = ["pyodide/pyodide.asm.wasm", "pyodide/python_stdlib.zip", ...wheels];
+  const bytes = downloads.reduce((sum, name) => sum + (site.get(name)?.length ?? 0), 0);
+  const lock = JSON.parse(new TextDecoder().decode(site.get("pyodide/pyodide-lock.json")));
+  await bundle(site, {
+    entryPoints,
+    external: ["node:*", "ws"], // Pyodide's loader imports these only under Node.js.
+    define: { RUNTIME: JSON.stringify({ wheels, bytes, lock }) },
+  });
+}
+
+/** @param {Site} site */
+export async function addClient(site) {
+  await bundle(site, { entryPoints: { "rwkv-web": "web/client/index.ts" }, minify: false });
+  await bundleWorker(site, { "rwkv-web-worker": "web/client/worker.ts" });
+  site.set("rwkv-web.d.ts", read("web/client/rwkv-web.d.ts"));
+}
+
+/** @param {Site} site */
+export async function addPage(site) {
+  await bundle(site, { entryPoints: { app: "web/app/main.tsx" }, splitting: true });
+  site.set("index.html", read("web/index.html"));
+  for (const name of listFiles("web/public")) site.set(name, read(`web/public/${name}`));
+  site.set("site.json", jsonBytes({ version: 1 }));
+  site.set(".nojekyll", new Uint8Array());
+}

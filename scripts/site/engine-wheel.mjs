@@ -1,0 +1,59 @@
+// The engine's wheel: the Python, the kernels, the vocabulary and the starter model.
+// The worker unpacks it at start-up, and any other Pyodide page can give it to micropip.
+import { wheel } from "./archives.mjs";
+import { getCompiler } from "./bytecode.mjs";
+import { cached, listFiles, read } from "./files.mjs";
+import { COMPILED_STDLIB, TOOLCHAIN } from "./runtime.mjs";
+
+const { version } = JSON.parse(read("package.json").toString());
+export const ENGINE_WHEEL = `rwkv_web-${version}-py3-none-any.whl`;
+
+/** The command line and the built site are for the host. Hidden files belong to editors. */
+const LEFT_OUT = /^(cli|site)\/|^__main__\.py$|(^|\/)(__pycache__\/|\.)/;
+
+const DIST_INFO = `rwkv_web-${version}.dist-info`;
+const METADATA = `Metadata-Version: 2.4
+Name: rwkv-web
+Version: ${version}
+Summary: The rwkv-web engine for Pyodide
+License-Expression: Apache-2.0
+Requires-Python: >=3.11
+Requires-Dist: numpy>=2.0
+`;
+const WHEEL = "Wheel-Version: 1.0\nGenerator: rwkv-web\nRoot-Is-Purelib: true\nTag: py3-none-any\n";
+
+/** @param {import("./files.mjs").Site} site */
+export async function addEngineWheel(site) {
+  /** @type {Record<string, Uint8Array>} */
+  const files = {};
+  for (const name of listFiles("py/rwkv_web")) {
+    if (!LEFT_OUT.test(name)) files[`rwkv_web/${name}`] = read(`py/rwkv_web/${name}`);
+  }
+  files[`${DIST_INFO}/METADATA`] = Buffer.from(METADATA);
+  files[`${DIST_INFO}/WHEEL`] = Buffer.from(WHEEL);
+  for (const name of ["LICENSE", "NOTICE"]) files[`${DIST_INFO}/licenses/${name}`] = read(name);
+
+  const inputs = [
+    ...TOOLCHAIN,
+    read("scripts/site/engine-wheel.mjs"),
+    ...Object.entries(files).flat(),
+  ];
+  const make = async () => wheel({ ...files, ...(await bytecodeFor(files)) }, DIST_INFO);
+  site.set(ENGINE_WHEEL, await cached("engine", inputs, make));
+}
+
+/**
+ * Bytecode lies beside its source, so a Pyodide with another Python still runs the wheel.
+ * @param {Record<string, Uint8Array>} files
+ */
+async function bytecodeFor(files) {
+  const compile = await getCompiler(COMPILED_STDLIB);
+  return Object.fromEntries(
+    Object.entries(files)
+      .filter(([name]) => name.endsWith(".py"))
+      .map(([name, source]) => [
+        name.replace(/([^/]+)\.py$/, "__pycache__/$1.cpython-314.pyc"),
+        compile(source, name, 0),
+      ]),
+  );
+}

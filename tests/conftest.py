@@ -1,0 +1,21 @@
+from pathlib import Path
+
+import pytest
+
+BROWSER_TESTS = Path(__file__).parent / "browser"
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Browser tests run last: once Playwright has its event loop, asyncio can start no other."""
+    items.sort(key=lambda item: item.path.is_relative_to(BROWSER_TESTS))
+
+
+@pytest.fixture(scope="session")
+def built_site(tmp_path_factory):
+    """A folder that holds the site, built from the current sources."""
+    from tests.support.browser import node
+
+    folder = tmp_path_factory.mktemp("site")
+    node("scripts/site/build.mjs", "--out", folder)
+    return folder

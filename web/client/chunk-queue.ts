@@ -1,0 +1,48 @@
+/** The chunks of one streamed reply. The worker never waits for the reader, so they queue here. */
+export class ChunkQueue implements AsyncIterable<unknown> {
+  #chunks: unknown[] = [];
+  #outcome?: { failed: boolean; reason?: unknown };
+  #waiting: (() => void)[] = [];
+  readonly #onLeave: () => void;
+
+  /** `onLeave` is called when the reader's loop ends, whether or not the reply has. */
+  constructor(onLeave: () => void) {
+    this.#onLeave = onLeave;
+  }
+
+  push(chunk: unknown): void {
+    this.#chunks.push(chunk);
+    this.#wake();
+  }
+
+  end(): void {
+    this.#outcome = { failed: false };
+    this.#wake();
+  }
+
+  /** The reader gets the chunks that came before the failure first. */
+  fail(reason: unknown): void {
+    this.#outcome = { failed: reason !== undefined, reason };
+    this.#wake();
+  }
+
+  discard(): void {
+    this.#chunks = [];
+  }
+
+  async *[Symbol.asyncIterator](): AsyncIterator<unknown> {
+    try {
+      while (this.#chunks.length > 0 || !this.#outcome) {
+        if (this.#chunks.length > 0) yield this.#chunks.shift();
+        else await new Promise<void>((wake) => this.#waiting.push(wake));
+      }
+      if (this.#outcome.failed) throw this.#outcome.reason;
+    } finally {
+      this.#onLeave();
+    }
+  }
+
+  #wake(): void {
+    for (const wake of this.#waiting.splice(0)) wake();
+  }
+}

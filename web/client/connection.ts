@@ -1,0 +1,165 @@
+// The page's end of the protocol: calls as promises, and streamed replies as async iterables.
+import { ChunkQueue } from "./chunk-queue.js";
+import { messageOf, RwkvError } from "./errors.js";
+import { type Chunk, type Reply, type Request, START } from "./protocol.js";
+import type { EngineInfo, ProgressOptions } from "./rwkv-web.js";
+
+export interface Handlers extends ProgressOptions {
+  write?: (bytes: Uint8Array<ArrayBuffer>) => Promise<void>;
+}
+
+interface Call extends Handlers {
+  open(stream: ChunkQueue): void;
+  resolve(value: unknown): void;
+  reject(reason: unknown): void;
+  stream?: ChunkQueue;
+}
+
+/** How long Python may take to free the GPU before its worker is ended regardless. */
+const DISPOSE_MILLISECONDS = 1000;
+
+export class Connection {
+  info: EngineInfo | null = null;
+  readonly #worker: Worker;
+  readonly #calls = new Map<number, Call>();
+  #lastId = START;
+  /** Why no further call is taken. */
+  #closed?: RwkvError;
+  #disposal?: Promise<void>;
+
+  constructor(workerUrl: URL) {
+    this.#worker = new Worker(workerUrl, { type: "module", name: "rwkv-web" });
+    this.#worker.onmessage = ({ data }: MessageEvent<Reply | string>) => this.#receive(data);
+    // A script that cannot be fetched raises a plain Event. The worker reports its own crashes.
+    this.#worker.onerror = (event) => {
+      if (event instanceof ErrorEvent && !this.#calls.has(START)) return;
+      this.#crash(
+        `The worker ${workerUrl.href} could not start. Check the connection, and that baseUrl ` +
+          "names the folder that `rwkv-web build` wrote.",
+      );
+    };
+  }
+
+  /** Resolves once Python has started. */
+  started(handlers: Handlers): Promise<unknown> {
+    return this.#expect(START, handlers);
+  }
+
+  async call<Result>(method: string, options: object, handlers: Handlers = {}): Promise<Result> {
+    if (this.#closed) throw this.#closed;
+    handlers.signal?.throwIfAborted();
+    const id = ++this.#lastId;
+    try {
+      this.#send({ type: "call", id, method, options });
+    } catch (error) {
+      throw new RwkvError("option", `The options must be plain data: ${messageOf(error)}`);
+    }
+    return (await this.#expect(id, handlers)) as Result;
+  }
+
+  interrupt(): void {
+    if (!this.#closed) this.#send({ type: "interrupt" });
+  }
+
+  dispose(): Promise<void> {
+    return (this.#disposal ??= this.#dispose());
+  }
+
+  async #dispose(): Promise<void> {
+    const running = !this.#closed && !this.#calls.has(START);
+    this.#close(new RwkvError("disposed", "This engine has been disposed of. Make a new one."));
+    if (running) {
+      const id = ++this.#lastId;
+      this.#send({ type: "call", id, method: "unload", options: {} });
+      const signal = AbortSignal.timeout(DISPOSE_MILLISECONDS);
+      await this.#expect(id, { signal }).catch(() => undefined);
+    }
+    this.#worker.terminate();
+  }
+
+  #send(request: Request): void {
+    this.#worker.postMessage(request);
+  }
+
+  #expect(id: number, handlers: Handlers): Promise<unknown> {
+    const { signal } = handlers;
+    return new Promise((resolve, reject) => {
+      const abort = () => this.#cancel(id, signal?.reason);
+      const forget = () => {
+        this.#calls.delete(id);
+        signal?.removeEventListener("abort", abort);
+      };
+      const call: Call = {
+        ...handlers,
+        open(stream) {
+          call.stream = stream;
+          resolve(stream);
+        },
+        resolve(value) {
+          forget();
+          if (call.stream) call.stream.end();
+          else resolve(value);
+        },
+        reject(reason) {
+          forget();
+          if (call.stream) call.stream.fail(reason);
+          else reject(reason);
+        },
+      };
+      this.#calls.set(id, call);
+      signal?.addEventListener("abort", abort);
+    });
+  }
+
+  #cancel(id: number, reason: unknown): void {
+    const call = this.#calls.get(id);
+    if (!call) return;
+    this.#send({ type: "cancel", id });
+    call.stream?.discard();
+    call.reject(reason);
+  }
+
+  #receive(reply: Reply | string): void {
+    if (typeof reply === "string") {
+      const [id, chunk] = JSON.parse(reply) as Chunk;
+      return this.#calls.get(id)?.stream?.push(chunk);
+    }
+    if (reply.type === "crash") return this.#crash(reply.message);
+    if (reply.type === "info") {
+      if (!this.#closed) this.info = reply.info;
+      return;
+    }
+    const { id } = reply;
+    const call = this.#calls.get(id);
+    if (!call) return; // It was cancelled while this reply was under way.
+    switch (reply.type) {
+      case "result":
+        return call.resolve(reply.value);
+      case "error":
+        return call.reject(new RwkvError(reply.code, reply.message));
+      case "progress":
+        return call.onProgress?.({ stage: reply.stage, done: reply.done, total: reply.total });
+      case "stream":
+        return call.open(new ChunkQueue(() => this.#cancel(id, undefined)));
+      case "write":
+        call.write?.(reply.bytes).then(
+          () => this.#send({ type: "written", id }),
+          (error: unknown) => {
+            const message = `The file could not be written: ${messageOf(error)}`;
+            this.#cancel(id, new RwkvError("file", message));
+          },
+        );
+    }
+  }
+
+  #crash(message: string): void {
+    this.#close(new RwkvError("runtime", message));
+    this.#worker.terminate();
+  }
+
+  #close(error: RwkvError): void {
+    this.#closed = error;
+    this.info = null;
+    for (const id of [...this.#calls.keys()]) this.#cancel(id, error);
+  }
+}

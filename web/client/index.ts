@@ -1,0 +1,125 @@
+// rwkv-web.js: the engine as a page sees it. Every call is carried out by Python in a worker.
+import { Connection } from "./connection.js";
+import { RwkvError } from "./errors.js";
+import {
+  refuseUnknown,
+  requireObject,
+  resolveLoadOptions,
+  resolveLora,
+  resolveSources,
+  resolveUrl,
+  split,
+} from "./options.js";
+import type * as Api from "./rwkv-web.js";
+
+export type * from "./rwkv-web.js";
+export { RwkvError };
+
+const WORKER = "rwkv-web-worker.js";
+
+export const createEngine: typeof Api.createEngine = async (options = {}) => {
+  const { baseUrl, ...rest } = requireObject(options);
+  const loadOptions = resolveLoadOptions(rest); // A misspelt option fails before Python starts.
+  const engine = await startEngine({ baseUrl, signal: rest.signal, onProgress: rest.onProgress });
+  try {
+    await engine.load(loadOptions);
+  } catch (error) {
+    void engine.dispose();
+    throw error;
+  }
+  return engine as Api.LoadedEngine;
+};
+
+export const startEngine: typeof Api.startEngine = async (options = {}) => {
+  const [{ baseUrl }, handlers] = split(options);
+  refuseUnknown(options, ["baseUrl", "onProgress", "signal"]);
+  handlers.signal?.throwIfAborted();
+  const connection = new Connection(workerUrl(baseUrl));
+  try {
+    await connection.started(handlers);
+  } catch (error) {
+    void connection.dispose();
+    throw error;
+  }
+  return engineOver(connection);
+};
+
+function workerUrl(baseUrl: string | URL | undefined): URL {
+  let base: string | URL = import.meta.url;
+  if (baseUrl != null) {
+    base = resolveUrl(baseUrl);
+    if (!base.pathname.endsWith("/")) base.pathname += "/";
+  }
+  const url = new URL(WORKER, base);
+  if (url.protocol !== "file:" && url.origin === location.origin) return url;
+  throw new RwkvError(
+    "runtime",
+    `Browsers run workers only over HTTP(S) from the page's own origin, and ${url.href} is not. ` +
+      "Serve the folder that `rwkv-web build` wrote with the page, and name it in baseUrl.",
+  );
+}
+
+function engineOver(connection: Connection): Api.Engine {
+  /** `named` holds the positional arguments, under the names that Python gives them. */
+  async function call<Result>(method: string, named: object, options: object = {}) {
+    const [rest, handlers] = split(options);
+    return connection.call<Result>(method, { ...rest, ...named }, handlers);
+  }
+
+  /** One of OpenAI's endpoints: the request goes to Python, and `signal` comes beside it. */
+  const endpoint = (method: string) => ({
+    async create(request: object, options: Api.CallOptions = {}) {
+      refuseUnknown(requireObject(options), ["signal"]);
+      return call<never>(method, {}, { ...requireObject(request, "The request"), ...options });
+    },
+  });
+
+  return {
+    get info() {
+      return connection.info;
+    },
+    chat: { completions: endpoint("chat") },
+    completions: endpoint("completions"),
+    embeddings: endpoint("embeddings"),
+    interruptGenerate: () => connection.interrupt(),
+    inspect: async (model, options) => call("inspect", { model: resolveSources(model) }, options),
+    load: async (options = {}) => call("load", {}, resolveLoadOptions(requireObject(options))),
+    unload: () => call("unload", {}),
+    setLora: async (lora, options) => call("setLora", { lora: resolveLora(lora) }, options),
+    setState: async (state, options) => call("setState", { state: resolveSources(state) }, options),
+    save: (sink, options = {}) => writeTo(sink, connection, "save", options),
+    tokenize: (text) => call("tokenize", { text }),
+    detokenize: (tokens) => call("detokenize", { tokens }),
+    logits: (tokens, options) => call("logits", { tokens }, options),
+    run: (options) => call("run", {}, options),
+    exportChatState: (messages, options) => call("exportChatState", { messages }, options),
+    importChatState: (data) => call("importChatState", { data }),
+    diagnostics: () => call("diagnostics", {}),
+    dispose: () => connection.dispose(),
+  };
+}
+
+/** Makes a call that writes a file. The stream stays here, since Safari cannot transfer one. */
+async function writeTo<Result>(
+  sink: WritableStream<Uint8Array<ArrayBuffer>>,
+  connection: Connection,
+  method: string,
+  options: object,
+): Promise<Result> {
+  if (!(sink instanceof WritableStream) || sink.locked) {
+    throw new RwkvError("option", "The file's destination must be an unlocked WritableStream.");
+  }
+  const [rest, handlers] = split(options);
+  const writer = sink.getWriter();
+  try {
+    const write = (bytes: Uint8Array<ArrayBuffer>) => writer.write(bytes);
+    const result = await connection.call<Result>(method, rest, { ...handlers, write });
+    await writer.close();
+    return result;
+  } catch (error) {
+    await writer.abort(error).catch(() => undefined);
+    throw error;
+  } finally {
+    writer.releaseLock();
+  }
+}

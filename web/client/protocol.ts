@@ -1,0 +1,26 @@
+// Everything that passes between the client and its worker. `py/rwkv_web/bridge.py` lists the
+// methods, and writes most of the replies.
+import type { EngineInfo, ErrorCode, Progress } from "./rwkv-web.js";
+
+/** The call that the worker answers, unasked, once Python has started. */
+export const START = 0;
+
+export type Request =
+  | { type: "call"; id: number; method: string; options: object }
+  | { type: "cancel"; id: number }
+  | { type: "interrupt" }
+  /** The page has written the bytes of the last `write`, so the next may come. */
+  | { type: "written"; id: number };
+
+export type Reply =
+  | { type: "result"; id: number; value?: unknown }
+  | { type: "error"; id: number; code: ErrorCode; message: string }
+  | ({ type: "progress"; id: number } & Progress)
+  /** The request was accepted and is answered in chunks, up to a `result` or an `error`. */
+  | { type: "stream"; id: number }
+  | { type: "write"; id: number; bytes: Uint8Array<ArrayBuffer> }
+  | { type: "info"; info: EngineInfo | null }
+  | { type: "crash"; message: string };
+
+/** A chunk is the one message sent per token, so it travels as the JSON text of this pair. */
+export type Chunk = [id: number, chunk: unknown];

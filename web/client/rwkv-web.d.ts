@@ -1,0 +1,334 @@
+// The public interface of rwkv-web.js. This file ships beside it as its type declarations.
+
+/** Starts Python in a worker and loads a model: the starter model, unless `model` is given. */
+export function createEngine(options?: StartOptions & LoadOptions): Promise<LoadedEngine>;
+
+/** Starts Python in a worker without a model. Files can be inspected, and loaded later. */
+export function startEngine(options?: StartOptions): Promise<Engine>;
+
+/** Every failure, except an abort, which rejects with the signal's reason as `fetch` does. */
+export class RwkvError extends Error {
+  constructor(code: ErrorCode, message: string);
+  readonly code: ErrorCode;
+}
+
+export type ErrorCode =
+  | "file" // A file cannot be fetched or read, or is not what it was offered as.
+  | "option" // An argument has the wrong type, is out of range or is not supported.
+  | "device" // The back end is unavailable or computes wrongly.
+  | "device-lost" // The GPU went away. Loading again recovers.
+  | "out-of-memory"
+  | "no-model" // The call needs a model and none is loaded.
+  | "runtime" // Python could not start, or has crashed. Make a new engine.
+  | "disposed"
+  | "internal" // A fault in rwkv-web. The console has the details.
+  | "error";
+
+/** A URL, which may be relative to the page, or a `File` or `Blob`. */
+export type Source = string | URL | Blob;
+/** One file, or several that belong together: shards, `config.json`. */
+export type Sources = Source | readonly Source[] | FileList;
+export type Quant = "none" | "int8" | "nf4" | "sf4";
+
+export interface Progress {
+  /** `python` counts the bytes of the runtime. The other two belong to loading a model. */
+  stage: "python" | "weights" | "kernels";
+  done: number;
+  total: number;
+}
+
+export interface CallOptions {
+  signal?: AbortSignal;
+}
+
+export interface ProgressOptions extends CallOptions {
+  onProgress?: (progress: Progress) => void;
+}
+
+export interface StartOptions extends ProgressOptions {
+  /** The folder that `rwkv-web build` wrote. By default, the one that holds `rwkv-web.js`. */
+  baseUrl?: string | URL;
+}
+
+export interface Lora {
+  source: Sources;
+  /** The trainer's `lora_alpha`. */
+  alpha?: number;
+  /** A preset's name, or (regular expression, factor) pairs of which the last match wins. */
+  blend?: string | readonly (readonly [string, number])[];
+}
+
+export interface LoadOptions extends ProgressOptions {
+  model?: Sources;
+  /** `auto` takes a hardware adapter, else the CPU. `webgpu` takes any adapter. */
+  backend?: "auto" | "webgpu" | "cpu";
+  /** For the whole model, for each layer in order, or by layer number. */
+  quant?: Quant | readonly Quant[] | Readonly<Record<string, Quant | number>>;
+  lora?: readonly Lora[];
+  /** A tuned-state file. */
+  state?: Source;
+  /** `"world"`, `"bytes"` or a vocabulary file. By default it is chosen from the model. */
+  tokenizer?: Source;
+  /** Names the file's layout where its tensors leave that open. */
+  layout?: string;
+}
+
+export interface EngineInfo {
+  name: string;
+  version: string;
+  layers: number;
+  width: number;
+  vocab: number;
+  outputs: number;
+  backend: "webgpu" | "cpu";
+  adapter: string | null;
+  weightBytes: number;
+  tokenizer: string | null;
+  /** The request options that apply unless a request sets them. */
+  defaults: Partial<ChatOptions>;
+  quant: NonNullable<LoadOptions["quant"]>;
+  /** Identifies the weights, adapters and quantisation that a stored state belongs to. */
+  fingerprint: string;
+  lora: unknown[];
+}
+
+export interface FileInfo {
+  name: string;
+  container: string;
+  dialect: string;
+  version: string;
+  layers: number;
+  width: number;
+  ffn: number;
+  heads: number;
+  headSize: number;
+  vocab: number;
+  outputs: number;
+  parameters: number;
+  /** How many tensors have each type. */
+  types: Record<string, number>;
+  tokenizer: string | null;
+  fileBytes: number;
+  /** The bytes that the loaded weights would take. */
+  memory: Record<Quant, number>;
+  /** Tensors that the model does not use. */
+  unknown: string[];
+}
+
+export type LoraReport = Record<string, unknown>;
+
+export type Tokens = readonly number[] | Uint32Array | Int32Array | Uint16Array;
+
+export interface LogitsOptions extends CallOptions {
+  /** Every position's row, one after another, in place of the last one alone. */
+  all?: boolean;
+  /** Tokens per step. 1 runs the decode kernels. */
+  chunk?: number;
+  /** A state from `run`, in place of the initial one. */
+  state?: Uint8Array;
+}
+
+export interface RunOptions extends CallOptions {
+  tokens?: Tokens;
+  /** Rows of `info.width` values, one after another, in place of `tokens`. */
+  embeddings?: Float32Array;
+  state?: Uint8Array;
+  all?: boolean;
+  hidden?: boolean;
+}
+
+export interface RunResult {
+  logits: Float32Array;
+  hidden: Float32Array | null;
+  state: Uint8Array;
+}
+
+export interface SamplingOptions {
+  /** Accepted for OpenAI's clients' sake. The loaded model answers. */
+  model?: string;
+  max_tokens?: number | null;
+  temperature?: number | null;
+  top_p?: number | null;
+  top_k?: number | null;
+  min_p?: number | null;
+  presence_penalty?: number | null;
+  frequency_penalty?: number | null;
+  repetition_penalty?: number | null;
+  penalty_decay?: number | null;
+  logit_bias?: Record<string, number> | null;
+  seed?: number | null;
+  stop?: string | readonly string[] | null;
+  n?: number | null;
+  stream?: boolean | null;
+  stream_options?: { include_usage?: boolean } | null;
+  response_format?: ResponseFormat | null;
+}
+
+export type ResponseFormat =
+  | { type: "text" | "json_object" }
+  | { type: "json_schema"; json_schema: { name?: string; schema: object; strict?: boolean } };
+
+export interface ChatMessage {
+  role: "system" | "user" | "assistant";
+  content: string;
+}
+
+export interface ChatOptions extends SamplingOptions {
+  max_completion_tokens?: number | null;
+  logprobs?: boolean | null;
+  top_logprobs?: number | null;
+  template?: string | null;
+  think?: string | null;
+}
+
+export interface ChatRequest extends ChatOptions {
+  messages: readonly ChatMessage[];
+}
+
+export interface CompletionRequest extends SamplingOptions {
+  prompt: string | Tokens;
+  logprobs?: number | null;
+}
+
+/** `abort` follows `interruptGenerate`. */
+export type FinishReason = "stop" | "length" | "abort";
+
+export interface Usage {
+  prompt_tokens: number;
+  completion_tokens: number;
+  total_tokens: number;
+  prompt_tokens_details: { cached_tokens: number };
+}
+
+export interface TokenLogprob {
+  token: string;
+  bytes: number[] | null;
+  logprob: number;
+}
+
+export interface ChatLogprobs {
+  content: (TokenLogprob & { top_logprobs: TokenLogprob[] })[];
+}
+
+export interface CompletionLogprobs {
+  tokens: string[];
+  token_logprobs: number[];
+  top_logprobs: Record<string, number>[];
+  text_offset: number[];
+}
+
+export interface Reply<Kind, Choice> {
+  id: string;
+  object: Kind;
+  created: number;
+  model: string;
+  choices: (Choice & { index: number })[];
+}
+
+export interface ChatCompletion extends Reply<
+  "chat.completion",
+  {
+    message: { role: "assistant"; content: string; reasoning_content?: string };
+    finish_reason: FinishReason;
+    logprobs: ChatLogprobs | null;
+  }
+> {
+  usage: Usage;
+}
+
+export interface ChatCompletionChunk extends Reply<
+  "chat.completion.chunk",
+  {
+    delta: { role?: "assistant"; content?: string; reasoning_content?: string };
+    finish_reason: FinishReason | null;
+    logprobs?: ChatLogprobs | null;
+  }
+> {
+  usage?: Usage | null;
+}
+
+export interface Completion extends Reply<
+  "text_completion",
+  { text: string; finish_reason: FinishReason; logprobs: CompletionLogprobs | null }
+> {
+  usage: Usage;
+}
+
+export interface CompletionChunk extends Reply<
+  "text_completion",
+  { text: string; finish_reason: FinishReason | null; logprobs?: CompletionLogprobs | null }
+> {
+  usage?: Usage | null;
+}
+
+export interface EmbeddingRequest {
+  input: string | readonly string[] | readonly number[] | readonly (readonly number[])[];
+  model?: string;
+  encoding_format?: "float";
+}
+
+export interface EmbeddingReply {
+  object: "list";
+  model: string;
+  data: { object: "embedding"; index: number; embedding: number[] }[];
+  usage: { prompt_tokens: number; total_tokens: number };
+}
+
+/** With `stream: true` the reply comes in chunks. Leaving the loop early stops generation. */
+export interface Completions<Request, Whole, Chunk> {
+  create(request: Request & { stream: true }, options?: CallOptions): Promise<AsyncIterable<Chunk>>;
+  create(request: Request & { stream?: false | null }, options?: CallOptions): Promise<Whole>;
+  create(request: Request, options?: CallOptions): Promise<Whole | AsyncIterable<Chunk>>;
+}
+
+/**
+ * Calls may overlap. One that changes the model (`load`, `unload`, `setLora`, `setState`) waits
+ * for the calls made before it, and the calls made after it wait for it.
+ */
+export interface Engine {
+  /** The loaded model, or `null`. */
+  readonly info: EngineInfo | null;
+  readonly chat: { completions: Completions<ChatRequest, ChatCompletion, ChatCompletionChunk> };
+  readonly completions: Completions<CompletionRequest, Completion, CompletionChunk>;
+  readonly embeddings: {
+    create(request: EmbeddingRequest, options?: CallOptions): Promise<EmbeddingReply>;
+  };
+
+  /** Ends every reply in progress with the finish reason `abort`. Does nothing when idle. */
+  interruptGenerate(): void;
+
+  /** Describes a checkpoint from its headers, without loading it. */
+  inspect(model: Sources, options?: CallOptions & { layout?: string }): Promise<FileInfo>;
+  /** Replaces the model. If that fails or is aborted, the previous model stays. */
+  load(options?: LoadOptions): Promise<EngineInfo>;
+  /** Frees the model's memory, for example before loading one that would not fit beside it. */
+  unload(): Promise<void>;
+  /** Replaces the set of adapters. An empty list restores the base model. */
+  setLora(lora: readonly Lora[], options?: CallOptions): Promise<LoraReport>;
+  /** Starts every sequence from a tuned state, or with `null` from the model's own. */
+  setState(state: Source | null, options?: CallOptions): Promise<void>;
+  /** Writes the merged, quantised model. Closes the stream, or aborts it on failure. */
+  save(sink: WritableStream<Uint8Array<ArrayBuffer>>, options?: CallOptions): Promise<void>;
+
+  tokenize(text: string): Promise<number[]>;
+  detokenize(tokens: Tokens): Promise<string>;
+  logits(tokens: Tokens, options?: LogitsOptions): Promise<Float32Array>;
+  run(options: RunOptions): Promise<RunResult>;
+
+  /** The cached state that lets this chat go on without being read again, if there is one. */
+  exportChatState(
+    messages: readonly ChatMessage[],
+    options?: ChatOptions & CallOptions,
+  ): Promise<Uint8Array | null>;
+  importChatState(data: Uint8Array): Promise<void>;
+
+  /** The adapter, its limits and the known-answer check, for a bug report. */
+  diagnostics(): Promise<Record<string, unknown>>;
+  /** Ends the worker. Calls in progress, and all later ones, fail with the code `disposed`. */
+  dispose(): Promise<void>;
+}
+
+/** An engine that was made with a model. Its `info` is `null` only after `unload`. */
+export interface LoadedEngine extends Engine {
+  readonly info: EngineInfo;
+}
