@@ -1,0 +1,156 @@
+"""The decode loop: from a checked request to a stream of text for each of its choices."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from random import Random
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from rwkv_web.serving.cache import Entry, PrefixCache
+from rwkv_web.serving.picking import Pick, Picker
+from rwkv_web.serving.prompts import Plan, pack_tokens
+from rwkv_web.serving.requests import Request
+from rwkv_web.serving.runner import Runner
+from rwkv_web.text.sampling import Sampler
+from rwkv_web.text.streaming import TextStream
+from rwkv_web.text.tokenizers import END_OF_TEXT, Tokenizer
+
+if TYPE_CHECKING:
+    from rwkv_web.text.constraint import Masks
+
+
+@dataclass(frozen=True)
+class Delta:
+    choice: int
+    text: str
+    picks: list[Pick]  # the tokens that this text comes from
+    finish_reason: str | None
+
+
+@dataclass
+class Generation:
+    runner: Runner
+    cache: PrefixCache
+    tokenizer: Tokenizer
+    request: Request
+    plan: Callable[[], Plan]  # made when the work starts, as the cache may change until then
+    masks: Masks | None = None
+    before: bytes = b""  # the end of the prompt, where a stop may begin
+
+    _prompt_tokens: int = field(default=0, init=False)
+    _cached_tokens: int = field(default=0, init=False)
+    _generated: int = field(default=0, init=False)
+    _started: float = field(default=0.0, init=False)
+    _first_token: float = field(default=0.0, init=False)
+    _last_token: float = field(default=0.0, init=False)
+
+    async def deltas(self) -> AsyncGenerator[Delta]:
+        self._started = perf_counter()
+        fingerprint = self.runner.fingerprint
+        plan = self.plan()
+        self._prompt_tokens, self._cached_tokens = plan.length, plan.cached
+        if self.request.choices > 1 and plan.legs:
+            async with self.runner.sequence(plan.start) as sequence:
+                plan = await plan.read_legs(sequence, self.cache, fingerprint)
+        choices = [self._write(index, plan, fingerprint) for index in range(self.request.choices)]
+        async with aclosing(choices[0] if len(choices) == 1 else _merge(choices)) as deltas:
+            async for delta in deltas:
+                yield delta
+
+    def usage(self) -> dict[str, Any]:
+        waited = self._first_token - self._started
+        # Each choice's first token comes from reading the prompt, so it is not a decode step.
+        decoded = self._generated - self.request.choices
+        return {
+            "prompt_tokens": self._prompt_tokens,
+            "completion_tokens": self._generated,
+            "total_tokens": self._prompt_tokens + self._generated,
+            "prompt_tokens_details": {"cached_tokens": self._cached_tokens},
+            "extra": {
+                "e2e_latency_s": self._last_token - self._started,
+                "time_to_first_token_s": waited,
+                "prefill_tokens_per_s": _rate(self._prompt_tokens - self._cached_tokens, waited),
+                "decode_tokens_per_s": _rate(decoded, self._last_token - self._first_token),
+            },
+        }
+
+    async def _write(self, choice: int, plan: Plan, fingerprint: str) -> AsyncGenerator[Delta]:
+        request, pieces = self.request, self.tokenizer.pieces
+        outputs: int = self.runner.spec.outputs
+        size = min(len(pieces), outputs)
+        constraint = self.masks.follow(request.max_tokens) if self.masks else None
+        random = Random(None if request.seed is None else request.seed % 2**64 * 2**16 + choice)
+        banned = [*(t for t in self.tokenizer.blank_ids if t < size), *range(size, outputs)]
+        sampler = Sampler(request.sampling, random, banned)
+        picker = Picker(sampler, size, outputs, request.top_logprobs, constraint)
+        stream = TextStream(request.stops, self.before)
+        tokens: list[int] = []
+        waiting: deque[tuple[int, Pick]] = deque()  # with the offset of each one's first byte
+        offset = 0
+
+        def delta(text: str, finish_reason: str | None = None) -> Delta:
+            picks = []
+            while waiting and waiting[0][0] < stream.released:
+                picks.append(waiting.popleft()[1])
+            return Delta(choice, text, picks, finish_reason)
+
+        async with self.runner.sequence(plan.start) as sequence:
+            await plan.read_legs(sequence, self.cache, fingerprint)
+            while True:
+                pick = await picker.next(sequence, tokens[-1:] or plan.ending)
+                tokens.append(pick.token)
+                self._count_token()
+                text = ""
+                if pick.token != END_OF_TEXT:
+                    waiting.append((offset, pick))
+                    offset += len(pieces[pick.token])
+                    text = stream.push(pieces[pick.token])
+                ended = pick.token == END_OF_TEXT or stream.stopped
+                ended = ended or (constraint is not None and constraint.finished)
+                if ended or len(tokens) == request.max_tokens:
+                    break
+                if text:
+                    yield delta(text)
+            if plan.key is not None and len(tokens) > 1:
+                entry = Entry(await sequence.state(), plan.length + len(tokens) - 1)
+                self.cache.put(plan.key + pack_tokens(tokens[:-1]), entry, fingerprint)
+        whole = ended and not (constraint is not None and constraint.hurried)
+        yield delta(text + stream.flush(), "stop" if whole else "length")
+
+    def _count_token(self) -> None:
+        self._last_token = perf_counter()
+        if not self._generated:
+            self._first_token = self._last_token
+        self._generated += 1
+
+
+async def _merge(streams: list[AsyncGenerator[Delta]]) -> AsyncGenerator[Delta]:
+    """Run the choices side by side, so that they share the runner's steps."""
+    queue: asyncio.Queue[Delta | asyncio.Task[None]] = asyncio.Queue()
+
+    async def drain(stream: AsyncGenerator[Delta]) -> None:
+        async with aclosing(stream):
+            async for delta in stream:
+                queue.put_nowait(delta)
+
+    tasks = [asyncio.create_task(drain(stream)) for stream in streams]
+    for task in tasks:
+        task.add_done_callback(queue.put_nowait)
+    try:
+        for _ in tasks:
+            while isinstance(item := await queue.get(), Delta):
+                yield item
+            item.result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _rate(tokens: int, seconds: float) -> float:
+    return tokens / seconds if seconds > 0 else 0.0

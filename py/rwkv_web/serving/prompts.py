@@ -1,0 +1,106 @@
+"""Plans for reading a prompt: the cached state to start from, and the states to keep on the way."""
+
+from array import array
+from collections.abc import Sequence as Items
+from dataclasses import dataclass, replace
+from hashlib import sha256
+
+import numpy as np
+
+from rwkv_web.serving.cache import Entry, PrefixCache
+from rwkv_web.serving.runner import Sequence, State
+from rwkv_web.text.templates import ChatPrompt
+from rwkv_web.text.tokenizers import Tokenizer, utf8
+
+_CHAT_KEY = b"chat"
+_TOKENS_KEY = b"ids:"
+_KEPT_TURNS = 4  # of a history that is read afresh; each costs a copy of the state
+_MIN_GAIN = 16  # tokens that a state in the middle of a prompt must save to be worth its copy
+_GUESS_MARGIN = 64
+
+
+@dataclass(frozen=True)
+class Plan:
+    start: State | None
+    cached: int  # tokens that `start` has read
+    legs: list[tuple[list[int], bytes]]  # tokens to read, and the key for the state after them
+    ending: list[int]  # never empty: a state does not hold the logits that came with it
+    key: bytes | None = None  # of the whole prompt, where the generated ids may be added to it
+
+    @property
+    def length(self) -> int:
+        return self.cached + sum(len(tokens) for tokens, _ in self.legs) + len(self.ending)
+
+    async def read_legs(self, sequence: Sequence, cache: PrefixCache, fingerprint: str) -> "Plan":
+        """Read up to the ending, and give the plan for another sequence that starts there."""
+        state, count = self.start, self.cached
+        for tokens, key in self.legs:
+            await sequence.read(tokens)
+            state, count = await sequence.state(), count + len(tokens)
+            cache.put(key, Entry(state, count), fingerprint)
+        return replace(self, start=state, cached=count, legs=[])
+
+
+def chat_keys(prompt: ChatPrompt, tokenizer: Tokenizer) -> list[bytes]:
+    """The key of the state after each section.
+
+    Sections are tokenized one by one, hit or miss, so their text and the tokenizer settle the
+    tokens, and a long history is only hashed. No World token spans a line end and a letter,
+    so these are also the tokens of the text as a whole.
+    """
+    running = sha256(tokenizer.fingerprint.encode())
+    keys = []
+    for section in prompt.sections:
+        running.update(utf8(section) + b"\xff")  # a byte that UTF-8 never holds
+        keys.append(_CHAT_KEY + running.digest())
+    return keys
+
+
+def plan_chat(prompt: ChatPrompt, tokenizer: Tokenizer, cache: PrefixCache) -> Plan:
+    keys = chat_keys(prompt, tokenizer)
+    done, entry = len(keys), None
+    while done and (entry := cache.get(keys[done - 1])) is None:
+        done -= 1
+    legs = []
+    tokens: list[int] = []
+    for index in range(done, len(keys)):
+        tokens += tokenizer.encode(prompt.sections[index])
+        if index >= len(keys) - _KEPT_TURNS:
+            legs.append((tokens, keys[index]))
+            tokens = []
+    start, cached = (entry.state, entry.tokens) if entry else (None, 0)
+    return Plan(start, cached, legs, tokenizer.encode(prompt.ending))
+
+
+def plan_tokens(tokens: list[int], cache: PrefixCache) -> Plan:
+    """These keys are the ids themselves, since a longer text need not extend a shorter one's."""
+    last = len(tokens) - 1
+    key = _TOKENS_KEY + pack_tokens(tokens)
+    ids = np.frombuffer(key, np.uint32, last, len(_TOKENS_KEY))
+    cached = shared = 0
+    for other in cache:
+        if other.startswith(key[: len(_TOKENS_KEY) + 4]):
+            other_ids = np.frombuffer(other, np.uint32, offset=len(_TOKENS_KEY))
+            common = min(last, len(other_ids))
+            differs = ids[:common] != other_ids[:common]
+            common = int(differs.argmax()) if differs.any() else common
+            shared = max(shared, common)
+            cached = max(cached, common if common == len(other_ids) else 0)
+
+    def key_at(count: int) -> bytes:
+        return key[: len(_TOKENS_KEY) + 4 * count]
+
+    # The next prompt is likely to part from this one where an earlier one did, or near its end.
+    near_end = (last // _GUESS_MARGIN - 1) * _GUESS_MARGIN
+    legs = []
+    position = cached
+    for stop in sorted({shared, near_end, last}):
+        if stop - position >= (1 if stop == last else _MIN_GAIN):
+            legs.append((tokens[position:stop], key_at(stop)))
+            position = stop
+    entry = cache.get(key_at(cached))
+    return Plan(entry.state if entry else None, cached, legs, tokens[last:], key)
+
+
+def pack_tokens(tokens: Items[int]) -> bytes:
+    return array("I", tokens).tobytes()

@@ -1,0 +1,181 @@
+"""OpenAI's reply and stream shapes, as plain dictionaries."""
+
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+from rwkv_web.serving.generation import Delta, Generation
+from rwkv_web.serving.picking import Pick
+from rwkv_web.text.streaming import ReplySplitter
+
+Json = dict[str, Any]
+
+
+class Reply(ABC):
+    """A whole reply is its own stream, joined, so the two cannot differ."""
+
+    id_prefix: str
+    whole_object: str
+    chunk_object: str
+
+    def __init__(self, generation: Generation, model: str) -> None:
+        self._generation = generation
+        self._request = generation.request
+        identity = f"{self.id_prefix}-{os.urandom(12).hex()}"
+        self._head = {"id": identity, "created": int(time.time()), "model": model}
+
+    async def result(self) -> Json | AsyncGenerator[Json]:
+        return self._chunks() if self._request.stream else await self._whole()
+
+    async def _chunks(self) -> AsyncGenerator[Json]:
+        head = {**self._head, "object": self.chunk_object}
+        no_usage = {"usage": None} if self._request.stream_usage else {}
+        async with aclosing(self._generation.deltas()) as deltas:
+            async for delta in deltas:
+                for choice in self._stream_choices(delta):
+                    yield {**head, "choices": [choice], **no_usage}
+        if self._request.stream_usage:
+            yield {**head, "choices": [], "usage": self._generation.usage()}
+
+    async def _whole(self) -> Json:
+        parts: list[list[Json]] = [[] for _ in range(self._request.choices)]
+        async with aclosing(self._generation.deltas()) as deltas:
+            async for delta in deltas:
+                parts[delta.choice] += self._stream_choices(delta)
+        choices = [
+            {
+                "index": index,
+                **self._join(chunks),
+                "logprobs": _join_logprobs(chunks),
+                "finish_reason": chunks[-1]["finish_reason"],
+            }
+            for index, chunks in enumerate(parts)
+        ]
+        usage = self._generation.usage()
+        return {**self._head, "object": self.whole_object, "choices": choices, "usage": usage}
+
+    def _stream_choices(self, delta: Delta) -> list[Json]:
+        """Text first; then, as OpenAI sends it, the reason for finishing in a chunk of its own."""
+        body = self._body(delta)
+        logprobs = None if self._request.top_logprobs is None else self._logprobs(delta)
+        choices = []
+        if body is not None or (logprobs and delta.picks) or delta.finish_reason:
+            choices.append(
+                {**(body or self._no_body()), "logprobs": logprobs, "finish_reason": None}
+            )
+        if delta.finish_reason:
+            if body is not None:
+                choices.append({**self._no_body(), "logprobs": None})
+            choices[-1]["finish_reason"] = delta.finish_reason
+        return [{"index": delta.choice, **choice} for choice in choices]
+
+    @abstractmethod
+    def _body(self, delta: Delta) -> Json | None:
+        """The fields that carry this delta's text, or None if it has nothing to show."""
+
+    @abstractmethod
+    def _no_body(self) -> Json: ...
+
+    @abstractmethod
+    def _join(self, chunks: list[Json]) -> Json: ...
+
+    def _logprobs(self, delta: Delta) -> Json:
+        def entry(pick: Pick) -> Json:
+            alternatives = [self._describe(*other) for other in pick.alternatives]
+            return {**self._describe(pick.token, pick.logprob), "top_logprobs": alternatives}
+
+        return {"content": [entry(pick) for pick in delta.picks]}
+
+    def _describe(self, token: int, logprob: float) -> Json:
+        piece = self._generation.tokenizer.pieces[token]
+        spelling = piece.decode(errors="backslashreplace")
+        return {"token": spelling, "logprob": logprob, "bytes": list(piece)}
+
+
+class ChatReply(Reply):
+    id_prefix = "chatcmpl"
+    whole_object = "chat.completion"
+    chunk_object = "chat.completion.chunk"
+
+    def __init__(self, generation: Generation, model: str, written: str) -> None:
+        super().__init__(generation, model)
+        self._splitters = [ReplySplitter(written) for _ in range(self._request.choices)]
+        self._opened: set[int] = set()
+
+    def _body(self, delta: Delta) -> Json | None:
+        splitter = self._splitters[delta.choice]
+        # Line ends that were held back for a stop, when the text ended first, are not the reply's.
+        text = delta.text.rstrip("\n") if delta.finish_reason == "stop" else delta.text
+        thought, answer = splitter.push(text)
+        if delta.finish_reason:
+            last_thought, last_answer = splitter.flush()
+            thought, answer = thought + last_thought, answer + last_answer
+        fields = {}
+        if delta.choice not in self._opened:
+            self._opened.add(delta.choice)
+            fields = {"role": "assistant", "content": ""}
+        if thought:
+            fields["reasoning_content"] = thought
+        if answer:
+            fields["content"] = answer
+        return {"delta": fields} if fields else None
+
+    def _no_body(self) -> Json:
+        return {"delta": {}}
+
+    def _join(self, chunks: list[Json]) -> Json:
+        def joined(key: str) -> str:
+            return "".join(chunk["delta"].get(key, "") for chunk in chunks)
+
+        message = {"role": "assistant", "content": joined("content")}
+        if thought := joined("reasoning_content"):
+            message["reasoning_content"] = thought
+        return {"message": message}
+
+
+class CompletionReply(Reply):
+    id_prefix = "cmpl"
+    whole_object = chunk_object = "text_completion"
+
+    def _body(self, delta: Delta) -> Json | None:
+        return {"text": delta.text} if delta.text else None
+
+    def _no_body(self) -> Json:
+        return {"text": ""}
+
+    def _join(self, chunks: list[Json]) -> Json:
+        return {"text": "".join(chunk["text"] for chunk in chunks)}
+
+
+class CountedLogprobsReply(CompletionReply):
+    """`logprobs: N` asks for OpenAI's older shape: parallel lists, with offsets into the text."""
+
+    def __init__(self, generation: Generation, model: str) -> None:
+        super().__init__(generation, model)
+        self._offsets = [0] * self._request.choices
+
+    def _logprobs(self, delta: Delta) -> Json:
+        entries = super()._logprobs(delta)["content"]
+        offsets = []
+        for entry in entries:
+            offsets.append(self._offsets[delta.choice])
+            self._offsets[delta.choice] += sum(byte & 0xC0 != 0x80 for byte in entry["bytes"])
+        return {
+            "tokens": [entry["token"] for entry in entries],
+            "token_logprobs": [entry["logprob"] for entry in entries],
+            "top_logprobs": [
+                {other["token"]: other["logprob"] for other in entry["top_logprobs"]}
+                for entry in entries
+            ],
+            "text_offset": offsets,
+        }
+
+
+def _join_logprobs(chunks: list[Json]) -> Json | None:
+    parts = [chunk["logprobs"] for chunk in chunks if chunk["logprobs"]]
+    if not parts:
+        return None
+    return {key: [item for part in parts for item in part[key]] for key in parts[0]}

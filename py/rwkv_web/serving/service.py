@@ -1,0 +1,181 @@
+"""The calls that users make, in OpenAI's shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from rwkv_web.errors import OptionError
+from rwkv_web.serving import requests
+from rwkv_web.serving.cache import PrefixCache
+from rwkv_web.serving.chat_states import read_chat_state, write_chat_state
+from rwkv_web.serving.generation import Generation
+from rwkv_web.serving.options import Options, integer
+from rwkv_web.serving.prompts import chat_keys, plan_chat, plan_tokens
+from rwkv_web.serving.replies import ChatReply, CompletionReply, CountedLogprobsReply
+from rwkv_web.serving.runner import Runner
+from rwkv_web.text.templates import TEMPLATES, THINKING, render_chat
+from rwkv_web.text.tokenizers import END_OF_TEXT, Tokenizer
+
+if TYPE_CHECKING:
+    from rwkv_web.text.constraint import Masks
+
+_KEPT_SCHEMAS = 4
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """`await create(**request)` gives a dictionary, or with stream=True an async generator."""
+
+    create: Callable[..., Awaitable[Any]]
+
+
+@dataclass(frozen=True)
+class Chat:
+    completions: Endpoint
+
+
+class Service:
+    """`tokenizer` is called when text is first needed; `metadata` is the checkpoint's."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        tokenizer: Callable[[], Awaitable[Tokenizer]],
+        model_name: str,
+        metadata: Mapping[str, str],
+        cache_bytes: int = 96 * 2**20,
+    ) -> None:
+        self._runner = runner
+        self._load_tokenizer = tokenizer
+        self._loaded_tokenizer: Tokenizer | None = None
+        self._model_name = model_name
+        self._masks: dict[str, Masks] = {}
+        stored = requests.read_model_defaults(metadata)
+        self._completion_defaults = requests.COMPLETION_DEFAULTS | stored
+        self.defaults = requests.CHAT_DEFAULTS | stored
+        self.cache = PrefixCache(runner, integer("cache_bytes", cache_bytes, 0, 2**48))
+        self.completions = Endpoint(self._complete)
+        self.chat = Chat(Endpoint(self._chat))
+        self.embeddings = Endpoint(self._embed)
+
+    async def export_chat_state(self, /, messages: object, **given: Any) -> bytes | None:
+        """The state before this history's last reply, written or still to come, if it is cached."""
+        options = Options(given)
+        template, thinking = self._read_template(options)
+        options.finish()
+        prompt = render_chat(requests.read_messages(messages), TEMPLATES[template], thinking)
+        keys = chat_keys(prompt, await self._tokenizer())
+        if not keys or (entry := self.cache.get(keys[-1])) is None:
+            return None
+        return write_chat_state(keys[-1], entry, self._runner.fingerprint)
+
+    async def import_chat_state(self, data: bytes) -> bool:
+        """Put an exported state back. False if another model made it, or the cache is too small."""
+        stored = read_chat_state(data, self._runner.fingerprint)
+        return stored is not None and self.cache.put(*stored, self._runner.fingerprint)
+
+    async def _chat(self, /, **given: Any) -> Any:
+        options = Options(given)
+        messages = requests.read_messages(options.take("messages"))
+        template, thinking = self._read_template(options)
+        request = requests.read_request(options, self.defaults, self._runner.spec.outputs)
+        options.finish()
+        if request.schema is None:
+            stops = (*request.stops, *(stop.encode() for stop in TEMPLATES[template].stops))
+            request = replace(request, stops=stops)
+            prompt = render_chat(messages, TEMPLATES[template], thinking)
+        elif given.get("thinking") == "full" or messages[-1].role == "assistant":
+            raise OptionError(
+                "response_format shapes the whole reply, so it can follow neither thinking: "
+                '"full" nor a final assistant message. Leave one of them out.'
+            )
+        else:
+            prompt = render_chat(messages, TEMPLATES[template], "off")
+            if thinking != "off":  # the model may write only JSON, so the tag is finished for it
+                prompt = replace(prompt, ending=f"{prompt.ending} {THINKING['quick']}>")
+        tokenizer = await self._tokenizer()
+        generation = Generation(
+            self._runner,
+            self.cache,
+            tokenizer,
+            request,
+            lambda: plan_chat(prompt, tokenizer, self.cache),
+            self._masks_for(request.schema, tokenizer),
+            before=prompt.ending[len(prompt.ending.rstrip("\n")) :][-2:].encode(),
+        )
+        return await ChatReply(generation, self._model_name, prompt.written).result()
+
+    async def _complete(self, /, **given: Any) -> Any:
+        counted = not isinstance(given.get("logprobs"), bool | None)
+        if counted:
+            if given.get("top_logprobs") is not None:
+                raise OptionError("top_logprobs needs logprobs: true, not a count.")
+            count = integer("logprobs", given["logprobs"], 0, requests.MAX_TOP_LOGPROBS)
+            given |= {"logprobs": True, "top_logprobs": count}
+        options = Options(given)
+        spec = self._runner.spec
+        prompt = requests.read_text_or_tokens("prompt", options.take("prompt"), spec.vocab)
+        request = requests.read_request(options, self._completion_defaults, spec.outputs)
+        options.finish()
+        tokenizer = await self._tokenizer()
+        # With no prompt the model starts a new document.
+        tokens = (tokenizer.encode(prompt) if isinstance(prompt, str) else prompt) or [END_OF_TEXT]
+        generation = Generation(
+            self._runner,
+            self.cache,
+            tokenizer,
+            request,
+            lambda: plan_tokens(tokens, self.cache),
+            self._masks_for(request.schema, tokenizer),
+        )
+        reply = CountedLogprobsReply if counted else CompletionReply
+        return await reply(generation, self._model_name).result()
+
+    async def _embed(self, /, **given: Any) -> dict[str, Any]:
+        from rwkv_web.serving.embeddings import embed, read_inputs
+
+        options = Options(given)
+        inputs = read_inputs(options.take("input"), self._runner.spec.vocab)
+        encoding = options.choice("encoding_format", "float", ("float", "base64"))
+        options.text("model", "")
+        options.text("user", "")
+        options.finish()
+        tokens = [
+            (await self._tokenizer()).encode(entry) if isinstance(entry, str) else entry
+            for entry in inputs
+        ]
+        count = sum(map(len, tokens))
+        return {
+            "object": "list",
+            "model": self._model_name,
+            "data": await embed(self._runner, tokens, encoding),
+            "usage": {"prompt_tokens": count, "total_tokens": count},
+        }
+
+    def _read_template(self, options: Options) -> tuple[str, str]:
+        return (
+            options.choice("template", self.defaults["template"], TEMPLATES),
+            options.choice("thinking", self.defaults["thinking"], THINKING),
+        )
+
+    async def _tokenizer(self) -> Tokenizer:
+        if self._loaded_tokenizer is None:
+            self._loaded_tokenizer = await self._load_tokenizer()
+        return self._loaded_tokenizer
+
+    def _masks_for(self, schema: str | None, tokenizer: Tokenizer) -> Masks | None:
+        """The masks of the last few schemas stay warm."""
+        if schema is None:
+            return None
+        from rwkv_web.text.constraint import Masks
+        from rwkv_web.text.json_schema import compile_schema
+
+        masks = self._masks.pop(schema, None) or Masks(
+            compile_schema(schema), tokenizer.pieces[: self._runner.spec.outputs]
+        )
+        self._masks[schema] = masks
+        if len(self._masks) > _KEPT_SCHEMAS:
+            del self._masks[next(iter(self._masks))]
+        return masks
