@@ -1,0 +1,21 @@
+/** Hands a file to the browser's downloads. */
+export function saveFile(name: string, contents: Blob): void {
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(contents);
+  link.download = name;
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}
+
+/** Opens the file picker. Gives no files if it is cancelled. */
+export function pickFiles(accept: string): Promise<File[]> {
+  const input = Object.assign(document.createElement("input"), {
+    type: "file",
+    accept,
+    multiple: true,
+  });
+  return new Promise((resolve) => {
+    input.onchange = input.oncancel = () => resolve([...(input.files ?? [])]);
+    input.click();
+  });
+}

@@ -1,0 +1,12 @@
+import type { LucideIcon } from "lucide-preact";
+import type { ComponentProps } from "preact";
+
+type Props = ComponentProps<"button"> & { icon: LucideIcon; label: string; class?: string };
+
+export function IconButton({ icon: Icon, label, class: look = "quiet", ...rest }: Props) {
+  return (
+    <button type="button" class={`icon ${look}`} aria-label={label} title={label} {...rest}>
+      <Icon />
+    </button>
+  );
+}

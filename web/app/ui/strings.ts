@@ -1,0 +1,18 @@
+import { strings } from "../i18n/index.js";
+
+export const t = strings({
+  en: {
+    close: "Close",
+    dismiss: "Dismiss",
+    copy: "Copy",
+    copied: "Copied",
+    copyRefused: "The browser did not allow copying. Select the text and copy it yourself.",
+  },
+  zh: {
+    close: "关闭",
+    dismiss: "关闭提示",
+    copy: "复制",
+    copied: "已复制",
+    copyRefused: "浏览器不允许复制。请选中文字后手动复制。",
+  },
+});
