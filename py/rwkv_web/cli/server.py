@@ -1,7 +1,10 @@
 """A static file server on loopback, with the byte ranges that reading a checkpoint needs."""
 
+import io
+import os
 import re
 import sys
+import zlib
 from collections.abc import Callable
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -26,8 +29,8 @@ CONTENT_TYPES = {
 LOOPBACK_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?", re.IGNORECASE)
 BYTE_RANGE = re.compile(r"bytes=(\d{0,20})-(\d{0,20})", re.IGNORECASE)
 
-# From a path without its leading slash to the file that it names, if there is one.
-Finder = Callable[[str], Path | None]
+# From a path without its leading slash to the file or the bytes that it names, if any.
+Finder = Callable[[str], Path | bytes | None]
 
 
 def find_in(folder: Path, name: str) -> Path | None:
@@ -66,23 +69,22 @@ class _Handler(BaseHTTPRequestHandler):
         if not LOOPBACK_HOST.fullmatch(self.headers.get("Host", "")):
             return self.send_error(HTTPStatus.FORBIDDEN, "Open this site as localhost")
         name = unquote(urlsplit(self.path).path)
-        path = self.server.find((name + "index.html" if name.endswith("/") else name)[1:])
-        try:
-            file = path.open("rb") if path else None
-        except OSError:
-            file = None
-        if path is None or file is None:
+        name = (name + "index.html" if name.endswith("/") else name)[1:]
+        found = self.server.find(name)
+        if isinstance(found, bytes):
+            return self._send(name, io.BytesIO(found), len(found), zlib.crc32(found))
+        if found is None or not os.path.isfile(found):  # noqa: PTH113 (false for any bad name)
             return self.send_error(HTTPStatus.NOT_FOUND)
-        with file:
-            return self._send(path, file)
+        with found.open("rb") as file:
+            stat = found.stat()
+            return self._send(name, file, stat.st_size, stat.st_mtime_ns)
 
     do_HEAD = do_GET
 
-    def _send(self, path: Path, file: BinaryIO) -> None:
-        stat = path.stat()
-        size, etag = stat.st_size, f'"{stat.st_mtime_ns:x}-{stat.st_size:x}"'
+    def _send(self, name: str, file: BinaryIO, size: int, stamp: int) -> None:
+        etag = f'"{stamp:x}-{size:x}"'
         headers = {
-            "Content-Type": CONTENT_TYPES.get(path.suffix.lower(), "application/octet-stream"),
+            "Content-Type": CONTENT_TYPES.get(Path(name).suffix, "application/octet-stream"),
             "Accept-Ranges": "bytes",
             "Cache-Control": "no-cache",
             "ETag": etag,

@@ -1,0 +1,3 @@
+from rwkv_web.cli import main
+
+raise SystemExit(main())
