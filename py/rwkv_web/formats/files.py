@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from rwkv_web.errors import FileError
 from rwkv_web.formats.container import Container
@@ -19,8 +19,9 @@ _SHARD = re.compile(r"(.*-)(\d{5})(-of-(\d{5})\..*)")
 _WEIGHTS = re.compile(r"\.(safetensors|st|pth|pt|ckpt|bin|gguf)$", re.IGNORECASE)
 # A Hugging Face folder often holds the model twice, and a trainer's files beside it.
 _USUAL = [
-    re.compile(rf"{stem}(-\d+-of-\d+)?\.{ending}(\.index\.json)?", re.IGNORECASE)
+    re.compile(pattern, re.IGNORECASE)
     for stem, ending in (("model", "safetensors"), ("pytorch_model", "bin"))
+    for pattern in (rf"{stem}\.{ending}", rf"{stem}(-\d+-of-\d+)?\.{ending}(\.index\.json)?")
 ]
 
 
@@ -66,7 +67,8 @@ async def _open(given: list[Source], found: list[Source]) -> Container:
     shards = [source for source, kind in kinds.items() if kind in CONTAINERS]
     index, placed = await _index([source for source, kind in kinds.items() if kind == "json"])
     if index is None and not shards:
-        raise _no_weights(kinds)
+        source = _likeliest(kinds)
+        return await _read(source, kinds[source])  # fails, saying what the file is
 
     # Blobs have no names, so what they hold is all that can be checked.
     if first := index or (shards[0] if _SHARD.fullmatch(shards[0].name) else None):
@@ -122,17 +124,18 @@ def _shard_names(name: str) -> list[str]:
     return [f"{match[1]}{number:05}{match[3]}" for number in range(1, int(match[4]) + 1)]
 
 
-def _missing_shard(name: str, tensor: str | None = None) -> Source:
+def _missing_shard(name: str, tensor: str | None = None) -> NoReturn:
     cause = f"is missing, or lacks tensor {tensor!r:.100}" if tensor else "is missing"
     raise FileError(f"The shard {name!r:.200} {cause}. Open all of the model's files together.")
 
 
-def _no_weights(kinds: dict[Source, str]) -> FileError:
-    likely = [s for s, kind in kinds.items() if _WEIGHTS.search(s.name) or kind in ("lfs", "llama")]
+def _likeliest(kinds: dict[Source, str]) -> Source:
+    """Of files that hold no weights, the one that was meant to."""
+    likely = [source for source in kinds if _WEIGHTS.search(source.name)]
+    likely += [source for source, kind in kinds.items() if kind in ("lfs", "llama")]
     if likely or len(kinds) == 1:
-        source = max(likely or kinds, key=lambda source: bool(_WEIGHTS.search(source.name)))
-        return not_a_model(source, kinds[source])
-    return FileError(f"None of these files holds weights: {_listed(list(kinds))}. Add the model.")
+        return next(iter(likely or kinds))
+    raise FileError(f"None of these files holds weights: {_listed(list(kinds))}. Add the model.")
 
 
 def _listed(sources: list[Source]) -> str:

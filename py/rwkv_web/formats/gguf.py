@@ -39,7 +39,6 @@ TENSOR_TYPES = {
     28: dtypes.F64,
     30: dtypes.BF16,
     # Known by size alone, so that a refusal can name the type, or the architecture first.
-    9: DType("Q8_1", 32, 36),
     15: DType("Q8_K", 256, 292),
     16: DType("IQ2_XXS", 256, 66),
     17: DType("IQ2_XS", 256, 74),

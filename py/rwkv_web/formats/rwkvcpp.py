@@ -34,8 +34,8 @@ async def read(source: Source) -> Container:
     tensors: dict[str, Tensor] = {}
     position = HEADER_BYTES
     while position < source.size:
-        name, tensor = await file.parse(_record, at=position)
-        if version == 100 and tensor.dtype.block > 1:
+        name, dtype, tensor = await file.parse(_record, at=position)
+        if version == 100 and dtype.block > 1:
             raise FileError(
                 f"{source.name} was quantised by an early rwkv.cpp, whose blocks are not "
                 "supported. Quantise it again, or use the FP16 file."
@@ -48,7 +48,7 @@ async def read(source: Source) -> Container:
     return Container("rwkv.cpp", [source], tensors, fields=fields)
 
 
-def _record(file: HeaderFile) -> tuple[str, Tensor]:
+def _record(file: HeaderFile) -> tuple[str, DType, Tensor]:
     source = file.source
     rank, name_size, kind = file.unpack("<3i")
     check_rank(source, f"at byte {file.tell():,}", rank)
@@ -61,4 +61,5 @@ def _record(file: HeaderFile) -> tuple[str, Tensor]:
             f"{source.name} stores tensor {name!r:.100} as type {kind}, which is withdrawn or "
             "unknown. Quantise it again with a current rwkv.cpp, or use the FP16 file."
         )
-    return name, checked_tensor(source, name, file.tell(), shape, TENSOR_TYPES[kind])
+    dtype = TENSOR_TYPES[kind]
+    return name, dtype, checked_tensor(source, name, file.tell(), shape, dtype)

@@ -7,7 +7,7 @@ import numpy as np
 from rwkv_web.arrays import Bytes
 from rwkv_web.errors import FileError
 
-UNNAMED = "the file"  # what messages call bytes and Blobs
+UNNAMED = "(unnamed file)"  # what bytes and Blobs are called
 
 
 def cut_off(source: "Source", needed: int) -> FileError:

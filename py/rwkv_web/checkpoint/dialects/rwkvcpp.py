@@ -28,7 +28,7 @@ def _log_negated_log(values: Floats) -> Floats:
 
 def dialect(version: str, head_size: int = 64) -> Dialect:
     """`head_size` matters only on the way back."""
-    column = Change(same, lambda t: t.reshape(*t.shape, 1))
+    column = Change(same, lambda t: t.reshape(t.shape[0], -1, 1))
     if version == "4":
         decay = Change(lambda t: t.map(_log_negated), lambda t: t.map(lambda x: -np.exp(x)))
         table = rules(_ATT, _ATT, ["time_decay"], decay)
