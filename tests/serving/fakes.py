@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from rwkv_web.backends.base import Shortlist
 from rwkv_web.serving import Service
 from rwkv_web.text.tokenizers import ByteTokenizer
 
@@ -40,7 +41,7 @@ class FakeSequence:
 
     async def shortlist(self, tokens, count, extra=()):
         await self.read(tokens)
-        return shortlist(self.runner.model(self.tokens), count, extra)
+        return shortlist(self.runner.model(self.tokens), max(count, 100), extra)
 
     async def state(self):
         return FakeState(tuple(self.tokens))
@@ -71,7 +72,7 @@ def shortlist(logits, count, extra=()):
     listed[list(extra)] = True
     ids = np.flatnonzero(listed)[::-1].astype(np.int32)
     rest = logits[~listed].astype(np.float64)
-    return ids, logits[ids], float(rest.max()), float(np.exp(rest - logits.max()).sum())
+    return Shortlist(ids, logits[ids], float(rest.max()), float(np.exp(rest - logits.max()).sum()))
 
 
 def noise(size, scale=1.0):

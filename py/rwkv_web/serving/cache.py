@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rwkv_web.serving.runner import Runner, State
+from rwkv_web.runtime import Runner, State
 
 
 @dataclass(frozen=True)

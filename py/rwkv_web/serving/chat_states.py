@@ -9,6 +9,7 @@ import zlib
 from hashlib import sha256
 
 from rwkv_web.errors import FileError, OptionError
+from rwkv_web.runtime import State
 from rwkv_web.serving.cache import Entry
 
 _MAGIC = b"RWKVCHAT"
@@ -26,8 +27,6 @@ def write_chat_state(key: bytes, entry: Entry, fingerprint: str) -> bytes:
 
 def read_chat_state(data: object, fingerprint: str) -> tuple[bytes, Entry] | None:
     """The key and the entry, or None if another model or another version of this form made it."""
-    from rwkv_web.runtime import State
-
     if not isinstance(data, bytes | bytearray | memoryview):
         raise OptionError(
             f"A chat state is the bytes that were exported, not {type(data).__name__}."

@@ -8,9 +8,9 @@ import numpy as np
 
 from rwkv_web.arrays import Floats
 from rwkv_web.errors import OptionError
+from rwkv_web.runtime import Runner
 from rwkv_web.serving.options import listed
 from rwkv_web.serving.requests import check_length, read_text_or_tokens
-from rwkv_web.serving.runner import Runner
 
 MAX_INPUTS = 2048
 _SLICE = 256  # tokens whose hidden states are held at once

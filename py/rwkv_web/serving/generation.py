@@ -11,11 +11,11 @@ from random import Random
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+from rwkv_web.runtime import Runner
 from rwkv_web.serving.cache import Entry, PrefixCache
 from rwkv_web.serving.picking import Pick, Picker
 from rwkv_web.serving.prompts import Plan, pack_tokens
 from rwkv_web.serving.requests import Request
-from rwkv_web.serving.runner import Runner
 from rwkv_web.text.sampling import Sampler
 from rwkv_web.text.streaming import TextStream
 from rwkv_web.text.tokenizers import END_OF_TEXT, Tokenizer

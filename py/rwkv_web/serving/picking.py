@@ -5,14 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from rwkv_web.serving.runner import Sequence
+from rwkv_web.runtime import Sequence
 from rwkv_web.text.sampling import SORT_LIMIT, LogProbabilities, Sampler
 
 if TYPE_CHECKING:
     from rwkv_web.text.constraint import Constraint
 
-_SHORTLIST = 64
-_MAX_LISTED = 1024
+_MAX_EXTRA = 512  # ids that a back end can add to a shortlist
 _MAX_PAUSE = 64
 
 
@@ -36,6 +35,7 @@ class Picker:
     ) -> None:
         self._sampler = sampler
         self._size = size
+        self._outputs = outputs
         self._top_logprobs = top_logprobs
         self._constraint = constraint
         self._may_shortlist = (
@@ -57,15 +57,16 @@ class Picker:
         if (extra := self._shortlist_extra(sequence)) is None:
             logits = await sequence.predict(tokens)
         else:
-            count = max(_SHORTLIST, 2 * sampler.settings.top_k)
-            shortlist = await sequence.shortlist(tokens, count, extra=extra)
-            if (token := sampler.draw_from_shortlist(*shortlist)) is not None:
+            # Any length may do, since the sampler proves for itself whether the list is enough.
+            shortlist = await sequence.shortlist(tokens, 1, extra=extra)
+            is_row = len(shortlist.ids) == self._outputs  # the runner could make no shorter list
+            if not is_row and (token := sampler.draw_from_shortlist(*shortlist)) is not None:
                 self._misses = 0
                 return Pick(token)
             # A miss costs a second read-back, so a run of them puts the shortlist aside.
             self._pause = min(2**self._misses - 1, _MAX_PAUSE)
             self._misses += 1
-            logits = await sequence.last_logits()
+            logits = shortlist.logits if is_row else await sequence.last_logits()
 
         logprobs = None if self._top_logprobs is None else LogProbabilities(logits[: self._size])
         sampler.adjust(logits)
@@ -83,5 +84,5 @@ class Picker:
             self._pause -= 1
             return None
         extra = self._sampler.adjusted_ids
-        self._may_shortlist = len(extra) + 2 * self._sampler.settings.top_k <= _MAX_LISTED
+        self._may_shortlist = len(extra) <= _MAX_EXTRA
         return extra if self._may_shortlist else None

@@ -7,8 +7,8 @@ from hashlib import sha256
 
 import numpy as np
 
+from rwkv_web.runtime import Sequence, State
 from rwkv_web.serving.cache import Entry, PrefixCache
-from rwkv_web.serving.runner import Sequence, State
 from rwkv_web.text.templates import ChatPrompt
 from rwkv_web.text.tokenizers import Tokenizer, utf8
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from rwkv_web.errors import OptionError
+from rwkv_web.runtime import Runner
 from rwkv_web.serving import requests
 from rwkv_web.serving.cache import PrefixCache
 from rwkv_web.serving.chat_states import read_chat_state, write_chat_state
@@ -14,7 +15,6 @@ from rwkv_web.serving.generation import Generation
 from rwkv_web.serving.options import Options, integer
 from rwkv_web.serving.prompts import chat_keys, plan_chat, plan_tokens
 from rwkv_web.serving.replies import ChatReply, CompletionReply, CountedLogprobsReply
-from rwkv_web.serving.runner import Runner
 from rwkv_web.text.templates import TEMPLATES, THINKING, render_chat
 from rwkv_web.text.tokenizers import END_OF_TEXT, Tokenizer
 

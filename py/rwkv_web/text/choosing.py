@@ -1,15 +1,11 @@
 """Which tokenizer a model gets, and whether it fits."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rwkv_web.errors import FileError, OptionError
+from rwkv_web.sources import Source, open_sources
 from rwkv_web.text.tokenizers import ByteTokenizer, Tokenizer, world_tokenizer
-
-if TYPE_CHECKING:
-    from rwkv_web.sources import Source
 
 _WORLD_IDS = 65530
 _PILE_IDS = 50277
@@ -45,14 +41,16 @@ async def _named(choice: Any, rows: int) -> Tokenizer:
         return world_tokenizer()
     if name == "bytes":
         return ByteTokenizer(min(rows, 256))
-    from rwkv_web.sources import open_sources
-
     sources = await open_sources(choice)
-    if len(sources) != 1:
-        raise OptionError(
-            f'tokenizer is "world", "bytes" or one vocabulary file, not {len(sources)} files.'
-        )
-    return await _read(sources[0])
+    try:
+        if len(sources) != 1:
+            raise OptionError(
+                f'tokenizer is "world", "bytes" or one vocabulary file, not {len(sources)} files.'
+            )
+        return await _read(sources[0])
+    finally:
+        for source in sources:
+            source.close()
 
 
 async def _read(source: Source) -> Tokenizer:

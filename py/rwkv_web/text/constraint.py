@@ -132,7 +132,7 @@ class _Automaton:
         self.shortest: list[float] = []  # by number
         self._positions: list[Position] = []
         self._numbers: dict[Position, int] = {}
-        self._table = np.full((64, 256), -1, np.int32)  # [number, byte]; -1 until it is needed
+        self._table = np.full((64, 256), -1, np.intp)  # [number, byte]; -1 until it is needed
         self.number(frozenset())
 
     def number(self, position: Position) -> int:
@@ -148,7 +148,8 @@ class _Automaton:
         present = np.flatnonzero(np.bincount(numbers))
         for number in present[self._table[present, 0] < 0].tolist():
             self._fill(number)
-        return self._table.reshape(-1)[numbers * 256 + data].astype(np.intp, copy=False)
+        following: Indices = self._table.reshape(-1)[numbers * 256 + data]
+        return following
 
     def _fill(self, number: int) -> None:
         ways = next_bytes(self._positions[number])

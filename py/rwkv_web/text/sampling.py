@@ -123,12 +123,16 @@ class Sampler:
         ranked = logits > rest_max  # only these are known to outrank every unlisted token
         if 0 < settings.top_k <= np.count_nonzero(ranked):
             return int(ids[self._draw_among(logits)])
-        if settings.top_k and settings.top_p < 1:
-            return None  # top-p is a share of the top k's mass, which the list does not give
         weights = np.exp(logits.astype(np.float64) - best)
         total = float(weights.sum())
         if rest_mass > 0:
             total += math.exp(math.log(rest_mass) + row_max - best)
+        if settings.top_k and settings.top_p < 1:
+            # Top-p is a share of the top k's mass, known only to lie between these two totals.
+            mass = np.sort(weights[ranked])[::-1].cumsum()
+            low, high = mass.searchsorted([settings.top_p * mass[-1], settings.top_p * total])
+            if low != high:
+                return None
         holds_nucleus = settings.top_p < 1 and weights[ranked].sum() >= settings.top_p * total
         if holds_nucleus or best - rest_max > settings.max_depth:
             return int(ids[ranked][self._draw_among(logits[ranked], total)])

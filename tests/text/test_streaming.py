@@ -1,0 +1,79 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rwkv_web.text.streaming import ReplySplitter, TextStream
+from rwkv_web.text.tokenizers import ByteTokenizer, world_tokenizer
+
+
+def run(stream, pieces):
+    parts = []
+    for piece in pieces:
+        parts.append(stream.push(piece))
+        if stream.stopped:
+            break
+    return [*parts, stream.flush()]
+
+
+def cuts(data):
+    """Every way to cut it once or twice."""
+    ends = range(len(data) + 1)
+    return [[data[:i], data[i:j], data[j:]] for i in ends for j in ends if i <= j]
+
+
+@pytest.mark.parametrize("tokenizer", [ByteTokenizer(), world_tokenizer()], ids=["bytes", "world"])
+@pytest.mark.parametrize("text", ["안녕하세요", "a🦢"])
+def test_whole_characters_only_wherever_it_ends(tokenizer, text):
+    pieces = [tokenizer.pieces[token] for token in tokenizer.encode(text)]
+    for count in range(len(pieces)):
+        assert text.startswith("".join(run(TextStream(), pieces[:count])))
+    assert "".join(run(TextStream(), pieces)) == text
+
+
+@pytest.mark.parametrize(("text", "shown"), [("Hi.\n\nUser: x", "Hi."), ("好。\n\nUser:", "好。")])
+def test_none_of_a_stop_is_shown(text, shown):
+    for pieces in cuts(text.encode()):
+        stream = TextStream([b"\n\nUser:"])
+        assert "".join(run(stream, pieces)) == shown
+        assert stream.stopped
+
+
+def test_text_is_held_only_while_it_may_be_a_stop():
+    pieces = [b"a\n", b"\nUse", b"ful\n"]
+    assert run(TextStream([b"\n\nUser:"]), pieces) == ["a", "", "\n\nUseful", "\n"]
+
+
+def test_a_stop_may_begin_in_the_prompt():
+    assert run(TextStream([b"\n\nUser:"], b"\n\n"), [b"User", b":", b"x"]) == ["", "", ""]
+    assert run(TextStream([b"\n\n"], b"\n\n"), [b"Next"]) == ["Next", ""]
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.text("ab", max_size=4)), st.lists(st.text("ab", min_size=2, max_size=5)))
+def test_token_boundaries_do_not_matter(pieces, stops):
+    text = "".join(pieces)
+    ends = [(text.find(stop) + len(stop), text.find(stop)) for stop in stops if stop in text]
+    stream = TextStream([stop.encode() for stop in stops])
+    assert "".join(run(stream, map(str.encode, pieces))) == text[: min(ends)[1] if ends else None]
+
+
+@pytest.mark.parametrize(
+    ("written", "text", "thought", "answer"),
+    [
+        ("", " Hello <think> there", "", "Hello <think> there"),
+        ("", " <think>\na < b\n</think>\n\nYes", "a < b", "Yes"),
+        ("", " <thin", "", "<thin"),
+        ("<think", ">Hm. </think> Yes", "Hm.", "Yes"),
+        ("<think", ">Cut </thi", "Cut </thi", ""),
+        ("<think></think", ">\nYes > no", "", "Yes > no"),
+        ("<think></think", " Yes", "", "Yes"),
+        ("One", " two", "", " two"),
+        ("One ", " two", "", "two"),
+        ("<think>One", " two</think> Yes", " two", "Yes"),
+    ],
+)
+def test_thought_and_answer_are_parted(written, text, thought, answer):
+    for pieces in cuts(text):
+        splitter = ReplySplitter(written)
+        parts = [*map(splitter.push, pieces), splitter.flush()]
+        assert ["".join(side) for side in zip(*parts, strict=True)] == [thought, answer]
