@@ -1,6 +1,7 @@
 """Finds the zero rows that pad a head. Their logit is 0, not -inf, so they must be cut off."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rwkv_web.formats.tensor import Tensor
 
@@ -10,7 +11,7 @@ PROBE_BYTES = 128 << 10
 async def true_rows(head: Tensor) -> int:
     """How many rows come before the padding. A head with none costs one row to check."""
     rows = head.shape[0]
-    if (await head.floats(rows - 1)).any():
+    if (await _used(head, rows - 1, rows)).size:
         return rows
     # RWKV-TTS pads with 200 MB of zeros, so bisect. Each probe is a run of rows, lest one zero
     # row among the real ones be taken for padding.
@@ -18,9 +19,14 @@ async def true_rows(head: Tensor) -> int:
     low, high = 0, rows  # the last real row lies in low..high
     while high - low > run:
         middle = (low + high) // 2
-        if (await head.floats(middle, middle + run)).any():
+        if (await _used(head, middle, middle + run)).size:
             low = middle
         else:
             high = middle
-    used = np.flatnonzero((await head.floats(low, high)).any(axis=1))
-    return low + int(used[-1]) + 1 if used.size else rows
+    used = await _used(head, low, high)
+    return int(used[-1]) + 1 if used.size else rows
+
+
+async def _used(head: Tensor, start: int, stop: int) -> NDArray[np.intp]:
+    """The rows in start..stop that are not all zero."""
+    return start + np.flatnonzero((await head.floats(start, stop) != 0).any(axis=1))

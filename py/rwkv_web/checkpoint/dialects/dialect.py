@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from rwkv_web.errors import FileError
 from rwkv_web.formats.tensor import Tensor, concatenate
+from rwkv_web.sources.source import UNNAMED
 
 _LAYER = re.compile(r"(?<=\.)[0-9]{1,9}(?=\.)")
 
@@ -73,9 +74,7 @@ class Dialect:
         rule, layer = _find(self._by_canonical, canonical)
         return rule.stored.replace("{}", layer) if rule else canonical
 
-    def to_canonical(
-        self, tensors: Mapping[str, Tensor], file: str = "the file"
-    ) -> dict[str, Tensor]:
+    def to_canonical(self, tensors: Mapping[str, Tensor], file: str = UNNAMED) -> dict[str, Tensor]:
         result: dict[str, Tensor] = {}
         for stored, tensor in tensors.items():
             rule, layer = _find(self._by_stored, stored)
