@@ -85,9 +85,11 @@ METHODS = {
     ),
     "load": Method(_load, changes_model=True),
     "unload": Method(lambda call: call.bridge.replace(None), changes_model=True),
-    "setLora": Method(lambda call, lora: call.engine.set_lora(lora), changes_model=True),
+    "setLora": Method(
+        lambda call, lora: call.engine.set_lora(lora, call.progress), changes_model=True
+    ),
     "setState": Method(lambda call, state=None: call.engine.set_state(state), changes_model=True),
-    "save": Method(lambda call: call.engine.save(call)),
+    "save": Method(lambda call: call.engine.save(call, on_progress=call.progress)),
     "tokenize": Method(lambda call, text: call.engine.tokenize(text)),
     "detokenize": Method(lambda call, tokens: call.engine.detokenize(tokens)),
     "logits": Method(_logits),
@@ -118,8 +120,8 @@ class Bridge:
         if request.type == "call":
             self._start(request.id, METHODS[request.method], request.options)
         elif request.type == "interrupt":
-            if self.engine is not None:
-                self.engine.interrupt()
+            if self.engine is not None:  # It waits its turn, so that a call just made has begun.
+                asyncio.get_event_loop().call_soon(self.engine.interrupt)
         elif call := self._calls.get(request.id):
             if request.type == "cancel":
                 call.task.cancel()

@@ -15,6 +15,7 @@ export class RwkvError extends Error {
 export type ErrorCode =
   | "file" // A file cannot be fetched or read, or is not what it was offered as.
   | "option" // An argument has the wrong type, is out of range or is not supported.
+  | "lora-alpha" // An adapter's file does not hold its alpha. Ask for it, and try again.
   | "device" // The back end is unavailable or computes wrongly.
   | "device-lost" // The GPU went away. Loading again recovers.
   | "out-of-memory"
@@ -52,10 +53,31 @@ export interface StartOptions extends ProgressOptions {
 
 export interface Lora {
   source: Sources;
-  /** The trainer's `lora_alpha`. */
+  /** The trainer's `lora_alpha`. By default, that of peft's `adapter_config.json`. */
   alpha?: number;
-  /** A preset's name, or (regular expression, factor) pairs of which the last match wins. */
-  blend?: string | readonly (readonly [string, number])[];
+  /** Scales all that the adapter does: 1 (the default) is as trained, and 0 is off. */
+  strength?: number;
+  /** Blends as web-rwkv does: a preset whose factor is `alpha`, or a list in place of `alpha`. */
+  blend?: BlendPreset | readonly BlendPattern[];
+}
+
+export type BlendPreset = "full" | "nominal" | "matrices";
+/** A (regular expression, factor) pair, or a preset. Of a list, the last match wins. */
+export type BlendPattern =
+  | readonly [string, number]
+  | { preset: BlendPreset; factor: number }
+  | { preset: "layer_nominal" | "layer_matrices"; layer: number; factor: number };
+
+export interface LoraInfo {
+  name: string;
+  /** As given, or from its config. */
+  alpha: number | null;
+  strength: number;
+  blend: BlendPreset | [string, number][] | null;
+  /** How many of the model's tensors it changes. */
+  tensors: number;
+  /** Its tensors that no pattern reaches, or that belong to no model. */
+  skipped: string[];
 }
 
 export interface LoadOptions extends ProgressOptions {
@@ -63,7 +85,7 @@ export interface LoadOptions extends ProgressOptions {
   /** `auto` takes a hardware adapter, else the CPU. `webgpu` takes any adapter. */
   backend?: "auto" | "webgpu" | "cpu";
   /** For the whole model, for each layer in order, or by layer number. */
-  quant?: Quant | readonly Quant[] | Readonly<Record<string, Quant | number>>;
+  quant?: Quant | readonly Quant[] | Readonly<Record<number, Quant>>;
   lora?: readonly Lora[];
   /** A tuned-state file. */
   state?: Source;
@@ -81,15 +103,17 @@ export interface EngineInfo {
   vocab: number;
   outputs: number;
   backend: "webgpu" | "cpu";
-  adapter: string | null;
+  adapter: string;
   weightBytes: number;
   tokenizer: string | null;
-  /** The request options that apply unless a request sets them. */
-  defaults: Partial<ChatOptions>;
-  quant: NonNullable<LoadOptions["quant"]>;
+  /** The chat options that apply unless a request sets them, and the checkpoint's own notes. */
+  defaults: ChatOptions & Record<string, unknown>;
+  quant: Quant | Quant[];
   /** Identifies the weights, adapters and quantisation that a stored state belongs to. */
   fingerprint: string;
-  lora: unknown[];
+  lora: LoraInfo[];
+  /** The file that the initial state came from, or `null` if that state is blank. */
+  state: string | null;
 }
 
 export interface FileInfo {
@@ -115,7 +139,13 @@ export interface FileInfo {
   unknown: string[];
 }
 
-export type LoraReport = Record<string, unknown>;
+export interface LoraReport {
+  /** How many tensors differ from what they were before the call. */
+  changed: number;
+  /** How many tensors differ from the base model's. */
+  tensors: number;
+  adapters: LoraInfo[];
+}
 
 export type Tokens = readonly number[] | Uint32Array | Int32Array | Uint16Array;
 
@@ -146,7 +176,9 @@ export interface RunResult {
 export interface SamplingOptions {
   /** Accepted for OpenAI's clients' sake. The loaded model answers. */
   model?: string;
+  user?: string;
   max_tokens?: number | null;
+  max_completion_tokens?: number | null;
   temperature?: number | null;
   top_p?: number | null;
   top_k?: number | null;
@@ -165,20 +197,25 @@ export interface SamplingOptions {
 }
 
 export type ResponseFormat =
-  | { type: "text" | "json_object" }
+  | { type: "text" }
+  | { type: "json_object"; schema?: string | object }
   | { type: "json_schema"; json_schema: { name?: string; schema: object; strict?: boolean } };
 
 export interface ChatMessage {
-  role: "system" | "user" | "assistant";
-  content: string;
+  role: "system" | "developer" | "user" | "assistant";
+  content: string | readonly { type: "text"; text: string }[];
+  /** An assistant's thoughts. They are read only in a last message, which the reply continues. */
+  reasoning_content?: string;
 }
 
-export interface ChatOptions extends SamplingOptions {
-  max_completion_tokens?: number | null;
+export interface TemplateOptions {
+  template?: "chat" | "world" | "instruction" | null;
+  thinking?: "off" | "quick" | "full" | null;
+}
+
+export interface ChatOptions extends SamplingOptions, TemplateOptions {
   logprobs?: boolean | null;
   top_logprobs?: number | null;
-  template?: string | null;
-  think?: string | null;
 }
 
 export interface ChatRequest extends ChatOptions {
@@ -186,7 +223,7 @@ export interface ChatRequest extends ChatOptions {
 }
 
 export interface CompletionRequest extends SamplingOptions {
-  prompt: string | Tokens;
+  prompt: string | readonly number[];
   logprobs?: number | null;
 }
 
@@ -304,11 +341,11 @@ export interface Engine {
   /** Frees the model's memory, for example before loading one that would not fit beside it. */
   unload(): Promise<void>;
   /** Replaces the set of adapters. An empty list restores the base model. */
-  setLora(lora: readonly Lora[], options?: CallOptions): Promise<LoraReport>;
+  setLora(lora: readonly Lora[], options?: ProgressOptions): Promise<LoraReport>;
   /** Starts every sequence from a tuned state, or with `null` from the model's own. */
   setState(state: Source | null, options?: CallOptions): Promise<void>;
   /** Writes the merged, quantised model. Closes the stream, or aborts it on failure. */
-  save(sink: WritableStream<Uint8Array<ArrayBuffer>>, options?: CallOptions): Promise<void>;
+  save(sink: WritableStream<Uint8Array<ArrayBuffer>>, options?: ProgressOptions): Promise<void>;
 
   tokenize(text: string): Promise<number[]>;
   detokenize(tokens: Tokens): Promise<string>;
@@ -318,9 +355,10 @@ export interface Engine {
   /** The cached state that lets this chat go on without being read again, if there is one. */
   exportChatState(
     messages: readonly ChatMessage[],
-    options?: ChatOptions & CallOptions,
+    options?: TemplateOptions & CallOptions,
   ): Promise<Uint8Array | null>;
-  importChatState(data: Uint8Array): Promise<void>;
+  /** Resolves to `false` if another model made the state, or the cache is too small for it. */
+  importChatState(data: Uint8Array): Promise<boolean>;
 
   /** The adapter, its limits and the known-answer check, for a bug report. */
   diagnostics(): Promise<Record<string, unknown>>;

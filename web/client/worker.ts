@@ -25,8 +25,16 @@ async function start(): Promise<void> {
   );
   const receive = (pyodide.pyimport("rwkv_web.bridge") as BridgeModule).connect(send);
   self.onmessage = ({ data }: MessageEvent<Request>) => receive(data);
-  // Python's own exceptions become replies. What gets this far has taken the interpreter down.
-  self.addEventListener("error", (event) => crash("Python has crashed", event.error));
+  // Python's own exceptions become replies. One that escapes may have ended the interpreter.
+  function checkAlive(error: unknown) {
+    try {
+      pyodide.runPython("pass");
+    } catch {
+      crash("Python has crashed", error);
+    }
+  }
+  self.addEventListener("error", (event) => checkAlive(event.error));
+  self.addEventListener("unhandledrejection", (event) => checkAlive(event.reason));
   send({ type: "result", id: START });
 }
 
