@@ -4,6 +4,7 @@
 import path from "node:path";
 import { parseArgs } from "node:util";
 import { addClient, addPage } from "./bundles.mjs";
+import { compileCpuKernels } from "./cpu-kernels.mjs";
 import { addEngineWheel } from "./engine-wheel.mjs";
 import { ROOT, writeSite } from "./files.mjs";
 import { addNotices } from "./notices.mjs";
@@ -11,7 +12,15 @@ import { addRuntime } from "./runtime.mjs";
 import { packVocabulary } from "./vocabulary.mjs";
 
 /** In order: a step may read what the steps before it added. */
-const STEPS = [packVocabulary, addRuntime, addEngineWheel, addClient, addPage, addNotices];
+const STEPS = [
+  packVocabulary,
+  compileCpuKernels,
+  addRuntime,
+  addEngineWheel,
+  addClient,
+  addPage,
+  addNotices,
+];
 
 const { values } = parseArgs({
   options: { out: { type: "string", default: path.join(ROOT, "py/rwkv_web/site") } },

@@ -37,6 +37,12 @@ class PackedMatrix:
             out[:, start:stop] = x @ self.take(slice(start, stop)).T
         return out
 
+    def floats(self) -> Floats:
+        out = np.empty((len(self.data), self.columns), np.float32)
+        for start, stop in row_slices(len(out), 4 * self.columns, DECODED_BYTES):
+            out[start:stop] = self.take(slice(start, stop))
+        return out
+
     def take(self, rows: NDArray[Any] | slice) -> Floats:
         values = self.dtype.decode(self.data[rows])[:, : self.columns]
         return values if self.scale == 1 else values * np.float32(self.scale)

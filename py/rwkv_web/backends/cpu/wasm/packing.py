@@ -1,0 +1,105 @@
+"""Makes the matrices that the kernels read. Merging and quantising run as kernels too."""
+
+import math
+from typing import get_args
+
+import numpy as np
+
+from rwkv_web.arrays import Bytes, Floats
+from rwkv_web.backends.base import row_slices
+from rwkv_web.backends.cpu.matrices import PackedMatrix
+from rwkv_web.backends.cpu.wasm.library import Library
+from rwkv_web.checkpoint.edits import Blend, Edit
+from rwkv_web.formats.dtypes import F16, F32, DType
+from rwkv_web.formats.finite import check_finite
+from rwkv_web.formats.tensor import Tensor
+from rwkv_web.models.stages import Activation
+from rwkv_web.models.weights import Recipe
+
+ACTIVATIONS: tuple[Activation, ...] = get_args(Activation)  # kernels take the index
+SCRATCH_ROWS = 64 + 2  # BATCH_TOKENS + TILE_ROWS
+SPARE_BYTES = 64  # zeros after a matrix, since its rows are read in whole groups
+FLOAT_BYTES = 1 << 20  # the floats made at a time, so that they stay in the cache
+
+
+def scratch_for(columns: int, rows: int = SCRATCH_ROWS) -> Floats:
+    """Working space for a product. No block is longer than 256."""
+    return np.empty((rows, columns + 256), np.float32)
+
+
+def blank_rows(rows: int, row_bytes: int) -> Bytes:
+    data = np.empty(rows * row_bytes + SPARE_BYTES, np.uint8)
+    data[-SPARE_BYTES:] = 0
+    return data[:-SPARE_BYTES].reshape(rows, row_bytes)
+
+
+def copied(raw: Bytes) -> Bytes:
+    data = blank_rows(*raw.shape)
+    data[:] = raw
+    return data
+
+
+async def pack(library: Library, recipe: Recipe) -> PackedMatrix:
+    name, rows, columns = recipe.matrix.name, recipe.matrix.rows, recipe.matrix.columns
+    base, edits = recipe.base, recipe.edits
+    data = blank_rows(rows, recipe.dtype.row_bytes(columns))
+    for start, stop in row_slices(rows, 4 * columns):
+        raw = await base.read(start, stop)
+        check_finite(raw, base.dtype, name)
+        if recipe.verbatim:
+            data[start:stop] = raw
+            continue
+        values = decode(library, PackedMatrix(copied(raw), base.dtype, columns, base.scale))
+        for edit in edits:
+            await _apply(library, edit, values, start, stop)
+        if edits:
+            check_finite(values.view(np.uint8), F32, name)
+        encode(library, values, recipe.dtype, data[start:stop])
+    lift = _lift(library, data) if recipe.dtype == F16 else 1
+    return PackedMatrix(data, recipe.dtype, columns, recipe.scale / lift)
+
+
+def decode(library: Library, matrix: PackedMatrix) -> Floats:
+    values = np.empty((len(matrix.data), matrix.columns), np.float32)
+    library.call("take", len(values), matrix, values, None, scratch_for(matrix.columns, 1))
+    return values
+
+
+def encode(library: Library, values: Floats, dtype: DType, out: Bytes) -> None:
+    if dtype == F32:
+        out[:] = values.view(np.uint8)
+    else:
+        library.call(f"encode_{dtype.name}", len(values), out, values, values.shape[1])
+
+
+def rescale_halves(library: Library, halves: Bytes, factor: float, out: Bytes) -> None:
+    columns = halves.shape[1] // 2
+    for start, stop in row_slices(len(halves), 4 * columns, FLOAT_BYTES):
+        values = decode(library, PackedMatrix(halves[start:stop], F16, columns, factor))
+        encode(library, values, F16, out[start:stop])
+
+
+def _lift(library: Library, halves: Bytes) -> float:
+    """Multiply by a power of two, exactly, so that no f16 is subnormal; return the factor.
+
+    A subnormal f16 unpacks to a subnormal f32, which Intel processors multiply very slowly.
+    """
+    largest = max(int(halves.view("<i2").max()), int(halves.view("<u2").max()) & 0x7FFF)
+    factor = math.ldexp(1, min(10, 30 - (largest >> 10)))  # 30 is the highest finite exponent
+    rescale_halves(library, halves, factor, halves)
+    return factor
+
+
+async def _apply(library: Library, edit: Edit, values: Floats, start: int, stop: int) -> None:
+    if isinstance(edit, Blend):
+        values *= edit.keep
+        values += np.float32(edit.scale) * await edit.tensor.floats(start, stop)
+        return
+    up, rank = await edit.up.floats(start, stop), edit.down.shape[0]
+    down = PackedMatrix(await _float_rows(edit.down.T), F32, rank, edit.scale)
+    plain = ACTIVATIONS.index("none"), None, None
+    library.call("product", len(up), down, values, up, *plain, values, scratch_for(rank))
+
+
+async def _float_rows(tensor: Tensor) -> Bytes:
+    return copied((await tensor.floats()).view(np.uint8))

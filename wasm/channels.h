@@ -1,0 +1,138 @@
+// The stages that work along one token's channels. models/stages.py gives their maths.
+// A value is [rows, width], and a vector [width].
+#pragma once
+#include "maths.h"
+
+struct Affine {
+  const float *weight, *bias;
+  float epsilon;
+};
+
+// Normalises `count` channels, which are the affine's from `first` on.
+__attribute__((noinline)) static void normalise(const float* x, float* out, const Affine& affine,
+                                                int first, int count) {
+  const float *weight = affine.weight + first, *bias = affine.bias + first;
+  float sum = 0, squares = 0;
+  VECTORISE for (int i = 0; i < count; i++) sum += x[i];
+  float mean = sum / count;
+  VECTORISE for (int i = 0; i < count; i++) squares += (x[i] - mean) * (x[i] - mean);
+  float scale = 1 / __builtin_sqrtf(squares / count + affine.epsilon);
+  VECTORISE for (int i = 0; i < count; i++) out[i] = (x[i] - mean) * scale * weight[i] + bias[i];
+}
+
+struct Norm {
+  float* out;
+  const float* x;
+  Affine affine;
+  int width;
+  const int* picks;  // the rows of x to take, or null for each in turn
+};
+
+EXPORT void norm(const Norm& call, int rows) {
+  for (int row = 0; row < rows; row++) {
+    const float* x = call.x + (call.picks ? call.picks[row] : row) * call.width;
+    normalise(x, call.out + row * call.width, call.affine, 0, call.width);
+  }
+}
+
+// d = (the previous token's h) − h.
+struct Difference {
+  float* d;
+  const float* h;
+  float* last;       // [slots, width]
+  const int* slots;  // [rows]
+  int width;
+};
+
+EXPORT void difference(const Difference& call, int rows) {
+  for (int row = 0, width = call.width; row < rows; row++) {
+    float *d = call.d + row * width, *last = call.last + call.slots[row] * width;
+    const float* h = call.h + row * width;
+    VECTORISE for (int i = 0; i < width; i++) {
+      d[i] = last[i] - h[i];
+      last[i] = h[i];
+    }
+  }
+}
+
+// out = h + share ⊙ d.
+struct Mix {
+  float* out;
+  const float *h, *d, *share;
+  int width;
+};
+
+EXPORT void mix(const Mix& arguments, int rows) {
+  auto [out, h, d, share, width] = arguments;
+  for (int row = 0; row < rows; row++, out += width, h += width, d += width) {
+    VECTORISE for (int i = 0; i < width; i++) out[i] = h[i] + share[i] * d[i];
+  }
+}
+
+struct Bilinear {
+  float* out;
+  const float *x, *matrix;  // [rows, size] and [rows, size, size]
+  int size;
+};
+
+EXPORT void bilinear(const Bilinear& arguments, int rows) {
+  auto [out, x, matrix, size] = arguments;
+  for (int row = 0; row < rows; row++, out += size, x += size) {
+    for (int j = 0; j < size; j++) out[j] = 0;
+    for (int i = 0; i < size; i++, matrix += size) {
+      VECTORISE for (int j = 0; j < size; j++) out[j] += x[i] * matrix[j];
+    }
+  }
+}
+
+struct KeyControl {
+  float *kappa, *key, *value;
+  const float *k, *a, *v_first;
+  const float *v, *v_gate;  // null in the first layer
+  const float *k_k, *k_a;
+  int width, head_size;
+};
+
+EXPORT void key_control(const KeyControl& arguments, int rows) {
+  auto [kappa, key, value, k, a, v_first, v, v_gate, k_k, k_a, width, head_size] = arguments;
+  for (int at = 0; at < rows * width; at += head_size) {
+    int first = at % width;
+    float squares = 0;
+    VECTORISE for (int i = 0; i < head_size; i++) {
+      key[at + i] = k[at + i] * (1 + (a[at + i] - 1) * k_a[first + i]);
+      kappa[at + i] = k[at + i] * k_k[first + i];
+      squares += kappa[at + i] * kappa[at + i];
+    }
+    float scale = 1 / most(__builtin_sqrtf(squares), 1e-12f);
+    VECTORISE for (int i = 0; i < head_size; i++) kappa[at + i] *= scale;
+  }
+  if (v) {
+    VECTORISE for (int i = 0; i < rows * width; i++) {
+      value[i] = v[i] + (v_first[i] - v[i]) * v_gate[i];
+    }
+  } else {
+    __builtin_memcpy(value, v_first, sizeof(float) * rows * width);
+  }
+}
+
+struct Readout {
+  float* mixed;
+  const float* y;
+  Affine affine;
+  const float* g;                      // or null
+  const float *r, *key, *value, *r_k;  // or all null
+  int width, head_size;
+};
+
+EXPORT void readout(const Readout& arguments, int rows) {
+  auto [mixed, y, affine, g, r, key, value, r_k, width, head_size] = arguments;
+  for (int at = 0; at < rows * width; at += head_size) {
+    int first = at % width;
+    normalise(y + at, mixed + at, affine, first, head_size);
+    if (!r_k) continue;
+    float bonus = 0;
+    VECTORISE for (int i = 0; i < head_size; i++) bonus += r[at + i] * key[at + i] * r_k[first + i];
+    VECTORISE for (int i = 0; i < head_size; i++) mixed[at + i] += bonus * value[at + i];
+  }
+  if (g) VECTORISE for (int i = 0; i < rows * width; i++) mixed[i] *= g[i];
+}

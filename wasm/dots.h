@@ -1,0 +1,96 @@
+// The inner loops of a matrix product. A browser swaps in a function's optimised code only between
+// calls, so each call does little.
+#pragma once
+#include "formats.h"
+
+constexpr int PANEL_ROWS = 32;  // a matrix is read this many rows at a time
+constexpr int TILE_ROWS = 2, TILE_TOKENS = 4;
+
+using Sums = float[PANEL_ROWS];  // of one token
+
+// 32 activations that were rounded to 16 bits, and the sum of each eight.
+struct Rounded {
+  i16x8 values[4];
+  f32x4 sums;
+};
+
+template <bool has_offset>
+INLINE inline f32x4 accumulate(const Wholes& weights, const Rounded& x, f32x4 sum) {
+  i32x4 whole = (dot(weights.values[0], x.values[0]) + dot(weights.values[1], x.values[1])) +
+                (dot(weights.values[2], x.values[2]) + dot(weights.values[3], x.values[3]));
+  if (has_offset) sum = multiply_add(weights.offset, x.sums, sum);
+  return multiply_add(to_floats(whole), weights.scale, sum);
+}
+
+// Packed rows against one token: the weights go from memory to the sum without a stop.
+template <class Type>
+void dot_packed(const Byte* weights, int row_bytes, int rows, int blocks, const void* input,
+                float* sums) {
+  for (int row = 0; row < rows; row++, weights += row_bytes) {
+    auto* reals = (const Reals*)input;
+    auto* rounded = (const Rounded*)input;
+    f32x4 sum[4] = {};  // several, so that no addition waits for the last
+    const Byte* end = weights + blocks * Type::size_bytes;
+    for (const Byte* block = weights; block != end; block += Type::size_bytes) {
+      int turn = 0;
+      Type::unpack(block, [&](const auto& group) INLINE {
+        if constexpr (Type::Group::size == Reals::size) {
+          UNROLL for (int i = 0; i < 4; i++) {
+            sum[i] = multiply_add(group.values[i], reals->values[i], sum[i]);
+          }
+          reals++;
+        } else {
+          sum[turn] = accumulate<Type::has_offset>(group, *rounded++, sum[turn]);
+          turn ^= 1;
+        }
+      });
+    }
+    sums[row] = total((sum[0] + sum[1]) + (sum[2] + sum[3]));
+  }
+}
+
+// One row as groups, `stride` groups apart.
+template <class Type>
+void unpack_row(const Byte* weights, int blocks, void* unpacked, int stride) {
+  auto* out = (typename Type::Group*)unpacked;
+  for (int block = 0; block < blocks; block++, weights += Type::size_bytes) {
+    Type::unpack(weights, [&](const auto& group) INLINE {
+      *out = group;
+      out += stride;
+    });
+  }
+}
+
+// A tile: unpacked rows, [groups, TILE_ROWS], against tokens, [groups, TILE_TOKENS].
+template <class Group, bool has_offset>
+void dot_tile(const void* unpacked, const void* inputs, int groups, Sums* sums, int first_row) {
+  auto* weights = (const Group*)unpacked;
+  auto* reals = (const Reals*)inputs;
+  auto* rounded = (const Rounded*)inputs;
+  f32x4 sum[TILE_ROWS][TILE_TOKENS] = {};
+  for (const Group* end = weights + groups * TILE_ROWS; weights != end; weights += TILE_ROWS) {
+    if constexpr (Group::size == Reals::size) {
+      UNROLL for (int i = 0; i < 4; i++) {
+        UNROLL for (int token = 0; token < TILE_TOKENS; token++) {
+          UNROLL for (int row = 0; row < TILE_ROWS; row++) {
+            sum[row][token] =
+                multiply_add(weights[row].values[i], reals[token].values[i], sum[row][token]);
+          }
+        }
+      }
+      reals += TILE_TOKENS;
+    } else {
+      UNROLL for (int row = 0; row < TILE_ROWS; row++) {
+        UNROLL for (int token = 0; token < TILE_TOKENS; token++) {
+          sum[row][token] = accumulate<has_offset>(weights[row], rounded[token], sum[row][token]);
+        }
+      }
+      rounded += TILE_TOKENS;
+    }
+  }
+  UNROLL for (int token = 0; token < TILE_TOKENS; token++) {
+    UNROLL for (int row = 0; row < TILE_ROWS; row++) {
+      sums[token][first_row + row] = total(sum[row][token]);
+    }
+  }
+}

@@ -1,0 +1,212 @@
+// The kernels that read a packed matrix: its product with some tokens, and its rows as floats.
+#pragma once
+#include "dots.h"
+
+// What a kernel needs of a weight type. Python finds one under the name of its DType.
+struct Format {
+  int block, group;  // the values in each
+  float unit;
+  decltype(&dot_packed<formats::F32>) dot;
+  decltype(&unpack_row<formats::F32>) unpack;
+  decltype(&dot_tile<Reals, false>) tile;
+
+  bool is_quantised() const { return group == Wholes::size; }
+};
+
+#define FORMAT(name)                                         \
+  EXPORT const Format name = {                               \
+      formats::name::size,       formats::name::Group::size, \
+      formats::name::unit,       dot_packed<formats::name>,  \
+      unpack_row<formats::name>, dot_tile<formats::name::Group, formats::name::has_offset>};
+
+FORMAT(F32)
+FORMAT(F16) FORMAT(BF16) FORMAT(INT8) FORMAT(NF4) FORMAT(SF4) FORMAT(Q4_0) FORMAT(Q4_1) FORMAT(Q5_0)
+    FORMAT(Q5_1) FORMAT(Q8_0) FORMAT(IQ4_NL) FORMAT(Q2_K) FORMAT(Q3_K) FORMAT(Q4_K) FORMAT(Q5_K)
+        FORMAT(Q6_K)
+
+    // A row of floats is read in whole groups, so up to 15 values past its end. They meet
+    // activations of zero and must be finite: the next row is, and Python puts zeros after the
+    // last.
+    struct Matrix {
+  const Format* format;
+  const Byte* data;
+  int rows, columns, row_bytes;
+  float scale;
+
+  int blocks() const { return (columns + format->block - 1) / format->block; }
+  int groups() const { return blocks() * format->block / format->group; }
+  const Byte* row(int index) const { return data + uint32_t(index) * row_bytes; }
+};
+
+// In the order of `Activation` in models/stages.py.
+enum Activation { NONE, SIGMOID, TANH, SILU, SQUARED_RELU, DECAY };
+
+constexpr int BATCH_TOKENS = 64;
+
+// out = activation(matrix x + bias) ⊙ gate + add. Any of bias, gate and add may be null.
+struct Product {
+  Matrix matrix;
+  float* out;      // [tokens, matrix.rows], and may be `add`
+  const float* x;  // [tokens, matrix.columns]
+  Activation activation;
+  const float *bias, *gate, *add;
+  Byte* scratch;  // BATCH_TOKENS + TILE_ROWS rows of floats, padded to whole blocks
+};
+
+// Calls `use(group, values)` on each group of `size` values of x, with zeros past its end.
+template <int size>
+INLINE inline void each_group(const float* x, int count, int groups, auto use) {
+  for (int group = 0; group < groups; group++, x += size, count -= size) {
+    float padded[size];
+    if (count < size) {
+      _Pragma("nounroll") for (int i = 0; i < size; i++) padded[i] = i < count ? x[i] : 0;
+    }
+    use(group, count < size ? padded : x);
+  }
+}
+
+// Each stages one token for the inner loops, and returns the factor that its sums will lack.
+
+static float stage_reals(const float* x, const Matrix& matrix, Reals* out, int stride) {
+  // Unpacked f16 weights are tiny, and their products must not underflow.
+  float gain = matrix.format->unit == 1 ? 1 : 0x1p48f;
+  each_group<16>(x, matrix.columns, matrix.groups(), [&](int group, const float* values) INLINE {
+    UNROLL for (int i = 0; i < 4; i++) {
+      out[group * stride].values[i] = load<f32x4>(values + 4 * i) * gain;
+    }
+  });
+  return matrix.format->unit / gain;
+}
+
+static float stage_rounded(const float* x, const Matrix& matrix, Rounded* out, int stride) {
+  // Compared as integers, a NaN is the largest value, so it reaches every sum through the factor.
+  int32_t bits = bits_as<int32_t>(1e-30f);
+  VECTORISE for (int i = 0; i < matrix.columns; i++) {
+    bits = most(bits, bits_as<int32_t>(x[i]) & 0x7FFFFFFF);
+  }
+  float largest = bits_as<float>(bits), gain = 32767 / largest;
+  each_group<32>(x, matrix.columns, matrix.groups(), [&](int group, const float* values) INLINE {
+    UNROLL for (int i = 0; i < 4; i++) {
+      f32x4 low = load<f32x4>(values + 8 * i) * gain + ROUNDER;
+      f32x4 high = load<f32x4>(values + 8 * i + 4) * gain + ROUNDER;
+      out[group * stride].values[i] =
+          __builtin_shufflevector((i16x8)low, (i16x8)high, 0, 2, 4, 6, 8, 10, 12, 14);
+      out[group * stride].sums[i] = total((low - ROUNDER) + (high - ROUNDER));
+    }
+  });
+  return largest / 32767;
+}
+
+INLINE inline void activate(Activation activation, Sums values) {
+  auto apply = [&](auto function) INLINE {
+    VECTORISE for (int i = 0; i < PANEL_ROWS; i++) values[i] = function(values[i]);
+  };
+  switch (activation) {
+    case NONE:
+      return;
+    case SIGMOID:
+      return apply([](float x) INLINE { return sigmoid(x); });
+    case TANH:
+      return apply([](float x) INLINE { return hyperbolic_tangent(x); });
+    case SILU:
+      return apply([](float x) INLINE { return x * sigmoid(x); });
+    case SQUARED_RELU:
+      return apply([](float x) INLINE { return x * most(x, 0.0f); });
+    case DECAY:
+      return apply([](float x) INLINE { return exponential(-0.606531f * sigmoid(x)); });
+  }
+}
+
+// From one token's sums over a panel to its outputs.
+__attribute__((noinline)) static void finish(const Product& call, Sums sums, float factor,
+                                             int token, int first_row, int rows) {
+  int at = token * call.matrix.rows + first_row;
+  VECTORISE for (int i = 0; i < rows; i++) sums[i] *= factor;
+  if (call.bias) VECTORISE for (int i = 0; i < rows; i++) sums[i] += call.bias[first_row + i];
+  activate(call.activation, sums);
+  if (call.gate) VECTORISE for (int i = 0; i < rows; i++) sums[i] *= call.gate[at + i];
+  if (call.add) VECTORISE for (int i = 0; i < rows; i++) sums[i] += call.add[at + i];
+  VECTORISE for (int i = 0; i < rows; i++) call.out[at + i] = sums[i];
+}
+
+// Tokens go through tiles, for which each weight is unpacked once. The few that fill no tile go
+// through the packed rows, while the panel is in the cache.
+static void multiply_batch(const Product& call, int first_token, int tokens) {
+  const Matrix& matrix = call.matrix;
+  const Format& format = *matrix.format;
+  int blocks = matrix.blocks(), groups = matrix.groups();
+  int input_bytes = format.is_quantised() ? sizeof(Rounded) : sizeof(Reals);
+  int group_bytes = format.is_quantised() ? sizeof(Wholes) : sizeof(Reals);
+  int tiled = tokens - tokens % TILE_TOKENS;
+  auto inputs = [&](int token) { return call.scratch + token * groups * input_bytes; };
+  Byte* unpacked = inputs(tokens);
+
+  float factors[BATCH_TOKENS];
+  for (int token = 0; token < tokens; token++) {
+    int stride = token < tiled ? TILE_TOKENS : 1, place = token % stride;
+    const float* x = call.x + (first_token + token) * matrix.columns;
+    Byte* to = inputs(token - place) + place * input_bytes;
+    factors[token] = format.is_quantised() ? stage_rounded(x, matrix, (Rounded*)to, stride)
+                                           : stage_reals(x, matrix, (Reals*)to, stride);
+  }
+
+  Sums sums[BATCH_TOKENS];
+  for (int first_row = 0; first_row < matrix.rows; first_row += PANEL_ROWS) {
+    int rows = least(PANEL_ROWS, matrix.rows - first_row);
+    for (int row = 0; tiled && row < rows; row += TILE_ROWS) {
+      for (int i = 0; i < TILE_ROWS; i++) {
+        const Byte* weights = matrix.row(first_row + least(row + i, rows - 1));
+        format.unpack(weights, blocks, unpacked + i * group_bytes, TILE_ROWS);
+      }
+      for (int token = 0; token < tiled; token += TILE_TOKENS) {
+        format.tile(unpacked, inputs(token), groups, sums + token, row);
+      }
+    }
+    for (int token = tiled; token < tokens; token++) {
+      format.dot(matrix.row(first_row), matrix.row_bytes, rows, blocks, inputs(token), sums[token]);
+    }
+    for (int token = 0; token < tokens; token++) {
+      float factor = factors[token] * matrix.scale;
+      finish(call, sums[token], factor, first_token + token, first_row, rows);
+    }
+  }
+}
+
+EXPORT void product(const Product& call, int tokens) {
+  for (int first = 0; first < tokens; first += BATCH_TOKENS) {
+    multiply_batch(call, first, least(BATCH_TOKENS, tokens - first));
+  }
+}
+
+// out = matrix[picks], or its first rows if `picks` is null. A pick past its rows is left alone.
+struct Take {
+  Matrix matrix;
+  float* out;  // [rows, matrix.columns]
+  const uint32_t* picks;
+  Byte* scratch;  // one row of floats, padded to whole blocks
+};
+
+__attribute__((noinline)) static void take_row(const Take& call, int index, float* out) {
+  const Matrix& matrix = call.matrix;
+  float scale = matrix.scale, unit = matrix.format->unit;
+  matrix.format->unpack(matrix.row(index), matrix.blocks(), call.scratch, 1);
+  if (!matrix.format->is_quantised()) {
+    auto* values = (const float*)call.scratch;
+    VECTORISE for (int i = 0; i < matrix.columns; i++) out[i] = values[i] * unit * scale;
+    return;
+  }
+  auto* group = (const Wholes*)call.scratch;
+  for (int left = matrix.columns; left > 0; left -= Wholes::size, out += Wholes::size, group++) {
+    for (int i = 0; i < least(left, Wholes::size); i++) {
+      out[i] = (group->scale.x * group->values[i / 8][i % 8] + group->offset[i / 8]) * scale;
+    }
+  }
+}
+
+EXPORT void take(const Take& call, int rows) {
+  for (int row = 0; row < rows; row++) {
+    uint32_t pick = call.picks ? call.picks[row] : row;
+    if (pick < uint32_t(call.matrix.rows))
+      take_row(call, pick, call.out + row * call.matrix.columns);
+  }
+}

@@ -1,0 +1,114 @@
+// The stages that carry a state from token to token. models/stages.py gives their maths.
+// A value is [rows, width], and a vector [width]. Row i belongs to the state in slot slots[i].
+#pragma once
+#include "maths.h"
+
+struct Wkv4 {
+  float* mixed;
+  const float *r, *k, *v, *w, *u;
+  float* state;  // [slots, 3, width]
+  const int* slots;
+  int width;
+};
+
+EXPORT void wkv4(const Wkv4& arguments, int rows) {
+  auto [mixed, r, k, v, w, u, state, slots, width] = arguments;
+  for (int row = 0; row < rows; row++, mixed += width, r += width, k += width, v += width) {
+    float *sum = state + slots[row] * 3 * width, *mass = sum + width, *exponent = mass + width;
+    VECTORISE for (int i = 0; i < width; i++) {
+      float top = most(u[i] + k[i], exponent[i]);
+      float old = exponential(exponent[i] - top), fresh = exponential(u[i] + k[i] - top);
+      mixed[i] = r[i] * ((old * sum[i] + fresh * v[i]) / (old * mass[i] + fresh));
+      top = most(k[i], exponent[i] + w[i]);
+      old = exponential(exponent[i] + w[i] - top), fresh = exponential(k[i] - top);
+      sum[i] = old * sum[i] + fresh * v[i];
+      mass[i] = old * mass[i] + fresh;
+      exponent[i] = top;
+    }
+  }
+}
+
+struct Heads {
+  float* state;  // [slots, heads, key, value]
+  const int* slots;
+  int count, size;
+};
+
+// Calls `advance(state, row, first channel)`, a head at a time so that its state stays in cache.
+INLINE inline void each_head(const Heads& heads, int rows, auto advance) {
+  for (int head = 0; head < heads.count; head++) {
+    for (int row = 0; row < rows; row++) {
+      int index = heads.slots[row] * heads.count + head;
+      advance(heads.state + index * heads.size * heads.size, row, head * heads.size);
+    }
+  }
+}
+
+// A state's columns are independent. Calls `strip(zero, first column)` on strips of them that fit
+// in registers, where the type of `zero` holds one row of the strip.
+INLINE inline void each_strip(int columns, auto strip) {
+  int first = 0;
+  for (; first + 16 <= columns; first += 16) strip(Lanes<float, 16>(0), first);
+  for (; first + 4 <= columns; first += 4) strip(f32x4(0), first);
+  for (; first < columns; first++) strip(0.0f, first);
+}
+
+struct Wkv6 {
+  float* y;
+  const float *r, *k, *v, *w, *u;
+  int w_stride;  // the width, or 0 if w is a vector
+  Heads heads;
+  float* decay;  // scratch, [head size]
+};
+
+__attribute__((noinline)) static void advance6(const Wkv6& call, float* state, int row, int first) {
+  int size = call.heads.size, at = row * call.heads.count * size + first;
+  const float *r = call.r + at, *k = call.k + at, *u = call.u + first;
+  const float* w = call.w + row * call.w_stride + first;
+  float *decay = call.decay, bonus = 0;
+  VECTORISE for (int i = 0; i < size; i++) {
+    decay[i] = exponential(-exponential(w[i]));
+    bonus += r[i] * k[i] * u[i];
+  }
+  each_strip(size, [&]<class Strip>(Strip y, int column) INLINE {
+    Strip v = load<Strip>(call.v + at + column);
+    for (int i = 0; i < size; i++) {
+      Strip s = load<Strip>(state + i * size + column);
+      y += r[i] * s;
+      store(state + i * size + column, decay[i] * s + k[i] * v);
+    }
+    store(call.y + at + column, y + bonus * v);
+  });
+}
+
+EXPORT void wkv6(const Wkv6& call, int rows) {
+  each_head(call.heads, rows, [&](auto... place) { advance6(call, place...); });
+}
+
+struct Wkv7 {
+  float* y;
+  const float *r, *w, *a, *kappa, *key, *value;
+  Heads heads;
+};
+
+__attribute__((noinline)) static void advance7(const Wkv7& call, float* state, int row, int first) {
+  int size = call.heads.size, at = row * call.heads.count * size + first;
+  const float *r = call.r + at, *w = call.w + at, *a = call.a + at;
+  const float *kappa = call.kappa + at, *key = call.key + at;
+  each_strip(size, [&]<class Strip>(Strip y, int column) INLINE {
+    Strip recalled = 0;
+    for (int i = 0; i < size; i++) recalled += kappa[i] * load<Strip>(state + i * size + column);
+    Strip value = load<Strip>(call.value + at + column);
+    for (int i = 0; i < size; i++) {
+      Strip s = w[i] * load<Strip>(state + i * size + column);
+      s = s - kappa[i] * a[i] * recalled + key[i] * value;
+      store(state + i * size + column, s);
+      y += r[i] * s;
+    }
+    store(call.y + at + column, y);
+  });
+}
+
+EXPORT void wkv7(const Wkv7& call, int rows) {
+  each_head(call.heads, rows, [&](auto... place) { advance7(call, place...); });
+}
