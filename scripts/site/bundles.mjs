@@ -29,7 +29,8 @@ export async function bundle(site, options) {
     legalComments: "none",
     chunkNames: "chunk-[hash]",
     assetNames: "assets/[name]-[hash]",
-    loader: { ".woff2": "file", ".png": "file", ".svg": "file" },
+    // KaTeX lists older font formats after WOFF2, which every browser with WebAssembly reads.
+    loader: { ".woff2": "file", ".woff": "empty", ".ttf": "empty", ".png": "file", ".svg": "file" },
     ...options,
   });
   for (const file of outputFiles) {
@@ -68,6 +69,8 @@ export async function addClient(site) {
 /** @param {Site} site */
 export async function addPage(site) {
   await bundle(site, { entryPoints: { app: "web/app/main.tsx" }, splitting: true });
+  // app.css also holds the styles of the chunks that load later.
+  for (const name of site.keys()) if (/^chunk-.*\.css$/.test(name)) site.delete(name);
   site.set("index.html", read("web/index.html"));
   for (const name of listFiles("web/public")) site.set(name, read(`web/public/${name}`));
   site.set("site.json", jsonBytes({ version: 1 }));

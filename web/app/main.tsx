@@ -1,7 +1,13 @@
+import "./styles/index.css";
 import { render } from "preact";
-import { createEngine } from "rwkv-web";
+import { startChats } from "./chat/store/chats.js";
+import { startOffline } from "./offline/index.js";
+import { startSession } from "./session/index.js";
+import { startAppearance } from "./settings/appearance.js";
+import { App } from "./shell/app.js";
 
-render(<p>Starting…</p>, document.body);
-const engine = await createEngine();
-document.documentElement.dataset.backend = engine.info.backend;
-render(<p>{engine.info.name} is loaded.</p>, document.body);
+startAppearance();
+startChats();
+startSession();
+render(<App />, document.body);
+startOffline();

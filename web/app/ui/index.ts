@@ -5,4 +5,5 @@ export { pickFiles, saveFile } from "./files.js";
 export { IconButton } from "./icon-button.js";
 export { lazy } from "./lazy.js";
 export { Menu } from "./menu.js";
+export { hasKeyboard, isComposing, TextBox } from "./text-box.js";
 export { notify, Toasts } from "./toasts.js";

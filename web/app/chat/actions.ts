@@ -1,0 +1,90 @@
+// What the user can do to a chat.
+import { computed, signal } from "@preact/signals";
+import { site } from "../session/index.js";
+import { systemPrompt } from "../settings/options.js";
+import { navigate, route } from "../shell/route.js";
+import { notify } from "../ui/index.js";
+import { liveReplies, writeReply } from "./replies.js";
+import { addChat, chats, removeChat, updateChat } from "./store/chats.js";
+import { t } from "./strings.js";
+import {
+  type Chat,
+  type Message,
+  newestUnder,
+  newId,
+  newMessage,
+  pathTo,
+  titleFrom,
+} from "./tree.js";
+
+export const currentChat = computed(() => {
+  const { view, detail = "" } = route.value;
+  return view === "chat" ? chats.value.get(detail) : undefined;
+});
+
+export const defaultSystem = computed(() => systemPrompt.value ?? site.value.system ?? "");
+/** A system prompt chosen for the next chat alone, before it has a message. */
+export const nextSystem = signal<string>();
+
+/** The branch on show. While this tab writes a reply, another tab cannot turn it away from it. */
+export function shownPath(chat: Chat): Message[] {
+  const live = liveReplies.value.get(chat.id);
+  const path = pathTo(chat, chat.leaf);
+  return !live || path.at(-1)?.id === live.id ? path : pathTo(chat, live.id);
+}
+
+export function send(text: string): void {
+  const chat = currentChat.value ?? startChat(text);
+  ask(chat, text, shownPath(chat).at(-1));
+}
+
+function startChat(firstText: string): Chat {
+  const system = nextSystem.value ?? defaultSystem.value;
+  const title = titleFrom(firstText);
+  const chat = { id: newId(), title, system, updated: Date.now(), leaf: null, messages: [] };
+  nextSystem.value = undefined;
+  void addChat(chat);
+  navigate(`#/chat/${chat.id}`, { replace: true });
+  return chat;
+}
+
+function ask(chat: Chat, text: string, parent: Message | undefined) {
+  answer(chat, newMessage("user", text, parent));
+}
+
+function answer(chat: Chat, question: Message | undefined) {
+  const reply = newMessage("assistant", "", question);
+  const added = question ? [question, reply] : [reply];
+  void updateChat(chat.id, { leaf: reply.id, updated: Date.now() }, added);
+  void writeReply(chat.id, reply);
+}
+
+/** Gives an action on a message of the chat on show. It is refused while a reply is written. */
+function onMessage<Rest extends unknown[]>(
+  act: (chat: Chat, message: Message, parent: Message | undefined, ...rest: Rest) => unknown,
+) {
+  return (id: string, ...rest: Rest): void => {
+    const chat = currentChat.value;
+    if (!chat || liveReplies.value.has(chat.id)) return;
+    const [message, parent] = pathTo(chat, id).reverse();
+    if (message) act(chat, message, parent, ...rest);
+  };
+}
+
+export const edit = onMessage((chat, _, parent, text: string) => ask(chat, text, parent));
+export const regenerate = onMessage((chat, _, parent) => answer(chat, parent));
+export const continueReply = onMessage((chat, reply) => writeReply(chat.id, reply));
+export const showBranch = onMessage((chat, { id }) =>
+  updateChat(chat.id, { leaf: newestUnder(chat, id) }),
+);
+
+export function deleteChat(chat: Chat): void {
+  const wasShown = currentChat.value?.id === chat.id;
+  if (wasShown) navigate("#/", { replace: true });
+  void removeChat(chat.id);
+  function undo() {
+    void addChat(chat);
+    if (wasShown) navigate(`#/chat/${chat.id}`);
+  }
+  notify(t.deleted(chat.title), { action: { label: t.undo, run: undo } });
+}

@@ -1,0 +1,94 @@
+import { FileBraces, FileText, Pencil, ScrollText, Trash2 } from "lucide-preact";
+import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
+import { Dialog, Menu } from "../ui/index.js";
+import { currentChat, defaultSystem, deleteChat, nextSystem } from "./actions.js";
+import { updateChat } from "./store/chats.js";
+import { t } from "./strings.js";
+import { exportJson, exportMarkdown } from "./transfer.js";
+
+/** The options of the chat on show. One that has not begun has only its system prompt. */
+export function ChatMenu() {
+  const [open, setOpen] = useState<"rename" | "system">();
+  const close = () => setOpen(undefined);
+  const chat = currentChat.value;
+  const system = { icon: ScrollText, label: t.systemPrompt, run: () => setOpen("system") };
+  const items = chat
+    ? [
+        { icon: Pencil, label: t.rename, run: () => setOpen("rename") },
+        system,
+        { icon: FileBraces, label: t.exportJson, run: () => exportJson(chat) },
+        { icon: FileText, label: t.exportMarkdown, run: () => exportMarkdown(chat) },
+        { icon: Trash2, label: t.delete, run: () => deleteChat(chat), danger: true },
+      ]
+    : [system];
+
+  function rename(title: string) {
+    if (chat && title) void updateChat(chat.id, { title });
+  }
+
+  function setSystem(system: string) {
+    if (chat) void updateChat(chat.id, { system });
+    else nextSystem.value = system;
+  }
+
+  return (
+    <>
+      <Menu label={t.chatActions} items={items} />
+      {open === "rename" && (
+        <TextDialog title={t.rename} onSave={rename} onClose={close}>
+          <span>{t.name}</span>
+          <input
+            name="text"
+            defaultValue={chat?.title}
+            maxLength={200}
+            autocomplete="off"
+            autofocus
+            required
+            onFocus={(event) => event.currentTarget.select()}
+          />
+        </TextDialog>
+      )}
+      {open === "system" && (
+        <TextDialog title={t.systemPrompt} onSave={setSystem} onClose={close}>
+          <span>{t.systemHint}</span>
+          <textarea
+            name="text"
+            defaultValue={chat?.system ?? nextSystem.value ?? defaultSystem.value}
+            rows={6}
+            autofocus
+          />
+        </TextDialog>
+      )}
+    </>
+  );
+}
+
+interface TextDialogProps {
+  title: string;
+  onSave: (text: string) => void;
+  onClose: () => void;
+  /** A label, and a field named `text`. */
+  children: ComponentChildren;
+}
+
+function TextDialog({ title, onSave, onClose, children }: TextDialogProps) {
+  function submit(event: Event) {
+    event.preventDefault();
+    onSave(String(new FormData(event.target as HTMLFormElement).get("text")).trim());
+    onClose();
+  }
+  return (
+    <Dialog title={title} onClose={onClose}>
+      <form class="stack" onSubmit={submit}>
+        <label class="field">{children}</label>
+        <div class="row end">
+          <button type="button" onClick={onClose}>
+            {t.cancel}
+          </button>
+          <button class="primary">{t.save}</button>
+        </div>
+      </form>
+    </Dialog>
+  );
+}

@@ -1,0 +1,81 @@
+import { ArrowUp, Square } from "lucide-preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { modelDefaults, THINKING, thinking } from "../settings/options.js";
+import { hasKeyboard, IconButton, TextBox } from "../ui/index.js";
+import { send } from "./actions.js";
+import { liveReplies } from "./replies.js";
+import { chatsLoaded } from "./store/chats.js";
+import { draft } from "./store/drafts.js";
+import { t } from "./strings.js";
+
+/** `chatId` is empty for a chat that has not begun. */
+export function Composer({ chatId }: { chatId: string }) {
+  const field = useRef<HTMLTextAreaElement>(null);
+  const text = draft(`chat.${chatId}`);
+  const live = liveReplies.value.get(chatId);
+  const canSend = !live && text.value.trim() !== "" && (!chatId || chatsLoaded.value);
+
+  function focus() {
+    if (hasKeyboard()) field.current?.focus();
+  }
+  useLayoutEffect(focus, [chatId]);
+
+  function submit() {
+    if (!canSend) return;
+    const message = text.value.trim();
+    text.value = "";
+    send(message);
+    focus();
+  }
+
+  function stop() {
+    live?.stop();
+    focus();
+  }
+
+  return (
+    <div class="composer">
+      <TextBox
+        field={field}
+        aria-label={t.message}
+        placeholder={t.placeholder}
+        value={text.value}
+        onChange={(value) => (text.value = value)}
+        onEnter={submit}
+        onEscape={stop}
+      />
+      <div class="row">
+        <ThinkingPicker />
+        <span class="grow" />
+        {live ? (
+          <IconButton key="stop" icon={Square} label={t.stop} class="primary stop" onClick={stop} />
+        ) : (
+          <IconButton
+            key="send"
+            icon={ArrowUp}
+            label={t.send}
+            class="primary"
+            disabled={!canSend}
+            onClick={submit}
+          />
+        )}
+      </div>
+    </div>
+  );
+}
+
+function ThinkingPicker() {
+  return (
+    <label class="thinking" title={t.thinkingHint}>
+      <span>{t.thinking}</span>
+      <select
+        value={thinking.value ?? modelDefaults.value.thinking ?? "off"}
+        onChange={(event) => (thinking.value = THINKING[event.currentTarget.selectedIndex])}
+      >
+        {THINKING.map((mode) => (
+          <option value={mode}>{t.thinkingModes[mode]}</option>
+        ))}
+      </select>
+    </label>
+  );
+}

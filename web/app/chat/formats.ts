@@ -1,0 +1,110 @@
+// Chats as files: JSON with every branch, which can be imported, and Markdown for reading.
+import { t } from "./strings.js";
+import { type Chat, type Message, newId, pathTo, titleFrom } from "./tree.js";
+
+const FORMAT = "rwkv-web-chats";
+const VERSION = 1;
+const ENDINGS = ["stop", "length", "abort", "error"] as const;
+const LATEST_DATE = 8e15;
+
+export function toJson(chats: readonly Chat[]): string {
+  return JSON.stringify({ format: FORMAT, version: VERSION, chats }, null, 2) + "\n";
+}
+
+export function toMarkdown(chat: Chat): string {
+  const parts = [`# ${chat.title}`];
+  if (chat.system) parts.push(`## ${t.systemPrompt}`, chat.system);
+  for (const { role, content, thought } of pathTo(chat, chat.leaf)) {
+    parts.push(`## ${t[role]}`);
+    if (thought) parts.push(thought.replace(/^/gm, "> "));
+    parts.push(content);
+  }
+  return parts.join("\n\n") + "\n";
+}
+
+/** Reads an export, or one conversation in OpenAI's shape. Throws an `Error` for the user. */
+export function fromJson(text: string): Chat[] {
+  let data;
+  try {
+    data = JSON.parse(text);
+  } catch {
+    throw new Error(t.notJson);
+  }
+  if (data?.format === FORMAT) {
+    if (data.version !== VERSION) throw new Error(t.otherVersion);
+    return listOf(data.chats).map(readChat);
+  }
+  const messages = Array.isArray(data) ? data : data?.messages;
+  if (!Array.isArray(messages) || !messages.length) throw new Error(t.notChats);
+  return [readConversation(listOf(messages))];
+}
+
+type Fields = Record<string, unknown>;
+
+function readConversation(entries: Fields[]): Chat {
+  const system = entries[0]?.role === "system" ? entries.shift()?.content : "";
+  const messages = entries.map(({ role, content, reasoning_content: thought }, index) => {
+    const parent = index ? String(index - 1) : null;
+    return { id: String(index), parent, role, content, thought, ending: "stop" };
+  });
+  return readChat({ system, messages });
+}
+
+function readChat(fields: Fields): Chat {
+  const byId = new Map<unknown, Message>();
+  let latest = 0;
+  for (const [index, entry] of listOf(fields.messages).entries()) {
+    const message = readMessage(entry, latest);
+    // A parent comes before its children, which rules out cycles.
+    if (
+      !message ||
+      byId.has(message.id) ||
+      (message.parent !== null && !byId.has(message.parent))
+    ) {
+      throw new Error(t.badMessage(index + 1));
+    }
+    byId.set(message.id, message);
+    latest = message.created;
+  }
+  const messages = [...byId.values()];
+  return {
+    id: typeof fields.id === "string" && /^\w{1,64}$/.test(fields.id) ? fields.id : newId(),
+    title: optionalText(fields.title) || titleFrom(messages[0]?.content ?? "") || t.newChat,
+    system: optionalText(fields.system) ?? "",
+    updated: optionalNumber(fields.updated) ?? Date.now(),
+    leaf: (byId.get(fields.leaf) ?? messages.at(-1))?.id ?? null,
+    messages,
+  };
+}
+
+function readMessage(fields: Fields, after: number): Message | undefined {
+  const { id, parent, role, content } = fields;
+  if (typeof id !== "string" || typeof content !== "string") return;
+  if (parent !== null && typeof parent !== "string") return;
+  if (role !== "user" && role !== "assistant") return;
+  return {
+    id,
+    parent,
+    role,
+    content,
+    created: Math.max(optionalNumber(fields.created) ?? 0, after + 1),
+    thought: optionalText(fields.thought),
+    ending: ENDINGS.find((ending) => ending === fields.ending),
+    error: optionalText(fields.error),
+    model: optionalText(fields.model),
+    tokensPerSecond: optionalNumber(fields.tokensPerSecond),
+  };
+}
+
+function listOf(value: unknown): Fields[] {
+  if (!Array.isArray(value)) throw new Error(t.notChats);
+  return value.map(Object);
+}
+
+function optionalText(value: unknown): string | undefined {
+  return typeof value === "string" ? value : undefined;
+}
+
+function optionalNumber(value: unknown): number | undefined {
+  return typeof value === "number" && value >= 0 && value < LATEST_DATE ? value : undefined;
+}

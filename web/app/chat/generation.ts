@@ -1,0 +1,51 @@
+// What chat and completion share: waiting for a model, timing it, and reporting its failures.
+import type { Engine, ErrorCode, Usage } from "rwkv-web";
+import { engine, reportFailure } from "../session/index.js";
+
+const LOSES_THE_MODEL: readonly ErrorCode[] = ["device-lost", "out-of-memory", "runtime"];
+
+export async function readyEngine(signal: AbortSignal): Promise<Engine> {
+  signal.throwIfAborted();
+  const { promise, resolve, reject } = Promise.withResolvers<Engine>();
+  signal.addEventListener("abort", () => reject(signal.reason));
+  const unsubscribe = engine.subscribe((ready) => ready && resolve(ready));
+  return promise.finally(unsubscribe);
+}
+
+/** The text to show. A failure that took the model away also goes to the session. */
+export function handleFailure(error: unknown): string {
+  if (LOSES_THE_MODEL.includes(Object(error).code)) reportFailure(error);
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The rate of writing, from the first token on: reading the prompt is not counted. */
+export class Speedometer {
+  #first = 0;
+  #last = 0;
+  #tokens = 0;
+
+  /** A chunk is a token, unless a character takes several. The usage has the exact count. */
+  count(usage?: Usage | null): number | undefined {
+    if (usage) {
+      this.#tokens = usage.completion_tokens;
+    } else {
+      this.#last = performance.now();
+      if (this.#tokens++ === 0) this.#first = this.#last;
+    }
+    const seconds = (this.#last - this.#first) / 1000;
+    return this.#tokens > 2 && seconds > 0 ? (this.#tokens - 1) / seconds : undefined;
+  }
+}
+
+/** Runs `work` at the next frame, once however often it is asked for. */
+export function oncePerFrame(work: () => void): () => void {
+  let asked = false;
+  return () => {
+    if (asked) return;
+    asked = true;
+    requestAnimationFrame(() => {
+      asked = false;
+      work();
+    });
+  };
+}

@@ -1,0 +1,103 @@
+// Writing a reply: it is drawn once a frame, and saved a few times a second as it grows.
+import { type Signal, signal } from "@preact/signals";
+import { maxTokens, sampling, seed } from "../settings/options.js";
+import { modelTitle } from "../shell/model-title.js";
+import { handleFailure, oncePerFrame, readyEngine, Speedometer } from "./generation.js";
+import { Prompt } from "./prompt.js";
+import { holdingReply } from "./store/locks.js";
+import { chats, updateChat } from "./store/chats.js";
+import type { Message } from "./tree.js";
+
+export interface LiveReply {
+  id: string;
+  message: Signal<Message>;
+  stop: () => void;
+}
+
+const SAVE_MILLISECONDS = 300;
+
+/** By chat. A reply goes on while another chat or view is on show. */
+export const liveReplies = signal<ReadonlyMap<string, LiveReply>>(new Map());
+/** The last reply to end, for a screen reader to say whole. */
+export const finishedReply = signal<Message>();
+
+/** Writes a reply that is already in the chat, from wherever it has got to. */
+export async function writeReply(chatId: string, start: Message): Promise<void> {
+  const stopper = new AbortController();
+  let reply: Message = { ...start, ending: undefined, error: undefined, usage: undefined };
+  const live = { id: reply.id, message: signal(reply), stop: () => stopper.abort() };
+  liveReplies.value = new Map(liveReplies.value).set(chatId, live);
+
+  const draw = oncePerFrame(() => (live.message.value = reply));
+  let saved = start;
+  async function save() {
+    if (saved !== reply) await updateChat(chatId, {}, [(saved = reply)]);
+  }
+
+  await holdingReply(reply.id, async () => {
+    const saver = setInterval(save, SAVE_MILLISECONDS);
+    const stopWatching = chats.subscribe((all) => all.has(chatId) || live.stop());
+    addEventListener("pagehide", save);
+    try {
+      for await (reply of growing(chatId, reply, stopper.signal)) draw();
+    } catch (error) {
+      reply = stopper.signal.aborted
+        ? { ...reply, ending: "abort" }
+        : { ...reply, ending: "error", error: handleFailure(error) };
+    }
+    clearInterval(saver);
+    stopWatching();
+    removeEventListener("pagehide", save);
+    await save();
+    finishedReply.value = reply;
+  });
+
+  const remaining = new Map(liveReplies.value);
+  remaining.delete(chatId);
+  liveReplies.value = remaining;
+}
+
+async function* growing(chatId: string, reply: Message, signal: AbortSignal) {
+  const engine = await readyEngine(signal);
+  const model = engine.info!;
+  const prompt = new Prompt(engine, model, chats.value.get(chatId)!, reply);
+  await prompt.restoreState();
+  const chunks = await engine.chat.completions.create(
+    {
+      ...sampling.value,
+      ...prompt.format,
+      messages: prompt.messages,
+      max_tokens: maxTokens.value,
+      seed: seed.value,
+      stream: true,
+      stream_options: { include_usage: true },
+    },
+    { signal },
+  );
+
+  const speedometer = new Speedometer();
+  let storing: Promise<void> | undefined;
+  try {
+    for await (const { choices, usage } of chunks) {
+      storing ??= prompt.storeState(); // Now, in case the tab closes before the reply ends.
+      const [choice] = choices;
+      yield (reply = {
+        ...reply,
+        model: modelTitle(model),
+        content: reply.content + (choice?.delta.content ?? ""),
+        thought: (reply.thought ?? "") + (choice?.delta.reasoning_content ?? "") || undefined,
+        ending: choice?.finish_reason ?? reply.ending,
+        tokensPerSecond: speedometer.count(usage),
+        usage: usage
+          ? {
+              prompt: usage.prompt_tokens,
+              cached: usage.prompt_tokens_details.cached_tokens,
+              written: usage.completion_tokens,
+            }
+          : undefined,
+      });
+    }
+  } finally {
+    await storing;
+  }
+}

@@ -1,0 +1,57 @@
+// Exporting chats to files, and importing them.
+import { navigate } from "../shell/route.js";
+import { notify, pickFiles, saveFile } from "../ui/index.js";
+import { fromJson, toJson, toMarkdown } from "./formats.js";
+import { addChat, chats, recentChats } from "./store/chats.js";
+import { t } from "./strings.js";
+import { type Chat, newId } from "./tree.js";
+
+const MAX_MEGABYTES = 200;
+
+function fileName(title: string): string {
+  const words = title.match(/[\p{L}\p{M}\p{N}]+/gu) ?? ["chat"];
+  return [...words.join("-")].slice(0, 50).join("");
+}
+
+export function exportJson(chat: Chat): void {
+  saveFile(
+    `${fileName(chat.title)}.json`,
+    new Blob([toJson([chat])], { type: "application/json" }),
+  );
+}
+
+export function exportMarkdown(chat: Chat): void {
+  saveFile(`${fileName(chat.title)}.md`, new Blob([toMarkdown(chat)], { type: "text/markdown" }));
+}
+
+export function exportAll(): void {
+  const contents = new Blob([toJson(recentChats.value)], { type: "application/json" });
+  saveFile("rwkv-web-chats.json", contents);
+}
+
+export async function importChats(): Promise<void> {
+  for (const file of await pickFiles(".json,application/json")) {
+    try {
+      if (file.size > MAX_MEGABYTES * 1e6) throw new Error(t.tooLarge(MAX_MEGABYTES));
+      const found = fromJson(await file.text());
+      const added = found.filter((chat) => !isKnown(chat)).map(addBesideOthers);
+      notify(added.length ? t.imported(added.length) : t.nothingNew);
+      if (found.length === 1) navigate(`#/chat/${added[0] ?? found[0]!.id}`);
+    } catch (error) {
+      notify(t.notImported(file.name, (error as Error).message), { kind: "error" });
+    }
+  }
+}
+
+function isKnown({ id, messages }: Chat): boolean {
+  const known = chats.value.get(id);
+  const contents = new Map(known?.messages.map((message) => [message.id, message.content]));
+  return !!known && messages.every((message) => contents.get(message.id) === message.content);
+}
+
+/** An import never replaces a chat: one that differs from ours becomes a copy. */
+function addBesideOthers(chat: Chat): string {
+  const id = chats.value.has(chat.id) ? newId() : chat.id;
+  void addChat({ ...chat, id });
+  return id;
+}

@@ -1,0 +1,80 @@
+// A chat is a tree: editing or regenerating adds a sibling, and nothing is overwritten.
+import type { FinishReason } from "rwkv-web";
+
+export interface Message {
+  id: string;
+  parent: string | null;
+  role: "user" | "assistant";
+  content: string;
+  /** Milliseconds since 1970. Later than the parent's, and so the order of the messages. */
+  created: number;
+  thought?: string;
+  /** A reply without one is being written, or was cut off by a closed tab. */
+  ending?: FinishReason | "error";
+  error?: string;
+  model?: string;
+  tokensPerSecond?: number;
+  usage?: { prompt: number; cached: number; written: number };
+}
+
+export interface ChatHeader {
+  id: string;
+  title: string;
+  system: string;
+  updated: number;
+  /** The last message of the branch on show. */
+  leaf: string | null;
+}
+
+export interface Chat extends ChatHeader {
+  messages: readonly Message[];
+}
+
+const TITLE_CHARACTERS = 60;
+
+/** `crypto.randomUUID` is missing on plain HTTP, where the page still runs on the CPU. */
+export function newId(): string {
+  const bytes = crypto.getRandomValues(new Uint8Array(10));
+  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+export function titleFrom(text: string): string {
+  const characters = [...text.trim().slice(0, 1000).replace(/\s+/g, " ")];
+  const title = characters.slice(0, TITLE_CHARACTERS).join("");
+  return characters.length > TITLE_CHARACTERS ? `${title}…` : title;
+}
+
+export function newMessage(role: Message["role"], content: string, parent?: Message): Message {
+  const created = Math.max(Date.now(), (parent?.created ?? 0) + 1);
+  return { id: newId(), parent: parent?.id ?? null, role, content, created };
+}
+
+/** The messages from the first to this one. */
+export function pathTo(chat: Chat, last: string | null): Message[] {
+  const byId = new Map<string | null, Message>(chat.messages.map((entry) => [entry.id, entry]));
+  const path = [];
+  for (let message = byId.get(last); message; message = byId.get(message.parent)) {
+    path.push(message);
+  }
+  return path.reverse();
+}
+
+export function childrenByParent(chat: Chat): Map<string | null, Message[]> {
+  return Map.groupBy(chat.messages, (message) => message.parent);
+}
+
+/** The newest message at or under this one. */
+export function newestUnder(chat: Chat, id: string): string {
+  const branch = new Set<string | null>([id]);
+  let newest = id;
+  for (const message of chat.messages) {
+    if (branch.has(message.parent)) branch.add((newest = message.id));
+  }
+  return newest;
+}
+
+/** Adds messages, or replaces those that have their ids. */
+export function withMessages(old: readonly Message[], changed: readonly Message[]): Message[] {
+  const byId = new Map([...old, ...changed].map((message) => [message.id, message]));
+  return [...byId.values()].sort((a, b) => a.created - b.created);
+}
