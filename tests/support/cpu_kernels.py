@@ -1,0 +1,180 @@
+"""Checks of the WebAssembly kernels, which run in Pyodide. Each returns what a test judges."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from rwkv_web.backends.base import GIVEN, Run, Step
+from rwkv_web.backends.cpu.backend import CpuBackend
+from rwkv_web.backends.cpu.kernels import Held
+from rwkv_web.backends.cpu.matrices import PackedMatrix
+from rwkv_web.backends.cpu.numpy_kernels import NumpyKernels
+from rwkv_web.backends.cpu.twins import ACTIVATIONS, TWINS, Frame
+from rwkv_web.backends.cpu.wasm import packing
+from rwkv_web.backends.cpu.wasm.kernels import WasmKernels
+from rwkv_web.backends.cpu.wasm.library import Library
+from rwkv_web.backends.cpu.wasm.plan import Plan
+from rwkv_web.checkpoint import checkpoint_of
+from rwkv_web.formats import quantisers
+from rwkv_web.formats.dtypes import F16, F32
+from rwkv_web.models.hooks import Hook
+from rwkv_web.models.model import build_model, vectors_of
+from rwkv_web.models.parameters import Matrix
+from rwkv_web.models.stages import Lookup, Point, written
+from rwkv_web.models.weights import Recipe, Weights
+from tests.support.kernels import TYPES, awkward_weights, edge_weights, random_blocks
+from tests.support.running import distance, stored_as
+
+library = cache(Library)
+
+
+def noise(random, *shape):
+    return random.standard_normal(shape, np.float32)
+
+
+def multiply(variant, matrix, x, activation="none"):
+    """Scratch space starts as NaN, and a row after the output shows a write past its end."""
+    out = np.full((len(x) + 1, len(matrix.data)), 7, np.float32)
+    scratch = np.full_like(packing.scratch_for(matrix.columns), np.nan)
+    ending = packing.ACTIVATIONS.index(activation), None, None, None
+    library(variant).call("product", len(x), matrix, out, x, *ending, scratch)
+    assert (out[-1] == 7).all()
+    return out[:-1]
+
+
+def random_matrix(name, rows, columns, random):
+    raw = random_blocks(TYPES[name], (rows, columns), random).reshape(rows, -1)
+    return PackedMatrix(packing.copied(raw), TYPES[name], columns, 0.5)
+
+
+def type_errors(variant, name):
+    """The worst token's error in products and in rows taken, on sizes that fit no tile or group."""
+    random, dtype = np.random.default_rng(0), TYPES[name]
+    free = dtype.block == 1 or dtype in quantisers.QUANTS.values()
+    products, takes = [], []
+    for columns in (3, 70, 257) if free else (dtype.block, 3 * dtype.block):
+        for rows, tokens in [(33, 1), (31, 3), (64, 4), (71, 70)]:
+            matrix = random_matrix(name, rows, columns, random)
+            # Each token has a size of its own, up to far past the range of f16.
+            x = noise(random, tokens, columns) * np.logspace(9, -9, tokens, dtype="f4")[:, None]
+            products += map(distance, multiply(variant, matrix, x), matrix.multiply(x))
+            takes.append(distance(packing.decode(library(variant), matrix), matrix.floats()))
+    return {"product": np.max(products), "take": np.max(takes)}
+
+
+def unusual_inputs(variant, name):
+    """Per token, the kinds of output that NaN, infinity, zeros and ordinary inputs give."""
+    random = np.random.default_rng(0)
+    matrix, x = random_matrix(name, 9, 256, random), noise(random, 4, 256)
+    x[0, 5], x[1, 255], x[2] = np.nan, -np.inf, 0
+    tiled = multiply(variant, matrix, x)
+    alone = np.concatenate([multiply(variant, matrix, row[None]) for row in x])
+
+    def kind(row):
+        if np.isfinite(row).all():
+            return "finite" if row.any() else "zero"
+        return "mixed" if np.isfinite(row).any() else "not finite"
+
+    return [list(map(kind, rows)) for rows in (tiled, alone)]
+
+
+def activation_error(variant, name):
+    """The largest relative error of one value, from 1e-6 to 10,000 in size. NaN must stay NaN."""
+    sizes = np.logspace(-6, 4, 500, dtype=np.float32)
+    x = np.concatenate([sizes, -sizes, [np.nan]], dtype=np.float32)[:, None]
+    one = PackedMatrix(packing.copied(np.ones((1, 1), np.float32).view(np.uint8)), F32, 1)
+    got, expected = multiply(variant, one, x, name), ACTIVATIONS[name](x)
+    assert np.isnan(got[-1, 0])
+    return (np.abs(got - expected) / np.maximum(np.abs(expected), 1e-37))[:-1].max()
+
+
+async def twin_errors(variant, version, width, head_size):
+    """Each stage against its twin, on three sequences at once and from the twin's inputs."""
+    random, kernels = np.random.default_rng(0), WasmKernels(library(variant))
+    checkpoint = checkpoint_of(awkward_weights(version, width, head_size))
+    model, weights = build_model(checkpoint), Weights(checkpoint)
+    vectors = {v: await weights.vector(v) for stage in model.stages for v in vectors_of(stage)}
+    matrices = {r.matrix: await kernels.load_matrix(r) for r in weights.recipes(model)}
+    state = {m.name: 1 + noise(random, 4, *m.shape) / 8 for m in model.memories}
+    held = Held(vectors, matrices, {name: piece.copy() for name, piece in state.items()})
+    plan = Plan(library(variant), held, {n: 9 * w for n, w in model.widths.items()}, 9)
+
+    tokens = np.array([3, 149, GIVEN, 0, 5, 5, 77, 8, 21], np.uint32)
+    step = Step(tokens, [Run(3, 0, 1), Run(0, 1, 6), Run(2, 7, 2)], outputs=[8, 0, 6])
+    frame = Frame(step, {"embedding": noise(random, 9, width)}, vectors, matrices, state)
+    errors = {}
+    for stage in model.stages:
+        if isinstance(stage, Lookup):
+            frame.values[stage.out] = noise(random, 9, stage.table.columns)
+        if isinstance(stage, Lookup | Point):
+            continue
+        rows = 3 if stage in model.final + model.head else 9
+        plan.describe(replace(step, given=frame.values))
+        for action in plan.actions([stage], ()):
+            action(rows)
+        TWINS[type(stage)](stage, frame)
+        found = [distance(plan.read(name, rows), frame.values[name]) for name in written(stage)]
+        found += [distance(held.state[name], piece) for name, piece in state.items()]
+        errors[type(stage).__name__] = np.max([*found, errors.get(type(stage).__name__, 0)])
+    return errors
+
+
+async def model_error(version, width, head_size):
+    """Whole steps against the twins, with hooks, a huge residual, more slots and a grown heap."""
+    tensors = awkward_weights(version, width, head_size)
+    tensors["blocks.0.ffn.value.weight"] *= 1e6
+    checkpoint = checkpoint_of(tensors)
+    tokens = np.arange(7, dtype=np.uint32) * 20
+    wants = frozenset(["hidden", "logits"])
+
+    def halve(values):
+        values["y"] = values["y"] / 2
+
+    async def results(kernels):
+        kept, backend = [], CpuBackend(kernels)
+        hooks = [Hook("att.gate", halve), Hook("ffn.output", lambda seen: kept.append(seen["x"]))]
+        await backend.load(build_model(checkpoint), Weights(checkpoint), hooks, lambda *_: None)
+        first = await backend.step(Step(tokens, [Run(0, 0, 7)], [6], wants))
+        await backend.reserve(3)
+        grow_heap()
+        second = await backend.step(Step(tokens, [Run(2, 0, 2), Run(0, 2, 5)], [1, 5, 6], wants))
+        assert np.abs(kept[0]).max() > 65504
+        state = await backend.read_state(0)
+        return [first.logits, second.logits, second.hidden, *kept, *state.values()]
+
+    return np.max(list(map(distance, await results(None), await results(NumpyKernels()))))
+
+
+@cache
+def grow_heap():
+    import pyodide_js
+
+    before = pyodide_js._module.HEAPU8.length
+    np.empty(before, np.uint8)
+    assert pyodide_js._module.HEAPU8.length > before
+
+
+def wrong_bytes(variant, name):
+    """How many bytes an encoder writes differently from NumPy's."""
+    random = np.random.default_rng(0)
+    ties = np.arange(1, 401, dtype=np.float32).reshape(2, 200) * np.float32([[2**-25], [16]])
+    sizes = np.logspace(-9, 6, 300, dtype=np.float32)[:, None]
+    edges = edge_weights()["blocks.0.att.key.weight"]
+    values = np.concatenate([edges, ties, noise(random, 300, 200) * sizes])
+    expected = quantisers.encode(values, TYPES[name])
+    got = np.empty_like(expected)
+    packing.encode(library(variant), values, TYPES[name], got)
+    return (got != expected).sum()
+
+
+async def halves_survive(largest):
+    """Whether every f16 up to these bits is held exactly, and is read back as it came."""
+    sizes = np.arange(largest + 1, dtype=np.uint16)
+    raw = np.stack([sizes, sizes | 0x8000]).view(np.uint8)
+    tensor = stored_as(raw, F16, (2, len(sizes)))
+    recipe = Recipe(Matrix("halves", *tensor.shape), F16, (), tensor)
+    kernels = WasmKernels(library("simd"))
+    matrix = await kernels.load_matrix(recipe)
+    exact = packing.decode(library("simd"), matrix) == F16.decode(raw)
+    return exact.all() and (kernels.stored(recipe, matrix, 0, 2) == raw).all()
