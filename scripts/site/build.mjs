@@ -8,6 +8,7 @@ import { compileCpuKernels } from "./cpu-kernels.mjs";
 import { addEngineWheel } from "./engine-wheel.mjs";
 import { ROOT, writeSite } from "./files.mjs";
 import { addNotices } from "./notices.mjs";
+import { addOffline } from "./offline.mjs";
 import { addRuntime } from "./runtime.mjs";
 import { packVocabulary } from "./vocabulary.mjs";
 
@@ -19,6 +20,7 @@ const STEPS = [
   addEngineWheel,
   addClient,
   addPage,
+  addOffline,
   addNotices,
 ];
 

@@ -1,6 +1,7 @@
-import { status } from "../session/index.js";
+// Getting, keeping and choosing models.
+import "./models.css";
 
-export const ModelsView = () => null;
-export const ModelStatus = () => status.value.error?.message ?? null;
-export const ModelOffer = () => null;
-export const ModelDropZone = () => null;
+export { ModelDropZone } from "./drop-zone.js";
+export { ModelOffer } from "./offer.js";
+export { ModelStatus } from "./status.js";
+export { ModelsView } from "./view.js";

@@ -1,16 +1,21 @@
 // What the rest of the page may know about the engine.
 import { signal } from "@preact/signals";
-import type { Engine, EngineInfo, Progress } from "rwkv-web";
+import type { Engine, EngineInfo, FileInfo, Progress } from "rwkv-web";
+import type { Setup } from "./setup.js";
 
 export interface Status {
   phase: "starting" | "loading" | "ready" | "failed";
   progress?: Progress;
+  /** With `ready`, a load failed and the model before it is still there. */
   error?: Error;
+  /** What is being loaded or has failed, and its model's header once that has been read. */
+  setup?: Setup;
+  file?: FileInfo;
 }
 
 /** The engine while it has a model that is ready to answer. */
 export const engine = signal<Engine | undefined>(undefined);
 export const info = signal<EngineInfo | undefined>(undefined);
 export const status = signal<Status>({ phase: "starting" });
-/** The publisher's choices, from `site.json`. */
-export const site = signal<{ title?: string; system?: string }>({});
+/** The last setup that loaded. `engine` says whether it is still there. */
+export const loaded = signal<{ setup: Setup; file?: FileInfo } | undefined>(undefined);

@@ -1,0 +1,30 @@
+// What makes the site an installable app that works with no server.
+import { createHash } from "node:crypto";
+import { bundle } from "./bundles.mjs";
+import { listFiles, read, sha256 } from "./files.mjs";
+
+const PUBLIC = "web/app/offline/public";
+
+/** What the page never asks for, and `site.json`, which `rwkv-web build` writes anew. */
+const NOT_KEPT = /^\.|\.d\.ts$|\.txt$|\/micropip-|^site\.json$/;
+
+/**
+ * Comes after every step whose files the page needs.
+ * @param {import("./files.mjs").Site} site
+ */
+export async function addOffline(site) {
+  for (const name of listFiles(PUBLIC)) site.set(name, read(`${PUBLIC}/${name}`));
+  await bundle(site, { entryPoints: { "download-worker": "web/app/library/worker.ts" } });
+
+  /** @type {Record<string, string>} */
+  const files = {};
+  for (const [name, bytes] of site) {
+    if (NOT_KEPT.test(name)) continue;
+    files[name] = `sha256-${createHash("sha256").update(bytes).digest("base64")}`;
+  }
+  await bundle(site, {
+    entryPoints: { "service-worker": "web/app/offline/service-worker.ts" },
+    format: "iife",
+    define: { BUILD: JSON.stringify({ id: sha256(JSON.stringify(files)).slice(0, 16), files }) },
+  });
+}

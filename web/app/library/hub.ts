@@ -1,0 +1,100 @@
+// Hugging Face, a mirror of it, or ModelScope: what a repository holds, and where.
+import { preference } from "../settings/preference.js";
+import { DEFAULT_HUB } from "./catalogue.js";
+import { check, request } from "./http.js";
+import { isProblem, Problem } from "./problem.js";
+
+const MAX_PAGES = 20;
+
+export interface HubFile {
+  path: string;
+  bytes?: number;
+  sha256?: string;
+}
+
+export interface Listing {
+  repo: string;
+  /** A commit where the hub names one, so that a resumed download cannot splice two versions. */
+  revision: string;
+  files: HubFile[];
+}
+
+/** The tidy form of a hub's address, if it is one. */
+export function hubAddress(typed: unknown): string | undefined {
+  const text = String(typed).trim();
+  const address = text.includes("://") ? text : `https://${text}`;
+  if (!/^https?:\/\/\S+$/i.test(address) || !URL.canParse(address)) return undefined;
+  const { origin, pathname } = new URL(address);
+  return isModelScope(origin) ? origin : origin + pathname.replace(/\/+$/, "");
+}
+
+export const hub = preference("hub", DEFAULT_HUB, hubAddress);
+
+export function isModelScope(address: string): boolean {
+  return /(^|\.)modelscope\./.test(new URL(address).hostname);
+}
+
+export function fileUrl(base: string, repo: string, revision: string, path: string): string {
+  const root = isModelScope(base) ? `${base}/models` : base;
+  const file = path.split("/").map(encodeURIComponent).join("/");
+  return `${root}/${repo}/resolve/${branch(base, revision)}/${file}`;
+}
+
+/** ModelScope's copies have their own history, on a branch of another name. */
+function branch(base: string, revision: string): string {
+  const foreign = isModelScope(base) && /^(main|[0-9a-f]{40})$/.test(revision);
+  return foreign ? "master" : encodeURIComponent(revision);
+}
+
+export async function listRepository(
+  base: string,
+  repo: string,
+  revision: string,
+  signal?: AbortSignal,
+): Promise<Listing> {
+  async function get<Body>(url: string): Promise<{ body: Body; next?: string }> {
+    const response = await request(url, { signal });
+    check(response, repo);
+    const next = /<([^>]+)>;\s*rel="next"/.exec(response.headers.get("Link") ?? "")?.[1];
+    // A mirror passes on links to the hub itself, so only their query is taken.
+    return { body: await response.json(), next: next && new URL(next, url).search };
+  }
+
+  try {
+    if (isModelScope(base)) {
+      type Entry = { Type: string; Path: string; Size: number; Sha256?: string };
+      const query = `Revision=${branch(base, revision)}&Recursive=true`;
+      const { body } = await get<{ Data: { Files: Entry[] } }>(
+        `${base}/api/v1/models/${repo}/repo/files?${query}`,
+      );
+      const files = body.Data.Files.filter((entry) => entry.Type === "blob").map((entry) => ({
+        path: entry.Path,
+        bytes: entry.Size,
+        sha256: entry.Sha256 || undefined,
+      }));
+      return { repo, revision, files };
+    }
+
+    // The hash is only here: the header that holds it is on a redirect, which a page cannot read.
+    type Entry = { type: string; path: string; size: number; lfs?: { oid: string } };
+    const api = `${base}/api/models/${repo}`;
+    const { body } = await get<{ sha?: string }>(`${api}/revision/${branch(base, revision)}`);
+    const commit = body.sha ?? revision;
+    const files: HubFile[] = [];
+    let query: string | undefined = "?recursive=true";
+    for (let count = 0; query && count < MAX_PAGES; count++) {
+      const page: { body: Entry[]; next?: string } = await get(
+        `${api}/tree/${branch(base, commit)}${query}`,
+      );
+      for (const { type, path, size, lfs } of page.body) {
+        if (type === "file") files.push({ path, bytes: size, sha256: lfs?.oid });
+      }
+      query = page.next;
+    }
+    return { repo, revision: commit, files };
+  } catch (error) {
+    signal?.throwIfAborted();
+    if (isProblem(error, "missing")) throw new Problem("no-repository", repo);
+    throw error instanceof Problem ? error : new Problem("html", repo);
+  }
+}

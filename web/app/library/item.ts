@@ -1,0 +1,45 @@
+// The record of one model, adapter, state or vocabulary in the library.
+import type { Quant } from "rwkv-web";
+
+export type Kind = "model" | "adapter" | "state" | "vocabulary";
+
+export interface ItemFile {
+  name: string;
+  /** Absent for a copy of a picked file. */
+  url?: string;
+  bytes?: number;
+  sha256?: string;
+  /** The server's ETag or date, which tells that a file without a hash has been replaced. */
+  mark?: string;
+}
+
+/** Files that belong together, before or after they are stored. */
+export interface Described {
+  /** Says where the files come from, so that the same source is never stored twice. */
+  id: string;
+  kind: Kind;
+  name: string;
+  files: ItemFile[];
+  /** The hub's repository. Its sizes are binding, where a plain server's may change. */
+  repo?: string;
+  /** What `?model=` takes to offer the same files to someone else. */
+  link?: string;
+  /** What it was last used with. `vocabulary` is another item's id. */
+  quant?: Quant;
+  vocabulary?: string;
+  alpha?: number;
+}
+
+export interface Item extends Described {
+  version: number;
+  folder: string;
+  added: number;
+  /** Set once every file is whole and checked. */
+  complete: boolean;
+}
+
+export const ITEM_VERSION = 1;
+
+export function bytesOf({ files }: { files: readonly { bytes?: number }[] }): number {
+  return files.reduce((sum, file) => sum + (file.bytes ?? 0), 0);
+}

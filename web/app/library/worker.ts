@@ -1,0 +1,74 @@
+// Writes and hashes one item's files, off the main thread. The page holds the item's lock.
+import type { Item, ItemFile } from "./item.js";
+import { PartialFile } from "./partial-file.js";
+import { Problem, type ProblemKind, storageProblem } from "./problem.js";
+import { transfer } from "./transfer.js";
+
+export type Order = { item: Item; picked?: readonly Blob[] } | "pause";
+
+export type Report =
+  | { type: "progress"; done: number }
+  | { type: "described" | "complete"; files: ItemFile[] }
+  | { type: "paused" }
+  | { type: "failed"; kind: ProblemKind; subject: string };
+
+const REPORT_MILLISECONDS = 200;
+const pause = new AbortController();
+const report = (message: Report) => self.postMessage(message);
+
+async function store({ folder, files, repo }: Item, picked?: readonly Blob[]): Promise<void> {
+  const { signal } = pause;
+  let earlierFiles = 0;
+  let reported = 0;
+  for (const [index, file] of files.entries()) {
+    const target = await PartialFile.open(folder, index, file.sha256 !== undefined);
+    const tell = () => report({ type: "progress", done: earlierFiles + target.size });
+    let pending: ReturnType<typeof setTimeout> | undefined;
+    const onProgress = () => {
+      clearTimeout(pending);
+      if (performance.now() - reported < REPORT_MILLISECONDS) {
+        pending = setTimeout(tell, REPORT_MILLISECONDS);
+      } else {
+        reported = performance.now();
+        tell();
+      }
+    };
+    try {
+      if (picked) {
+        await copy(picked[index]!, target, file.name, onProgress);
+      } else {
+        await target.catchUp(signal);
+        tell();
+        const onDescribed = () => report({ type: "described", files });
+        const remote = file as ItemFile & { url: string };
+        await transfer({ target, file: remote, binding: !!repo, signal, onDescribed, onProgress });
+      }
+    } finally {
+      clearTimeout(pending);
+      target.close();
+    }
+    earlierFiles += target.size;
+  }
+  report({ type: "complete", files });
+}
+
+async function copy(blob: Blob, target: PartialFile, name: string, onProgress: () => void) {
+  target.clear();
+  const reader = blob.stream().getReader();
+  while (target.size < blob.size) {
+    pause.signal.throwIfAborted();
+    const part = await reader.read().catch(() => undefined);
+    if (!part?.value) throw new Problem("unreadable", name);
+    target.append(part.value);
+    onProgress();
+  }
+}
+
+self.onmessage = ({ data }: MessageEvent<Order>) => {
+  if (data === "pause") return pause.abort();
+  store(data.item, data.picked).catch((error: unknown) => {
+    if (pause.signal.aborted) return report({ type: "paused" });
+    const { kind, subject } = storageProblem(error);
+    report({ type: "failed", kind, subject });
+  });
+};

@@ -1,0 +1,169 @@
+// The dialog for each kind of prompt.
+import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
+import { entryTitle } from "../library/catalogue.js";
+import { entryId } from "../library/finding.js";
+import { bytesOf, type Described } from "../library/item.js";
+import { hostOf, type Place } from "../library/places.js";
+import { findItem } from "../library/store.js";
+import type { Adapter } from "../session/setup.js";
+import { Dialog } from "../ui/index.js";
+import { explain } from "./explain.js";
+import { formatBytes } from "./format.js";
+import { getEntry, lookUp, review } from "./getting.js";
+import { closePrompt, type Prompt, prompt } from "./prompt.js";
+import { Review } from "./review.js";
+import { t } from "./strings.js";
+import { deleteStored, applyAdapter } from "./using.js";
+
+/** A list longer than this gets a filter. */
+const FEW_CHOICES = 8;
+
+export function ModelDialog() {
+  const open = prompt.value;
+  if (!open) return null;
+  const [title, body] = contents(open);
+  return (
+    <Dialog key={open.type} title={title} onClose={closePrompt}>
+      {body}
+    </Dialog>
+  );
+}
+
+function contents(open: Prompt): [string, ComponentChildren] {
+  switch (open.type) {
+    case "reading":
+      return [
+        open.name.slice(0, 200),
+        <>
+          <p class="muted">{t.reading}</p>
+          <progress aria-label={t.reading} />
+        </>,
+      ];
+    case "review":
+      return [open.candidate.described.name, <Review {...open.candidate} />];
+    case "choices":
+      return [open.repo, <Choices {...open} />];
+    case "link":
+      return [t.linkTitle, <Link {...open} />];
+    case "alpha":
+      return [t.alphaTitle, <Alpha adapter={open.adapter} />];
+    case "delete":
+      return [
+        t.deleteTitle,
+        <>
+          <p>{t.deleteAbout(open.item.name, formatBytes(bytesOf(open.item)))}</p>
+          <Answers no={t.cancel} yes={t.delete} look="danger" run={() => deleteStored(open.item)} />
+        </>,
+      ];
+    case "problem":
+      return [
+        open.title,
+        <>
+          <p role="alert">{explain(open.error)}</p>
+          <Answers no={t.ok} yes={open.action?.label} run={open.action?.run} />
+        </>,
+      ];
+  }
+}
+
+function Answers(props: { no: string; yes?: string; look?: string; run?: () => unknown }) {
+  function agree() {
+    closePrompt();
+    props.run?.();
+  }
+  return (
+    <div class="row end">
+      <button type="button" autofocus onClick={closePrompt}>
+        {props.no}
+      </button>
+      {props.yes && (
+        <button type="button" class={props.look ?? "primary"} onClick={agree}>
+          {props.yes}
+        </button>
+      )}
+    </div>
+  );
+}
+
+function Link({ text, place }: { text: string; place: Place }) {
+  const entry = "url" in place ? undefined : place.entry;
+  const stored = entry && findItem(entryId(entry))?.complete;
+  return (
+    <>
+      <p class="entry-name">{entry ? entryTitle(entry) : text}</p>
+      <p class="muted">{stored ? t.offerStored : t.linkAbout(hostOf(place))}</p>
+      <Answers
+        no={t.notNow}
+        yes={stored ? t.use : entry ? t.downloadSize(formatBytes(entry.bytes)) : t.lookUp}
+        run={() => (entry ? getEntry(entry) : lookUp(text, place))}
+      />
+    </>
+  );
+}
+
+function Choices({ repo, choices, gone }: { repo: string; choices: Described[]; gone?: string }) {
+  const [filter, setFilter] = useState("");
+  const pathOf = ({ id }: Described) => id.slice(entryId({ repo, path: "" }).length);
+  const wanted = filter.trim().toLowerCase();
+  return (
+    <>
+      {gone && <p class="notice warning">{t.gone(gone)}</p>}
+      {!choices.length && <p>{t.noChoices}</p>}
+      {choices.length > FEW_CHOICES && (
+        <input
+          type="search"
+          autofocus
+          aria-label={t.filter}
+          placeholder={t.filter}
+          onInput={(event) => setFilter(event.currentTarget.value)}
+        />
+      )}
+      <ul class="choices">
+        {choices
+          .filter((choice) => pathOf(choice).toLowerCase().includes(wanted))
+          .map((choice) => (
+            <li key={choice.id}>
+              <button type="button" onClick={() => review(choice)}>
+                <span class="grow">{pathOf(choice)}</span>{" "}
+                <span class="muted figures">{formatBytes(bytesOf(choice))}</span>
+              </button>
+            </li>
+          ))}
+      </ul>
+    </>
+  );
+}
+
+function Alpha({ adapter }: { adapter: Adapter }) {
+  const [alpha, setAlpha] = useState(String(adapter.alpha ?? ""));
+  function submit(event: Event) {
+    event.preventDefault();
+    closePrompt();
+    void applyAdapter({ ...adapter, alpha: Number(alpha) });
+  }
+  return (
+    <form class="stack" onSubmit={submit}>
+      <p>{t.alphaAbout(adapter.part.name)}</p>
+      <label class="field">
+        <span>{t.alpha}</span>
+        <input
+          type="number"
+          step="any"
+          required
+          autofocus
+          value={alpha}
+          onInput={(event) => setAlpha(event.currentTarget.value)}
+        />
+      </label>
+      <div class="row end">
+        <button type="button" onClick={closePrompt}>
+          {t.cancel}
+        </button>
+        <button type="submit" class="primary">
+          {t.apply}
+        </button>
+      </div>
+    </form>
+  );
+}

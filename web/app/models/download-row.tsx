@@ -1,0 +1,106 @@
+import { Pause, Play, Trash2, X } from "lucide-preact";
+import { useEffect, useState } from "preact/hooks";
+import { downloads, isBeingWritten, pause, remove } from "../library/downloads.js";
+import { bytesOf, type Item } from "../library/item.js";
+import { isProblem } from "../library/problem.js";
+import { storedBytes } from "../library/store.js";
+import { isSiteItem } from "../session/site.js";
+import { IconButton } from "../ui/index.js";
+import { explain } from "./explain.js";
+import { formatBytes, formatDuration, joined } from "./format.js";
+import { downloadAndUse, lookUp, runUnstored } from "./getting.js";
+import { prompt } from "./prompt.js";
+import { t } from "./strings.js";
+
+/** An item that has not all arrived: running, paused, failed, or in another tab's hands. */
+export function DownloadRow({ item }: { item: Item }) {
+  const { phase, done: live, bytesPerSecond, problem } = downloads.value.get(item.id) ?? {};
+  const onDisk = useOnDisk(item, phase !== "running");
+  const running = phase === "running";
+  const elsewhere = !running && onDisk.busy;
+  const isCopy = !item.files[0]?.url;
+  const [done, total] = [live ?? onDisk.bytes, bytesOf(item)];
+  const speed = !isCopy && bytesPerSecond;
+
+  const detail = joined(
+    elsewhere ? t.elsewhere : isCopy ? t.copying : !running && !problem && t.paused,
+    total ? t.progress(formatBytes(done), formatBytes(total)) : formatBytes(done),
+    !!speed && `${formatBytes(speed)}/s`,
+    !!speed && total > done && t.left(formatDuration((total - done) / speed)),
+  );
+
+  return (
+    <div class="download" role="group" aria-label={item.name}>
+      <div class="entry">
+        <div class="grow">
+          <p class="entry-name">{item.name}</p>
+          <p class="small muted figures">{detail}</p>
+        </div>
+        {!elsewhere && !isSiteItem(item) && <Controls item={item} running={running} />}
+      </div>
+      <progress aria-label={item.name} {...(total ? { value: done, max: total } : {})} />
+      {problem && (
+        <div class="notice error stack" role="alert">
+          <p>{explain(problem)}</p>
+          <div class="row">
+            {isProblem(problem, "missing", "no-repository") && item.repo && (
+              <button type="button" class="small" onClick={() => replace(item)}>
+                {t.seeRepository}
+              </button>
+            )}
+            {isProblem(problem, "full", "refused") && (
+              <button type="button" class="small" onClick={() => runUnstored(item)}>
+                {t.runUnstored}
+              </button>
+            )}
+          </div>
+        </div>
+      )}
+    </div>
+  );
+}
+
+function Controls({ item, running }: { item: Item; running: boolean }) {
+  if (!item.files[0]?.url) {
+    return <IconButton icon={X} label={t.cancel} onClick={() => pause(item.id)} />;
+  }
+  return (
+    <div class="entry-actions">
+      <button type="button" onClick={() => (running ? pause(item.id) : downloadAndUse(item))}>
+        {running ? <Pause /> : <Play />}
+        {running ? t.pause : t.resume}
+      </button>
+      <IconButton
+        icon={Trash2}
+        label={t.deleteName(item.name)}
+        onClick={() => (prompt.value = { type: "delete", item })}
+      />
+    </div>
+  );
+}
+
+/** What has arrived of a file that is gone can never be finished, and makes way. */
+async function replace(item: Item): Promise<void> {
+  await remove(item).catch(() => undefined);
+  await lookUp(item.repo!);
+}
+
+/** Another tab may be writing the item or be closed at any time, and tells of neither. */
+function useOnDisk(item: Item, watch: boolean) {
+  const [state, setState] = useState({ bytes: 0, busy: false });
+  useEffect(() => {
+    if (!watch) return;
+    let current = true;
+    async function look() {
+      const [bytes, busy] = await Promise.all([storedBytes(item), isBeingWritten(item.id)]);
+      if (current) setState({ bytes, busy });
+    }
+    void look();
+    const timer = setInterval(look, 1000);
+    return () => {
+      current = false;
+      clearInterval(timer);
+    };
+  }, [item, watch]);
+  return state;
+}

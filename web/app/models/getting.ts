@@ -1,0 +1,194 @@
+// From an address, a catalogue entry or picked files to something in use.
+import { signal } from "@preact/signals";
+import type { Sources } from "rwkv-web";
+import type { CatalogueEntry } from "../library/catalogue.js";
+import { download, remove } from "../library/downloads.js";
+import { COMPANION, entryId, find, WEIGHTS } from "../library/finding.js";
+import { bytesOf, type Described, type Item, type Kind } from "../library/item.js";
+import { entryPlace, parsePlace, type Place } from "../library/places.js";
+import { isProblem } from "../library/problem.js";
+import { filesOf, findItem, updateItem } from "../library/store.js";
+import { hasCode } from "../session/loading.js";
+import { proposeQuant } from "../session/memory.js";
+import { python } from "../session/python.js";
+import { loaded } from "../session/state.js";
+import { notify } from "../ui/index.js";
+import { explain } from "./explain.js";
+import { type Candidate, closePrompt, type Prompt, prompt } from "./prompt.js";
+import { t } from "./strings.js";
+import { putToUse } from "./using.js";
+
+/** A file this small is fetched whole to be described, where its server has no ranges. */
+const SMALL_BYTES = 4 << 20;
+
+/** The ids of catalogue entries that the hub is being asked about. */
+export const asking = signal<readonly string[]>([]);
+
+/** Shows a dialog that can be cancelled while `work` finds out what comes next. */
+async function whileReading(name: string, work: (signal: AbortSignal) => Promise<Prompt>) {
+  closePrompt();
+  const cancel = new AbortController();
+  prompt.value = { type: "reading", name, cancel };
+  const next = await work(cancel.signal).catch((error: unknown): Prompt => ({
+    type: "problem",
+    title: t.cannotOpen,
+    error,
+  }));
+  if (!cancel.signal.aborted) prompt.value = next;
+}
+
+/** Reads the header. The engine refuses an adapter or a state as a model, and says which it is. */
+async function identify(described: Described, sources: Sources, signal?: AbortSignal) {
+  try {
+    return { described, file: await (await python()).inspect(sources, { signal }) };
+  } catch (error) {
+    const named =
+      hasCode(error, "file") && / is a (LoRA adapter|tuned state), /.exec(error.message);
+    if (!named) throw error;
+    const kind: Kind = named[1] === "tuned state" ? "state" : "adapter";
+    return { described: { ...described, kind } };
+  }
+}
+
+async function reviewOf(described: Described, ranges: boolean, signal: AbortSignal) {
+  const stored = findItem(described.id);
+  const small = described.files.every((file) => (file.bytes ?? Infinity) < SMALL_BYTES);
+  let candidate: Candidate = { described };
+  if (stored?.complete) {
+    candidate = await identify(stored, await filesOf(stored.id, stored.name), signal);
+  } else if (ranges || small) {
+    candidate = await identify(described, urlsOf(described), signal);
+  }
+  return { type: "review", candidate } as const;
+}
+
+const urlsOf = ({ files }: Described) => files.map((file) => file.url!);
+
+export function review(described: Described): Promise<void> {
+  return whileReading(described.name, (signal) => reviewOf(described, true, signal));
+}
+
+export function lookUp(text: string, place?: Place): Promise<void> {
+  return whileReading(text, async (signal) => {
+    const found = await find(place ?? parsePlace(text), signal);
+    return "one" in found
+      ? reviewOf(found.one, found.ranges, signal)
+      : { type: "choices", ...found };
+  });
+}
+
+/** With a `kind`, the user has said what the files are, and they are used without a question. */
+export async function openPicked(picked: readonly File[], kind?: Kind): Promise<void> {
+  const largest = picked.toSorted((a, b) => b.size - a.size)[0];
+  if (!largest) return;
+  const described: Described = {
+    id: `file:${picked.map((f) => `${f.name}/${f.size}/${f.lastModified}`).join(" ")}`,
+    kind: kind ?? "model",
+    name: largest.name,
+    files: picked.map(({ name, size }) => ({ name, bytes: size })),
+  };
+  if (kind) return runPicked({ ...described, ...findItem(described.id) }, picked, true);
+  return whileReading(largest.name, async (signal) => {
+    const { name } = largest;
+    const isVocabulary = COMPANION.test(name) && !WEIGHTS.test(name) && !/config/i.test(name);
+    const identified = isVocabulary
+      ? { described: { ...described, kind: "vocabulary" as const } }
+      : await identify(described, picked, signal);
+    return { type: "review", candidate: { ...identified, picked } };
+  });
+}
+
+/** Picked files run from where they lie, so that storage is never in their way. */
+export async function runPicked(described: Described, picked: readonly File[], keep: boolean) {
+  const { id, name } = described;
+  const working = await putToUse(described, { id: keep ? id : undefined, name, sources: picked });
+  if (!working || !keep) return;
+  await download(described, picked).catch((error: unknown) => {
+    notify(`${t.notKept(name)} ${explain(error)}`, { kind: "error" });
+  });
+}
+
+export function runUnstored(described: Described): Promise<boolean> {
+  return putToUse(described, { name: described.name, sources: urlsOf(described) });
+}
+
+/** One click: ask the hub for the file's commit and hash, download it, and load it. */
+export async function getEntry(entry: CatalogueEntry): Promise<void> {
+  const id = entryId(entry);
+  const known = findItem(id);
+  if (known) return downloadAndUse(known);
+  asking.value = [...asking.value, id];
+  const found = await find(entryPlace(entry)).catch((error: unknown) => {
+    const action = { label: t.retry, run: () => getEntry(entry) };
+    prompt.value = { type: "problem", title: t.cannotDownload, error, action };
+  });
+  asking.value = asking.value.filter((other) => other !== id);
+  if (found && "one" in found) await downloadAndUse(found.one);
+  else if (found) prompt.value = { type: "choices", ...found };
+}
+
+export async function downloadAndUse(described: Described): Promise<void> {
+  const { id, name } = described;
+  const wasStored = findItem(id)?.complete;
+  const modelBefore = loaded.value?.setup.model?.name;
+  // Asks the browser not to evict the library. It may ask the user, so only after a click.
+  if (!wasStored && bytesOf(described) > SMALL_BYTES) void navigator.storage?.persist?.();
+  try {
+    if (!(await download(described))) return;
+  } catch (error) {
+    // An item in the library shows its own failure.
+    if (findItem(id)) return;
+    const unstored = isProblem(error, "full", "refused");
+    const action = unstored
+      ? { label: t.runUnstored, run: () => runUnstored(described) }
+      : undefined;
+    prompt.value = { type: "problem", title: t.cannotDownload, error, action };
+    return;
+  }
+
+  const item = await settle({ ...findItem(id)!, quant: described.quant });
+  if (!item) return;
+  if (loaded.value?.setup.model?.name !== modelBefore) {
+    // The user has chosen another model meanwhile.
+    notify(t.downloaded(name), { action: { label: t.use, run: () => putToUse(item) } });
+  } else if ((await putToUse(item)) && item.kind === "model" && !wasStored) {
+    notify(t.ready(name));
+  }
+}
+
+/** Learns what has arrived, and how it fits. What is no model and has no hash is not kept. */
+async function settle(item: Item): Promise<Described | undefined> {
+  if (item.kind !== "model" || item.quant) return item;
+  try {
+    const { described, file } = await identify(item, await filesOf(item.id, item.name));
+    await updateItem(item.id, { kind: described.kind });
+    return { ...described, quant: file && proposeQuant(file.memory) };
+  } catch (error) {
+    const vouchedFor = item.files.some((file) => file.sha256 || !file.url);
+    if (hasCode(error, "file") && !vouchedFor) await remove(item).catch(() => undefined);
+    prompt.value = { type: "problem", title: t.cannotOpen, error };
+  }
+}
+
+/** A `?model=` link is only ever an offer. It is taken out of the address, to be made once. */
+export function offerLinkedModel(): void {
+  const address = new URL(location.href);
+  const text = address.searchParams.get("model");
+  if (!text) return;
+  address.searchParams.delete("model");
+  history.replaceState(history.state, "", address);
+  try {
+    prompt.value = { type: "link", text, place: parsePlace(text) };
+  } catch (error) {
+    prompt.value = { type: "problem", title: t.cannotOpen, error };
+  }
+}
+
+export async function copyShareLink(link: string): Promise<void> {
+  const address = new URL(location.pathname, location.href);
+  address.searchParams.set("model", link);
+  await navigator.clipboard.writeText(address.href).then(
+    () => notify(t.linkCopied),
+    () => notify(address.href, { sticky: true }),
+  );
+}

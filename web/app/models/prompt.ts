@@ -1,0 +1,30 @@
+// The one dialog that is open about models, whichever view it was asked for from.
+import { signal } from "@preact/signals";
+import type { FileInfo } from "rwkv-web";
+import type { Described, Item } from "../library/item.js";
+import type { Place } from "../library/places.js";
+import type { Adapter } from "../session/setup.js";
+
+/** Files that the user has pointed at, and has not yet agreed to. */
+export interface Candidate {
+  described: Described;
+  picked?: readonly File[];
+  file?: FileInfo;
+}
+
+export type Prompt =
+  | { type: "reading"; name: string; cancel: AbortController }
+  | { type: "review"; candidate: Candidate }
+  | { type: "choices"; repo: string; choices: Described[]; gone?: string }
+  | { type: "link"; text: string; place: Place }
+  | { type: "alpha"; adapter: Adapter }
+  | { type: "delete"; item: Item }
+  | { type: "problem"; title: string; error: unknown; action?: { label: string; run(): unknown } };
+
+export const prompt = signal<Prompt | undefined>(undefined);
+
+export function closePrompt(): void {
+  const open = prompt.peek();
+  if (open?.type === "reading") open.cancel.abort();
+  prompt.value = undefined;
+}

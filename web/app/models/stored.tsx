@@ -1,0 +1,94 @@
+// The library: what this browser holds.
+import { Info, Link, Trash2 } from "lucide-preact";
+import { CATALOGUE } from "../library/catalogue.js";
+import { entryId } from "../library/finding.js";
+import { bytesOf, type Item } from "../library/item.js";
+import { Problem } from "../library/problem.js";
+import { items, space, storageRefused } from "../library/store.js";
+import { isSiteItem, nameOf, site } from "../session/site.js";
+import { engine, loaded } from "../session/state.js";
+import { Menu } from "../ui/index.js";
+import { DownloadRow } from "./download-row.js";
+import { Entry } from "./entry.js";
+import { explain } from "./explain.js";
+import { formatBytes, joined } from "./format.js";
+import { copyShareLink, downloadAndUse, review } from "./getting.js";
+import { prompt } from "./prompt.js";
+import { t } from "./strings.js";
+import { isInUse, loadSetup, loadSiteModel } from "./using.js";
+
+export function Library() {
+  // A catalogue model shows its progress where it was asked for, and moves here once whole.
+  const offered = CATALOGUE.map(entryId);
+  const listed = items.value.filter((item) =>
+    item.complete ? !isSiteItem(item) : !offered.includes(item.id),
+  );
+  const current = engine.value && loaded.value?.setup;
+  const published = site.value.model && nameOf(site.value.model);
+  const publishedBytes = bytesOf({ files: items.value.filter(isSiteItem).flatMap((i) => i.files) });
+
+  return (
+    <section class="stack" aria-labelledby="library-heading">
+      <div class="section-head">
+        <h2 id="library-heading">{t.library}</h2>
+        {space.value && (
+          <p class="small muted">
+            {t.space(formatBytes(space.value.used), formatBytes(space.value.free))}
+          </p>
+        )}
+      </div>
+      {storageRefused.value && <p class="notice warning">{explain(new Problem("refused"))}</p>}
+      <ul class="card entries">
+        {listed.map((item) =>
+          item.complete ? (
+            <Stored key={item.id} item={item} />
+          ) : (
+            <li key={item.id}>
+              <DownloadRow item={item} />
+            </li>
+          ),
+        )}
+        {published && (
+          <Entry
+            name={published}
+            detail={joined(t.siteModel, publishedBytes > 0 && formatBytes(publishedBytes))}
+          >
+            <Use name={published} inUse={current?.model?.name === published} run={loadSiteModel} />
+          </Entry>
+        )}
+        <Entry name={t.starter} detail={t.starterAbout}>
+          <Use name={t.starter} inUse={!!current && !current.model} run={() => loadSetup({})} />
+        </Entry>
+      </ul>
+    </section>
+  );
+}
+
+function Stored({ item }: { item: Item }) {
+  const { id, kind, name, link } = item;
+  const actions = [
+    kind === "model" && { icon: Info, label: t.details, run: () => review(item) },
+    !!link && { icon: Link, label: t.copyLink, run: () => copyShareLink(link) },
+    {
+      icon: Trash2,
+      label: t.delete,
+      danger: true,
+      run: () => (prompt.value = { type: "delete", item }),
+    },
+  ];
+  return (
+    <Entry name={name} detail={joined(t.kinds[kind], formatBytes(bytesOf(item)), item.repo)}>
+      <Use name={name} inUse={isInUse(id)} run={() => downloadAndUse(item)} />
+      <Menu label={t.more(name)} items={actions.filter((action) => action !== false)} />
+    </Entry>
+  );
+}
+
+function Use({ name, inUse, run }: { name: string; inUse: boolean; run: () => unknown }) {
+  if (inUse) return <span class="badge accent">{t.inUse}</span>;
+  return (
+    <button type="button" aria-label={t.useName(name)} onClick={() => run()}>
+      {t.use}
+    </button>
+  );
+}

@@ -1,0 +1,105 @@
+// Putting a model, an adapter, a state or a vocabulary to use, and taking it out of use.
+import type { Quant } from "rwkv-web";
+import { remove } from "../library/downloads.js";
+import type { Described, Item } from "../library/item.js";
+import { findItem, updateItem } from "../library/store.js";
+import { choose, hasCode, load, setAdapters, setTunedState } from "../session/loading.js";
+import { type Adapter, forget, type Part, partsOf, type Setup, without } from "../session/setup.js";
+import { siteSetup } from "../session/site.js";
+import { crashedOn } from "../session/start.js";
+import { engine, loaded } from "../session/state.js";
+import { prompt } from "./prompt.js";
+import { t } from "./strings.js";
+
+const currentSetup = (): Setup => loaded.value?.setup ?? {};
+
+export function nameOfSetup(setup: Setup | undefined): string {
+  return setup?.model?.name ?? t.theStarter;
+}
+
+export function isInUse(id: string): boolean {
+  return !!engine.value && partsOf(currentSetup()).some((part) => part.id === id);
+}
+
+/** Says whether it is in use, or waits only for its alpha. A failure has been shown. */
+export function putToUse(what: Described, part: Part = { id: what.id, name: what.name }) {
+  switch (what.kind) {
+    case "model": {
+      const vocabulary = findItem(what.vocabulary);
+      const tokenizer = vocabulary && { id: vocabulary.id, name: vocabulary.name };
+      return loadSetup({ model: part, quant: what.quant, tokenizer });
+    }
+    case "adapter":
+      return applyAdapter({ part, alpha: what.alpha });
+    case "state":
+      return shown(setTunedState(part));
+    case "vocabulary":
+      return loadSetup({ ...currentSetup(), tokenizer: part });
+  }
+}
+
+export async function loadSetup(setup: Setup): Promise<boolean> {
+  crashedOn.value = undefined;
+  if (!(await choose(setup))) return false;
+  const vocabulary = typeof setup.tokenizer === "object" ? setup.tokenizer.id : undefined;
+  note(setup.model, { quant: setup.quant, vocabulary });
+  return true;
+}
+
+export function loadSiteModel(): Promise<boolean> {
+  crashedOn.value = undefined;
+  forget();
+  return load(siteSetup);
+}
+
+export function requantise(quant: Quant): Promise<boolean> {
+  return loadSetup({ ...currentSetup(), quant });
+}
+
+/** Adds an adapter, or changes the alpha of one that is there. */
+export async function applyAdapter(adapter: Adapter): Promise<boolean> {
+  const lora = [...(currentSetup().lora ?? [])];
+  const { id, name } = adapter.part;
+  const index = lora.findIndex(({ part }) => part.id === id && part.name === name);
+  lora[index < 0 ? lora.length : index] = adapter;
+  try {
+    await setAdapters(lora);
+  } catch (error) {
+    if (!hasCode(error, "lora-alpha")) return refuse(error);
+    prompt.value = { type: "alpha", adapter };
+    return true;
+  }
+  note(adapter.part, { alpha: adapter.alpha });
+  return true;
+}
+
+export function stopUsing(part: Part): Promise<boolean> {
+  const before = currentSetup();
+  const after = without(before, (other) => other === part);
+  if (part === before.state) return shown(setTunedState(undefined));
+  if (part === before.model || part === before.tokenizer) return loadSetup(after);
+  return shown(setAdapters(after.lora ?? []));
+}
+
+/** The engine goes on reading a model's files, so they are taken out of use first. */
+export async function deleteStored(item: Item): Promise<void> {
+  const part = partsOf(currentSetup()).find(({ id }) => id === item.id);
+  if (part && engine.value) await stopUsing(part);
+  await remove(item).catch((error: unknown) => {
+    prompt.value = { type: "problem", title: t.deleteName(item.name), error };
+  });
+}
+
+/** The library remembers what a file was last used with. That is a convenience, and may fail. */
+function note(part: Part | undefined, choices: Partial<Item>): void {
+  if (part?.id) updateItem(part.id, choices).catch(() => undefined);
+}
+
+function shown(change: Promise<void>): Promise<boolean> {
+  return change.then(() => true, refuse);
+}
+
+function refuse(error: unknown): false {
+  prompt.value = { type: "problem", title: t.cannotOpen, error };
+  return false;
+}

@@ -1,0 +1,71 @@
+import { FileUp, FolderOpen } from "lucide-preact";
+import { useEffect, useId, useState } from "preact/hooks";
+import { refresh } from "../library/store.js";
+import { Catalogue } from "./catalogue.js";
+import { CurrentModel } from "./current.js";
+import { lookUp } from "./getting.js";
+import { chooseFiles, chooseFolder } from "./picking.js";
+import { EngineStatus } from "./status.js";
+import { Library } from "./stored.js";
+import { t } from "./strings.js";
+
+export function ModelsView() {
+  useEffect(() => void refresh(), []);
+  return (
+    <div class="page models">
+      <div class="models-status">
+        <EngineStatus />
+      </div>
+      <CurrentModel />
+      <Library />
+      <Catalogue />
+      <OpenYourOwn />
+    </div>
+  );
+}
+
+function OpenYourOwn() {
+  const [address, setAddress] = useState("");
+  const id = useId();
+
+  function submit(event: Event) {
+    event.preventDefault();
+    void lookUp(address);
+  }
+
+  return (
+    <section class="stack" aria-labelledby="open-heading">
+      <div>
+        <h2 id="open-heading">{t.open}</h2>
+        <p class="small muted">{t.openAbout}</p>
+      </div>
+      <div class="row">
+        <button type="button" onClick={() => chooseFiles()}>
+          <FileUp />
+          {t.chooseFiles}
+        </button>
+        <button type="button" onClick={chooseFolder}>
+          <FolderOpen />
+          {t.chooseFolder}
+        </button>
+      </div>
+      <form class="field" onSubmit={submit}>
+        <label for={id}>{t.address}</label>
+        <div class="row">
+          <input
+            id={id}
+            class="grow"
+            required
+            inputMode="url"
+            autocapitalize="off"
+            spellcheck={false}
+            placeholder="BlinkDL/rwkv7-g1"
+            value={address}
+            onInput={(event) => setAddress(event.currentTarget.value)}
+          />
+          <button type="submit">{t.lookUp}</button>
+        </div>
+      </form>
+    </section>
+  );
+}

@@ -1,0 +1,86 @@
+// Keeps one whole build of the site, and serves the page from that build alone.
+// Models do not pass through here: they are in the library, which can append and read in slices.
+
+/** Filled in by the build: each file's integrity hash, and one hash of them all. */
+declare const BUILD: { id: string; files: Record<string, string> };
+
+/** TypeScript's own declarations for service workers cannot be loaded beside those of the DOM. */
+interface ServiceEvent extends Event {
+  waitUntil(work: Promise<unknown>): void;
+  respondWith(response: Promise<Response>): void;
+  request: Request;
+  data: unknown;
+  ports: readonly MessagePort[];
+}
+
+const worker = self as unknown as {
+  registration: ServiceWorkerRegistration;
+  clients: { claim(): Promise<void>; matchAll(options: object): Promise<{ url: string }[]> };
+  skipWaiting(): Promise<void>;
+  addEventListener(type: string, listener: (event: ServiceEvent) => void): void;
+};
+
+const { scope } = worker.registration;
+/** Other sites may share the origin, and with it the caches. */
+const PREFIX = `rwkv-web ${scope} `;
+const CACHE = PREFIX + BUILD.id;
+const SETTINGS = "site.json";
+const SETTINGS_WAIT_MILLISECONDS = 4000;
+
+/** A file of another build fails its hash and with it the installation, which is tried again. */
+async function install(): Promise<void> {
+  const cache = await caches.open(CACHE);
+  const files = Object.entries(BUILD.files).map(async ([name, integrity]) => {
+    const response = await fetch(scope + name, { integrity, cache: "no-cache" });
+    // A copy, since a page cannot be opened from a response that was redirected.
+    await cache.put(scope + name, new Response(response.body, response));
+  });
+  await Promise.all([...files, settings()]);
+}
+
+async function activate(): Promise<void> {
+  for (const name of await caches.keys()) {
+    if (name.startsWith(PREFIX) && name !== CACHE) await caches.delete(name);
+  }
+  await worker.clients.claim();
+}
+
+/** The publisher's choices change without a new build, so the server is asked first. */
+async function settings(): Promise<Response> {
+  const url = scope + SETTINGS;
+  const cache = await caches.open(CACHE);
+  const kept = await cache.match(url);
+  const signal = kept && AbortSignal.timeout(SETTINGS_WAIT_MILLISECONDS);
+  const fresh = await fetch(url, { cache: "no-cache", signal }).catch(() => Response.error());
+  if (!fresh.ok || !fresh.headers.get("Content-Type")?.includes("json")) return kept ?? fresh;
+  await cache.put(url, fresh.clone()).catch(() => undefined);
+  return fresh;
+}
+
+async function built(name: string): Promise<Response> {
+  const kept = await caches.match(scope + name, { cacheName: CACHE, ignoreVary: true });
+  return kept ?? fetch(scope + name);
+}
+
+/** Another tab would go on running the old build, and fetch parts of this one. */
+async function takeOver(reply: MessagePort | undefined): Promise<void> {
+  const tabs = await worker.clients.matchAll({ type: "window", includeUncontrolled: true });
+  const alone = tabs.filter(({ url }) => url.startsWith(scope)).length <= 1;
+  reply?.postMessage(alone);
+  if (alone) await worker.skipWaiting();
+}
+
+worker.addEventListener("install", (event) => event.waitUntil(install()));
+worker.addEventListener("activate", (event) => event.waitUntil(activate()));
+worker.addEventListener("message", (event) => {
+  if (event.data === "take-over") event.waitUntil(takeOver(event.ports[0]));
+});
+worker.addEventListener("fetch", (event) => {
+  const { method, url } = event.request;
+  if (method !== "GET" || !url.startsWith(scope)) return;
+  const name = url.slice(scope.length).replace(/[?#].*/, "") || "index.html";
+  if (name === SETTINGS) event.respondWith(settings());
+  else if (Object.hasOwn(BUILD.files, name)) event.respondWith(built(name));
+});
+
+export {};

@@ -1,0 +1,151 @@
+// Changing what the engine holds, and what is left when that fails.
+import { batch } from "@preact/signals";
+import { type Engine, type FileInfo, RwkvError } from "rwkv-web";
+import { backend, fits } from "./memory.js";
+import { endPython, python } from "./python.js";
+import {
+  type Adapter,
+  loadOptions,
+  loraOptions,
+  type Part,
+  remember,
+  type Setup,
+  sourcesOf,
+} from "./setup.js";
+import { siteChoices } from "./site.js";
+import { engine, info, loaded, status } from "./state.js";
+
+/** A model up to this size stays until the next has loaded, so that a failure costs nothing. */
+const KEPT_BESIDE_BYTES = 256 << 20;
+
+let latest = new AbortController();
+
+/** Replaces the model, and says whether it did. A failure goes to `status`. */
+export async function load(wanted: Setup | (() => Promise<Setup>)): Promise<boolean> {
+  latest.abort();
+  const { signal } = (latest = new AbortController());
+  let setup = typeof wanted === "function" ? undefined : wanted;
+  let client: Engine | undefined;
+  let file: FileInfo | undefined;
+  batch(() => {
+    engine.peek()?.interruptGenerate();
+    engine.value = undefined;
+    status.value = { phase: loaded.peek() ? "loading" : "starting", setup };
+  });
+  try {
+    const starting = python().then((started) => (client = started));
+    [client, setup] = await Promise.all([
+      starting,
+      typeof wanted === "function" ? wanted() : wanted,
+    ]);
+    signal.throwIfAborted();
+    status.value = { phase: "loading", setup };
+    const options = await loadOptions(setup);
+    file = (options.model && (await client.inspect(options.model, { signal }))) || undefined;
+
+    const held = client.info?.weightBytes ?? 0;
+    const needed = file?.memory[setup.quant ?? "none"] ?? 0;
+    const crowded = file && (held > KEPT_BESIDE_BYTES || !fits(held + needed));
+    if (held && (crowded || !stillHeld(client))) await client.unload();
+    await client.load({
+      ...options,
+      backend,
+      signal,
+      onProgress: (progress) => (status.value = { phase: "loading", setup, file, progress }),
+    });
+    signal.throwIfAborted();
+    ready(client, setup, file);
+    return true;
+  } catch (error) {
+    if (!signal.aborted) failed(error, client, setup, file);
+    return false;
+  }
+}
+
+/** Loads what the user chose, and opens on it next time. */
+export async function choose(setup: Setup): Promise<boolean> {
+  const done = await load(setup);
+  if (done) remember(setup, siteChoices());
+  return done;
+}
+
+/** Gives up the load in progress for the model before it, or else the starter. */
+export async function cancelLoad(): Promise<void> {
+  await load(loaded.peek()?.setup ?? {});
+}
+
+/** These two leave the base weights where they are, and throw if the file does not fit them. */
+export function setAdapters(lora: readonly Adapter[]): Promise<void> {
+  return amend({ lora }, async (client) => client.setLora(await loraOptions(lora)));
+}
+
+export function setTunedState(state: Part | undefined): Promise<void> {
+  return amend({ state }, async (client) =>
+    client.setState(state ? (await sourcesOf(state))[0]! : null),
+  );
+}
+
+async function amend(changes: Setup, apply: (client: Engine) => Promise<unknown>): Promise<void> {
+  const [client, before] = [engine.peek(), loaded.peek()];
+  if (!client || !before) throw new RwkvError("no-model", "Load a model first.");
+  const { signal } = latest;
+  const setup = { ...before.setup, ...changes };
+  client.interruptGenerate();
+  batch(() => {
+    engine.value = undefined;
+    status.value = { phase: "loading", setup };
+  });
+  try {
+    await apply(client);
+  } catch (error) {
+    if (signal.aborted) return;
+    if (isFatal(error)) return failed(error, undefined, setup, before.file);
+    ready(client, before.setup, before.file);
+    throw error;
+  }
+  if (signal.aborted) return;
+  ready(client, setup, before.file);
+  remember(setup, siteChoices());
+}
+
+/** Tells the session of a failure that took the model away, so that it can offer a way back. */
+export function reportFailure(error: unknown): void {
+  if (engine.peek()) failed(error, undefined, loaded.peek()?.setup, loaded.peek()?.file);
+}
+
+export function dismissFailure(): void {
+  if (status.peek().phase === "ready") status.value = { phase: "ready" };
+}
+
+export function hasCode(error: unknown, ...codes: RwkvError["code"][]): error is RwkvError {
+  return error instanceof RwkvError && codes.includes(error.code);
+}
+
+const isFatal = (error: unknown) => hasCode(error, "device-lost", "runtime");
+
+/** Whether the engine holds the model that was last ready, and that has not failed since. */
+function stillHeld(client: Engine): boolean {
+  return !!client.info && client.info.fingerprint === info.peek()?.fingerprint;
+}
+
+function ready(client: Engine, setup: Setup, file?: FileInfo): void {
+  document.documentElement.dataset.backend = client.info!.backend;
+  batch(() => {
+    loaded.value = { setup, file };
+    info.value = client.info!;
+    engine.value = client;
+    status.value = { phase: "ready" };
+  });
+}
+
+function failed(cause: unknown, client?: Engine, setup?: Setup, file?: FileInfo): void {
+  const error = cause instanceof Error ? cause : new Error(String(cause));
+  const survivor = client && stillHeld(client) && !isFatal(error) ? client : undefined;
+  if (hasCode(error, "runtime")) endPython();
+  if (!survivor) delete document.documentElement.dataset.backend;
+  batch(() => {
+    engine.value = survivor;
+    if (!survivor) info.value = undefined;
+    status.value = { phase: survivor ? "ready" : "failed", error, setup, file };
+  });
+}
