@@ -9,6 +9,7 @@ from rwkv_web.errors import (
     DeviceError,
     DeviceLostError,
     FileError,
+    LoraAlphaError,
     OptionError,
     OutOfMemoryError,
     RwkvError,
@@ -16,6 +17,7 @@ from rwkv_web.errors import (
 from rwkv_web.inspection import FileInfo, inspect
 from rwkv_web.models.hooks import Hook
 from rwkv_web.runtime import State
+from rwkv_web.tuning import LoraReport
 
 __all__ = [
     "DeviceError",
@@ -25,6 +27,8 @@ __all__ = [
     "FileInfo",
     "Hook",
     "Info",
+    "LoraAlphaError",
+    "LoraReport",
     "OptionError",
     "OutOfMemoryError",
     "Result",

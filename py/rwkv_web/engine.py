@@ -1,10 +1,11 @@
 """Load, run and generate: what the page, the client and the command line all call."""
 
-from collections.abc import Iterable, Sequence
+import asyncio
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rwkv_web.arrays import Floats
 from rwkv_web.backends import open_backend
@@ -12,15 +13,20 @@ from rwkv_web.backends.base import Progress
 from rwkv_web.checkpoint import open_checkpoint
 from rwkv_web.checkpoint.fingerprint import fingerprint
 from rwkv_web.errors import OptionError
+from rwkv_web.formats.quantisers import QUANTS
 from rwkv_web.models.hooks import Hook, hook_points
 from rwkv_web.models.model import build_model
 from rwkv_web.models.quantisation import describe_types, layer_types
-from rwkv_web.models.weights import Weights
+from rwkv_web.models.weights import PROJECTION, Weights
 from rwkv_web.runtime import Runner, State
 from rwkv_web.runtime.inputs import token_ids
 from rwkv_web.serving import Service
 from rwkv_web.text.choosing import choose_tokenizer
 from rwkv_web.text.tokenizers import Tokenizer
+from rwkv_web.tuning import LoraReport, Tuning, state_tensors
+
+if TYPE_CHECKING:
+    from rwkv_web.checkpoint.adapters import LoraInfo
 
 STARTER = Path(__file__).parent / "data" / "starter.safetensors"
 
@@ -39,6 +45,8 @@ class Info:
     tokenizer: str | None  # None if the model suggests none; only text calls need one
     defaults: dict[str, Any]
     quant: str | list[str]
+    lora: "list[LoraInfo]"
+    state: str | None  # the file that the initial state came from, unless that is blank
     fingerprint: str  # of all that gives a state its meaning
 
 
@@ -54,6 +62,8 @@ async def load(
     *,
     backend: str = "auto",
     quant: object = "none",
+    lora: Sequence[Mapping[str, object]] | None = None,
+    state: object = None,
     tokenizer: object = None,
     layout: str | None = None,
     hooks: Sequence[Hook] = (),
@@ -67,7 +77,8 @@ async def load(
         undo.callback(checkpoint.close)
         weights = Weights(checkpoint, layer_types(quant, checkpoint.spec.layers))
         engine = Engine(Runner(build_model(checkpoint), chosen), weights)
-        await engine._start(tokenizer, hooks, on_progress or _ignore)
+        await engine._choose_tokenizer(tokenizer)
+        await engine._retune(on_progress, lora=lora, state=state, hooks=hooks)
         undo.pop_all()
     return engine
 
@@ -77,40 +88,61 @@ class Engine:
 
     def __init__(self, runner: Runner, weights: Weights) -> None:
         self._runner, self._weights = runner, weights
-        self._hooks: Sequence[Hook] = ()
-        self._hook_changes = 0
+        self._tuning, self._changing = Tuning(), asyncio.Lock()
+        self._base_mark = ""
+        self._state_name: str | None = None
         checkpoint = weights.checkpoint
         self._service = Service(runner, self._need_tokenizer, checkpoint.name, checkpoint.metadata)
         self.completions = self._service.completions
         self.chat = self._service.chat
         self.embeddings = self._service.embeddings
 
-    async def _start(self, tokenizer: object, hooks: Sequence[Hook], progress: Progress) -> None:
-        checkpoint = self._weights.checkpoint
+    async def _choose_tokenizer(self, choice: object) -> None:
+        checkpoint, self._tokenizer_choice = self._weights.checkpoint, choice
         self._tokenizer: Tokenizer | OptionError
         try:
             self._tokenizer = await choose_tokenizer(
-                tokenizer, checkpoint.spec.vocab, checkpoint.vocabulary, checkpoint.vocabulary_file
+                choice, checkpoint.spec.vocab, checkpoint.vocabulary, checkpoint.vocabulary_file
             )
         except OptionError as error:
-            if tokenizer is not None:
+            if choice is not None:
                 raise
             self._tokenizer = error
-        self._base_fingerprint = await fingerprint(checkpoint.tensors.values(), self._quant)
-        await self._reload(self._weights, hooks, progress)
 
-    async def _reload(self, weights: Weights, hooks: Sequence[Hook], progress: Progress) -> None:
-        hooks = tuple(hooks)
-        # Nothing identifies a function, so a hooked model shares its states with no other.
-        self._hook_changes += 1
-        hooked = (id(self), self._hook_changes) if hooks else None
-        mark = await fingerprint([], self._base_fingerprint, hooked)
-        await self._runner.load(weights, hooks, progress, mark)
-        self._weights, self._hooks = weights, hooks
+    async def _retune(self, progress: Progress | None = None, **changes: object) -> LoraReport:
+        """Change the adapters, the initial state or the hooks. After a failure nothing has."""
+        runner, base = self._runner, self._weights.checkpoint
+        async with self._changing:
+            runner.check_alive()
+            old = self._tuning
+            new = await old.changed(base, runner.model, changes)
+            try:
+                start = await new.initial(base, runner.model)
+                weights = replace(self._weights, edits=new.edits)
+                self._base_mark = self._base_mark or await fingerprint(base.tensors.values())
+                quant = sorted((layer, dtype.name) for layer, dtype in weights.quant.items())
+                mark = await fingerprint([], self._base_mark, quant, new.identity)
+                await runner.load(weights, new.hooks, progress or _ignore, mark)
+            except BaseException:
+                new.close(keeping=old)
+                raise
+            self._weights, self._tuning, self._state_name = weights, new, start.name
+            runner.initial_state = start.state
+            old.close(keeping=new)
+            if new.identity != old.identity:
+                self._service.cache.clear()
+            return new.report(old)
 
     @property
     def _quant(self) -> str | list[str]:
-        return describe_types(self._weights.quant, self._runner.spec.layers)
+        """As asked for, or as a saved model came."""
+        held = {
+            int(projection[1]): recipe.dtype
+            for recipe in self._weights.recipes(self._runner.model)
+            if recipe.dtype in QUANTS.values()
+            and (projection := PROJECTION.fullmatch(recipe.matrix.name))
+        }
+        return describe_types({**self._weights.quant, **held}, self._runner.spec.layers)
 
     @property
     def info(self) -> Info:
@@ -128,6 +160,8 @@ class Engine:
             tokenizer=None if isinstance(self._tokenizer, OptionError) else self._tokenizer.name,
             defaults=dict(self._service.defaults),
             quant=self._quant,
+            lora=self._tuning.adapters,
+            state=self._state_name,
             fingerprint=self._runner.fingerprint,
         )
 
@@ -137,7 +171,39 @@ class Engine:
         return hook_points(self._runner.model)
 
     async def set_hooks(self, hooks: Sequence[Hook]) -> None:
-        await self._reload(self._weights, hooks, _ignore)
+        await self._retune(hooks=hooks)
+
+    async def set_lora(
+        self, lora: Sequence[Mapping[str, object]] | None, on_progress: Progress | None = None
+    ) -> LoraReport:
+        """Replace the adapters: `[{"source", "alpha", "strength", "blend"}]`, applied in order."""
+        return await self._retune(on_progress, lora=lora)
+
+    async def set_state(self, state: object) -> None:
+        """Start from a tuned-state file or a State or, with None, from the model's own."""
+        await self._retune(state=state)
+
+    async def save(
+        self, target: object, overwrite: bool = False, on_progress: Progress | None = None
+    ) -> None:
+        """Write the merged, quantised model to a path, or to an object with an async `write`."""
+        from rwkv_web.models.saving import write_saved_model
+        from rwkv_web.sources.sinks import open_sink
+
+        _check_flags(overwrite=overwrite)
+        runner, progress = self._runner, on_progress or _ignore
+        async with self._changing:
+            runner.check_alive()
+            start = self._tuning.start
+            with open_sink(target, overwrite) as sink:
+                await write_saved_model(
+                    sink,
+                    self._weights,
+                    state=state_tensors(start.state, runner.model) if start else None,
+                    tokenizer=self._tokenizer_choice,
+                    read_matrix=runner.read_matrix,
+                    progress=lambda _, done, total: progress("weights", done, total),
+                )
 
     async def tokenize(self, text: str) -> list[int]:
         if not isinstance(text, str):
@@ -197,6 +263,7 @@ class Engine:
 
     async def dispose(self) -> None:
         await self._runner.dispose()
+        self._tuning.close()
         self._weights.checkpoint.close()
 
     async def __aenter__(self) -> "Engine":

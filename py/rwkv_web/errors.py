@@ -19,6 +19,12 @@ class OptionError(RwkvError, ValueError):
     code = "option"
 
 
+class LoraAlphaError(OptionError):
+    """An adapter's file does not hold its alpha, and none was given."""
+
+    code = "lora-alpha"
+
+
 class DeviceError(RwkvError):
     """The back end is unavailable or computes wrongly."""
 

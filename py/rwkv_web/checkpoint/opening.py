@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from rwkv_web.checkpoint import dialects
+from rwkv_web.checkpoint import dialects, saved
 from rwkv_web.checkpoint.checkpoint import Checkpoint
 from rwkv_web.checkpoint.companions import find_config, find_vocabulary
 from rwkv_web.checkpoint.dialects import blinkdl, fla, llamacpp
@@ -32,7 +32,7 @@ async def open_checkpoint(what: object, layout: str | None = None) -> Checkpoint
         others = [source for source in sources if source not in container.files]
         sources = container.files + others
         checkpoint = await checkpoint_from(container, await find_config(others), layout)
-        checkpoint.vocabulary_file = await find_vocabulary(others)
+        checkpoint.vocabulary_file = checkpoint.vocabulary_file or await find_vocabulary(others)
     except BaseException:
         for source in sources:
             source.close()
@@ -48,7 +48,11 @@ async def checkpoint_from(
     file, fields = container.name, container.fields
     container = replace(container, tensors=blinkdl.without_wrapping(container.tensors, file))
     refuse_other_models(container, config)
-    dialect = dialects.detect(container, layout)
+    if saved.KEY in container.metadata:
+        container, vocabulary = saved.unpack(container)
+        dialect = dialects.Dialect(saved.DIALECT)
+    else:
+        dialect, vocabulary = dialects.detect(container, layout), None
 
     def label(name: str) -> str:
         stored = dialect.stored_name(name)
@@ -77,7 +81,9 @@ async def checkpoint_from(
         spec=replace(spec, outputs=outputs),
         tensors=tensors,
         extras=extras,
-        metadata=container.metadata,
+        # Whoever copies the metadata to another file must not pass on this file's layout.
+        metadata={key: value for key, value in container.metadata.items() if key != saved.KEY},
+        vocabulary_file=vocabulary,
         file_bytes=sum(source.size for source in container.files),
         sources=list(container.files),
         read_vocabulary=llamacpp.vocabulary_reader(fields),

@@ -81,7 +81,7 @@ class Tensor:
     async def floats(self, start: int = 0, stop: int | None = None) -> Floats:
         """Rows of axis 0, decoded and scaled: a new array [rows, *shape[1:]]."""
         raw = await self.read(start, stop)
-        values = self.dtype.decode(raw).reshape((len(raw), *self.shape[1:]) if self.shape else ())
+        values = self._decoded(raw).reshape((len(raw), *self.shape[1:]) if self.shape else ())
         if self.scale != 1:
             with np.errstate(all="ignore"):
                 values *= self.scale
@@ -176,6 +176,14 @@ class Tensor:
             raise ValueError(f"{self} does not hold {dtype.name} {list(shape)}")
         return _over_bytes(self._fetch, shape, dtype)
 
+    def _decoded(self, raw: Bytes) -> Floats:
+        """Whole rows, less the padding that may fill the last block of each."""
+        if self.dtype.block == 1:
+            return self.dtype.decode(raw)
+        cols = self.shape[-1]
+        rows = self.dtype.decode(raw.reshape(-1, self.dtype.row_bytes(cols)))
+        return np.ascontiguousarray(rows[:, :cols])
+
     def _run(self, offset: int, shape: Shape) -> Tensor:
         """Consecutive values from `offset` on."""
 
@@ -193,7 +201,7 @@ class Tensor:
         async def fetch(first: int, last: int) -> Bytes:
             start, stop = first // cols, -(-last // cols)
             raw = await self._fetch(start * cols, stop * cols)
-            values = self.dtype.decode(raw.reshape(stop - start, -1)).reshape(-1)
+            values = self._decoded(raw).reshape(-1)
             return values[first - start * cols : last - start * cols].view(np.uint8)
 
         return Tensor(self.shape, F32, fetch, self.scale)

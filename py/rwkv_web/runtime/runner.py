@@ -2,13 +2,16 @@
 
 import asyncio
 import time
+from collections.abc import AsyncIterator
 from collections.abc import Sequence as Listed
 from contextlib import suppress
 
+from rwkv_web.arrays import Bytes
 from rwkv_web.backends.base import Backend, Progress, max_outputs
 from rwkv_web.errors import OptionError, OutOfMemoryError, RwkvError
 from rwkv_web.models.hooks import Hook, check_hooks
 from rwkv_web.models.model import Model
+from rwkv_web.models.parameters import Matrix
 from rwkv_web.models.weights import Weights
 from rwkv_web.runtime.lookups import Lookups
 from rwkv_web.runtime.requests import Request, Share, share_out, step_of
@@ -59,6 +62,18 @@ class Runner:
             raise OptionError("state must be a State, from run() or State.from_bytes().")
         state.check_fits(self.model)
         return Sequence(self, state)
+
+    async def read_matrix(self, matrix: Matrix) -> AsyncIterator[Bytes]:
+        """The back end's slices, taking turns with the steps of open sequences."""
+        slices = self.backend.read_matrix(matrix)
+
+        async def read() -> Bytes | None:
+            async with self.turn:
+                self.check_alive()
+                return await anext(slices, None)
+
+        while (data := await asyncio.shield(read())) is not None:
+            yield data
 
     async def dispose(self) -> None:
         self.disposed = True

@@ -1,0 +1,68 @@
+"""Opens a saved model: safetensors whose matrices are as a back end holds them.
+
+`docs/adapters.md` describes the format, and `models/saving.py` writes it.
+"""
+
+import json
+from dataclasses import replace
+
+from rwkv_web.arrays import Bytes
+from rwkv_web.errors import FileError
+from rwkv_web.formats import Container, Tensor
+from rwkv_web.formats.dtypes import BY_NAME
+from rwkv_web.formats.limits import are_counts, damaged
+from rwkv_web.formats.quantisers import QUANTS
+from rwkv_web.sources import Source
+
+KEY = "rwkv_web.saved_model"  # in the metadata
+FORMAT_VERSION = 1
+DIALECT = "rwkv-web"
+VOCABULARY = "rwkv_web.vocabulary"  # a vocabulary file, as a tensor of bytes
+STATE_PREFIX = "rwkv_web.state."  # pieces of the initial state that `time_state` cannot hold
+
+_TYPES = BY_NAME | {dtype.name: dtype for dtype in QUANTS.values()}
+
+
+class _Vocabulary(Source):
+    def __init__(self, name: str, tensor: Tensor) -> None:
+        super().__init__(name, tensor.nbytes)
+        self._tensor = tensor
+
+    async def _read(self, offset: int, size: int) -> Bytes:
+        return (await self._tensor.read(offset, offset + size)).reshape(-1)
+
+
+def unpack(container: Container) -> tuple[Container, Source | None]:
+    """The container with canonical tensors, and the vocabulary file inside it, if it has one."""
+    file, tensors = container.files[0], dict(container.tensors)
+    try:
+        header = json.loads(container.metadata[KEY])
+        if header["version"] != FORMAT_VERSION:
+            raise FileError(
+                f"{file.name} is a saved model of format version {header['version']!r:.20}, and "
+                f"this rwkv-web reads version {FORMAT_VERSION}. Update rwkv-web."
+            )
+        for name, entry in header["matrices"].items():
+            tensors[name] = _matrix(tensors[name], **entry)
+        vocabulary = None
+        if stored := tensors.pop(VOCABULARY, None):
+            if stored.dtype.name != "U8" or stored.ndim != 1:
+                raise ValueError
+            vocabulary = _Vocabulary(str(header["vocabulary"])[:200], stored)
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError):
+        raise damaged(file, f"its {KEY} metadata does not describe its tensors") from None
+    return replace(container, tensors=tensors), vocabulary
+
+
+def _matrix(
+    stored: Tensor, type: str, shape: list[int], transposed: bool = False, scale: float = 1
+) -> Tensor:
+    dtype = _TYPES[type]
+    if not are_counts(shape) or len(shape) < 2 or 0 in shape or not 0 < scale < 2.0**127:
+        raise ValueError
+    if dtype.block > 1:
+        stored = stored.reshape(-1).view(dtype, tuple(shape))
+    if (stored.dtype, stored.shape) != (dtype, tuple(shape)):
+        raise ValueError
+    stored = stored.scaled(scale)
+    return stored.T if transposed else stored

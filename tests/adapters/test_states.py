@@ -1,0 +1,115 @@
+"""Tuned states from each kind of file, against the official package started from them."""
+
+import numpy as np
+import pytest
+
+from rwkv_web import FileError, OptionError
+from rwkv_web.checkpoint.tuned_states import read_tuned_state
+from rwkv_web.sources.source import UNNAMED
+from tests.support.adapters import keyed, merged, random_pairs, random_state, save_st
+from tests.support.oracle import official_logits, relative_error
+from tests.support.weights import VERSIONS, random_weights, save_pth, save_safetensors
+
+TOKENS = [5, 77, 149, 0, 31, 31, 102]
+STATE = random_state()
+
+
+async def error_of(engine, weights, state=STATE):
+    expected = official_logits(weights, TOKENS, list(state.values()))
+    return relative_error(await engine.logits(TOKENS, all=True), expected)
+
+
+@pytest.mark.parametrize("version", VERSIONS[1:])
+async def test_each_file_in_its_own_orientation(version, backend, load, tmp_path):
+    base = random_weights(version)
+    engine = await load(base, backend)
+    before, blank = await engine.logits(TOKENS), engine.info
+    files = [
+        save_pth(STATE, tmp_path / "trainer.pth", "f32"),
+        save_safetensors(STATE, tmp_path / "copy.safetensors", "f16"),
+        save_st(STATE, tmp_path / "converted.st"),
+        save_st(STATE, tmp_path / "AI00.STATE"),
+        save_pth(base | STATE, tmp_path / "merged.pth", "f32"),
+    ]
+    marks = set()
+    for file in [*files, files[2].read_bytes()]:
+        await engine.set_state(file)
+        assert await error_of(engine, base) < 2e-5
+        assert engine.info.state == getattr(file, "name", UNNAMED)
+        marks.add(engine.info.fingerprint)
+    assert len(marks) == 1 and blank.fingerprint not in marks
+
+    await engine.set_state(None)
+    assert engine.info == blank and blank.state is None
+    np.testing.assert_array_equal(await engine.logits(TOKENS), before)
+
+
+@pytest.mark.parametrize("version", ["5.2", "6", "7"])
+async def test_a_state_inside_a_model_is_its_own(version, load, tmp_path):
+    base, other = random_weights(version), random_state(seed=9)
+    for file in (
+        save_pth(base | STATE, tmp_path / "model.pth", "f32"),
+        save_st(base | STATE, tmp_path / "model.st"),
+        save_st(base | STATE, tmp_path / "old.st", old=True) if version == "6" else None,
+    ):
+        if file:
+            engine = await load(file, state=save_pth(other, tmp_path / "other.pth", "f32"))
+            assert await error_of(engine, base, other) < 2e-5
+            await engine.set_state(None)
+            assert await error_of(engine, base) < 2e-5
+            assert engine.info.state == file.name
+            assert await error_of(await load(base, state=file), base) < 2e-5
+
+
+async def test_a_state_that_was_trained_with_an_adapter_comes_and_goes_with_it(load, tmp_path):
+    base = random_weights("7")
+    pairs = random_pairs(base)
+    file = save_st(keyed(pairs) | STATE, tmp_path / "lora.st")
+    engine = await load(base, lora=[{"source": file, "alpha": 8}])
+    assert await error_of(engine, merged(base, pairs, 8)) < 2e-5
+    await engine.set_lora([])
+    assert await error_of(engine, base, {n: 0 * t for n, t in STATE.items()}) < 2e-5
+
+
+@pytest.mark.parametrize("version", ["4", "7"])
+async def test_an_exported_state_goes_on_where_it_stopped(version, backend, load):
+    base = random_weights(version)
+    engine = await load(base, backend)
+    state = (await engine.run(TOKENS[:4])).state
+    for given in (state, state.to_bytes()):
+        await engine.set_state(given)
+        logits = await engine.logits(TOKENS[4:], all=True)
+        assert relative_error(logits, official_logits(base, TOKENS)[4:]) < 2e-5
+
+
+async def test_a_state_that_does_not_fit_leaves_the_model_as_it_was(load, tmp_path):
+    base = random_weights("7")
+    engine = await load(base, state=save_pth(STATE, tmp_path / "good.pth", "f32"))
+    info, (first, last) = engine.info, STATE
+    for tensors, message in [
+        (random_state(heads=8, size=8), "another shape.*8 heads of 8"),
+        (random_state(layers=3), "another shape.*3 layers"),
+        ({last: STATE[last]}, "not a whole tuned state"),
+        (STATE | {first: STATE[first][0]}, "not a whole tuned state"),
+        (STATE | {first: STATE[first] * np.nan}, "not finite"),
+        (keyed(random_pairs(base)), "give it as `lora`"),
+        (base, "holds no tuned state"),
+    ]:
+        with pytest.raises(FileError, match=message):
+            await engine.set_state(save_pth(tensors, tmp_path / "bad.pth", "f32"))
+    foreign = (await (await load(random_weights("6"))).run(TOKENS)).state
+    for given in (foreign, foreign.to_bytes()):
+        with pytest.raises(OptionError, match="RWKV-6"):
+            await engine.set_state(given)
+    assert engine.info == info
+    assert await error_of(engine, base) < 2e-5
+
+
+async def test_rwkv_4_has_none(load, tmp_path):
+    with pytest.raises(FileError, match="RWKV-4 has no tuned states"):
+        await load(random_weights("4"), state=save_pth(STATE, tmp_path / "state.pth"))
+
+
+async def test_a_state_opens_without_a_model(tmp_path):
+    for name, tensor in (await read_tuned_state(save_st(STATE, tmp_path / "a.state"))).items():
+        np.testing.assert_array_equal(await tensor.floats(), STATE[name])
