@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.support.oracle import official_logits
-from tests.support.weights import random_weights, save_safetensors
+from tests.support.adapters import keyed, merged, random_pairs, random_state
+from tests.support.oracle import official_logits, relative_error
+from tests.support.weights import random_weights, save_pth, save_safetensors
 
 TOKENS = [3, 141, 59, 26, 5]
 HELPERS = """
@@ -62,6 +63,53 @@ def test_every_kind_of_source_gives_the_reference_logits(js, weights, model, sou
     assert kind == "Float32Array"
     expected = official_logits(weights, TOKENS)
     np.testing.assert_allclose(np.reshape(logits, expected.shape), expected, atol=1e-4)
+
+
+def test_adapters_and_states_change_the_loaded_model_and_its_info(js, site, weights, model):
+    pairs, tuned = random_pairs(weights), random_state()
+    asked, report, info, logits, restored = js(
+        """await engine.load({ model });
+        const asked = await failure(engine.setLora([{ source }]));
+        const report = await engine.setLora([{ source, alpha: 8 }]);
+        await engine.setState(state);
+        const [info, logits] = [engine.info, [...(await engine.logits(tokens))]];
+        await Promise.all([engine.setLora([]), engine.setState(null)]);
+        return [asked.code, report, info, logits, engine.info]""",
+        model=model,
+        source=site.publish(save_pth(keyed(pairs), site.files / "client-lora.pth", "f32")),
+        state=site.publish(save_pth(tuned, site.files / "client-state.pth", "f32")),
+        tokens=TOKENS,
+    )
+    assert (asked, report["changed"]) == ("lora-alpha", len(pairs))
+    assert (info["lora"][0]["alpha"], info["state"]) == (8, "client-state.pth")
+    assert (restored["lora"], restored["state"]) == ([], None)
+    expected = official_logits(merged(weights, pairs, 8), TOKENS, list(tuned.values()))
+    assert relative_error(logits, expected[-1]) < 2e-3
+
+
+def test_a_model_saved_to_a_stream_opens_again(js, model):
+    before, after, closed = js(
+        """await engine.load({ model, quant: ["int8", "none"] });
+        const before = [...(await engine.logits(tokens))];
+        const parts = [];
+        let closed = false;
+        const write = (part) => void parts.push(part);
+        await engine.save(new WritableStream({ write, close: () => void (closed = true) }));
+        await engine.load({ model: new Blob(parts) });
+        return [before, [...(await engine.logits(tokens))], closed]""",
+        model=model,
+        tokens=TOKENS,
+    )
+    assert closed and after == before
+
+
+def test_a_stream_that_fails_ends_the_saving(js):
+    error = js("""
+        const write = () => Promise.reject(new Error("disk full"));
+        const error = await failure(engine.save(new WritableStream({ write })));
+        await engine.load();
+        return error""")
+    assert error["code"] == "file" and "disk full" in error["message"]
 
 
 def test_a_state_is_bytes_that_continue_a_sequence(js):

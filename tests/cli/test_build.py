@@ -1,11 +1,11 @@
 import json
 from urllib.parse import unquote
 
-import numpy as np
 import pytest
 
 from rwkv_web.cli.contents import MANIFEST
-from tests.support.weights import random_weights, save_safetensors
+from tests.support.adapters import keyed, random_pairs, random_state
+from tests.support.weights import random_weights, save_pth, save_safetensors
 
 pytestmark = pytest.mark.usefixtures("packaged_site")
 
@@ -13,6 +13,16 @@ pytestmark = pytest.mark.usefixtures("packaged_site")
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "new" / "site"
+
+
+@pytest.fixture
+def lora(tmp_path):
+    return save_safetensors(keyed(random_pairs(random_weights("7"))), tmp_path / "lora.safetensors")
+
+
+@pytest.fixture
+def state(tmp_path):
+    return save_pth(random_state(), tmp_path / "state.pth")
 
 
 def config_of(folder):
@@ -30,14 +40,7 @@ def test_a_plain_site_is_a_copy_with_an_empty_config(rwkv_web, out):
     assert config_of(out) == {"version": 1}
 
 
-def test_the_config_leads_to_copies_of_every_file(rwkv_web, out, model, tmp_path):
-    pair = {
-        "blocks.0.att.key.lora_A": np.ones((2, 64), np.float32),
-        "blocks.0.att.key.lora_B": np.ones((64, 2), np.float32),
-    }
-    lora = save_safetensors(pair, tmp_path / "lora.st")
-    tuned = {f"blocks.{n}.att.time_state": np.ones((4, 16, 16), np.float32) for n in range(2)}
-    state = save_safetensors(tuned, tmp_path / "state.st")
+def test_the_config_leads_to_copies_of_every_file(rwkv_web, out, model, lora, state):
     adapters = ["--lora", lora, "--lora-alpha", "4", "--lora", lora, "--lora-alpha", "0.5"]
     texts = ["--title", '<b>"我的"</b>', "--system", "Be\nbrief.", "--tokenizer", "Bytes"]
     files = ["--model", model, "--state", state, "--quant", "INT8"]
@@ -120,6 +123,15 @@ def test_a_wrong_file_fails_before_anything_is_written(rwkv_web, out, tmp_path, 
     outcome = rwkv_web("build", out, option, wrong)
     assert (outcome.code, out.exists()) == (1, False)
     assert "wrong.pth" in outcome.err
+
+
+def test_an_adapter_or_state_that_the_page_would_refuse_is_refused(
+    rwkv_web, out, model, lora, state
+):
+    assert "alpha" in rwkv_web("build", out, "--model", model, "--lora", lora).err
+    assert lora.name in rwkv_web("build", out, "--lora", lora, "--lora-alpha", "4").err
+    assert state.name in rwkv_web("build", out, "--state", state).err
+    assert not out.exists()
 
 
 def test_a_tokenizer_that_does_not_fit_is_refused(rwkv_web, out, model):

@@ -235,6 +235,13 @@ export interface Usage {
   completion_tokens: number;
   total_tokens: number;
   prompt_tokens_details: { cached_tokens: number };
+  /** Timings, under WebLLM's names. */
+  extra: {
+    e2e_latency_s: number;
+    time_to_first_token_s: number;
+    prefill_tokens_per_s: number;
+    decode_tokens_per_s: number;
+  };
 }
 
 export interface TokenLogprob {

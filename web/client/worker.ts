@@ -25,17 +25,14 @@ async function start(): Promise<void> {
   );
   const receive = (pyodide.pyimport("rwkv_web.bridge") as BridgeModule).connect(send);
   self.onmessage = ({ data }: MessageEvent<Request>) => receive(data);
-  // Python's own exceptions become replies. One that escapes may have ended the interpreter.
-  function checkAlive(error: unknown) {
-    try {
-      pyodide.runPython("pass");
-    } catch {
-      crash("Python has crashed", error);
-    }
-  }
-  self.addEventListener("error", (event) => checkAlive(event.error));
-  self.addEventListener("unhandledrejection", (event) => checkAlive(event.reason));
   send({ type: "result", id: START });
 }
 
+/** Python's own exceptions become replies. Pyodide marks the errors that have ended it. */
+function onUncaught(error?: { pyodide_fatal_error?: boolean }): void {
+  if (error?.pyodide_fatal_error) crash("Python has crashed", error);
+}
+
+self.addEventListener("error", (event) => onUncaught(event.error));
+self.addEventListener("unhandledrejection", (event) => onUncaught(event.reason));
 start().catch((error: unknown) => crash("Python could not start", error));

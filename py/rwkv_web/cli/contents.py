@@ -14,8 +14,10 @@ from rwkv_web.cli.options import add_model_options, path
 from rwkv_web.engine import STARTER
 from rwkv_web.errors import FileError
 from rwkv_web.formats import open_container
+from rwkv_web.models.model import build_model
 from rwkv_web.sources import FileSource, open_sources
 from rwkv_web.text.choosing import choose_tokenizer
+from rwkv_web.tuning import Tuning
 
 SITE = Path(__file__).parents[1] / "site"
 MANIFEST = "rwkv-web-files.json"
@@ -39,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 async def gather(arguments: argparse.Namespace) -> Contents:
-    """Checks the user's files from their headers, so that a wrong one fails here, not in a page."""
+    """Checks the user's files, so that a wrong one fails here, not in a page."""
     if not (SITE / MANIFEST).is_file():
         raise FileError(f"The site has not been built into {SITE}. Run `npm ci && npm run build`.")
     contents: Contents = {name: SITE / name for name in read_manifest(SITE)}
@@ -50,7 +52,10 @@ async def gather(arguments: argparse.Namespace) -> Contents:
         contents.update(zip(names, files, strict=True))
         return [quote(name) for name in names]
 
-    await _check_model(arguments.model or STARTER, arguments.tokenizer)
+    for single in (arguments.state, arguments.tokenizer):
+        if isinstance(single, Path) and single.is_dir():
+            raise FileError(f"{single} is a folder. Name the file in it.")
+    await _check(arguments)
     if arguments.model:
         config["model"] = publish("model", await _files_of(arguments.model))
     for number, adapter in enumerate(arguments.lora or [], start=1):
@@ -58,7 +63,7 @@ async def gather(arguments: argparse.Namespace) -> Contents:
         entry = {**adapter, "source": urls if len(urls) > 1 else urls[0]}
         config.setdefault("lora", []).append(entry)
     if arguments.state:
-        config["state"] = publish("state", await _files_of(arguments.state))[0]
+        config["state"] = publish("state", [arguments.state])[0]
     if isinstance(tokenizer := arguments.tokenizer, Path):
         config["tokenizer"] = publish("tokenizer", [tokenizer])[0]
     for option in ("tokenizer", "quant", "title", "system"):
@@ -85,14 +90,18 @@ def read_manifest(folder: Path) -> list[str]:
     )
 
 
-async def _check_model(model: Path, tokenizer: object) -> None:
-    """A chat needs a tokenizer, so a model that suggests none is refused without one."""
-    checkpoint = await open_checkpoint(model)
-    try:
-        rows = checkpoint.spec.vocab
-        await choose_tokenizer(tokenizer, rows, checkpoint.vocabulary, checkpoint.vocabulary_file)
-    finally:
-        checkpoint.close()
+async def _check(arguments: argparse.Namespace) -> None:
+    """All that loading would refuse, short of reading the weights. A chat needs a tokenizer too."""
+    with ExitStack() as stack:
+        base = await open_checkpoint(arguments.model or STARTER)
+        stack.callback(base.close)
+        await choose_tokenizer(
+            arguments.tokenizer, base.spec.vocab, base.vocabulary, base.vocabulary_file
+        )
+        model, changes = build_model(base), {"lora": arguments.lora, "state": arguments.state}
+        tuning = await Tuning().changed(base, model, changes)
+        stack.callback(tuning.close)
+        await tuning.initial(base, model)
 
 
 async def _files_of(given: Path) -> list[Path]:
