@@ -27,7 +27,8 @@ LEVELS = {
 
 def _decode_int8(blocks: Bytes) -> Floats:
     low, high = np.split(blocks[:, :4].copy().view("<f2").astype(np.float32), 2, axis=1)
-    return low + (high - low) / np.float32(255) * blocks[:, 4:]
+    values: Floats = low + (high - low) / np.float32(255) * blocks[:, 4:].astype(np.float32)
+    return values
 
 
 def _decode_levels(levels: Floats, blocks: Bytes) -> Floats:

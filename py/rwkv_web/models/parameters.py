@@ -35,6 +35,7 @@ class Matrix:
     columns: int
     transposed: bool = False  # the tensor is [inputs, outputs], as low-rank factors are
     first_row: int = 0  # in a stack of matrices, counted after transposing
+    sparse_input: bool = False  # most of what it multiplies is zero
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,8 @@ def gated_channel_mix(ffn: Scope, shifts: dict[str, Vector]) -> Iterator[Stage]:
         Product("ffn_r", ffn.linear("receptance"), "x_r", "sigmoid"),
     )
     yield ffn.point("activation", k="ffn_k", r="ffn_r")
-    yield Project(Product("x", ffn.linear("value"), "ffn_k", gate="ffn_r", add="x"))
+    value = ffn.linear("value", sparse_input=True)
+    yield Project(Product("x", value, "ffn_k", gate="ffn_r", add="x"))
 
 
 def mixes(scope: Scope, letters: str) -> dict[str, Vector]:

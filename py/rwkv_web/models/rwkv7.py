@@ -46,4 +46,5 @@ def channel_mix(ffn: Scope) -> Iterator[Stage]:
     yield ffn.point("shift", "x_k")
     yield Project(Product("ffn_k", ffn.linear("key"), "x_k", "squared_relu"))
     yield ffn.point("activation", k="ffn_k")
-    yield Project(Product("x", ffn.linear("value"), "ffn_k", add="x"))
+    value = ffn.linear("value", sparse_input=True)
+    yield Project(Product("x", value, "ffn_k", add="x"))

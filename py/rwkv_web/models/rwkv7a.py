@@ -28,4 +28,5 @@ def channel_mix(ffn: Scope) -> Iterator[Stage]:
     yield Bilinear("s_mixed", "s_low", "m", down.rows)
     s0 = ffn.vector("s0", size=up.rows)
     yield Project(Product("scaled", up, "s_mixed", bias=s0, gate="ffn_k"))
-    yield Project(Product("x", ffn.linear("value"), "scaled", add="x"))
+    value = ffn.linear("value", sparse_input=True)
+    yield Project(Product("x", value, "scaled", add="x"))

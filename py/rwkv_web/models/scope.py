@@ -33,10 +33,10 @@ class Scope:
     def affine(self, name: str) -> Affine:
         return Affine(self.vector(f"{name}.weight"), self.vector(f"{name}.bias"))
 
-    def linear(self, name: str) -> Matrix:
+    def linear(self, name: str, sparse_input: bool = False) -> Matrix:
         name = f"{self.prefix}{name}.weight"
         rows, columns = self.checkpoint.tensors[name].shape
-        return Matrix(name, rows, columns)
+        return Matrix(name, rows, columns, sparse_input=sparse_input)
 
     def factor(self, name: str) -> Matrix:
         """A low-rank factor, which checkpoints hold as [inputs, outputs]."""

@@ -88,7 +88,7 @@ class Bilinear:
 
 @dataclass(frozen=True)
 class Wkv4:
-    """mixed = r ⊙ (the mean of all v so far, weighted by e^k and decayed; the newest by e^u too)."""
+    """mixed = r ⊙ (the decaying mean of v, weighted by e^k; the newest by e^(u + k))."""
 
     memory: Memory  # [3, width]: numerator, denominator, and the exponent taken out of both
     w: Vector

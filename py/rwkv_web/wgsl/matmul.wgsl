@@ -24,6 +24,19 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
 
   for (var column = 0u; column < segment.columns; column += 32u) {
 #for format in FORMATS
+#if format.in_strips
+    for (var n = thread; n < 64u; n += THREADS) {  // 8 rows of 4 columns each
+      let strip = strip_of(segment.place, first_row + n % 8u * 8u);
+#for c in 4
+      let w{{c}} = decode_{{format.name}}(strip, 4u * (column + n / 8u * 4u + {{c}}u) + n % 4u);
+#end
+#for q in 2
+#for r in 4
+      tile_w[n / 8u * 64u + {{r}}u * 16u + n % 8u * 2u + {{q}}u] = vec4f(w0[{{q}}][{{r}}], w1[{{q}}][{{r}}], w2[{{q}}][{{r}}], w3[{{q}}][{{r}}]);
+#end
+#end
+    }
+#else
     if segment.format == {{format.index}}u {
       const SPANS = 32u / {{format.span}}u;
       for (var n = thread; n < 64u * SPANS; n += THREADS) {
@@ -38,6 +51,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
 #end
       }
     }
+#end
 #end
     for (var n = thread; n < TILE_TOKENS * 8u; n += THREADS) {
       tile_x[n] = inputs[input_of(segment, first_token + n / 8u) + column / 4u + n % 8u];

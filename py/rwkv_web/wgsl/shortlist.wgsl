@@ -52,6 +52,9 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
   let row = group.y;
   let slot = table.entries[table.entries[row].output].slot;
   let last_of_run = row + 1u == table.counts.z || table.entries[table.entries[row + 1u].output].slot != slot;
+  // wgpu's native build leaves shared memory as it finds it.
+  for (var bin = thread; bin < BINS; bin += THREADS) { atomicStore(&histogram[bin], 0u); }
+  atomicStore(&listed, 0u);
   var own = vec2f(LOWEST, 0.0);
   for (var i = thread; i < WIDTH; i += THREADS) {
     let logit = logits(row, i);

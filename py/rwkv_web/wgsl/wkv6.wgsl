@@ -9,9 +9,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) i:
   let run = table.entries[group.y];
   let channel = group.x * N + i;
   let column = (run.run_slot * {{HEADS}}u + group.x) * N * N + i;
-#for j in KEYS
-  var s{{j}} = load_keys(column, {{j}}u);
-#end
+  var s = load_column(column);
 
   for (var row = run.run_first; row < run.run_first + run.run_rows; row++) {
     all_r[i] = r(row, channel);
@@ -26,9 +24,9 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) i:
 
     let own_v = v(row, channel);
     var sums = vec4f();
-#for j in KEYS
-    sums += four_r({{j}}u) * s{{j}} + four_bonus({{j}}u) * own_v;
-    s{{j}} = s{{j}} * four_w({{j}}u) + four_k({{j}}u) * own_v;
+#loop j in QUADS
+    sums += four_r(j) * s[j] + four_bonus(j) * own_v;
+    s[j] = s[j] * four_w(j) + four_k(j) * own_v;
 #end
     let own_y = dot(sums, vec4f(1.0));
     all_y[i] = own_y;
@@ -45,7 +43,5 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) i:
 #end
   }
 
-#for j in KEYS
-  store_keys(column, {{j}}u, s{{j}});
-#end
+  store_column(column, &s);
 }

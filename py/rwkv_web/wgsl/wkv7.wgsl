@@ -12,9 +12,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) i:
   let run = table.entries[group.y];
   let channel = group.x * N + i;
   let column = (run.run_slot * {{HEADS}}u + group.x) * N * N + i;
-#for j in KEYS
-  var s{{j}} = load_keys(column, {{j}}u);
-#end
+  var s = load_column(column);
 
   for (var row = run.run_first; row < run.run_first + run.run_rows; row++) {
     all_r[i] = r(row, channel);
@@ -35,10 +33,11 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) i:
     var recalled = vec4f();
     var squares = vec4f();
     var bonus = vec4f();
-#for j in KEYS
-    recalled += s{{j}} * four_kappa({{j}}u);
-    squares += four_kappa({{j}}u) * four_kappa({{j}}u);
-    bonus += four_bonus({{j}}u);
+#loop j in QUADS
+    let kappas = four_kappa(j);
+    recalled += s[j] * kappas;
+    squares += kappas * kappas;
+    bonus += four_bonus(j);
 #end
     var removed = dot(recalled, vec4f(1.0));
 #if FUSED
@@ -47,9 +46,9 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) i:
 #end
 
     var sums = vec4f();
-#for j in KEYS
-    s{{j}} = s{{j}} * four_w({{j}}u) - removed * four_rate({{j}}u) + own_value * four_key({{j}}u);
-    sums += s{{j}} * four_r({{j}}u);
+#loop j in QUADS
+    s[j] = s[j] * four_w(j) - removed * four_rate(j) + own_value * four_key(j);
+    sums += s[j] * four_r(j);
 #end
     let own_y = dot(sums, vec4f(1.0));
     all_y[i] = own_y;
@@ -63,7 +62,5 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) i:
 #end
   }
 
-#for j in KEYS
-  store_keys(column, {{j}}u, s{{j}});
-#end
+  store_column(column, &s);
 }

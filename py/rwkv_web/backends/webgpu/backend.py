@@ -62,9 +62,9 @@ class WebGpuBackend:
             vectors = {vector: await weights.vector(vector) for vector in wanted}
             by_matrix = {r.matrix: pack for recipes, pack in packs.items() for r in recipes}
             progress("kernels", 0, 1)
-            self.shapes = self.shapes or await choose_shapes(self.device, model, weights)
             self.max_rows = self._max_rows(model)
             loaded = Loaded(model, hooks, by_matrix, vectors)
+            self.shapes = self.shapes or await choose_shapes(self.device, loaded, self.max_rows)
             plan = Plan(self.device, loaded, self.shapes, self.max_rows, self.slots)
             undo.callback(plan.free)
             await plan.compile()

@@ -18,14 +18,15 @@ from rwkv_web.backends.cpu.twins import TWINS, Frame
 from rwkv_web.backends.webgpu.device import Command
 from rwkv_web.backends.webgpu.dispatch import OUTPUTS, Dispatch, counts_of
 from rwkv_web.backends.webgpu.plan import Plan, Work
-from rwkv_web.backends.webgpu.shapes import Size
+from rwkv_web.backends.webgpu.shapes import Shape
 from rwkv_web.backends.webgpu.shortlists import parse_lists
 from rwkv_web.errors import DeviceError
 from rwkv_web.models.model import matrices_of
 from rwkv_web.models.parameters import Matrix
 from rwkv_web.models.stages import Point, written
 
-SAMPLED_ROWS = 68  # one more quad than the tallest tile
+SAMPLED_ROWS = 96  # a strip more than the tallest tile
+SAMPLED_TOKENS = 9  # one more than a thread of a GPU shape takes
 TOLERANCE = 1e-3  # rounding gives about 1e-6, and a wrong kernel about 1
 
 
@@ -48,18 +49,17 @@ class Sample:
 
 async def check_plan(plan: Plan, progress: Callable[[int, int], object]) -> None:
     """Check each pipeline that this device has not passed yet."""
-    checked, most_few = plan.device.checked, plan.resources.shapes.most_few
-    sizes: dict[Size, int] = {"one": 1, "few": 3, "many": most_few + 3}
+    checked = plan.device.checked
     cases = {
-        dispatch.shader: (work, size if work.products else "few")
+        dispatch.shader: (work, plan.resources.shapes.of(size))
         for work in plan.works
         for size, dispatches in work.dispatches.items()
         for dispatch in dispatches
         if dispatch.shader not in checked and not any(isinstance(s, Point) for s in work.stages)
     }
-    for done, (shader, (work, size)) in enumerate(cases.items(), 1):
+    for done, (shader, (work, shape)) in enumerate(cases.items(), 1):
         if work.stages:
-            error = await kernel_error(plan, work, size, [sizes[size]], SAMPLED_ROWS)
+            error = await kernel_error(plan, work, shape, [SAMPLED_TOKENS], SAMPLED_ROWS)
         else:
             error = await shortlist_error(plan, work)
         if not error <= TOLERANCE:
@@ -73,18 +73,19 @@ async def check_plan(plan: Plan, progress: Callable[[int, int], object]) -> None
 
 
 async def kernel_error(
-    plan: Plan, work: Work, size: Size, lengths: list[int], max_rows: int | None = None
+    plan: Plan, work: Work, shape: Shape, lengths: list[int], max_rows: int | None = None
 ) -> float:
     """The largest relative error in what `work` writes, on runs of these lengths."""
     device, resources = plan.device, plan.resources
-    dispatches = work.dispatches[size]
+    dispatches = work.dispatches["one"]
     if work.products:
-        dispatches = work.products.dispatches(resources.shapes.of(size), max_rows)
+        dispatches = work.products.dispatches(shape, max_rows)
+        await device.compile(dispatch.shader for dispatch in dispatches)
     matrices = {m: await _sample(plan, m, max_rows) for m in matrices_of(work.stages[0])}
     tokens = min((len(sample.parts[0].data) for sample in matrices.values()), default=1)
     step = _made_up_step(plan, dispatches, lengths, tokens)
     memories = [stage.memory for stage in work.stages if hasattr(stage, "memory")]
-    state = {m.name: 1 + _noise((len(lengths), *m.shape), 0) / 2 for m in memories}
+    state = {m.name: np.abs(_noise((len(lengths), *m.shape), 0)) for m in memories}
 
     plan.describe(step)
     for name, piece in state.items():
@@ -93,7 +94,7 @@ async def kernel_error(
     rows = counts_of(step)[OUTPUTS]
     reads = [resources.values[names[0]].span(rows)]
     reads += [plan.state(memory, 0, len(lengths)) for memory in memories]
-    data = await device.run(_commands(plan, dispatches, step), reads)
+    data = await device.run(commands_of(plan, dispatches, step), reads)
 
     frame = Frame(step, dict(step.given), resources.vectors, matrices, state)
     with np.errstate(all="ignore"):
@@ -108,12 +109,13 @@ async def kernel_error(
 async def shortlist_error(plan: Plan, work: Work) -> float:
     assert plan.shortlister
     step = _made_up_step(plan, work.dispatches["one"], [1], 1)
+    logits = step.given["logits"][0]
+    logits *= len(logits) / 2048  # far enough apart that a few hundred stand out
     plan.describe(step)
-    commands = _commands(plan, work.dispatches["one"], step)
+    commands = commands_of(plan, work.dispatches["one"], step)
     (found,) = parse_lists(await plan.device.run(commands, [plan.shortlister.lists(1)]), step)
     if found is None:
         return np.inf
-    logits = step.given["logits"][0]
     rest = np.delete(logits, found.ids)
     got = [found.rest_max, found.rest_mass, found.logits.min() > found.rest_max]
     expected = [rest.max(), np.exp(rest - logits.max()).sum(), True]
@@ -135,7 +137,7 @@ def _made_up_step(plan: Plan, dispatches: list[Dispatch], lengths: list[int], to
     return Step(ids, runs, list(range(rows))[::-1], given=given)
 
 
-def _commands(plan: Plan, dispatches: list[Dispatch], step: Step) -> list[Command]:
+def commands_of(plan: Plan, dispatches: list[Dispatch], step: Step) -> list[Command]:
     counts = counts_of(step)
     return [
         Command(*plan.device.bind(d.shader, d.buffers), d.x, -(-counts[d.counted] // d.per))
@@ -161,11 +163,12 @@ def _noise(shape: tuple[int, ...], seed: int) -> Floats:
     )
     bits = (bits ^ (bits >> np.uint32(15))) * np.uint32(0x85EBCA6B)
     unit = bits.view(np.int32).astype(np.float32) * np.float32(2.0**-31)
-    return (unit * unit * unit).reshape(shape)  # few are near ±1, as with logits
+    noise: Floats = (unit * unit * unit).reshape(shape)  # few are near ±1, as with logits
+    return noise
 
 
 def _error(got: Floats, expected: Floats) -> float:
     known = ~np.isnan(expected)
     difference = (got[..., : expected.shape[-1]] - expected)[known].astype(np.float64)
-    size = np.linalg.norm(expected[known].astype(np.float64))
+    size = float(np.linalg.norm(expected[known].astype(np.float64)))
     return float(np.linalg.norm(difference) / max(size, 1e-6))

@@ -5,12 +5,14 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rwkv_web.arrays import Bytes
+from rwkv_web.backends.webgpu.layout import level_pairs
 from rwkv_web.backends.webgpu.shaders import Shader
 from rwkv_web.errors import DeviceLostError, OutOfMemoryError
 
@@ -92,6 +94,14 @@ class Device(ABC):
 
     @abstractmethod
     def record(self, commands: Sequence[Command], reads: Sequence[Span]) -> Recording: ...
+
+    def weights_in(self, buffer: Buffer) -> dict[str, Buffer]:
+        """The bindings of wgsl/include/weights.wgsl."""
+        return {"bodies": buffer, "tails": buffer, "levels": self._levels}
+
+    @cached_property
+    def _levels(self) -> Buffer:
+        return Arena(self).holding(level_pairs())
 
     async def compile(self, shaders: Iterable[Shader]) -> None:
         missing = [shader for shader in dict.fromkeys(shaders) if shader not in self._pipelines]

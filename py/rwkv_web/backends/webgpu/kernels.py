@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rwkv_web.arrays import Floats
 from rwkv_web.backends.webgpu.device import UNIFORM, Buffer
 from rwkv_web.backends.webgpu.dispatch import MAX_ROWS, RUNS, Dispatch, Resources
 from rwkv_web.backends.webgpu.shaders import shader
@@ -63,7 +64,7 @@ class Kernels:
                 return [self._wkv6(wkv, readout)]
             case [KeyControl() as control]:
                 outputs = _same("kappa key value")
-                constants = {"HEAD_SIZE": control.head_size, "FIRST": control.first}
+                constants: dict[str, Any] = {"HEAD_SIZE": control.head_size, "FIRST": control.first}
                 return [self._per_channel("key_control", _control(control), outputs, **constants)]
             case [Wkv7() as wkv]:
                 return [self._recurrence("wkv7", wkv, _same("r w a kappa key value"), None)]
@@ -84,7 +85,7 @@ class Kernels:
         for (piece,) in self.resources.packs[stage.table].parts:
             fields = struct.pack("<5If", *piece.place, piece.first_row, piece.recipe.scale)
             part = self.resources.arena.holding(fields, UNIFORM)
-            buffers = {"part": part, "bodies": piece.buffer, "tails": piece.buffer}
+            buffers = {"part": part, **self.resources.arena.device.weights_in(piece.buffer)}
             constants = {"WIDTH": stage.table.columns, "FORMATS": (piece.layout.format,)}
             yield self.dispatch("embed", 1, {}, {"out": stage.out}, buffers, **constants)
 
@@ -117,7 +118,8 @@ class Kernels:
             self._memory(stage.memory.name),
             HEADS=heads,
             HEAD_SIZE=size,
-            KEYS=range(0, size, 4),
+            QUADS=-(-size // 4),
+            UNROLL=self.resources.shapes.unroll,
             SHARED=tuple(shared.split()),
             FUSED=readout is not None,
             GATED=readout is not None and readout.gated,
@@ -180,7 +182,8 @@ def _accessors(
 ) -> tuple[str, dict[str, Buffer]]:
     """The functions through which a kernel reaches these, and the buffers that they name."""
     names: dict[Buffer, str] = {}
-    lines, vectors = [], []
+    lines: list[str] = []
+    vectors: list[Floats] = []
 
     def element(value_name: str, access: str) -> str:
         value = resources.values[value_name]

@@ -3,16 +3,23 @@
 Blocks of 18, 34 or 210 bytes cannot be read in aligned 16-byte loads. So a row holds first the
 body of each block, a multiple of 16 bytes, and then what is left of each, its tail. The bytes
 are the file's own; only their order changes.
+
+A 16-bit matrix with a sparse input lies in strips instead: 32 rows, column after column.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from rwkv_web.arrays import Bytes
+from rwkv_web.arrays import Bytes, Floats
+from rwkv_web.formats.blocks import IQ4_NL_VALUES
 from rwkv_web.formats.dtypes import DType
 from rwkv_web.formats.quantisers import LEVELS
+from rwkv_web.models.weights import Recipe
+
+STRIP_ROWS = 32
+LOOKED_UP = {"IQ4_NL": IQ4_NL_VALUES, **LEVELS}
 
 
 @dataclass(frozen=True)
@@ -23,12 +30,20 @@ class Format:
     file: str
     span: int  # values that one call decodes
     body: tuple[int, int]  # its bytes within a block, at the start or the end
-    levels: str = ""
+    in_strips: bool = False
     index: int = 0  # among the formats of one shader
 
     @property
     def vectors(self) -> int:
         return self.span // 4
+
+    @property
+    def levels(self) -> str:
+        return ", ".join(f"{level:.9f}" for level in LOOKED_UP[self.name])
+
+    @property
+    def first_level(self) -> int:
+        return 256 * list(LOOKED_UP).index(self.name)
 
 
 FORMATS = {
@@ -50,10 +65,13 @@ FORMATS = {
         "Q6_K": (16, (0, 208)),
         "INT8": (16, (4, 132)),
     }.items()
-} | {
-    name: Format(name, "levels", 32, (2, 34), ", ".join(f"{level:.9f}" for level in levels))
-    for name, levels in LEVELS.items()
-}
+} | {name: Format(name, "levels", 32, (2, 34)) for name in LEVELS}
+
+
+def level_pairs() -> Floats:
+    """`levels` of wgsl/include/weights.wgsl: [type, high four bits, low four bits, 2]."""
+    pairs = [np.stack(np.meshgrid(levels, levels), axis=2) for levels in LOOKED_UP.values()]
+    return np.array(pairs, np.float32)
 
 
 class Place(NamedTuple):
@@ -66,6 +84,8 @@ class Place(NamedTuple):
 
 
 class RowLayout:
+    granule = 4  # a matrix is only cut at multiples of this many rows: kernels write four at once
+
     def __init__(self, dtype: DType, columns: int) -> None:
         self.dtype, self.columns = dtype, columns
         self.format = FORMATS[dtype.name]
@@ -106,6 +126,27 @@ class RowLayout:
             for within, part in zip(self._in_block, (bodies, tails), strict=True)
             if part.size
         ]
+
+
+class StripLayout(RowLayout):
+    """wgsl/interleave.wgsl turns arranged rows into strips."""
+
+    granule = STRIP_ROWS
+
+    def __init__(self, dtype: DType, columns: int) -> None:
+        super().__init__(dtype, columns)
+        self.format = replace(self.format, in_strips=True)
+
+    def restore(self, arranged: Bytes) -> Bytes:
+        strips = arranged.view(np.uint16).reshape(-1, self.columns, STRIP_ROWS)
+        return strips.swapaxes(1, 2).copy().view(np.uint8).reshape(arranged.shape)
+
+
+def layout_of(recipe: Recipe) -> RowLayout:
+    matrix = recipe.matrix
+    whole_strips = matrix.rows % STRIP_ROWS == 0 and matrix.columns % 32 == 0
+    in_strips = matrix.sparse_input and whole_strips and recipe.dtype.name in ("F16", "BF16")
+    return (StripLayout if in_strips else RowLayout)(recipe.dtype, matrix.columns)
 
 
 def _aligned(size: int) -> int:

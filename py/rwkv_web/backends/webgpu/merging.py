@@ -1,13 +1,12 @@
-"""Merges adapters into a matrix and quantises it, on the GPU, a slice of rows at a time."""
+"""Merges, quantises and interleaves a matrix on the GPU, a slice of rows at a time."""
 
 import struct
 
 import numpy as np
 
 from rwkv_web.arrays import Floats
-from rwkv_web.backends.base import row_slices
 from rwkv_web.backends.webgpu.device import UNIFORM, Arena, Buffer, Command, Device, Span
-from rwkv_web.backends.webgpu.layout import Place, RowLayout
+from rwkv_web.backends.webgpu.layout import Place, RowLayout, layout_of
 from rwkv_web.backends.webgpu.shaders import Shader, shader
 from rwkv_web.checkpoint.edits import Blend, LowRank
 from rwkv_web.formats.dtypes import F32
@@ -25,22 +24,22 @@ class Merger:
         self._limit = min(WORK_BYTES, device.binding_limit)
         self._lasting = Arena(device)
 
-    def slices(self, recipe: Recipe, first: int, last: int) -> list[tuple[int, int]]:
-        cuts = row_slices(last - first, 16 * _stride(recipe), self._limit)
-        return [(first + start, first + stop) for start, stop in cuts]
+    def most_rows(self, recipe: Recipe) -> int:
+        return self._limit // (16 * _stride(recipe))
 
     async def merge(self, recipe: Recipe, start: int, stop: int, target: Span) -> None:
         """Leave rows `start` to `stop` of the finished matrix in `target`."""
         work = next(iter(self._lasting.buffers), None) or self._lasting.buffer(self._limit)
         job = _Job(Arena(self._device), recipe, start, stop, work)
         try:
-            await job.unpack(recipe.base, keep=0, scale=1)
-            for edit in recipe.edits:
-                if isinstance(edit, Blend):
-                    await job.unpack(edit.tensor, edit.keep, edit.scale)
-                else:
-                    await job.add_low_rank(edit)
-            await job.encode(target)
+            if not layout_of(recipe).format.in_strips:
+                await job.merge(target)
+            elif recipe.verbatim:
+                await job.interleave(await job.upload(recipe.base), target)
+            else:
+                rows = job.arena.buffer(target.size)
+                await job.merge(Span(rows, 0, target.size))
+                await job.interleave(rows, target)
             await self._device.run(job.commands)
         finally:
             job.arena.free()
@@ -57,35 +56,51 @@ class _Job:
         self.columns, self.stride = recipe.matrix.columns, _stride(recipe)
         self.commands: list[Command] = []
 
-    async def unpack(self, tensor: Tensor, keep: float, scale: float) -> None:
+    async def merge(self, target: Span) -> None:
+        await self._unpack(self.recipe.base, keep=0, scale=1)
+        for edit in self.recipe.edits:
+            if isinstance(edit, Blend):
+                await self._unpack(edit.tensor, edit.keep, edit.scale)
+            else:
+                await self._add_low_rank(edit)
+        await self._encode(target)
+
+    async def upload(self, tensor: Tensor) -> Buffer:
         stored = await tensor.read(self.start, self.stop)
         check_finite(stored, tensor.dtype, self.recipe.matrix.name)
+        return self.arena.holding(RowLayout(tensor.dtype, self.columns).arrange(stored))
+
+    async def interleave(self, rows: Buffer, target: Span) -> None:
+        place = self.arena.holding(struct.pack("<2I", target.offset // 16, self.columns), UNIFORM)
+        buffers = {"place": place, "rows": rows, "strips": target.buffer}
+        await self._add(shader("interleave"), -(-self.columns // 128), buffers, rows_each=8)
+
+    async def _unpack(self, tensor: Tensor, keep: float, scale: float) -> None:
         layout = RowLayout(tensor.dtype, self.columns)
-        packed = self.arena.holding(layout.arrange(stored))
-        described = self._slice(layout.place(0, len(stored)), keep, scale * tensor.scale)
+        packed = self.arena.device.weights_in(await self.upload(tensor))
+        described = self._slice(layout.place(0, self.stop - self.start), keep, scale * tensor.scale)
         kernel = shader("unpack", FORMATS=(layout.format,))
         groups = -(-self.columns // (64 * layout.format.span))
-        await self._add(kernel, groups, bodies=packed, tails=packed, slice=described)
+        await self._add(kernel, groups, {**packed, "slice": described})
 
-    async def add_low_rank(self, edit: LowRank) -> None:
+    async def _add_low_rank(self, edit: LowRank) -> None:
         up = await self._floats(edit.up[self.start : self.stop])
         down = await self._floats(edit.down)
         down = np.pad(down, [(0, 0), (0, 4 * self.stride - self.columns)])
         factors = struct.pack("<2If", len(down), self.stride, edit.scale)
-        await self._add(
-            shader("low_rank"),
-            -(-self.stride // 64),
-            factors=self.arena.holding(factors, UNIFORM),
-            up=self.arena.holding(up),
-            down=self.arena.holding(down),
-        )
+        buffers = {
+            "factors": self.arena.holding(factors, UNIFORM),
+            "up": self.arena.holding(up),
+            "down": self.arena.holding(down),
+        }
+        await self._add(shader("low_rank"), -(-self.stride // 64), buffers)
 
-    async def encode(self, target: Span) -> None:
+    async def _encode(self, target: Span) -> None:
         layout = RowLayout(self.recipe.dtype, self.columns)
         kernel = shader(f"encode/{layout.format.file}", format=layout.format)
         described = self._slice(layout.place(target.offset, self.stop - self.start))
         groups = -(-self.columns // (16 * CHUNK))
-        await self._add(kernel, groups, packed=target.buffer, slice=described)
+        await self._add(kernel, groups, {"packed": target.buffer, "slice": described})
 
     async def _floats(self, tensor: Tensor) -> Floats:
         values = await tensor.floats()
@@ -96,11 +111,13 @@ class _Job:
         fields = struct.pack("<6I2f", *place, self.columns, self.stride, keep, scale)
         return self.arena.holding(fields, UNIFORM)
 
-    async def _add(self, kernel: Shader, groups: int, **buffers: Buffer) -> None:
+    async def _add(
+        self, kernel: Shader, groups: int, buffers: dict[str, Buffer], rows_each: int = 1
+    ) -> None:
         device = self.arena.device
         await device.compile([kernel])
         bound = device.bind(kernel, {"work": self.work, **buffers})
-        self.commands.append(Command(*bound, groups, self.stop - self.start))
+        self.commands.append(Command(*bound, groups, (self.stop - self.start) // rows_each))
 
 
 def _stride(recipe: Recipe) -> int:

@@ -4,14 +4,14 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from rwkv_web.arrays import Bytes
-from rwkv_web.backends.base import row_slices
 from rwkv_web.backends.webgpu.device import Arena, Buffer, Device, Span
-from rwkv_web.backends.webgpu.layout import Place, RowLayout
+from rwkv_web.backends.webgpu.layout import Place, RowLayout, layout_of
 from rwkv_web.backends.webgpu.merging import Merger
 from rwkv_web.formats.finite import check_finite
 from rwkv_web.models.weights import Recipe
 
 MAX_SEGMENTS = 8  # pieces in one buffer
+SLICE_BYTES = 8 << 20
 WAIT_BYTES = 64 << 20  # a write is staged until the GPU has taken it, so wait after this much
 
 
@@ -36,9 +36,11 @@ class Piece:
         offset = self.offset + (start - self.first_row) * row_bytes
         return Span(self.buffer, offset, (stop - start) * row_bytes)
 
-    def slices(self) -> list[tuple[int, int]]:
-        cuts = row_slices(self.rows, self.layout.row_bytes)
-        return [(self.first_row + start, self.first_row + stop) for start, stop in cuts]
+    def slices(self, most_rows: int | None = None) -> list[tuple[int, int]]:
+        count = most_rows or SLICE_BYTES // self.layout.row_bytes
+        count = max(count - count % self.layout.granule, self.layout.granule)
+        last = self.first_row + self.rows
+        return [(start, min(start + count, last)) for start in range(self.first_row, last, count)]
 
     async def read(self, device: Device, start: int, stop: int) -> Bytes:
         arranged = await device.run(reads=[self.span(start, stop)])
@@ -61,16 +63,15 @@ class Pack:
 
         try:
             for recipe in recipes:
-                layout, row = RowLayout(recipe.dtype, recipe.matrix.columns), 0
+                layout, row = layout_of(recipe), 0
                 while left := recipe.matrix.rows - row:
                     room = (device.binding_limit - used) // layout.row_bytes
-                    # Kernels write four outputs at once, so a cut falls on a multiple of four.
-                    rows = left if left <= room else room // 4 * 4
+                    rows = left if left <= room else room - room % layout.granule
                     if waiting and (rows == 0 or len(waiting) == MAX_SEGMENTS):
                         close_buffer()
                         used = 0
                         continue
-                    rows = rows or min(left, 4)  # too long for any buffer: the arena says so
+                    rows = rows or min(left, layout.granule)  # too long: the arena will say so
                     waiting.append((recipe, layout, used, row, rows))
                     used, row = used + rows * layout.row_bytes, row + rows
             close_buffer()
@@ -101,7 +102,8 @@ class Filler:
         if piece.recipe in self._held:
             self._copy(piece)
             return
-        async for size in self._upload(piece) if piece.recipe.verbatim else self._merge(piece):
+        as_stored = piece.recipe.verbatim and not piece.layout.format.in_strips
+        async for size in self._upload(piece) if as_stored else self._merge(piece):
             self._advance(size)
             self._unawaited += size
             if self._unawaited >= WAIT_BYTES:
@@ -126,8 +128,7 @@ class Filler:
             yield target.size
 
     async def _merge(self, piece: Piece) -> AsyncIterator[int]:
-        last = piece.first_row + piece.rows
-        for start, stop in self._merger.slices(piece.recipe, piece.first_row, last):
+        for start, stop in piece.slices(self._merger.most_rows(piece.recipe)):
             target = piece.span(start, stop)
             await self._merger.merge(piece.recipe, start, stop, target)
             yield target.size

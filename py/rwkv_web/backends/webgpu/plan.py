@@ -46,7 +46,7 @@ class Loaded:
 
 @dataclass
 class Work:
-    """The dispatches of some stages, for each size of step."""
+    """The dispatches of some stages. Those of `products` differ with the size of the step."""
 
     stages: tuple[Stage, ...]
     dispatches: dict[Size, list[Dispatch]]
@@ -98,7 +98,7 @@ class Plan:
         self.shortlister, self._shortlist = None, []
         if model.spec.outputs >= SHORTLIST_FROM:
             self.shortlister = Shortlister(self.resources, self.slots, outputs)
-            self._shortlist = [Work((), dict.fromkeys(SIZES, [self.shortlister.dispatch]))]
+            self._shortlist = [Work((), {"one": [self.shortlister.dispatch]})]
 
     def _lower(self, stages: list[Stage], counted: int) -> Iterator[Work | HostHook]:
         kernels, shapes = Kernels(self.resources, counted), self.resources.shapes
@@ -109,13 +109,13 @@ class Plan:
                     if hook.wgsl is None:
                         yield HostHook(hook, stage, counted)
                     else:
-                        yield Work(group, dict.fromkeys(SIZES, [kernels.hook(stage, hook.wgsl)]))
+                        yield Work(group, {"one": [kernels.hook(stage, hook.wgsl)]})
             elif isinstance(stage, Project):
                 products = Products(stage, self.resources, counted)
                 sized = {size: products.dispatches(shapes.of(size)) for size in SIZES}
                 yield Work(group, sized, products)
             else:
-                yield Work(group, dict.fromkeys(SIZES, kernels.dispatches(group)))
+                yield Work(group, {"one": kernels.dispatches(group)})
 
     def _has_work(self, stage: Stage) -> bool:
         if isinstance(stage, Point):

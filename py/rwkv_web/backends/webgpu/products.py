@@ -65,7 +65,12 @@ class Products:
 
     def _dispatch(self, pieces: list[Piece], shape: Shape, max_rows: int | None) -> Dispatch:
         formats = tuple(sorted({piece.layout.format for piece in pieces}, key=lambda f: f.name))
-        shape = shape.fitted(max(p.layout.columns // p.layout.format.span for p in pieces))
+        columns = max(piece.layout.columns for piece in pieces)
+        if formats[0].in_strips:
+            assert len(pieces) == 1, "a matrix in strips has a stage of its own"
+            shape = shape.for_strips()
+        else:
+            shape = shape.fitted(columns, max(each.span for each in formats))
         strides = (value.stride // 4 for value in (self._inputs, self._outputs, self._extras))
         table, groups = struct.pack("<4I", self._counted, *strides), 0
         for piece in pieces:
@@ -77,8 +82,7 @@ class Products:
         buffers = {
             "table": self._resources.table,
             "products": arena.holding(table, UNIFORM),
-            "bodies": pieces[0].buffer,
-            "tails": pieces[0].buffer,
+            **arena.device.weights_in(pieces[0].buffer),
             "inputs": self._inputs.buffer,
             "extras": self._extras.buffer,
             "biases": self._biases,

@@ -5,6 +5,7 @@ WGSL has no templates, and software adapters unroll no loops, so the files may u
     #include name               a file of wgsl/include, or a path under wgsl/
     #if NAME … #else … #end
     #for item in NAME … #end    over a sequence, or from 0 up to a number
+    #loop i in NAME … #end      a loop over a u32, written out in full where UNROLL is set
     {{NAME}}, {{item.field}}
 
 Storage and uniform variables get their binding numbers here, in order of appearance.
@@ -69,6 +70,17 @@ def _expand(lines: list[str], names: Mapping[str, Any]) -> Iterator[str]:
                 items = value(path)
                 for each in range(items) if isinstance(items, int) else items:
                     yield from _expand(body, {**names, item: each})
+            case ["#loop", index, "in", path]:
+                body, count = list(_expand(_block(remaining)[0], names)), value(path)
+                if names["UNROLL"]:
+                    for each in range(count):
+                        yield from [f"{{ const {index} = {each}u;", *body, "}"]
+                else:
+                    yield from [
+                        f"for (var {index} = 0u; {index} < {count}u; {index}++) {{",
+                        *body,
+                        "}",
+                    ]
             case _:
                 yield line
 
@@ -83,6 +95,6 @@ def _block(remaining: Iterator[str]) -> tuple[list[str], list[str]]:
         if depth == 0 and line == "#else":
             part = parts[1]
             continue
-        depth += line.startswith(("#if", "#for")) - (line == "#end")
+        depth += line.startswith(("#if", "#for", "#loop")) - (line == "#end")
         part.append(line)
     return parts

@@ -7,10 +7,12 @@ from typing import Literal
 Size = Literal["one", "few", "many"]
 SIZES: tuple[Size, ...] = ("one", "few", "many")
 
+MAX_UNROLLED = 128  # span × quads × tokens
+
 
 @dataclass(frozen=True)
 class Shape:
-    kernel: Literal["matvec", "matmul"]
+    kernel: Literal["matvec", "matmul", "sparse"]
     threads: int
     tokens: int = 1  # for each thread
     lanes: int = 1  # matvec: threads that share rows
@@ -25,10 +27,26 @@ class Shape:
     def group_tokens(self) -> int:
         return self.tokens * (self.threads // 16 if self.kernel == "matmul" else 1)
 
-    def fitted(self, spans: int) -> "Shape":
-        """For rows of this many spans. Lanes beyond that would have nothing to read."""
+    def for_strips(self) -> "Shape":
+        """For a matrix with a sparse input. Its sums fill shared memory at one token."""
+        if self.kernel == "matmul":
+            return self
+        if self.lanes > 1:
+            return Shape("sparse", 128, lanes=128, quads=8)
+        return Shape("sparse", 8, min(self.tokens, 4), quads=8)
+
+    def fitted(self, columns: int, span: int) -> "Shape":
+        """For rows of this length, decoded this many values at a time."""
+        if self.kernel == "matmul":
+            return self
+        # Lanes beyond the number of spans would have nothing to read.
+        spans = columns // span
         lanes = min(self.lanes, 8 if spans <= 16 else 32 if spans <= 48 else self.lanes)
-        return self if lanes == self.lanes else replace(self, lanes=lanes, subgroups=False)
+        # The inner loop is unrolled. Past this size it spills registers and compiles for seconds.
+        tokens = min(self.tokens, MAX_UNROLLED // span)
+        quads = min(self.quads, MAX_UNROLLED // (span * tokens), 32 // span)
+        subgroups = self.subgroups and lanes == self.lanes
+        return replace(self, lanes=lanes, tokens=tokens, quads=quads, subgroups=subgroups)
 
 
 @dataclass(frozen=True)
@@ -38,6 +56,7 @@ class Shapes:
     many: Shape
     most_few: int  # the most tokens that count as a few
     norm_side: int  # a norm's workgroup is this squared
+    unroll: bool = False  # the recurrences: it keeps S in registers, and is slow to compile
 
     def size_of(self, tokens: int) -> Size:
         return "one" if tokens == 1 else "few" if tokens <= self.most_few else "many"
@@ -52,6 +71,7 @@ HARDWARE = Shapes(
     many=Shape("matmul", 256, tokens=4),
     most_few=16,
     norm_side=16,
+    unroll=True,
 )
 # Barriers are dear in software, and each load is made thread by thread.
 SOFTWARE = Shapes(
@@ -61,3 +81,19 @@ SOFTWARE = Shapes(
     most_few=4,
     norm_side=4,
 )
+
+# What a measurement on the user's adapter chooses among, beside the shapes above.
+HARDWARE_CHOICES: dict[Size, tuple[Shape, ...]] = {
+    "one": (
+        Shape("matvec", 64, lanes=64, subgroups=True),
+        Shape("matvec", 128, lanes=128, subgroups=True),
+        Shape("matvec", 128, lanes=32),
+        Shape("matvec", 128, lanes=8),
+    ),
+    "few": (Shape("matvec", 64, tokens=4, lanes=64, subgroups=True),),
+    "many": (Shape("matmul", 128, tokens=8), Shape("matmul", 128, tokens=4)),
+}
+SOFTWARE_CHOICES: dict[Size, tuple[Shape, ...]] = {
+    "one": (Shape("matvec", 16), Shape("matvec", 16, quads=4)),
+    "many": (Shape("matvec", 16, tokens=16),),
+}

@@ -1,28 +1,45 @@
 // What the matrix recurrences share. A workgroup takes one head of one run. Thread i owns value
-// i, and holds its column of S in registers, four keys to a vector, for the whole run.
+// i, and holds its column of S, four keys to a vector, for the whole run.
 const N = {{HEAD_SIZE}}u;
-const PADDED = (N + 3u) / 4u * 4u;  // the padding of a shared vector stays zero
+
+alias Column = array<vec4f, {{QUADS}}>;
 
 var<storage, read_write> memory: array<f32>;  // [slots, heads, key, value]
 
-fn load_keys(column: u32, j: u32) -> vec4f {
-  var keys = vec4f();
-#for n in 4
-  if j + {{n}}u < N { keys[{{n}}] = memory[column + (j + {{n}}u) * N]; }
-#end
-  return keys;
+// Keys 4j to 4j + 3. Past the head's size they are its last key, and read as zero.
+fn keys(j: u32) -> vec4u {
+  let four = 4u * j + vec4u(0u, 1u, 2u, 3u);
+  return select(min(four, vec4u(N - 1u)), four, N % 4u == 0u);
 }
 
-fn store_keys(column: u32, j: u32, keys: vec4f) {
-#for n in 4
-  if j + {{n}}u < N { memory[column + (j + {{n}}u) * N] = keys[{{n}}]; }
+fn inside(j: u32, four: vec4f) -> vec4f {
+  return select(select(vec4f(), four, 4u * j + vec4u(0u, 1u, 2u, 3u) < vec4u(N)), four, N % 4u == 0u);
+}
+
+fn load_column(start: u32) -> Column {
+  var s: Column;
+#loop j in QUADS
+  let at = start + keys(j) * N;
+  s[j] = inside(j, vec4f(memory[at.x], memory[at.y], memory[at.z], memory[at.w]));
+#end
+  return s;
+}
+
+fn store_column(start: u32, s: ptr<function, Column>) {
+#loop j in QUADS
+  let at = start + keys(j) * N;
+  memory[at.w] = (*s)[j].w;  // backwards, so that a real key overwrites the padding
+  memory[at.z] = (*s)[j].z;
+  memory[at.y] = (*s)[j].y;
+  memory[at.x] = (*s)[j].x;
 #end
 }
 
 #for name in SHARED
-var<workgroup> all_{{name}}: array<f32, PADDED>;
+var<workgroup> all_{{name}}: array<f32, N>;
 fn four_{{name}}(j: u32) -> vec4f {
-  return vec4f(all_{{name}}[j], all_{{name}}[j + 1u], all_{{name}}[j + 2u], all_{{name}}[j + 3u]);
+  let at = keys(j);
+  return inside(j, vec4f(all_{{name}}[at.x], all_{{name}}[at.y], all_{{name}}[at.z], all_{{name}}[at.w]));
 }
 #end
 

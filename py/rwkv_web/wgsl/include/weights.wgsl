@@ -3,6 +3,9 @@
 // Each format has `decode_<name>(row, i)`, which gives the i-th span of the row as vectors.
 var<storage, read> bodies: array<vec4u>;
 var<storage, read> tails: array<u32>;  // the same buffer
+// For the types that look their values up: the levels of each byte's low and high four bits.
+// Indexing a constant array instead makes compilers copy it at every use.
+var<storage, read> levels: array<vec2f>;
 
 struct Row {
   body: u32,  // in 16 bytes
@@ -15,6 +18,11 @@ struct Place { start: u32, stride: u32, tail: u32, rows: u32 }
 fn row_of(place: Place, row: u32) -> Row {
   let body = place.start + min(row, place.rows - 1u) * place.stride;
   return Row(body, (body + place.tail) * 8u);
+}
+
+// The strip that holds a row of a matrix in strips, as one long row of 32 values a column.
+fn strip_of(place: Place, row: u32) -> Row {
+  return Row(place.start + min(row, place.rows - 1u) / 32u * 32u * place.stride, 0u);
 }
 
 fn tail_bits(at: u32) -> u32 {

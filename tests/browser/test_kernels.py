@@ -1,0 +1,57 @@
+"""Every kernel variant in Chromium, whose compiler refuses things that wgpu's accepts."""
+
+import numpy as np
+import pytest
+
+from tests.support import kernels
+
+
+@pytest.fixture
+def check(python):
+    def call(name, *arguments):
+        code = "from tests.support import kernels\nawait getattr(kernels, name)(*arguments)"
+        return python(code, name=name, arguments=arguments)
+
+    return call
+
+
+@pytest.mark.parametrize(("version", "width", "head_size"), kernels.AWKWARD)
+def test_each_kernel_matches_its_twin(check, version, width, head_size):
+    errors = check("twin_errors", version, width, head_size)
+    assert len(errors) >= 5
+    assert all(error < 1e-5 for error in errors.values()), errors
+
+
+@pytest.mark.parametrize("index", range(len(kernels.TILE_SHAPES)))
+def test_every_tile_shape_matches_the_twin(check, index):
+    assert check("shape_error", index) < 1e-5
+
+
+@pytest.mark.parametrize("name", kernels.TYPE_NAMES)
+def test_every_type_is_read_packed(check, name):
+    assert all(error < 1e-5 for error in check("type_errors", name))
+
+
+def test_edits_are_merged_in_order(check):
+    assert check("merge_errors", "webgpu") < 1e-4
+
+
+@pytest.mark.parametrize("backend", ["cpu", "webgpu"])
+@pytest.mark.parametrize("quant", ["int8", "nf4", "sf4"])
+def test_quantisers_match_plain_numpy(check, quant, backend):
+    assert check("misquantised", backend, quant) == 0
+
+
+def test_activations_saturate(check):
+    seen = check("saturated", "webgpu")
+    np.testing.assert_allclose(seen["sigmoid"], [1, 1, 1, 0, 0, 0], atol=1e-7)
+    decays = np.exp(-0.606531 / (1 + np.exp([-1, -1, -1, 1, 1, 1])))
+    np.testing.assert_allclose(seen["decay_of_tanh"], decays, atol=1e-6)
+
+
+@pytest.mark.parametrize("norm_side", [4, 16])
+def test_a_shortlist_holds_the_likeliest_tokens_and_sums_the_rest(check, norm_side):
+    found = check("shortlist_errors", norm_side)
+    assert 40 <= found["count"] < 600
+    assert found["complete"] and found["exact"]
+    assert found["row"] < 1e-5 and found["mass"] < 1e-4

@@ -1,0 +1,209 @@
+"""Kernel checks that run both natively and in Chromium. Each returns errors for a test to judge."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rwkv_web.backends.webgpu import shapes as tiles
+from rwkv_web.backends.webgpu.adapters import open_device
+from rwkv_web.backends.webgpu.check import kernel_error
+from rwkv_web.backends.webgpu.layout import FORMATS
+from rwkv_web.checkpoint.edits import Blend, LowRank
+from rwkv_web.formats import dtypes, quantisers
+from rwkv_web.formats.tensor import Tensor
+from rwkv_web.models.hooks import Hook
+from rwkv_web.models.stages import Point
+from tests.support.quantisers import reference_quantised
+from tests.support.running import (
+    all_logits,
+    distance,
+    held_matrix,
+    logits_of,
+    running,
+    some_tokens,
+    stored_as,
+)
+from tests.support.weights import random_weights
+
+TYPES = dtypes.BY_NAME | {dtype.name: dtype for dtype in quantisers.QUANTS.values()}
+TYPE_NAMES = sorted(FORMATS)
+
+# Version, width and head size: one head, sizes that fit no tile, and the released head size.
+AWKWARD = [
+    ("4", 70, 0),
+    ("5.0", 24, 8),
+    ("5.1", 18, 6),
+    ("5.2", 32, 32),
+    ("6", 72, 24),
+    ("6", 64, 64),
+    ("7", 64, 64),
+    ("7", 40, 8),
+    ("7", 42, 14),
+    ("7a", 48, 16),
+]
+
+TILE_SHAPES = list(
+    dict.fromkeys(
+        [shapes.of(size) for shapes in (tiles.HARDWARE, tiles.SOFTWARE) for size in tiles.SIZES]
+        + [shape for each in tiles.HARDWARE_CHOICES.values() for shape in each]
+        + [shape for each in tiles.SOFTWARE_CHOICES.values() for shape in each]
+    )
+)
+
+
+def awkward_weights(version, width, head_size, **more):
+    sizes = {"layers": 2, "ffn": 3 * width + 1, "vocab": 150} | more
+    return random_weights(version, width=width, head_size=head_size or 1, **sizes)
+
+
+def only(shape, norm_side=4):
+    return tiles.Shapes(shape, shape, shape, most_few=4, norm_side=norm_side)
+
+
+async def twin_errors(version, width, head_size):
+    """Each dispatch against its twin on three sequences at once, fused and then split by hooks."""
+    weights = awkward_weights(version, width, head_size)
+    splitting = [Hook("att.recurrence", wgsl="")] if version != "4" else []
+    errors = {}
+    # As a GPU has them, but with matrix tiles that are quick here; `shape_error` takes the others.
+    hardware = replace(tiles.SOFTWARE, norm_side=tiles.HARDWARE.norm_side, unroll=True)
+    for hooks, shapes in [((), hardware), (splitting, tiles.SOFTWARE)]:
+        async with running(weights, "webgpu", shapes=shapes, hooks=hooks) as runner:
+            await runner.backend.reserve(4)
+            plan = runner.backend.plan
+            for work in plan.works:
+                if not isinstance(work.stages[0], Point):
+                    name = "+".join(type(stage).__name__ for stage in work.stages)
+                    error = await kernel_error(plan, work, shapes.few, [1, 5, 2])
+                    errors[name] = float(np.maximum(error, errors.get(name, 0)))
+    return errors
+
+
+async def shape_error(index):
+    """One tile shape, on long and short rows of two types in one dispatch, against the twin."""
+    shape = TILE_SHAPES[index]
+    if shape.subgroups and not (await open_device()).subgroups:
+        return None
+    weights = random_weights("6", layers=2, width=32, head_size=4, ffn=1056, vocab=150)
+    halves = ("att.key", "0.ffn.value")  # that value matrix lies in strips, and the other not
+    mixed = {n: w.astype("f2") if any(h in n for h in halves) else w for n, w in weights.items()}
+    async with running(mixed, "webgpu", shapes=only(shape)) as runner:
+        plan = runner.backend.plan
+        products = [work for work in plan.works if work.products]
+        tokens = min(shape.group_tokens + 3, runner.backend.max_rows - 1)
+        return float(np.max([await kernel_error(plan, work, shape, [tokens]) for work in products]))
+
+
+def random_blocks(dtype, shape, random):
+    """Any bits for the values, and small scales; some of those subnormal, as in real files."""
+    if dtype.block == 1:
+        values = random.normal(0, 0.06, shape).astype(np.float32)
+        if dtype == dtypes.BF16:
+            return (values.view(np.uint32) >> 16).astype(np.uint16).view(np.uint8)
+        return quantisers.encode(values, dtype)
+    count = shape[0] * dtype.row_bytes(shape[1]) // dtype.block_bytes
+    blocks = random.integers(0, 256, (count, dtype.block_bytes), np.uint8)
+    first = {"Q2_K": 40, "Q3_K": 54, "Q6_K": 104}.get(dtype.name, 0)
+    pair = dtype.name in ("Q4_1", "Q5_1", "Q2_K", "Q4_K", "Q5_K", "INT8")
+    scales = blocks.view(np.float16)[:, first : first + 1 + pair]
+    scales[:] = random.uniform(-1, 1, scales.shape)
+    scales[:] = scales * (0.06 / dtype.decode(blocks).std())
+    return blocks
+
+
+async def type_errors(name):
+    """A model with every matrix in one type, through the GPU's two matrix kernels, against cpu."""
+    random = np.random.default_rng(1)
+    weights = random_weights("4", layers=1, width=256, ffn=512, vocab=70)
+    for key, weight in weights.items():
+        if weight.ndim == 2:
+            raw = random_blocks(TYPES[name], weight.shape, random)
+            weights[key] = stored_as(raw, TYPES[name], weight.shape)
+    shapes = replace(only(tiles.Shape("matvec", 8, lanes=4)), many=tiles.Shape("matmul", 16, 8))
+    tokens = some_tokens(6, 70)
+    got = await logits_of(weights, "webgpu", tokens, (None, 1), shapes=shapes)
+    decoded = {k: await w.floats() if isinstance(w, Tensor) else w for k, w in weights.items()}
+    (expected,) = await logits_of(decoded, "cpu", tokens)
+    return [distance(each, expected) for each in got]
+
+
+def edge_weights():
+    """Rows of 200 end inside a block. Some blocks are all zero and some constant."""
+    weights = random_weights("4", layers=1, width=200, ffn=130, vocab=20)
+    key = weights["blocks.0.att.key.weight"]
+    key[0], key[1], key[2, :128], key[3] = 0, 0.25, -3, key[3] * 1e-4
+    return weights
+
+
+async def misquantised(backend, quant):
+    """How many weights differ from plain NumPy's choice, where that was not a tie."""
+    weights, shapes = edge_weights(), only(tiles.SOFTWARE.one)
+    async with running(weights, backend, quant=quant, shapes=shapes) as runner:
+        got = await held_matrix(runner, "blocks.0.att.key.weight")
+    key = weights["blocks.0.att.key.weight"]
+    expected = reference_quantised(key, quant)
+    room = 1e-6 * np.abs(key).max(axis=1, keepdims=True)
+    return int((~(np.abs(np.abs(got - key) - np.abs(expected - key)) <= room)).sum())
+
+
+async def merge_errors(backend):
+    """Edits on a plain matrix, a transposed factor and a stacked one, against NumPy."""
+    random = np.random.default_rng(2)
+    weights = random_weights("6", layers=1, width=32, head_size=4, ffn=160)
+    weights["blocks.0.ffn.value.weight"] = weights["blocks.0.ffn.value.weight"].astype(np.float16)
+    edits, merged = {}, dict(weights)
+    for name in ("ffn.value.weight", "att.key.weight", "att.time_maa_w1", "att.time_maa_w2"):
+        base = weights[f"blocks.0.{name}"].astype(np.float32)
+        other = random.normal(0, 0.1, base.shape).astype(np.float32)
+        steps, result = [Blend(Tensor.of(other), 0.75, 0.5)], 0.75 * base + 0.5 * other
+        if base.ndim == 2:
+            up, down = (random.normal(0, 0.2, s) for s in [(len(base), 3), (3, base.shape[1])])
+            steps.append(LowRank(Tensor.of(up), Tensor.of(down), 2.0))
+            result += 2 * up @ down
+        edits[f"blocks.0.{name}"], merged[f"blocks.0.{name}"] = tuple(steps), result
+    merged["blocks.0.ffn.value.weight"] = merged["blocks.0.ffn.value.weight"].astype(np.float16)
+    tokens = some_tokens(5)
+    (got,) = await logits_of(weights, backend, tokens, edits=edits)
+    (expected,) = await logits_of(merged, "cpu", tokens)
+    return distance(got, expected)
+
+
+async def saturated(backend):
+    """What each activation makes of ±50, ±100 and ±10,000: {activation: 6 values}."""
+    extremes = np.array([50, 100, 10_000, -50, -100, -10_000], np.float32)
+    weights = random_weights("7", layers=1, width=8, head_size=8, ranks={"w": 8, "g": 8})
+    unit = np.eye(8, dtype=np.float32)
+    for name in ("w1", "w2", "g1", "g2", "a1", "a2"):
+        weights[f"blocks.0.att.{name}"] = unit
+    weights["blocks.0.att.w0"] = weights["blocks.0.att.a0"] = np.zeros(8, np.float32)
+    seen = {}
+
+    def force(values):
+        for name in ("x_w", "x_a", "x_g"):
+            values[name][:, :6] = extremes
+
+    def note(values):
+        seen.update(sigmoid=values["a"][0, :6].tolist(), decay_of_tanh=values["w"][0, :6].tolist())
+
+    hooks = [Hook("att.shift", force), Hook("att.adapt", note)]
+    await logits_of(weights, backend, [1], hooks=hooks)
+    return seen
+
+
+async def shortlist_errors(norm_side):
+    """A shortlist's parts against the whole row of logits that it was made from."""
+    weights = random_weights("4", layers=1, width=16, vocab=65536)
+    weights["head.weight"] *= 3
+    shapes = replace(tiles.SOFTWARE, norm_side=norm_side)
+    async with running(weights, "webgpu", shapes=shapes) as runner, runner.sequence() as sequence:
+        ids, logits, rest_max, rest_mass = await sequence.shortlist([1, 2], 40, extra=[7, 5000, 3])
+        row = await sequence.last_logits()
+        expected = (await all_logits(runner, [1, 2]))[-1]
+    rest = np.delete(row, ids)
+    return {
+        "count": len(ids),
+        "complete": {7, 5000, 3, *np.argsort(row)[-40:].tolist()} <= set(ids.tolist()),
+        "exact": bool((logits == row[ids]).all() and rest.max() <= rest_max),
+        "row": distance(row, expected),
+        "mass": distance(rest_mass, np.exp(rest - row.max()).sum()),
+    }
