@@ -11,7 +11,7 @@ interface FieldProps<Value> {
   onChange: (value: Value) => void;
 }
 
-export function Choice<Value>(
+export function Choice<const Value>(
   props: FieldProps<Value> & { choices: (readonly [Value, label: string])[] },
 ) {
   const { label, hint, value, onChange, choices } = props;
