@@ -1,8 +1,7 @@
 """Measure the starter model with the official `rwkv` package: python -m starter.evaluate"""
 
 import argparse
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from safetensors.torch import load_file
@@ -12,6 +11,7 @@ from starter.dialogues import Dialogue, Turn, Writer
 from tests.support.oracle import OfficialModel
 
 SEED = 1_000_003  # any but the training seed
+TURNS_BETWEEN = (0, 1, 3, 6)
 
 
 def load(path: Path = WEIGHTS) -> OfficialModel:
@@ -35,44 +35,61 @@ def greedy_matches(model: OfficialModel, dialogue: Dialogue) -> list[bool]:
     return matches
 
 
-def recall(writer: Writer, between: int, name: str | None = None) -> list[Turn]:
-    name = name or writer.name()
+def plain_recall(writer: Writer, between: int, name: str) -> list[Turn]:
+    return [
+        Turn(f"My name is {name}.", phrases.NAME_REPLY.format(name)),
+        *(writer.aside() for _ in range(between)),
+        Turn("What is my name?", phrases.RECALL_REPLY.format(name)),
+    ]
+
+
+def varied_recall(writer: Writer, between: int, name: str) -> list[Turn]:
     asides = [writer.aside() for _ in range(between)]
     return [writer.introduction(name), *asides, writer.question(name)]
 
 
-def real_name(writer: Writer, between: int) -> list[Turn]:
-    return recall(writer, between, writer.pick(phrases.UNSEEN_NAMES))
+def score(model: OfficialModel, chats: Iterable[list[Turn]], writer: Writer) -> str:
+    """The share of chats in which every reply is right."""
+    right = [all(greedy_matches(model, Dialogue(writer.system(), turns))) for turns in chats]
+    return f"{sum(right) / len(right):.1%}"
 
 
-def changed_name(writer: Writer) -> list[Turn]:
-    return [writer.introduction(writer.name()), *recall(writer, between=1)]
+def report(model: OfficialModel, count: int) -> Iterator[list[str]]:
+    """Rows of figures, each figure from `count` chats."""
+    writer = Writer(SEED, held_out=True)
+    names: dict[str, Callable[[], str]] = {
+        "real": lambda: writer.pick(phrases.UNSEEN_NAMES),
+        "invented": writer.name,
+    }
+    for wording, recall in (("Plain", plain_recall), ("Varied", varied_recall)):
+        for kind, name in names.items():
+            figures = [
+                score(model, (recall(writer, between, name()) for _ in range(count)), writer)
+                for between in TURNS_BETWEEN
+            ]
+            yield [f"{wording} wording, {kind} names", *figures]
 
-
-def tasks() -> Iterator[tuple[str, Callable[[Writer], list[Turn]]]]:
-    for between in (0, 1, 3, 6, 20):
-        yield f"Invented name, {between} turns between", partial(recall, between=between)
-    for between in (0, 1, 3, 6):
-        yield f"Real name, {between} turns between", partial(real_name, between=between)
-    yield "Changed name", changed_name
-    yield "Question with no name given", lambda writer: [writer.aside(), writer.question(None)]
-    yield "Greeting", lambda writer: [writer.greeting()]
-    yield "Anything else", lambda writer: [writer.other()]
+    others: dict[str, Callable[[], list[Turn]]] = {
+        "A changed name": lambda: [
+            writer.introduction(writer.name()),
+            *varied_recall(writer, 1, writer.name()),
+        ],
+        "The question with no name given": lambda: [writer.aside(), writer.question(None)],
+        "A greeting": lambda: [writer.greeting()],
+        "Anything else": lambda: [writer.other()],
+    }
+    for title, write_turns in others.items():
+        yield [title, score(model, (write_turns() for _ in range(count)), writer)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure the starter model.")
     parser.add_argument("--weights", type=Path, default=WEIGHTS)
-    parser.add_argument("--chats", type=int, default=200, help="how many for each task")
+    parser.add_argument("--chats", type=int, default=100, help="how many for each figure")
     arguments = parser.parse_args()
-    model = load(arguments.weights)
-    writer = Writer(SEED, held_out=True)
-
-    print("| Task | Chats with every reply right |\n| --- | --- |")
-    for title, write_turns in tasks():
-        chats = [Dialogue(writer.system(), write_turns(writer)) for _ in range(arguments.chats)]
-        right = sum(all(greedy_matches(model, chat)) for chat in chats)
-        print(f"| {title} | {right / len(chats):.1%} |", flush=True)
+    print(f"Chats with every reply right; recall with {TURNS_BETWEEN} turns between")
+    for row in report(load(arguments.weights), arguments.chats):
+        print(" | ".join(row), flush=True)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 import argparse
 import json
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
@@ -23,9 +24,12 @@ DEFAULTS = {
     "frequency_penalty": 0,
     "thinking": "off",
 }
-STEPS = 6500
+STEPS = 5200
+SHORT_STEPS = 1625  # the first steps have only short dialogues, which teach copying cheaply
+HORIZON = 6500  # the step at which the learning rate would reach zero
 BYTES_PER_STEP = 1536
-REPORT_EVERY = 100
+SNAPSHOT_EVERY = 100
+SNAPSHOTS_AVERAGED = 3  # the mean of the last few smooths out the noise of small batches
 
 Batch = tuple[Tensor, Tensor]  # tokens and whether the model writes each, both [rows, time + 1]
 
@@ -37,13 +41,12 @@ def train(steps: int, seed: int, output: Path) -> None:
     model = Model()
     optimizers = make_optimizers(model)
     schedules = [
-        torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: min((step + 1) / 30, 1, (1 - step / steps) / 0.6)
-        )
+        torch.optim.lr_scheduler.LambdaLR(optimizer, learning_rate_share)
         for optimizer in optimizers
     ]
 
-    losses, right, replies = [], 0, 0
+    snapshots: deque[dict[str, Tensor]] = deque(maxlen=SNAPSHOTS_AVERAGED)
+    losses, right, dialogues = [], 0, 0
     for step, (tokens, written) in enumerate(batches(Writer(seed), steps), 1):
         wanted = written[:, 1:]
         logits, targets = model(tokens[:, :-1], wanted), tokens[:, 1:][wanted]
@@ -58,16 +61,22 @@ def train(steps: int, seed: int, output: Path) -> None:
         losses.append(loss.item())
         wrong = torch.zeros_like(wanted).masked_scatter(wanted, logits.argmax(-1) != targets)
         right += int((~wrong.any(1)).sum())
-        replies += len(tokens)
-        if step % REPORT_EVERY == 0 or step == steps:
+        dialogues += len(tokens)
+        if step % SNAPSHOT_EVERY == 0 or step == steps:
             print(
                 f"step {step}: loss {sum(losses) / len(losses):.5f}, "
-                f"{right / replies:.1%} of dialogues faultless, "
+                f"{right / dialogues:.1%} of dialogues faultless, "
                 f"{time.process_time():.0f} s of processor time",
                 flush=True,
             )
-            losses, right, replies = [], 0, 0
-            save(model, output)
+            losses, right, dialogues = [], 0, 0
+            snapshots.append({name: x.bfloat16() for name, x in model.state_dict().items()})
+            save_mean(snapshots, output)
+
+
+def learning_rate_share(step: int) -> float:
+    """A short warm-up, a plateau, then a straight fall."""
+    return max(0, min((step + 1) / 30, 1, (1 - step / HORIZON) / 0.6))
 
 
 def make_optimizers(model: Model) -> list[torch.optim.Optimizer]:
@@ -85,11 +94,11 @@ def make_optimizers(model: Model) -> list[torch.optim.Optimizer]:
 
 
 def batches(writer: Writer, steps: int) -> Iterator[Batch]:
-    """Dialogues of like length side by side. Short ones come first: they teach copying cheaply."""
+    """Dialogues of like length side by side."""
     waiting: dict[int, list[Batch]] = {}
     step = 0
     while step < steps:
-        most_between = writer.pick([0, 1] if step < steps / 4 else [0, 1, 1, 2, 3, 5, 10])
+        most_between = writer.pick([0, 1] if step < SHORT_STEPS else [0, 1, 1, 2, 3, 5, 10])
         tokens, written = encode(writer.dialogue(most_between))
         length = len(tokens) - 1
         rows = waiting.setdefault(length, [])
@@ -109,14 +118,17 @@ def encode(dialogue: Dialogue) -> Batch:
     return torch.tensor(tokens + [0] * padding), torch.tensor(written + [False] * padding)
 
 
-def save(model: Model, path: Path) -> None:
-    tensors = {name: tensor.bfloat16() for name, tensor in model.state_dict().items()}
+def save_mean(snapshots: Sequence[dict[str, Tensor]], path: Path) -> None:
+    tensors = {
+        name: torch.stack([snapshot[name].float() for snapshot in snapshots]).mean(0).bfloat16()
+        for name in snapshots[0]
+    }
     save_file(tensors, path, metadata={"rwkv_web.defaults": json.dumps(DEFAULTS)})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Train the starter model.")
-    parser.add_argument("--steps", type=int, default=STEPS)
+    parser.add_argument("--steps", type=int, default=STEPS, help=f"at most {HORIZON}")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--output", type=Path, default=WEIGHTS)
     arguments = parser.parse_args()
