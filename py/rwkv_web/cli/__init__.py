@@ -13,12 +13,16 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module, metadata
 
+from rwkv_web.cli.options import printable
 from rwkv_web.errors import OptionError, RwkvError
 
 COMMANDS = [
     "serve",
     "build",
     "info",
+    "convert",
+    "bench",
+    "chat",
 ]
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
@@ -39,7 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
     except (RwkvError, OSError) as error:
-        print(f"rwkv-web {arguments.command}: {_message(error)}", file=sys.stderr)
+        message = "\n".join(map(printable, _message(error).split("\n")))  # It may quote a file.
+        print(f"rwkv-web {arguments.command}: {message}", file=sys.stderr)
         return MISUSED if isinstance(error, OptionError) else FAILED
 
 
