@@ -1,9 +1,11 @@
 """Load, run and generate: what the page, the client and the command line all call."""
 
 import asyncio
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from inspect import iscoroutinefunction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,11 +23,13 @@ from rwkv_web.models.weights import PROJECTION, Weights
 from rwkv_web.runtime import Runner, State
 from rwkv_web.runtime.inputs import token_ids
 from rwkv_web.serving import Service
+from rwkv_web.serving.requests import check_length
 from rwkv_web.text.choosing import choose_tokenizer
 from rwkv_web.text.tokenizers import Tokenizer
 from rwkv_web.tuning import LoraReport, Tuning, state_tensors
 
 if TYPE_CHECKING:
+    from rwkv_web.benchmark import Measurement
     from rwkv_web.checkpoint.adapters import LoraInfo
 
 STARTER = Path(__file__).parent / "data" / "starter.safetensors"
@@ -70,6 +74,7 @@ async def load(
     on_progress: Progress | None = None,
 ) -> "Engine":
     """Load a path, folder, URL, bytes or Blob, or a list of them; by default, the starter model."""
+    started = time.perf_counter()
     with ExitStack() as undo:
         chosen = await open_backend(backend)
         undo.callback(chosen.dispose)
@@ -80,6 +85,7 @@ async def load(
         await engine._choose_tokenizer(tokenizer)
         await engine._retune(on_progress, lora=lora, state=state, hooks=hooks)
         undo.pop_all()
+    engine._load_seconds = time.perf_counter() - started
     return engine
 
 
@@ -90,6 +96,8 @@ class Engine:
         self._runner, self._weights = runner, weights
         self._tuning, self._changing = Tuning(), asyncio.Lock()
         self._base_mark = ""
+        self._quant: str | list[str] = "none"
+        self._load_seconds = 0.0
         self._state_name: str | None = None
         checkpoint = weights.checkpoint
         self._service = Service(runner, self._need_tokenizer, checkpoint.name, checkpoint.metadata)
@@ -111,7 +119,7 @@ class Engine:
 
     async def _retune(self, progress: Progress | None = None, **changes: object) -> LoraReport:
         """Change the adapters, the initial state or the hooks. After a failure nothing has."""
-        runner, base = self._runner, self._weights.checkpoint
+        runner, base, report = self._runner, self._weights.checkpoint, _reporter(progress)
         async with self._changing:
             runner.check_alive()
             old = self._tuning
@@ -122,19 +130,18 @@ class Engine:
                 self._base_mark = self._base_mark or await fingerprint(base.tensors.values())
                 quant = sorted((layer, dtype.name) for layer, dtype in weights.quant.items())
                 mark = await fingerprint([], self._base_mark, quant, new.identity)
-                await runner.load(weights, new.hooks, progress or _ignore, mark)
+                await runner.load(weights, new.hooks, report, mark)
             except BaseException:
                 new.close(keeping=old)
                 raise
             self._weights, self._tuning, self._state_name = weights, new, start.name
-            runner.initial_state = start.state
+            runner.initial_state, self._quant = start.state, self._describe_quant()
             old.close(keeping=new)
             if new.identity != old.identity:
                 self._service.cache.clear()
             return new.report(old)
 
-    @property
-    def _quant(self) -> str | list[str]:
+    def _describe_quant(self) -> str | list[str]:
         """As asked for, or as a saved model came."""
         held = {
             int(projection[1]): recipe.dtype
@@ -191,7 +198,7 @@ class Engine:
         from rwkv_web.sources.sinks import open_sink
 
         _check_flags(overwrite=overwrite)
-        runner, progress = self._runner, on_progress or _ignore
+        runner, progress = self._runner, _reporter(on_progress)
         async with self._changing:
             runner.check_alive()
             start = self._tuning.start
@@ -208,6 +215,7 @@ class Engine:
     async def tokenize(self, text: str) -> list[int]:
         if not isinstance(text, str):
             raise OptionError(f"text must be a string, not {type(text).__name__}.")
+        check_length("tokenize", len(text))
         return (await self._need_tokenizer()).encode(text)
 
     async def detokenize(self, tokens: Iterable[int]) -> str:
@@ -257,12 +265,26 @@ class Engine:
         """End every reply in progress, keeping what it has written."""
         self._service.interrupt()
 
+    async def benchmark(
+        self,
+        prompt_tokens: int = 128,
+        reply_tokens: int = 32,
+        rounds: int = 3,
+        on_progress: Progress | None = None,
+    ) -> "Measurement":
+        from rwkv_web.benchmark import measure
+
+        sizes = {"prompt_tokens": prompt_tokens, "reply_tokens": reply_tokens, "rounds": rounds}
+        progress = _reporter(on_progress)
+        return await measure(self._runner, self._weights, self._load_seconds, progress, **sizes)
+
     async def diagnostics(self) -> dict[str, Any]:
         backend = self._runner.backend
         return {"backend": backend.name, "adapter": backend.adapter, **backend.diagnostics()}
 
     async def dispose(self) -> None:
         await self._runner.dispose()
+        self._service.cache.clear()
         self._tuning.close()
         self._weights.checkpoint.close()
 
@@ -285,5 +307,9 @@ def _check_flags(**flags: object) -> None:
             raise OptionError(f"{name} is true or false, not {flag!r:.40}.")
 
 
-def _ignore(*_: object) -> None:
-    pass
+def _reporter(progress: Progress | None) -> Progress:
+    if progress is None:
+        return lambda *_: None
+    if not callable(progress) or iscoroutinefunction(progress):
+        raise OptionError("on_progress must be a function of (stage, done, total), and not async.")
+    return progress

@@ -116,7 +116,9 @@ async def _vocabulary(checkpoint: Checkpoint, choice: object) -> tuple[str, Byte
         pieces = {token: list(piece) for token, piece in enumerate(tokenizer.pieces) if piece}
         text = json.dumps(pieces, separators=(",", ":"))
         return tokenizer.name, np.frombuffer(text.encode(), np.uint8)
-    (source,) = await open_sources(beside if choice is None else choice)
+    if choice is None and beside:
+        return tokenizer.name, await beside.read(0, beside.size)
+    (source,) = await open_sources(choice)
     try:
         return tokenizer.name, await source.read(0, source.size)
     finally:
