@@ -1,0 +1,76 @@
+"""What each quantiser costs, as mean KL divergence: python -m bench.quantisation [MODEL...]
+
+With no arguments it measures the starter model and, if RWKV_WEB_CASES names their folder,
+rwkv.cpp's trained test models.
+"""
+
+import argparse
+import asyncio
+import os
+from pathlib import Path
+
+import numpy as np
+
+import rwkv_web
+from starter.dialogues import Writer
+
+QUANTS = ("int8", "nf4", "sf4")
+TOKENS, WINDOW = 4096, 256
+PROSE = " ".join((Path(__file__).parents[1] / "LICENSE").read_text(encoding="utf-8").split())
+
+
+def dialogues():
+    """Unseen chats, and where the model speaks in them: the starter learnt nothing else."""
+    writer, texts = Writer(seed=2_000_003, held_out=True), []
+    while sum(scored.sum() for _, scored in texts) < TOKENS:
+        pieces = writer.dialogue(most_between=3).pieces()
+        by_model = np.concatenate([np.full(len(text), flag) for text, flag in pieces])
+        texts.append((list(b"".join(text for text, _ in pieces))[:-1], by_model[1:]))
+    return texts
+
+
+async def prose(engine):
+    # That model was trained with a NUL after every byte.
+    text = "\0".join(PROSE) if engine.info.name == "tiny-v6.pth" else PROSE
+    tokens = (await engine.tokenize(text))[:TOKENS]
+    return [(tokens[at : at + WINDOW], slice(None)) for at in range(0, len(tokens), WINDOW)]
+
+
+async def log_probabilities(engine, texts):
+    rows = await asyncio.gather(*(engine.logits(tokens, all=True) for tokens, _ in texts))
+    logits = np.concatenate([each[scored] for each, (_, scored) in zip(rows, texts, strict=True)])
+    logits = logits.astype(np.float64) - logits.max(axis=1, keepdims=True)
+    return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+
+
+async def measure(model, backend):
+    async with await rwkv_web.load(model, backend=backend) as engine:
+        info, texts = engine.info, await prose(engine) if model else dialogues()
+        exact = await log_probabilities(engine, texts)
+    row = [info.name, f"{info.layers} × {info.width}"]
+    for quant in QUANTS:
+        async with await rwkv_web.load(model, backend=backend, quant=quant) as engine:
+            rounded = await log_probabilities(engine, texts)
+        divergence = (np.exp(exact) * (exact - rounded)).sum(axis=1).mean()
+        agreement = (exact.argmax(axis=1) == rounded.argmax(axis=1)).mean()
+        row.append(f"{divergence:.1e} ({agreement:.1%})")
+    return row
+
+
+async def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", metavar="MODEL")
+    parser.add_argument("--backend", default="cpu", choices=["cpu", "webgpu"])
+    arguments = parser.parse_args()
+    cases = os.environ.get("RWKV_WEB_CASES")
+    trained = sorted(Path(cases).glob("pth/tiny-*.pth")) if cases else []
+
+    print("Nats per token, and how often the likeliest token stays the same.\n")
+    print("| Model | Layers × width |", " | ".join(QUANTS), "|")
+    print("| --- " * (2 + len(QUANTS)) + "|")
+    for model in arguments.models or [None, *trained]:
+        print("|", " | ".join(await measure(model, arguments.backend)), "|", flush=True)
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
