@@ -69,6 +69,12 @@ async def _run(
     return {"logits": result.logits, "hidden": result.hidden, "state": result.state.to_bytes()}
 
 
+async def _benchmark(
+    call: Call, promptTokens: Any = 128, replyTokens: Any = 32, rounds: Any = 3
+) -> Any:
+    return await call.engine.benchmark(promptTokens, replyTokens, rounds, call.progress)
+
+
 def _state(data: Any) -> Any:
     return None if data is None else rwkv_web.State.from_bytes(_bytes(data))
 
@@ -99,6 +105,7 @@ METHODS = {
     "embeddings": Method(lambda call, /, **request: call.engine.embeddings.create(**request)),
     "exportChatState": Method(lambda call, /, **chat: call.engine.export_chat_state(**chat)),
     "importChatState": Method(lambda call, data: call.engine.import_chat_state(_bytes(data))),
+    "benchmark": Method(_benchmark),
     "diagnostics": Method(lambda call: call.engine.diagnostics()),
 }
 

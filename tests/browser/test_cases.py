@@ -14,7 +14,9 @@ pytestmark = pytest.mark.parametrize("backend", ["cpu", "webgpu"])
 LOGITS = """
 await engine.load(options);
 const rows = [];
-for (const chunk of [undefined, 1]) rows.push([...(await engine.logits(tokens, { all: true, chunk }))]);
+for (const chunk of [undefined, 1]) {
+  rows.push([...(await engine.logits(tokens, { all: true, chunk }))]);
+}
 return [engine.info.backend, rows];
 """
 

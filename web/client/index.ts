@@ -94,6 +94,7 @@ function engineOver(connection: Connection): Api.Engine {
     run: (options) => call("run", {}, options),
     exportChatState: (messages, options) => call("exportChatState", { messages }, options),
     importChatState: (data) => call("importChatState", { data }),
+    benchmark: (options) => call("benchmark", {}, options),
     diagnostics: () => call("diagnostics", {}),
     dispose: () => connection.dispose(),
   };

@@ -32,8 +32,8 @@ export type Sources = Source | readonly Source[] | FileList;
 export type Quant = "none" | "int8" | "nf4" | "sf4";
 
 export interface Progress {
-  /** `python` counts the bytes of the runtime. The other two belong to loading a model. */
-  stage: "python" | "weights" | "kernels";
+  /** `python` counts the bytes of the runtime. `weights` and `kernels` belong to loading a model. */
+  stage: "python" | "weights" | "kernels" | "benchmark";
   done: number;
   total: number;
 }
@@ -148,6 +148,40 @@ export interface LoraReport {
 }
 
 export type Tokens = readonly number[] | Uint32Array | Int32Array | Uint16Array;
+
+export interface BenchmarkOptions extends ProgressOptions {
+  /** By default 128, 32 and 3. */
+  promptTokens?: number;
+  replyTokens?: number;
+  rounds?: number;
+}
+
+/** The median of the rounds, and their lowest and highest. */
+export interface Figure {
+  median: number;
+  low: number;
+  high: number;
+}
+
+export interface Measurement {
+  model: string;
+  backend: "webgpu" | "cpu";
+  adapter: string;
+  /** The WebGPU adapter is no GPU. */
+  software: boolean;
+  promptTokens: number;
+  replyTokens: number;
+  decodeTokensPerS: Figure;
+  prefillTokensPerS: Figure;
+  firstTokenS: Figure;
+  loadS: number;
+  weightBytes: number;
+  gpuBytes: number | null;
+  heapBytes: number;
+  /** Weights read while decoding, beside the bytes that a plain copy reads and writes. */
+  readBytesPerS: number;
+  copyBytesPerS: number;
+}
 
 export interface LogitsOptions extends CallOptions {
   /** Every position's row, one after another, in place of the last one alone. */
@@ -367,6 +401,8 @@ export interface Engine {
   /** Resolves to `false` if another model made the state, or the cache is too small for it. */
   importChatState(data: Uint8Array): Promise<boolean>;
 
+  /** Times the loaded model on this device. */
+  benchmark(options?: BenchmarkOptions): Promise<Measurement>;
   /** The adapter, its limits and the known-answer check, for a bug report. */
   diagnostics(): Promise<Record<string, unknown>>;
   /** Ends the worker. Calls in progress, and all later ones, fail with the code `disposed`. */

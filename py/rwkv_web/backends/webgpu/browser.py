@@ -13,12 +13,11 @@ from pyodide.ffi import JsException, to_js
 
 from rwkv_web.arrays import Bytes
 from rwkv_web.backends.webgpu.device import (
-    COPY_DST,
-    MAP_READ,
     Buffer,
     Command,
     Device,
     Pipeline,
+    Recording,
     Span,
     as_bytes,
     lost_error,
@@ -131,24 +130,23 @@ class BrowserDevice(Device):
         return BrowserRecording(self, commands, reads)
 
 
-class BrowserRecording:
+class BrowserRecording(Recording):
     def __init__(
         self, device: BrowserDevice, commands: Sequence[Command], reads: Sequence[Span]
     ) -> None:
-        self._device, self._dispatches = device, len(commands)
-        *starts, self._size = accumulate((span.size for span in reads), initial=0)
-        self._staging = device.create_buffer(max(self._size, 4), MAP_READ | COPY_DST)
+        super().__init__(device, commands, reads)
+        self._device = device
+        *starts, _ = accumulate((span.size for span in reads), initial=0)
         copies = [
-            (buffer.handle, offset, size, self._staging, at)
+            (buffer.handle, offset, size, self.staging, at)
             for (buffer, offset, size), at in zip(reads, starts, strict=True)
         ]
         self._recording = device.replay.Recording.new(
-            device.queue, to_js(list(map(tuple, commands))), to_js(copies), self._staging
+            device.queue, to_js(list(map(tuple, commands))), to_js(copies), self.staging
         )
 
-    async def run(self) -> Bytes:
-        self._device.counts.update(dispatches=self._dispatches, submits=1, read_backs=1)
-        out = np.empty(self._size, np.uint8)
+    async def submit_and_read(self) -> Bytes:
+        out = np.empty(self.size, np.uint8)
         if failure := await self._recording.run(out):
             kind, message = failure
             if kind == "lost":
@@ -158,6 +156,3 @@ class BrowserRecording:
                 raise memory_error()
             raise DeviceError(f"The GPU refused its work: {message}")
         return out
-
-    def destroy(self) -> None:
-        self._staging.destroy()

@@ -1,12 +1,13 @@
 """A WebGPU device as a handful of verbs. `browser` and `native` supply them."""
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,13 +47,27 @@ class Span(NamedTuple):
     size: int
 
 
-class Recording(Protocol):
+class Recording(ABC):
     """Dispatches and a read-back that can run again and again, in one pass and one submit."""
+
+    def __init__(self, device: "Device", commands: Sequence[Command], reads: Sequence[Span]):
+        self._counts, self._dispatches = device.counts, len(commands)
+        self.size = sum(span.size for span in reads)
+        self.staging = device.create_buffer(max(self.size, 4), MAP_READ | COPY_DST)
 
     async def run(self) -> Bytes:
         """Wait for the work, and return the spans that were asked for, joined."""
+        started = time.perf_counter_ns()
+        data = await self.submit_and_read()
+        waited = time.perf_counter_ns() - started
+        self._counts.update(dispatches=self._dispatches, submits=1, read_backs=1, waited_ns=waited)
+        return data
 
-    def destroy(self) -> None: ...
+    @abstractmethod
+    async def submit_and_read(self) -> Bytes: ...
+
+    def destroy(self) -> None:
+        self.staging.destroy()
 
 
 class Device(ABC):
@@ -63,7 +78,7 @@ class Device(ABC):
 
     def __init__(self, name: str, software: bool, subgroups: bool, about: dict[str, Any]) -> None:
         self.name, self.software, self.subgroups, self.about = name, software, subgroups, about
-        self.counts: Counter[str] = Counter()  # dispatches, submits, read_backs, buffer_bytes
+        self.counts: Counter[str] = Counter()  # of buffer_bytes, and of what recordings did
         self.checked: set[Shader] = set()  # those that passed the known-answer check
         self._pipelines: dict[Shader, Pipeline] = {}
 

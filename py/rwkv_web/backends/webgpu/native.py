@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from rwkv_web.arrays import Bytes
 from rwkv_web.backends.webgpu.device import (
-    COPY_DST,
-    MAP_READ,
     Buffer,
     Command,
     Device,
     Pipeline,
+    Recording,
     Span,
     as_bytes,
     lost_error,
@@ -138,36 +137,30 @@ class NativeDevice(Device):
         return NativeRecording(self, commands, reads)
 
 
-class NativeRecording:
+class NativeRecording(Recording):
     def __init__(
         self, device: NativeDevice, commands: Sequence[Command], reads: Sequence[Span]
     ) -> None:
+        super().__init__(device, commands, reads)
         self._device, self._commands, self._reads = device, commands, reads
-        self._size = sum(span.size for span in reads)
-        self._staging = device.create_buffer(max(self._size, 4), MAP_READ | COPY_DST)
         self._ahead: Any = None
         self._runs = 0
 
     def _encode(self) -> Any:
         encoder, at = self._device.encoder(self._commands), 0
-        encoder.clear_buffer(self._staging, 0, 4)  # so that mapping waits even with no reads
+        encoder.clear_buffer(self.staging, 0, 4)  # so that mapping waits even with no reads
         for buffer, offset, size in self._reads:
-            encoder.copy_buffer_to_buffer(buffer.handle, offset, self._staging, at, size)
+            encoder.copy_buffer_to_buffer(buffer.handle, offset, self.staging, at, size)
             at += size
         return encoder.finish()
 
-    async def run(self) -> Bytes:
-        self._device.counts.update(dispatches=len(self._commands), submits=1, read_backs=1)
+    async def submit_and_read(self) -> Bytes:
         with self._device.errors():
             self._device.gpu.queue.submit([self._ahead or self._encode()])
             # What ran twice will run again: encode it while the GPU is busy.
             self._runs += 1
             self._ahead = self._encode() if self._runs > 1 else None
-            self._staging.map_sync("READ")
-            data = np.frombuffer(self._staging.read_mapped(), np.uint8)
-            self._staging.unmap()
-        return data[: self._size]
-
-    def destroy(self) -> None:
-        self._ahead = None
-        self._staging.destroy()
+            self.staging.map_sync("READ")
+            data = np.frombuffer(self.staging.read_mapped(), np.uint8)
+            self.staging.unmap()
+        return data[: self.size]

@@ -56,7 +56,7 @@ fn fifth_bits(bits: u32) -> vec4f {
 // The scale and offset of sub-block j in Q4_K and Q5_K: two f16, then eight pairs of 6 bits.
 fn k_scales(header: vec4u, j: u32) -> vec2f {
   let bytes = (header.yzw >> vec3u((j & 3u) * 8u)) & vec3u(0xffu);
-  let late = vec2u(bytes.z & 15u, bytes.z >> 4u) | (bytes.xy >> vec2u(6u) << vec2u(4u));
+  let late = vec2u(bytes.z & 15u, bytes.z >> 4u) | ((bytes.xy >> vec2u(6u)) << vec2u(4u));
   let pair = select(late, bytes.xy & vec2u(63u), j < 4u);
   return vec2f(pair) * vec2f(exact_half(header.x), -exact_half(header.x >> 16u));
 }

@@ -1,0 +1,64 @@
+"""Measure how fast a model runs on this machine.
+
+examples:
+  rwkv-web bench model.pth
+  rwkv-web bench model.pth --quant int8 --backend webgpu --json
+"""
+
+import argparse
+import json
+from dataclasses import asdict
+
+import rwkv_web
+from rwkv_web.backends import BACKENDS
+from rwkv_web.benchmark import Figure, Measurement
+from rwkv_web.cli.options import format_bytes, printable
+from rwkv_web.models.quantisation import NAMES as QUANTS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", nargs="?", help="a checkpoint (default: the starter model)")
+    add("--json", action="store_true", help="print one JSON object")
+    add("--backend", type=str.lower, choices=BACKENDS, default="auto", help="(default: auto)")
+    add("--quant", type=str.lower, choices=QUANTS, help="quantise while loading (default: none)")
+    add("--prompt-tokens", type=int, default=128, metavar="N", help="to read (default: 128)")
+    add("--reply-tokens", type=int, default=32, metavar="N", help="to write (default: 32)")
+    add("--rounds", type=int, default=3, metavar="N", help="to take the median of (default: 3)")
+
+
+async def run(arguments: argparse.Namespace) -> None:
+    engine = await rwkv_web.load(arguments.file, backend=arguments.backend, quant=arguments.quant)
+    async with engine:
+        found = await engine.benchmark(
+            arguments.prompt_tokens, arguments.reply_tokens, arguments.rounds
+        )
+    if arguments.json:
+        print(json.dumps(asdict(found), indent=2))
+        return
+    for label, value in _rows(found):
+        print(f"{label:<14}{printable(value)}")
+
+
+def _rows(found: Measurement) -> list[tuple[str, str]]:
+    read, copied = (format_bytes(int(n)) for n in (found.read_bytes_per_s, found.copy_bytes_per_s))
+    on_gpu = f", {format_bytes(found.gpu_bytes)} of buffers in all" if found.gpu_bytes else ""
+    return [
+        ("Model", found.model),
+        (
+            "Back end",
+            f"{found.backend}, {found.adapter}{' (software, not a GPU)' * found.software}",
+        ),
+        ("Decode", _spread(found.decode_tokens_per_s, "tokens/s", 1)),
+        ("Prefill", _spread(found.prefill_tokens_per_s, "tokens/s", 1)),
+        ("First token", _spread(found.first_token_s, f"s after {found.prompt_tokens} tokens", 3)),
+        ("Load", f"{found.load_s:.2f} s"),
+        ("Memory", f"{format_bytes(found.weight_bytes)} of weights{on_gpu}"),
+        ("Weights read", f"{read}/s, where a plain copy moves {copied}/s"),
+    ]
+
+
+def _spread(figure: Figure, unit: str, digits: int) -> str:
+    return (
+        f"{figure.median:.{digits}f} {unit} ({figure.low:.{digits}f} to {figure.high:.{digits}f})"
+    )

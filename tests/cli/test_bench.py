@@ -1,0 +1,25 @@
+import json
+
+import pytest
+
+from rwkv_web.cli import main
+
+QUICK = ["--prompt-tokens", "5", "--reply-tokens", "2", "--rounds", "2"]
+
+
+@pytest.mark.parametrize("backend", ["cpu", "webgpu"])
+def test_json_has_every_figure(capsys, backend):
+    assert main(["bench", "--json", "--backend", backend, *QUICK]) == 0
+    found = json.loads(capsys.readouterr().out)
+    decode = found["decode_tokens_per_s"]
+    assert found["backend"] == backend and 0 < decode["low"] <= decode["median"] <= decode["high"]
+    assert 0.8 < found["read_bytes_per_s"] / decode["median"] / found["weight_bytes"] < 1
+    assert found["copy_bytes_per_s"] > 0 and found["load_s"] > 0
+    assert (found["gpu_bytes"] is None) == (backend == "cpu")
+
+
+def test_text_and_a_size_out_of_range(capsys):
+    assert main(["bench", "--backend", "cpu", *QUICK]) == 0
+    assert "after 5 tokens" in capsys.readouterr().out
+    assert main(["bench", "--backend", "cpu", "--rounds", "0"]) == 2
+    assert "rounds is a whole number from 1 to 20" in capsys.readouterr().err
