@@ -4,6 +4,7 @@ engine = await rwkv_web.load("model.pth")
 reply = await engine.chat.completions.create(messages=[{"role": "user", "content": "Hi"}])
 """
 
+from rwkv_web.convert import convert
 from rwkv_web.engine import Engine, Info, Result, load
 from rwkv_web.errors import (
     DeviceError,
@@ -34,6 +35,7 @@ __all__ = [
     "Result",
     "RwkvError",
     "State",
+    "convert",
     "inspect",
     "load",
 ]

@@ -28,6 +28,10 @@ class Checkpoint:
     file_bytes: int = 0
     sources: list[Source] = field(default_factory=list, repr=False)
     read_vocabulary: Callable[[], list[bytes]] | None = field(default=None, repr=False)
+    # What the engine passes over and a converter keeps: RWKV-7's first `v0`, `v1` and `v2`, and
+    # the number of zero rows that were cut from the head.
+    unused: dict[str, Tensor] = field(default_factory=dict, repr=False)
+    head_padding: int = 0
 
     @cached_property
     def vocabulary(self) -> list[bytes] | None:

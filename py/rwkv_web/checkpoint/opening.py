@@ -10,11 +10,12 @@ from rwkv_web.checkpoint.companions import find_config, find_vocabulary
 from rwkv_web.checkpoint.dialects import blinkdl, fla, llamacpp
 from rwkv_web.checkpoint.padding import true_rows
 from rwkv_web.checkpoint.refusals import refuse_other_models
-from rwkv_web.checkpoint.spec import conform
+from rwkv_web.checkpoint.spec import UNUSED, conform
 from rwkv_web.errors import FileError, OptionError
 from rwkv_web.formats import Container, open_container
 from rwkv_web.sources import open_sources
 
+_LAYOUT_KEYS = (saved.KEY, dialects.LAYOUT_KEY)
 _LAYER_COUNTS = ("num_hidden_layers", "n_layer", "rwkv6.block_count", "rwkv7.block_count")
 
 
@@ -61,6 +62,8 @@ async def checkpoint_from(
     tensors = blinkdl.final_bonus(dialect.to_canonical(container.tensors, file))
     if dialect.name == "fla":
         tensors = fla.stack_tts_tables(tensors, file)
+    # A GGUF's are stand-ins of another width.
+    unused = {n: t for n, t in tensors.items() if n in UNUSED and container.format != "gguf"}
     spec, tensors, extras = conform(tensors, file, label)
     for key in _LAYER_COUNTS:
         stated = fields.get(key, config.get(key))
@@ -82,9 +85,11 @@ async def checkpoint_from(
         tensors=tensors,
         extras=extras,
         # Whoever copies the metadata to another file must not pass on this file's layout.
-        metadata={key: value for key, value in container.metadata.items() if key != saved.KEY},
+        metadata={k: v for k, v in container.metadata.items() if k not in _LAYOUT_KEYS},
         vocabulary_file=vocabulary,
         file_bytes=sum(source.size for source in container.files),
         sources=list(container.files),
         read_vocabulary=llamacpp.vocabulary_reader(fields),
+        unused=unused,
+        head_padding=spec.outputs - outputs,
     )

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from rwkv_web.checkpoint.checkpoint import Checkpoint
+from rwkv_web.checkpoint.dialects import LAYOUT_KEY, web_rwkv
 from rwkv_web.checkpoint.dialects.blinkdl import unwrapped
 from rwkv_web.checkpoint.edits import Edits, edited
 from rwkv_web.checkpoint.opening import checkpoint_from
@@ -86,6 +87,8 @@ async def _oriented(container: Container) -> dict[str, Tensor]:
 
 def _from_web_rwkv(container: Container, tensors: Mapping[str, Tensor]) -> bool:
     """The matrices are square, so only the file's origin tells which way round they are."""
+    if stated := container.metadata.get(LAYOUT_KEY):
+        return stated == web_rwkv.CURRENT
     name = container.name.lower()
     if container.format != "safetensors" or name.endswith(".safetensors"):
         return False

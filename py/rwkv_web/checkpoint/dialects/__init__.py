@@ -6,9 +6,10 @@ from rwkv_web.checkpoint.spec import family_of
 from rwkv_web.formats.container import Container
 from rwkv_web.formats.limits import damaged
 
-__all__ = ["LAYOUTS", "Dialect", "detect"]
+__all__ = ["LAYOUTS", "LAYOUT_KEY", "Dialect", "detect"]
 
 LAYOUTS = ("canonical", "web-rwkv")
+LAYOUT_KEY = "rwkv_web.layout"  # in the metadata of what the converter writes: the dialect's name
 
 
 def detect(container: Container, layout: str | None = None) -> Dialect:
@@ -29,7 +30,9 @@ def detect(container: Container, layout: str | None = None) -> Dialect:
         return fla.dialect("6" if any(".attn.x_proj." in name for name in names) else "7")
     if any(name.startswith("rwkv.blocks.") for name in names):
         return transformers.dialect()
-    if container.format == "safetensors":
+    if (stated := container.metadata.get(LAYOUT_KEY)) in (web_rwkv.CURRENT, web_rwkv.OLD):
+        return web_rwkv.dialect(family_of(names), stated)
+    if container.format == "safetensors" and stated != blinkdl.DIALECT.name:
         presumed = layout == "web-rwkv" if layout else container.name.lower().endswith(".st")
         return web_rwkv.detect(container.tensors, presumed) or blinkdl.DIALECT
     return blinkdl.DIALECT

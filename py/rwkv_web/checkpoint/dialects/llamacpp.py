@@ -66,13 +66,16 @@ def dialect(version: str, head_size: int) -> Dialect:
     return Dialect("llama.cpp", table)
 
 
-def rescaled(tensors: Mapping[str, Tensor], period: int) -> dict[str, Tensor]:
-    """Undo the halving of what RWKV-6 adds to the residual, once every `period` layers."""
+def rescaled(tensors: Mapping[str, Tensor], period: int, factor: float = 2) -> dict[str, Tensor]:
+    """Undo the halving of what RWKV-6 adds to the residual, once every `period` layers.
+
+    A `factor` of 0.5 does the halving.
+    """
     result = dict(tensors)
     for name, tensor in tensors.items():
         layer, part = split_name(name) or (0, "")
         if 0 < period <= layer and part in ("att.output.weight", "ffn.value.weight"):
-            result[name] = tensor.scaled(2.0 ** (layer // period))
+            result[name] = tensor.scaled(float(factor) ** (layer // period))
     return result
 
 

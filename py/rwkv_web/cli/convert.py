@@ -1,0 +1,140 @@
+"""Write a model, a LoRA adapter or a tuned state in another format.
+
+formats:
+  st, st-0.6.8   web-rwkv's current layout, and that of its older converter
+  pth            BlinkDL's names, for PyTorch
+  safetensors    the same names
+  fla            flash-linear-attention's folder
+  rwkv7c         rwkv7.c's flat file
+  gguf           for llama.cpp, with the vocabulary
+  saved          rwkv-web's own, quantised by --quant
+
+examples:
+  rwkv-web convert model.pth model.st
+  rwkv-web convert model.pth model.gguf --type q8_0
+  rwkv-web convert model.pth merged.pth --lora adapter.pth --lora-alpha 32
+  rwkv-web convert --input_dir models/7B --prefix ggml-model-q4_0 --hf
+"""
+
+import argparse
+import asyncio
+import signal
+import sys
+from pathlib import Path
+
+from rwkv_web.checkpoint.dialects import LAYOUTS
+from rwkv_web.cli.options import add_model_options, format_bytes, path, printable
+from rwkv_web.convert.options import DTYPES, FORMATS, Options
+from rwkv_web.errors import OptionError
+
+_STAGES = {"download": "Downloading", "write": "Writing", "verify": "Verifying"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", nargs="?", metavar="IN", help="a file, a folder, a URL or a catalogue name")
+    add("target", nargs="?", type=path, metavar="OUT", help="default: ./converted.st")
+    add("--input", metavar="IN", help="the same as IN")
+    add("--output", type=path, metavar="OUT", help="the same as OUT")
+    add("--to", type=str.lower, choices=FORMATS, metavar="FORMAT", help="default: by OUT's ending")
+    add("--type", type=str.lower, choices=DTYPES, help="default: the input's, or f16 for gguf")
+    add("--pad-head", action="store_true", help="add rows of zeros to a short head, as RWKV-TTS's")
+    add("--write-tokenizer", action="store_true", help="with rwkv7c, write its tokenizer file too")
+    add("--layout", choices=LAYOUTS, help="the input's layout, where its tensors leave that open")
+    add("--overwrite", action="store_true", help="replace OUT if it exists")
+    add("-v", "--verbose", action="store_true", help="list each tensor's name, shape and type")
+    add("-q", "--quiet", action="store_true", help="print only warnings and errors")
+    add_model_options(parser.add_argument_group("merging and quantising"))
+
+    add = parser.add_argument_group("legacy LLaMA files (ggml, ggmf, ggjt version 1)").add_argument
+    add("-i", "--input_dir", "--input-dir", type=path, metavar="DIR", help="the model's folder")
+    add("-p", "--prefix", help="how its files' names begin; OUT is then DIR/PREFIX-to-torch.pth")
+    add("--hf", action="store_true", help="use Hugging Face's names, and write a config")
+    add("-c", "--chat", action="store_true", help="as --hf, then chat through transformers")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it too leaves no half file
+    source, output = asyncio.run(_ends(arguments))
+    if not arguments.chat:
+        asyncio.run(_convert(source, output, arguments))
+        return
+    from rwkv_web.cli import llama_chat
+
+    folder = Path(source) if Path(source).is_dir() else Path(source).parent
+    tokenizer = llama_chat.load_tokenizer(Path(arguments.tokenizer or folder.resolve().parent))
+    arguments.hf, arguments.tokenizer = True, None
+    llama_chat.chat(asyncio.run(_convert(source, output, arguments)), tokenizer)
+
+
+async def _ends(arguments: argparse.Namespace) -> tuple[str, Path | None]:
+    """The input and the output, from whichever way they were given."""
+    if (arguments.input_dir is None) != (arguments.prefix is None):
+        raise OptionError("--input_dir and --prefix go together.")
+    inputs = [given for given in (arguments.input, arguments.input_dir) if given is not None]
+    outputs = [given for given in (arguments.target, arguments.output) if given is not None]
+    if arguments.source is not None and inputs and arguments.source:
+        outputs.append(Path(arguments.source))
+    elif arguments.source is not None:
+        inputs.append(arguments.source)
+    if len(inputs) != 1 or len(outputs) > 1:
+        raise OptionError("Give one input and one output: IN OUT, or --input IN --output OUT.")
+    if arguments.input_dir is None:
+        return inputs[0], next(iter(outputs), None)
+    from rwkv_web.convert.llama import find_model
+
+    first = await find_model(arguments.input_dir, arguments.prefix)
+    return str(first), next(iter(outputs), first.with_name(f"{arguments.prefix}-to-torch.pth"))
+
+
+async def _convert(source: str, output: Path | None, arguments: argparse.Namespace) -> Path:
+    from rwkv_web.convert.job import open_job
+
+    options = Options(
+        to=arguments.to,
+        dtype=arguments.type,
+        quant=arguments.quant,
+        lora=arguments.lora,
+        state=arguments.state,
+        tokenizer=arguments.tokenizer,
+        layout=arguments.layout,
+        pad_head=arguments.pad_head,
+        write_tokenizer=arguments.write_tokenizer,
+        hf=arguments.hf,
+    )
+    async with open_job(source, output, options, arguments.overwrite) as job:
+        for tensor in job.plan.described().tensors if arguments.verbose else ():
+            print(f"{printable(tensor.name):<48} {list(tensor.shape)!s:<20} {tensor.dtype}")
+        sys.stdout.flush()
+        for warning in job.plan.warnings:
+            print(f"Warning: {printable(warning)}", file=sys.stderr)
+        line = _ProgressLine()
+        try:
+            result = await job.run(None if arguments.quiet else line.show)
+        finally:
+            line.clear()
+    for file in () if arguments.quiet else result.files:
+        print(f"Wrote {printable(file.name)} ({format_bytes(file.bytes)})")
+    return job.paths[0]
+
+
+class _ProgressLine:
+    """Redrawn in a terminal. Elsewhere it is a line for each tenth that a report falls in."""
+
+    def __init__(self) -> None:
+        self._width = 0
+        self._last: tuple[str, int] | None = None
+
+    def show(self, stage: str, done: int, total: int) -> None:
+        percent = 100 * done // max(total, 1)
+        text = f"{_STAGES[stage]} {percent}% of {format_bytes(total)}"
+        if sys.stderr.isatty():
+            print(f"\r{text:<{self._width}}", end="", file=sys.stderr, flush=True)
+            self._width = len(text)
+        elif self._last != (stage, percent // 10):
+            print(text, file=sys.stderr)
+        self._last = stage, percent // 10
+
+    def clear(self) -> None:
+        if self._width:
+            print(f"\r{'':<{self._width}}\r", end="", file=sys.stderr, flush=True)

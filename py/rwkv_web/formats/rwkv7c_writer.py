@@ -1,0 +1,26 @@
+"""Writes the files of rwkv7.c."""
+
+import struct
+from collections.abc import Mapping, Sequence
+
+from rwkv_web.formats.rwkv7c import HEADER, MAGIC, Header
+from rwkv_web.formats.safetensors_writer import slices_of
+from rwkv_web.formats.tensor import Tensor
+from rwkv_web.sources.sinks import Sink
+
+
+async def write_rwkv7c(
+    sink: Sink, tensors: Mapping[str, Tensor], header: Header | None = None
+) -> None:
+    """`tensors` are in the order of `layout` or, with no header, of `extra_layout`."""
+    if header:
+        await sink.write(HEADER.pack(MAGIC, *header))
+    for tensor in tensors.values():
+        async for data in slices_of(tensor):
+            await sink.write(data.tobytes())
+
+
+def tokenizer_file(pieces: Sequence[bytes]) -> bytes:
+    """A token's score is its length."""
+    entries = (struct.pack("<II", len(piece), len(piece)) + piece for piece in pieces)
+    return struct.pack("<I", len(pieces)) + b"".join(entries)

@@ -1,0 +1,132 @@
+"""Writes what `torch.save` would, without PyTorch and without holding a tensor whole."""
+
+import pickle
+import struct
+import zipfile
+from collections.abc import AsyncIterator, Mapping
+from math import prod
+from typing import IO, cast
+
+from rwkv_web.formats.dtypes import DType
+from rwkv_web.formats.pickles import TORCH_TYPES
+from rwkv_web.formats.safetensors_writer import slices_of
+from rwkv_web.formats.tensor import Tensor
+from rwkv_web.sources.sinks import Sink
+
+ALIGNMENT = 64  # of each entry's data, for `torch.load(mmap=True)`
+
+_LOCAL_HEADER_BYTES = 30 + 20  # with its zip64 sizes
+_EXTRA = struct.Struct("<2sH")
+
+
+def can_hold(dtype: DType) -> bool:
+    return TORCH_TYPES.get(dtype.name, ("",))[0].endswith("Storage")
+
+
+async def write_torch(sink: Sink, tensors: Mapping[str, object]) -> None:
+    """Beside tensors there may be text, bytes, numbers, lists, tuples and further mappings."""
+    storages: list[Tensor] = []
+    pickled = pickle.PROTO + b"\2" + _pickled(tensors, storages) + pickle.STOP
+    entries: dict[str, bytes | Tensor] = {"data.pkl": pickled, "byteorder": b"little"}
+    entries |= {f"data/{key}": tensor for key, tensor in enumerate(storages)}
+    entries["version"] = b"3\n"
+
+    spool = _Spool()
+    with zipfile.ZipFile(cast(IO[bytes], spool), "w") as archive:
+        for name, content in entries.items():
+            info = _aligned(f"archive/{name}", spool.position)
+            with archive.open(info, "w", force_zip64=True) as entry:
+                async for data in _slices(content):
+                    entry.write(data)
+                    await sink.write(spool.take())
+    await sink.write(spool.take())
+
+
+class _Spool:
+    """Collects what `zipfile` writes, which cannot wait for a sink itself."""
+
+    def __init__(self) -> None:
+        self.position = 0
+        self._pieces: list[bytes] = []
+
+    def write(self, data: bytes) -> int:
+        self._pieces.append(data)
+        self.position += len(data)
+        return len(data)
+
+    def flush(self) -> None:
+        pass
+
+    def take(self) -> bytes:
+        pieces, self._pieces = self._pieces, []
+        return b"".join(pieces)
+
+
+def _aligned(name: str, position: int) -> zipfile.ZipInfo:
+    info = zipfile.ZipInfo(name)
+    padding = -(position + _LOCAL_HEADER_BYTES + len(name) + _EXTRA.size) % ALIGNMENT
+    info.extra = _EXTRA.pack(b"FB", padding) + bytes(padding)
+    return info
+
+
+async def _slices(content: bytes | Tensor) -> AsyncIterator[bytes]:
+    if isinstance(content, bytes):
+        yield content
+    else:
+        async for data in slices_of(content):
+            yield data.tobytes()
+
+
+def _pickled(value: object, storages: list[Tensor]) -> bytes:
+    """Only the instructions that `weights_only` allows. `pickle` would have to import torch."""
+
+    def marked(*items: object) -> bytes:
+        return pickle.MARK + b"".join(_pickled(item, storages) for item in items)
+
+    match value:
+        case Tensor():
+            return _tensor(value, storages)
+        case Mapping():
+            items = (part for pair in value.items() for part in pair)
+            return pickle.EMPTY_DICT + marked(*items) + pickle.SETITEMS
+        case list():
+            return pickle.EMPTY_LIST + marked(*value) + pickle.APPENDS
+        case tuple():
+            return marked(*value) + pickle.TUPLE
+        case bytes():
+            return _call("_codecs.encode", marked(value.decode("latin1"), "latin1"))
+        case str():
+            text = value.encode(errors="surrogatepass")
+            return pickle.BINUNICODE + struct.pack("<I", len(text)) + text
+        case bool():
+            return pickle.NEWTRUE if value else pickle.NEWFALSE
+        case int():
+            return pickle.LONG1 + struct.pack("<Bq", 8, value)
+        case float():
+            return pickle.BINFLOAT + struct.pack(">d", value)
+    raise TypeError(f"cannot pickle {type(value).__name__}")
+
+
+def _tensor(tensor: Tensor, storages: list[Tensor]) -> bytes:
+    def each(*values: object) -> bytes:
+        return b"".join(_pickled(value, storages) for value in values)
+
+    kind = _global(TORCH_TYPES[tensor.dtype.name][0])
+    storage = pickle.MARK + each("storage") + kind + each(str(len(storages)), "cpu", tensor.size)
+    storages.append(tensor)
+    strides = tuple(prod(tensor.shape[axis + 1 :]) for axis in range(tensor.ndim))
+    arguments = (
+        (storage + pickle.TUPLE + pickle.BINPERSID)
+        + each(0, tensor.shape, strides, False)  # the offset first, and `requires_grad` last
+        + _call("collections.OrderedDict", pickle.MARK)  # no hooks
+    )
+    return _call("torch._utils._rebuild_tensor_v2", pickle.MARK + arguments)
+
+
+def _call(function: str, marked_arguments: bytes) -> bytes:
+    return _global(function) + marked_arguments + pickle.TUPLE + pickle.REDUCE
+
+
+def _global(path: str) -> bytes:
+    module, _, name = path.rpartition(".")
+    return pickle.GLOBAL + f"{module}\n{name}\n".encode()
