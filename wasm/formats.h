@@ -34,7 +34,8 @@ struct LevelTable {
 };
 
 // `start` fills these. Looking a scale up leaves the vector units free for the weights.
-inline float HALVES[1 << 16];
+// It is a pointer because a loop would work out an array's address again on every turn.
+inline const float* HALVES;
 inline LevelTable LEVEL_TABLES[2];
 
 namespace formats {
@@ -60,10 +61,47 @@ INLINE inline Wholes nibbles(const Byte* at, f32x4 scale, f32x4 offset = 0) {
   return {{(i16x8)(a & 15), (i16x8)(b & 15), (i16x8)(a >> 4), (i16x8)(b >> 4)}, scale, offset};
 }
 
-// Values whose lowest `bits` bits are stored apart from the rest.
-INLINE inline Wholes joined(Wholes low, const Wholes& high, int bits) {
-  UNROLL for (int i = 0; i < 4; i++) low.values[i] |= high.values[i] << int16_t(bits);
-  return low;
+// Two vectors' lanes in turn: those of their first halves, or of their second.
+INLINE inline u8x16 zip(u8x16 a, u8x16 b, int half) {
+  return half ? __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30,
+                                        15, 31)
+              : __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7,
+                                        23);
+}
+
+INLINE inline f32x4 zip(u16x8 a, u16x8 b, int half) {
+  return (f32x4)(half ? __builtin_shufflevector(a, b, 4, 12, 5, 13, 6, 14, 7, 15)
+                      : __builtin_shufflevector(a, b, 0, 8, 1, 9, 2, 10, 3, 11));
+}
+
+// Held in pairs, since processors cannot shift single bytes.
+struct Bytes32 {
+  u16x8 first, second;
+};
+
+INLINE inline Bytes32 load_bytes(const Byte* at) { return {load<u16x8>(at), load<u16x8>(at + 16)}; }
+
+// `count` bits from bit `first` of each byte.
+struct Field {
+  Bytes32 bytes;
+  int first, count;
+
+  // Those of 16 of the bytes, moved to bit `to`.
+  INLINE u8x16 moved(int half, int to) const {
+    u16x8 pairs = half ? bytes.second : bytes.first;
+    pairs = first < to ? pairs << uint16_t(to - first) : pairs >> uint16_t(first - to);
+    return (u8x16)pairs & Byte(((1 << count) - 1) << to);
+  }
+};
+
+// Values whose lowest bits are stored apart from the rest. Bytes take half the steps of 16 bits.
+INLINE inline Wholes joined(Field low, Field high) {
+  Wholes group{};
+  UNROLL for (int i = 0; i < 4; i++) {
+    u8x16 bytes = low.moved(i / 2, 0) | high.moved(i / 2, low.count);
+    group.values[i] = (i16x8)zip(bytes, u8x16(0), i % 2);
+  }
+  return group;
 }
 
 INLINE inline Wholes centred(Wholes group, int16_t zero) {
@@ -86,22 +124,33 @@ INLINE inline Wholes five_bits(const Byte* at, f32x4 scale, f32x4 offset = 0) {
   return group;
 }
 
-// Group `index` of Q4_K or Q5_K, whose blocks start with d, dmin and eight 6-bit scales and minima.
-INLINE inline Wholes with_scale_and_minimum(Wholes group, const Byte* block, int index) {
-  uint32_t scales = load<uint32_t>(block + 4), minima = load<uint32_t>(block + 8);
-  uint32_t rest = load<uint32_t>(block + 12);
-  if (index >= 4) {
-    scales = (rest & 0x0F0F0F0F) | (scales >> 2 & 0x30303030);
-    minima = (rest >> 4 & 0x0F0F0F0F) | (minima >> 2 & 0x30303030);
+// Q4_K and Q5_K blocks start with d, dmin and eight 6-bit scales and minima.
+struct ScalesAndMinima {
+  float scales[8], offsets[8];
+
+  INLINE explicit ScalesAndMinima(const Byte* block) {
+    const uint32_t six = 0x3F3F3F3F, four = 0x0F0F0F0F, two = 0x30303030;
+    uint32_t rest = load<uint32_t>(block + 12);
+    UNROLL for (int minima = 0; minima < 2; minima++) {
+      uint32_t first = load<uint32_t>(block + 4 + 4 * minima);
+      uint32_t second = (rest >> 4 * minima & four) | (first >> 2 & two);
+      float* out = minima ? offsets : scales;
+      f32x4 factor = minima ? -half_at(block + 2) : half_at(block);
+      store(out, factor * floats_of(first & six));
+      store(out + 4, factor * floats_of(second));
+    }
   }
-  const i32x4 place = {63, 63 << 8, 63 << 16, 63 << 24};
-  const f32x4 unplace = {1, 0x1p-8f, 0x1p-16f, 0x1p-24f};
-  f32x4 scale = half_at(block) * unplace * to_floats(place & int32_t(scales));
-  f32x4 offset = half_at(block + 2) * -unplace * to_floats(place & int32_t(minima));
-  group.scale = scale[index % 4];
-  group.offset = offset[index % 4];
-  return group;
-}
+
+  INLINE static f32x4 floats_of(uint32_t bytes) {
+    return to_floats(__builtin_convertvector(bits_as<Lanes<Byte, 4>>(bytes), i32x4));
+  }
+
+  INLINE Wholes given_to(Wholes group, int index) const {
+    group.scale = scales[index];
+    group.offset = offsets[index];
+    return group;
+  }
+};
 
 INLINE inline u8x16 look_up(u8x16 table, u8x16 indices) {
 #ifdef __wasm_relaxed_simd__
@@ -109,19 +158,6 @@ INLINE inline u8x16 look_up(u8x16 table, u8x16 indices) {
 #else
   return (u8x16)wasm_i8x16_swizzle((v128_t)table, (v128_t)indices);
 #endif
-}
-
-// Two vectors' lanes in turn: those of their first halves, or of their second.
-INLINE inline u8x16 zip(u8x16 a, u8x16 b, int half) {
-  return half ? __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30,
-                                        15, 31)
-              : __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7,
-                                        23);
-}
-
-INLINE inline f32x4 zip(u16x8 a, u16x8 b, int half) {
-  return (f32x4)(half ? __builtin_shufflevector(a, b, 4, 12, 5, 13, 6, 14, 7, 15)
-                      : __builtin_shufflevector(a, b, 0, 8, 1, 9, 2, 10, 3, 11));
 }
 
 struct F32 : Block<Reals, 16, 64> {
@@ -204,7 +240,7 @@ struct IQ4_NL : Block<Wholes, 32, 18> {
 
 struct Q2_K : Block<Wholes, 256, 84, true> {
   INLINE static void unpack(const Byte* block, auto use) {
-    for (int half = 0; half < 2; half++) {
+    KEEP_ROLLED for (int half = 0; half < 2; half++) {
       UNROLL for (int i = 0; i < 4; i++) {
         int32_t first = block[8 * half + 2 * i], second = block[8 * half + 2 * i + 1];
         Wholes group = fields(block + 16 + 32 * half, 2 * i, 2);
@@ -223,7 +259,8 @@ struct Q3_K : Block<Wholes, 256, 110> {
   }
   INLINE static void unpack(const Byte* block, auto use) {
     UNROLL for (int i = 0; i < 8; i++) {
-      Wholes group = joined(fields(block + 32 + i / 4 * 32, i % 4 * 2, 2), fields(block, i, 1), 2);
+      Field low = {load_bytes(block + 32 + i / 4 * 32), i % 4 * 2, 2};
+      Wholes group = joined(low, {load_bytes(block), i, 1});
       f32x4 shared = half_at(block + 108);
       use(scaled(centred(group, 4), scale(block, 2 * i), scale(block, 2 * i + 1), shared));
     }
@@ -232,28 +269,35 @@ struct Q3_K : Block<Wholes, 256, 110> {
 
 struct Q4_K : Block<Wholes, 256, 144, true> {
   INLINE static void unpack(const Byte* block, auto use) {
-    UNROLL for (int i = 0; i < 8; i++) {
-      use(with_scale_and_minimum(fields(block + 16 + i / 2 * 32, i % 2 * 4, 4), block, i));
+    ScalesAndMinima scales(block);
+    KEEP_ROLLED for (int pair = 0; pair < 4; pair++) {
+      UNROLL for (int i = 0; i < 2; i++) {
+        use(scales.given_to(fields(block + 16 + 32 * pair, 4 * i, 4), 2 * pair + i));
+      }
     }
   }
 };
 
 struct Q5_K : Block<Wholes, 256, 176, true> {
   INLINE static void unpack(const Byte* block, auto use) {
-    UNROLL for (int i = 0; i < 8; i++) {
-      Wholes low = fields(block + 48 + i / 2 * 32, i % 2 * 4, 4);
-      use(with_scale_and_minimum(joined(low, fields(block + 16, i, 1), 4), block, i));
+    ScalesAndMinima scales(block);
+    Bytes32 high = load_bytes(block + 16);
+    KEEP_ROLLED for (int pair = 0; pair < 4; pair++, high = {high.first >> 2, high.second >> 2}) {
+      Bytes32 low = load_bytes(block + 48 + 32 * pair);
+      UNROLL for (int i = 0; i < 2; i++) {
+        use(scales.given_to(joined({low, 4 * i, 4}, {high, i, 1}), 2 * pair + i));
+      }
     }
   }
 };
 
 struct Q6_K : Block<Wholes, 256, 210> {
   INLINE static void unpack(const Byte* block, auto use) {
-    for (int half = 0; half < 2; half++) {
+    KEEP_ROLLED for (int half = 0; half < 2; half++) {
       auto* scales = (const int8_t*)block + 192 + 8 * half;
       UNROLL for (int i = 0; i < 4; i++) {
-        Wholes low = fields(block + 64 * half + i % 2 * 32, i / 2 * 4, 4);
-        Wholes group = centred(joined(low, fields(block + 128 + 32 * half, 2 * i, 2), 4), 32);
+        Field low = {load_bytes(block + 64 * half + i % 2 * 32), i / 2 * 4, 4};
+        Wholes group = centred(joined(low, {load_bytes(block + 128 + 32 * half), 2 * i, 2}), 32);
         use(scaled(group, scales[2 * i], scales[2 * i + 1], half_at(block + 208)));
       }
     }

@@ -6,6 +6,7 @@
 #include "matrices.h"
 #include "quantisers.h"
 #include "recurrences.h"
+#include "scans.h"
 
 struct Call {
   void (*kernel)(const void* arguments, int rows);
@@ -18,10 +19,12 @@ EXPORT void run(const Call* calls, int count, int rows) {
 
 // Fills the tables. `levels` holds NF4's, then SF4's.
 EXPORT void start(const float (*levels)[16]) {
-  VECTORISE for (int bits = 0; bits < 1 << 16; bits++) HALVES[bits] = from_half(bits);
+  static float halves[1 << 16];
+  HALVES = halves;
+  VECTORISE for (int bits = 0; bits < 1 << 16; bits++) halves[bits] = from_half(bits);
   for (LevelTable& table : LEVEL_TABLES) {
     const float* level = *levels++;
-    _Pragma("nounroll") for (int i = 0; i < 16; i++) {
+    KEEP_ROLLED for (int i = 0; i < 16; i++) {
       int whole = __builtin_rintf(level[i] * LevelTable::one);
       table.low_bytes[i] = whole;
       table.high_bytes[i] = whole >> 8;

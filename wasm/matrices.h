@@ -13,21 +13,32 @@ struct Format {
   bool is_quantised() const { return group == Wholes::size; }
 };
 
-#define FORMAT(name)                                         \
-  EXPORT const Format name = {                               \
-      formats::name::size,       formats::name::Group::size, \
-      formats::name::unit,       dot_packed<formats::name>,  \
-      unpack_row<formats::name>, dot_tile<formats::name::Group, formats::name::has_offset>};
+template <class Type>
+constexpr Format format_of = {Type::size,       Type::Group::size,
+                              Type::unit,       dot_packed<Type>,
+                              unpack_row<Type>, dot_tile<typename Type::Group, Type::has_offset>};
 
-FORMAT(F32)
-FORMAT(F16) FORMAT(BF16) FORMAT(INT8) FORMAT(NF4) FORMAT(SF4) FORMAT(Q4_0) FORMAT(Q4_1) FORMAT(Q5_0)
-    FORMAT(Q5_1) FORMAT(Q8_0) FORMAT(IQ4_NL) FORMAT(Q2_K) FORMAT(Q3_K) FORMAT(Q4_K) FORMAT(Q5_K)
-        FORMAT(Q6_K)
+EXPORT const Format F32 = format_of<formats::F32>;
+EXPORT const Format F16 = format_of<formats::F16>;
+EXPORT const Format BF16 = format_of<formats::BF16>;
+EXPORT const Format INT8 = format_of<formats::INT8>;
+EXPORT const Format NF4 = format_of<formats::NF4>;
+EXPORT const Format SF4 = format_of<formats::SF4>;
+EXPORT const Format Q4_0 = format_of<formats::Q4_0>;
+EXPORT const Format Q4_1 = format_of<formats::Q4_1>;
+EXPORT const Format Q5_0 = format_of<formats::Q5_0>;
+EXPORT const Format Q5_1 = format_of<formats::Q5_1>;
+EXPORT const Format Q8_0 = format_of<formats::Q8_0>;
+EXPORT const Format IQ4_NL = format_of<formats::IQ4_NL>;
+EXPORT const Format Q2_K = format_of<formats::Q2_K>;
+EXPORT const Format Q3_K = format_of<formats::Q3_K>;
+EXPORT const Format Q4_K = format_of<formats::Q4_K>;
+EXPORT const Format Q5_K = format_of<formats::Q5_K>;
+EXPORT const Format Q6_K = format_of<formats::Q6_K>;
 
-    // A row of floats is read in whole groups, so up to 15 values past its end. They meet
-    // activations of zero and must be finite: the next row is, and Python puts zeros after the
-    // last.
-    struct Matrix {
+// A row of floats is read in whole groups, so up to 15 values past its end. They meet activations
+// of zero and must be finite: the next row is, and Python puts zeros after the last.
+struct Matrix {
   const Format* format;
   const Byte* data;
   int rows, columns, row_bytes;
@@ -59,7 +70,7 @@ INLINE inline void each_group(const float* x, int count, int groups, auto use) {
   for (int group = 0; group < groups; group++, x += size, count -= size) {
     float padded[size];
     if (count < size) {
-      _Pragma("nounroll") for (int i = 0; i < size; i++) padded[i] = i < count ? x[i] : 0;
+      KEEP_ROLLED for (int i = 0; i < size; i++) padded[i] = i < count ? x[i] : 0;
     }
     use(group, count < size ? padded : x);
   }

@@ -17,9 +17,7 @@ INLINE inline void encode_blocks(const Encode& call, int rows, auto encode) {
     for (int left = call.columns; left > 0; left -= Type::size, values += Type::size) {
       float padded[Type::size];
       if (left < Type::size) {
-        _Pragma("nounroll") for (int i = 0; i < Type::size; i++) {
-          padded[i] = values[least(i, left - 1)];
-        }
+        KEEP_ROLLED for (int i = 0; i < Type::size; i++) { padded[i] = values[least(i, left - 1)]; }
       }
       encode(left < Type::size ? padded : values, out);
       out += Type::size_bytes;
@@ -33,7 +31,7 @@ struct Range {
 
 INLINE inline Range range_of(const float* values, int count) {
   f32x4 low = load<f32x4>(values), high = low;
-  _Pragma("nounroll") for (int i = 4; i < count; i += 4) {
+  KEEP_ROLLED for (int i = 4; i < count; i += 4) {
     low = least(low, load<f32x4>(values + i));
     high = most(high, load<f32x4>(values + i));
   }
@@ -54,7 +52,7 @@ __attribute__((noinline)) static void int8_block(const float* values, Byte* out)
   store(out, ends);
   float low = HALVES[ends.x], high = HALVES[ends.y];
   float steps = 255 / (high == low ? 1 : high - low);
-  _Pragma("nounroll") for (int first = 0; first < formats::INT8::size; first += 16) {
+  KEEP_ROLLED for (int first = 0; first < formats::INT8::size; first += 16) {
     store(out + 4 + first, narrowed([&](int i) INLINE {
             f32x4 exact = (load<f32x4>(values + first + i) - low) * steps;
             return (i32x4)(least(most(exact, f32x4(0)), f32x4(255)) + ROUNDER) & 255;
@@ -68,7 +66,7 @@ __attribute__((noinline)) static void levels_block(const LevelTable& table, cons
   uint16_t half = to_half(__builtin_fabsf(most(-range.lowest, range.highest)));
   store(out, half);
   float size = half ? HALVES[half] : 1;
-  _Pragma("nounroll") for (int first = 0; first < formats::NF4::size; first += 16) {
+  KEEP_ROLLED for (int first = 0; first < formats::NF4::size; first += 16) {
     u16x8 pairs = (u16x8)narrowed([&](int i) INLINE {
       f32x4 scaled = load<f32x4>(values + first + i) / size;
       i32x4 index = 0;

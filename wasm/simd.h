@@ -6,6 +6,7 @@
 #define EXPORT extern "C" __attribute__((visibility("default")))
 #define INLINE __attribute__((always_inline))
 #define UNROLL _Pragma("clang loop unroll(full)")
+#define KEEP_ROLLED _Pragma("nounroll")
 // The loop's turns are independent, and its sums may be added in any order.
 #define VECTORISE _Pragma("clang loop vectorize(assume_safety) interleave_count(1) unroll(disable)")
 

@@ -7,6 +7,8 @@ const FLAGS = [
   ...["--target=wasm32-unknown-unknown", "-nostdlib", "-fPIC", "-fvisibility=hidden"],
   ...["-std=c++20", "-fno-exceptions", "-fno-rtti", "-Wall", "-Werror"],
   ...["-O2", "-ffp-contract=off", "-msimd128"],
+  // Loop strength reduction hides constant offsets, and each load then costs an addition.
+  ...["-mllvm", "-disable-lsr"],
   "-Wl,-shared,-Bsymbolic,--experimental-pic,--no-entry,--strip-debug",
 ];
 
@@ -23,8 +25,9 @@ export async function compileCpuKernels() {
     const library = await cached("cpu-kernels", [...inputs, ...flags], async () => {
       console.log(`Compiling the CPU kernels for ${name}`);
       const { runClang } = await import("@yowasp/clang");
+      await runClang(undefined, {}, { fetchProgress: () => undefined }); // loads it quietly
       const command = ["clang++", ...flags, "kernels.cpp", "-o", "out"];
-      const files = await runClang(command, sources, { fetchProgress: () => undefined });
+      const files = await runClang(command, sources);
       return /** @type {Uint8Array} */ (files?.out);
     });
     writeIfChanged(path.join(ROOT, `py/rwkv_web/data/kernels-${name}.wasm`), library);

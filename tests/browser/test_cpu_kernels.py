@@ -70,6 +70,13 @@ def test_a_hooked_model_matches_the_twins(check, version, width, head_size):
     assert check("model_error", version, width, head_size) < 1e-5
 
 
+@pytest.mark.parametrize("name", ["F32", "F16", "BF16"])
+def test_weights_that_are_not_finite_are_refused(check, name):
+    assert check("refusal", name, "-65504", 7) is None
+    for value, place in [("nan", 0), ("inf", 50), ("-inf", 104)]:
+        assert "odd holds values that are not finite" in check("refusal", name, value, place)
+
+
 def test_edits_are_merged(python):
     error = python("from tests.support.kernels import merge_errors\nawait merge_errors('cpu')")
     assert error < 1e-4

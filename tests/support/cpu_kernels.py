@@ -16,6 +16,7 @@ from rwkv_web.backends.cpu.wasm.kernels import WasmKernels
 from rwkv_web.backends.cpu.wasm.library import Library
 from rwkv_web.backends.cpu.wasm.plan import Plan
 from rwkv_web.checkpoint import checkpoint_of
+from rwkv_web.errors import FileError
 from rwkv_web.formats import quantisers
 from rwkv_web.formats.dtypes import F16, F32
 from rwkv_web.models.hooks import Hook
@@ -178,3 +179,17 @@ async def halves_survive(largest):
     matrix = await kernels.load_matrix(recipe)
     exact = packing.decode(library("simd"), matrix) == F16.decode(raw)
     return exact.all() and (kernels.stored(recipe, matrix, 0, 2) == raw).all()
+
+
+async def refusal(name, value, place):
+    """What loading says of a matrix of ones with one other value in it."""
+    values = np.ones((3, 35), np.float32)
+    values.flat[place] = float(value)
+    stored = {"F32": values, "F16": values.astype("f2"), "BF16": values.view("u2")[:, 1::2].copy()}
+    tensor = stored_as(stored[name].view(np.uint8), TYPES[name], values.shape)
+    recipe = Recipe(Matrix("odd", *values.shape), TYPES[name], (), tensor)
+    try:
+        await WasmKernels(library("simd")).load_matrix(recipe)
+    except FileError as error:
+        return str(error)
+    return None

@@ -18,7 +18,7 @@ from rwkv_web.models.weights import Recipe
 
 # A stop request is only seen between steps. A desktop core does this many in a tenth of a second.
 STEP_MULTIPLICATIONS = 3 * 10**9
-TILE_TOKENS = 4
+ROW_CHOICES = range(8, 65, 4)  # whole tiles, and enough of them to pay for unpacking the weights
 
 
 class WasmKernels:
@@ -28,7 +28,7 @@ class WasmKernels:
     def max_rows(self, model: Model) -> int:
         projects = [stage for stage in model.body if isinstance(stage, Project)]
         weights = sum(p.matrix.rows * p.matrix.columns for s in projects for p in s.products)
-        return TILE_TOKENS * min(16, max(1, STEP_MULTIPLICATIONS // (weights * TILE_TOKENS)))
+        return min(ROW_CHOICES, key=lambda rows: abs(rows * weights - STEP_MULTIPLICATIONS))
 
     async def load_matrix(self, recipe: Recipe) -> PackedMatrix:
         return await pack(self._library, recipe)

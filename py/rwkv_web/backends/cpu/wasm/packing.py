@@ -1,16 +1,17 @@
 """Makes the matrices that the kernels read. Merging and quantising run as kernels too."""
 
-import math
+from functools import cache
 from typing import get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rwkv_web.arrays import Bytes, Floats
 from rwkv_web.backends.base import row_slices
 from rwkv_web.backends.cpu.matrices import PackedMatrix
 from rwkv_web.backends.cpu.wasm.library import Library
 from rwkv_web.checkpoint.edits import Blend, Edit
-from rwkv_web.formats.dtypes import F16, F32, DType
+from rwkv_web.formats.dtypes import BF16, F16, F32, DType
 from rwkv_web.formats.finite import check_finite
 from rwkv_web.formats.tensor import Tensor
 from rwkv_web.models.stages import Activation
@@ -19,7 +20,7 @@ from rwkv_web.models.weights import Recipe
 ACTIVATIONS: tuple[Activation, ...] = get_args(Activation)  # kernels take the index
 SCRATCH_ROWS = 64 + 2  # BATCH_TOKENS + TILE_ROWS
 SPARE_BYTES = 64  # zeros after a matrix, since its rows are read in whole groups
-FLOAT_BYTES = 1 << 20  # the floats made at a time, so that they stay in the cache
+INFINITY_BITS = {F32: 0x7F80_0000, F16: 0x7C00, BF16: 0x7F80}
 
 
 def scratch_for(columns: int, rows: int = SCRATCH_ROWS) -> Floats:
@@ -45,7 +46,7 @@ async def pack(library: Library, recipe: Recipe) -> PackedMatrix:
     data = blank_rows(rows, recipe.dtype.row_bytes(columns))
     for start, stop in row_slices(rows, 4 * columns):
         raw = await base.read(start, stop)
-        check_finite(raw, base.dtype, name)
+        _check_finite(library, raw, base.dtype, name)
         if recipe.verbatim:
             data[start:stop] = raw
             continue
@@ -53,7 +54,7 @@ async def pack(library: Library, recipe: Recipe) -> PackedMatrix:
         for edit in edits:
             await _apply(library, edit, values, start, stop)
         if edits:
-            check_finite(values.view(np.uint8), F32, name)
+            _check_finite(library, values.view(np.uint8), F32, name)
         encode(library, values, recipe.dtype, data[start:stop])
     lift = _lift(library, data) if recipe.dtype == F16 else 1
     return PackedMatrix(data, recipe.dtype, columns, recipe.scale / lift)
@@ -73,10 +74,26 @@ def encode(library: Library, values: Floats, dtype: DType, out: Bytes) -> None:
 
 
 def rescale_halves(library: Library, halves: Bytes, factor: float, out: Bytes) -> None:
-    columns = halves.shape[1] // 2
-    for start, stop in row_slices(len(halves), 4 * columns, FLOAT_BYTES):
-        values = decode(library, PackedMatrix(halves[start:stop], F16, columns, factor))
-        encode(library, values, F16, out[start:stop])
+    library.call("translate", halves.size // 2, out, halves, _every_half_times(factor))
+
+
+@cache
+def _every_half_times(factor: float) -> NDArray[np.float16]:
+    with np.errstate(all="ignore"):
+        return np.arange(1 << 16, dtype=np.uint16).view(np.float16) * np.float16(factor)
+
+
+def _largest_bits(library: Library, raw: Bytes, dtype: DType) -> int:
+    size = dtype.block_bytes
+    largest = np.zeros(1, f"<u{size}")
+    library.call(f"largest{8 * size}", raw.size // size, largest, raw)
+    return int(largest[0])
+
+
+def _check_finite(library: Library, raw: Bytes, dtype: DType, name: str) -> None:
+    """NumPy need only look at the scales of blocks, or at floats that are known to be bad."""
+    if dtype.block > 1 or _largest_bits(library, raw, dtype) >= INFINITY_BITS[dtype]:
+        check_finite(raw, dtype, name)
 
 
 def _lift(library: Library, halves: Bytes) -> float:
@@ -84,8 +101,8 @@ def _lift(library: Library, halves: Bytes) -> float:
 
     A subnormal f16 unpacks to a subnormal f32, which Intel processors multiply very slowly.
     """
-    largest = max(int(halves.view("<i2").max()), int(halves.view("<u2").max()) & 0x7FFF)
-    factor = math.ldexp(1, min(10, 30 - (largest >> 10)))  # 30 is the highest finite exponent
+    exponent = _largest_bits(library, halves, F16) >> 10
+    factor = float(1 << min(10, 30 - exponent))  # 30 is the highest finite exponent
     rescale_halves(library, halves, factor, halves)
     return factor
 
