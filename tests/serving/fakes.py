@@ -57,6 +57,9 @@ class FakeRunner:
         self.rows_fetched = 0
         self.open_sequences = 0
 
+    def check_alive(self):
+        """It is never disposed of."""
+
     @asynccontextmanager
     async def sequence(self, state=None):
         self.open_sequences += 1

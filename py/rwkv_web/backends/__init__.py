@@ -8,8 +8,8 @@ BACKENDS = ("auto", "webgpu", "cpu")
 
 async def open_backend(name: str) -> Backend:
     """ "auto" takes a hardware adapter or else the CPU, which is faster than a software adapter."""
-    if name not in BACKENDS:
-        raise OptionError(f"backend is one of {', '.join(BACKENDS)}, not {name!r}.")
+    if not isinstance(name, str) or name not in BACKENDS:
+        raise OptionError(f"backend is one of {', '.join(BACKENDS)}, not {name!r:.40}.")
     if name != "cpu":
         from rwkv_web.backends.webgpu.adapters import open_device
 

@@ -33,14 +33,22 @@ class Runner:
         self.model, self.spec, self.backend = model, model.spec, backend
         self.initial_state = State.blank(model)
         self.fingerprint = ""  # changes whenever a state would mean something else
-        self.turn = asyncio.Lock()  # to call the back end
         self.disposed = False
+        self._turn = asyncio.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._max_slots = MAX_SLOTS
         self._open: set[Sequence] = set()
         self._waiting: list[Request] = []
         self._expected: set[Sequence] = set()
         self._all_back = asyncio.Event()
         self._driver: asyncio.Task[None] | None = None
+
+    @property
+    def turn(self) -> asyncio.Lock:
+        """To call the back end. A lock belongs to one loop, and `asyncio.run` makes a new one."""
+        if (loop := asyncio.get_running_loop()) is not self._loop:
+            self._turn, self._loop = asyncio.Lock(), loop
+        return self._turn
 
     async def load(
         self, weights: Weights, hooks: Listed[Hook], progress: Progress, fingerprint: str
@@ -118,7 +126,7 @@ class Runner:
             async with self.turn:
                 await self._step()
             if self._expected and len(self._open) > 1:
-                self._all_back.clear()
+                self._all_back = asyncio.Event()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(0.002 + PATIENCE * (time.perf_counter() - started)):
                         await self._all_back.wait()

@@ -29,7 +29,7 @@ class Sequence:
         self.parked_logits: Floats | None = None
         self.shortlisted = False
         self.failure: Exception | None = None
-        self._busy = False
+        self._request: Request | None = None  # the call in progress
 
     async def __aenter__(self) -> "Sequence":
         self._runner.join(self)
@@ -112,15 +112,21 @@ class Sequence:
                 self._runner.spec.version, await self._runner.backend.read_state(self.slot)
             )
 
+    def abort(self, failure: Exception) -> None:
+        """Fail the call in progress, however much it has left to read, and every later one."""
+        self.failure = self.failure or failure
+        if self._request and not self._request.done.done():
+            self._request.done.set_exception(failure)
+
     def check(self) -> None:
         if self.failure:
             raise self.failure
-        if self._busy:
+        if self._request:
             raise OptionError("This sequence is still reading. Await one call before the next.")
 
     async def _submit(self, request: Request) -> None:
         self.check()
-        self._busy, self.shortlisted = True, "shortlists" in request.wants
+        self._request, self.shortlisted = request, "shortlists" in request.wants
         try:
             self._runner.submit(request)
             await request.done
@@ -128,4 +134,4 @@ class Sequence:
             self.failure = self.failure or RwkvError("This sequence's last call did not finish.")
             raise
         finally:
-            self._busy = False
+            self._request = None

@@ -58,6 +58,8 @@ class State:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "State":
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise OptionError(f"A state is the bytes from to_bytes(), not {type(data).__name__}.")
         data = bytes(data)
         if len(data) < _PREFIX.size or not data.startswith(MAGIC):
             raise FileError("This is not a state that rwkv-web exported.")

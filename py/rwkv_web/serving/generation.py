@@ -11,7 +11,7 @@ from random import Random
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from rwkv_web.runtime import Runner
+from rwkv_web.runtime import Runner, Sequence, State
 from rwkv_web.serving.cache import Entry, PrefixCache
 from rwkv_web.serving.picking import Pick, Picker
 from rwkv_web.serving.prompts import Plan, pack_tokens
@@ -32,7 +32,11 @@ class Delta:
     finish_reason: str | None
 
 
-@dataclass
+class _Interrupted(Exception):
+    pass
+
+
+@dataclass(eq=False)
 class Generation:
     runner: Runner
     cache: PrefixCache
@@ -48,14 +52,34 @@ class Generation:
     _started: float = field(default=0.0, init=False)
     _first_token: float = field(default=0.0, init=False)
     _last_token: float = field(default=0.0, init=False)
+    _interrupted: bool = field(default=False, init=False)
+    _sequences: list[Sequence] = field(default_factory=list, init=False)
+
+    def interrupt(self) -> None:
+        """End each unfinished choice with the reason "abort", even while its prompt is read."""
+        self._interrupted = True
+        for sequence in self._sequences:
+            sequence.abort(_Interrupted())
 
     async def deltas(self) -> AsyncGenerator[Delta]:
-        self._started = perf_counter()
+        unfinished = list(range(self.request.choices))
+        try:
+            async with aclosing(self._deltas()) as deltas:
+                async for delta in deltas:
+                    if delta.finish_reason:
+                        unfinished.remove(delta.choice)
+                    yield delta
+        except _Interrupted:  # Text that was held back may be part of a stop, so it is dropped.
+            for choice in unfinished:
+                yield Delta(choice, "", [], "abort")
+
+    async def _deltas(self) -> AsyncGenerator[Delta]:
+        self._started = self._first_token = self._last_token = perf_counter()
         fingerprint = self.runner.fingerprint
         plan = self.plan()
         self._prompt_tokens, self._cached_tokens = plan.length, plan.cached
         if self.request.choices > 1 and plan.legs:
-            async with self.runner.sequence(plan.start) as sequence:
+            async with self._open(plan.start) as sequence:
                 plan = await plan.read_legs(sequence, self.cache, fingerprint)
         choices = [self._write(index, plan, fingerprint) for index in range(self.request.choices)]
         async with aclosing(choices[0] if len(choices) == 1 else _merge(choices)) as deltas:
@@ -65,7 +89,7 @@ class Generation:
     def usage(self) -> dict[str, Any]:
         waited = self._first_token - self._started
         # Each choice's first token comes from reading the prompt, so it is not a decode step.
-        decoded = self._generated - self.request.choices
+        decoded = max(0, self._generated - self.request.choices)
         return {
             "prompt_tokens": self._prompt_tokens,
             "completion_tokens": self._generated,
@@ -99,7 +123,7 @@ class Generation:
                 picks.append(waiting.popleft()[1])
             return Delta(choice, text, picks, finish_reason)
 
-        async with self.runner.sequence(plan.start) as sequence:
+        async with self._open(plan.start) as sequence:
             await plan.read_legs(sequence, self.cache, fingerprint)
             while True:
                 pick = await picker.next(sequence, tokens[-1:] or plan.ending)
@@ -121,6 +145,12 @@ class Generation:
                 self.cache.put(plan.key + pack_tokens(tokens[:-1]), entry, fingerprint)
         whole = ended and not (constraint is not None and constraint.hurried)
         yield delta(text + stream.flush(), "stop" if whole else "length")
+
+    def _open(self, state: State | None) -> Sequence:
+        if self._interrupted:
+            raise _Interrupted
+        self._sequences.append(self.runner.sequence(state))
+        return self._sequences[-1]
 
     def _count_token(self) -> None:
         self._last_token = perf_counter()

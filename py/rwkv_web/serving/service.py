@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 from rwkv_web.errors import OptionError
 from rwkv_web.runtime import Runner
@@ -28,7 +29,12 @@ _KEPT_SCHEMAS = 4
 class Endpoint:
     """`await create(**request)` gives a dictionary, or with stream=True an async generator."""
 
-    create: Callable[..., Awaitable[Any]]
+    _answer: Callable[..., Awaitable[Any]]
+
+    async def create(self, /, *unnamed: object, **request: Any) -> Any:
+        if unnamed:
+            raise OptionError("Give the request as keyword arguments, as in create(**request).")
+        return await self._answer(**request)
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,7 @@ class Service:
         self._loaded_tokenizer: Tokenizer | None = None
         self._model_name = model_name
         self._masks: dict[str, Masks] = {}
+        self._generations: WeakSet[Generation] = WeakSet()
         stored = requests.read_model_defaults(metadata)
         self._completion_defaults = requests.COMPLETION_DEFAULTS | stored
         self.defaults = requests.CHAT_DEFAULTS | stored
@@ -59,6 +66,10 @@ class Service:
         self.completions = Endpoint(self._complete)
         self.chat = Chat(Endpoint(self._chat))
         self.embeddings = Endpoint(self._embed)
+
+    def interrupt(self) -> None:
+        for generation in self._generations:
+            generation.interrupt()
 
     async def export_chat_state(self, /, messages: object, **given: Any) -> bytes | None:
         """The state before this history's last reply, written or still to come, if it is cached."""
@@ -73,6 +84,7 @@ class Service:
 
     async def import_chat_state(self, data: bytes) -> bool:
         """Put an exported state back. False if another model made it, or the cache is too small."""
+        self._runner.check_alive()
         stored = read_chat_state(data, self._runner.fingerprint)
         return stored is not None and self.cache.put(*stored, self._runner.fingerprint)
 
@@ -105,6 +117,7 @@ class Service:
             self._masks_for(request.schema, tokenizer),
             before=prompt.ending[len(prompt.ending.rstrip("\n")) :][-2:].encode(),
         )
+        self._generations.add(generation)
         return await ChatReply(generation, self._model_name, prompt.written).result()
 
     async def _complete(self, /, **given: Any) -> Any:
@@ -130,6 +143,7 @@ class Service:
             lambda: plan_tokens(tokens, self.cache),
             self._masks_for(request.schema, tokenizer),
         )
+        self._generations.add(generation)
         reply = CountedLogprobsReply if counted else CompletionReply
         return await reply(generation, self._model_name).result()
 
@@ -161,6 +175,7 @@ class Service:
         )
 
     async def _tokenizer(self) -> Tokenizer:
+        self._runner.check_alive()
         if self._loaded_tokenizer is None:
             self._loaded_tokenizer = await self._load_tokenizer()
         return self._loaded_tokenizer

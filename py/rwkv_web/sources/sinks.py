@@ -38,6 +38,8 @@ class FileSink:
 def file_sink(path: str | os.PathLike[str], overwrite: bool = False) -> Iterator[FileSink]:
     """Write under a temporary name, and rename if the block ends well. Makes missing folders."""
     path = Path(os.path.expanduser(path))  # noqa: PTH111 (leaves "~name" alone)
+    if "\0" in str(path):
+        raise FileError("A file's name cannot hold a NUL character.")
     with _writing(path):
         if path.exists() and not path.is_file():
             raise FileError(f"{path} is a folder or a device. Name a file to write.")
