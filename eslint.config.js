@@ -3,7 +3,7 @@ import { defineConfig, globalIgnores } from "eslint/config";
 import typescript from "typescript-eslint";
 
 export default defineConfig(
-  globalIgnores([".venv", "build", "dist", "test-results", "py/rwkv_web/site"]),
+  globalIgnores([".venv", "build", "dist", "test-results", "py/rwkv_web/site", "examples/rwkv"]),
   js.configs.recommended,
   typescript.configs.recommended,
   // tsc checks names, and knows which globals each file has.
