@@ -1,0 +1,95 @@
+"""The code samples of the manual, and small real files under the names that they use.
+
+The `python` blocks of a page run in order and share their variables. Each `js` block is a module
+of its own. Both may leave out importing the package, and find an `engine` with the starter model.
+A block that cannot run has `<!-- not run: the reason -->` on the line before it.
+"""
+
+import re
+import textwrap
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from functools import cache
+from pathlib import Path
+
+from rwkv_web.engine import STARTER
+from tests.support.adapters import keyed, random_pairs, random_state
+from tests.support.weights import save_pth, save_safetensors
+
+ROOT = Path(__file__).parents[2]
+LANGUAGES = {"python": "python", "py": "python", "js": "js", "javascript": "js"}
+FENCE = re.compile(
+    r"^(?P<marker> *<!-- not run: \S.*-->\n)?"
+    r" *(?P<fence>`{3,})(?P<language>\w*).*\n(?P<code>(?s:.*?))^ *(?P=fence)$",
+    re.MULTILINE,
+)
+
+
+@dataclass(frozen=True)
+class Sample:
+    page: str
+    line: int  # of the first line of code
+    language: str
+    code: str
+
+
+def samples_in(page, text):
+    return [
+        Sample(page, text.count("\n", 0, block.start("code")) + 1, language, code)
+        for block in FENCE.finditer(text)
+        if (language := LANGUAGES.get(block["language"].lower())) and not block["marker"]
+        for code in [textwrap.dedent(block["code"])]
+    ]
+
+
+def manual(language):
+    """{page: its samples in this language}, for the pages that have some."""
+    pages = {}
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+        name = path.relative_to(ROOT).as_posix()
+        found = samples_in(name, path.read_text("utf-8"))
+        if found := [sample for sample in found if sample.language == language]:
+            pages[name] = found
+    return pages
+
+
+@cache
+def _starter():
+    from safetensors.torch import load_file
+
+    return {name: tensor.float().numpy() for name, tensor in load_file(STARTER).items()}
+
+
+def _save(tensors, path):
+    (save_safetensors if path.suffix == ".safetensors" else save_pth)(tensors, path)
+
+
+def _model(path):
+    _save(_starter(), path)
+
+
+def _adapter(path):
+    _save(keyed(random_pairs(_starter())), path)
+
+
+def _state(path):
+    _save(random_state(layers=3, heads=2, size=64), path)
+
+
+# The first match makes the file. A name that matches nothing is one that the sample writes.
+INPUTS = {
+    "*lora*.pth": _adapter,
+    "*state*.pth": _state,
+    "tuned.state": _state,
+    "*.pth": _model,
+    "*model.safetensors": _model,
+}
+
+
+def supply_files(code, folder):
+    """Makes each file that the code names in quotes, unless an earlier sample has."""
+    for name in re.findall(r"""["'](?:\./)?(\w[\w./-]*)["']""", code):
+        make = next((make for pattern, make in INPUTS.items() if fnmatch(name, pattern)), None)
+        if make and not (folder / name).exists():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            make(folder / name)
