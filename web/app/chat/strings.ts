@@ -43,7 +43,7 @@ export const t = strings({
       "This is the starter model, a 1 MB demonstration. It can greet you and remember your name, and nothing else.",
     starterShort: "The starter model only greets you and remembers your name.",
     getModel: "Get a real model",
-    onCpu: "Running on the CPU, which is slow for real models.",
+    onCpu: "Running on the CPU.",
     why: "Why?",
 
     message: "Message",
@@ -133,7 +133,7 @@ export const t = strings({
     starter: "这是入门模型，一个 1 MB 的演示。它只会用英文打招呼并记住你的名字。",
     starterShort: "入门模型只会用英文打招呼并记住你的名字。",
     getModel: "获取正式模型",
-    onCpu: "正在 CPU 上运行，正式模型会很慢。",
+    onCpu: "正在 CPU 上运行。",
     why: "查看原因",
 
     message: "消息",

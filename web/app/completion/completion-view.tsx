@@ -37,7 +37,7 @@ export function CompletionView() {
         <textarea
           aria-label={t.prompt}
           placeholder={t.prompt}
-          rows={6}
+          rows={4}
           dir="auto"
           value={prompt.value}
           onInput={(event) => (prompt.value = event.currentTarget.value)}
@@ -100,6 +100,7 @@ function Result({ result }: { result: Completion }) {
               ))
             : pieces.map((piece) => piece.text).join("")}
         </p>
+        {coloured && <p class="muted small">{t.inspectorHint}</p>}
         {error && (
           <p class="notice error" role="alert">
             {error}

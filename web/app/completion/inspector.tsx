@@ -21,10 +21,10 @@ export function Inspector({ result: { prompt, pieces }, index, onSelect }: Props
 
   const step = (by: number) => () => onSelect((index + by + pieces.length) % pieces.length);
   return (
-    <section class="card stack" aria-label={t.alternatives}>
+    <section class="card inspector" aria-label={t.alternatives}>
       <div class="row">
         <p class="grow small" aria-live="polite">
-          <span class="muted">{t.token(index + 1, pieces.length)}</span>{" "}
+          <span class="muted">{t.token(index + 1, pieces.length)} ·</span>{" "}
           <code>{visible(text)}</code> {probability !== undefined && percent(probability)}
         </p>
         <IconButton icon={ChevronLeft} label={t.previous} class="small" onClick={step(-1)} />
@@ -44,7 +44,6 @@ export function Inspector({ result: { prompt, pieces }, index, onSelect }: Props
           </button>
         ))}
       </div>
-      <p class="muted small">{t.inspectorHint}</p>
     </section>
   );
 }

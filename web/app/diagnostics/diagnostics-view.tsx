@@ -37,7 +37,9 @@ export function DiagnosticsView() {
           ))}
         </dl>
         {model?.backend === "cpu" && (
-          <p class="notice warning">{t.cpuReasons[cpuReason(report)]}</p>
+          <p class="notice warning">
+            {t.cpuReasons[cpuReason(report)]} {t.cpuIsSlower}
+          </p>
         )}
         {error && <p class="notice error">{error.message}</p>}
       </section>

@@ -20,6 +20,7 @@ export const t = strings({
       software:
         "The model runs on the CPU because the browser’s only WebGPU adapter is a software one. Turn on graphics acceleration in its settings, or update the graphics driver.",
     },
+    cpuIsSlower: "A GPU answers much faster, and holds larger models.",
     report: "Report",
     reportHint: "Paste this into a bug report. It holds none of your chats, and is sent nowhere.",
     copy: "Copy the report",
@@ -43,6 +44,7 @@ export const t = strings({
       software:
         "模型在 CPU 上运行，因为浏览器只有软件模拟的 WebGPU 适配器。请在浏览器设置中开启图形加速，或更新显卡驱动。",
     },
+    cpuIsSlower: "GPU 的回答速度快得多，也能容纳更大的模型。",
     report: "报告",
     reportHint: "可将其粘贴到问题报告中。其中不含任何对话，也不会被发送到任何地方。",
     copy: "复制报告",

@@ -2,7 +2,7 @@
 // stays here and is tried again, so a storage failure loses nothing while the tab is open.
 import { computed, signal } from "@preact/signals";
 import { type Chat, type ChatHeader, type Message, withMessages } from "../tree.js";
-import { type Changes, eraseChat, readChats, writeChat } from "./database.js";
+import { type Changes, database, eraseChat, readChats, writeChat } from "./database.js";
 import { clearStates } from "./states.js";
 
 export type StorageProblem = "full" | "refused" | "newer";
@@ -113,6 +113,7 @@ export function saveChats(): Promise<void> {
 }
 
 async function writeUnsaved() {
+  await database(); // With nothing to write, a refusal is still a refusal.
   // Deletions go first, since they make room.
   const isKept = ([id]: [string, Changes]) => Number(chats.peek().has(id));
   for (const [id, changes] of [...unsaved].sort((a, b) => isKept(a) - isKept(b))) {
