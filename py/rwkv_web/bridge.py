@@ -103,7 +103,9 @@ METHODS = {
     "chat": Method(lambda call, /, **request: call.engine.chat.completions.create(**request)),
     "completions": Method(lambda call, /, **request: call.engine.completions.create(**request)),
     "embeddings": Method(lambda call, /, **request: call.engine.embeddings.create(**request)),
-    "exportChatState": Method(lambda call, /, **chat: call.engine.export_chat_state(**chat)),
+    "exportChatState": Method(
+        lambda call, /, messages=None, **chat: call.engine.export_chat_state(messages, **chat)
+    ),
     "importChatState": Method(lambda call, data: call.engine.import_chat_state(_bytes(data))),
     "benchmark": Method(_benchmark),
     "diagnostics": Method(lambda call: call.engine.diagnostics()),

@@ -1,6 +1,7 @@
 // The page's end of the protocol: calls as promises, and streamed replies as async iterables.
 import { ChunkQueue } from "./chunk-queue.js";
 import { messageOf, RwkvError } from "./errors.js";
+import { requirePlain } from "./options.js";
 import { type Chunk, type Reply, type Request, START } from "./protocol.js";
 import type { EngineInfo, ProgressOptions } from "./rwkv-web.js";
 
@@ -48,6 +49,7 @@ export class Connection {
   async call<Result>(method: string, options: object, handlers: Handlers = {}): Promise<Result> {
     if (this.#closed) throw this.#closed;
     handlers.signal?.throwIfAborted();
+    requirePlain(options);
     const id = ++this.#lastId;
     try {
       this.#send({ type: "call", id, method, options });

@@ -3,6 +3,9 @@ import { RwkvError } from "./errors.js";
 import type { LoadOptions, Lora, ProgressOptions } from "./rwkv-web.js";
 
 const TOKENIZER_NAMES: unknown[] = ["world", "bytes"];
+const TYPED_ARRAY = /^(Int\d+|Uint\d+|Float32|Float64)Array$/;
+const MAX_ENTRIES = 2 ** 22; // The most tokens that a call may read.
+const MAX_DEPTH = 200; // A schema may nest 64 deep, with two levels for each.
 
 export function requireObject<Options>(options: Options, what = "The options"): Options {
   if (Object.prototype.toString.call(options) === "[object Object]") return options;
@@ -29,12 +32,32 @@ export function refuseUnknown(options: object, known: readonly string[]): void {
   throw new RwkvError("option", `Unknown option "${unknown}". Use ${known.join(", ")}.`);
 }
 
+/** Refuses what Pyodide cannot convert, or would take minutes to. `name` is the option's. */
+export function requirePlain(value: unknown, name = "", depth = 0): void {
+  if (typeof value !== "object" || value === null || value instanceof Blob) return;
+  const refusal = (problem: string) => new RwkvError("option", `${name} ${problem}.`);
+  const kind = Object.prototype.toString.call(value).slice("[object ".length, -1);
+  if (TYPED_ARRAY.test(kind)) return;
+  if (depth > MAX_DEPTH) throw refusal("holds itself, or is nested too deeply");
+  if (Array.isArray(value)) {
+    if (value.length > MAX_ENTRIES) {
+      throw refusal(`has more than ${MAX_ENTRIES.toLocaleString("en")} entries`);
+    }
+    for (const entry of value) requirePlain(entry, name, depth + 1);
+  } else if (kind === "Object") {
+    for (const [key, entry] of Object.entries(value)) requirePlain(entry, name || key, depth + 1);
+  } else {
+    throw refusal(`must be plain data, not ${kind}${kind === "Promise" ? ": await it" : ""}`);
+  }
+}
+
 /** Makes URLs absolute: the worker would resolve them against its own address, not the page's. */
-export function resolveSources(source: unknown): unknown {
+export function resolveSources(source: unknown, nested = false): unknown {
   if (source == null || source instanceof Blob) return source;
   if (typeof source === "string" || source instanceof URL) return resolveUrl(source).href;
-  if (typeof source === "object" && Symbol.iterator in source && !ArrayBuffer.isView(source)) {
-    return Array.from(source as Iterable<unknown>, resolveSources);
+  const isList = typeof source === "object" && Symbol.iterator in source;
+  if (isList && !nested && !ArrayBuffer.isView(source)) {
+    return Array.from(source as Iterable<unknown>, (entry) => resolveSources(entry, true));
   }
   throw new RwkvError(
     "option",

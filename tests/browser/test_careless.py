@@ -1,0 +1,145 @@
+"""A careless caller of rwkv-web.js gets one of our errors, and an engine that still works.
+
+test_client.py has the common mistakes and the order of overlapping calls.
+"""
+
+import pytest
+
+HELPERS = """
+    globalThis.outcome = async (call) => {
+      try {
+        await call();
+        return "works";
+      } catch (error) {
+        return error instanceof RwkvError ? `${error.code}: ${error.message}` : `foreign: ${error}`;
+      }
+    };
+    globalThis.messages = [{ role: "user", content: "Hello" }];
+    globalThis.endless = { prompt: "a", max_tokens: 1e6, logit_bias: { 97: 100 } };
+    const circle = [];
+    circle.push(circle);
+    globalThis.ODD = {
+      undefined: undefined, null: null, true: true, negative: -1, fraction: 1.5, NaN: NaN,
+      big: 2n ** 70n, empty: "", nul: "a\\0b", surrogate: "\\ud800", symbol: Symbol("odd"),
+      list: [], holes: Array(2), nested: [[]], circle, object: { a: 1 }, function: () => 1,
+      date: new Date(0), map: new Map([[{}, 2]]), set: new Set([1]), promise: Promise.resolve(1),
+      buffer: new ArrayBuffer(4), view: new DataView(new ArrayBuffer(4)), blob: new Blob(["a"]),
+      doubles: new Float64Array(2), longs: new BigInt64Array(2), halves: new Float16Array(2),
+      element: document.body, error: new Error("odd"), boxed: new String("a"),
+      proxy: new Proxy({}, {}),
+    };
+"""
+
+
+@pytest.fixture(scope="module")
+def js(cpu_client):
+    cpu_client(HELPERS + "await engine.load()")
+    return cpu_client
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "load(odd ?? 1)",
+        "load({ model: odd ?? 1 })",
+        "load({ backend: odd ?? 1 })",
+        "load({ model: new Blob([]), lora: odd })",
+        "load({ quant: [odd, 'int3'] })",
+        "inspect(odd)",
+        "inspect(new Blob([]), odd)",
+        "setLora(odd)",
+        "setLora([odd])",
+        "setLora([{ source: new Blob([]), alpha: odd, blend: odd }])",
+        "setState(odd)",
+        "save(odd)",
+        "tokenize(odd)",
+        "detokenize(odd)",
+        "logits(odd)",
+        "logits([1], odd)",
+        "logits([1], { chunk: odd })",
+        "logits([1], { state: odd })",
+        "logits([1], { signal: odd })",
+        "run(odd)",
+        "run({ embeddings: odd })",
+        "exportChatState(odd)",
+        "importChatState(odd)",
+        "embeddings.create({ input: odd })",
+        "completions.create({ prompt: odd, max_tokens: 1 })",
+        "chat.completions.create(odd)",
+        "chat.completions.create({ messages: [odd] })",
+        "chat.completions.create({ messages, max_tokens: 1 }, odd)",
+        "chat.completions.create({ messages, max_tokens: 1, seed: odd })",
+        "chat.completions.create({ messages, max_tokens: 1, logit_bias: odd })",
+        "chat.completions.create({ messages, max_tokens: 1, "
+        "response_format: { type: 'json_object', schema: { const: odd, pattern: 'a' } } })",
+    ],
+)
+def test_any_value_works_or_gives_our_error(js, call):
+    outcomes, tokens = js(f"""
+        const outcomes = {{}};
+        for (const [name, odd] of Object.entries(ODD)) {{
+          outcomes[name] = await outcome(() => engine.{call});
+        }}
+        return [outcomes, await engine.tokenize("a")]""")
+    expected = ("works", "option: ", "file: ")
+    assert {name: text for name, text in outcomes.items() if not text.startswith(expected)} == {}
+    assert tokens == [97] and list(outcomes.values()).count("works") < len(outcomes) / 3
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        ("tokenize('a'.repeat(2e6 + 1))", "2,000,000"),
+        ("completions.create({ prompt: 'a'.repeat(2e6 + 1) })", "2,000,000"),
+        ("logits(new Uint32Array(2 ** 22 + 1))", "4,194,304"),
+        ("logits(Array(2 ** 32 - 1))", "4,194,304"),
+        ("logits(new Uint32Array(2 ** 19 + 1), { all: true })", "524,288"),
+        ("logits(engine.tokenize('a'))", "Promise: await it"),
+        ("logits(ODD.circle)", "tokens holds itself"),
+        ("run({ embeddings: ODD.halves })", "Float16Array"),
+        ("run({ embeddings: new Float32Array(0) })", "at least one"),
+    ],
+)
+def test_huge_or_unconvertible_input_is_named(js, call, cause):
+    outcome = js(f"return outcome(() => engine.{call})", timeout=60)
+    assert outcome.startswith("option: ") and cause in outcome
+
+
+def test_input_that_is_changed_after_the_call_was_made_is_not_seen(js):
+    early, expected = js("""
+        const tokens = Uint32Array.of(1, 2);
+        const early = engine.logits(tokens);
+        tokens.fill(9);
+        return [[...(await early)], [...(await engine.logits([1, 2]))]]""")
+    assert early == expected
+
+
+def test_calls_aborted_while_they_wait_their_turn_never_run(js):
+    reasons, quant = js("""
+        const controller = new AbortController(), { signal } = controller;
+        const calls = [
+          engine.completions.create(endless, { signal }),
+          engine.load({ quant: "int8", signal }),
+          engine.completions.create({ ...endless, stream: true }, { signal }),
+        ].map((call) => call.catch((reason) => reason));
+        await new Promise((done) => setTimeout(done, 50));
+        controller.abort("enough");
+        await engine.setState(null);
+        return [await Promise.all(calls), engine.info.quant]""")
+    assert (reasons, quant) == (["enough"] * 3, "none")
+
+
+def test_an_interrupt_ends_a_long_prompt_and_a_stream_that_nobody_reads(js):
+    reasons = js("""
+        const unread = await engine.completions.create({ ...endless, stream: true });
+        const reading = engine.completions.create({ prompt: "a".repeat(1e6) });
+        await engine.logits([1]);
+        engine.interruptGenerate();
+        const replies = [await reading, (await Array.fromAsync(unread)).at(-1)];
+        return replies.map((reply) => reply.choices[0].finish_reason)""")
+    assert reasons == ["abort", "abort"]
+
+
+def test_a_progress_handler_that_throws_does_not_stop_the_load(js):
+    script = "return outcome(() => engine.load({ onProgress() { throw new Error('mine') } }))"
+    assert js(script) == "works"
