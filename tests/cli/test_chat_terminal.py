@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pexpect
@@ -64,7 +65,9 @@ def enter(child, keys):
 
 def leave(child, tmp_path):
     """The messages of the chat, which Ctrl-D must then end quietly."""
-    enter(child, "/save chat.json")
+    child.sendline("/save chat.json")
+    child.expect_exact("Saved the chat")
+    child.expect_exact(PROMPT)
     child.sendeof()
     child.expect(pexpect.EOF)
     assert child.wait() == 0 and "Traceback" not in child.before
@@ -82,6 +85,22 @@ def test_ctrl_c_stops_the_reply_and_keeps_the_chat(terminal, endless_model, tmp_
     enter(child, "Second")
     first, stopped, second, whole = leave(child, tmp_path)
     assert (first, set(stopped), second, whole) == ("First", {"z"}, "Second", "zzzzz")
+
+
+def test_holding_ctrl_c_down_loses_nothing(terminal, endless_model, tmp_path):
+    child = terminal(endless_model, *ENDLESS)
+    child.sendline("First")
+    child.expect_exact("zzz")
+    for _ in range(200):
+        child.kill(signal.SIGINT)
+        time.sleep(0.0005)
+    # A press that is still being handled would drop the line, so it is typed until it is answered.
+    for _ in range(60):
+        child.sendline("/system")
+        if child.expect([pexpect.TIMEOUT, "no system prompt"], timeout=1):
+            break
+    child.expect_exact(PROMPT)
+    assert leave(child, tmp_path)[0] == "First"
 
 
 def test_lines_can_be_edited_recalled_pasted_and_abandoned(terminal, tmp_path):

@@ -67,7 +67,8 @@ def run(arguments: argparse.Namespace) -> int:
         session = Session(terminal, partial(_load, arguments, terminal), settings, arguments.system)
         try:
             runner.run(session.start())
-            return _converse(session, terminal, runner)
+            with terminal.surviving_ctrl_c():
+                return _converse(session, terminal, runner)
         finally:
             runner.run(session.close())
 

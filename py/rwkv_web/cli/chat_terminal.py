@@ -22,7 +22,8 @@ class Terminal:
         self.interactive = sys.stdin is not None and sys.stdin.isatty()
         self._dims = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
         self._dims &= not os.environ.get("NO_COLOR")
-        self._in_thought = False
+        self._in_thought = self._reading = False
+        self._work: asyncio.Future[None] | None = None
         if isinstance(sys.stdin, io.TextIOWrapper):
             sys.stdin.reconfigure(
                 encoding=None if self.interactive else "utf-8-sig", errors="replace"
@@ -30,13 +31,29 @@ class Terminal:
         if self.interactive:
             _enable_line_editing()
 
+    @contextmanager
+    def surviving_ctrl_c(self) -> Iterator[None]:
+        """At a keyboard it drops the line or stops the work, and no more. It ends a script."""
+        previous = signal.getsignal(signal.SIGINT)
+        if self.interactive:
+            signal.signal(signal.SIGINT, self._on_ctrl_c)
+        try:
+            yield
+        finally:
+            if self.interactive:
+                signal.signal(signal.SIGINT, previous)
+
     def read(self) -> str | None:
         """The next line, or the lines between two `QUOTES`. None when the input has ended."""
         while sys.stdin is not None:
             try:
+                self._reading = True
                 line = self._read_line("> ").strip()
-                return self._read_quoted(line) if line.startswith(QUOTES) else line
+                line = self._read_quoted(line) if line.startswith(QUOTES) else line
+                self._reading = False
+                return line
             except EOFError:
+                self._reading = False
                 self.note("")
                 break
             except KeyboardInterrupt:
@@ -46,17 +63,13 @@ class Terminal:
         return None
 
     async def stoppable(self, work: Awaitable[None]) -> None:
-        """At a keyboard Ctrl-C cancels the work, however often it is pressed. It ends a script."""
-        if not self.interactive:
-            return await work
-        loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
-        previous = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(task.cancel))
+        self._work = asyncio.ensure_future(work)
         try:
-            await task
+            await self._work
         except asyncio.CancelledError:
+            if not self.interactive:
+                raise
             self.note("Stopped.")
-        finally:
-            signal.signal(signal.SIGINT, previous)
 
     @contextmanager
     def progress(self) -> Iterator[Progress | None]:
@@ -95,6 +108,13 @@ class Terminal:
 
     def warn(self, text: str) -> None:
         self.show(text if self.interactive else f"rwkv-web chat: {text}")
+
+    def _on_ctrl_c(self, *_: object) -> None:
+        if self._reading:
+            self._reading = False  # A held key must not raise again while this one is handled.
+            raise KeyboardInterrupt
+        if self._work and not self._work.done():
+            self._work.get_loop().call_soon_threadsafe(self._work.cancel)
 
     def _end_thought(self) -> None:
         if self._in_thought:
