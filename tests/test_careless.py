@@ -84,6 +84,7 @@ async def test_any_value_works_or_gives_our_error(engine, variables, call):
         ("chat(messages=HELLO, maxTokens=5)", OptionError, "max_tokens"),
         ("load(on_progress=asyncio.sleep)", OptionError, "not async"),
         ("engine.save('model.safetensors', on_progress='yes')", OptionError, "on_progress"),
+        ("rwkv_web.convert(STARTER, 'out.st', on_progress=1)", OptionError, "on_progress"),
         ("engine.save('a\\0b')", FileError, "NUL"),
         ("engine.logits('Hello')", OptionError, "tokenize"),
         ("engine.logits([])", OptionError, "at least one"),

@@ -5,13 +5,12 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from inspect import iscoroutinefunction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rwkv_web.arrays import Floats
 from rwkv_web.backends import open_backend
-from rwkv_web.backends.base import Progress
+from rwkv_web.backends.base import Progress, checked_progress
 from rwkv_web.checkpoint import open_checkpoint
 from rwkv_web.checkpoint.fingerprint import fingerprint
 from rwkv_web.errors import OptionError
@@ -119,7 +118,7 @@ class Engine:
 
     async def _retune(self, progress: Progress | None = None, **changes: object) -> LoraReport:
         """Change the adapters, the initial state or the hooks. After a failure nothing has."""
-        runner, base, report = self._runner, self._weights.checkpoint, _reporter(progress)
+        runner, base, report = self._runner, self._weights.checkpoint, checked_progress(progress)
         async with self._changing:
             runner.check_alive()
             old = self._tuning
@@ -198,7 +197,7 @@ class Engine:
         from rwkv_web.sources.sinks import open_sink
 
         _check_flags(overwrite=overwrite)
-        runner, progress = self._runner, _reporter(on_progress)
+        runner, progress = self._runner, checked_progress(on_progress)
         async with self._changing:
             runner.check_alive()
             start = self._tuning.start
@@ -275,7 +274,7 @@ class Engine:
         from rwkv_web.benchmark import measure
 
         sizes = {"prompt_tokens": prompt_tokens, "reply_tokens": reply_tokens, "rounds": rounds}
-        progress = _reporter(on_progress)
+        progress = checked_progress(on_progress)
         return await measure(self._runner, self._weights, self._load_seconds, progress, **sizes)
 
     async def diagnostics(self) -> dict[str, Any]:
@@ -305,11 +304,3 @@ def _check_flags(**flags: object) -> None:
     for name, flag in flags.items():
         if not isinstance(flag, bool):
             raise OptionError(f"{name} is true or false, not {flag!r:.40}.")
-
-
-def _reporter(progress: Progress | None) -> Progress:
-    if progress is None:
-        return lambda *_: None
-    if not callable(progress) or iscoroutinefunction(progress):
-        raise OptionError("on_progress must be a function of (stage, done, total), and not async.")
-    return progress

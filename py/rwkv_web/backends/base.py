@@ -2,12 +2,14 @@
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from inspect import iscoroutinefunction
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rwkv_web.arrays import Bytes, Floats
+from rwkv_web.errors import OptionError
 from rwkv_web.models.hooks import Hook
 from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix
@@ -101,3 +103,11 @@ def row_slices(rows: int, row_bytes: int, limit: int = 8 << 20) -> list[tuple[in
     """Cut rows into ranges of at most `limit` bytes."""
     count = max(1, limit // row_bytes)
     return [(start, min(start + count, rows)) for start in range(0, rows, count)]
+
+
+def checked_progress(progress: Progress | None) -> Progress:
+    if progress is None:
+        return lambda *_: None
+    if not callable(progress) or iscoroutinefunction(progress):
+        raise OptionError("on_progress must be a function of (stage, done, total), and not async.")
+    return progress

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from rwkv_web.backends.base import checked_progress
     from rwkv_web.convert.plan import Conversion
 
 
@@ -42,4 +43,4 @@ async def convert(
         to, dtype, quant, lora, state, tokenizer, layout, pad_head, write_tokenizer, hf
     )
     async with open_job(model, output, options, overwrite) as job:
-        return await job.run(on_progress)
+        return await job.run(checked_progress(on_progress))
