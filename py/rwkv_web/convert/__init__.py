@@ -10,7 +10,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rwkv_web.backends.base import checked_progress
     from rwkv_web.convert.plan import Conversion
 
 
@@ -36,11 +35,13 @@ async def convert(
     `model` is what `load` takes, or a name from the catalogue. The files appear only once they
     have been read back.
     """
+    from rwkv_web.backends.base import checked_progress
     from rwkv_web.convert.job import open_job
     from rwkv_web.convert.options import Options
 
     options = Options(
         to, dtype, quant, lora, state, tokenizer, layout, pad_head, write_tokenizer, hf
     )
+    progress = checked_progress(on_progress)
     async with open_job(model, output, options, overwrite) as job:
-        return await job.run(checked_progress(on_progress))
+        return await job.run(progress)
