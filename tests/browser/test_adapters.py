@@ -1,0 +1,154 @@
+"""Adapters, tuned states and saved models through the JavaScript client, on both back ends."""
+
+import numpy as np
+import pytest
+
+from tests.support.adapters import (
+    keyed,
+    merged,
+    random_pairs,
+    random_state,
+    save_peft,
+    save_st,
+    trained_further,
+)
+from tests.support.cases import outside_cases
+from tests.support.oracle import official_logits, relative_error
+from tests.support.weights import random_weights, save_pth
+
+TOKENS = [3, 141, 59, 26, 5]
+HALF = 2e-3  # a merged matrix is rounded to f16
+BASE, STATE = random_weights("7"), random_state()
+PAIRS, WHOLE = random_pairs(BASE), trained_further(BASE, r"ln|\.w[012]")
+HELPERS = """
+    const logits = async () => Array.from(await engine.logits(tokens));
+    const blob = async (url) => (await fetch(url)).blob();
+    const failure = (promise) => promise.then(() => null, ({ code, message }) => [code, message]);
+"""
+
+
+@pytest.fixture(scope="module")
+def files(site, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("adapters")
+    peft = site.publish(save_peft(folder / "peft", PAIRS, {"r": 4, "lora_alpha": 6}))
+    paths = {
+        "model": save_pth(BASE, folder / "base.pth"),
+        "source": save_pth(keyed(PAIRS) | WHOLE, folder / "lora.pth", "f32"),
+        "narrow": save_st(keyed(random_pairs(random_weights("7", width=32))), folder / "narrow.st"),
+        "state": save_st(STATE, folder / "tuned.state"),
+    }
+    return {
+        "weights": site.publish(folder / "peft" / "adapter_model.safetensors"),
+        "peft": peft,
+        **{name: site.publish(path) for name, path in paths.items()},
+    }
+
+
+@pytest.fixture(params=["cpu", "webgpu"])
+def js(request, client, files):
+    def run(body, **more):
+        return client(HELPERS + body, backend=request.param, tokens=TOKENS, **files | more)
+
+    return run
+
+
+def error(logits, weights, state=None):
+    return relative_error(logits, official_logits(weights, TOKENS, state)[-1])
+
+
+def test_an_adapter_is_added_weighted_and_removed(js):
+    seen = js("""
+        const base = { info: await engine.load({ model, backend }), logits: await logits() };
+        const asked = await failure(engine.setLora([{ source }]));
+        const added = await engine.setLora([{ source, alpha: 8 }]), info = engine.info;
+        const refused = await failure(engine.setLora([{ source: narrow, alpha: 8 }]));
+        const adapted = await logits();
+        const same = await engine.setLora([{ source: await blob(source), alpha: 8 }]);
+        const weighted = await engine.setLora([{ source, alpha: 2 }]), weaker = await logits();
+        await engine.setLora([{ source, blend: [{ preset: "matrices", factor: 8 }, ["ffn", 0]] }]);
+        const blended = await logits();
+        await engine.setLora([]);
+        const after = { info: engine.info, logits: await logits() };
+        return {
+          base, asked, added, info, refused, adapted, same, weighted, weaker, blended, after,
+        };
+    """)
+    count = len(PAIRS) + len(WHOLE)
+    about = {"name": "lora.pth", "alpha": 8, "strength": 1, "blend": None, "skipped": []}
+    assert seen["asked"][0] == "lora-alpha"
+    assert seen["info"]["lora"] == [about | {"tensors": count}]
+    assert seen["added"] == {"changed": count, "tensors": count, "adapters": seen["info"]["lora"]}
+    assert seen["refused"][0] == "file" and "another shape" in seen["refused"][1]
+    assert (seen["same"]["changed"], seen["weighted"]["changed"]) == (0, len(PAIRS))
+    assert error(seen["adapted"], merged(BASE, PAIRS, 8, WHOLE)) < HALF
+    assert error(seen["weaker"], merged(BASE, PAIRS, 2, WHOLE)) < HALF
+    attention = {name: pair for name, pair in PAIRS.items() if ".att." in name}
+    assert error(seen["blended"], merged(BASE, attention, 8)) < HALF
+    assert seen["after"] == seen["base"]
+
+
+def test_pefts_config_is_found_beside_a_url_and_among_blobs(js):
+    adapted, report = js("""
+        const lora = [{ source: `${peft}/adapter_model.safetensors` }];
+        await engine.load({ model, backend, lora });
+        const blobs = [await blob(`${peft}/adapter_config.json`), await blob(weights)];
+        return [await logits(), await engine.setLora([{ source: blobs }])];
+    """)
+    assert error(adapted, merged(BASE, PAIRS, 6)) < HALF
+    assert report["changed"] == 0
+
+
+def test_a_tuned_or_exported_state_is_where_sequences_start(js):
+    name, tuned, blank, continued = js("""
+        const { state: name } = await engine.load({ model, backend, state });
+        const tuned = await logits();
+        await engine.setState(null);
+        const blank = await logits(), read = await engine.run({ tokens: tokens.slice(0, 3) });
+        await engine.setState(new Blob([read.state]));
+        return [name, tuned, blank, Array.from(await engine.logits(tokens.slice(3)))];
+    """)
+    assert name == "tuned.state"
+    assert error(tuned, BASE, list(STATE.values())) < 2e-5
+    assert max(error(blank, BASE), error(continued, BASE)) < 2e-5
+
+
+def test_a_saved_model_opens_from_the_browsers_storage(js):
+    before, after, quant, progress = js("""
+        await engine.load({ model, backend, state, quant: "int8", lora: [{ source, alpha: 8 }] });
+        const before = await logits(), folder = await navigator.storage.getDirectory();
+        const handle = await folder.getFileHandle("saved.safetensors", { create: true });
+        let last;
+        await engine.save(await handle.createWritable(), { onProgress: (now) => (last = now) });
+        const file = await handle.getFile();
+        const { quant } = await engine.load({ model: file, backend });
+        const after = await logits();
+        await engine.unload();
+        await folder.removeEntry(handle.name);
+        return [before, after, quant, [last.done, last.total, file.size]];
+    """)
+    assert before == after
+    assert quant == "int8" and len(set(progress)) == 1
+
+
+def test_the_fingerprint_outlasts_the_page(client, cpu_client, files):
+    body = """const lora = [{ source, alpha: 8 }];
+        return (await engine.load({ model, backend: "cpu", lora, state })).fingerprint"""
+    assert client(body, **files) == cpu_client(body, **files)
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in outside_cases() if case.lora or case.state], ids=lambda c: c.name
+)
+def test_outside_cases(case, js, site):
+    options = {"model": site.publish(case.model), "state": case.state and site.publish(case.state)}
+    if case.lora:
+        options["lora"] = [{"source": site.publish(case.lora), "alpha": case.lora_alpha}]
+    logits = js(
+        """await engine.load({ ...options, backend });
+        return Array.from(await engine.logits(text, { all: true }));""",
+        options=options,
+        text=case.tokens,
+    )
+    error = case.error(np.reshape(logits, (len(case.tokens), -1)))
+    print(f"{case.name}: {error:.1e}")
+    assert error < (HALF if case.lora else case.tolerance)
