@@ -1,5 +1,5 @@
 import { Pause, Play, Trash2, X } from "lucide-preact";
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { downloads, isBeingWritten, pause, remove } from "../library/downloads.js";
 import { bytesOf, type Item } from "../library/item.js";
 import { isProblem } from "../library/problem.js";
@@ -22,6 +22,12 @@ export function DownloadRow({ item }: { item: Item }) {
   const [done, total] = [live ?? onDisk.bytes, bytesOf(item)];
   const speed = !isCopy && bytesPerSecond;
 
+  // It may have been asked for from the other end of the view.
+  const row = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    if (running && !isCopy) row.current?.scrollIntoView({ block: "nearest" });
+  }, [running]);
+
   const detail = joined(
     elsewhere ? t.elsewhere : isCopy ? t.copying : !running && !problem && t.paused,
     total ? t.progress(formatBytes(done), formatBytes(total)) : formatBytes(done),
@@ -30,15 +36,13 @@ export function DownloadRow({ item }: { item: Item }) {
   );
 
   return (
-    <div class="download" role="group" aria-label={item.name}>
+    <div ref={row} class="download" role="group" aria-label={item.name}>
       <div class="entry">
-        <div class="grow">
-          <p class="entry-name">{item.name}</p>
-          <p class="small muted figures">{detail}</p>
-        </div>
+        <p class="entry-name grow">{item.name}</p>
         {!elsewhere && !isSiteItem(item) && <Controls item={item} running={running} />}
       </div>
       <progress aria-label={item.name} {...(total ? { value: done, max: total } : {})} />
+      <p class="small muted figures">{detail}</p>
       {problem && (
         <div class="notice error stack" role="alert">
           <p>{explain(problem)}</p>

@@ -13,7 +13,7 @@ export function Entry({ name, detail, badge, children }: Props) {
     <li class="entry">
       <div class="grow">
         <p class="entry-name">
-          {name} {badge}
+          <span>{name}</span> {badge}
         </p>
         <p class="small muted">{detail}</p>
       </div>

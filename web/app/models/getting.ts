@@ -13,10 +13,9 @@ import { proposeQuant } from "../session/memory.js";
 import { python } from "../session/python.js";
 import { loaded } from "../session/state.js";
 import { notify } from "../ui/index.js";
-import { explain } from "./explain.js";
 import { type Candidate, closePrompt, type Prompt, prompt } from "./prompt.js";
 import { t } from "./strings.js";
-import { putToUse } from "./using.js";
+import { putToUse, runPicked } from "./using.js";
 
 /** A file this small is fetched whole to be described, where its server has no ranges. */
 const SMALL_BYTES = 4 << 20;
@@ -87,7 +86,7 @@ export async function openPicked(picked: readonly File[], kind?: Kind): Promise<
     name: largest.name,
     files: picked.map(({ name, size }) => ({ name, bytes: size })),
   };
-  if (kind) return runPicked({ ...described, ...findItem(described.id) }, picked, true);
+  if (kind) return void runPicked({ ...described, ...findItem(described.id) }, picked, true);
   return whileReading(largest.name, async (signal) => {
     const { name } = largest;
     const isVocabulary = COMPANION.test(name) && !WEIGHTS.test(name) && !/config/i.test(name);
@@ -95,16 +94,6 @@ export async function openPicked(picked: readonly File[], kind?: Kind): Promise<
       ? { described: { ...described, kind: "vocabulary" as const } }
       : await identify(described, picked, signal);
     return { type: "review", candidate: { ...identified, picked } };
-  });
-}
-
-/** Picked files run from where they lie, so that storage is never in their way. */
-export async function runPicked(described: Described, picked: readonly File[], keep: boolean) {
-  const { id, name } = described;
-  const working = await putToUse(described, { id: keep ? id : undefined, name, sources: picked });
-  if (!working || !keep) return;
-  await download(described, picked).catch((error: unknown) => {
-    notify(`${t.notKept(name)} ${explain(error)}`, { kind: "error" });
   });
 }
 

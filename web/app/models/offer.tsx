@@ -60,7 +60,7 @@ export function ModelOffer() {
                 {waiting ? t.connecting : t.downloadSize(formatBytes(entry.bytes))}
               </button>
             )}
-            <a class="button quiet" href="#/models">
+            <a class="button quiet small" href="#/models">
               {t.allModels}
             </a>
           </div>

@@ -7,10 +7,10 @@ import { findItem, storageRefused } from "../library/store.js";
 import { device, fits, proposeQuant, QUANTS } from "../session/memory.js";
 import { loaded } from "../session/state.js";
 import { formatBytes, formatParameters } from "./format.js";
-import { downloadAndUse, runPicked, runUnstored } from "./getting.js";
+import { downloadAndUse, runUnstored } from "./getting.js";
 import { type Candidate, closePrompt } from "./prompt.js";
 import { t } from "./strings.js";
-import { nameOfSetup } from "./using.js";
+import { nameOfSetup, runPicked } from "./using.js";
 
 export function Review({ described, picked, file }: Candidate) {
   const [quant, setQuant] = useState(described.quant ?? (file && proposeQuant(file.memory)));

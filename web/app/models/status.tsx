@@ -3,6 +3,7 @@ import { downloads } from "../library/downloads.js";
 import { items } from "../library/store.js";
 import { cancelLoad, dismissFailure, hasCode, load } from "../session/loading.js";
 import { backend, smallerQuant } from "../session/memory.js";
+import { isSiteItem } from "../session/site.js";
 import { crashedOn, openingSetup } from "../session/start.js";
 import { engine, info, loaded, type Status, status } from "../session/state.js";
 import { route } from "../shell/route.js";
@@ -30,6 +31,9 @@ export function ModelStatus() {
 export function EngineStatus() {
   const now = status.value;
   if (now.error) return <Failure {...now} />;
+  // The site's own model is still arriving, and has a progress bar of its own.
+  const arriving = [...downloads.value.keys()].some((id) => isSiteItem({ id }));
+  if (now.phase !== "ready" && !now.setup && arriving) return null;
   if (now.phase !== "ready") return <Loading {...now} />;
   if (crashedOn.value) {
     return (
@@ -54,7 +58,7 @@ export function EngineStatus() {
 }
 
 function Loading({ phase, progress, setup }: Status) {
-  const name = nameOfSetup(setup);
+  const name = setup ? nameOfSetup(setup) : t.theModel;
   const compiling = progress?.stage === "kernels";
   const label =
     phase === "starting" ? t.startingPython : compiling ? t.compiling(name) : t.loading(name);

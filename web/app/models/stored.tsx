@@ -23,6 +23,7 @@ export function Library() {
   const listed = items.value.filter((item) =>
     item.complete ? !isSiteItem(item) : !offered.includes(item.id),
   );
+  listed.sort((a, b) => Number(b.kind === "model") - Number(a.kind === "model"));
   const current = engine.value && loaded.value?.setup;
   const published = site.value.model && nameOf(site.value.model);
   const publishedBytes = bytesOf({ files: items.value.filter(isSiteItem).flatMap((i) => i.files) });
@@ -85,10 +86,16 @@ function Stored({ item }: { item: Item }) {
 }
 
 function Use({ name, inUse, run }: { name: string; inUse: boolean; run: () => unknown }) {
-  if (inUse) return <span class="badge accent">{t.inUse}</span>;
+  // One element for both, so that the keyboard's focus stays where it is.
   return (
-    <button type="button" aria-label={t.useName(name)} onClick={() => run()}>
-      {t.use}
+    <button
+      type="button"
+      class={inUse ? "in-use" : ""}
+      aria-label={inUse ? undefined : t.useName(name)}
+      aria-disabled={inUse}
+      onClick={() => inUse || run()}
+    >
+      {inUse ? t.inUse : t.use}
     </button>
   );
 }

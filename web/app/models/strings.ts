@@ -8,6 +8,7 @@ export const t = strings({
     compiling: (name: string) => `Preparing the GPU for ${name}…`,
     starter: "Starter model",
     theStarter: "the starter model",
+    theModel: "the model",
     starterAbout: "Built in. A tiny demonstration that remembers your name, and little else.",
     siteModel: "Comes with this site",
     cancel: "Cancel",
@@ -31,11 +32,11 @@ export const t = strings({
 
     // The offer
     offerTitle: "Get a real model",
-    offerAbout: "The best one that fits this device. Download it once, and it works offline.",
-    offerCpu: "The quickest one without a GPU. Download it once, and it works offline.",
+    offerAbout: "The best for this device. Download it once and use it offline.",
+    offerCpu: "The quickest on a CPU. Download it once and use it offline.",
     offerStored: "It is already stored in this browser.",
     downloadSize: (size: string) => `Download ${size}`,
-    allModels: "Other models",
+    allModels: "Others",
 
     // In use
     inUse: "In use",
@@ -98,7 +99,8 @@ export const t = strings({
 
     // The catalogue
     catalogue: "Download a model",
-    catalogueAbout: "RWKV's own models, under the Apache 2.0 licence. Larger is wiser and slower.",
+    catalogueAbout:
+      "RWKV's own models, under the Apache 2.0 licence. Larger ones answer better, and more slowly.",
     originals: "Original, unquantised checkpoints",
     recommended: "Recommended",
     stored: "Downloaded",
@@ -161,6 +163,7 @@ export const t = strings({
     compiling: (name) => `正在为 ${name} 准备 GPU…`,
     starter: "入门模型",
     theStarter: "入门模型",
+    theModel: "模型",
     starterAbout: "内置的微型演示模型，除了记住你的名字，几乎什么都不会。",
     siteModel: "本站自带",
     cancel: "取消",

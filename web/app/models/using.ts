@@ -1,6 +1,6 @@
 // Putting a model, an adapter, a state or a vocabulary to use, and taking it out of use.
 import type { Quant } from "rwkv-web";
-import { remove } from "../library/downloads.js";
+import { download, remove } from "../library/downloads.js";
 import type { Described, Item } from "../library/item.js";
 import { findItem, updateItem } from "../library/store.js";
 import { choose, hasCode, load, setAdapters, setTunedState } from "../session/loading.js";
@@ -8,8 +8,13 @@ import { type Adapter, forget, type Part, partsOf, type Setup, without } from ".
 import { siteSetup } from "../session/site.js";
 import { crashedOn } from "../session/start.js";
 import { engine, loaded } from "../session/state.js";
+import { notify } from "../ui/index.js";
+import { explain } from "./explain.js";
 import { prompt } from "./prompt.js";
 import { t } from "./strings.js";
+
+/** Picked files that go into the library once they have worked, which may take several tries. */
+const uncopied = new WeakMap<Part, { described: Described; picked: readonly File[] }>();
 
 const currentSetup = (): Setup => loaded.value?.setup ?? {};
 
@@ -21,7 +26,7 @@ export function isInUse(id: string): boolean {
   return !!engine.value && partsOf(currentSetup()).some((part) => part.id === id);
 }
 
-/** Says whether it is in use, or waits only for its alpha. A failure has been shown. */
+/** Says whether it is now in use. If not, the failure is shown or the missing alpha asked for. */
 export function putToUse(what: Described, part: Part = { id: what.id, name: what.name }) {
   switch (what.kind) {
     case "model": {
@@ -32,17 +37,25 @@ export function putToUse(what: Described, part: Part = { id: what.id, name: what
     case "adapter":
       return applyAdapter({ part, alpha: what.alpha });
     case "state":
-      return shown(setTunedState(part));
+      return shown(setTunedState(part).then(() => keep(part)));
     case "vocabulary":
       return loadSetup({ ...currentSetup(), tokenizer: part });
   }
 }
 
+/** Picked files run from where they lie, so that storage is never in their way. */
+export function runPicked(described: Described, picked: readonly File[], kept: boolean) {
+  const part = { id: kept ? described.id : undefined, name: described.name, sources: picked };
+  if (kept) uncopied.set(part, { described, picked });
+  return putToUse(described, part);
+}
+
 export async function loadSetup(setup: Setup): Promise<boolean> {
   crashedOn.value = undefined;
   if (!(await choose(setup))) return false;
-  const vocabulary = typeof setup.tokenizer === "object" ? setup.tokenizer.id : undefined;
-  note(setup.model, { quant: setup.quant, vocabulary });
+  const vocabulary = typeof setup.tokenizer === "object" ? setup.tokenizer : undefined;
+  keep(setup.model, { quant: setup.quant, vocabulary: vocabulary?.id });
+  keep(vocabulary);
   return true;
 }
 
@@ -67,9 +80,9 @@ export async function applyAdapter(adapter: Adapter): Promise<boolean> {
   } catch (error) {
     if (!hasCode(error, "lora-alpha")) return refuse(error);
     prompt.value = { type: "alpha", adapter };
-    return true;
+    return false;
   }
-  note(adapter.part, { alpha: adapter.alpha });
+  keep(adapter.part, { alpha: adapter.alpha });
   return true;
 }
 
@@ -90,9 +103,16 @@ export async function deleteStored(item: Item): Promise<void> {
   });
 }
 
-/** The library remembers what a file was last used with. That is a convenience, and may fail. */
-function note(part: Part | undefined, choices: Partial<Item>): void {
-  if (part?.id) updateItem(part.id, choices).catch(() => undefined);
+/** Follows a part's first success, or a change in how it is used, which the library remembers. */
+function keep(part: Part | undefined, choices: Partial<Item> = {}): void {
+  if (!part?.id) return;
+  updateItem(part.id, choices).catch(() => undefined); // Only a convenience is lost.
+  const copy = uncopied.get(part);
+  if (!copy) return;
+  uncopied.delete(part);
+  download({ ...copy.described, ...choices }, copy.picked).catch((error: unknown) => {
+    notify(`${t.notKept(part.name)} ${explain(error)}`, { kind: "error" });
+  });
 }
 
 function shown(change: Promise<void>): Promise<boolean> {
