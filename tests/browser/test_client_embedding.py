@@ -87,9 +87,8 @@ def test_an_engine_reports_progress_and_refuses_calls_once_disposed(page, site):
         return [progress, await Promise.all(calls), engine.info]""")
     assert (codes, info) == (["disposed"] * 4, None)
     for stage in ("python", "weights", "kernels"):
-        steps = [step for step in progress if step["stage"] == stage]
-        assert [step["done"] for step in steps] == sorted(step["done"] for step in steps)
-        assert steps[-1]["done"] == steps[-1]["total"] > 0
+        shares = [step["done"] / step["total"] for step in progress if step["stage"] == stage]
+        assert shares == sorted(shares) and shares[-1] == 1
     for worker in page.workers:
         with worker.expect_event("close"):
             pass
