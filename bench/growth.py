@@ -34,5 +34,5 @@ def run(rounds: int) -> None:
             for context, prefill, decode, heap, buffers in rows:
                 print(
                     f"  {context:>6,} tokens: prefill {1e3 * prefill:.3f} ms a token, decode "
-                    f"{1e3 * decode:.2f} ms, heap {heap / 2**20:.0f} MiB, GPU {buffers / 2**20:.1f} MiB"
+                    f"{1e3 * decode:.2f} ms, heap {heap >> 20} MiB, GPU {buffers / 2**20:.1f} MiB"
                 )

@@ -37,7 +37,8 @@ def run(rounds: int) -> None:
                 f"RWKV-7 {size}, {megabytes:.0f} MB, on {found['adapter']}{software}\n"
                 f"  weights {seconds:.1f} s ({megabytes / seconds:.0f} MB/s); compiling, choosing "
                 f"and checking kernels {found['kernels'] / 1000:.1f} s\n"
-                f"  Python's heap {found['heapBytes'] / 2**20:.0f} MiB; wrote {found['written']} tokens\n"
+                f"  Python's heap {found['heapBytes'] / 2**20:.0f} MiB\n"
+                f"  generated {found['written']} tokens\n"
                 f"  decode {found['decodeTokensPerS']['median']:.2f} tokens/s; prefill of "
                 f"{tokens[0]}: {found['prefillTokensPerS']['median']:.2f} tokens/s"
             )

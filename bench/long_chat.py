@@ -34,8 +34,8 @@ return Object.values(chats).map(({ usage, times }) => [usage, times]);
 def run(rounds: int) -> None:
     with served_site() as site, chromium(webgpu=False) as browser:
         chats = Script(browser.new_page(), site)(MEASURE, rounds=rounds, timeout=LONG)
-    samples = {
-        f"{usage['prompt_tokens']:,} tokens ({usage['prompt_tokens_details']['cached_tokens']:,} cached)": times
-        for usage, times in chats
-    }
+    samples = {}
+    for usage, times in chats:
+        cached = usage["prompt_tokens_details"]["cached_tokens"]
+        samples[f"{usage['prompt_tokens']:,} tokens ({cached:,} cached)"] = times
     print(beside("first token, ms", samples))

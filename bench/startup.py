@@ -17,7 +17,8 @@ pyodide.runPython("import numpy");
 postMessage("ready");
 """
 BARE_PAGE = """<!doctype html><script>
-new Worker("%s", { type: "module" }).onmessage = () => (document.documentElement.dataset.backend = "none");
+const worker = new Worker("%s", { type: "module" });
+worker.onmessage = () => (document.documentElement.dataset.backend = "none");
 </script>"""
 READY_AT = """() => new Promise((resolve) => {
   const look = () => document.documentElement.dataset.backend && resolve(performance.now() / 1000);

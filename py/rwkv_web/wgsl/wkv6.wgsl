@@ -4,6 +4,8 @@
 #include activations
 #include head
 
+var<workgroup> keys: array<vec4f, N>;  // r, k, the decay, r k u
+
 @compute @workgroup_size(N)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) i: u32) {
   let run = table.entries[group.y];
@@ -12,23 +14,25 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) i:
   var s = load_column(column);
 
   for (var row = run.run_first; row < run.run_first + run.run_rows; row++) {
-    all_r[i] = r(row, channel);
-    all_k[i] = k(row, channel);
 #if FIXED_DECAY
-    all_w[i] = safe_exp(-safe_exp(w(channel)));
+    let decay = safe_exp(-safe_exp(w(channel)));
 #else
-    all_w[i] = safe_exp(-safe_exp(w(row, channel)));
+    let decay = safe_exp(-safe_exp(w(row, channel)));
 #end
-    all_bonus[i] = all_r[i] * all_k[i] * u(channel);
+    let rk = vec2f(r(row, channel), k(row, channel));
+    keys[i] = vec4f(rk, decay, rk.x * rk.y * u(channel));
     workgroupBarrier();
 
     let own_v = v(row, channel);
-    var sums = vec4f();
-#loop j in QUADS
-    sums += four_r(j) * s[j] + four_bonus(j) * own_v;
-    s[j] = s[j] * four_w(j) + four_k(j) * own_v;
+    var own_y = 0.0;
+    var bonus = 0.0;
+#loop j in HEAD_SIZE
+    let of_key = keys[j];
+    own_y += of_key.x * s[j];
+    s[j] = s[j] * of_key.z + of_key.y * own_v;
+    bonus += of_key.w;
 #end
-    let own_y = dot(sums, vec4f(1.0));
+    own_y += bonus * own_v;
     all_y[i] = own_y;
     workgroupBarrier();
 

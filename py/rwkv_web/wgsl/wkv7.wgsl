@@ -7,6 +7,9 @@
 #include control
 #end
 
+var<workgroup> recalls: array<vec2f, N>;  // kappa, r key r_k
+var<workgroup> updates: array<vec4f, N>;  // w, kappa a, key, r
+
 @compute @workgroup_size(N)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) i: u32) {
   let run = table.entries[group.y];
@@ -15,47 +18,45 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) i:
   var s = load_column(column);
 
   for (var row = run.run_first; row < run.run_first + run.run_rows; row++) {
-    all_r[i] = r(row, channel);
-    all_w[i] = w(row, channel);
 #if FUSED
     let own_value = controlled_value(row, channel);
-    all_key[i] = controlled_key(row, channel);
-    all_kappa[i] = k(row, channel) * k_k(channel);
-    all_bonus[i] = all_r[i] * all_key[i] * r_k(channel);
+    let own_key = controlled_key(row, channel);
+    let own_kappa = k(row, channel) * k_k(channel);
+    recalls[i] = vec2f(own_kappa, r(row, channel) * own_key * r_k(channel));
 #else
     let own_value = value(row, channel);
-    all_key[i] = key(row, channel);
-    all_kappa[i] = kappa(row, channel);
+    let own_key = key(row, channel);
+    let own_kappa = kappa(row, channel);
+    recalls[i] = vec2f(own_kappa, 0.0);
 #end
-    all_rate[i] = all_kappa[i] * a(row, channel);
+    updates[i] = vec4f(w(row, channel), own_kappa * a(row, channel), own_key, r(row, channel));
     workgroupBarrier();
 
-    var recalled = vec4f();
-    var squares = vec4f();
-    var bonus = vec4f();
-#loop j in QUADS
-    let kappas = four_kappa(j);
-    recalled += s[j] * kappas;
-    squares += kappas * kappas;
-    bonus += four_bonus(j);
+    var removed = 0.0;
+    var squares = 0.0;
+    var bonus = 0.0;
+#loop j in HEAD_SIZE
+    let recall = recalls[j];
+    removed += s[j] * recall.x;
+    squares += recall.x * recall.x;
+    bonus += recall.y;
 #end
-    var removed = dot(recalled, vec4f(1.0));
 #if FUSED
     // kappa enters twice, so dividing here by its squared length spares a barrier.
-    removed /= max(dot(squares, vec4f(1.0)), 1e-24);
+    removed /= max(squares, 1e-24);
 #end
 
-    var sums = vec4f();
-#loop j in QUADS
-    s[j] = s[j] * four_w(j) - removed * four_rate(j) + own_value * four_key(j);
-    sums += s[j] * four_r(j);
+    var own_y = 0.0;
+#loop j in HEAD_SIZE
+    let update = updates[j];
+    s[j] = s[j] * update.x - removed * update.y + own_value * update.z;
+    own_y += s[j] * update.w;
 #end
-    let own_y = dot(sums, vec4f(1.0));
     all_y[i] = own_y;
     workgroupBarrier();
 
 #if FUSED
-    let out = group_norm(own_y, channel) + dot(bonus, vec4f(1.0)) * own_value;
+    let out = group_norm(own_y, channel) + bonus * own_value;
     set_mixed(row, channel, out * g(row, channel));
 #else
     set_y(row, channel, own_y);

@@ -109,7 +109,6 @@ class Kernels:
         self, name: str, stage: Wkv6 | Wkv7, inputs: Inputs, readout: Readout | None, **more: Any
     ) -> Dispatch:
         heads, size, _ = stage.memory.shape
-        shared = "r w k bonus y" if name == "wkv6" else "r w key kappa rate bonus y"
         dispatch = self.dispatch(
             name,
             heads,
@@ -118,9 +117,7 @@ class Kernels:
             self._memory(stage.memory.name),
             HEADS=heads,
             HEAD_SIZE=size,
-            QUADS=-(-size // 4),
             UNROLL=self.resources.shapes.unroll,
-            SHARED=tuple(shared.split()),
             FUSED=readout is not None,
             GATED=readout is not None and readout.gated,
             EPSILON=stages.GROUP_NORM_EPSILON,

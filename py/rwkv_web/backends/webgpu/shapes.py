@@ -7,8 +7,6 @@ from typing import Literal
 Size = Literal["one", "few", "many"]
 SIZES: tuple[Size, ...] = ("one", "few", "many")
 
-MAX_UNROLLED = 128  # span × quads × tokens
-
 
 @dataclass(frozen=True)
 class Shape:
@@ -18,6 +16,8 @@ class Shape:
     lanes: int = 1  # matvec: threads that share rows
     quads: int = 1  # matvec: each thread takes four times this many rows
     subgroups: bool = False  # matvec: add across lanes in hardware; `lanes` must be `threads`
+    # The most span × quads × tokens in the unrolled inner loop. More can take seconds to compile.
+    unrolled: int = 128
 
     @property
     def group_rows(self) -> int:
@@ -33,7 +33,7 @@ class Shape:
             return self
         if self.lanes > 1:
             return Shape("sparse", 128, lanes=128, quads=8)
-        return Shape("sparse", 8, min(self.tokens, 4), quads=8)
+        return Shape("sparse", 8, min(self.tokens, self.unrolled // 32), quads=8)
 
     def fitted(self, columns: int, span: int) -> "Shape":
         """For rows of this length, decoded this many values at a time."""
@@ -42,9 +42,8 @@ class Shape:
         # Lanes beyond the number of spans would have nothing to read.
         spans = columns // span
         lanes = min(self.lanes, 8 if spans <= 16 else 32 if spans <= 48 else self.lanes)
-        # The inner loop is unrolled. Past this size it spills registers and compiles for seconds.
-        tokens = min(self.tokens, MAX_UNROLLED // span)
-        quads = min(self.quads, MAX_UNROLLED // (span * tokens), 32 // span)
+        tokens = min(self.tokens, self.unrolled // span)
+        quads = min(self.quads, self.unrolled // (span * tokens), 32 // span)
         subgroups = self.subgroups and lanes == self.lanes
         return replace(self, lanes=lanes, tokens=tokens, quads=quads, subgroups=subgroups)
 
@@ -95,5 +94,5 @@ HARDWARE_CHOICES: dict[Size, tuple[Shape, ...]] = {
 }
 SOFTWARE_CHOICES: dict[Size, tuple[Shape, ...]] = {
     "one": (Shape("matvec", 16), Shape("matvec", 16, quads=4)),
-    "many": (Shape("matvec", 16, tokens=16),),
+    "many": (Shape("matvec", 8, tokens=8, quads=4, unrolled=256),),
 }
