@@ -24,10 +24,9 @@ export async function compileCpuKernels() {
     const flags = [...FLAGS, ...extra];
     const library = await cached("cpu-kernels", [...inputs, ...flags], async () => {
       console.log(`Compiling the CPU kernels for ${name}`);
-      const { runClang } = await import("@yowasp/clang");
-      await runClang(undefined, {}, { fetchProgress: () => undefined }); // loads it quietly
-      const command = ["clang++", ...flags, "kernels.cpp", "-o", "out"];
-      const files = await runClang(command, sources);
+      const { commands, runLLVM } = await import("@yowasp/clang");
+      await runLLVM(undefined, {}, { fetchProgress: () => undefined }); // loads it quietly
+      const files = await commands["clang++"]([...flags, "kernels.cpp", "-o", "out"], sources);
       return /** @type {Uint8Array} */ (files?.out);
     });
     writeIfChanged(path.join(ROOT, `py/rwkv_web/data/kernels-${name}.wasm`), library);
