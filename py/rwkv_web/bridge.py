@@ -75,6 +75,12 @@ async def _benchmark(
     return await call.engine.benchmark(promptTokens, replyTokens, rounds, call.progress)
 
 
+async def _convert(call: Call, step: str, **options: Any) -> Any:
+    from rwkv_web.convert.steps import STEPS
+
+    return await STEPS[step](call, call.progress, **options)
+
+
 def _state(data: Any) -> Any:
     return None if data is None else rwkv_web.State.from_bytes(_bytes(data))
 
@@ -89,6 +95,7 @@ METHODS = {
     "inspect": Method(
         lambda call, model, layout=None: rwkv_web.inspect(model, layout=layout), uses_model=False
     ),
+    "convert": Method(_convert, uses_model=False),
     "load": Method(_load, changes_model=True),
     "unload": Method(lambda call: call.bridge.replace(None), changes_model=True),
     "setLora": Method(

@@ -1,5 +1,6 @@
 // rwkv-web.js: the engine as a page sees it. Every call is carried out by Python in a worker.
 import { Connection } from "./connection.js";
+import { convert, planConversion } from "./convert.js";
 import { RwkvError } from "./errors.js";
 import {
   refuseUnknown,
@@ -83,6 +84,9 @@ function engineOver(connection: Connection): Api.Engine {
     embeddings: endpoint("embeddings"),
     interruptGenerate: () => connection.interrupt(),
     inspect: async (model, options) => call("inspect", { model: resolveSources(model) }, options),
+    planConversion: (model, options) => planConversion(connection, model, options),
+    convert: (...parts) =>
+      convert(connection, (sink, step) => writeTo(sink, connection, "convert", step), ...parts),
     load: async (options = {}) => call("load", {}, resolveLoadOptions(requireObject(options))),
     unload: () => call("unload", {}),
     setLora: async (lora, options) => call("setLora", { lora: resolveLora(lora) }, options),

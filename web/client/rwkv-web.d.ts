@@ -33,7 +33,7 @@ export type Quant = "none" | "int8" | "nf4" | "sf4";
 
 export interface Progress {
   /** `python` counts the bytes of the runtime. `weights` and `kernels` belong to loading a model. */
-  stage: "python" | "weights" | "kernels" | "benchmark";
+  stage: "python" | "weights" | "kernels" | "benchmark" | "write" | "verify";
   done: number;
   total: number;
 }
@@ -67,6 +67,43 @@ export type BlendPattern =
   | readonly [string, number]
   | { preset: BlendPreset; factor: number }
   | { preset: "layer_nominal" | "layer_matrices"; layer: number; factor: number };
+
+export type ConvertFormat =
+  "st" | "st-0.6.8" | "pth" | "safetensors" | "fla" | "rwkv7c" | "gguf" | "saved";
+export type ConvertType = "f32" | "f16" | "bf16" | "q8_0" | "q4_0";
+
+/** `quant` is for the format `saved`. Progress comes as `write`, then `verify`, in bytes. */
+export interface ConvertOptions extends Omit<LoadOptions, "model" | "backend"> {
+  /** By default, the one that `name` ends in, or `st`. */
+  to?: ConvertFormat;
+  /** Of the main file. The names of any others follow from it. */
+  name?: string;
+  dtype?: ConvertType;
+  /** Adds rows of zeros to a head that is shorter than the embedding. */
+  padHead?: boolean;
+  /** With `rwkv7c`, writes its tokenizer file too. */
+  writeTokenizer?: boolean;
+}
+
+export interface Conversion {
+  to: ConvertFormat;
+  /** In a plan, `bytes` leaves out the file's header. */
+  files: { name: string; bytes: number }[];
+  tensors: { name: string; shape: number[]; dtype: string }[];
+  warnings: string[];
+}
+
+/** A `FileSystemFileHandle`, or whatever else can be written and then read back. */
+export interface WritableFile {
+  createWritable(): Promise<WritableStream<Uint8Array<ArrayBuffer>>>;
+  getFile(): Promise<Blob>;
+}
+
+/** A stream cannot be read back to check it. Several files need a function of their names. */
+export type Destination =
+  | WritableFile
+  | WritableStream<Uint8Array<ArrayBuffer>>
+  | ((name: string) => Promise<WritableFile | WritableStream<Uint8Array<ArrayBuffer>>>);
 
 export interface LoraInfo {
   name: string;
@@ -377,6 +414,10 @@ export interface Engine {
 
   /** Describes a checkpoint from its headers, without loading it. */
   inspect(model: Sources, options?: CallOptions & { layout?: string }): Promise<FileInfo>;
+  /** What `convert` would write, from the headers alone. It rejects what `convert` would refuse. */
+  planConversion(model: Sources, options?: ConvertOptions): Promise<Conversion>;
+  /** Writes a model, an adapter or a state in another format. The loaded model is not involved. */
+  convert(model: Sources, destination: Destination, options?: ConvertOptions): Promise<Conversion>;
   /** Replaces the model. If that fails or is aborted, the previous model stays. */
   load(options?: LoadOptions): Promise<EngineInfo>;
   /** Frees the model's memory, for example before loading one that would not fit beside it. */

@@ -31,9 +31,11 @@ _STAGES = {"download": "Downloading", "write": "Writing", "verify": "Verifying"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s IN [OUT] [--to FORMAT] [options]"
     add = parser.add_argument
-    add("source", nargs="?", metavar="IN", help="a file, a folder, a URL or a catalogue name")
-    add("target", nargs="?", type=path, metavar="OUT", help="default: ./converted.st")
+    source = add("source", metavar="IN", help="a file, a folder, a URL or a catalogue name")
+    target = add("target", type=path, metavar="OUT", help="default: ./converted.st")
+    source.required = target.required = False  # with nargs="?", no option could stand between them
     add("--input", metavar="IN", help="the same as IN")
     add("--output", type=path, metavar="OUT", help="the same as OUT")
     add("--to", type=str.lower, choices=FORMATS, metavar="FORMAT", help="default: by OUT's ending")
@@ -54,7 +56,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it too leaves no half file
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # no half file then either
+    try:
+        _run(arguments)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _run(arguments: argparse.Namespace) -> None:
     source, output = asyncio.run(_ends(arguments))
     if not arguments.chat:
         asyncio.run(_convert(source, output, arguments))

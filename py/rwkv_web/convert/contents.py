@@ -133,7 +133,7 @@ def _zeros_like(tensor: Tensor, rows: int) -> Tensor:
 def _adapter(adapter: Adapter) -> Contents:
     """Under RWKV-PEFT's names, which leave one alpha, over each pair's rank, to the user."""
     tensors, alpha = {}, adapter.alpha
-    for term in terms_of(adapter):
+    for term in terms_of(adapter, _marked_version(adapter.whole)):
         if term.pair is None:
             assert term.tensor
             tensors[term.name] = term.tensor
@@ -150,11 +150,12 @@ def _adapter(adapter: Adapter) -> Contents:
         tensors |= {f"{module}.lora_A": pair.down, f"{module}.lora_B": pair.up.scaled(factor)}
     tensors = blinkdl.final_bonus(tensors)
     warnings = [f"The file does not hold alpha: give {alpha:g} when you load it."] if alpha else []
-    return Contents(adapter.name, "adapter", _version(tensors), tensors, adapter.sources, warnings)
+    version = _marked_version(tensors) or family_of(tensors)
+    return Contents(adapter.name, "adapter", version, tensors, adapter.sources, warnings)
 
 
-def _version(tensors: Mapping[str, Tensor]) -> str:
+def _marked_version(tensors: Mapping[str, Tensor]) -> str | None:
     for version, mark in _MARKS.items():
         if any(re.search(mark, name) for name in tensors):
             return version
-    return family_of(tensors)
+    return None

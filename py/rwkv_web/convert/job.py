@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rwkv_web.convert.contents import open_contents
 from rwkv_web.convert.downloads import Download, open_input
-from rwkv_web.convert.options import FORMATS, Options, check_flag
+from rwkv_web.convert.options import DEFAULT_STEM, FORMATS, Options, check_flag
 from rwkv_web.convert.plan import Conversion, ConvertedFile, Plan
 from rwkv_web.convert.targets import plan_for
 from rwkv_web.convert.writing import Meter, Progress, verify, write_output
@@ -17,8 +17,6 @@ from rwkv_web.errors import FileError, OptionError
 from rwkv_web.formats.sniff import sniff
 from rwkv_web.sources import FileSource
 from rwkv_web.sources.sinks import file_sink
-
-DEFAULT_STEM = "converted"
 
 
 @dataclass

@@ -5,6 +5,8 @@ from pathlib import PurePath
 
 from rwkv_web.errors import OptionError
 
+DEFAULT_STEM = "converted"
+
 _FLOATS = ("f32", "f16", "bf16")
 
 

@@ -64,6 +64,7 @@ class _Spool:
 
 def _aligned(name: str, position: int) -> zipfile.ZipInfo:
     info = zipfile.ZipInfo(name)
+    info.create_system = 0  # the same bytes on every platform
     padding = -(position + _LOCAL_HEADER_BYTES + len(name) + _EXTRA.size) % ALIGNMENT
     info.extra = _EXTRA.pack(b"FB", padding) + bytes(padding)
     return info

@@ -4,6 +4,7 @@ export const t = strings({
   en: {
     models: "Models",
     completion: "Completion",
+    convert: "Convert",
     settings: "Settings",
     benchmark: "Benchmark",
     diagnostics: "Diagnostics",
@@ -20,6 +21,7 @@ export const t = strings({
   zh: {
     models: "模型",
     completion: "续写",
+    convert: "格式转换",
     settings: "设置",
     benchmark: "性能测试",
     diagnostics: "诊断",

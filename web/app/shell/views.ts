@@ -1,6 +1,14 @@
 // The views beside the chat, in the menu's order. Each is fetched when it is first shown, at
 // `#/NAME`. The shell draws its heading, which is the entry NAME of ./strings.ts.
-import { Activity, Boxes, Gauge, type LucideIcon, PenLine, Settings } from "lucide-preact";
+import {
+  Activity,
+  ArrowRightLeft,
+  Boxes,
+  Gauge,
+  type LucideIcon,
+  PenLine,
+  Settings,
+} from "lucide-preact";
 import type { ComponentType } from "preact";
 import { lazy } from "../ui/index.js";
 import type { t } from "./strings.js";
@@ -13,6 +21,7 @@ function view(name: keyof typeof t, icon: LucideIcon, load: () => Promise<Compon
 export const VIEWS = [
   view("models", Boxes, async () => (await import("../models/index.js")).ModelsView),
   view("completion", PenLine, async () => (await import("../completion/completion-view.js")).CompletionView),
+  view("convert", ArrowRightLeft, async () => (await import("../convert/convert-view.js")).ConvertView),
   view("benchmark", Gauge, async () => (await import("../benchmark/benchmark-view.js")).BenchmarkView),
   view("settings", Settings, async () => (await import("../settings/settings-view.js")).SettingsView),
   view("diagnostics", Activity, async () => (await import("../diagnostics/diagnostics-view.js")).DiagnosticsView),
