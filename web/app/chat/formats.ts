@@ -82,6 +82,8 @@ function readMessage(fields: Fields, after: number): Message | undefined {
   if (typeof id !== "string" || typeof content !== "string") return;
   if (parent !== null && typeof parent !== "string") return;
   if (role !== "user" && role !== "assistant") return;
+  const ending = ENDINGS.find((known) => known === fields.ending);
+  if (fields.ending != null && !ending) return;
   return {
     id,
     parent,
@@ -89,7 +91,7 @@ function readMessage(fields: Fields, after: number): Message | undefined {
     content,
     created: Math.max(optionalNumber(fields.created) ?? 0, after + 1),
     thought: optionalText(fields.thought),
-    ending: ENDINGS.find((ending) => ending === fields.ending),
+    ending,
     error: optionalText(fields.error),
     model: optionalText(fields.model),
     tokensPerSecond: optionalNumber(fields.tokensPerSecond),

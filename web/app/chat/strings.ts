@@ -30,11 +30,13 @@ export const t = strings({
     imported: (count: number) => (count === 1 ? "Imported 1 chat." : `Imported ${count} chats.`),
     nothingNew: "That file holds no chat that is not already here.",
     notImported: (file: string, why: string) => `Nothing was imported from ${file}. ${why}`,
-    notJson: "It is not JSON in UTF-8, or it is cut off. Choose a file from “Export as JSON”.",
+    notJson:
+      "It is not valid JSON in UTF-8, or it is cut off. Choose a file from “Export as JSON”.",
     notChats: "It holds no chats. Choose a file from “Export as JSON”.",
-    otherVersion: "Another version of rwkv-web wrote it. Update this page and try again.",
+    otherVersion:
+      "Its version is not the number 1, so a newer page may have written it. Update this one.",
     badMessage: (number: number) =>
-      `Message ${number} of a chat lacks its text, its role (user or assistant) or its place.`,
+      `Message ${number} of a chat has a wrong content, role (user or assistant), id, parent or ending.`,
     tooLarge: (megabytes: number) => `It is larger than the limit of ${megabytes} MB.`,
 
     welcome: "What’s on your mind?",
@@ -123,9 +125,9 @@ export const t = strings({
     notImported: (file, why) => `未能从 ${file} 导入任何内容。${why}`,
     notJson: "它不是 UTF-8 编码的 JSON，或者不完整。请选择由“导出为 JSON”生成的文件。",
     notChats: "其中没有对话。请选择由“导出为 JSON”生成的文件。",
-    otherVersion: "它由另一版本的 rwkv-web 生成。请更新本页面后重试。",
+    otherVersion: "它的 version 不是数字 1，可能由更新版本的页面生成。请更新本页面。",
     badMessage: (number) =>
-      `某个对话的第 ${number} 条消息缺少文本、角色（user 或 assistant）或位置。`,
+      `某个对话的第 ${number} 条消息的 content、role（user 或 assistant）、id、parent 或 ending 有误。`,
     tooLarge: (megabytes) => `它超过了 ${megabytes} MB 的上限。`,
 
     welcome: "想聊点什么？",

@@ -61,15 +61,17 @@ function Prompting() {
   const { template, maxTokens, systemPrompt, modelDefaults } = options;
   return (
     <Section title={t.prompting}>
-      <label class="field">
-        <span>{t.system}</span>
+      <div class="field">
+        <label for="system">{t.system}</label>
         <textarea
+          id="system"
+          aria-describedby="system-hint"
           rows={3}
           value={defaultSystem.value}
           onInput={(event) => (systemPrompt.value = event.currentTarget.value)}
         />
-        <small>{t.systemHint}</small>
-      </label>
+        <small id="system-hint">{t.systemHint}</small>
+      </div>
       <div class="fields">
         <Choice<typeof template.value>
           label={t.template}
