@@ -1,0 +1,143 @@
+"""The chat page as a user sees it, by roles and names."""
+
+import json
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from tests.support.browser import ROOT
+
+AXE = ROOT / "node_modules/axe-core/axe.min.js"
+
+
+def conversation(*texts):
+    """Messages in OpenAI's shape, the user's first."""
+    roles = ["user", "assistant"]
+    return [{"role": roles[index % 2], "content": text} for index, text in enumerate(texts)]
+
+
+@contextmanager
+def chat_context(browser, *, python=True, **options):
+    """A fresh profile. Without `python` its pages stay in start-up, which costs no time."""
+    with browser.new_context(service_workers="block", **options) as context:
+        context.set_default_timeout(90_000)
+        context.grant_permissions(["clipboard-read", "clipboard-write"])
+        if not python:
+            idle = {"body": "", "content_type": "text/javascript"}
+            context.route("**/rwkv-web-worker.js", lambda route: route.fulfill(**idle))
+        yield context
+
+
+class ChatPage:
+    def __init__(self, page, url):
+        self.page = page
+        self.errors = []
+        page.on("pageerror", lambda error: self.errors.append(str(error)))
+        self.input = page.get_by_label("Message")
+        self.messages = page.locator("[data-role]")
+        self.reply = page.locator("[data-role=assistant]").last
+        self.turns = page.get_by_role("article")
+        self.titles = page.get_by_role("navigation", name="Chats").get_by_role("link")
+        page.goto(url)
+
+    def button(self, name, within=None):
+        return (within or self.page).get_by_role("button", name=name, exact=True)
+
+    def go(self, name):
+        self.page.get_by_role("complementary").get_by_role("link", name=name, exact=True).click()
+        expect(self.page.get_by_role("heading", level=1)).to_have_text(name)
+
+    def choose(self, item, menu="Chat options"):
+        self.button(menu).click()
+        self.button(item, self.page.locator(":popover-open")).click()
+
+    def wait_until_ready(self):
+        self.page.locator("html[data-backend]").wait_for()
+        return self
+
+    def send(self, text):
+        count = self.messages.count()
+        self.input.fill(text)
+        self.button("Send").click()
+        expect(self.messages).to_have_count(count + 2)
+
+    def finished_reply(self):
+        """This may include the whole start-up, with the compiling of kernels."""
+        expect(self.reply).to_have_attribute("aria-busy", "false", timeout=240_000)
+        return self.reply.text_content()
+
+    def ask(self, text):
+        self.send(text)
+        return self.finished_reply()
+
+    def edit(self, turn, text):
+        self.button("Edit", self.turns.nth(turn)).click()
+        self.page.get_by_label("Your text").fill(text)
+        self.button("Ask again").click()
+        expect(self.messages.nth(turn)).to_have_text(text)
+        return self.finished_reply()
+
+    def usage(self):
+        """The last reply's prompt tokens, and how many of them came from a stored state."""
+        note = self.turns.last.locator("[data-cached-tokens]")
+        return [int(note.get_attribute(f"data-{name}-tokens")) for name in ("prompt", "cached")]
+
+    def set_number(self, name, value):
+        field = self.page.get_by_role("spinbutton", name=name)
+        field.fill(str(value))
+        field.press("Enter")
+
+    def import_file(self, contents, name="chats.json"):
+        if not isinstance(contents, bytes):
+            contents = json.dumps(contents).encode()
+        with self.page.expect_file_chooser() as chooser:
+            self.choose("Import chats", "Import or export chats")
+        chooser.value.set_files({"name": name, "mimeType": "application/json", "buffer": contents})
+
+    def import_chat(self, messages):
+        self.import_file(messages)
+        expect(self.messages.first).to_have_text(messages[0]["content"])
+        self.dismiss()
+
+    def download(self, item, menu="Chat options"):
+        with self.page.expect_download() as download:
+            self.choose(item, menu)
+        return Path(download.value.path()).read_text(encoding="utf-8")
+
+    def dismiss(self):
+        self.button("Dismiss").click()
+
+    def clipboard(self):
+        return self.page.evaluate("navigator.clipboard.readText()")
+
+    def wait_until_stored(self, text):
+        """Waits until a chat or a message in IndexedDB holds this text."""
+        self.page.evaluate(
+            """async (text) => {
+              const result = (request) =>
+                new Promise((resolve) => (request.onsuccess = () => resolve(request.result)));
+              const database = await result(indexedDB.open("rwkv-web-chats"));
+              const read = (name) => result(database.transaction(name).objectStore(name).getAll());
+              for (let tries = 0; tries < 900; tries++) {
+                const records = [await read("chats"), await read("messages")];
+                if (JSON.stringify(records).includes(text)) return database.close();
+                await new Promise((resolve) => setTimeout(resolve, 100));
+              }
+              throw new Error(`Never stored: ${text}`);
+            }""",
+            text,
+        )
+
+    def expect_accessible(self):
+        if not self.page.evaluate("'axe' in window"):
+            self.page.evaluate(AXE.read_text(encoding="utf-8"))
+        violations = self.page.evaluate("async () => (await axe.run({preload: false})).violations")
+        serious = [found for found in violations if found["impact"] in ("serious", "critical")]
+        assert not [(found["id"], node["html"]) for found in serious for node in found["nodes"]]
+
+    def expect_no_sideways_scrolling(self):
+        assert not self.page.evaluate(
+            """[...document.querySelectorAll("html, main, .view, .scroller")]
+              .filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.className)"""
+        )
