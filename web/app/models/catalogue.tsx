@@ -61,7 +61,11 @@ function Offered({ entry }: { entry: CatalogueEntry }) {
     entry === bestEntry.value && <span class="badge accent">{t.recommended}</span>
   );
   return (
-    <Entry name={entry.title} badge={badge} detail={joined(formatBytes(entry.bytes), entry.type)}>
+    <Entry
+      name={entry.title}
+      badge={badge}
+      detail={joined(formatBytes(entry.bytes), entry.type, entry.repo.split("/")[0])}
+    >
       {item ? (
         <span class="badge">{t.stored}</span>
       ) : (

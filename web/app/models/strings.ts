@@ -100,7 +100,7 @@ export const t = strings({
     // The catalogue
     catalogue: "Download a model",
     catalogueAbout:
-      "RWKV's own models, under the Apache 2.0 licence. Larger ones answer better, and more slowly.",
+      "RWKV models under the Apache 2.0 licence. Larger ones answer better, and more slowly.",
     originals: "Original, unquantised checkpoints",
     recommended: "Recommended",
     stored: "Downloaded",
@@ -241,7 +241,7 @@ export const t = strings({
     notKept: (name) => `${name} 可以运行，但下次需要重新打开。`,
 
     catalogue: "下载模型",
-    catalogueAbout: "RWKV 官方模型，采用 Apache 2.0 许可。模型越大越聪明，也越慢。",
+    catalogueAbout: "采用 Apache 2.0 许可的 RWKV 模型。模型越大越聪明，也越慢。",
     originals: "未量化的原始权重",
     recommended: "推荐",
     stored: "已下载",
