@@ -20,6 +20,7 @@ jobs:
       - uses: actions/setup-node@v5
         with:
           node-version: 22
+      - uses: mamba-org/setup-micromamba@v2
       - run: bash .ci/run
         env:
           # Ubuntu's own Chromium is a snap, and the runner comes with Chrome.
