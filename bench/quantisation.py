@@ -1,10 +1,9 @@
-"""What each quantiser costs, as mean KL divergence: python -m bench.quantisation [MODEL...]
+"""What each quantiser costs, as mean KL divergence.
 
-With no arguments it measures the starter model and, if RWKV_WEB_CASES names their folder,
+It measures the starter model and, if RWKV_WEB_CASES names their folder,
 rwkv.cpp's trained test models.
 """
 
-import argparse
 import asyncio
 import os
 from pathlib import Path
@@ -57,20 +56,13 @@ async def measure(model, backend):
     return row
 
 
-async def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", metavar="MODEL")
-    parser.add_argument("--backend", default="cpu", choices=["cpu", "webgpu"])
-    arguments = parser.parse_args()
+def run(rounds):
+    """The result is exact, so there are no rounds to take."""
     cases = os.environ.get("RWKV_WEB_CASES")
     trained = sorted(Path(cases).glob("pth/tiny-*.pth")) if cases else []
 
     print("Nats per token, and how often the likeliest token stays the same.\n")
     print("| Model | Layers × width |", " | ".join(QUANTS), "|")
     print("| --- " * (2 + len(QUANTS)) + "|")
-    for model in arguments.models or [None, *trained]:
-        print("|", " | ".join(await measure(model, arguments.backend)), "|", flush=True)
-
-
-if __name__ == "__main__":
-    asyncio.run(main())
+    for model in [None, *trained]:
+        print("|", " | ".join(asyncio.run(measure(model, "cpu"))), "|", flush=True)
