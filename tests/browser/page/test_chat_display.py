@@ -13,6 +13,8 @@ $$
 x = \frac{-b \pm \sqrt{b^2 - 4ac}}{2a}
 $$
 
+\[ \begin{matrix} 1 \\[2pt] 2 \end{matrix} \]
+
 | Sign | Roots |
 | --- | ---: |
 | `d > 0` | 2 |
@@ -48,7 +50,7 @@ def test_markdown_tables_code_and_maths(chat):
     reply = chat.reply
     expect(reply.get_by_role("heading")).to_have_text("Roots")
     expect(reply).to_contain_text("two roots & costs $5 or $6, with")
-    expect(reply.locator("math")).to_have_count(3)
+    expect(reply.locator("math")).to_have_count(4)
     expect(reply.locator("math[display=block] mfrac")).to_have_count(1)
     expect(reply.get_by_role("cell")).to_have_text(["d > 0", "2"])
     expect(reply.locator("ol")).to_have_attribute("start", "3")
@@ -160,7 +162,7 @@ def test_every_view_fits_and_passes_axe(cpu_browser, site, scheme, device):
         open_menu()
         chat.expect_accessible()
         chat.import_chat(conversation("x" * 200, RICH))
-        expect(chat.reply.locator("math")).to_have_count(3)
+        expect(chat.reply.locator("math")).to_have_count(4)
         expect(chat.reply.locator(".hljs-keyword").first).to_be_visible()
         for view in [None, *VIEWS]:
             if view:

@@ -8,7 +8,7 @@ export interface MathToken {
   display: boolean;
 }
 
-const DISPLAY = /^ {0,3}(?:\$\$((?:(?!\$\$)[^])+)\$\$|\\\[((?:(?!\\\])[^])+)\\\])/;
+const DISPLAY = /^ {0,3}(?:\$\$((?:(?!\$\$)[^])+)\$\$|\\\[((?:\\[^[\]]|[^\\])+)\\\])/;
 // As in Pandoc, no space lies just inside a dollar and no digit follows: "$5 or $6" is money.
 const INLINE = /^(?:\$(?!\s)((?:\\.|[^\\$\n`])+?)(?<!\s)\$(?!\d)|\\\((.+?)\\\))/;
 const BLOCK = new RegExp(`${DISPLAY.source}[ \\t]*(?:\\n+|$)`);
