@@ -53,6 +53,7 @@ def test_verbose_lists_each_tensor_and_quiet_only_warns(capsys):
     [
         ("", 2, "one input and one output"),
         ("model.pth a.st --output b.st", 2, "one input and one output"),
+        ("model.pth --chat", 2, "run `rwkv-web chat`"),
         ("--prefix x", 2, "go together"),
         ("missing.pth", 1, "no file or folder at missing.pth"),
         ("model.pth . --to st", 1, "is a folder"),

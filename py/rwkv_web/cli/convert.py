@@ -20,12 +20,15 @@ import argparse
 import asyncio
 import signal
 import sys
+from contextlib import closing
 from pathlib import Path
 
 from rwkv_web.checkpoint.dialects import LAYOUTS
 from rwkv_web.cli.options import add_model_options, format_bytes, path, printable
 from rwkv_web.convert.options import DTYPES, FORMATS, Options
 from rwkv_web.errors import OptionError
+from rwkv_web.formats.sniff import sniff
+from rwkv_web.sources import FileSource
 
 _STAGES = {"download": "Downloading", "write": "Writing", "verify": "Verifying"}
 
@@ -70,10 +73,17 @@ def _run(arguments: argparse.Namespace) -> None:
         return
     from rwkv_web.cli import llama_chat
 
+    if Path(source).is_file() and asyncio.run(_kind_of(Path(source))) != "llama":
+        raise OptionError("--chat is for legacy LLaMA files. For RWKV, run `rwkv-web chat`.")
     folder = Path(source) if Path(source).is_dir() else Path(source).parent
     tokenizer = llama_chat.load_tokenizer(Path(arguments.tokenizer or folder.resolve().parent))
     arguments.hf, arguments.tokenizer = True, None
     llama_chat.chat(asyncio.run(_convert(source, output, arguments)), tokenizer)
+
+
+async def _kind_of(file: Path) -> str:
+    with closing(FileSource(file)) as source:
+        return await sniff(source)
 
 
 async def _ends(arguments: argparse.Namespace) -> tuple[str, Path | None]:

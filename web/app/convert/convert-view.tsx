@@ -1,5 +1,5 @@
 import { X } from "lucide-preact";
-import { useId } from "preact/hooks";
+import { useId, useState } from "preact/hooks";
 import type { ConvertFormat } from "rwkv-web";
 import { formatBytes } from "../models/format.js";
 import { Choice, NumberField } from "../settings/fields.js";
@@ -15,6 +15,8 @@ const ALPHA = { min: 0, max: 1e6 };
 
 export function ConvertView() {
   const running = job.value.phase === "running";
+  const { lora, state, vocabulary, padHead } = choices.value;
+  const [hasMore] = useState(padHead || [...lora, ...state, ...vocabulary].length > 0);
   function onDrop(event: DragEvent) {
     const model = [...(event.dataTransfer?.files ?? [])];
     if (!model.length) return;
@@ -35,7 +37,7 @@ export function ConvertView() {
       <fieldset class="card stack" disabled={running} aria-labelledby="convert-format">
         <h2 id="convert-format">{t.options}</h2>
         <Format />
-        <details>
+        <details open={hasMore}>
           <summary class="small">{t.more}</summary>
           <More />
         </details>

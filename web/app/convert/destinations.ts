@@ -21,7 +21,7 @@ export async function choosePlace(names: readonly string[]): Promise<Place> {
   const picker = window as Picker;
   if (names.length === 1 && picker.showSaveFilePicker) {
     try {
-      return picked(await picker.showSaveFilePicker({ suggestedName: names[0]! }));
+      return await picked(await picker.showSaveFilePicker({ suggestedName: names[0]! }));
     } catch (error) {
       if ((error as Error).name === "AbortError") throw error; // Otherwise a frame may not ask.
     }
@@ -44,11 +44,16 @@ export async function sweep(): Promise<void> {
 }
 
 /** The browser writes beside the file, and puts the result in its place once it is whole. */
-function picked(handle: Removable): Place {
+async function picked(handle: Removable): Promise<Place> {
+  const before = await handle.getFile().catch(() => undefined);
   return {
     open: () => Promise.resolve(handle),
     downloads: () => Promise.resolve([]),
-    discard: async () => handle.remove?.(),
+    async discard() {
+      const { size, lastModified } = await handle.getFile();
+      const isOldFile = size > 0 && lastModified === before?.lastModified;
+      if (!isOldFile) await handle.remove?.();
+    },
   };
 }
 

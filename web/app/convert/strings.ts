@@ -3,7 +3,7 @@ import { formatNumber, strings } from "../i18n/index.js";
 export const t = strings({
   en: {
     introduction:
-      "Write a model in another program’s format. It is converted on this device, and works offline.",
+      "Write a model in another program’s format. It happens on this device, even offline.",
     input: "Input",
     options: "Options",
     output: "Output",
