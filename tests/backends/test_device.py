@@ -77,7 +77,7 @@ async def test_a_miscompiled_kernel_is_noticed_at_load(monkeypatch, kernel, righ
     monkeypatch.setattr(device, "checked", set())
     with pytest.raises(DeviceError, match=f"known-answer check.*{kernel} wrongly.*cpu"):
         await logits_of(awkward_weights("7", 40, 8), "webgpu", TOKENS)
-    assert device.counts["buffer_bytes"] <= held + 8192  # the table of levels stays
+    assert device.counts["buffer_bytes"] == held
 
 
 async def test_with_no_adapter_auto_is_the_cpu_and_webgpu_an_error(monkeypatch):
@@ -184,6 +184,24 @@ async def test_measured_shapes_are_remembered(monkeypatch, tmp_path):
     (stored,) = tmp_path.rglob("*.json")
     stored.write_text('{"one": 99}')
     assert await chosen() == first and len(timed) == 2 * measurements
+
+
+async def test_a_shape_that_the_driver_gets_wrong_is_never_chosen(monkeypatch):
+    weights = random_weights("4", layers=1, width=32, ffn=64)  # its value matrix lies in strips
+    weights = {name: weight.astype(np.float16) for name, weight in weights.items()}
+    async with running(weights, "webgpu") as runner:
+        plan = runner.backend.plan
+        compile_rightly = plan.device.create_pipeline
+
+        async def miscompile(shader):
+            wrong = "sums.yxzw * segment" if shader.name == "matvec" else "sums * segment"
+            code = shader.code.replace("sums * segment", wrong)
+            return await compile_rightly(replace(shader, code=code))
+
+        monkeypatch.setattr(plan.device, "create_pipeline", miscompile)
+        monkeypatch.setattr(plan.device, "_pipelines", {})
+        products = [work for work in plan.body if work.products]
+        assert await tuning._seconds(plan, products[-2:], shapes.SOFTWARE.one, 1) == np.inf
 
 
 async def test_the_native_device_has_only_default_limits():

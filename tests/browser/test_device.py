@@ -68,6 +68,44 @@ await failure(rwkv_web.load(backend="webgpu")), device.counts["buffer_bytes"] - 
     assert code == "out-of-memory" and "int8" in message and held == 0
 
 
+def test_a_step_whose_buffer_was_refused_works_the_next_time(run):
+    (code, _), finite = run("""
+from pyodide.code import run_js
+
+async with await rwkv_web.load(backend="webgpu") as engine:
+    run_js('''(device) => {
+      device.createBuffer = (options) => {
+        delete device.createBuffer;
+        return device.createBuffer({ ...options, usage: 0 });
+      };
+    }''')(device.gpu)
+    refused = await failure(engine.logits([72]))
+    logits = await engine.logits([72])
+refused, bool(abs(logits).max() < 1e3)
+""")
+    assert code == "device" and finite
+
+
+def test_a_browser_that_rejects_the_request_for_an_adapter_gets_the_cpu(run):
+    backend, (code, message) = run("""
+from pyodide.code import run_js
+from rwkv_web.backends import open_backend
+from rwkv_web.backends.webgpu import adapters
+
+run_js('''navigator.gpu.requestAdapter = async () => {
+  throw new DOMException("WebGPU is disabled by blocklist.", "NotSupportedError");
+}''')
+adapters._device = None
+try:
+    outcome = (await open_backend("auto")).name, await failure(open_backend("webgpu"))
+finally:
+    adapters._device = device
+    run_js("delete navigator.gpu.requestAdapter")
+outcome
+""")
+    assert backend == "cpu" and code == "device" and "blocklist" in message
+
+
 def test_a_hook_that_does_not_compile_leaves_the_device_usable(run):
     (code, message), same = run("""
 async with await rwkv_web.load(backend="webgpu") as engine:

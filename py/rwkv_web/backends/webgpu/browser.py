@@ -42,7 +42,12 @@ async def request_device(hardware_only: bool) -> Device | None:
             "This browser offers no WebGPU here. It needs a recent version, and a page served "
             "over HTTPS or from localhost. The cpu back end works without it."
         )
-    adapter = await gpu.requestAdapter(powerPreference="high-performance")
+    try:
+        adapter = await gpu.requestAdapter(powerPreference="high-performance")
+    except JsException as error:  # Firefox rejects where the driver is on its blocklist
+        raise DeviceError(
+            f"The browser refused WebGPU ({error.message}). Use the cpu back end."
+        ) from None
     if not adapter:
         raise DeviceError(
             "The browser found no WebGPU adapter. Check that hardware acceleration is on, or use "
@@ -81,9 +86,9 @@ class BrowserDevice(Device):
         name = about["description"] or f"{about['vendor']} {about['architecture']}".strip()
         about["features"] = sorted(adapter.features)
         about["limits"] = {key: getattr(adapter.limits, key) for key in REPORTED_LIMITS}
-        super().__init__(name or "WebGPU", software, device.features.has("subgroups"), about)
         self.gpu, self.replay = device, replay
         self.queue = replay.Queue.new(device)
+        super().__init__(name or "WebGPU", software, device.features.has("subgroups"), about)
 
     @property
     def lost(self) -> bool:
@@ -97,7 +102,7 @@ class BrowserDevice(Device):
 
     def copy(self, pairs: Sequence[tuple[Span, Span]]) -> None:
         copies = [(a.buffer.handle, a.offset, a.size, b.buffer.handle, b.offset) for a, b in pairs]
-        self.queue.submit(to_js([]), to_js(copies))
+        self.queue.copy(to_js(copies))
 
     async def create_pipeline(self, shader: Shader) -> Pipeline:
         entries = [
@@ -122,9 +127,6 @@ class BrowserDevice(Device):
     def create_group(self, layout: Any, handles: list[Any]) -> Any:
         entries = [{"binding": n, "resource": {"buffer": each}} for n, each in enumerate(handles)]
         return self.gpu.createBindGroup(layout=layout, entries=to_js(entries))
-
-    def submit(self, commands: Sequence[Command]) -> None:
-        self.queue.submit(to_js(list(map(tuple, commands))), to_js([]))
 
     def record(self, commands: Sequence[Command], reads: Sequence[Span]) -> "BrowserRecording":
         return BrowserRecording(self, commands, reads)

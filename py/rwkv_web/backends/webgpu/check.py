@@ -20,7 +20,7 @@ from rwkv_web.backends.webgpu.dispatch import OUTPUTS, Dispatch, counts_of
 from rwkv_web.backends.webgpu.plan import Plan, Work
 from rwkv_web.backends.webgpu.shapes import Shape
 from rwkv_web.backends.webgpu.shortlists import parse_lists
-from rwkv_web.errors import DeviceError
+from rwkv_web.errors import KnownAnswerError
 from rwkv_web.models.model import matrices_of
 from rwkv_web.models.parameters import Matrix
 from rwkv_web.models.stages import Point, written
@@ -63,7 +63,7 @@ async def check_plan(plan: Plan, progress: Callable[[int, int], object]) -> None
         else:
             error = await shortlist_error(plan, work)
         if not error <= TOLERANCE:
-            raise DeviceError(
+            raise KnownAnswerError(
                 f"The GPU ({plan.device.name}) failed the known-answer check: it computes the "
                 f"kernel {shader.name} wrongly, with a relative error of {error:.2g}. Update the "
                 "browser and the graphics driver, or use the cpu back end."

@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,6 +80,8 @@ class Device(ABC):
         self.counts: Counter[str] = Counter()  # of buffer_bytes, and of what recordings did
         self.checked: set[Shader] = set()  # those that passed the known-answer check
         self._pipelines: dict[Shader, Pipeline] = {}
+        # Made now: in a load that runs out of memory it could be invalid, and it outlives the load.
+        self._levels = Arena(self).holding(level_pairs())
 
     @property
     @abstractmethod
@@ -104,19 +105,11 @@ class Device(ABC):
     def create_group(self, layout: Any, handles: list[Any]) -> Any: ...
 
     @abstractmethod
-    def submit(self, commands: Sequence[Command]) -> None:
-        """Queue work without waiting for it."""
-
-    @abstractmethod
     def record(self, commands: Sequence[Command], reads: Sequence[Span]) -> Recording: ...
 
     def weights_in(self, buffer: Buffer) -> dict[str, Buffer]:
         """The bindings of wgsl/include/weights.wgsl."""
         return {"bodies": buffer, "tails": buffer, "levels": self._levels}
-
-    @cached_property
-    def _levels(self) -> Buffer:
-        return Arena(self).holding(level_pairs())
 
     async def compile(self, shaders: Iterable[Shader]) -> None:
         missing = [shader for shader in dict.fromkeys(shaders) if shader not in self._pipelines]

@@ -52,12 +52,12 @@ class NativeDevice(Device):
     def __init__(self, adapter: Any, software: bool) -> None:
         features = {"subgroup"} & adapter.features
         about = {**adapter.info, "features": sorted(adapter.features), "limits": adapter.limits}
-        super().__init__(adapter.info["device"], software, bool(features), about)
         self._lost = False
         with self.errors():
             self.gpu = adapter.request_device_sync(
                 required_features=list(features), required_limits=DEFAULT_LIMITS
             )
+        super().__init__(adapter.info["device"], software, bool(features), about)
 
     @property
     def lost(self) -> bool:
@@ -128,10 +128,6 @@ class NativeDevice(Device):
             compute.dispatch_workgroups(x, y)
         compute.end()
         return encoder
-
-    def submit(self, commands: Sequence[Command]) -> None:
-        with self.errors():
-            self.gpu.queue.submit([self.encoder(commands).finish()])
 
     def record(self, commands: Sequence[Command], reads: Sequence[Span]) -> "NativeRecording":
         return NativeRecording(self, commands, reads)

@@ -166,7 +166,11 @@ class Plan:
     async def run(self, step: Step) -> Results:
         self.describe(step)
         for recording, reads, then in self._legs_of(step):
-            data = await recording.run()
+            try:
+                data = await recording.run()
+            except DeviceError:  # its staging buffer may be invalid, and would fail every time
+                self._drop_recordings()
+                raise
             if len(reads) == 1:
                 parts = [data]
             else:
@@ -221,8 +225,11 @@ class Plan:
             reads.append(self.shortlister.lists(counts[OUTPUTS]))
         yield Leg(self.device.record(commands, reads), reads, None)
 
-    def free(self) -> None:
+    def _drop_recordings(self) -> None:
         while self._legs:
             for leg in self._legs.popitem()[1]:
                 leg.recording.destroy()
+
+    def free(self) -> None:
+        self._drop_recordings()
         self.arena.free()

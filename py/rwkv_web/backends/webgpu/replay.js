@@ -66,9 +66,9 @@ export class Queue {
     return encoder;
   }
 
-  /** @param {Command[]} commands @param {[...Span, target: GPUBuffer, at: number][]} copies */
-  submit(commands, copies) {
-    this.device.queue.submit([this.encode(commands, copies).finish()]);
+  /** @param {[...Span, target: GPUBuffer, at: number][]} copies */
+  copy(copies) {
+    this.device.queue.submit([this.encode([], copies).finish()]);
   }
 
   /**
@@ -120,8 +120,8 @@ export class Recording {
   async run(out) {
     const { queue, staging } = this;
     queue.device.queue.submit([this.#ahead ?? this.#encode()]);
-    const failure = queue.failure();
     const mapped = queue.map(staging);
+    const failure = queue.failure(); // after the map, or its error would fail the next run
     // What ran twice will run again: encode it while the GPU is busy.
     this.#ahead = ++this.#runs > 1 ? this.#encode() : undefined;
     try {

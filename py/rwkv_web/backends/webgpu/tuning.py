@@ -26,7 +26,7 @@ from rwkv_web.backends.webgpu.shapes import (
     Shapes,
     Size,
 )
-from rwkv_web.errors import DeviceError, DeviceLostError
+from rwkv_web.errors import DeviceError, DeviceLostError, OutOfMemoryError
 from rwkv_web.models.model import matrices_of
 
 MIN_BYTES = 32 << 20  # a smaller model is quick in any shape
@@ -86,12 +86,13 @@ async def _seconds(plan: Plan, works: list[Work], shape: Shape, tokens: int) -> 
     dispatches = [d for work in works if work.products for d in work.products.dispatches(shape)]
     try:
         await plan.device.compile(dispatch.shader for dispatch in dispatches)
-        error = await kernel_error(plan, works[-1], shape, [SAMPLED_TOKENS], SAMPLED_ROWS)
-    except DeviceLostError:
+        for work in works[-2:]:  # the last may lie in strips, which have a kernel of their own
+            error = await kernel_error(plan, work, shape, [SAMPLED_TOKENS], SAMPLED_ROWS)
+            if not error <= TOLERANCE:
+                return np.inf
+    except (DeviceLostError, OutOfMemoryError):
         raise
     except DeviceError:
-        return np.inf
-    if not error <= TOLERANCE:
         return np.inf
 
     step = Step(np.zeros(tokens, np.uint32), [Run(0, 0, tokens)])
