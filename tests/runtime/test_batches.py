@@ -5,7 +5,7 @@ import asyncio
 import numpy as np
 import pytest
 
-from rwkv_web import Hook, OptionError, RwkvError
+from rwkv_web import Hook, OptionError, OutOfMemoryError, RwkvError
 from rwkv_web.runtime import runner as runner_module
 from tests.support.kernels import awkward_weights
 from tests.support.running import all_logits, distance, running, some_tokens
@@ -71,6 +71,44 @@ async def test_more_sequences_than_slots_take_turns(backend):
             assert distance(await sequence.last_logits(), expected[n][0]) < 1e-5
         got = await asyncio.gather(*(each.predict([n + 1]) for n, each in enumerate(sequences)))
     assert all(distance(row, rows[1]) < 1e-5 for row, rows in zip(got, expected, strict=True))
+
+
+async def test_a_sequence_that_is_a_step_late_keeps_its_slot(backend, monkeypatch):
+    monkeypatch.setattr(runner_module, "MAX_SLOTS", 2)
+    async with running(random_weights("4", layers=1, width=16), backend) as runner:
+        steady, late, third = [await runner.sequence().__aenter__() for _ in range(3)]
+        await asyncio.gather(steady.read([1]), late.read([1]))
+        waiting = asyncio.create_task(third.read([1]))
+        await steady.read([2])
+        assert late.slot is not None and not waiting.done()
+        await waiting  # one that stays away gives its slot up
+        assert late.slot is None and steady.slot is not None
+
+
+async def test_a_batch_that_does_not_fit_runs_in_as_many_slots_as_do(backend):
+    async with running(random_weights("4", layers=1, width=16), backend) as runner:
+        expected, reserve = await all_logits(runner, [1, 2]), runner.backend.reserve
+
+        async def scarce(slots):
+            if slots > 5:
+                raise OutOfMemoryError("full")
+            await reserve(slots)
+
+        runner.backend.reserve = scarce
+        results = await asyncio.gather(*(all_logits(runner, [1, 2], chunk=1) for _ in range(9)))
+        assert runner.backend.slots == 4
+    assert all(distance(result, expected) < 1e-5 for result in results)
+
+
+async def test_no_call_is_left_waiting(backend):
+    async with running(random_weights("4", layers=1, width=16), backend) as runner:
+        async with runner.sequence() as sequence:
+            with pytest.raises(OptionError, match="nothing to read"):
+                await sequence.shortlist([], 1)
+            reading = asyncio.create_task(sequence.run(some_tokens(50), chunk=1))
+            await asyncio.sleep(0)
+        with pytest.raises(RwkvError, match="closed"):
+            await reading
 
 
 async def test_embeddings_stand_in_for_tokens_beside_a_sequence_of_tokens(backend):

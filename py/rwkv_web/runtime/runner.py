@@ -18,7 +18,7 @@ from rwkv_web.runtime.requests import Request, Share, share_out, step_of
 from rwkv_web.runtime.sequence import Sequence
 from rwkv_web.runtime.state import State
 
-MAX_SLOTS = 16  # sequences in one step; more take turns
+MAX_SLOTS = 16  # sequences in one step; more wait until one ends or rests
 # How long a step waits for the sequences that have just been answered, as a share of the last
 # step's time. Without it they fall out of phase, and each weight is read twice a round.
 PATIENCE = 0.2
@@ -134,14 +134,12 @@ class Runner:
                 await asyncio.sleep(0)  # a back end may never have yielded
 
     async def _step(self) -> None:
-        waiting = [request for request in self._waiting if not request.done.done()]
-        # Those with a slot first: moving a state costs about as much as a step.
-        chosen = sorted(waiting, key=lambda r: r.sequence.slot is None)[: self._max_slots]
+        chosen = [request for request in self._waiting if not request.done.done()]
         try:
             if chosen:
-                await self._make_room(len(chosen))
+                await self._make_room()
                 rows = self.backend.max_rows
-                shares = share_out(chosen[: self._max_slots], rows, max_outputs(self.model, rows))
+                shares = share_out(self._admitted(chosen), rows, max_outputs(self.model, rows))
                 chosen = [share.request for share in shares]
                 await self._run(shares)
         except Exception as failure:
@@ -164,13 +162,23 @@ class Runner:
             if not share.request.left and not share.request.done.done():
                 share.request.done.set_result(None)
 
-    async def _make_room(self, waiting: int) -> None:
-        wanted = min(self._max_slots, max(waiting, len(self._open)))
-        if wanted > self.backend.slots:
+    async def _make_room(self) -> None:
+        while min(len(self._open), self._max_slots) > self.backend.slots:
+            slots = min(self._max_slots, 4 if len(self._open) <= 4 else MAX_SLOTS)
             try:
-                await self.backend.reserve(min(self._max_slots, 4 if wanted <= 4 else MAX_SLOTS))
+                await self.backend.reserve(slots)
             except OutOfMemoryError:
-                self._max_slots = self.backend.slots
+                self._max_slots = max(slots // 2, self.backend.slots)
+
+    def _admitted(self, waiting: list[Request]) -> list[Request]:
+        """Those with a slot go first, and one that is only late for this step keeps its slot.
+
+        Moving a state costs about as much as a step, and tens of MiB of the heap while it lasts.
+        """
+        seated = [request for request in waiting if request.sequence.slot is not None]
+        others = [request for request in waiting if request.sequence.slot is None]
+        late = len(self._expected) if seated else 0
+        return seated + others[: max(0, self.backend.slots - len(seated) - late)]
 
     async def _slot_for(self, sequence: Sequence, stepping: list[Sequence]) -> int:
         if sequence.slot is not None:
@@ -178,7 +186,9 @@ class Runner:
         holders = {each.slot: each for each in (*self._open, *stepping) if each.slot is not None}
         slot = next((slot for slot in range(self.backend.slots) if slot not in holders), None)
         if slot is None:
-            slot, idle = next(pair for pair in holders.items() if pair[1] not in stepping)
+            busy = self._expected | {request.sequence for request in self._waiting}
+            resting = [pair for pair in holders.items() if pair[1] not in stepping]
+            slot, idle = min(resting, key=lambda pair: pair[1] in busy)
             idle.parked = State(self.spec.version, await self.backend.read_state(slot))
             idle.parked_logits = await self.backend.kept_logits(slot) if idle.shortlisted else None
             idle.slot = None

@@ -36,7 +36,7 @@ class Sequence:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self.failure = self.failure or RwkvError("This sequence is closed.")
+        self.abort(RwkvError("This sequence is closed."))  # its slot is another's from now on
         self._runner.leave(self)
 
     @property
@@ -67,8 +67,6 @@ class Sequence:
         spec = self._runner.spec
         rows = None if embeddings is None else embedding_rows(embeddings, spec)
         ids = token_ids(tokens, spec.vocab) if rows is None else given_tokens(len(rows))
-        if not len(ids):
-            raise OptionError("There is nothing to read: give at least one token.")
         most = MAX_RESULT_BYTES // (4 * (spec.outputs if "logits" in wants else spec.width))
         if every_row and len(ids) > most:
             raise OptionError(
@@ -126,6 +124,8 @@ class Sequence:
 
     async def _submit(self, request: Request) -> None:
         self.check()
+        if not request.left:
+            raise OptionError("There is nothing to read: give at least one token.")
         self._request, self.shortlisted = request, "shortlists" in request.wants
         try:
             self._runner.submit(request)
