@@ -53,6 +53,7 @@ class FakeRunner:
         self.has_shortlist = has_shortlist
         self.spec = SimpleNamespace(vocab=size, outputs=size, width=8)
         self.fingerprint = "base"
+        self.initial_state = FakeState(())
         self.tokens_read = []
         self.rows_fetched = 0
         self.open_sequences = 0

@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 from rwkv_web.text.tokenizers import ByteTokenizer, world_tokenizer
-from tests.serving.fakes import assistant, serve, user
+from tests.serving.fakes import FakeState, assistant, serve, user
 
 THREE_TURNS = [user("One"), assistant("1"), user("Two"), assistant("2"), user("Three")]
 
@@ -17,7 +17,9 @@ async def read_for(service, messages):
     return bytes(service.runner.tokens_read).decode(), cached
 
 
-async def test_a_chat_reads_only_the_previous_reply_and_the_new_message():
+@pytest.mark.parametrize("state_bytes", [1000, 33 << 20])  # that of the released 7B
+async def test_a_chat_reads_only_the_previous_reply_and_the_new_message(monkeypatch, state_bytes):
+    monkeypatch.setattr(FakeState, "nbytes", state_bytes)
     service = serve()
     assert await read_for(service, THREE_TURNS[:1]) == ("User: One\n\nAssistant:", 0)
     assert await read_for(service, THREE_TURNS[:3]) == (

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 
 from rwkv_web.runtime import Runner, State
 
+CAPACITY = 96 << 20
+MIN_STATES = 4  # a large model needs these to edit a recent turn without reading the chat again
+_KEY_ROOM = 1 << 20
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -16,8 +20,9 @@ class Entry:
 class PrefixCache:
     """Holds at most `capacity` bytes, dropping what has gone unused for longest."""
 
-    def __init__(self, runner: Runner, capacity: int) -> None:
-        self.capacity = capacity
+    def __init__(self, runner: Runner, capacity: int | None = None) -> None:
+        usual = max(CAPACITY, MIN_STATES * runner.initial_state.nbytes + _KEY_ROOM)
+        self.capacity = usual if capacity is None else capacity
         self._runner = runner
         self._fingerprint = runner.fingerprint
         self._stored: OrderedDict[bytes, Entry] = OrderedDict()

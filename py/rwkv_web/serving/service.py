@@ -51,7 +51,7 @@ class Service:
         tokenizer: Callable[[], Awaitable[Tokenizer]],
         model_name: str,
         metadata: Mapping[str, str],
-        cache_bytes: int = 96 * 2**20,
+        cache_bytes: int | None = None,
     ) -> None:
         self._runner = runner
         self._load_tokenizer = tokenizer
@@ -62,7 +62,7 @@ class Service:
         stored = requests.read_model_defaults(metadata)
         self._completion_defaults = requests.COMPLETION_DEFAULTS | stored
         self.defaults = requests.CHAT_DEFAULTS | stored
-        self.cache = PrefixCache(runner, integer("cache_bytes", cache_bytes, 0, 2**48))
+        self.cache = PrefixCache(runner, cache_bytes)
         self.completions = Endpoint(self._complete)
         self.chat = Chat(Endpoint(self._chat))
         self.embeddings = Endpoint(self._embed)
