@@ -1,3 +1,4 @@
+import asyncio
 import re
 import tracemalloc
 
@@ -88,6 +89,13 @@ async def test_a_redirect_is_followed_once_and_again_when_it_expires(server):
     assert bytes(await source.read(200_000, 100_000)) == DATA[200_000:]
     names = [name for _, name, _ in server.requests]
     assert names == ["model", "signed", "signed", "signed", "model", "fresh"]
+
+
+async def test_reads_in_flight_together_all_skip_the_redirect(server):
+    server.publish("model", server.publish("signed", DATA))
+    (source,) = await open_sources(server.url + "model")
+    await asyncio.gather(*(source.read(100_000 + n, 100_000) for n in range(4)))
+    assert [name for _, name, _ in server.requests].count("model") == 1
 
 
 async def test_wrong_bytes_are_never_returned(server):

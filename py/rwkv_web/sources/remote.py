@@ -143,7 +143,7 @@ class UrlSource(Source):
         for pause in (0, *RETRY_SECONDS):
             if pause:
                 await asyncio.sleep(pause)
-            address, self._direct = self._direct, self.url  # a signed redirect may have expired
+            address = self.url if pause else self._direct  # a signed redirect may have expired
             try:
                 reply = await self._request("GET", address, wanted)
             except TransferError as error:
