@@ -54,10 +54,6 @@ class Tensor:
 
         return _over_bytes(read, array.shape, dtype)
 
-    @staticmethod
-    def concatenate(parts: Sequence[Tensor]) -> Tensor:
-        return concatenate(parts)
-
     @property
     def ndim(self) -> int:
         return len(self.shape)
