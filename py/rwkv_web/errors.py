@@ -13,6 +13,18 @@ class FileError(RwkvError):
     code = "file"
 
 
+class IsAdapterError(FileError):
+    """A file that was offered as a model is a LoRA adapter."""
+
+    code = "is-adapter"
+
+
+class IsStateError(FileError):
+    """A file that was offered as a model is a tuned state."""
+
+    code = "is-state"
+
+
 class OptionError(RwkvError, ValueError):
     """An argument has the wrong type, is out of range or is not supported."""
 
@@ -26,9 +38,15 @@ class LoraAlphaError(OptionError):
 
 
 class DeviceError(RwkvError):
-    """The back end is unavailable or computes wrongly."""
+    """The back end is unavailable or has failed."""
 
     code = "device"
+
+
+class KnownAnswerError(DeviceError):
+    """The GPU failed the known-answer check: it computes a kernel wrongly."""
+
+    code = "known-answer"
 
 
 class DeviceLostError(DeviceError):

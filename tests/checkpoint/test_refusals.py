@@ -69,6 +69,7 @@ async def test_factors_that_disagree_on_their_layout(tmp_path):
         (model("4") | {"head_q.weight": ONES}, "variant of RWKV.*head_q"),
         (model("4") | {"blocks.0.ffnPre.key.weight": ONES}, "variant of RWKV.*ffnPre"),
         ({f"blocks.0.att.key.lora_{half}": ONES for half in "AB"}, "a LoRA adapter"),
+        ({"emb.weight": ONES, "blocks.0.att.key.lora_A.weight": ONES}, "a LoRA adapter"),
         ({"blocks.0.att.time_state": ONES}, "a tuned state"),
         ({}, "holds no tensors"),
         (model() | {"module.emb.weight": ONES}, "emb.weight twice"),

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rwkv_web.checkpoint.dialects.llamacpp import ARCHITECTURES
-from rwkv_web.errors import FileError
+from rwkv_web.errors import FileError, IsAdapterError, IsStateError
 from rwkv_web.formats.container import Container
 
 _ADVICE = "RWKV-4, 5, 6, 7 and 7a run here."
@@ -66,12 +66,15 @@ def refuse_other_models(container: Container, config: Mapping[str, Any]) -> None
             "weights. Open the original .pth."
         )
 
-    if first(_ADAPTER) and not container.tensors.keys() & _EMBEDDING:
-        raise FileError(f"{file} is a LoRA adapter, not a model. Give it as `lora`, with its base.")
+    # An adapter may bring a whole embedding, but not the matrix that a pair adds to.
+    if (name := first(_ADAPTER)) and f"{_ADAPTER.split(name)[0]}.weight" not in container.tensors:
+        raise IsAdapterError(
+            f"{file} is a LoRA adapter, not a model. Give it as `lora`, with its base."
+        )
     if not container.tensors:
         raise FileError(f"{file} holds no tensors. It may be cut off, or not be a model.")
     if all(name.endswith("time_state") for name in container.tensors):
-        raise FileError(
+        raise IsStateError(
             f"{file} is a tuned state, not a model. Give it as `state`, with its model."
         )
     if not rwkv and not container.tensors.keys() & _EMBEDDING:
