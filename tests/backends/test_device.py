@@ -204,6 +204,28 @@ async def test_a_shape_that_the_driver_gets_wrong_is_never_chosen(monkeypatch):
         assert await tuning._seconds(plan, products[-2:], shapes.SOFTWARE.one, 1) == np.inf
 
 
+async def test_a_remembered_shape_that_has_gone_wrong_gives_way_to_the_default(monkeypatch):
+    device = await open_device()
+    pipelines, compile_rightly = device._pipelines, device.create_pipeline
+    remembered = replace(shapes.SOFTWARE, one=shapes.Shape("matvec", 2))
+
+    async def recall(*_):
+        return remembered
+
+    async def miscompile(shader):
+        if "THREADS = 2u" in shader.code:
+            return await compile_rightly(replace(shader, code=shader.code.replace("+=", "-=")))
+        return pipelines.get(shader) or await compile_rightly(shader)
+
+    monkeypatch.setattr("rwkv_web.backends.webgpu.backend.choose_shapes", recall)
+    monkeypatch.setattr(device, "create_pipeline", miscompile)
+    monkeypatch.setattr(device, "_pipelines", {})
+    held = device.counts["buffer_bytes"]
+    async with running(random_weights("4", layers=1, width=8), "webgpu") as runner:
+        assert runner.backend.shapes == tuning.default_shapes(device)
+    assert device.counts["buffer_bytes"] == held
+
+
 async def test_the_native_device_has_only_default_limits():
     limits = (await open_device()).gpu.limits
     assert {name: limits[name] for name in native.DEFAULT_LIMITS} == native.DEFAULT_LIMITS

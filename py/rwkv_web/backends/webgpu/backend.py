@@ -16,9 +16,9 @@ from rwkv_web.backends.webgpu.dispatch import MAX_ROWS
 from rwkv_web.backends.webgpu.packs import Filler, Pack, Piece
 from rwkv_web.backends.webgpu.plan import Loaded, Plan
 from rwkv_web.backends.webgpu.shapes import Shapes
-from rwkv_web.backends.webgpu.tuning import choose_shapes
+from rwkv_web.backends.webgpu.tuning import choose_shapes, default_shapes
 from rwkv_web.backends.webgpu.values import group_values, padded
-from rwkv_web.errors import DeviceError
+from rwkv_web.errors import DeviceError, DeviceLostError, OutOfMemoryError
 from rwkv_web.models.hooks import Hook
 from rwkv_web.models.model import Model, matrices_of, vectors_of
 from rwkv_web.models.parameters import Matrix
@@ -64,21 +64,40 @@ class WebGpuBackend:
             progress("kernels", 0, 1)
             self.max_rows = self._max_rows(model)
             loaded = Loaded(model, hooks, by_matrix, vectors)
-            self.shapes = self.shapes or await choose_shapes(self.device, loaded, self.max_rows)
-            plan = Plan(self.device, loaded, self.shapes, self.max_rows, self.slots)
+            plan = await self._best_plan(loaded, progress)
             undo.callback(plan.free)
-            await plan.compile()
-            await check_plan(plan, partial(progress, "kernels"))
-            await self.device.run()
             progress("kernels", 1, 1)
             undo.pop_all()
 
         self._packs = {key: pack for key, pack in self._packs.items() if key not in packs}
         self.dispose()  # of the last plan, and of the packs that this one does not use
-        self._packs, self._plan = packs, plan
+        self._packs, self._plan, self.shapes = packs, plan, plan.resources.shapes
         self.has_shortlist = plan.shortlister is not None
         self.weight_bytes = sum(pack.nbytes for pack in packs.values())
         self.weight_bytes += sum(vector.nbytes for vector in vectors.values())
+
+    async def _best_plan(self, loaded: Loaded, progress: Progress) -> Plan:
+        """A shape that was measured on two stages, or with an older driver, may yet fail."""
+        if self.shapes:
+            return await self._checked_plan(loaded, self.shapes, progress)
+        plain = default_shapes(self.device)
+        if (measured := await choose_shapes(self.device, loaded, self.max_rows)) != plain:
+            try:
+                return await self._checked_plan(loaded, measured, progress)
+            except DeviceError as error:
+                if isinstance(error, DeviceLostError | OutOfMemoryError):
+                    raise
+        return await self._checked_plan(loaded, plain, progress)
+
+    async def _checked_plan(self, loaded: Loaded, shapes: Shapes, progress: Progress) -> Plan:
+        plan = Plan(self.device, loaded, shapes, self.max_rows, self.slots)
+        with ExitStack() as undo:
+            undo.callback(plan.free)
+            await plan.compile()
+            await check_plan(plan, partial(progress, "kernels"))
+            await self.device.run()
+            undo.pop_all()
+        return plan
 
     async def _pack(
         self, model: Model, weights: Weights, progress: Progress, undo: ExitStack

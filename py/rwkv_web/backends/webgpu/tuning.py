@@ -35,8 +35,12 @@ SAMPLES = 3
 GAIN = 0.95  # a choice must beat the default by more than noise
 
 
+def default_shapes(device: Device) -> Shapes:
+    return SOFTWARE if device.software else HARDWARE
+
+
 async def choose_shapes(device: Device, loaded: Loaded, max_rows: int) -> Shapes:
-    shapes = SOFTWARE if device.software else HARDWARE
+    shapes = default_shapes(device)
     packs = set(loaded.packs.values())
     if sum(pack.nbytes for pack in packs) < MIN_BYTES:
         return shapes
