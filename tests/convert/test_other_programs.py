@@ -85,6 +85,19 @@ async def test_llama_cpp_agrees(version, dtype, tolerance):
 
 
 @needs_llama_cpp
+@pytest.mark.parametrize("version", ["6", "7"])
+@pytest.mark.parametrize("dtype", ["q8_0", "q4_0"])
+async def test_llama_cpp_agrees_closely_once_it_has_widened_the_blocks(version, dtype):
+    """With f32 matrices it rounds no activation, so only a fault in the file could show."""
+    _, source = model(version, layers=7, head_size=32, vocab=256)
+    await convert(source, "out.gguf", dtype=dtype)
+    widen = [Path(LLAMA_CPP or "") / "llama-quantize", "--allow-requantize"]
+    subprocess.run([*widen, "out.gguf", "wide.gguf", "F32", "1"], check=True, capture_output=True)
+    tokens, logits = llama_cpp("wide.gguf", "It's a test.")
+    assert relative_error(logits, (await logits_of("out.gguf", tokens))[-1]) < 1e-3
+
+
+@needs_llama_cpp
 async def test_llama_cpp_reads_the_world_vocabulary():
     _, source = model("7", vocab=65536, width=32, head_size=32)
     await convert(source, "out.gguf")
