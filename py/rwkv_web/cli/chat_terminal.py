@@ -56,8 +56,10 @@ class Terminal:
                 self._reading = False
                 self.note("")
                 break
-            except KeyboardInterrupt:
-                if not self.interactive:
+            except (KeyboardInterrupt, SystemError) as error:
+                # `input` wraps the first press in a SystemError when a second follows at once.
+                pressed = KeyboardInterrupt in (type(error), type(error.__cause__))
+                if not (self.interactive and pressed):
                     raise
                 self.note("\nCtrl-D or /quit leaves.")
         return None
