@@ -14,9 +14,12 @@ export class RwkvError extends Error {
 
 export type ErrorCode =
   | "file" // A file cannot be fetched or read, or is not what it was offered as.
+  | "is-adapter" // The file given as a model is a LoRA adapter.
+  | "is-state" // The file given as a model is a tuned state.
   | "option" // An argument has the wrong type, is out of range or is not supported.
   | "lora-alpha" // An adapter's file does not hold its alpha. Ask for it, and try again.
-  | "device" // The back end is unavailable or computes wrongly.
+  | "device" // The back end is unavailable or has failed.
+  | "known-answer" // The GPU computes a kernel wrongly. The `cpu` back end still works.
   | "device-lost" // The GPU went away. Loading again recovers.
   | "out-of-memory"
   | "no-model" // The call needs a model and none is loaded.

@@ -59,7 +59,7 @@ export function DiagnosticsView() {
 
 /** The check runs while a model loads on the GPU, and the load fails if the check does. */
 function checkOutcome({ engine, status }: Report): keyof typeof t.checks {
-  if (status.error?.includes("known-answer check")) return "failed";
+  if (status.code === "known-answer") return "failed";
   return engine?.known_answer_check ? "passed" : "skipped";
 }
 

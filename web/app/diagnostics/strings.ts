@@ -4,7 +4,7 @@ export const t = strings({
   en: {
     summary: "This device",
     backend: "Back end",
-    adapter: "Adapter",
+    adapter: "GPU adapter",
     model: "Model",
     check: "Known-answer check",
     none: "None",

@@ -41,10 +41,8 @@ async function identify(described: Described, sources: Sources, signal?: AbortSi
   try {
     return { described, file: await (await python()).inspect(sources, { signal }) };
   } catch (error) {
-    const named =
-      hasCode(error, "file") && / is a (LoRA adapter|tuned state), /.exec(error.message);
-    if (!named) throw error;
-    const kind: Kind = named[1] === "tuned state" ? "state" : "adapter";
+    if (!hasCode(error, "is-adapter", "is-state")) throw error;
+    const kind: Kind = error.code === "is-state" ? "state" : "adapter";
     return { described: { ...described, kind } };
   }
 }
