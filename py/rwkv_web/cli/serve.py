@@ -1,7 +1,7 @@
 """Open the chat page, served on this computer only.
 
-A model is read where it lies, and nothing is copied. The browser keeps chats and downloads for
-each port separately, so use the same port to find them again.
+A model is served from where it lies, and the page keeps a copy in the browser to work offline.
+The browser keeps chats and models for each port separately: use the same port to find them again.
 
 examples:
   rwkv-web serve
