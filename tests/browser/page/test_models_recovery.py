@@ -1,4 +1,4 @@
-"""A GPU that goes away or runs out of memory, and a tab that dies while loading."""
+"""A GPU that is lost, full or wrong, and a tab that dies while loading."""
 
 import re
 
@@ -25,6 +25,8 @@ RUN_OUT_OF_MEMORY = """(calls) => {
     return fails ? new GPUOutOfMemoryError("No room") : error;
   };
 }"""
+# Every dispatch is skipped, so whatever is read back is wrong.
+COMPUTE_WRONGLY = "() => { GPUComputePassEncoder.prototype.dispatchWorkgroups = () => {} }"
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +38,7 @@ def models(browser, site):
         yield models
 
 
-def arrange(models, failure, calls):
+def arrange(models, failure, calls=None):
     worker = next(w for w in models.page.workers if w.url.endswith("rwkv-web-worker.js"))
     worker.evaluate(failure, calls)
 
@@ -91,6 +93,25 @@ def test_a_failure_in_mid_answer_keeps_the_chat(models, failure, calls, title, w
     models.send("Once more")
     expect(messages).to_have_count(6)
     models.expect_last_reply(re.compile("[a-z]{16}"))
+
+
+def test_a_gpu_that_computes_wrongly_is_named_and_the_cpu_takes_over(models):
+    """The last to use the shared page, which it leaves on the CPU."""
+    data = file_of(speller(width=128))  # Another width has kernels that are not yet checked.
+    models.pick({"wide.st": data})
+    expect(models.button("Load")).to_be_visible()
+    arrange(models, COMPUTE_WRONGLY)
+    models.answer("Load")
+    expect(models.alert).to_contain_text("The GPU gives wrong results")
+    models.show("diagnostics")
+    expect(models.page.get_by_role("definition").last).to_have_text("Failed")
+
+    models.show()
+    models.button("Use the CPU").click()
+    models.expect_in_use("wide.st")
+    expect(models.page.locator("html")).to_have_attribute("data-backend", "cpu")
+    assert "backend=cpu" in models.page.url
+    models.expect_reply(native_reply(data))
 
 
 def test_a_model_that_ended_the_tab_is_not_loaded_again_unasked(cpu_page, site):

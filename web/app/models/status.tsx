@@ -12,7 +12,7 @@ import { explain } from "./explain.js";
 import { formatBytes } from "./format.js";
 import { chooseFiles } from "./picking.js";
 import { t } from "./strings.js";
-import { nameOfSetup, loadSetup } from "./using.js";
+import { loadSetup, moveToCpu, nameOfSetup } from "./using.js";
 
 export function ModelStatus() {
   const arriving = items.value.filter((item) => !item.complete && downloads.value.has(item.id));
@@ -83,25 +83,24 @@ function Loading({ phase, progress, setup }: Status) {
   );
 }
 
-function Failure({ error, setup, file }: Status) {
+function titleOf({ error, setup }: Status): string {
+  if (hasCode(error, "device-lost")) return t.deviceLost;
+  if (hasCode(error, "out-of-memory")) return t.outOfMemory;
+  if (hasCode(error, "known-answer")) return t.wrongResults;
+  return setup && !hasCode(error, "runtime") ? t.notLoaded(nameOfSetup(setup)) : t.notStarted;
+}
+
+function Failure(failure: Status) {
+  const { error, setup, file } = failure;
   const strained = hasCode(error, "device-lost", "out-of-memory");
-  const title = hasCode(error, "device-lost")
-    ? t.deviceLost
-    : hasCode(error, "out-of-memory")
-      ? t.outOfMemory
-      : setup && !hasCode(error, "runtime")
-        ? t.notLoaded(nameOfSetup(setup))
-        : t.notStarted;
   const smaller = strained && file && smallerQuant(file.memory, setup?.quant ?? "none");
   const before = loaded.value?.setup;
   const fallback = before?.model && before.model !== setup?.model ? before : {};
-  const onCpu = new URL(location.href);
-  onCpu.searchParams.set("backend", "cpu");
 
   return (
     <div class="notice error stack" role="alert">
       <div>
-        <strong>{title}</strong>
+        <strong>{titleOf(failure)}</strong>
         <p>
           {explain(error)} {strained && t.chatsSafe}
         </p>
@@ -122,10 +121,9 @@ function Failure({ error, setup, file }: Status) {
           />
         )}
         {backend !== "cpu" &&
-          (hasCode(error, "device") || (!loaded.value && hasCode(error, "option"))) && (
-            <a class="button small" href={onCpu.href}>
-              {t.useCpu}
-            </a>
+          (hasCode(error, "device", "known-answer") ||
+            (!loaded.value && hasCode(error, "option"))) && (
+            <Action label={t.useCpu} run={() => moveToCpu(setup)} />
           )}
         {!engine.value && route.value.view !== "models" && (
           <a class="button small quiet" href="#/models">

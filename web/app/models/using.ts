@@ -4,9 +4,10 @@ import { download, remove } from "../library/downloads.js";
 import type { Described, Item } from "../library/item.js";
 import { findItem, updateItem } from "../library/store.js";
 import { choose, hasCode, load, setAdapters, setTunedState } from "../session/loading.js";
+import { switchToCpu } from "../session/memory.js";
 import { type Adapter, forget, type Part, partsOf, type Setup, without } from "../session/setup.js";
 import { siteSetup } from "../session/site.js";
-import { crashedOn } from "../session/start.js";
+import { crashedOn, openingSetup } from "../session/start.js";
 import { engine, loaded } from "../session/state.js";
 import { notify } from "../ui/index.js";
 import { explain } from "./explain.js";
@@ -57,6 +58,12 @@ export async function loadSetup(setup: Setup): Promise<boolean> {
   keep(setup.model, { quant: setup.quant, vocabulary: vocabulary?.id });
   keep(vocabulary);
   return true;
+}
+
+/** With no reload, which would lose picked files and any chat that storage has refused. */
+export async function moveToCpu(setup: Setup | undefined): Promise<boolean> {
+  await switchToCpu();
+  return setup ? loadSetup(setup) : load(openingSetup);
 }
 
 export function loadSiteModel(): Promise<boolean> {

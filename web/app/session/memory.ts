@@ -22,8 +22,16 @@ export interface Device {
 }
 
 /** From `?backend=`. The engine refuses a name that it does not know. */
-export const backend = (new URLSearchParams(location.search).get("backend")?.toLowerCase() ||
+export let backend = (new URLSearchParams(location.search).get("backend")?.toLowerCase() ||
   "auto") as LoadOptions["backend"];
+
+/** For as long as this address is open, reloads included. */
+export function switchToCpu(): Promise<void> {
+  const address = new URL(location.href);
+  address.searchParams.set("backend", (backend = "cpu"));
+  history.replaceState(history.state, "", address);
+  return measureDevice();
+}
 
 export const device = signal<Device | undefined>(undefined);
 
