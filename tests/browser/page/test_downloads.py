@@ -312,6 +312,25 @@ def test_a_shared_link_asks_first_and_two_tabs_share_one_download(models, hub, s
     assert hub.starts == [0, len(data) // 2]
 
 
+def test_a_file_larger_than_chromes_highest_estimate_is_tried(models, site, data):
+    # A record that an earlier visit left, when this address held 12 GB.
+    files = [{"name": "huge.st", "url": site.publish(data, "huge.st"), "bytes": 12 * 10**9}]
+    item = {"id": "huge", "kind": "model", "name": "huge.st", "files": files, "folder": "huge"}
+    models.show()
+    models.page.evaluate(
+        """async (item) => {
+          navigator.storage.estimate = async () => ({ usage: 7, quota: 7 + 10 * 2 ** 30 });
+          const done = (job) => new Promise((ok) => (job.onsuccess = () => ok(job.result)));
+          const database = await done(indexedDB.open("rwkv-web-library"));
+          await done(database.transaction("items", "readwrite").objectStore("items").put(item));
+          new BroadcastChannel("rwkv-web-library").postMessage("changed");
+        }""",
+        item | {"version": 1, "added": 0, "complete": False},
+    )
+    models.button("Resume", models.row("huge.st")).click()
+    expect_whole(models, "huge.st", data)
+
+
 def test_full_storage_says_what_to_do_and_a_picked_file_still_runs(models, hub, site):
     data = file_of(speller(next(SEEDS), width=256))
     devtools = models.page.context.new_cdp_session(models.page)

@@ -101,7 +101,8 @@ async function run(described: Described, picked: readonly Blob[] | undefined, si
 
 async function write(item: Item, picked: readonly Blob[] | undefined, signal: AbortSignal) {
   const lacking = bytesOf(item) - (await storedBytes(item));
-  if (lacking > (space.value?.free ?? Infinity)) throw new Problem("full");
+  const room = space.value;
+  if (room && !room.orMore && lacking > room.free) throw new Problem("full");
   signal.throwIfAborted();
   show(item.id, { phase: "running" });
 

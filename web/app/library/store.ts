@@ -6,13 +6,15 @@ import { type Described, type Item, ITEM_VERSION } from "./item.js";
 import { Problem, storageProblem } from "./problem.js";
 
 const NAME = "rwkv-web-library";
+/** Chrome reports this much as free, however much more there is. */
+const MOST_REPORTED_BYTES = 10 * 2 ** 30;
 type Database = IDBPDatabase<{ items: { key: string; value: Item } }>;
 
 /** Newest first. Records of a later version are left alone and not shown. */
 export const items = signal<readonly Item[]>([]);
 export const storageRefused = signal(false);
-/** The browser's own estimate, which is a hint and no promise. */
-export const space = signal<{ used: number; free: number } | undefined>(undefined);
+/** The browser's own estimate, which is a hint and no promise. `orMore`: it may be far too low. */
+export const space = signal<{ used: number; free: number; orMore: boolean } | undefined>(undefined);
 
 const otherTabs = new BroadcastChannel(NAME);
 otherTabs.onmessage = () => void refresh();
@@ -43,8 +45,9 @@ export async function refresh(): Promise<void> {
   try {
     const all = await (await (opened ??= open())).getAll("items");
     items.value = all.filter((i) => i.version === ITEM_VERSION).sort((a, b) => b.added - a.added);
-    const { usage = 0, quota } = await navigator.storage.estimate();
-    space.value = quota ? { used: usage, free: Math.max(0, quota - usage) } : undefined;
+    const { usage = 0, quota = 0 } = await navigator.storage.estimate();
+    const free = Math.max(0, quota - usage);
+    space.value = quota ? { used: usage, free, orMore: free === MOST_REPORTED_BYTES } : undefined;
   } catch {
     storageRefused.value = true;
   }
