@@ -1,51 +1,64 @@
+import { signal } from "@preact/signals";
 import { useEffect, useState } from "preact/hooks";
 import type { Figure, Measurement } from "rwkv-web";
+import { handleFailure } from "../chat/generation.js";
+import { formatNumber } from "../i18n/index.js";
 import { formatBytes } from "../models/format.js";
 import { ModelStatus } from "../models/index.js";
-import { engine, reportFailure } from "../session/index.js";
+import { engine } from "../session/index.js";
 import { CopyButton } from "../ui/index.js";
 import { t } from "./strings.js";
 import "../diagnostics/diagnostics.css";
 
+/** It stays while another view is open, to be compared with another model's. */
+const found = signal<Measurement>();
+
 export function BenchmarkView() {
   const [run, setRun] = useState<AbortController>();
   const [share, setShare] = useState(0);
-  const [found, setFound] = useState<Measurement>();
+  const [failure, setFailure] = useState<string>();
   useEffect(() => () => run?.abort(), [run]);
 
   async function start() {
     const controller = new AbortController();
     setRun(controller);
     setShare(0);
+    setFailure(undefined);
     try {
       const { signal } = controller;
       const onProgress = ({ done, total }: { done: number; total: number }) =>
         setShare(done / total);
-      setFound(await engine.value?.benchmark({ signal, onProgress }));
+      found.value = await engine.value?.benchmark({ signal, onProgress });
     } catch (error) {
-      if (!controller.signal.aborted) reportFailure(error);
+      if (!controller.signal.aborted) setFailure(handleFailure(error));
     } finally {
       setRun(undefined);
     }
   }
 
-  const rows = found && rowsOf(found);
+  const rows = found.value && rowsOf(found.value);
   return (
     <div class="page">
       <ModelStatus />
       <section class="card stack">
         <h2>{t.heading}</h2>
-        <p class="muted">{t.about}</p>
+        <p class="muted small">{t.about}</p>
         <div class="row">
           <button
+            type="button"
             class="primary"
-            disabled={!engine.value}
+            disabled={!run && !engine.value}
             onClick={() => (run ? run.abort() : void start())}
           >
             {run ? t.stop : t.run}
           </button>
           {run && <progress class="grow" aria-label={t.running} value={share} />}
         </div>
+        {failure && engine.value && (
+          <p class="notice error" role="alert">
+            {failure}
+          </p>
+        )}
       </section>
       {rows && (
         <section class="card stack" aria-live="polite">
@@ -61,6 +74,7 @@ export function BenchmarkView() {
               </>
             ))}
           </dl>
+          <p class="muted small">{t.legend}</p>
         </section>
       )}
     </div>
@@ -76,11 +90,11 @@ function rowsOf(found: Measurement): [string, string][] {
   ];
   return [
     [t.model, found.model],
-    [t.backend, `${found.backend}, ${found.adapter}${software}`],
-    [t.decode, spread(found.decodeTokensPerS, t.tokensPerSecond, 1)],
-    [t.prefill, spread(found.prefillTokensPerS, t.tokensPerSecond, 1)],
-    [t.firstToken, spread(found.firstTokenS, "s", 3)],
-    [t.load, `${found.loadS.toFixed(2)} s`],
+    [t.backend, `${{ webgpu: "WebGPU", cpu: "CPU" }[found.backend]}, ${found.adapter}${software}`],
+    [t.decode, spread(found.decodeTokensPerS, t.tokensPerSecond)],
+    [t.prefill, spread(found.prefillTokensPerS, t.tokensPerSecond)],
+    [t.firstToken, spread(found.firstTokenS, t.milliseconds, 1000)],
+    [t.load, `${formatNumber(found.loadS, 1)} ${t.seconds}`],
     ...memory.flatMap(([name, bytes]): [string, string][] =>
       bytes ? [[name, formatBytes(bytes)]] : [],
     ),
@@ -89,6 +103,7 @@ function rowsOf(found: Measurement): [string, string][] {
   ];
 }
 
-function spread({ median, low, high }: Figure, unit: string, digits: number) {
-  return `${median.toFixed(digits)} ${unit} (${low.toFixed(digits)}–${high.toFixed(digits)})`;
+function spread({ median, low, high }: Figure, unit: string, scale = 1) {
+  const write = (value: number) => formatNumber(value * scale, median * scale < 100 ? 1 : 0);
+  return `${write(median)} ${unit} (${write(low)}–${write(high)})`;
 }
