@@ -1,6 +1,7 @@
 """Small models whose replies tell them apart, and the page's Models view as a user works it."""
 
 import asyncio
+import base64
 import hashlib
 import json
 import tempfile
@@ -20,6 +21,11 @@ CATALOGUE = {
 }
 DEFAULTS = {"version": 1, "temperature": 0, "max_tokens": 16, "thinking": "off"}
 
+DROP = """async ([name, encoded]) => {
+  const dataTransfer = new DataTransfer();
+  dataTransfer.items.add(new File([Uint8Array.from(atob(encoded), (c) => c.charCodeAt(0))], name));
+  return dataTransfer;
+}"""
 STORED_FILES = """async () => {
   const root = await navigator.storage.getDirectory();
   const hashes = [];
@@ -113,6 +119,12 @@ class Models:
         if isinstance(files, dict):
             files = [{"name": n, "mimeType": "", "buffer": data} for n, data in files.items()]
         chooser.value.set_files(files)
+
+    def drop(self, name, data):
+        carried = self.page.evaluate_handle(DROP, [name, base64.b64encode(data).decode()])
+        self.page.dispatch_event("main", "dragover", {"dataTransfer": carried})
+        expect(self.page.get_by_text("Drop a model")).to_be_visible()
+        self.page.dispatch_event("main", "drop", {"dataTransfer": carried})
 
     def expect_in_use(self, name):
         self.show()

@@ -30,7 +30,7 @@ def roots(a, b, c):  # A line that is much too long for a telephone's screen, so
 """
 
 PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
-VIEWS = ["Completion", "Convert", "Settings", "Diagnostics"]
+VIEWS = ["Completion", "Convert", "Benchmark", "Settings", "Diagnostics"]
 
 
 @pytest.fixture
@@ -127,6 +127,10 @@ def test_the_keyboard_and_an_input_method(chat):
     expect(chat.input).to_be_focused()
     keyboard.press("Escape")
     expect(chat.turns.last).to_contain_text("Stopped")
+    chat.button("Regenerate").press("Enter")
+    expect(chat.input).to_be_focused()
+    keyboard.press("Escape")
+    expect(chat.turns.last).to_contain_text("2 / 2")
 
     chat.button("Chat options").press("Enter")
     keyboard.press("Tab")

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.chat import ChatPage, chat_context, conversation
+from tests.support.library import Models
 
 TEA = conversation("How do I brew tea?", "Steep the **leaves**.", "绿茶呢", "Use cooler water. 🍵")
 KNOTS = conversation("Name a knot", "The bowline.")
@@ -106,16 +107,21 @@ def test_an_export_comes_back_with_its_branches_however_it_was_saved(chat):
     chat.titles.first.click()
     expect(chat.reply).to_contain_text("cooler")
 
+    Models(chat.page).drop("tea.json", exported.replace("cooler", "tepid").encode())
+    expect(chat.reply).to_contain_text("tepid")
+
 
 def test_a_bad_file_is_named_and_changes_nothing(chat):
     chat.import_chat(KNOTS)
     good = json.loads(chat.download("Export as JSON"))
     own_parent = {"id": "a", "parent": "a", "role": "user", "content": "Hi"}
+    misspelt = own_parent | {"parent": None, "role": "assistant", "ending": "Stop"}
     for contents, cause in [
         (json.dumps(good).encode()[:-20], "It is not valid JSON in UTF-8, or it is cut off."),
         (None, "It holds no chats."),
         (good | {"version": 2}, "Its version is not the number 1"),
         (good | {"chats": [{"messages": []}, {"messages": [own_parent]}]}, "Message 1 of a chat"),
+        (good | {"chats": [{"messages": [misspelt]}]}, "Message 1 of a chat"),
         ([*KNOTS, {"role": "user", "content": 3}], "Message 3 of a chat"),
     ]:
         chat.import_file(contents, "bad.json")

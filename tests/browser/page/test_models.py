@@ -1,6 +1,5 @@
 """Opening files in the page, and what can be changed about a loaded model."""
 
-import base64
 import json
 import re
 
@@ -14,10 +13,19 @@ from tests.support.library import Models, file_of, hub_setting, native_reply, sh
 WEIGHTS = speller()
 MODEL = file_of(WEIGHTS)
 
-DROP = """async ([name, encoded]) => {
-  const dataTransfer = new DataTransfer();
-  dataTransfer.items.add(new File([Uint8Array.from(atob(encoded), (c) => c.charCodeAt(0))], name));
-  return dataTransfer;
+# Reading the second half of a file waits for `release()`.
+HOLD_READS = """() => {
+  const { slice, arrayBuffer } = Blob.prototype;
+  const gate = Promise.withResolvers();
+  globalThis.held = Promise.withResolvers();
+  globalThis.release = () => gate.resolve(Object.assign(Blob.prototype, { slice, arrayBuffer }));
+  Blob.prototype.slice = function (start, end) {
+    return Object.assign(slice.call(this, start, end), { late: start > this.size / 2 });
+  };
+  Blob.prototype.arrayBuffer = async function () {
+    if (this.late) await Promise.all([held.resolve(), gate.promise]);
+    return arrayBuffer.call(this);
+  };
 }"""
 REFUSE_STORAGE = """
 const refuse = () => { throw new DOMException("The operation is insecure.", "SecurityError") };
@@ -112,12 +120,25 @@ def test_a_bad_file_leaves_the_model_and_the_library_as_they_were(models):
     models.expect_reply(native_reply(MODEL))
 
 
+def test_cancel_in_mid_load_goes_back_to_the_model_before(models):
+    load(models, "before.st", MODEL)
+    models.pick({"slow.st": file_of(speller(1))})
+    expect(models.button("Load")).to_be_visible()
+    worker = next(w for w in models.page.workers if w.url.endswith("rwkv-web-worker.js"))
+    worker.evaluate(HOLD_READS)
+    models.answer("Load")
+    worker.evaluate("held.promise")
+    models.button("Cancel").click()
+    worker.evaluate("release()")
+    models.expect_in_use("before.st")
+    expect(models.alert).to_have_count(0)
+    expect(models.library).not_to_contain_text("slow.st")
+    models.expect_reply(native_reply(MODEL))
+
+
 def test_a_drop_opens_a_file_in_any_view(models):
     models.show("")
-    data = models.page.evaluate_handle(DROP, ["dropped.st", base64.b64encode(MODEL).decode()])
-    models.page.dispatch_event("main", "dragover", {"dataTransfer": data})
-    expect(models.page.get_by_text("Drop a model")).to_be_visible()
-    models.page.dispatch_event("main", "drop", {"dataTransfer": data})
+    models.drop("dropped.st", MODEL)
     models.dialog.get_by_label("Keep a copy").uncheck()
     models.answer("Load")
     models.expect_in_use("dropped.st")
@@ -194,6 +215,15 @@ def test_adapter_state_and_quantisation_apply_and_come_back_after_a_reload(model
 
     models.show()
     models.button("Stop using state.safetensors").click()
+    expect(models.current).not_to_contain_text("state.safetensors")
+    models.drop("dropped.safetensors", state)
+    expect(models.dialog).to_contain_text("Tuned state. It will be applied to base.st.")
+    models.answer("Apply")
+    models.expect_stored("dropped.safetensors")
+    models.expect_reply(replies[2])
+
+    models.show()
+    models.button("Stop using dropped.safetensors").click()
     models.choose_from_menu("lora.st", "Delete")
     models.answer("Delete")
     expect(models.page.locator("main")).not_to_contain_text("lora.st")

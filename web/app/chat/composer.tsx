@@ -1,5 +1,5 @@
 import { ArrowUp, Square } from "lucide-preact";
-import { useLayoutEffect, useRef } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import { modelDefaults, THINKING, thinking } from "../settings/options.js";
 import { hasKeyboard, IconButton, TextBox } from "../ui/index.js";
 import { send } from "./actions.js";
@@ -19,6 +19,10 @@ export function Composer({ chatId }: { chatId: string }) {
     if (hasKeyboard()) field.current?.focus();
   }
   useLayoutEffect(focus, [chatId]);
+  // Regenerate and Continue vanish once pressed. The focus comes here, where Escape stops the reply.
+  useEffect(() => {
+    if (live && document.activeElement === document.body) focus();
+  }, [live]);
 
   function submit() {
     if (!canSend) return;

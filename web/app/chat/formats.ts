@@ -11,6 +11,10 @@ export function toJson(chats: readonly Chat[]): string {
   return JSON.stringify({ format: FORMAT, version: VERSION, chats }, null, 2) + "\n";
 }
 
+export async function isExport(file: File): Promise<boolean> {
+  return /\.json$/i.test(file.name) && (await file.slice(0, 200).text()).includes(`"${FORMAT}"`);
+}
+
 export function toMarkdown(chat: Chat): string {
   const parts = [`# ${chat.title}`];
   if (chat.system) parts.push(`## ${t.systemPrompt}`, chat.system);

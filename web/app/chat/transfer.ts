@@ -30,7 +30,11 @@ export function exportAll(): void {
 }
 
 export async function importChats(): Promise<void> {
-  for (const file of await pickFiles(".json,application/json")) {
+  await importFiles(await pickFiles(".json,application/json"));
+}
+
+export async function importFiles(files: readonly File[]): Promise<void> {
+  for (const file of files) {
     try {
       if (file.size > MAX_MEGABYTES * 1e6) throw new Error(t.tooLarge(MAX_MEGABYTES));
       const found = fromJson(await file.text());

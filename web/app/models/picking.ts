@@ -1,4 +1,6 @@
 // Files from the picker or a drop. Of a folder, the files that lie directly in it.
+import { isExport } from "../chat/formats.js";
+import { importFiles } from "../chat/transfer.js";
 import { WEIGHTS } from "../library/finding.js";
 import type { Kind } from "../library/item.js";
 import { pickFiles } from "../ui/index.js";
@@ -34,7 +36,9 @@ export async function openDropped({ items }: DataTransfer): Promise<void> {
     const lists = dropped.map(async ({ entry, file }) =>
       entry?.isDirectory ? filesIn(entry as FileSystemDirectoryEntry) : file ? [file] : [],
     );
-    await open((await Promise.all(lists)).flat());
+    const files = (await Promise.all(lists)).flat();
+    const areChats = files[0] && (await isExport(files[0]));
+    await (areChats ? importFiles(files) : open(files));
   } catch (error) {
     prompt.value = { type: "problem", title: t.cannotOpen, error };
   }
