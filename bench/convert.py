@@ -4,7 +4,6 @@ Each side is a process of its own, timed from start to exit. The converter's tim
 the file to disk and reading it back, and torch's includes neither. Peak memory needs Linux.
 """
 
-import argparse
 import subprocess
 import sys
 import tempfile
@@ -13,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from bench.figures import in_turn, spread
-from bench.shapes import CACHE, SHAPES, random_model
+from bench.shapes import CACHE, random_model
 
 CONVERT = "import asyncio, rwkv_web; asyncio.run(rwkv_web.convert(source, output, {}))"
 SIDES = {
@@ -42,19 +41,10 @@ def measure(code: str, source: Path) -> tuple[float, float]:
         return time.perf_counter() - start, int(printed) / 1024
 
 
-def run(rounds: int = 3, size: str = "1.5B") -> None:
-    """With no rounds, each side runs once and is not warmed up."""
-    source = random_model("7", size)
-    print(f"RWKV-7 {size} in bf16, {source.stat().st_size / 1e9:.2f} GB", flush=True)
+def run(rounds: int) -> None:
+    source = random_model("7", "1.5B")
+    print(f"RWKV-7 1.5B in bf16, {source.stat().st_size / 1e9:.2f} GB", flush=True)
     sides = {name: partial(measure, code, source) for name, code in SIDES.items()}
-    taken = in_turn(sides, rounds) if rounds else {name: [side()] for name, side in sides.items()}
-    for name, samples in taken.items():
+    for name, samples in in_turn(sides, rounds).items():
         seconds, memory = zip(*samples, strict=True)
         print(f"{name}: {spread(seconds)} s, peak {max(memory):.0f} MiB")
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m bench.convert", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--size", choices=SHAPES, default="1.5B")
-    run(**vars(parser.parse_args()))

@@ -1,6 +1,10 @@
+import os
 from pathlib import Path
 
 import pytest
+
+# The models are tiny, and threads that spin beside other test workers only slow them down.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 BROWSER_TESTS = Path(__file__).parent / "browser"
 
