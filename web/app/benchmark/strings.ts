@@ -23,7 +23,7 @@ export const t = strings({
     read: "Weights read",
     copied: "Plain memory copy",
     legend:
-      "A speed is the median of the three runs, with their range in brackets. Writing reads every weight for each token, so the speed of a plain copy shows roughly how much room is left.",
+      "A speed is the median of the three runs, with their range in brackets. Writing reads the weights once for each token, so the speed of a plain copy shows roughly how much room is left.",
     seconds: "s",
     milliseconds: "ms",
     tokensPerSecond: "tokens/s",
@@ -49,7 +49,7 @@ export const t = strings({
     read: "权重读取速度",
     copied: "内存复制速度",
     legend:
-      "速度取三轮的中位数，括号内是范围。每生成一个词元都要读取全部权重，因此对照内存复制速度，可大致看出还有多少提升空间。",
+      "速度取三轮的中位数，括号内是范围。每生成一个词元都要读一遍权重，因此对照内存复制速度，可大致看出还有多少提升空间。",
     seconds: "秒",
     milliseconds: "毫秒",
     tokensPerSecond: "词元/秒",
