@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -95,12 +96,11 @@ async def measure(
 
 
 def heap_bytes() -> int | None:
-    """The most that Pyodide has needed so far: its memory never shrinks."""
     if sys.platform != "emscripten":
         return None
-    import pyodide_js
+    from rwkv_web.backends.cpu import browser
 
-    return int(pyodide_js._module.HEAPU8.length)
+    return browser.heap_bytes()
 
 
 async def _time_reply(runner: Runner, prompt: list[int], count: int) -> tuple[float, float]:
@@ -128,11 +128,16 @@ async def _copy_rate(copy: Callable[[int], Awaitable[object]]) -> float:
 
 
 async def _cpu_copy_rate() -> float:
-    source, target = np.ones((2, COPY_BYTES), np.uint8)
+    if sys.platform == "emscripten":
+        from rwkv_web.backends.cpu.browser import copier
+
+        copy_once = copier(COPY_BYTES)
+    else:
+        copy_once = partial(np.copyto, *np.ones((2, COPY_BYTES), np.uint8))
 
     async def copy(repeats: int) -> None:
         for _ in range(repeats):
-            np.copyto(target, source)
+            copy_once()
 
     return await _copy_rate(copy)
 
