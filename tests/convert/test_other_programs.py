@@ -65,7 +65,10 @@ async def test_web_rwkv_runs_the_st():
         await convert(source, f"{version}.st")
         expected[f"{version}.st"] = official_logits(weights, TOKENS)[-1]
     tokens = " ".join(map(str, TOKENS))
-    subprocess.run([sys.executable, "-c", WEB_RWKV, tokens, *expected], check=True, timeout=600)
+    # At this width its RWKV-6 gives other logits on each run, unless lavapipe has one thread.
+    environment = os.environ | {"LP_NUM_THREADS": "1"}
+    command = [sys.executable, "-c", WEB_RWKV, tokens, *expected]
+    subprocess.run(command, env=environment, check=True, timeout=600)
     for path, logits in expected.items():
         assert relative_error(np.load(f"{path}.npy"), logits) < 0.01, path
 
