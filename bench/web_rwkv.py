@@ -14,6 +14,8 @@ from tests.support.running import distance, some_tokens
 PROMPT_TOKENS, REPLY_TOKENS = 128, 8
 TOLERANCE = 0.02  # web-rwkv keeps activations as f16
 
+Sample = tuple[float, np.ndarray]  # seconds, and the logits after each step
+
 
 def run(rounds: int, size: str = "0.1B") -> None:
     import web_rwkv_py
@@ -25,36 +27,37 @@ def run(rounds: int, size: str = "0.1B") -> None:
         prompt = some_tokens(PROMPT_TOKENS, 65_000)
         reply = some_tokens(REPLY_TOKENS, 65_000, seed=1)
 
-        async def our_round() -> tuple[float, float, object]:
+        async def our_run(steps: list[list[int]]) -> Sample:
             async with ours._runner.sequence() as sequence:
                 started = time.perf_counter()
-                await sequence.predict(prompt)
-                read = time.perf_counter()
-                logits = [await sequence.predict([token]) for token in reply]
-                return read - started, time.perf_counter() - read, logits
+                logits = [await sequence.predict(step) for step in steps]
+                return time.perf_counter() - started, np.array(logits)
 
-        def their_round() -> tuple[float, float, object]:
+        def their_run(steps: list[list[int]]) -> Sample:
             theirs.clear_state()
             started = time.perf_counter()
-            theirs.run(prompt)
-            read = time.perf_counter()
-            logits = [theirs.run([token]) for token in reply]
-            return read - started, time.perf_counter() - read, logits
+            logits = [theirs.run(step) for step in steps]
+            return time.perf_counter() - started, np.array(logits)
 
-        sides = {"rwkv-web": lambda: loop.run(our_round()), "web-rwkv-py": their_round}
-        taken = in_turn(sides, rounds)
         found = loop.run(ours.benchmark(1, 4, 1))
-
-    error = distance(*(np.array(samples[-1][2]) for samples in taken.values()))
-    if not error < TOLERANCE:
-        raise RuntimeError(f"The outputs disagree, with a relative error of {error:.3g}")
-    print(f"RWKV-6 {size} f16 on {found.adapter}; the logits differ by {error:.2%}")
-    for work, tokens, index in [("decode", REPLY_TOKENS, 1), ("prefill", PROMPT_TOKENS, 0)]:
-        rates = {
-            name: [tokens / each[index] for each in samples] for name, samples in taken.items()
-        }
-        print(beside(f"{work}, tokens/s", rates))
+        print(f"RWKV-6 {size} f16 on {found.adapter}")
+        # Decoding starts from an empty state. On lavapipe, web-rwkv-py's state after a step of
+        # several tokens is wrong: its next logits are 40% off the official package's.
+        for work, steps in [("decode", [[token] for token in reply]), ("prefill", [prompt])]:
+            sides = {
+                "rwkv-web": lambda steps=steps: loop.run(our_run(steps)),
+                "web-rwkv-py": lambda steps=steps: their_run(steps),
+            }
+            _report(work, sum(map(len, steps)), in_turn(sides, rounds))
     print(f"decoding reads {found.read_bytes_per_s / found.copy_bytes_per_s:.0%} of the copy rate")
+
+
+def _report(work: str, tokens: int, taken: dict[str, list[Sample]]) -> None:
+    error = distance(*(samples[-1][1] for samples in taken.values()))
+    if not error < TOLERANCE:
+        raise RuntimeError(f"The logits of {work} disagree, with a relative error of {error:.3g}")
+    rates = {name: [tokens / seconds for seconds, _ in each] for name, each in taken.items()}
+    print(beside(f"{work}, tokens/s", rates), f"(the logits differ by {error:.2%})")
 
 
 async def _st_file(size: str) -> Path:
