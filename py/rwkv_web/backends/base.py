@@ -33,7 +33,7 @@ class Run(NamedTuple):
 class Shortlist(NamedTuple):
     """The likeliest tokens of one row of logits, and what is needed of the others."""
 
-    ids: Ids
+    ids: Ids  # each once, in any order
     logits: Floats
     rest_max: float  # no other logit is higher
     rest_mass: float  # Σ exp(logit − the highest logit), over the others

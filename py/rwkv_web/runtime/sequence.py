@@ -82,7 +82,7 @@ class Sequence:
     ) -> Shortlist:
         """At least the `count` likeliest next tokens, and those in `extra`."""
         ids = token_ids(tokens, self._runner.spec.vocab)
-        listed = np.unique(np.fromiter(() if extra is None else extra, np.int32))
+        listed = np.array(sorted(set(() if extra is None else extra)), np.int32)
         request = Request(self, ids, wants=frozenset({"shortlists"}), listed=listed)
         await self._submit(request)
         found = request.shortlist

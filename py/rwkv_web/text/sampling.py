@@ -110,8 +110,8 @@ class Sampler:
         exceeds `rest_max`, and `rest_mass` sums exp(logit - the row's maximum) over the others.
         """
         settings = self.settings
-        ids, first = np.unique(ids, return_index=True)
-        logits = logits[first]
+        order = ids.argsort()  # a GPU lists in any order, and a seed must give the same tokens
+        ids, logits = ids[order], logits[order]
         row_max = float(logits.max())
         self._adjust(logits, ids.searchsorted(self._biased), ids.searchsorted(self._seen))
         best = float(logits.max())

@@ -20,6 +20,7 @@ class Shortlister:
         self._device = arena.device
         self._width = resources.values["logits"].width
         self._asked = arena.buffer(outputs * ASKED_BYTES)
+        self._written: dict[int, bytes] = {}  # what `_asked` holds, by output
         self._lists = arena.buffer(outputs * LIST_BYTES)
         self._kept = arena.buffer(slots * 4 * self._width)
         self.dispatch = Kernels(resources, OUTPUTS).dispatch(
@@ -35,7 +36,8 @@ class Shortlister:
 
     def ask(self, step: Step) -> None:
         for output, ids in step.listed.items():
-            if 0 < len(ids) <= CAPACITY:
+            if 0 < len(ids) <= CAPACITY and self._written.get(output) != ids.tobytes():
+                self._written[output] = ids.tobytes()
                 words = np.concatenate([[len(ids)], ids], dtype=np.int32)
                 self._device.write(self._asked, output * ASKED_BYTES, words)
 
@@ -65,5 +67,4 @@ def _parse(words: Ids, asked: Ids) -> Shortlist | None:
         rest_mass = max(rest_mass - moved, 0.0)
         ids = np.concatenate([ids, asked[unlisted]])
         logits = np.concatenate([logits, theirs[unlisted]])
-    order = ids.argsort()  # threads list in any order, and a seed must give the same tokens
-    return Shortlist(ids[order], logits[order], rest_max, rest_mass)
+    return Shortlist(ids, logits, rest_max, rest_mass)
