@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+import rwkv_web
 from rwkv_web.checkpoint import open_checkpoint
 from rwkv_web.errors import FileError
 from rwkv_web.sources import open_sources, remote
@@ -33,9 +34,32 @@ async def test_ranges_are_read_with_one_plain_header(server):
 
 async def test_neighbouring_small_reads_share_a_request(server):
     (source,) = await open_sources(server.publish("model", DATA))
-    for offset in range(100_000, 150_000, 1000):
+    for offset in range(70_000, 120_000, 1000):
         assert bytes(await source.read(offset, 1000)) == DATA[offset : offset + 1000]
     assert len(server.requests) == 2
+
+
+async def test_scattered_reads_in_flight_together_fetch_each_byte_once(server):
+    (source,) = await open_sources(server.publish("model", DATA))
+    offsets = np.random.default_rng(0).integers(0, len(DATA) - 9000, 100).tolist()
+    parts = await asyncio.gather(*(source.read(offset, 9000) for offset in offsets))
+    assert [bytes(part) for part in parts] == [DATA[offset : offset + 9000] for offset in offsets]
+    assert server.sent == len(DATA)
+
+
+async def test_only_the_latest_blocks_are_kept(server, monkeypatch):
+    monkeypatch.setattr(remote, "KEPT_BLOCKS", 2)
+    (source,) = await open_sources(server.publish("model", DATA))
+    for block, requests in [(1, 2), (0, 2), (2, 3), (0, 3), (1, 4)]:
+        offset = block * remote.BLOCK
+        assert bytes(await source.read(offset, 9)) == DATA[offset : offset + 9]
+        assert len(server.requests) == requests
+
+
+async def test_a_model_of_many_small_tensors_is_fetched_about_once(server, tmp_path):
+    data = save_pth(random_weights("7", layers=12, width=64), tmp_path / "model").read_bytes()
+    async with await rwkv_web.load(server.publish("model", data), backend="cpu"):
+        assert server.sent < 1.5 * len(data)
 
 
 async def test_without_ranges_the_file_is_fetched_once_and_kept_off_the_heap(server):

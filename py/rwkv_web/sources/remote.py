@@ -5,12 +5,17 @@ import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from urllib.parse import quote, unquote, urljoin, urlsplit
+from weakref import WeakValueDictionary
+
+import numpy as np
 
 from rwkv_web.arrays import Bytes
 from rwkv_web.errors import FileError
 from rwkv_web.sources.source import UNNAMED, MemorySource, Source
 
-READ_AHEAD = 64 << 10
+# Small tensors are many, and are not read in the file's order, so they share recent blocks.
+BLOCK = 64 << 10
+KEPT_BLOCKS = 64
 RETRY_SECONDS = (0.2, 1.0)
 HEADERS = ("content-range", "content-length", "content-encoding", "etag", "last-modified")
 
@@ -63,23 +68,26 @@ class UrlSource(Source):
         self._direct = url  # where redirects led last time
         self._first: Mapping[str, str] = {}  # the first reply's headers
         self._whole: Source | None = None
-        self._kept: list[tuple[int, Source]] = []  # the file's start and the latest read-ahead
+        self._blocks: dict[int, Bytes] = {}  # by index, the latest used last
+        self._fetching: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
 
     @classmethod
     async def open(cls, url: str, request: Request) -> "UrlSource":
         """One request learns the size, whether ranges work, and the start of the file."""
         source = cls(url, request)
-        reply = await source._get(range(READ_AHEAD))
+        reply = await source._get(range(BLOCK))
         if reply.status == 416:  # only an empty file has no first byte
             source._whole = MemorySource(b"")
         elif reply.status == 206 and (size := await source._size(reply)):
             assert reply.body
-            source.size, source._first, source._kept = size, reply.headers, [(0, reply.body)]
+            source.size, source._first = size, reply.headers
+            if reply.body.size == min(size, BLOCK):
+                source._blocks[0] = await reply.body.read(0, reply.body.size)
         else:
             source._whole = (reply if reply.status == 200 else await source._get(None)).body
         if source._whole:
             source.size, source._whole.name = source._whole.size, source.name
-        elif not source._kept:
+        elif not source.size:
             raise source._misread()
         return source
 
@@ -98,20 +106,35 @@ class UrlSource(Source):
     async def _read(self, offset: int, size: int) -> Bytes:
         if self._whole:
             return await self._whole.read(offset, size)
-        for start, kept in self._kept:
-            if start <= offset and offset + size <= start + kept.size:
-                return await kept.read(offset - start, size)
+        indices = range(offset // BLOCK, (offset + size - 1) // BLOCK + 1)
+        if size >= BLOCK and not all(index in self._blocks for index in indices):
+            return await self._fetch(range(offset, offset + size))
+        parts = []
+        for index in indices:
+            start = offset - index * BLOCK
+            parts.append((await self._block(index))[max(start, 0) : start + size])
+        return np.concatenate(parts)
 
-        wanted = range(offset, min(offset + max(size, READ_AHEAD), self.size))
-        reply = await self._get(wanted)
-        body = self._checked(reply, wanted)
-        if reply.status == 200:
+    async def _block(self, index: int) -> Bytes:
+        # Reads in flight together share one request.
+        async with self._fetching.setdefault(index, asyncio.Lock()):
+            block = self._blocks.pop(index, None)
+            if block is None:
+                block = await self._fetch(range(index * BLOCK, min((index + 1) * BLOCK, self.size)))
+            self._blocks[index] = block
+        if len(self._blocks) > KEPT_BLOCKS:
+            del self._blocks[next(iter(self._blocks))]
+        return block
+
+    async def _fetch(self, wanted: range) -> Bytes:
+        if not self._whole:
+            reply = await self._get(wanted)
+            body = self._checked(reply, wanted)
+            if reply.status != 200:
+                return await body.read(0, len(wanted))
             self.close()
             self._whole = body
-            return await body.read(offset, size)
-        if size < READ_AHEAD:
-            self._kept[1:] = [(offset, body)]
-        return await body.read(0, size)
+        return await self._whole.read(wanted.start, len(wanted))
 
     def _checked(self, reply: Reply, wanted: range) -> Source:
         """The body, if it is the part that was asked for, of the file that was opened."""
@@ -174,4 +197,4 @@ class UrlSource(Source):
     def close(self) -> None:
         if self._whole:
             self._whole.close()
-        self._whole, self._kept = None, []
+        self._whole, self._blocks = None, {}
