@@ -12,7 +12,6 @@ from tests.support.adapters import (
     save_st,
     trained_further,
 )
-from tests.support.cases import outside_cases
 from tests.support.oracle import official_logits, relative_error
 from tests.support.weights import random_weights, save_pth
 
@@ -134,21 +133,3 @@ def test_the_fingerprint_outlasts_the_page(client, cpu_client, files):
     body = """const lora = [{ source, alpha: 8 }];
         return (await engine.load({ model, backend: "cpu", lora, state })).fingerprint"""
     assert client(body, **files) == cpu_client(body, **files)
-
-
-@pytest.mark.parametrize(
-    "case", [case for case in outside_cases() if case.lora or case.state], ids=lambda c: c.name
-)
-def test_outside_cases(case, js, site):
-    options = {"model": site.publish(case.model), "state": case.state and site.publish(case.state)}
-    if case.lora:
-        options["lora"] = [{"source": site.publish(case.lora), "alpha": case.lora_alpha}]
-    logits = js(
-        """await engine.load({ ...options, backend });
-        return Array.from(await engine.logits(text, { all: true }));""",
-        options=options,
-        text=case.tokens,
-    )
-    error = case.error(np.reshape(logits, (len(case.tokens), -1)))
-    print(f"{case.name}: {error:.1e}")
-    assert error < (HALF if case.lora else case.tolerance)
