@@ -1,6 +1,5 @@
 """Adapters, tuned states and saved models through the JavaScript client, on both back ends."""
 
-import numpy as np
 import pytest
 
 from tests.support.adapters import (
