@@ -8,6 +8,7 @@ NAMES = [
     "web_rwkv",
     "wllama",
     "host_time",
+    "masks",
     "startup",
     "loading",
     "batches",
