@@ -20,6 +20,7 @@ from rwkv_web.errors import (
 )
 from rwkv_web.inspection import FileInfo, inspect
 from rwkv_web.models.hooks import Hook
+from rwkv_web.notices import LoadWarning
 from rwkv_web.runtime import State
 from rwkv_web.tuning import LoraReport
 
@@ -34,6 +35,7 @@ __all__ = [
     "IsAdapterError",
     "IsStateError",
     "KnownAnswerError",
+    "LoadWarning",
     "LoraAlphaError",
     "LoraReport",
     "OptionError",

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,7 @@ from rwkv_web.models.hooks import Hook, hook_points
 from rwkv_web.models.model import build_model
 from rwkv_web.models.quantisation import describe_types, layer_types
 from rwkv_web.models.weights import PROJECTION, Weights
+from rwkv_web.notices import warn_of
 from rwkv_web.runtime import Runner, State
 from rwkv_web.runtime.inputs import token_ids
 from rwkv_web.serving import Service
@@ -51,6 +52,7 @@ class Info:
     lora: "list[LoraInfo]"
     state: str | None  # the file that the initial state came from, unless that is blank
     fingerprint: str  # of all that gives a state its meaning
+    warnings: list[str] = field(default_factory=list)  # each was also issued as a LoadWarning
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ async def load(
         engine = Engine(Runner(build_model(checkpoint), chosen), weights)
         await engine._choose_tokenizer(tokenizer)
         await engine._retune(on_progress, lora=lora, state=state, hooks=hooks)
+        warn_of(engine._warnings)
         undo.pop_all()
     engine._load_seconds = time.perf_counter() - started
     return engine
@@ -99,6 +102,7 @@ class Engine:
         self._load_seconds = 0.0
         self._state_name: str | None = None
         checkpoint = weights.checkpoint
+        self._warnings = checkpoint.warnings
         self._service = Service(runner, self._need_tokenizer, checkpoint.name, checkpoint.metadata)
         self.completions = self._service.completions
         self.chat = self._service.chat
@@ -169,6 +173,7 @@ class Engine:
             lora=self._tuning.adapters,
             state=self._state_name,
             fingerprint=self._runner.fingerprint,
+            warnings=list(self._warnings),
         )
 
     @property

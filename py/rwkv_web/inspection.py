@@ -1,7 +1,7 @@
 """What a file is, from its header alone."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from rwkv_web.checkpoint import Checkpoint, open_checkpoint
 from rwkv_web.errors import OptionError
@@ -30,6 +30,7 @@ class FileInfo:
     file_bytes: int
     memory: dict[str, int]  # bytes of weights and one state, for each value of `quant`
     unknown: list[str]  # tensors that the model does not use
+    warnings: list[str] = field(default_factory=list)  # those that loading it would give
 
 
 async def inspect(model: object, layout: str | None = None) -> FileInfo:
@@ -47,6 +48,7 @@ async def inspect(model: object, layout: str | None = None) -> FileInfo:
             file_bytes=checkpoint.file_bytes,
             memory=_memory(checkpoint),
             unknown=sorted(checkpoint.extras),
+            warnings=checkpoint.warnings,
         )
     finally:
         checkpoint.close()

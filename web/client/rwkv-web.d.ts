@@ -154,6 +154,8 @@ export interface EngineInfo {
   lora: LoraInfo[];
   /** The file that the initial state came from, or `null` if that state is blank. */
   state: string | null;
+  /** What the user should know of this load, such as tensors that it left out. */
+  warnings: string[];
 }
 
 export interface FileInfo {
@@ -177,6 +179,8 @@ export interface FileInfo {
   memory: Record<Quant, number>;
   /** Tensors that the model does not use. */
   unknown: string[];
+  /** What loading the file would warn of. */
+  warnings: string[];
 }
 
 export interface LoraReport {

@@ -8,8 +8,10 @@ from typing import Any
 from numpy.typing import NDArray
 
 from rwkv_web.checkpoint.dialects.blinkdl import final_bonus
+from rwkv_web.checkpoint.saved import STATE_PREFIX
 from rwkv_web.checkpoint.spec import Spec, conform
 from rwkv_web.formats.tensor import Tensor
+from rwkv_web.notices import some_of
 from rwkv_web.sources import Source
 
 
@@ -37,6 +39,16 @@ class Checkpoint:
     def vocabulary(self) -> list[bytes] | None:
         """Each token's bytes, if the file carries them. Control and padding ids are empty."""
         return self.read_vocabulary() if self.read_vocabulary else None
+
+    @property
+    def warnings(self) -> list[str]:
+        unknown = [name for name in self.extras if not name.startswith(STATE_PREFIX)]
+        if not unknown:
+            return []
+        return [
+            f"{self.name} holds tensors that are no part of RWKV-{self.spec.version}, and runs "
+            f"without them: {some_of(unknown)}. If it was trained to use them, its results differ."
+        ]
 
     def close(self) -> None:
         for source in self.sources:

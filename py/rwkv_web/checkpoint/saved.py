@@ -3,7 +3,6 @@
 `docs/adapters.md` describes the format, and `models/saving.py` writes it.
 """
 
-import json
 from dataclasses import replace
 
 from rwkv_web.arrays import Bytes
@@ -12,6 +11,7 @@ from rwkv_web.formats import Container, Tensor
 from rwkv_web.formats.dtypes import BY_NAME
 from rwkv_web.formats.limits import are_counts, damaged
 from rwkv_web.formats.quantisers import QUANTS
+from rwkv_web.safe_json import parse_json
 from rwkv_web.sources import Source
 
 KEY = "rwkv_web.saved_model"  # in the metadata
@@ -36,7 +36,7 @@ def unpack(container: Container) -> tuple[Container, Source | None]:
     """The container with canonical tensors, and the vocabulary file inside it, if it has one."""
     file, tensors = container.files[0], dict(container.tensors)
     try:
-        header = json.loads(container.metadata[KEY])
+        header = parse_json(container.metadata[KEY])
         if header["version"] != FORMAT_VERSION:
             raise FileError(
                 f"{file.name} is a saved model of format version {header['version']!r:.20}, and "
@@ -49,7 +49,7 @@ def unpack(container: Container) -> tuple[Container, Source | None]:
             if stored.dtype.name != "U8" or stored.ndim != 1:
                 raise ValueError
             vocabulary = _Vocabulary(str(header["vocabulary"])[:200], stored)
-    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError):
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
         raise damaged(file, f"its {KEY} metadata does not describe its tensors") from None
     return replace(container, tensors=tensors), vocabulary
 

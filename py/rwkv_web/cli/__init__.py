@@ -10,11 +10,13 @@ import asyncio
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module, metadata
 
 from rwkv_web.cli.options import printable
 from rwkv_web.errors import OptionError, RwkvError
+from rwkv_web.notices import LoadWarning
 
 COMMANDS = [
     "serve",
@@ -33,8 +35,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _parser().parse_args(argv)
     try:
-        outcome = arguments.run(arguments)
-        code = asyncio.run(outcome) if asyncio.iscoroutine(outcome) else outcome
+        with warnings.catch_warnings(action="always", category=LoadWarning):
+            warnings.showwarning = _show_warning
+            outcome = arguments.run(arguments)
+            code = asyncio.run(outcome) if asyncio.iscoroutine(outcome) else outcome
         sys.stdout.flush()
         return int(code or 0)
     except KeyboardInterrupt:
@@ -46,6 +50,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         message = "\n".join(map(printable, _message(error).split("\n")))  # It may quote a file.
         print(f"rwkv-web {arguments.command}: {message}", file=sys.stderr)
         return MISUSED if isinstance(error, OptionError) else FAILED
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    start = "\r" if sys.stderr.isatty() else ""  # over a line of progress
+    print(f"{start}Warning: {printable(str(message))}", file=sys.stderr)
 
 
 def _message(error: Exception) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rwkv_web.errors import FileError, OptionError
+from rwkv_web.safe_json import parse_json
 from rwkv_web.serving.requests import read_messages
 from rwkv_web.sources.sinks import file_sink
 from rwkv_web.text.templates import Message
@@ -53,8 +54,8 @@ def read_chat(path: Path) -> list[Message]:
     if len(data) > MAX_BYTES:
         raise FileError(f"{path} is over {MAX_BYTES >> 20} MiB, so it is not a saved chat.")
     try:
-        chat = json.loads(data)
-    except (ValueError, RecursionError) as error:
+        chat = parse_json(data)
+    except ValueError as error:
         raise FileError(f"{path} is not a saved chat, which is JSON: {error}.") from None
     if not isinstance(chat, dict):
         chat = {"messages": chat}

@@ -15,6 +15,8 @@ from rwkv_web.engine import STARTER
 from rwkv_web.errors import FileError
 from rwkv_web.formats import open_container
 from rwkv_web.models.model import build_model
+from rwkv_web.notices import warn_of
+from rwkv_web.safe_json import parse_json
 from rwkv_web.sources import FileSource, open_sources
 from rwkv_web.text.choosing import choose_tokenizer
 from rwkv_web.tuning import Tuning
@@ -80,7 +82,7 @@ def json_bytes(value: object) -> bytes:
 def read_manifest(folder: Path) -> list[str]:
     """The files that a build wrote into this folder."""
     try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
+        manifest = parse_json((folder / MANIFEST).read_bytes())
         if manifest["version"] == 1:
             return [str(name) for name in manifest["files"]]
     except (ValueError, KeyError, TypeError):
@@ -102,6 +104,7 @@ async def _check(arguments: argparse.Namespace) -> None:
         tuning = await Tuning().changed(base, model, changes)
         stack.callback(tuning.close)
         await tuning.initial(base, model)
+        warn_of(base.warnings)
 
 
 async def _files_of(given: Path) -> list[Path]:

@@ -1,7 +1,7 @@
 """What is to be converted, under canonical names: a merged model, an adapter or a tuned state."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
@@ -18,6 +18,7 @@ from rwkv_web.errors import FileError
 from rwkv_web.formats import DType, Tensor, open_container
 from rwkv_web.formats.dtypes import BF16, F16, F32
 from rwkv_web.formats.tensor import concatenate
+from rwkv_web.notices import some_of
 from rwkv_web.sources import Source, open_sources
 
 _FACTOR = re.compile(r"\.lora_(embedding_)?[AB](\.|$)|\.lora\.[01]$")
@@ -49,11 +50,6 @@ class Contents:
 
 def exact_type(tensor: Tensor) -> DType:
     return tensor.dtype if tensor.dtype in (F16, BF16) and tensor.scale == 1 else F32
-
-
-def some_of(names: Iterable[str]) -> str:
-    listed = [name[:100] for name in names]
-    return ", ".join(listed[:8]) + (f" and {len(listed) - 8} more" if listed[8:] else "")
 
 
 async def open_contents(sources: list[Source], options: Options, files: ExitStack) -> Contents:

@@ -1,6 +1,5 @@
 """Finds the weights among the files that were given, and joins shards."""
 
-import json
 import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -10,6 +9,7 @@ from rwkv_web.formats.container import Container
 from rwkv_web.formats.header import HeaderFile
 from rwkv_web.formats.limits import MAX_HEADER_BYTES, check_count, damaged
 from rwkv_web.formats.sniff import CONTAINERS, not_a_model, sniff
+from rwkv_web.safe_json import TooDeepError, parse_json
 from rwkv_web.sources import Source
 from rwkv_web.sources.source import UNNAMED
 
@@ -48,8 +48,10 @@ async def read_json(source: Source) -> dict[str, Any]:
     if source.size > MAX_HEADER_BYTES:
         raise damaged(source, f"it is over the limit of {MAX_HEADER_BYTES >> 20} MiB for JSON")
     try:
-        value = json.loads((await source.read(0, source.size)).tobytes())
-    except (ValueError, RecursionError):
+        value = parse_json((await source.read(0, source.size)).tobytes())
+    except TooDeepError as error:
+        raise damaged(source, str(error)) from None
+    except ValueError:
         value = None
     if not isinstance(value, dict):
         raise damaged(source, "it is not a valid JSON object")

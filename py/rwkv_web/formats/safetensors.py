@@ -1,7 +1,5 @@
 """safetensors: a length, a JSON table of tensors, then their bytes."""
 
-import json
-
 from rwkv_web.errors import FileError
 from rwkv_web.formats.container import Container
 from rwkv_web.formats.dtypes import PLAIN
@@ -13,6 +11,7 @@ from rwkv_web.formats.limits import (
     damaged,
 )
 from rwkv_web.formats.tensor import Tensor
+from rwkv_web.safe_json import TooDeepError, parse_json
 from rwkv_web.sources import Source
 
 
@@ -26,8 +25,10 @@ async def read(source: Source) -> Container:
             f"whole file has {source.size:,}",
         )
     try:
-        header = json.loads((await source.read(8, length)).tobytes())
-    except (ValueError, RecursionError):
+        header = parse_json((await source.read(8, length)).tobytes())
+    except TooDeepError as error:
+        raise damaged(source, f"its safetensors header is not valid JSON, for {error}") from None
+    except ValueError:
         raise damaged(source, "its safetensors header is not valid JSON") from None
     if not isinstance(header, dict):
         raise damaged(source, "its safetensors header is not a table")

@@ -15,6 +15,7 @@ import numpy as np
 from rwkv_web.arrays import Floats
 from rwkv_web.errors import FileError, OptionError
 from rwkv_web.models.model import Model
+from rwkv_web.safe_json import parse_json
 
 MAGIC = b"RWKVSTAT"
 FORMAT_VERSION = 1
@@ -43,11 +44,19 @@ class State:
     def check_fits(self, model: Model) -> None:
         shapes = {name: piece.shape for name, piece in self.pieces.items()}
         wanted = {memory.name: memory.shape for memory in model.memories}
-        if (self.version, shapes) != (model.spec.version, wanted):
+        if (self.version, shapes) == (model.spec.version, wanted):
+            return
+        own, needed = _described(self.version, shapes), _described(model.spec.version, wanted)
+        if self.version != model.spec.version or _is_regular(shapes):
             raise OptionError(
-                f"This state is for {_described(self.version, shapes)}, but the model is "
-                f"{_described(model.spec.version, wanted)}. Use a state made with this model."
+                f"This state is for {own}, but the model is {needed}. Use a state made with this "
+                "model."
             )
+        odd = next(name for name in [*wanted, *shapes] if shapes.get(name) != wanted.get(name))
+        raise OptionError(
+            f"This state is damaged: its piece {odd:.60} is missing, unknown or of the wrong "
+            "shape. Export it again."
+        )
 
     def to_bytes(self) -> bytes:
         shapes = {name: piece.shape for name, piece in self.pieces.items()}
@@ -70,7 +79,7 @@ class State:
                 f"version {FORMAT_VERSION}. Update rwkv-web."
             )
         try:
-            header = json.loads(data[_PREFIX.size : _PREFIX.size + length])
+            header = parse_json(data[_PREFIX.size : _PREFIX.size + length])
             values = np.frombuffer(data, "<f4", offset=_PREFIX.size + length)
             pieces = {}
             for name, shape in header["pieces"].items():
@@ -79,7 +88,7 @@ class State:
             if len(values) or not all(np.isfinite(piece).all() for piece in pieces.values()):
                 raise ValueError
             return cls(str(header["rwkv"]), pieces)
-        except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError):
             raise FileError("This state is cut off or damaged. Export it again.") from None
 
 
@@ -87,6 +96,18 @@ def _frozen(piece: Floats) -> Floats:
     view = np.ascontiguousarray(piece, np.float32).view()
     view.flags.writeable = False
     return view
+
+
+def _is_regular(shapes: Mapping[str, tuple[int, ...]]) -> bool:
+    """Whether some model has pieces of these names and shapes."""
+    shift, wkv = shapes.get("blocks.0.att.shift", ()), shapes.get("blocks.0.att.wkv", ())
+    if len(wkv) == 3:
+        fits = wkv[1] == wkv[2] and shift == (wkv[0] * wkv[1],)
+    else:
+        fits = len(shift) == 1 and wkv == (3, *shift)
+    layer = {"att.shift": shift, "att.wkv": wkv, "ffn.shift": shift}
+    layers = range(len(shapes) // 3)
+    return fits and shapes == {f"blocks.{n}.{part}": layer[part] for n in layers for part in layer}
 
 
 def _described(version: str, shapes: Mapping[str, tuple[int, ...]]) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rwkv_web.errors import FileError, OptionError
+from rwkv_web.safe_json import parse_json
 from rwkv_web.serving.options import Options, integer, listed, number, wrong
 from rwkv_web.text.sampling import Sampling
 from rwkv_web.text.templates import TEMPLATES, THINKING, Message
@@ -90,7 +91,7 @@ def read_request(options: Options, defaults: Mapping[str, Any], rows: int) -> Re
 def read_model_defaults(metadata: Mapping[str, str]) -> dict[str, Any]:
     """What a checkpoint says of how to run it. Keys that are not options are kept for the page."""
     try:
-        stored = json.loads(metadata.get(DEFAULTS_KEY, '{"version": 1}'))
+        stored = parse_json(metadata.get(DEFAULTS_KEY, '{"version": 1}'))
         options = Options(stored, "its value")
         if options.take("version") != 1:
             raise ValueError("it is not of version 1, so it may need a newer rwkv-web")

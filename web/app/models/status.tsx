@@ -1,4 +1,5 @@
 // Progress and failures of the engine, for the top of any view that needs a model.
+import { signal } from "@preact/signals";
 import { downloads } from "../library/downloads.js";
 import { items } from "../library/store.js";
 import { cancelLoad, dismissFailure, hasCode, load } from "../session/loading.js";
@@ -46,12 +47,31 @@ export function EngineStatus() {
       </div>
     );
   }
-  if (info.value?.tokenizer !== null) return null;
+  if (info.value?.tokenizer !== null) return <Warnings />;
   return (
     <div class="notice warning stack" role="alert">
       <p>{t.needsVocabulary}</p>
       <div class="row">
         <Action label={t.chooseVocabulary} run={() => chooseFiles("vocabulary")} />
+      </div>
+    </div>
+  );
+}
+
+/** Until the page is opened again. */
+const dismissed = signal<readonly string[]>([]);
+
+function Warnings() {
+  const warnings = info.value?.warnings.filter((text) => !dismissed.value.includes(text)) ?? [];
+  if (!warnings.length) return null;
+  const dismiss = () => (dismissed.value = [...dismissed.value, ...warnings]);
+  return (
+    <div class="notice warning stack" role="status">
+      {warnings.map((text) => (
+        <p key={text}>{explain(text)}</p>
+      ))}
+      <div class="row">
+        <Action label={t.dismiss} run={dismiss} />
       </div>
     </div>
   );

@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from rwkv_web.checkpoint import Checkpoint
 from rwkv_web.checkpoint.dialects import LAYOUT_KEY, Dialect
 from rwkv_web.checkpoint.spec import STATE, UNUSED
-from rwkv_web.convert.contents import Contents, exact_type, some_of
+from rwkv_web.convert.contents import Contents, exact_type
 from rwkv_web.convert.options import Options
 from rwkv_web.errors import OptionError
 from rwkv_web.formats import DType, Tensor
 from rwkv_web.formats.dtypes import BY_NAME, PLAIN
 from rwkv_web.formats.encoding import encoded
+from rwkv_web.notices import some_of
 from rwkv_web.text.choosing import choose_tokenizer
 from rwkv_web.text.tokenizers import ByteTokenizer, LongestMatchTokenizer, Tokenizer
 
