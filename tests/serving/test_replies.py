@@ -67,6 +67,10 @@ async def test_a_stream_opens_with_the_role_and_ends_with_the_reason_and_usage()
         (">\nYes", {"thinking": "quick"}, "Yes", "stop"),
         (" two", {"messages": [user("Hi"), assistant("One")]}, " two", "stop"),
         ("User: x", {"messages": [user("Hi"), assistant("One\n\n")]}, "", "stop"),
+        ("r: x", {"messages": [user("Hi"), assistant("One\n\nUse")]}, "", "stop"),
+        ("ful", {"messages": [user("Hi"), assistant("One\n\nUse")]}, "ful", "stop"),
+        ("D x", {"messages": [user("Hi"), assistant("One EN")], "stop": "END"}, "", "stop"),
+        (">\nYes", {"thinking": "quick", "stop": "</think>"}, "Yes", "stop"),
     ],
 )
 async def test_where_a_reply_ends(written, options, content, reason):
@@ -137,6 +141,42 @@ async def test_an_empty_prompt_starts_a_document():
     service = serve("a")
     assert await texts(service, prompt="") == ["a"]
     assert service.runner.tokens_read[0] == 0
+
+
+@pytest.mark.parametrize("n", [1, 2])
+async def test_each_prompt_of_a_list_gets_what_it_would_alone(n):
+    service, prompts = serve(), ["One", "", [84, 119, 111]]
+    alone = [text for p in prompts for text in await texts(service, prompt=p, seed=1, n=n)]
+    reply = await service.completions.create(prompt=prompts, seed=1, n=n, max_tokens=30, logprobs=0)
+    assert [(c["index"], c["text"]) for c in reply["choices"]] == list(enumerate(alone))
+    assert reply["usage"]["prompt_tokens"] == 7
+    assert await texts(service, prompt=["One"], seed=1, n=n) == alone[:n]
+    with pytest.raises(OptionError, match="limit is 128"):
+        await texts(service, prompt=prompts, n=43)
+
+
+async def test_options_that_clients_send_unasked_pass_only_where_they_change_nothing():
+    assert await texts(serve("a"), best_of=1, echo=False, suffix="") == ["a"]
+    for name, value in {"best_of": 2, "echo": True, "suffix": "."}.items():
+        with pytest.raises(OptionError, match=name):
+            await texts(serve(), **{name: value})
+
+
+@pytest.mark.parametrize("limit", range(4, 11))
+async def test_a_reply_cut_inside_its_stop_shows_none_of_it(limit):
+    reply = await chat(serve(" Hi.\n\nUser: more"), max_tokens=limit, logprobs=True)
+    (choice,) = reply["choices"]
+    assert (choice["message"]["content"], choice["finish_reason"]) == ("Hi.", "length")
+    assert [entry["token"] for entry in choice["logprobs"]["content"]] == list(" Hi.")
+    assert reply["usage"]["completion_tokens"] == limit
+    assert await texts(serve(" Hi.\n\nUser:"), max_tokens=limit, stop="\n\nUser:") == [" Hi."]
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"), [("xabd", "xab"), ("xab", "xab"), ("xababc", "xab"), ("xaabc", "xa")]
+)
+async def test_a_cut_text_that_only_looks_like_a_stop_is_kept(written, shown):
+    assert await texts(serve(written), max_tokens=3, stop="abc") == [shown]
 
 
 async def test_logprobs_are_the_models_own():
@@ -248,7 +288,7 @@ async def test_a_bad_request_is_refused_before_any_work(options, cause):
         await chat(serve(), **{"stream": True, **options})
 
 
-@pytest.mark.parametrize("prompt", [None, 3, ["a"], [256], [-1], [[1]]])
+@pytest.mark.parametrize("prompt", [None, 3, ["a", 1], [1, "a"], [256], [-1], [[[1]]], [""] * 129])
 async def test_a_bad_prompt_is_refused(prompt):
     with pytest.raises(OptionError, match="prompt"):
         await texts(serve(), prompt=prompt)

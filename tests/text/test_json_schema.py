@@ -68,7 +68,7 @@ def test_optional_properties_may_be_left_out():
 def test_a_mask_is_what_trying_each_token_gives(written):
     schema = {"properties": {"text": {"type": "string", "minLength": 2, "maxLength": 300}}}
     pieces = [*world_tokenizer().pieces[:2000], *world_tokenizer().pieces[2000::40], b"-" * 128]
-    masks = Masks(compile_schema(json.dumps(schema)), pieces)
+    masks = Masks(compile_schema(json.dumps(schema)), pieces, [0])
     position = advance(masks.start, written)
     mask = masks.at(position)
     allowed = np.isin(np.arange(len(pieces)), mask.ids) == mask.allows

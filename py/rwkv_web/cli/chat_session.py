@@ -10,7 +10,7 @@ from rwkv_web.cli.chat_files import as_json, read_chat, typed_path, write_chat
 from rwkv_web.cli.chat_terminal import Terminal
 from rwkv_web.engine import STARTER, Engine
 from rwkv_web.errors import DeviceLostError, FileError, OptionError
-from rwkv_web.serving.options import Options
+from rwkv_web.serving.options import OptionReader
 from rwkv_web.serving.requests import CHAT_DEFAULTS, read_request
 from rwkv_web.text.templates import TEMPLATES, THINKING, Message
 
@@ -57,7 +57,7 @@ def read_setting(name: str, text: str) -> object:
     value: object = text
     with suppress(ValueError):
         value = SETTINGS[name].kind(text)
-    options = Options({name: value})
+    options = OptionReader({name: value})
     options.choice("template", "chat", TEMPLATES)
     options.choice("thinking", "off", THINKING)
     read_request(options, CHAT_DEFAULTS, 1)

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 from rwkv_web.runtime import Runner, Sequence, State
 from rwkv_web.serving.cache import Entry, PrefixCache
 from rwkv_web.serving.picking import Pick, Picker
-from rwkv_web.serving.prompts import Plan, pack_tokens
-from rwkv_web.serving.requests import Request
+from rwkv_web.serving.prompts import PromptPlan, pack_tokens
+from rwkv_web.serving.requests import GenerationRequest
 from rwkv_web.text.sampling import Sampler
 from rwkv_web.text.streaming import TextStream
-from rwkv_web.text.tokenizers import END_OF_TEXT, Tokenizer
+from rwkv_web.text.tokenizers import Tokenizer
 
 if TYPE_CHECKING:
     from rwkv_web.text.constraint import Masks
@@ -41,8 +41,9 @@ class Generation:
     runner: Runner
     cache: PrefixCache
     tokenizer: Tokenizer
-    request: Request
-    plan: Callable[[], Plan]  # made when the work starts, as the cache may change until then
+    request: GenerationRequest
+    # One for each prompt. They are made when the work starts, as the cache may change until then.
+    plans: list[Callable[[], PromptPlan]]
     masks: Masks | None = None
     before: bytes = b""  # the end of the prompt, where a stop may begin
 
@@ -55,6 +56,11 @@ class Generation:
     _interrupted: bool = field(default=False, init=False)
     _sequences: list[Sequence] = field(default_factory=list, init=False)
 
+    @property
+    def choices(self) -> int:
+        """Those of the first prompt are numbered first."""
+        return len(self.plans) * self.request.choices
+
     def interrupt(self) -> None:
         """End each unfinished choice with the reason "abort", even while its prompt is read."""
         self._interrupted = True
@@ -62,9 +68,11 @@ class Generation:
             sequence.abort(_Interrupted())
 
     async def deltas(self) -> AsyncGenerator[Delta]:
-        unfinished = list(range(self.request.choices))
+        self._started = self._first_token = self._last_token = perf_counter()
+        unfinished = list(range(self.choices))
+        prompts = [self._answer(index) for index in range(len(self.plans))]
         try:
-            async with aclosing(self._deltas()) as deltas:
+            async with aclosing(_merged(prompts)) as deltas:
                 async for delta in deltas:
                     if delta.finish_reason:
                         unfinished.remove(delta.choice)
@@ -73,23 +81,23 @@ class Generation:
             for choice in unfinished:
                 yield Delta(choice, "", [], "abort")
 
-    async def _deltas(self) -> AsyncGenerator[Delta]:
-        self._started = self._first_token = self._last_token = perf_counter()
-        fingerprint = self.runner.fingerprint
-        plan = self.plan()
-        self._prompt_tokens, self._cached_tokens = plan.length, plan.cached
-        if self.request.choices > 1 and plan.legs:
+    async def _answer(self, prompt: int) -> AsyncGenerator[Delta]:
+        fingerprint, count = self.runner.fingerprint, self.request.choices
+        plan = self.plans[prompt]()
+        self._prompt_tokens += plan.length
+        self._cached_tokens += plan.cached
+        if count > 1 and plan.legs:
             async with self._open(plan.start) as sequence:
                 plan = await plan.read_legs(sequence, self.cache, fingerprint)
-        choices = [self._write(index, plan, fingerprint) for index in range(self.request.choices)]
-        async with aclosing(choices[0] if len(choices) == 1 else _merge(choices)) as deltas:
+        choices = [self._write(prompt * count + i, plan, fingerprint) for i in range(count)]
+        async with aclosing(_merged(choices)) as deltas:
             async for delta in deltas:
                 yield delta
 
     def usage(self) -> dict[str, Any]:
         waited = self._first_token - self._started
         # Each choice's first token comes from reading the prompt, so it is not a decode step.
-        decoded = max(0, self._generated - self.request.choices)
+        decoded = max(0, self._generated - self.choices)
         return {
             "prompt_tokens": self._prompt_tokens,
             "completion_tokens": self._generated,
@@ -103,12 +111,17 @@ class Generation:
             },
         }
 
-    async def _write(self, choice: int, plan: Plan, fingerprint: str) -> AsyncGenerator[Delta]:
-        request, pieces = self.request, self.tokenizer.pieces
+    async def _write(
+        self, choice: int, plan: PromptPlan, fingerprint: str
+    ) -> AsyncGenerator[Delta]:
+        request, pieces, end_ids = self.request, self.tokenizer.pieces, self.tokenizer.end_ids
         outputs: int = self.runner.spec.outputs
         size = min(len(pieces), outputs)
         constraint = self.masks.follow(request.max_tokens) if self.masks else None
-        random = Random(None if request.seed is None else request.seed % 2**64 * 2**16 + choice)
+        variant = (
+            choice % request.choices
+        )  # so that a prompt gets the same texts in a list as alone
+        random = Random(None if request.seed is None else request.seed % 2**64 * 2**16 + variant)
         banned = [*(t for t in self.tokenizer.blank_ids if t < size), *range(size, outputs)]
         sampler = Sampler(request.sampling, random, banned)
         picker = Picker(sampler, size, outputs, request.top_logprobs, constraint)
@@ -130,11 +143,11 @@ class Generation:
                 tokens.append(pick.token)
                 self._count_token()
                 text = ""
-                if pick.token != END_OF_TEXT:
+                if pick.token not in end_ids:
                     waiting.append((offset, pick))
                     offset += len(pieces[pick.token])
                     text = stream.push(pieces[pick.token])
-                ended = pick.token == END_OF_TEXT or stream.stopped
+                ended = pick.token in end_ids or stream.stopped
                 ended = ended or (constraint is not None and constraint.finished)
                 if ended or len(tokens) == request.max_tokens:
                     break
@@ -143,6 +156,11 @@ class Generation:
             if plan.key is not None and len(tokens) > 1:
                 entry = Entry(await sequence.state(), plan.length + len(tokens) - 1)
                 self.cache.put(plan.key + pack_tokens(tokens[:-1]), entry, fingerprint)
+            # Cut where a stop may have begun: only the tokens after it can say whether one has.
+            stream.cut()
+            while not (ended or stream.finished or pick.token in end_ids):
+                pick = await picker.next(sequence, [pick.token])
+                text += "" if pick.token in end_ids else stream.push(pieces[pick.token])
         whole = ended and not (constraint is not None and constraint.hurried)
         yield delta(text + stream.flush(), "stop" if whole else "length")
 
@@ -157,6 +175,10 @@ class Generation:
         if not self._generated:
             self._first_token = self._last_token
         self._generated += 1
+
+
+def _merged(streams: list[AsyncGenerator[Delta]]) -> AsyncGenerator[Delta]:
+    return streams[0] if len(streams) == 1 else _merge(streams)
 
 
 async def _merge(streams: list[AsyncGenerator[Delta]]) -> AsyncGenerator[Delta]:

@@ -8,7 +8,7 @@ from typing import Any
 from rwkv_web.errors import OptionError
 
 
-class Options:
+class OptionReader:
     """Each reader takes one option; `finish` refuses what is left. None means not given."""
 
     def __init__(self, given: object, name: str = "") -> None:

@@ -20,7 +20,7 @@ _GUESS_MARGIN = 64
 
 
 @dataclass(frozen=True)
-class Plan:
+class PromptPlan:
     start: State | None
     cached: int  # tokens that `start` has read
     legs: list[tuple[list[int], bytes]]  # tokens to read, and the key for the state after them
@@ -31,7 +31,9 @@ class Plan:
     def length(self) -> int:
         return self.cached + sum(len(tokens) for tokens, _ in self.legs) + len(self.ending)
 
-    async def read_legs(self, sequence: Sequence, cache: PrefixCache, fingerprint: str) -> "Plan":
+    async def read_legs(
+        self, sequence: Sequence, cache: PrefixCache, fingerprint: str
+    ) -> "PromptPlan":
         """Read up to the ending, and give the plan for another sequence that starts there."""
         state, count = self.start, self.cached
         for tokens, key in self.legs:
@@ -44,10 +46,11 @@ class Plan:
 def chat_keys(prompt: ChatPrompt, tokenizer: Tokenizer) -> list[bytes]:
     """The key of the state after each section.
 
-    Sections are tokenized one by one, hit or miss, so their text and the tokenizer settle the
-    tokens, and a long history is only hashed. No World token spans a line end and a letter,
-    so these are also the tokens of the text as a whole.
+    A section's text and the tokenizer settle its tokens, so a long history is only hashed.
+    There are no keys if a token may span two sections.
     """
+    if not tokenizer.parts_at_turns:
+        return []
     running = sha256(tokenizer.fingerprint.encode())
     keys = []
     for section in prompt.sections:
@@ -56,7 +59,10 @@ def chat_keys(prompt: ChatPrompt, tokenizer: Tokenizer) -> list[bytes]:
     return keys
 
 
-def plan_chat(prompt: ChatPrompt, tokenizer: Tokenizer, cache: PrefixCache) -> Plan:
+def plan_chat(prompt: ChatPrompt, tokenizer: Tokenizer, cache: PrefixCache) -> PromptPlan:
+    if not tokenizer.parts_at_turns:
+        text = "".join([*prompt.sections, prompt.ending])
+        return plan_tokens(tokenizer.encode_prompt(text), cache)
     keys = chat_keys(prompt, tokenizer)
     done, entry = len(keys), None
     while done and (entry := cache.get(keys[done - 1])) is None:
@@ -64,15 +70,17 @@ def plan_chat(prompt: ChatPrompt, tokenizer: Tokenizer, cache: PrefixCache) -> P
     legs = []
     tokens: list[int] = []
     for index in range(done, len(keys)):
-        tokens += tokenizer.encode(prompt.sections[index])
+        tokens += tokenizer.encode_part(prompt.sections[index], first=index == 0, last=False)
         if index >= len(keys) - _KEPT_TURNS:
             legs.append((tokens, keys[index]))
             tokens = []
     start, cached = (entry.state, entry.tokens) if entry else (None, 0)
-    return Plan(start, cached, legs, tokenizer.encode(prompt.ending))
+    return PromptPlan(
+        start, cached, legs, tokenizer.encode_part(prompt.ending, first=not keys, last=True)
+    )
 
 
-def plan_tokens(tokens: list[int], cache: PrefixCache) -> Plan:
+def plan_tokens(tokens: list[int], cache: PrefixCache) -> PromptPlan:
     """These keys are the ids themselves, since a longer text need not extend a shorter one's."""
     last = len(tokens) - 1
     key = _TOKENS_KEY + pack_tokens(tokens)
@@ -99,7 +107,7 @@ def plan_tokens(tokens: list[int], cache: PrefixCache) -> Plan:
             legs.append((tokens[position:stop], key_at(stop)))
             position = stop
     entry = cache.get(key_at(cached))
-    return Plan(entry.state if entry else None, cached, legs, tokens[last:], key)
+    return PromptPlan(entry.state if entry else None, cached, legs, tokens[last:], key)
 
 
 def pack_tokens(tokens: Items[int]) -> bytes:

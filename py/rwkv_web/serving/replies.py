@@ -14,7 +14,7 @@ from rwkv_web.text.streaming import ReplySplitter
 Json = dict[str, Any]
 
 
-class Reply(ABC):
+class OpenAiReply(ABC):
     """A whole reply is its own stream, joined, so the two cannot differ."""
 
     id_prefix: str
@@ -41,7 +41,7 @@ class Reply(ABC):
             yield {**head, "choices": [], "usage": self._generation.usage()}
 
     async def _whole(self) -> Json:
-        parts: list[list[Json]] = [[] for _ in range(self._request.choices)]
+        parts: list[list[Json]] = [[] for _ in range(self._generation.choices)]
         async with aclosing(self._generation.deltas()) as deltas:
             async for delta in deltas:
                 parts[delta.choice] += self._stream_choices(delta)
@@ -95,14 +95,14 @@ class Reply(ABC):
         return {"token": spelling, "logprob": logprob, "bytes": list(piece)}
 
 
-class ChatReply(Reply):
+class ChatReply(OpenAiReply):
     id_prefix = "chatcmpl"
     whole_object = "chat.completion"
     chunk_object = "chat.completion.chunk"
 
     def __init__(self, generation: Generation, model: str, written: str) -> None:
         super().__init__(generation, model)
-        self._splitters = [ReplySplitter(written) for _ in range(self._request.choices)]
+        self._splitters = [ReplySplitter(written) for _ in range(self._generation.choices)]
         self._opened: set[int] = set()
 
     def _body(self, delta: Delta) -> Json | None:
@@ -136,7 +136,7 @@ class ChatReply(Reply):
         return {"message": message}
 
 
-class CompletionReply(Reply):
+class CompletionReply(OpenAiReply):
     id_prefix = "cmpl"
     whole_object = chunk_object = "text_completion"
 
@@ -155,7 +155,7 @@ class CountedLogprobsReply(CompletionReply):
 
     def __init__(self, generation: Generation, model: str) -> None:
         super().__init__(generation, model)
-        self._offsets = [0] * self._request.choices
+        self._offsets = [0] * generation.choices
 
     def _logprobs(self, delta: Delta) -> Json:
         entries = super()._logprobs(delta)["content"]

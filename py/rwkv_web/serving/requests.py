@@ -7,7 +7,7 @@ from typing import Any
 
 from rwkv_web.errors import FileError, OptionError
 from rwkv_web.safe_json import parse_json
-from rwkv_web.serving.options import Options, integer, listed, number, wrong
+from rwkv_web.serving.options import OptionReader, integer, listed, number, wrong
 from rwkv_web.text.sampling import Sampling
 from rwkv_web.text.templates import TEMPLATES, THINKING, Message
 from rwkv_web.text.tokenizers import utf8
@@ -45,7 +45,7 @@ CHAT_DEFAULTS: dict[str, Any] = {  # RWKV's official chat preset
 
 
 @dataclass(frozen=True)
-class Request:
+class GenerationRequest:
     """What chat and completion requests have in common."""
 
     sampling: Sampling
@@ -59,7 +59,9 @@ class Request:
     stream_usage: bool
 
 
-def read_request(options: Options, defaults: Mapping[str, Any], rows: int) -> Request:
+def read_request(
+    options: OptionReader, defaults: Mapping[str, Any], rows: int
+) -> GenerationRequest:
     # OpenAI's clients always send a model. The loaded one answers, and the reply names it.
     options.text("model", "")
     options.text("user", "")
@@ -69,9 +71,9 @@ def read_request(options: Options, defaults: Mapping[str, Any], rows: int) -> Re
     stream = options.flag("stream")
     if options.has("stream_options") and not stream:
         raise OptionError("stream_options needs stream: true.")
-    stream_options = Options(options.take("stream_options", {}), "stream_options")
+    stream_options = OptionReader(options.take("stream_options", {}), "stream_options")
     seed = options.take("seed")
-    request = Request(
+    request = GenerationRequest(
         sampling=_read_sampling(options, defaults, rows),
         max_tokens=options.integer(length_key, defaults["max_tokens"], 1, MAX_TOKENS),
         choices=options.integer("n", 1, 1, MAX_CHOICES),
@@ -92,12 +94,12 @@ def read_model_defaults(metadata: Mapping[str, str]) -> dict[str, Any]:
     """What a checkpoint says of how to run it. Keys that are not options are kept for the page."""
     try:
         stored = parse_json(metadata.get(DEFAULTS_KEY, '{"version": 1}'))
-        options = Options(stored, "its value")
+        options = OptionReader(stored, "its value")
         if options.take("version") != 1:
             raise ValueError("it is not of version 1, so it may need a newer rwkv-web")
         given = {key: value for key, value in stored.items() if value is not None}
         del given["version"]
-        options = Options(given)
+        options = OptionReader(given)
         _read_sampling(options, CHAT_DEFAULTS, 1)
         options.integer("max_tokens", 1, 1, MAX_TOKENS)
         options.choice("template", "chat", TEMPLATES)
@@ -120,9 +122,37 @@ def read_messages(value: object) -> list[Message]:
     return messages
 
 
-def read_text_or_tokens(name: str, value: object, rows: int) -> str | list[int]:
+def read_texts(name: str, value: object, rows: int, most: int) -> list[str | list[int]]:
+    """One text or a list of up to `most`, each being a string or a list of token ids."""
+    several = isinstance(value, list | tuple) and value and isinstance(value[0], str | list | tuple)
+    texts = []
+    length = 0
+    for entry in listed(name, value, "a list", most) if several else [value]:
+        texts.append(_read_text_or_tokens(name, entry, rows))
+        length += len(texts[-1])
+        check_length(name, length)
+    return texts
+
+
+def read_prompts(options: OptionReader, rows: int, choices: int) -> list[str | list[int]]:
+    prompts = read_texts("prompt", options.take("prompt"), rows, MAX_CHOICES)
+    if len(prompts) * choices > MAX_CHOICES:
+        raise OptionError(
+            f"{len(prompts)} prompts with n: {choices} make {len(prompts) * choices:,} choices, "
+            f"and the limit is {MAX_CHOICES}. Send fewer at a time."
+        )
+    # OpenAI's clients send these three unasked, with the values that change nothing.
+    if options.integer("best_of", 1, 1, MAX_CHOICES) not in (1, choices):
+        raise OptionError("best_of is supported only where it is 1 or n. Leave it out.")
+    if options.flag("echo"):
+        raise OptionError("echo: true is not supported. Put the prompt before the text yourself.")
+    if options.text("suffix", ""):
+        raise OptionError("suffix is not supported: the model only writes on. Leave it out.")
+    return prompts
+
+
+def _read_text_or_tokens(name: str, value: object, rows: int) -> str | list[int]:
     if isinstance(value, str):
-        check_length(name, len(value))
         return value
     tokens = listed(name, value, "a string or a list of token ids", MAX_TOKENS)
     return [integer(f"Each token id of {name}", token, 0, rows - 1) for token in tokens]
@@ -137,7 +167,7 @@ def check_length(name: str, characters: int) -> None:
 
 
 def _read_message(value: object, name: str) -> Message:
-    options = Options(value, name)
+    options = OptionReader(value, name)
     role = options.choice("role", None, ("system", "developer", "user", "assistant"))
     is_reply = role == "assistant"
     content = options.take("content", "" if is_reply else None)
@@ -150,14 +180,14 @@ def _read_message(value: object, name: str) -> Message:
 
 
 def _read_part(value: object, name: str) -> str:
-    options = Options(value, name)
+    options = OptionReader(value, name)
     options.choice("type", None, ("text",))
     text = options.text("text")
     options.finish()
     return text
 
 
-def _read_sampling(options: Options, defaults: Mapping[str, Any], rows: int) -> Sampling:
+def _read_sampling(options: OptionReader, defaults: Mapping[str, Any], rows: int) -> Sampling:
     def read(key: str, low: float, high: float) -> float:
         return options.number(key, defaults[key], low, high)
 
@@ -194,7 +224,7 @@ def _read_stops(value: object) -> tuple[bytes, ...]:
     return tuple(map(utf8, stops))
 
 
-def _read_logprobs(options: Options) -> int | None:
+def _read_logprobs(options: OptionReader) -> int | None:
     if options.flag("logprobs"):
         return options.integer("top_logprobs", 0, 0, MAX_TOP_LOGPROBS)
     if options.has("top_logprobs"):
@@ -203,13 +233,13 @@ def _read_logprobs(options: Options) -> int | None:
 
 
 def _read_format(value: object) -> str | None:
-    options = Options(value, "response_format")
+    options = OptionReader(value, "response_format")
     kind = options.choice("type", None, ("text", "json_object", "json_schema"))
     schema: object = None
     if kind == "json_object":
         schema = options.take("schema", {"type": "object"})  # WebLLM passes a schema here
     elif kind == "json_schema":
-        inner = Options(options.take("json_schema"), "response_format.json_schema")
+        inner = OptionReader(options.take("json_schema"), "response_format.json_schema")
         inner.text("name", "")
         inner.text("description", "")
         inner.flag("strict")  # it always is

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
@@ -13,11 +14,11 @@ from rwkv_web.serving import requests
 from rwkv_web.serving.cache import PrefixCache
 from rwkv_web.serving.chat_states import read_chat_state, write_chat_state
 from rwkv_web.serving.generation import Generation
-from rwkv_web.serving.options import Options, integer
+from rwkv_web.serving.options import OptionReader, integer
 from rwkv_web.serving.prompts import chat_keys, plan_chat, plan_tokens
 from rwkv_web.serving.replies import ChatReply, CompletionReply, CountedLogprobsReply
 from rwkv_web.text.templates import TEMPLATES, THINKING, render_chat
-from rwkv_web.text.tokenizers import END_OF_TEXT, Tokenizer
+from rwkv_web.text.tokenizers import Tokenizer, utf8
 
 if TYPE_CHECKING:
     from rwkv_web.text.constraint import Masks
@@ -73,7 +74,7 @@ class Service:
 
     async def export_chat_state(self, /, messages: object, **given: Any) -> bytes | None:
         """The state before this history's last reply, written or still to come, if it is cached."""
-        options = Options(given)
+        options = OptionReader(given)
         template, thinking = self._read_template(options)
         options.finish()
         prompt = render_chat(requests.read_messages(messages), TEMPLATES[template], thinking)
@@ -89,7 +90,7 @@ class Service:
         return stored is not None and self.cache.put(*stored, self._runner.fingerprint)
 
     async def _chat(self, /, **given: Any) -> Any:
-        options = Options(given)
+        options = OptionReader(given)
         messages = requests.read_messages(options.take("messages"))
         template, thinking = self._read_template(options)
         request = requests.read_request(options, self.defaults, self._runner.spec.outputs)
@@ -113,9 +114,9 @@ class Service:
             self.cache,
             tokenizer,
             request,
-            lambda: plan_chat(prompt, tokenizer, self.cache),
+            [partial(plan_chat, prompt, tokenizer, self.cache)],
             self._masks_for(request.schema, tokenizer),
-            before=prompt.ending[len(prompt.ending.rstrip("\n")) :][-2:].encode(),
+            before=utf8(prompt.continued[-requests.MAX_STOP_CHARACTERS :]),
         )
         self._generations.add(generation)
         return await ChatReply(generation, self._model_name, prompt.written).result()
@@ -127,20 +128,18 @@ class Service:
                 raise OptionError("top_logprobs needs logprobs: true, not a count.")
             count = integer("logprobs", given["logprobs"], 0, requests.MAX_TOP_LOGPROBS)
             given |= {"logprobs": True, "top_logprobs": count}
-        options = Options(given)
+        options = OptionReader(given)
         spec = self._runner.spec
-        prompt = requests.read_text_or_tokens("prompt", options.take("prompt"), spec.vocab)
         request = requests.read_request(options, self._completion_defaults, spec.outputs)
+        prompts = requests.read_prompts(options, spec.vocab, request.choices)
         options.finish()
         tokenizer = await self._tokenizer()
-        # With no prompt the model starts a new document.
-        tokens = (tokenizer.encode(prompt) if isinstance(prompt, str) else prompt) or [END_OF_TEXT]
         generation = Generation(
             self._runner,
             self.cache,
             tokenizer,
             request,
-            lambda: plan_tokens(tokens, self.cache),
+            [partial(plan_tokens, tokenizer.encode_prompt(text), self.cache) for text in prompts],
             self._masks_for(request.schema, tokenizer),
         )
         self._generations.add(generation)
@@ -148,10 +147,12 @@ class Service:
         return await reply(generation, self._model_name).result()
 
     async def _embed(self, /, **given: Any) -> dict[str, Any]:
-        from rwkv_web.serving.embeddings import embed, read_inputs
+        from rwkv_web.serving.embeddings import MAX_INPUTS, embed
 
-        options = Options(given)
-        inputs = read_inputs(options.take("input"), self._runner.spec.vocab)
+        options = OptionReader(given)
+        inputs = requests.read_texts(
+            "input", options.take("input"), self._runner.spec.vocab, MAX_INPUTS
+        )
         encoding = options.choice("encoding_format", "float", ("float", "base64"))
         options.text("model", "")
         options.text("user", "")
@@ -168,7 +169,7 @@ class Service:
             "usage": {"prompt_tokens": count, "total_tokens": count},
         }
 
-    def _read_template(self, options: Options) -> tuple[str, str]:
+    def _read_template(self, options: OptionReader) -> tuple[str, str]:
         return (
             options.choice("template", self.defaults["template"], TEMPLATES),
             options.choice("thinking", self.defaults["thinking"], THINKING),
@@ -188,7 +189,7 @@ class Service:
         from rwkv_web.text.json_schema import compile_schema
 
         masks = self._masks.pop(schema, None) or Masks(
-            compile_schema(schema), tokenizer.pieces[: self._runner.spec.outputs]
+            compile_schema(schema), tokenizer.pieces[: self._runner.spec.outputs], tokenizer.end_ids
         )
         self._masks[schema] = masks
         if len(self._masks) > _KEPT_SCHEMAS:

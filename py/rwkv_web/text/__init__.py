@@ -1,6 +1,6 @@
 """Tokenizers, sampling, chat templates and stop rules. Nothing here knows a model."""
 
 from rwkv_web.text.choosing import choose_tokenizer
-from rwkv_web.text.tokenizers import END_OF_TEXT, Tokenizer
+from rwkv_web.text.tokenizers import Tokenizer
 
-__all__ = ["END_OF_TEXT", "Tokenizer", "choose_tokenizer"]
+__all__ = ["Tokenizer", "choose_tokenizer"]

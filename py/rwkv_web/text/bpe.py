@@ -34,7 +34,8 @@ class BpeTokenizer(Tokenizer):
         for spelling, token in vocabulary.items():
             if token not in pieces:
                 pieces[token] = bytes(map(_BYTE_OF.__getitem__, spelling))
-        super().__init__(name, list_by_id(pieces))
+        special = {entry["id"]: entry["content"] for entry in added if entry["special"]}
+        super().__init__(name, list_by_id(pieces), special)
 
         self._byte_ids = {byte: vocabulary[c] for c, byte in _BYTE_OF.items() if c in vocabulary}
         self._merges: dict[tuple[int, int], tuple[int, int]] = {}  # pair -> (rank, merged id)
@@ -45,6 +46,10 @@ class BpeTokenizer(Tokenizer):
         self._added_raw = _AddedTokens([entry for entry in added if not entry["normalized"]])
         self._added_normalized = _AddedTokens([entry for entry in added if entry["normalized"]])
         self._encode_word = lru_cache(maxsize=8192)(self._merge)
+
+    @property
+    def parts_at_turns(self) -> bool:
+        return False
 
     def encode(self, text: str) -> list[int]:
         tokens: list[int] = []

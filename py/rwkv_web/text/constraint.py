@@ -11,7 +11,6 @@ from rwkv_web.arrays import Floats
 from rwkv_web.errors import OptionError
 from rwkv_web.text.grammar import Position, advance, next_bytes, shortest, within
 from rwkv_web.text.sampling import Sampler
-from rwkv_web.text.tokenizers import END_OF_TEXT
 
 Indices = NDArray[np.intp]
 
@@ -46,8 +45,9 @@ class Mask:
 class Masks:
     """Which tokens each position of one grammar allows. Shared by every request that uses it."""
 
-    def __init__(self, start: Position, pieces: Sequence[bytes]) -> None:
+    def __init__(self, start: Position, pieces: Sequence[bytes], end_ids: Sequence[int]) -> None:
         self.start = start
+        self.end_ids = [token for token in end_ids if token < len(pieces)]
         self.pieces = pieces
         lengths = np.fromiter(map(len, pieces), np.intp, len(pieces))
         self._bytes = np.frombuffer(b"".join(pieces), np.uint8)
@@ -93,7 +93,7 @@ class Masks:
             going = np.flatnonzero((current != _LOST) & (cursors < self._ends[tokens]))
             tokens, cursors, current = tokens[going], cursors[going], current[going]
         may_end = shortest(position) == 0
-        outcomes[END_OF_TEXT] = self._automaton.number(position) if may_end else _LOST
+        outcomes[self.end_ids] = self._automaton.number(position) if may_end else _LOST
         return outcomes
 
 
@@ -122,7 +122,8 @@ class Constraint:
         return token
 
     def _after(self, token: int) -> Position:
-        return advance(self._position, b"" if token == END_OF_TEXT else self._masks.pieces[token])
+        masks = self._masks
+        return advance(self._position, b"" if token in masks.end_ids else masks.pieces[token])
 
 
 class _Automaton:

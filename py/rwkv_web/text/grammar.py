@@ -15,7 +15,7 @@ _MAX_READINGS = 4096
 
 
 @dataclass(eq=False)
-class Choice:
+class Alternatives:
     """Any one of `options`. They may be filled in later, which is how a grammar recurses."""
 
     options: list["Rule"] = field(default_factory=list)
@@ -23,12 +23,12 @@ class Choice:
 
 
 class Repeat(NamedTuple):
-    body: Choice  # never matches the empty text
+    body: Alternatives  # never matches the empty text
     least: int
     most: float
 
 
-Symbol = frozenset[int] | Choice | Repeat  # a set matches any one of its bytes
+Symbol = frozenset[int] | Alternatives | Repeat  # a set matches any one of its bytes
 Rule = tuple[Symbol, ...]
 Position = frozenset[Rule]
 
@@ -43,21 +43,21 @@ def literal(text: bytes) -> Rule:
 
 
 def either(*options: Rule) -> Rule:
-    return (Choice(list(options)),)
+    return (Alternatives(list(options)),)
 
 
 def repeat(body: Rule, least: int, most: float) -> Rule:
-    return (Repeat(Choice([body]), least, most),) if least <= most else either()
+    return (Repeat(Alternatives([body]), least, most),) if least <= most else either()
 
 
 def start(rule: Rule) -> Position:
     """The first position. Options that could never end are removed, so none is a dead end."""
-    found: dict[Choice, None] = {}
+    found: dict[Alternatives, None] = {}
     unvisited = list(rule)
     while unvisited:
         symbol = unvisited.pop()
         choice = symbol.body if isinstance(symbol, Repeat) else symbol
-        if isinstance(choice, Choice) and choice not in found:
+        if isinstance(choice, Alternatives) and choice not in found:
             found[choice] = None
             unvisited += [symbol for option in choice.options for symbol in option]
     changed = True
@@ -88,7 +88,7 @@ def next_bytes(position: Position) -> list[tuple[frozenset[int], Rule]]:
             continue
         seen.add(rule)
         first, rest = rule[0], rule[1:]
-        if isinstance(first, Choice):
+        if isinstance(first, Alternatives):
             unopened += [option + rest for option in first.options]
         elif isinstance(first, Repeat):
             if not first.least:
@@ -126,7 +126,7 @@ def within(position: Position, horizon: int) -> Position:
 def _length(rule: Rule) -> float:
     total = 0.0
     for symbol in rule:
-        if isinstance(symbol, Choice):
+        if isinstance(symbol, Alternatives):
             total += symbol.shortest
         elif isinstance(symbol, Repeat):
             total += symbol.least and symbol.least * symbol.body.shortest

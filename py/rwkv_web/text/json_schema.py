@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from rwkv_web.errors import OptionError
 from rwkv_web.text import json_grammar as syntax
-from rwkv_web.text.grammar import Choice, Position, Rule, either, literal, start
+from rwkv_web.text.grammar import Alternatives, Position, Rule, either, literal, start
 
 MAX_SCHEMA_CHARACTERS = 100_000
 MAX_SCHEMA_DEPTH = 64
@@ -54,7 +54,7 @@ def compile_schema(text: str) -> Position:
 class _Compiler:
     def __init__(self, root: Any) -> None:
         self._root = root
-        self._references: dict[str, Choice] = {}
+        self._references: dict[str, Alternatives] = {}
         self._pending: list[tuple[str, Any]] = []
 
     def compile(self) -> Rule:
@@ -116,7 +116,7 @@ class _Compiler:
                     schema = schema[int(key) if isinstance(schema, list) else key]
             except (LookupError, TypeError, ValueError):
                 _refuse(path, f"its $ref {target[:80]} points at nothing")
-            self._references[target] = Choice()
+            self._references[target] = Alternatives()
             self._pending.append((target, schema))
         return (self._references[target],)
 

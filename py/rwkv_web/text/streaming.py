@@ -18,6 +18,7 @@ class TextStream:
         self._stops = stops
         self._held = before
         self._hidden = len(before)
+        self._limit: int | None = None  # of `released`
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def push(self, piece: bytes) -> str:
@@ -34,12 +35,22 @@ class TextStream:
         end = min((_partial_start(data, stop) for stop in self._stops), default=len(data))
         return self._release(data[:end], data[end:])
 
+    def cut(self) -> None:
+        """End the text here. Later pieces only settle whether what is held back is a stop."""
+        self._limit = self.released + len(self._held) - self._hidden
+
+    @property
+    def finished(self) -> bool:
+        return self.stopped or self.released == self._limit
+
     def flush(self) -> str:
         """What was held back for a stop that never came. Half a character is dropped."""
         return self._release(self._held, b"")
 
     def _release(self, data: bytes, held: bytes) -> str:
         shown = data[self._hidden :]
+        if self._limit is not None:
+            shown = shown[: self._limit - self.released]
         self._hidden = max(0, self._hidden - len(data))
         self._held = held
         self.released += len(shown)

@@ -50,6 +50,11 @@ class ChatPrompt:
     ending: str  # "Assistant:" and what has been written of the reply
     written: str  # that part of the reply, with the final spaces that `ending` leaves out
 
+    @property
+    def continued(self) -> str:
+        """The reply so far, as the model reads it. A stop may have begun there."""
+        return "" if self.written in THINKING.values() else self.written.rstrip(" ")
+
 
 def render_chat(messages: Sequence[Message], template: Template, thinking: str) -> ChatPrompt:
     """A final assistant message is continued; after any other a new reply is opened."""

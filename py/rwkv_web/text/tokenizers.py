@@ -1,15 +1,15 @@
 """Text to token ids and back: the interface, bytes, and the World family's longest match."""
 
+import re
 import zlib
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 
 from rwkv_web.errors import FileError, OptionError
-
-END_OF_TEXT = 0
+from rwkv_web.text import markers
 
 
 def utf8(text: str) -> bytes:
@@ -18,14 +18,43 @@ def utf8(text: str) -> bytes:
 
 
 class Tokenizer(ABC):
-    """`pieces[id]` is that token's bytes. It is empty for an id that stands for no text."""
+    """`pieces[id]` is that token's bytes. It is empty for an id that stands for no text.
 
-    def __init__(self, name: str, pieces: Sequence[bytes]) -> None:
+    `special` spells the tokens that mark a place in a text, and are not part of it.
+    """
+
+    def __init__(self, name: str, pieces: Sequence[bytes], special: Mapping[int, str]) -> None:
         self.name = name
         self.pieces = pieces
+        self.end_ids = markers.end_ids(special)  # none, in a vocabulary of characters
+        self._start_id = markers.start_id(special)
 
     @abstractmethod
     def encode(self, text: str) -> list[int]: ...
+
+    @property
+    def parts_at_turns(self) -> bool:
+        """Whether a text can be encoded in parts, cut between a line end and a capital letter."""
+        return True
+
+    def encode_part(self, text: str, first: bool, last: bool) -> list[int]:
+        """The tokens that such a part has within the whole text."""
+        return self.encode(text)
+
+    def encode_prompt(self, prompt: str | list[int]) -> list[int]:
+        """Never empty: a prompt without tokens stands for the start of a new text."""
+        if tokens := self.encode(prompt) if isinstance(prompt, str) else prompt:
+            return tokens
+        if self._start_id is not None:
+            return [self._start_id]
+        if self.end_ids:
+            return [self.end_ids[0]]
+        if b"\n" in self.pieces:
+            return [self.pieces.index(b"\n")]
+        raise OptionError(
+            f"The prompt is empty, and the {self.name} tokenizer has no token that starts a text. "
+            "Give a prompt."
+        )
 
     def decode(self, tokens: Iterable[int]) -> str:
         """Ids without bytes give no text, and broken UTF-8 gives U+FFFD."""
@@ -40,11 +69,11 @@ class Tokenizer(ABC):
 
     @cached_property
     def blank_ids(self) -> list[int]:
-        """The ids that must never be sampled: those without bytes, but for the end of text."""
-        blanks = [END_OF_TEXT]
-        for _ in range(self.pieces.count(b"") - (not self.pieces[END_OF_TEXT])):
+        """The ids that must never be sampled: those without bytes, but for the ends of text."""
+        blanks = [-1]
+        for _ in range(self.pieces.count(b"")):
             blanks.append(self.pieces.index(b"", blanks[-1] + 1))
-        return blanks[1:]
+        return [token for token in blanks[1:] if token not in self.end_ids]
 
     def _no_token_for(self, byte: int) -> OptionError:
         return OptionError(
@@ -57,7 +86,7 @@ class ByteTokenizer(Tokenizer):
     """The id is the byte. A model with under 256 rows gets the bytes that it has rows for."""
 
     def __init__(self, size: int = 256) -> None:
-        super().__init__("bytes", [bytes([byte]) for byte in range(size)])
+        super().__init__("bytes", [bytes([byte]) for byte in range(size)], {0: ""})
 
     def encode(self, text: str) -> list[int]:
         data = utf8(text)
@@ -76,11 +105,15 @@ class LongestMatchTokenizer(Tokenizer):
     def __init__(
         self, name: str, pieces: Sequence[bytes], order: Sequence[int], parents: Sequence[int]
     ) -> None:
-        super().__init__(name, pieces)
+        super().__init__(name, pieces, _special_among(pieces))
         self._order = order
         self._parents = parents
         self._sorted = list(map(pieces.__getitem__, order))
         self._longest = max(map(len, pieces))
+
+    @cached_property
+    def parts_at_turns(self) -> bool:
+        return re.search(rb"\n[A-Z]", b" ".join(self.pieces)) is None
 
     def encode(self, text: str) -> list[int]:
         data = utf8(text)
@@ -97,6 +130,13 @@ class LongestMatchTokenizer(Tokenizer):
             tokens.append(order[position])
             start += len(ordered[position])
         return tokens
+
+
+def _special_among(pieces: Sequence[bytes]) -> dict[int, str]:
+    if pieces[0] in (b"", b"\0"):  # as in the World vocabulary, and in bytes
+        return {0: ""}
+    spellings = enumerate(piece.decode(errors="replace") for piece in pieces)
+    return {token: spelling for token, spelling in spellings if markers.is_marker(spelling)}
 
 
 @cache
