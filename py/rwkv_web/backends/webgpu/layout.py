@@ -23,7 +23,7 @@ LOOKED_UP = {"IQ4_NL": IQ4_NL_VALUES, **LEVELS}
 
 
 @dataclass(frozen=True)
-class Format:
+class KernelFormat:
     """A type as the kernels see it. `file` names its snippets in wgsl/decode and wgsl/encode."""
 
     name: str
@@ -47,7 +47,7 @@ class Format:
 
 
 FORMATS = {
-    name: Format(name, name.lower(), span, body)
+    name: KernelFormat(name, name.lower(), span, body)
     for name, (span, body) in {
         "F32": (4, (0, 4)),
         "F16": (8, (0, 2)),
@@ -65,7 +65,7 @@ FORMATS = {
         "Q6_K": (16, (0, 208)),
         "INT8": (16, (4, 132)),
     }.items()
-} | {name: Format(name, "levels", 32, (2, 34)) for name in LEVELS}
+} | {name: KernelFormat(name, "levels", 32, (2, 34)) for name in LEVELS}
 
 
 def level_pairs() -> Floats:

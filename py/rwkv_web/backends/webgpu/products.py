@@ -8,7 +8,7 @@ import numpy as np
 
 from rwkv_web.backends.webgpu.device import UNIFORM, Device
 from rwkv_web.backends.webgpu.dispatch import MAX_ROWS, Dispatch, Resources
-from rwkv_web.backends.webgpu.layout import Format
+from rwkv_web.backends.webgpu.layout import KernelFormat
 from rwkv_web.backends.webgpu.packs import MAX_SEGMENTS, Piece
 from rwkv_web.backends.webgpu.shaders import Shader, shader
 from rwkv_web.backends.webgpu.shapes import Shape
@@ -21,7 +21,7 @@ SEGMENT = struct.Struct("<13If8x")
 UNUSED = SEGMENT.pack(0, 0, 0, 0, NONE, *[0] * 9)
 
 
-def matrix_shader(device: Device, shape: Shape, formats: tuple[Format, ...]) -> Shader:
+def matrix_shader(device: Device, shape: Shape, formats: tuple[KernelFormat, ...]) -> Shader:
     return shader(
         shape.kernel,
         device.directives if shape.subgroups else "",
