@@ -1,8 +1,15 @@
 import argparse
+import datetime
+import enum
 import io
 import pickle
+import re
+import sys
 import zipfile
-from collections import OrderedDict
+from collections import Counter, OrderedDict, defaultdict, deque
+from decimal import Decimal
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,9 +127,75 @@ async def test_a_pickle_never_runs_code(tmp_path, form, protocol):
         (torch.load, "torch.serialization.load"),
     ],
 )
-async def test_names_are_allowed_one_by_one(value, name):
-    with pytest.raises(FileError, match=f"asks for '{name}'"):
-        await opened(saved({"w": torch.ones(1), "other": value}))
+@FORMS
+async def test_a_pickle_with_no_weights_is_refused_with_the_name_it_asked_for(value, name, zipped):
+    for whole in (value, {"other": value}, {"model": value, "epoch": 1}):
+        with pytest.raises(FileError, match=f"asks for '{name}'"):
+            await opened(saved(whole, zipped))
+
+
+class Colour(enum.Enum):
+    RED = 1
+
+
+class Settings(dict):
+    pass
+
+
+@FORMS
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+async def test_objects_beside_the_weights_are_inert(zipped, protocol, tmp_path):
+    circle = argparse.Namespace(path=Path("data"), dtype=torch.bfloat16, colour=Colour.RED)
+    circle.own = (circle, [circle])
+    objects = {
+        "hyper_parameters": circle,
+        "numbers": [np.float64(1), np.int32(2), 1j, Decimal(1), 1 << 3000, range(3), bytearray(2)],
+        "rng_state": np.random.RandomState(0).get_state(),
+        "tables": [defaultdict(list, {(1, 2): [3]}), Counter("ab"), deque([1]), frozenset([1])],
+        "model": Settings(n_layer=2),
+        "when": datetime.datetime.now(datetime.UTC),
+        "callables": [partial(print, 1), re.compile("a"), torch.load, Touch(tmp_path / "touched")],
+    }
+    weights = {"w": torch.arange(3.0), "tagged": torch.ones(2)}
+    weights["tagged"].note = Path("a")
+    for whole in (
+        objects | weights,
+        objects | {"state_dict": weights},
+        defaultdict(list, weights),
+        Settings(objects, state_dict=Settings(weights)),
+    ):
+        container = await opened(saved(whole, zipped, pickle_protocol=protocol))
+        assert (list(container.tensors), container.elsewhere) == (list(weights), [])
+        np.testing.assert_array_equal(await container.tensors["w"].floats(), [0, 1, 2])
+    assert not (tmp_path / "touched").exists()
+
+
+async def test_a_module_that_a_pickle_names_is_not_imported():
+    content = b"\x80\x02}X\x01\0\0\0xcthis\ns\n)Rs."
+    with pytest.raises(FileError, match=r"asks for 'this\.s'"):
+        await opened(with_pickle(content))
+    assert "this" not in sys.modules
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: np.ones(4), lambda: torch.ones(4).to_sparse(), lambda: torch.ones(4) * 1j]
+)
+async def test_a_weight_that_is_no_plain_tensor_is_refused_by_name(make):
+    with pytest.raises(FileError, match=r"where the tensor att\.time_state should be"):
+        await opened(saved({"w": torch.ones(1), "att.time_state": make()}))
+
+
+async def test_tensors_outside_the_state_dict_are_named():
+    weights = {"w": torch.ones(2)}
+    trainer = {
+        "state_dict": weights,
+        "again": dict(weights),
+        "optimizer_states": [{"state": {0: {"exp_avg": torch.zeros(2)}}}],
+        "best": torch.tensor(0.5),
+        "lora": {"key.lora_A": torch.ones(2)},
+        "prefix": argparse.Namespace(by_layer={0: torch.ones(2)}),
+    }
+    assert (await opened(saved(trainer))).elsewhere == ["lora/key.lora_A", "prefix/by_layer/0"]
 
 
 @pytest.mark.parametrize(

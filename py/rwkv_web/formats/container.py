@@ -1,10 +1,18 @@
 """What every container opens as."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from rwkv_web.formats.tensor import Tensor
 from rwkv_web.sources import Source
+
+# In the name of a key or a file: what a trainer keeps to resume, which changes no result.
+BOOKKEEPING = re.compile(
+    r"(?<![a-z])(opt|optim|optimi[sz]ers?|schedulers?|scaler|rng|random|callbacks|loops|steps?"
+    r"|epochs?|loss(es)?|lr|metrics?|h(yper_)?param(eter)?s|args)(?![a-z])",
+    re.IGNORECASE,
+)
 
 
 @dataclass
@@ -16,6 +24,7 @@ class Container:
     tensors: dict[str, Tensor]
     metadata: dict[str, str] = field(default_factory=dict)  # safetensors' __metadata__
     fields: dict[str, Any] = field(default_factory=dict)  # other values in the header
+    elsewhere: list[str] = field(default_factory=list)  # a pickle's tensors outside its state dict
 
     @property
     def name(self) -> str:

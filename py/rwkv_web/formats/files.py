@@ -1,11 +1,12 @@
 """Finds the weights among the files that were given, and joins shards."""
 
+import json
 import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from rwkv_web.errors import FileError
-from rwkv_web.formats.container import Container
+from rwkv_web.formats.container import BOOKKEEPING, Container
 from rwkv_web.formats.header import HeaderFile
 from rwkv_web.formats.limits import MAX_HEADER_BYTES, check_count, damaged
 from rwkv_web.formats.sniff import CONTAINERS, not_a_model, sniff
@@ -15,6 +16,7 @@ from rwkv_web.sources.source import UNNAMED
 
 MAX_SHARDS = 1024
 
+_TEXT = ("json", "unknown")  # JSON in UTF-16 has no signature
 _SHARD = re.compile(r"(.*-)(\d{5})(-of-(\d{5})\..*)")
 _WEIGHTS = re.compile(r"\.(safetensors|st|pth|pt|ckpt|bin|gguf)$", re.IGNORECASE)
 # A Hugging Face folder often holds the model twice, and a trainer's files beside it.
@@ -58,6 +60,24 @@ async def read_json(source: Source) -> dict[str, Any]:
     return value
 
 
+async def start_of(source: Source, size: int = 4096) -> str:
+    """The start of what may be a text file, in the encodings that JSON may have, to tell it by."""
+    data = (await source.read(0, min(source.size, size))).tobytes()
+    return data.decode(json.detect_encoding(data), "replace")
+
+
+def passed_over(sources: Sequence[Source], container: Container) -> list[str]:
+    """Files that came with the weights and may hold other trained tensors."""
+    return [
+        source.name
+        for source in sources
+        if source not in container.files
+        and _WEIGHTS.search(source.name)
+        and not BOOKKEEPING.search(source.name)
+        and not any(pattern.fullmatch(source.name) for pattern in _USUAL)
+    ]
+
+
 async def _open(given: list[Source], found: list[Source]) -> Container:
     async def beside(source: Source, name: str) -> Source | None:
         other = next((s for s in given + found if s.name.lower() == name.lower()), None)
@@ -67,7 +87,7 @@ async def _open(given: list[Source], found: list[Source]) -> Container:
 
     kinds = {source: await sniff(source) for source in _candidates(given)}
     shards = [source for source, kind in kinds.items() if kind in CONTAINERS]
-    index, placed = await _index([source for source, kind in kinds.items() if kind == "json"])
+    index, placed = await _index([source for source, kind in kinds.items() if kind in _TEXT])
     if index is None and not shards:
         source = _likeliest(kinds)
         return await _read(source, kinds[source])  # fails, saying what the file is
@@ -111,7 +131,7 @@ async def _index(files: list[Source]) -> tuple[Source | None, dict[str, str]]:
     """The index of a sharded model, and the shard that it gives for each tensor."""
     for source in files:
         named = source.name.lower().endswith("index.json")
-        if named or b'"weight_map"' in (await source.read(0, min(source.size, 4096))).tobytes():
+        if named or '"weight_map"' in await start_of(source):
             placed = (await read_json(source)).get("weight_map")
             if isinstance(placed, dict) and placed:
                 if all(isinstance(name, str) for name in placed.values()):
@@ -165,7 +185,13 @@ async def _read(source: Source, kind: str) -> Container:
     if kind == "pickle":  # if it asks for something unknown, that is the better message
         from rwkv_web.formats.pickles import Unpickler
 
-        await HeaderFile(source).parse(lambda file: Unpickler(file).load())
+        def refuse(file: HeaderFile) -> None:
+            with Unpickler(file) as unpickler:
+                unpickler.load()
+            if unpickler.asked:
+                raise unpickler.refusal(unpickler.asked)
+
+        await HeaderFile(source).parse(refuse)
     raise not_a_model(source, kind)
 
 
@@ -178,6 +204,7 @@ def _joined(parts: list[Container]) -> Container:
         whole.files += part.files
         whole.tensors |= part.tensors
         whole.metadata = part.metadata | whole.metadata
+        whole.elsewhere += part.elsewhere
         whole.fields = part.fields | whole.fields
         check_count(whole.files[0], len(whole.tensors))
     return whole

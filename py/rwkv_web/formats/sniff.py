@@ -2,7 +2,7 @@
 
 import re
 
-from rwkv_web.errors import FileError
+from rwkv_web.errors import FileError, IsStateError
 from rwkv_web.sources import Source
 
 HEAD_BYTES = 512
@@ -13,6 +13,8 @@ _SIGNATURES = {
     "gguf": rb"GGUF",
     "rwkv.cpp": rb"fmgg[\x64\x65]\0\0\0",
     "rwkv7.c": rb"rwkv7\.c\0",
+    "state": rb"RWKVSTAT",
+    "chat-state": rb"RWKVCHAT",
     "llama": rb"fmgg\x01\0\0\0|tjgg|lmgg",
     "lfs": rb"(\xef\xbb\xbf)?\s*(?i:version https://(git-lfs|hawser)\.github\.com/spec)",
     "html": rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?"
@@ -35,6 +37,10 @@ _EXPLANATIONS = {
     "html": "is an HTML page, not the weights: perhaps an error or a sign-in page. Use the direct "
     "download address (on Hugging Face, /resolve/ in place of /blob/).",
     "llama": "is a legacy LLaMA ggml file, a transformer. Only RWKV models run here.",
+    "state": "is a state that rwkv-web exported, not weights. Give it as `state` when you load its "
+    "model.",
+    "chat-state": "is a chat state that rwkv-web exported, not weights. Import it into an engine "
+    "that holds its model.",
     "json": "is a JSON file, not the weights. Open it together with the weights, or open those.",
     "pickle": "is a bare Python pickle, not a PyTorch checkpoint. Nothing in it was run. Save the "
     "model's state_dict with torch.save.",
@@ -53,4 +59,5 @@ async def sniff(source: Source) -> str:
 
 
 def not_a_model(source: Source, kind: str) -> FileError:
-    return FileError(f"{source.name} {_EXPLANATIONS[kind]}")
+    error = IsStateError if kind == "state" else FileError
+    return error(f"{source.name} {_EXPLANATIONS[kind]}")

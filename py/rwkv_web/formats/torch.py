@@ -3,20 +3,22 @@
 import struct
 import zipfile
 from collections.abc import Mapping
+from dataclasses import replace
 from math import prod
-from typing import IO, Any, cast
+from typing import IO, cast
 
 from rwkv_web.arrays import Bytes
 from rwkv_web.errors import FileError
 from rwkv_web.formats.container import Container
 from rwkv_web.formats.header import HeaderFile
-from rwkv_web.formats.limits import are_counts, check_count, checked_shape, damaged
-from rwkv_web.formats.pickles import Storage, Unpickler, View
+from rwkv_web.formats.limits import check_count, checked_shape, damaged
+from rwkv_web.formats.pickle_values import View
+from rwkv_web.formats.pickles import Unpickler
+from rwkv_web.formats.state_dicts import tensors_elsewhere, weights_in
 from rwkv_web.formats.tensor import Tensor
 from rwkv_web.sources import Source
 from rwkv_web.sources.source import cut_off
 
-WRAPPERS = ("state_dict", "model_state_dict", "module", "model")  # keys that trainers nest under
 MAX_REPEATED_VALUES = 1 << 20  # in a tensor that `expand` made larger than its storage
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # signature, name length, extra length
@@ -72,17 +74,17 @@ async def read_zip(source: Source) -> Container:
     if (order := entries.get(folder + "byteorder")) and order.file_size == len("big"):
         raise _big_endian(source)
 
-    def unpickle(file: HeaderFile) -> tuple[Any, dict[str, Storage]]:
-        unpickler = Unpickler(file)
-        return unpickler.load(), unpickler.storages
+    def unpickle(file: HeaderFile) -> Container:
+        with Unpickler(file) as unpickler:
+            saved = unpickler.load()
+            data = {
+                key: _ZipEntry(source, entry)
+                for key in unpickler.storages
+                if (entry := entries.get(f"{folder}data/{key}"))
+            }
+            return replace(_container("torch", unpickler, saved, data), files=[source])
 
-    saved, storages = await HeaderFile(_ZipEntry(source, entries[pickles[0]])).parse(unpickle)
-    data = {
-        key: _ZipEntry(source, entry)
-        for key in storages
-        if (entry := entries.get(f"{folder}data/{key}"))
-    }
-    return _container("torch", source, saved, data)
+    return await HeaderFile(_ZipEntry(source, entries[pickles[0]])).parse(unpickle)
 
 
 def _zip_entries(file: HeaderFile) -> dict[str, zipfile.ZipInfo]:
@@ -97,12 +99,16 @@ def _zip_entries(file: HeaderFile) -> dict[str, zipfile.ZipInfo]:
 
 
 async def read_legacy(source: Source) -> Container:
-    return await HeaderFile(source).parse(_legacy)
+    def unpickle(file: HeaderFile) -> Container:
+        with Unpickler(file) as unpickler:
+            return _legacy(file, unpickler)
+
+    return await HeaderFile(source).parse(unpickle)
 
 
-def _legacy(file: HeaderFile) -> Container:
+def _legacy(file: HeaderFile, unpickler: Unpickler) -> Container:
     """Five pickles, then each storage after its count of elements."""
-    source, unpickler = file.source, Unpickler(file)
+    source = file.source
     _magic, _version, system, saved, keys = (unpickler.load() for _ in range(5))
     if isinstance(system, dict) and system.get("little_endian") is False:
         raise _big_endian(source)
@@ -111,31 +117,29 @@ def _legacy(file: HeaderFile) -> Container:
     data, position = {}, file.tell()
     for key in keys:
         if not isinstance(key, str) or key not in unpickler.storages:
+            if unpickler.asked:  # a storage of an unknown type, and so of an unknown size
+                raise unpickler.refusal(unpickler.asked)
             raise damaged(source, "it lists a storage that no tensor uses")
         storage = unpickler.storages[key]
         data[key] = _Stretch(source, position + 8, storage.count * storage.dtype.block_bytes)
         position += 8 + data[key].size
-    return _container("torch-legacy", source, saved, data)
+    return _container("torch-legacy", unpickler, saved, data)
 
 
 def _big_endian(source: Source) -> FileError:
     return FileError(f"{source.name} is big-endian. Save it again on a little-endian machine.")
 
 
-def _container(form: str, source: Source, saved: object, data: Mapping[str, Source]) -> Container:
-    for _ in WRAPPERS:
-        if isinstance(saved, dict):
-            saved = next((saved[k] for k in WRAPPERS if isinstance(saved.get(k), dict)), saved)
-    if not isinstance(saved, dict):
-        raise FileError(
-            f"{source.name} is a PyTorch file but holds no named tensors. Save the model's "
-            "state_dict instead."
-        )
-    views = {name: value for name, value in saved.items() if isinstance(value, View)}
+def _container(
+    form: str, unpickler: Unpickler, saved: object, data: Mapping[str, Source]
+) -> Container:
+    source, weights = unpickler.source, weights_in(saved, unpickler)
+    views = {name: value for name, value in weights.items() if isinstance(value, View)}
     check_count(source, len(views))
     tensors = {name: _tensor(source, name, view, data) for name, view in views.items()}
-    fields = {name: value for name, value in saved.items() if isinstance(value, str | int | float)}
-    return Container(form, [source], tensors, fields=fields)
+    fields = {name: v for name, v in weights.items() if isinstance(v, str | int | float)}
+    elsewhere = tensors_elsewhere(saved, weights)
+    return Container(form, [source], tensors, fields=fields, elsewhere=elsewhere)
 
 
 def _tensor(source: Source, name: str, view: View, data: Mapping[str, Source]) -> Tensor:
@@ -144,12 +148,7 @@ def _tensor(source: Source, name: str, view: View, data: Mapping[str, Source]) -
     storage = data[view.storage.key]
     count = storage.size // view.dtype.block_bytes
     shape, offset, strides = checked_shape(source, name, view.shape), view.offset, view.strides
-    if not (
-        isinstance(offset, int)
-        and isinstance(strides, tuple)
-        and len(strides) == len(shape)
-        and are_counts([offset, *strides])
-    ):
+    if offset is None or strides is None or len(strides) != len(shape):
         raise damaged(source, f"tensor {name!r:.100} has an impossible offset or stride")
     last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
     if prod(shape) and (last >= count or prod(shape) > max(count, MAX_REPEATED_VALUES)):
