@@ -115,10 +115,13 @@ class Engine:
             self._tokenizer = await choose_tokenizer(
                 choice, checkpoint.spec.vocab, checkpoint.vocabulary, checkpoint.vocabulary_file
             )
+            self._warnings += self._tokenizer.warnings
         except OptionError as error:
             if choice is not None:
                 raise
             self._tokenizer = error
+            if checkpoint.vocabulary_file:
+                self._warnings.append(f"The model runs on token ids only. {error}")
 
     async def _retune(self, progress: Progress | None = None, **changes: object) -> LoraReport:
         """Change the adapters, the initial state or the hooks. After a failure nothing has."""

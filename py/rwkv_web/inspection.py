@@ -37,6 +37,7 @@ async def inspect(model: object, layout: str | None = None) -> FileInfo:
     checkpoint = await open_checkpoint(model, layout)
     try:
         tensors = checkpoint.tensors.values()
+        tokenizer, guesses = await _tokenizer(checkpoint)
         return FileInfo(
             name=checkpoint.name,
             container=checkpoint.container,
@@ -44,11 +45,11 @@ async def inspect(model: object, layout: str | None = None) -> FileInfo:
             **asdict(checkpoint.spec),
             parameters=sum(tensor.size for tensor in tensors),
             types=dict(Counter(tensor.dtype.name for tensor in tensors).most_common()),
-            tokenizer=await _tokenizer_name(checkpoint),
+            tokenizer=tokenizer,
             file_bytes=checkpoint.file_bytes,
             memory=_memory(checkpoint),
             unknown=sorted(checkpoint.extras),
-            warnings=checkpoint.warnings,
+            warnings=checkpoint.warnings + guesses,
         )
     finally:
         checkpoint.close()
@@ -63,10 +64,12 @@ def _memory(checkpoint: Checkpoint) -> dict[str, int]:
     }
 
 
-async def _tokenizer_name(checkpoint: Checkpoint) -> str | None:
+async def _tokenizer(checkpoint: Checkpoint) -> tuple[str | None, list[str]]:
+    """Its name and its warnings."""
     if checkpoint.vocabulary_file:
-        return checkpoint.vocabulary_file.name
+        return checkpoint.vocabulary_file.name, []
     try:
-        return (await choose_tokenizer(None, checkpoint.spec.vocab, checkpoint.vocabulary)).name
+        tokenizer = await choose_tokenizer(None, checkpoint.spec.vocab, checkpoint.vocabulary)
     except OptionError:
-        return None
+        return None, []
+    return tokenizer.name, tokenizer.warnings

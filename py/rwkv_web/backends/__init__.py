@@ -8,8 +8,9 @@ BACKENDS = ("auto", "webgpu", "cpu")
 
 async def open_backend(name: str) -> Backend:
     """ "auto" takes a hardware adapter or else the CPU, which is faster than a software adapter."""
-    if not isinstance(name, str) or name not in BACKENDS:
+    if not isinstance(name, str) or name.lower() not in BACKENDS:
         raise OptionError(f"backend is one of {', '.join(BACKENDS)}, not {name!r:.40}.")
+    name = name.lower()
     if name != "cpu":
         from rwkv_web.backends.webgpu.adapters import open_device
 

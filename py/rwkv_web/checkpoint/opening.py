@@ -25,6 +25,7 @@ async def open_checkpoint(what: object, layout: str | None = None) -> Checkpoint
     `layout` is "canonical" or "web-rwkv". It settles only what the file cannot: whether an
     RWKV-7's low-rank factors, if all square, are transposed, and what RWKV-5.1's `time_first` is.
     """
+    layout = layout.lower() if isinstance(layout, str) else layout
     if layout is not None and layout not in dialects.LAYOUTS:
         raise OptionError(f"layout must be {' or '.join(dialects.LAYOUTS)}, not {layout!r:.60}.")
     sources = await open_sources(what)

@@ -97,14 +97,14 @@ async def _check(arguments: argparse.Namespace) -> None:
     with ExitStack() as stack:
         base = await open_checkpoint(arguments.model or STARTER)
         stack.callback(base.close)
-        await choose_tokenizer(
+        tokenizer = await choose_tokenizer(
             arguments.tokenizer, base.spec.vocab, base.vocabulary, base.vocabulary_file
         )
         model, changes = build_model(base), {"lora": arguments.lora, "state": arguments.state}
         tuning = await Tuning().changed(base, model, changes)
         stack.callback(tuning.close)
         await tuning.initial(base, model)
-        warn_of(base.warnings)
+        warn_of(base.warnings + tokenizer.warnings)
 
 
 async def _files_of(given: Path) -> list[Path]:

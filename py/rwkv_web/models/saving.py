@@ -108,7 +108,8 @@ async def _vocabulary(checkpoint: Checkpoint, choice: object) -> tuple[str, Byte
     except OptionError:
         if choice is not None:
             raise
-        return None
+        # A file that cannot be used here is kept, so that no default takes its place.
+        return (beside.name, await beside.read(0, beside.size)) if beside else None
     with suppress(OptionError):
         if tokenizer.fingerprint == (await choose_tokenizer(None, rows)).fingerprint:
             return None

@@ -99,7 +99,7 @@ class Service:
             stops = (*request.stops, *(stop.encode() for stop in TEMPLATES[template].stops))
             request = replace(request, stops=stops)
             prompt = render_chat(messages, TEMPLATES[template], thinking)
-        elif given.get("thinking") == "full" or messages[-1].role == "assistant":
+        elif (given.get("thinking") and thinking == "full") or messages[-1].role == "assistant":
             raise OptionError(
                 "response_format shapes the whole reply, so it can follow neither thinking: "
                 '"full" nor a final assistant message. Leave one of them out.'

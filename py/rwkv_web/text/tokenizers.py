@@ -11,6 +11,8 @@ from pathlib import Path
 from rwkv_web.errors import FileError, OptionError
 from rwkv_web.text import markers
 
+NO_TEXT = (b"", b"\0")  # at id 0, as in the World vocabulary and in bytes: the end of a text
+
 
 def utf8(text: str) -> bytes:
     """Half a surrogate pair, which JavaScript strings allow, becomes U+FFFD as it does there."""
@@ -27,10 +29,18 @@ class Tokenizer(ABC):
         self.name = name
         self.pieces = pieces
         self.end_ids = markers.end_ids(special)  # none, in a vocabulary of characters
+        self.warnings: list[str] = []  # of a choice that was only a guess
         self._start_id = markers.start_id(special)
 
     @abstractmethod
     def encode(self, text: str) -> list[int]: ...
+
+    @property
+    def named_ids(self) -> dict[str, int | None]:
+        """What starts and ends a text, as other programs' files name them."""
+        end = self.end_ids[0] if self.end_ids else None
+        start = end if self._start_id is None else self._start_id
+        return {"bos_token_id": start, "eos_token_id": end}
 
     @property
     def parts_at_turns(self) -> bool:
@@ -45,10 +55,8 @@ class Tokenizer(ABC):
         """Never empty: a prompt without tokens stands for the start of a new text."""
         if tokens := self.encode(prompt) if isinstance(prompt, str) else prompt:
             return tokens
-        if self._start_id is not None:
-            return [self._start_id]
-        if self.end_ids:
-            return [self.end_ids[0]]
+        if (start := self.named_ids["bos_token_id"]) is not None:
+            return [start]
         if b"\n" in self.pieces:
             return [self.pieces.index(b"\n")]
         raise OptionError(
@@ -133,7 +141,7 @@ class LongestMatchTokenizer(Tokenizer):
 
 
 def _special_among(pieces: Sequence[bytes]) -> dict[int, str]:
-    if pieces[0] in (b"", b"\0"):  # as in the World vocabulary, and in bytes
+    if pieces[0] in NO_TEXT:
         return {0: ""}
     spellings = enumerate(piece.decode(errors="replace") for piece in pieces)
     return {token: spelling for token, spelling in spellings if markers.is_marker(spelling)}

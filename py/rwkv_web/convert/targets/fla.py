@@ -3,14 +3,16 @@
 import json
 from collections.abc import Mapping
 
-from rwkv_web.checkpoint import Spec
+from rwkv_web.checkpoint import Checkpoint, Spec
 from rwkv_web.checkpoint.dialects import fla
 from rwkv_web.convert.contents import Contents
 from rwkv_web.convert.options import Options
 from rwkv_web.convert.plan import Output
 from rwkv_web.convert.targets.common import metadata_for, plain_model, typed
+from rwkv_web.errors import OptionError
 from rwkv_web.formats import Tensor
 from rwkv_web.formats.safetensors_writer import write_safetensors
+from rwkv_web.text.choosing import choose_tokenizer
 
 _TORCH_TYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 
@@ -19,12 +21,22 @@ async def outputs(contents: Contents, name: str, options: Options) -> list[Outpu
     model, tensors = plain_model(contents, "fla", ("6", "7"))
     tensors = typed(contents, tensors, options)
     stored = fla.dialect(contents.version).to_stored(tensors)
-    config = json.dumps(_config(model.spec, tensors), indent=2) + "\n"
+    config = json.dumps(_config(model.spec, tensors) | await _named_ids(model), indent=2) + "\n"
     metadata = metadata_for(contents, None)
     return [
         Output.of_tensors("model.safetensors", write_safetensors, stored, metadata=metadata),
         Output.of_bytes("config.json", config.encode()),
     ]
+
+
+async def _named_ids(model: Checkpoint) -> dict[str, int | None]:
+    try:
+        tokenizer = await choose_tokenizer(
+            None, model.spec.vocab, model.vocabulary, model.vocabulary_file
+        )
+    except OptionError:  # With no vocabulary to ask, RWKV's custom stands.
+        return {"bos_token_id": 0, "eos_token_id": 0}
+    return tokenizer.named_ids
 
 
 def _config(spec: Spec, tensors: Mapping[str, Tensor]) -> dict[str, object]:
@@ -47,8 +59,6 @@ def _config(spec: Spec, tensors: Mapping[str, Tensor]) -> dict[str, object]:
         "norm_first": True,
         "norm_bias": True,
         "norm_eps": 1e-5,
-        "bos_token_id": 0,
-        "eos_token_id": 0,
         "tie_word_embeddings": False,
         "vocab_size": spec.vocab,
         "torch_dtype": _TORCH_TYPES[tensors["emb.weight"].dtype.name],

@@ -16,7 +16,7 @@ from rwkv_web.formats import DType, Tensor
 from rwkv_web.formats.dtypes import BF16, F16, F32, Q4_0, Q8_0
 from rwkv_web.formats.encoding import encoded
 from rwkv_web.formats.gguf_writer import Value, write_gguf
-from rwkv_web.text.tokenizers import Tokenizer
+from rwkv_web.text.tokenizers import NO_TEXT, Tokenizer
 
 RESCALE_PERIOD = 6  # RWKV-6's residual is halved this often, lest it overflow f16 on a GPU
 NORMAL = 1  # the type of a token that stands for text
@@ -47,6 +47,8 @@ async def outputs(contents: Contents, name: str, options: Options) -> list[Outpu
             f"Kept as f16, since their rows are not whole blocks of 32: {some_of(uneven)}."
         )
 
+    tokenizer = await longest_match_tokenizer(model, options)
+    contents.warnings += tokenizer.warnings
     architecture = f"rwkv{spec.version}"
     fields: dict[str, Value] = {
         "general.architecture": architecture,
@@ -55,7 +57,7 @@ async def outputs(contents: Contents, name: str, options: Options) -> list[Outpu
         "general.file_type": _FILE_TYPES[dtype],
         "general.quantization_version": 2,
         **{f"{architecture}.{key}": value for key, value in _sizes(spec, tensors).items()},
-        **_vocabulary(await longest_match_tokenizer(model, options), spec.vocab),
+        **_vocabulary(tokenizer, spec.vocab),
     }
     return [Output.of_tensors(name, write_gguf, stored, fields=fields)]
 
@@ -99,13 +101,13 @@ def _vocabulary(tokenizer: Tokenizer, rows: int) -> dict[str, Value]:
         for token, piece in enumerate(pieces)
     ]
     kinds = np.array([NORMAL if piece else llamacpp.UNUSED for piece in pieces], np.int32)
-    tokens[0], kinds[0] = b"<s>", llamacpp.CONTROL
+    if pieces[0] in NO_TEXT:
+        tokens[0], kinds[0] = b"<s>", llamacpp.CONTROL
     fields: dict[str, Value] = {
         "tokenizer.ggml.model": "rwkv",
         "tokenizer.ggml.tokens": tokens,
         "tokenizer.ggml.token_type": kinds,
-        "tokenizer.ggml.bos_token_id": 0,
-        "tokenizer.ggml.eos_token_id": 0,
+        **{f"tokenizer.ggml.{key}": i for key, i in tokenizer.named_ids.items() if i is not None},
         "tokenizer.chat_template": "rwkv-world",
     }
     if END_OF_TURN in pieces:

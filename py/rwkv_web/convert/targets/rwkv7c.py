@@ -7,11 +7,13 @@ from rwkv_web.convert.contents import Contents
 from rwkv_web.convert.options import Options
 from rwkv_web.convert.plan import Output
 from rwkv_web.convert.targets.common import longest_match_tokenizer, plain_model
+from rwkv_web.errors import OptionError
 from rwkv_web.formats.dtypes import F32
 from rwkv_web.formats.encoding import encoded
 from rwkv_web.formats.rwkv7c import Header, extra_layout, layout
 from rwkv_web.formats.rwkv7c_writer import tokenizer_file, write_rwkv7c
 from rwkv_web.formats.tensor import Shape, Tensor
+from rwkv_web.text.tokenizers import NO_TEXT
 
 
 async def outputs(contents: Contents, name: str, options: Options) -> list[Output]:
@@ -44,6 +46,11 @@ async def outputs(contents: Contents, name: str, options: Options) -> list[Outpu
         )
     if options.write_tokenizer:
         pieces = (await longest_match_tokenizer(model, options)).pieces
+        if pieces[0] not in NO_TEXT:
+            raise OptionError(
+                "This vocabulary has a token at id 0, which rwkv7.c's tokenizer file keeps empty "
+                "for the end of a text. Convert without `write_tokenizer`."
+            )
         data = tokenizer_file([b"", *pieces[1:]])
         files.append(Output.of_bytes(f"{PurePath(name).stem}.tokenizer.bin", data))
     return files
