@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from rwkv_web.arrays import Floats
 from rwkv_web.backends import open_backend
 from rwkv_web.backends.base import Progress, checked_progress
-from rwkv_web.checkpoint import open_checkpoint
-from rwkv_web.checkpoint.fingerprint import fingerprint
+from rwkv_web.checkpoint import Checkpoint, open_checkpoint
+from rwkv_web.checkpoint.fingerprint import Fingerprinter
 from rwkv_web.errors import OptionError
 from rwkv_web.formats.quantisers import QUANTS
 from rwkv_web.models.hooks import Hook, hook_points
@@ -68,6 +68,7 @@ async def load(
     backend: str = "auto",
     quant: object = "none",
     lora: Sequence[Mapping[str, object]] | None = None,
+    lora_alpha: float | None = None,
     state: object = None,
     tokenizer: object = None,
     layout: str | None = None,
@@ -79,13 +80,12 @@ async def load(
     with ExitStack() as undo:
         chosen = await open_backend(backend)
         undo.callback(chosen.dispose)
-        checkpoint = await open_checkpoint(STARTER if model is None else model, layout)
+        checkpoint = await open_checkpoint(STARTER if model is None else model, layout, lora_alpha)
         undo.callback(checkpoint.close)
         weights = Weights(checkpoint, layer_types(quant, checkpoint.spec.layers))
         engine = Engine(Runner(build_model(checkpoint), chosen), weights)
-        await engine._choose_tokenizer(tokenizer)
-        await engine._retune(on_progress, lora=lora, state=state, hooks=hooks)
-        warn_of(engine._warnings)
+        await engine._retune(on_progress, lora=lora, state=state, hooks=hooks, tokenizer=tokenizer)
+        warn_of(engine.info.warnings)
         undo.pop_all()
     engine._load_seconds = time.perf_counter() - started
     return engine
@@ -97,7 +97,7 @@ class Engine:
     def __init__(self, runner: Runner, weights: Weights) -> None:
         self._runner, self._weights = runner, weights
         self._tuning, self._changing = Tuning(), asyncio.Lock()
-        self._base_mark = ""
+        self._fingerprinter = Fingerprinter(weights.checkpoint)
         self._quant: str | list[str] = "none"
         self._load_seconds = 0.0
         self._state_name: str | None = None
@@ -108,8 +108,10 @@ class Engine:
         self.chat = self._service.chat
         self.embeddings = self._service.embeddings
 
-    async def _choose_tokenizer(self, choice: object) -> None:
-        checkpoint, self._tokenizer_choice = self._weights.checkpoint, choice
+    async def _choose_tokenizer(self, choice: object, adapted: Checkpoint) -> None:
+        """Added tokens make room for a longer vocabulary, but do not change the default."""
+        self._tokenizer_choice = choice
+        checkpoint = self._weights.checkpoint if choice is None else adapted
         self._tokenizer: Tokenizer | OptionError
         try:
             self._tokenizer = await choose_tokenizer(
@@ -125,18 +127,23 @@ class Engine:
 
     async def _retune(self, progress: Progress | None = None, **changes: object) -> LoraReport:
         """Change the adapters, the initial state or the hooks. After a failure nothing has."""
-        runner, base, report = self._runner, self._weights.checkpoint, checked_progress(progress)
+        runner, report = self._runner, checked_progress(progress)
+        base = self._fingerprinter.checkpoint
         async with self._changing:
             runner.check_alive()
             old = self._tuning
             new = await old.changed(base, runner.model, changes)
             try:
                 start = await new.initial(base, runner.model)
-                weights = replace(self._weights, edits=new.edits)
-                self._base_mark = self._base_mark or await fingerprint(base.tensors.values())
+                adapted = new.checkpoint(base)
+                if "tokenizer" in changes:
+                    await self._choose_tokenizer(changes["tokenizer"], adapted)
+                weights = replace(self._weights, checkpoint=adapted, edits=new.edits)
+                model = runner.model if adapted.spec == runner.spec else build_model(adapted)
                 quant = sorted((layer, dtype.name) for layer, dtype in weights.quant.items())
-                mark = await fingerprint([], self._base_mark, quant, new.identity)
-                await runner.load(weights, new.hooks, report, mark)
+                await runner.load(weights, new.hooks, report, runner.fingerprint, model)
+                # Afterwards, since it sums the weights as they pass. Only the first call waits.
+                runner.fingerprint = await self._fingerprinter.of(quant, new.identity)
             except BaseException:
                 new.close(keeping=old)
                 raise
@@ -176,7 +183,7 @@ class Engine:
             lora=self._tuning.adapters,
             state=self._state_name,
             fingerprint=self._runner.fingerprint,
-            warnings=list(self._warnings),
+            warnings=self._warnings + self._tuning.warnings,
         )
 
     @property
@@ -191,7 +198,9 @@ class Engine:
         self, lora: Sequence[Mapping[str, object]] | None, on_progress: Progress | None = None
     ) -> LoraReport:
         """Replace the adapters: `[{"source", "alpha", "strength", "blend"}]`, applied in order."""
-        return await self._retune(on_progress, lora=lora)
+        report = await self._retune(on_progress, lora=lora)
+        warn_of(self._tuning.warnings)
+        return report
 
     async def set_state(self, state: object) -> None:
         """Start from a tuned-state file or a State or, with None, from the model's own."""

@@ -31,6 +31,7 @@ class FileInfo:
     memory: dict[str, int]  # bytes of weights and one state, for each value of `quant`
     unknown: list[str]  # tensors that the model does not use
     warnings: list[str] = field(default_factory=list)  # those that loading it would give
+    needs_lora_alpha: bool = False  # it holds unmerged pairs
 
 
 async def inspect(model: object, layout: str | None = None) -> FileInfo:
@@ -49,10 +50,20 @@ async def inspect(model: object, layout: str | None = None) -> FileInfo:
             file_bytes=checkpoint.file_bytes,
             memory=_memory(checkpoint),
             unknown=sorted(checkpoint.extras),
+            needs_lora_alpha=await _needs_alpha(checkpoint),
             warnings=checkpoint.warnings + guesses,
         )
     finally:
         checkpoint.close()
+
+
+async def _needs_alpha(checkpoint: Checkpoint) -> bool:
+    if not checkpoint.unmerged:
+        return False
+    from rwkv_web.checkpoint.adapters.files import unmerged_adapter
+
+    adapter = await unmerged_adapter(checkpoint)
+    return adapter.alpha is None and bool(adapter.changes.pairs)
 
 
 def _memory(checkpoint: Checkpoint) -> dict[str, int]:

@@ -58,6 +58,14 @@ class Tuning:
         return self.stack.edits if self.stack else {}
 
     @property
+    def warnings(self) -> list[str]:
+        return self.stack.warnings if self.stack else []
+
+    def checkpoint(self, base: Checkpoint) -> Checkpoint:
+        """What the edits apply to: `base`, with any tokens that the adapters add."""
+        return self.stack.checkpoint if self.stack else base
+
+    @property
     def adapters(self) -> list[LoraInfo]:
         return list(self.stack.infos) if self.stack else []
 
@@ -101,7 +109,7 @@ class Tuning:
 
 
 async def _open_stack(lora: object, base: Checkpoint, previous: Stack | None) -> Stack | None:
-    if lora is None or (isinstance(lora, list | tuple) and not lora):
+    if not base.unmerged and (lora is None or (isinstance(lora, list | tuple) and not lora)):
         return None
     from rwkv_web.checkpoint.adapters import open_stack
 
@@ -144,7 +152,7 @@ def state_tensors(state: State, model: Model) -> dict[str, Tensor]:
 async def _state_of(tensors: Mapping[str, Tensor], model: Model, file: str) -> State:
     pieces = {}
     for memory in model.memories:
-        tuned = tensors.get(_tuned_name(memory.name))  # [heads, value, key]
+        tuned = tensors.get(_tuned_name(memory.name))  # a matrix is [heads, value, key]
         tensor = tuned.T if tuned else tensors.get(STATE_PREFIX + memory.name)
         if tensor is None:
             pieces[memory.name] = memory.blank()
@@ -157,4 +165,4 @@ async def _state_of(tensors: Mapping[str, Tensor], model: Model, file: str) -> S
 
 
 def _tuned_name(piece: str) -> str:
-    return piece.replace("att.wkv", STATE)
+    return piece.replace("att.wkv", STATE).replace(".shift", ".ts_state")

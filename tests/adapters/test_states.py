@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+import torch
 
-from rwkv_web import FileError, OptionError
+import rwkv_web
+from rwkv_web import FileError, IsStateError, OptionError, State
 from rwkv_web.checkpoint.tuned_states import read_tuned_state
 from rwkv_web.sources.source import UNNAMED
-from tests.support.adapters import keyed, merged, random_pairs, random_state, save_st
-from tests.support.oracle import official_logits, relative_error
+from tests.support.adapters import keyed, merged, random_pairs, random_shifts, random_state, save_st
+from tests.support.oracle import OfficialModel, official_logits, relative_error
 from tests.support.weights import VERSIONS, random_weights, save_pth, save_safetensors
 
 TOKENS = [5, 77, 149, 0, 31, 31, 102]
@@ -113,3 +115,85 @@ async def test_rwkv_4_has_none(load, tmp_path):
 async def test_a_state_opens_without_a_model(tmp_path):
     for name, tensor in (await read_tuned_state(save_st(STATE, tmp_path / "a.state"))).items():
         np.testing.assert_array_equal(await tensor.floats(), STATE[name])
+
+
+SHIFTS = random_shifts()
+
+
+def from_full_state(weights, shifts=SHIFTS):
+    model = OfficialModel(weights)
+    state = model.tuned_state(list(STATE.values()))
+    for name, shift in shifts.items():
+        state[3 * int(name.split(".")[1]) + 2 * ("ffn" in name)] = torch.tensor(shift)
+    return model.forward(TOKENS, state)[0]
+
+
+@pytest.mark.parametrize("version", ["5.2", "6", "7"])
+async def test_trained_shifts_apply_wherever_they_are(version, backend, load, tmp_path):
+    base = random_weights(version)
+    pairs, full = random_pairs(base), STATE | SHIFTS
+    wrapped = {f"model.{n}": t.reshape(1, 1, -1) if n in SHIFTS else t for n, t in full.items()}
+    tuned, expected = save_pth(base | full, tmp_path / "tuned.pth", "f32"), from_full_state(base)
+    engine = await load(base, backend)
+    for file in (
+        save_pth(wrapped, tmp_path / "s.pth", "f32"),
+        save_st(full, tmp_path / "s.st"),
+        tuned,
+    ):
+        await engine.set_state(file)
+        assert relative_error(await engine.logits(TOKENS, all=True), expected) < 2e-5
+    own = await load(tuned, backend)
+    assert relative_error(await own.logits(TOKENS, all=True), expected) < 2e-5
+
+    lora = [{"source": save_pth(keyed(pairs) | full, tmp_path / "lora.pth", "f32"), "alpha": 8}]
+    logits = await (await load(base, backend, lora=lora)).logits(TOKENS, all=True)
+    assert relative_error(logits, from_full_state(merged(base, pairs, 8))) < 2e-5
+
+
+async def test_trained_shifts_are_saved_converted_and_replaced(load, tmp_path):
+    base = random_weights("7")
+    plain, tuned = (
+        save_pth(weights, tmp_path / f"{len(weights)}.pth", "f32")
+        for weights in (base, base | STATE | SHIFTS)
+    )
+    full, matrices = save_pth(STATE | SHIFTS, tmp_path / "full.pth", "f32"), tmp_path / "m.pth"
+    save_pth(STATE, matrices, "f32")
+    await (await load(plain, state=full)).save(saved := tmp_path / "saved.safetensors")
+    await rwkv_web.convert(full, tmp_path / "full.state")
+    cases = [(tuned, None), (plain, tmp_path / "full.state"), (saved, None), (plain, saved)]
+    for number, (model, state) in enumerate([*cases, (tuned, matrices), (saved, matrices)]):
+        expected = from_full_state(base, {} if state is matrices else SHIFTS)
+        files = [tmp_path / f"{number}.{to}" for to in ("st", "saved", "own")]
+        for file in files[:2]:
+            await rwkv_web.convert(model, file, to=file.suffix[1:], state=state)
+        await (await load(model, state=state)).save(files[2])
+        for file in files:
+            assert (
+                relative_error(await (await load(file)).logits(TOKENS, all=True), expected) < 2e-5
+            )
+
+    with pytest.raises(OptionError, match="no place for a tuned state"):
+        await rwkv_web.convert(save_pth(base | SHIFTS, tmp_path / "s.pth"), tmp_path / "s.gguf")
+    with pytest.raises(IsStateError):
+        await load(full)
+
+
+async def test_a_state_with_more_than_can_be_applied(load, tmp_path):
+    base = random_weights("7")
+    engine, first = await load(base), next(iter(SHIFTS))
+    for tensors, message in [
+        (STATE | {first: SHIFTS[first]}, "another shape.*1 layers with a ts_state"),
+        (STATE | random_shifts(width=32), "ts_state of 32 values"),
+        (STATE | keyed(random_pairs(base)), r"receptance\.lora_A.*as `lora`"),
+        (STATE | {"ln_out.weight": base["ln_out.weight"]}, r"ln_out\.weight.*as `lora`"),
+    ]:
+        with pytest.raises(FileError, match=message):
+            await engine.set_state(save_pth(tensors, tmp_path / "bad.pth", "f32"))
+
+
+async def test_a_state_with_a_damaged_header_is_called_damaged(load):
+    engine = await load(random_weights("7"))
+    data = (await engine.run(TOKENS)).state.to_bytes()
+    for old, new in [(b"1.ffn.shift", b"1.ffn.shaft"), (b"[4, 16, 16]", b"[16, 4, 16]")]:
+        with pytest.raises(OptionError, match="damaged: its piece blocks"):
+            await engine.logits(TOKENS, state=State.from_bytes(data.replace(old, new, 1)))

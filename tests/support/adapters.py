@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from tests.support.weights import save_safetensors
+from tests.support.weights import save_pth, save_safetensors
 
 PROJECTION = r"\.(att|ffn)\.(key|value|receptance|gate|output)\.weight"
 
@@ -87,3 +87,27 @@ def save_st(tensors, path, old=False):
             tensor = tensor.swapaxes(-1, -2)
         result[name] = tensor
     return save_safetensors(result, path, "f16", {"format": "pt"})
+
+
+def pissa_files(weights, folder, rank=4):
+    """The trained file and the start of a run of RWKV-PEFT, and the weights that they mean."""
+    random, started, trained = np.random.default_rng(6), {}, {}
+    expected = dict(weights)
+    for name in random_pairs(weights):
+        u, s, v = np.linalg.svd(weights[name], full_matrices=False)
+        a, b = started[name] = np.sqrt(s[:rank, None]) * v[:rank], u[:, :rank] * np.sqrt(s[:rank])
+        trained[name] = [factor + _halves(random, 0.02, *factor.shape) for factor in (a, b)]
+        expected[name] = weights[name] - b @ a + trained[name][1] @ trained[name][0]
+    folder.mkdir()
+    start = keyed(started, ".init_lora_A", ".init_lora_B", "model.")
+    return (
+        save_pth(keyed(trained), folder / "rwkv-0.pth", "f32"),
+        save_pth(start, folder / "init_pissa.pth", "f32"),
+        expected,
+    )
+
+
+def random_shifts(layers=2, width=64, seed=8):
+    random = np.random.default_rng(seed)
+    names = [f"blocks.{n}.{mixer}.ts_state" for n in range(layers) for mixer in ("att", "ffn")]
+    return {name: _halves(random, 1, width) for name in names}

@@ -34,6 +34,12 @@ class Checkpoint:
     # the number of zero rows that were cut from the head.
     unused: dict[str, Tensor] = field(default_factory=dict, repr=False)
     head_padding: int = 0
+    former_rows: set[int] = field(default_factory=set)  # of its tables, before tokens were added
+    # An adapter that a trainer saved inside the model, under its stored names, and its alpha.
+    unmerged: dict[str, Tensor] = field(default_factory=dict, repr=False)
+    lora_alpha: float | None = None
+    elsewhere: list[str] = field(default_factory=list)  # tensors outside the pickle's state dict
+    passed_over: list[str] = field(default_factory=list)  # other files of weights that came with it
 
     @cached_property
     def vocabulary(self) -> list[bytes] | None:
@@ -42,13 +48,22 @@ class Checkpoint:
 
     @property
     def warnings(self) -> list[str]:
+        found = []
         unknown = [name for name in self.extras if not name.startswith(STATE_PREFIX)]
-        if not unknown:
-            return []
-        return [
-            f"{self.name} holds tensors that are no part of RWKV-{self.spec.version}, and runs "
-            f"without them: {some_of(unknown)}. If it was trained to use them, its results differ."
-        ]
+        if unknown := unknown + self.elsewhere:
+            found.append(
+                f"{self.name} holds tensors that are no part of RWKV-{self.spec.version}, and runs "
+                f"without them: {some_of(unknown)}. If it was trained to use them, its results "
+                "differ."
+            )
+        return found + self.warnings_of_files
+
+    @property
+    def warnings_of_files(self) -> list[str]:
+        names = some_of(self.passed_over)
+        return (
+            [f"These files came with {self.name}, and are not applied: {names}."] if names else []
+        )
 
     def close(self) -> None:
         for source in self.sources:

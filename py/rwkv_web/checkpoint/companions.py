@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from rwkv_web.formats.files import read_json
+from rwkv_web.formats.files import read_json, start_of
 from rwkv_web.sources import Source
 from rwkv_web.sources.source import UNNAMED
 
@@ -23,7 +23,8 @@ async def find_config(sources: Sequence[Source]) -> dict[str, Any]:
     """The contents of a Hugging Face `config.json`, or an empty table."""
     for source in sources:
         if source.name.lower() == "config.json" or (
-            source.name == UNNAMED and b'"model_type"' in await _head(source)
+            (source.name == UNNAMED or "config" in source.name.lower())
+            and '"model_type"' in await start_of(source)
         ):
             return await read_json(source)
     return {}

@@ -3,12 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
+from numbers import Real
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from rwkv_web.arrays import Bytes
 from rwkv_web.formats.dtypes import F32
 from rwkv_web.formats.tensor import Tensor
+
+MAX_FACTOR = 1e6
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,11 @@ class LowRank:
 # back end tells which of its matrices a change of adapters leaves alone.
 Edit = Blend | LowRank
 Edits = Mapping[str, tuple[Edit, ...]]  # by canonical name
+
+
+def is_factor(value: Any) -> TypeGuard[float]:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    return is_number and bool(abs(value) <= MAX_FACTOR)
 
 
 def edited(base: Tensor, edits: Sequence[Edit]) -> Tensor:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rwkv_web.checkpoint.dialects.llamacpp import ARCHITECTURES
+from rwkv_web.checkpoint.marks import kind_of
 from rwkv_web.errors import FileError, IsAdapterError, IsStateError
 from rwkv_web.formats.container import Container
 
@@ -21,7 +22,7 @@ _SOFTMAX = re.compile(
 _MAMBA = re.compile(r"\.A_log$|\.ssm_a$")
 _SEVEN_B = re.compile(r"^blocks\.\d+\.qkv\.")
 _VARIANT = re.compile(r"ffnPre|^head_[qk]\.|\.tiny_|^pos_emb_")
-_ADAPTER = re.compile(r"\.lora_(embedding_)?[AB](\.|$)|\.lora\.[01]$")
+_OWN_LAYER = re.compile(r"(rwkv\.blocks|blocks|model\.layers|layers|blk)\.\d")
 _EMBEDDING = (
     "emb.weight",
     "model.embeddings.weight",
@@ -48,6 +49,8 @@ def refuse_other_models(container: Container, config: Mapping[str, Any]) -> None
     named = f" ({architecture})" if architecture else ""
 
     softmax, rwkv = first(_SOFTMAX), first(_RWKV)
+    if rwkv and container.tensors.keys() & _EMBEDDING:  # a vision tower has attention too
+        softmax = next(filter(_SOFTMAX.search, filter(_OWN_LAYER.match, container.tensors)), None)
     if name := first(_SEVEN_B):
         raise refusal(f"RWKV-7b, which adds attention with a growing cache (it has {name})")
     if architecture in _HYBRID_ARCHITECTURES or (rwkv and (softmax or config.get("attn"))):
@@ -66,14 +69,13 @@ def refuse_other_models(container: Container, config: Mapping[str, Any]) -> None
             "weights. Open the original .pth."
         )
 
-    # An adapter may bring a whole embedding, but not the matrix that a pair adds to.
-    if (name := first(_ADAPTER)) and f"{_ADAPTER.split(name)[0]}.weight" not in container.tensors:
+    if not container.tensors:
+        raise FileError(f"{file} holds no tensors. It may be cut off, or not be a model.")
+    if (kind := kind_of(container.tensors)) == "adapter":
         raise IsAdapterError(
             f"{file} is a LoRA adapter, not a model. Give it as `lora`, with its base."
         )
-    if not container.tensors:
-        raise FileError(f"{file} holds no tensors. It may be cut off, or not be a model.")
-    if all(name.endswith("time_state") for name in container.tensors):
+    if kind == "state":
         raise IsStateError(
             f"{file} is a tuned state, not a model. Give it as `state`, with its model."
         )

@@ -11,6 +11,8 @@ from rwkv_web.formats.tensor import Shape, Tensor
 
 MAX_LAYERS = 1024
 STATE = "att.time_state"  # optional: a tuned state merged into the model, [H, value, key]
+SHIFT_STATES = ("att.ts_state", "ffn.ts_state")  # optional: the normed input before the first token
+STATE_PARTS = (STATE, *SHIFT_STATES)
 
 _IN_LAYER = re.compile(r"blocks\.(0|[1-9][0-9]{0,8})\.(.+)")
 
@@ -122,6 +124,9 @@ def conform(
         wanted |= {f"blocks.{layer}.{part}": s for part, s in LAYER_SHAPES[version].items()}
     if version != "4" and any(name.endswith(STATE) for name in tensors):
         wanted |= {f"blocks.{layer}.{STATE}": "H N N" for layer in range(layers)}
+    for part in SHIFT_STATES:
+        if any(f"blocks.{layer}.{part}" in tensors for layer in range(layers)):
+            wanted |= {f"blocks.{layer}.{part}": "C" for layer in range(layers)}
     axes = {name: symbols.split() for name, symbols in wanted.items() if name not in UNUSED}
 
     if missing := [name for name in axes if name not in tensors]:

@@ -21,6 +21,7 @@ async def convert(
     dtype: str | None = None,
     quant: object = None,
     lora: Sequence[Mapping[str, object]] | None = None,
+    lora_alpha: float | None = None,
     state: object = None,
     tokenizer: object = None,
     layout: str | None = None,
@@ -40,7 +41,7 @@ async def convert(
     from rwkv_web.convert.options import Options
 
     options = Options(
-        to, dtype, quant, lora, state, tokenizer, layout, pad_head, write_tokenizer, hf
+        to, dtype, quant, lora, state, tokenizer, layout, pad_head, write_tokenizer, hf, lora_alpha
     )
     progress = checked_progress(on_progress)
     async with open_job(model, output, options, overwrite) as job:

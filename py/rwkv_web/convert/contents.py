@@ -11,19 +11,18 @@ from rwkv_web.checkpoint import Checkpoint, open_checkpoint
 from rwkv_web.checkpoint.adapters import Adapter, open_adapter, open_stack, terms_of
 from rwkv_web.checkpoint.dialects import blinkdl
 from rwkv_web.checkpoint.edits import Edits, edited
-from rwkv_web.checkpoint.spec import STATE, family_of
+from rwkv_web.checkpoint.opening import kind_of_files
+from rwkv_web.checkpoint.saved import STATE_PREFIX
+from rwkv_web.checkpoint.spec import STATE_PARTS, family_of
 from rwkv_web.checkpoint.tuned_states import own_state, read_tuned_state
 from rwkv_web.convert.options import Options
 from rwkv_web.errors import FileError
-from rwkv_web.formats import DType, Tensor, open_container
+from rwkv_web.formats import DType, Tensor
 from rwkv_web.formats.dtypes import BF16, F16, F32
 from rwkv_web.formats.tensor import concatenate
 from rwkv_web.notices import some_of
 from rwkv_web.sources import Source, open_sources
 
-_FACTOR = re.compile(r"\.lora_(embedding_)?[AB](\.|$)|\.lora\.[01]$")
-_EMBEDDING = re.compile(r"(^|\.)(emb|embeddings|token_embd)\.weight$")
-_PROJECTION = re.compile(r"\.(key|k_proj)(\.linear)?\.weight$")
 # An adapter may hold too little of its model for `family_of`.
 _MARKS = {"7": r"\.att\.[wavg][012]$", "6": r"\.time_maa_|\.time_decay_w", "5": r"\.time_faaaa$"}
 
@@ -54,11 +53,11 @@ def exact_type(tensor: Tensor) -> DType:
 
 async def open_contents(sources: list[Source], options: Options, files: ExitStack) -> Contents:
     """`files` closes what this opens."""
-    kind = await _kind_of(sources, files)
+    kind = await kind_of_files(sources)
     if kind == "model":
         return await _model(sources, options, files)
     subject = "an adapter" if kind == "adapter" else "a tuned state"
-    options.refuse(f"{subject} by itself", "lora", "state", "pad_head", "layout")
+    options.refuse(f"{subject} by itself", "lora", "lora_alpha", "state", "pad_head", "layout")
     if kind == "adapter":
         adapter = await open_adapter(sources)
         files.callback(adapter.close)
@@ -66,24 +65,12 @@ async def open_contents(sources: list[Source], options: Options, files: ExitStac
     return Contents(sources[0].name, kind, "7", await read_tuned_state(sources), sources)
 
 
-async def _kind_of(sources: list[Source], files: ExitStack) -> str:
-    if any(source.name.lower().startswith("adapter_model.") for source in sources):
-        return "adapter"
-    container = await open_container(sources)
-    for file in container.files:
-        files.callback(file.close)
-    names = container.tensors.keys()
-    if names and all(name.endswith("time_state") for name in names):
-        return "state"
-    whole = any(map(_EMBEDDING.search, names)) and any(map(_PROJECTION.search, names))
-    return "adapter" if any(map(_FACTOR.search, names)) and not whole else "model"
-
-
 async def _model(sources: list[Source], options: Options, files: ExitStack) -> Contents:
-    checkpoint = await open_checkpoint(sources, options.layout)
+    checkpoint = await open_checkpoint(sources, options.layout, options.lora_alpha)
     files.callback(checkpoint.close)
     stack = await open_stack(options.lora, checkpoint)
     files.callback(stack.close)
+    checkpoint = stack.checkpoint
     used = checkpoint.sources + [s for one in stack.opened.values() for s in one.adapter.sources]
 
     tensors = {name: edited(t, stack.edits.get(name, ())) for name, t in checkpoint.tensors.items()}
@@ -92,17 +79,18 @@ async def _model(sources: list[Source], options: Options, files: ExitStack) -> C
     if options.state is not None:
         used += (given := await open_sources(options.state))
         state = await read_tuned_state(given, checkpoint.spec)
-    tensors |= {name: tensor for name, tensor in state.items() if name.endswith(STATE)}
+    tensors = {name: t for name, t in tensors.items() if not name.endswith(STATE_PARTS)}
+    extras = {name: t for name, t in checkpoint.extras.items() if not name.startswith(STATE_PREFIX)}
+    for name, tensor in state.items():  # RWKV-4's sums keep the name that a saved model gives them
+        (extras if name.endswith(".wkv") else tensors)[name] = tensor
 
     spec, head = checkpoint.spec, tensors["head.weight"]
     padding = spec.vocab - spec.outputs if options.pad_head else checkpoint.head_padding
     if padding:
         tensors["head.weight"] = concatenate([head, _zeros_like(head, padding)])
-    warnings = [
-        f"These tensors of {info.name} were not merged: {some_of(info.skipped)}."
-        for info in stack.infos
-        if info.skipped
-    ]
+    warnings = checkpoint.warnings_of_files + stack.warnings
+    if checkpoint.elsewhere:
+        warnings.append(f"Unknown tensors, which are left out: {some_of(checkpoint.elsewhere)}.")
     if padding and options.pad_head:
         warnings.append(
             f"The head is padded with {padding:,} rows of zeros. Their logit is 0, not minus "
@@ -110,7 +98,7 @@ async def _model(sources: list[Source], options: Options, files: ExitStack) -> C
         )
     return Contents(
         checkpoint.name, "model", spec.version, tensors, used, warnings,
-        checkpoint.extras, checkpoint, stack.edits,
+        extras, checkpoint, stack.edits,
     )  # fmt: skip
 
 
@@ -129,7 +117,16 @@ def _zeros_like(tensor: Tensor, rows: int) -> Tensor:
 def _adapter(adapter: Adapter) -> Contents:
     """Under RWKV-PEFT's names, which leave one alpha, over each pair's rank, to the user."""
     tensors, alpha = {}, adapter.alpha
-    for term in terms_of(adapter, _marked_version(adapter.whole)):
+    if adapter.changes.initial:  # PiSSA, which is then a LoRA of twice the rank
+        alpha = next(iter(adapter.changes.pairs.values())).up.shape[1]
+    for change in adapter.changes.derived:
+        if change.shard is None or not re.match(r"blocks\.|head\.", change.name):
+            raise FileError(
+                f"What {change.stored:.100} of {adapter.name} does depends on its base, so it "
+                "cannot be written as an adapter. Merge it into its model."
+            )
+        tensors[change.name.removesuffix("weight") + "disha"] = change.shard
+    for term in terms_of(adapter, _marked_version(adapter.changes.whole)):
         if term.pair is None:
             assert term.tensor
             tensors[term.name] = term.tensor
@@ -145,9 +142,12 @@ def _adapter(adapter: Adapter) -> Contents:
             factor *= pair.alpha / alpha
         tensors |= {f"{module}.lora_A": pair.down, f"{module}.lora_B": pair.up.scaled(factor)}
     tensors = blinkdl.final_bonus(tensors)
+    alpha = alpha if adapter.changes.pairs else None
     warnings = [f"The file does not hold alpha: give {alpha:g} when you load it."] if alpha else []
     version = _marked_version(tensors) or family_of(tensors)
-    return Contents(adapter.name, "adapter", version, tensors, adapter.sources, warnings)
+    return Contents(
+        adapter.name, "adapter", version, tensors, adapter.sources, adapter.warnings + warnings
+    )
 
 
 def _marked_version(tensors: Mapping[str, Tensor]) -> str | None:

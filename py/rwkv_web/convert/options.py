@@ -43,6 +43,7 @@ class Options:
     pad_head: bool = False
     write_tokenizer: bool = False
     hf: bool = False
+    lora_alpha: object = None
 
     def tidied(self) -> "Options":
         """With names in lower case, once each value is known to be of its kind."""

@@ -66,6 +66,21 @@ class Tensor:
     def nbytes(self) -> int:
         return _bytes_of(self.shape, self.dtype)
 
+    @property
+    def is_transpose(self) -> bool:
+        """Whether `.T` is the tensor as it is stored."""
+        return self._transpose_of is not None
+
+    def observed(self, observer: Callable[[int, int, Bytes], Awaitable[None]]) -> Tensor:
+        """The same tensor, which shows each stretch of values that is read to `observer`."""
+
+        async def fetch(first: int, last: int) -> Bytes:
+            data = await self._fetch(first, last)
+            await observer(first, last, data.reshape(-1))
+            return data
+
+        return Tensor(self.shape, self.dtype, fetch, self.scale)
+
     async def read(self, start: int = 0, stop: int | None = None) -> Bytes:
         """Rows of axis 0 as stored: [rows, row_bytes], contiguous and perhaps read-only."""
         start, stop, _ = slice(start, stop).indices(self.shape[0] if self.shape else 1)

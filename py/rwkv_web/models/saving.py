@@ -11,7 +11,7 @@ import numpy as np
 from rwkv_web.arrays import Bytes
 from rwkv_web.checkpoint import Checkpoint, saved
 from rwkv_web.checkpoint.edits import edited
-from rwkv_web.checkpoint.spec import STATE
+from rwkv_web.checkpoint.spec import STATE_PARTS
 from rwkv_web.checkpoint.tuned_states import own_state
 from rwkv_web.errors import OptionError
 from rwkv_web.formats.dtypes import F32, PLAIN
@@ -50,7 +50,7 @@ async def write_saved_model(
         parts[recipe.matrix.name].append(recipe)
 
     tensors: dict[str, Tensor | Streamed] = {
-        name: weights.tensor(name) for name in checkpoint.tensors if not name.endswith(STATE)
+        name: weights.tensor(name) for name in checkpoint.tensors if not name.endswith(STATE_PARTS)
     }
     tensors.update(own_state(checkpoint, weights.edits) if state is None else state)
     matrices = {}

@@ -51,13 +51,23 @@ class Runner:
         return self._turn
 
     async def load(
-        self, weights: Weights, hooks: Listed[Hook], progress: Progress, fingerprint: str
+        self,
+        weights: Weights,
+        hooks: Listed[Hook],
+        progress: Progress,
+        fingerprint: str,
+        model: Model | None = None,
     ) -> None:
-        """Load the model or, again, with other edits or hooks. That ends the open sequences."""
-        check_hooks(self.model, hooks)
+        """Load the model or, again, with other edits or hooks. That ends the open sequences.
+
+        `model` takes the place of the one before, from which it differs in its number of tokens.
+        """
+        model = model or self.model
+        check_hooks(model, hooks)
         async with self.turn:
             self.check_alive()
-            await self.backend.load(self.model, weights, hooks, progress)
+            await self.backend.load(model, weights, hooks, progress)
+            self.model, self.spec = model, model.spec
             self._lookups = Lookups(self.model, weights)
             self.fingerprint = fingerprint
             self._end_all(RwkvError("The model changed while this call ran. Make the call again."))

@@ -7,7 +7,9 @@ cache key (a hash of what was read), the SHA-256 of the model's fingerprint, the
 import struct
 import zlib
 from hashlib import sha256
+from typing import NamedTuple
 
+from rwkv_web.checkpoint.fingerprint import sampled_part
 from rwkv_web.errors import FileError, OptionError
 from rwkv_web.runtime import State
 from rwkv_web.serving.cache import Entry
@@ -16,6 +18,12 @@ _MAGIC = b"RWKVCHAT"
 _VERSION = 1
 _PREAMBLE = struct.Struct("<8sII")
 _HEADER = struct.Struct("<I36s32s")
+
+
+class StoredChatState(NamedTuple):
+    key: bytes
+    maker: bytes
+    entry: Entry
 
 
 def write_chat_state(key: bytes, entry: Entry, fingerprint: str) -> bytes:
@@ -27,6 +35,15 @@ def write_chat_state(key: bytes, entry: Entry, fingerprint: str) -> bytes:
 
 def read_chat_state(data: object, fingerprint: str) -> tuple[bytes, Entry] | None:
     """The key and the entry, or None if another model or another version of this form made it."""
+    stored = unpack_chat_state(data)
+    known_by = (fingerprint, sampled_part(fingerprint))  # the first release knew only the second
+    if stored and stored.maker in [sha256(mark.encode()).digest() for mark in known_by]:
+        return stored.key, stored.entry
+    return None
+
+
+def unpack_chat_state(data: object) -> StoredChatState | None:
+    """None if another version of this form made it."""
     if not isinstance(data, bytes | bytearray | memoryview):
         raise OptionError(
             f"A chat state is the bytes that were exported, not {type(data).__name__}."
@@ -43,6 +60,4 @@ def read_chat_state(data: object, fingerprint: str) -> tuple[bytes, Entry] | Non
             "This chat state is cut off or damaged. Discard it; the chat is read again."
         )
     tokens, key, maker = _HEADER.unpack_from(body)
-    if maker != sha256(fingerprint.encode()).digest():
-        return None
-    return key, Entry(State.from_bytes(bytes(body[_HEADER.size :])), tokens)
+    return StoredChatState(key, maker, Entry(State.from_bytes(bytes(body[_HEADER.size :])), tokens))

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any, TypeGuard
+from typing import Any
 
+from rwkv_web.checkpoint.edits import MAX_FACTOR, is_factor
 from rwkv_web.errors import OptionError
 
 MAX_ADAPTERS = 64
-MAX_FACTOR = 1e6
 
 Patterns = tuple[tuple[str, float], ...]  # (regular expression, factor); the last match wins
 
@@ -53,11 +52,6 @@ def factor_for(patterns: Patterns, *names: str) -> float | None:
         if any(re.search(pattern, name) for name in names):
             return factor
     return None
-
-
-def is_factor(value: Any) -> TypeGuard[float]:
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    return is_number and bool(abs(value) <= MAX_FACTOR)
 
 
 def _choice(entry: Mapping[str, object]) -> Choice:

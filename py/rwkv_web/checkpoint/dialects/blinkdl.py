@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from rwkv_web.checkpoint.dialects.dialect import Dialect
+from rwkv_web.checkpoint.marks import without_peft_steps
 from rwkv_web.checkpoint.spec import LAYER_SHAPES, family_of, split_name
 from rwkv_web.errors import FileError
 from rwkv_web.formats.tensor import Tensor
@@ -27,9 +28,12 @@ def unwrapped(name: str) -> str:
 
 def without_wrapping(tensors: Mapping[str, Tensor], file: str) -> dict[str, Tensor]:
     result: dict[str, Tensor] = {}
-    for name, tensor in tensors.items():
-        if result.setdefault(unwrapped(name), tensor) is not tensor:
-            raise FileError(f"{file} holds the tensor {unwrapped(name)} twice, under two names.")
+    # VisualRWKV keeps the model under `rwkv.`, which is also how transformers' names begin.
+    prefix = "rwkv." if "rwkv.emb.weight" in map(unwrapped, tensors) else ""
+    for stored, tensor in without_peft_steps(tensors, file).items():
+        name = unwrapped(stored).removeprefix(prefix)
+        if result.setdefault(name, tensor) is not tensor:
+            raise FileError(f"{file} holds the tensor {name} twice, under two names.")
     return result
 
 

@@ -1,7 +1,7 @@
 """Hugging Face transformers' names for RWKV-4, and its remote code's for 5 and 6."""
 
 from rwkv_web.checkpoint.dialects.dialect import Dialect, Rule, rules
-from rwkv_web.checkpoint.spec import LAYER_SHAPES, STATE
+from rwkv_web.checkpoint.spec import LAYER_SHAPES, STATE_PARTS
 
 _STEPS = {
     "ln0": "pre_ln",
@@ -18,7 +18,7 @@ def dialect() -> Dialect:
     parts = [
         "ln0.weight",
         "ln0.bias",
-        STATE,
+        *STATE_PARTS,
         *LAYER_SHAPES["4"],
         *LAYER_SHAPES["5.2"],
         *LAYER_SHAPES["6"],

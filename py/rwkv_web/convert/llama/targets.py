@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import PurePath
 
 from rwkv_web.checkpoint.dialects.dialect import Change, Dialect, rules, same
-from rwkv_web.convert.contents import exact_type, some_of
+from rwkv_web.convert.contents import exact_type
 from rwkv_web.convert.llama.parts import Llama
 from rwkv_web.convert.options import FORMATS, Options
 from rwkv_web.convert.plan import Output, Plan
@@ -16,6 +16,7 @@ from rwkv_web.formats import Tensor
 from rwkv_web.formats.encoding import encoded
 from rwkv_web.formats.safetensors_writer import write_safetensors
 from rwkv_web.formats.torch_writer import write_torch
+from rwkv_web.notices import some_of
 
 _OUTSIDE = {"model.embed_tokens": "tok_embeddings", "model.norm": "norm", "lm_head": "output"}
 _LAYER = ("model.layers.{}.*.weight", "layers.{}.*.weight")

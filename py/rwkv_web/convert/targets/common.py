@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from rwkv_web.checkpoint import Checkpoint
 from rwkv_web.checkpoint.dialects import LAYOUT_KEY, Dialect
-from rwkv_web.checkpoint.spec import STATE, UNUSED
+from rwkv_web.checkpoint.spec import STATE_PARTS, UNUSED
 from rwkv_web.convert.contents import Contents, exact_type
 from rwkv_web.convert.options import Options
 from rwkv_web.errors import OptionError
@@ -36,10 +36,10 @@ def plain_model(
             f"{contents.name} is RWKV-{contents.version}, and the format {to} holds only "
             f"RWKV-{' and '.join(versions)}. Choose pth or safetensors, which hold every version."
         )
-    if any(name.endswith(STATE) for name in contents.tensors):
+    if any(name.endswith(STATE_PARTS) for name in contents.tensors):
         raise OptionError(
-            f"The format {to} has no place for a tuned state (time_state). Convert the model "
-            "without its state, or choose st, pth, safetensors or saved."
+            f"The format {to} has no place for a tuned state (time_state, ts_state). Convert the "
+            "model without its state, or choose st, pth, safetensors or saved."
         )
     if (rows := contents.tensors["head.weight"].shape[0]) != model.spec.vocab:
         raise OptionError(

@@ -8,7 +8,7 @@ import numpy as np
 
 from rwkv_web.checkpoint import Spec
 from rwkv_web.checkpoint.dialects import llamacpp
-from rwkv_web.convert.contents import Contents, some_of
+from rwkv_web.convert.contents import Contents
 from rwkv_web.convert.options import Options
 from rwkv_web.convert.plan import Output
 from rwkv_web.convert.targets.common import chosen_type, longest_match_tokenizer, plain_model
@@ -16,6 +16,7 @@ from rwkv_web.formats import DType, Tensor
 from rwkv_web.formats.dtypes import BF16, F16, F32, Q4_0, Q8_0
 from rwkv_web.formats.encoding import encoded
 from rwkv_web.formats.gguf_writer import Value, write_gguf
+from rwkv_web.notices import some_of
 from rwkv_web.text.tokenizers import NO_TEXT, Tokenizer
 
 RESCALE_PERIOD = 6  # RWKV-6's residual is halved this often, lest it overflow f16 on a GPU

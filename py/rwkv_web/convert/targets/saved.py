@@ -1,7 +1,7 @@
 """The engine's own saved model, merged and quantised with no back end."""
 
 from rwkv_web.checkpoint.saved import STATE_PREFIX
-from rwkv_web.checkpoint.spec import STATE
+from rwkv_web.checkpoint.spec import STATE_PARTS
 from rwkv_web.convert.contents import Contents
 from rwkv_web.convert.options import Options
 from rwkv_web.convert.plan import Output, TensorInfo
@@ -23,7 +23,7 @@ async def outputs(contents: Contents, name: str, options: Options) -> list[Outpu
         checkpoint, layer_types(options.quant, checkpoint.spec.layers), contents.edits
     )
     model = build_model(checkpoint)
-    state = {key: tensor for key, tensor in contents.tensors.items() if key.endswith(STATE)}
+    state = {key: tensor for key, tensor in contents.tensors.items() if key.endswith(STATE_PARTS)}
     recipes = weights.recipes(model)
 
     async def write(sink: Sink) -> None:
@@ -35,6 +35,7 @@ async def outputs(contents: Contents, name: str, options: Options) -> list[Outpu
         await write_saved_model(sink, weights, state=chosen, tokenizer=options.tokenizer)
 
     types = {recipe.matrix.name: recipe.dtype for recipe in recipes}
-    tensors = {key: weights.tensor(key) for key in checkpoint.tensors} | state
+    own = [key for key in checkpoint.tensors if not key.endswith(STATE_PARTS)]
+    tensors = {key: weights.tensor(key) for key in own} | state
     listed = [TensorInfo(key, t.shape, types.get(key, t.dtype).name) for key, t in tensors.items()]
     return [Output(name, write, weights.nbytes(model), listed)]
