@@ -61,6 +61,7 @@ async def test_a_stream_opens_with_the_role_and_ends_with_the_reason_and_usage()
     [
         (" A\n\nB\n\n", {}, "A\n\nB", "stop"),
         (" A\n\nB", {"template": "world"}, "A", "stop"),
+        (" A\n\nB", {"template": "World"}, "A", "stop"),
         (" one two", {"stop": ["x", "e t"]}, "on", "stop"),
         (" one two", {"max_completion_tokens": 4}, "one", "length"),
         (" 안녕", {"max_tokens": 6}, "안", "length"),
@@ -281,6 +282,7 @@ def test_unusable_defaults_are_named(stored):
         ({"response_format": {"type": "json_object", "schema": {"not": {}}}}, "not is not"),
         ({"response_format": {"type": "json_object"}, "stop": "}"}, "stop could cut"),
         ({"response_format": {"type": "json_object"}, "thinking": "full"}, "thinking"),
+        ({"response_format": {"type": "json_object"}, "thinking": "Full"}, "thinking"),
     ],
 )
 async def test_a_bad_request_is_refused_before_any_work(options, cause):

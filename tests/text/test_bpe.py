@@ -104,6 +104,6 @@ def test_padding_is_never_sampled():
 
 
 def test_another_kind_of_tokenizer_is_refused():
-    other = description() | {"normalizer": {"type": "Lowercase"}}
-    with pytest.raises(FileError, match="Lowercase"):
+    other = description() | {"normalizer": {"type": "Nmt"}}
+    with pytest.raises(FileError, match="Nmt"):
         read_vocabulary("tokenizer.json", json.dumps(other).encode())

@@ -117,6 +117,11 @@ def test_how_a_file_was_saved_changes_nothing(write, line_end, start):
     assert read_vocabulary("saved", data).pieces == PIECES
 
 
+@pytest.mark.parametrize("write", [as_world_text, as_web_rwkv])
+def test_a_file_may_be_utf16(write):
+    assert read_vocabulary("saved", write(PIECES).decode().encode("utf-16")).pieces == PIECES
+
+
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
@@ -133,7 +138,10 @@ def test_how_a_file_was_saved_changes_nothing(write, line_end, start):
         (b'{"hidden_size": 768}', "neither"),
         (b'{"model": {"type": "Unigram"}}', "Unigram"),
         (as_rwkv7c(PIECES)[:-1], "cut off"),
-        ("1 'a' 1\n".encode("utf-16"), "UTF-8"),
+        ("1 '\u597d' 3\n".encode("gbk"), "UTF-8"),
+        (b"1 ''+" + b"-" * 4000 + b"1 1", "line 1"),
+        (b'{"1": ' + b"[" * 20_000, "nested"),
+        (b'{"1": "%s"}' % (b"a" * 4097), "4,096"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

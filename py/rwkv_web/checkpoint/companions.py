@@ -1,5 +1,6 @@
 """The files that come with weights. They are told by content, since a Blob has no name."""
 
+import json
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +11,7 @@ from rwkv_web.sources.source import UNNAMED
 
 HEAD_BYTES = 4096
 
-_START = rb"\A(\xef\xbb\xbf)?\s*"
+_START = rb"\A\s*"
 _VOCABULARIES = (  # in order of preference
     _START + rb"\d+ b?['\"]",  # the World text file
     _START + rb'\{\s*"\d+"\s*:\s*["\[]',  # web-rwkv's JSON
@@ -41,4 +42,8 @@ async def find_vocabulary(sources: Sequence[Source]) -> Source | None:
 
 
 async def _head(source: Source) -> bytes:
-    return (await source.read(0, min(source.size, HEAD_BYTES))).tobytes()
+    """The start of the file: as UTF-8 with no mark if it is text, and otherwise as it is."""
+    data = (await source.read(0, min(source.size, HEAD_BYTES))).tobytes()
+    if bytes(4) in data:
+        return data
+    return data.decode(json.detect_encoding(data), "replace").encode()

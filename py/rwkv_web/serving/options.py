@@ -45,9 +45,9 @@ class OptionReader:
 
     def choice(self, key: str, default: str | None, allowed: Collection[str]) -> str:
         value = self.take(key, default)
-        if not isinstance(value, str) or value not in allowed:
+        if not isinstance(value, str) or value.lower() not in allowed:
             raise wrong(self._prefix + key, " or ".join(f'"{name}"' for name in allowed), value)
-        return value
+        return value.lower()
 
     def finish(self) -> None:
         for key in self._left:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rwkv_web.errors import FileError, OptionError
-from rwkv_web.safe_json import parse_json
+from rwkv_web.safe_json import MAX_DEPTH, parse_json
 from rwkv_web.serving.options import OptionReader, integer, listed, number, wrong
 from rwkv_web.text.sampling import Sampling
 from rwkv_web.text.templates import TEMPLATES, THINKING, Message
@@ -19,6 +19,7 @@ MAX_CHOICES = 128
 MAX_STOPS = 64
 MAX_STOP_CHARACTERS = 1000
 MAX_TOP_LOGPROBS = 20
+MAX_SCHEMA_VALUES = 100_000
 
 DEFAULTS_KEY = "rwkv_web.defaults"
 _NEUTRAL = {
@@ -102,8 +103,9 @@ def read_model_defaults(metadata: Mapping[str, str]) -> dict[str, Any]:
         options = OptionReader(given)
         _read_sampling(options, CHAT_DEFAULTS, 1)
         options.integer("max_tokens", 1, 1, MAX_TOKENS)
-        options.choice("template", "chat", TEMPLATES)
-        options.choice("thinking", "off", THINKING)
+        for key, names in (("template", TEMPLATES), ("thinking", THINKING)):
+            if options.has(key):
+                given[key] = options.choice(key, None, names)
     except (ValueError, RecursionError) as error:
         raise FileError(
             f"The model's {DEFAULTS_KEY} metadata cannot be used: {str(error).rstrip('.')}. "
@@ -249,7 +251,29 @@ def _read_format(value: object) -> str | None:
     options.finish()
     if schema is None or isinstance(schema, str):
         return schema
+    _check_nesting(schema)
     try:
         return json.dumps(schema, allow_nan=False)
-    except (TypeError, ValueError, RecursionError) as error:
+    except (TypeError, ValueError) as error:
         raise OptionError(f"The schema of response_format is not plain JSON: {error}.") from None
+
+
+def _check_nesting(schema: object) -> None:
+    """Level by level: in Pyodide, writing it out would overflow the stack and end Python."""
+    level, values = [schema], 0
+    for _ in range(MAX_DEPTH + 1):
+        groups = [
+            item.values() if isinstance(item, dict) else item
+            for item in level
+            if isinstance(item, dict | list | tuple)
+        ]
+        if not groups:
+            return
+        if (values := values + sum(map(len, groups))) > MAX_SCHEMA_VALUES:
+            raise OptionError(
+                f"The schema of response_format holds itself, or over {MAX_SCHEMA_VALUES:,} values."
+            )
+        level = [item for group in groups for item in group]
+    raise OptionError(
+        f"The schema of response_format holds itself, or is nested over {MAX_DEPTH} levels deep."
+    )

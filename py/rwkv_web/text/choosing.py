@@ -5,6 +5,7 @@ from typing import Any
 
 from rwkv_web.errors import FileError, OptionError
 from rwkv_web.sources import Source, open_sources
+from rwkv_web.text.components import UnsupportedTokenizerError
 from rwkv_web.text.tokenizers import ByteTokenizer, Tokenizer, world_tokenizer
 
 _WORLD_IDS = 65530
@@ -28,9 +29,11 @@ async def choose_tokenizer(
 
         tokenizer = from_pieces("embedded", embedded)
     elif choice is None and beside is not None:
-        tokenizer = await _read(beside)
+        tokenizer = await _read_found(beside)
+    elif choice is None:
+        tokenizer = _suggested_by(rows)
     else:
-        tokenizer = await _named(_suggested_by(rows) if choice is None else choice, rows)
+        tokenizer = await _named(choice, rows)
     _check_fit(tokenizer, rows)
     return tokenizer
 
@@ -53,6 +56,16 @@ async def _named(choice: Any, rows: int) -> Tokenizer:
             source.close()
 
 
+async def _read_found(source: Source) -> Tokenizer:
+    """A sound file of a kind that we lack leaves the model with no tokenizer, like a misfit."""
+    try:
+        return await _read(source)
+    except FileError as error:
+        if isinstance(error.__cause__, UnsupportedTokenizerError):
+            raise OptionError(str(error)) from None
+        raise
+
+
 async def _read(source: Source) -> Tokenizer:
     from rwkv_web.text.vocabularies import MAX_FILE_BYTES, read_vocabulary
 
@@ -64,11 +77,18 @@ async def _read(source: Source) -> Tokenizer:
     return read_vocabulary(source.name, bytes(await source.read(0, source.size)))
 
 
-def _suggested_by(rows: int) -> str:
+def _suggested_by(rows: int) -> Tokenizer:
     if rows <= 256:
-        return "bytes"
+        tokenizer = ByteTokenizer(rows)
+        if rows < 256:
+            tokenizer.warnings.append(
+                f"This model has a vocabulary of {rows} and comes with no vocabulary file, so its "
+                "ids are read as bytes. If it was trained on a vocabulary of its own, give that "
+                "file as `tokenizer`."
+            )
+        return tokenizer
     if 0 <= rows - _WORLD_IDS <= _MAX_PADDING:
-        return "world"
+        return world_tokenizer()
     raise OptionError(
         f"This model has a vocabulary of {rows:,}, which is neither the World tokenizer's 65,536 "
         f"nor the 256 of bytes. {_advice(rows)}"

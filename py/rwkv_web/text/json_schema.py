@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from urllib.parse import unquote
 
 from rwkv_web.errors import OptionError
+from rwkv_web.safe_json import parse_json
 from rwkv_web.text import json_grammar as syntax
 from rwkv_web.text.grammar import Alternatives, Position, Rule, either, literal, start
 
@@ -41,8 +42,8 @@ def compile_schema(text: str) -> Position:
             f"The schema has {len(text):,} characters, and the limit is {MAX_SCHEMA_CHARACTERS:,}."
         )
     try:
-        root = json.loads(text, parse_float=_finite, parse_constant=_finite)
-    except (ValueError, RecursionError) as error:
+        root = parse_json(text, parse_float=_finite, parse_constant=_finite)
+    except ValueError as error:
         raise OptionError(f"The schema is not valid JSON: {error}.") from None
     # A prompt never ends in a space, so the model is used to writing one.
     position = start(either((), literal(b" ")) + _Compiler(root).compile())

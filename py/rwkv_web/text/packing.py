@@ -13,6 +13,7 @@ Packed, little-endian, for n ids of which m have bytes:
 
 import ast
 import io
+import re
 import struct
 from collections.abc import Sequence
 
@@ -20,6 +21,8 @@ MAX_ID = 2**20
 
 _MAGIC = b"RWKVVOC\x01"
 _HEADER = struct.Struct("<8sII")
+# The parser gets one string and no expression, which could nest deeper than a browser's stack.
+_STRING = re.compile(r"""b?('([^'\\]|\\.)*'|"([^"\\]|\\.)*")""")
 
 
 def pack_world(text: bytes) -> bytes:
@@ -97,7 +100,7 @@ def _parse_line(line: str) -> tuple[int, bytes]:
     quote = literal[0]
     if quote in "'\"" and literal.find(quote, 1) == len(literal) - 1 and "\\" not in literal:
         value: object = literal[1:-1]  # nearly every line, and far quicker than the parser
-    elif len(literal) <= 4096 and literal.removeprefix("b").startswith(("'", '"')):
+    elif len(literal) <= 4096 and _STRING.fullmatch(literal):
         value = ast.literal_eval(literal)
     else:
         raise ValueError(literal)

@@ -4,7 +4,7 @@ import re
 import zlib
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -64,7 +64,7 @@ class Tokenizer(ABC):
             "Give a prompt."
         )
 
-    def decode(self, tokens: Iterable[int]) -> str:
+    def decode(self, tokens: Sequence[int]) -> str:
         """Ids without bytes give no text, and broken UTF-8 gives U+FFFD."""
         known = range(len(self.pieces))
         data = b"".join(self.pieces[token] for token in tokens if token in known)
@@ -83,9 +83,10 @@ class Tokenizer(ABC):
             blanks.append(self.pieces.index(b"", blanks[-1] + 1))
         return [token for token in blanks[1:] if token not in self.end_ids]
 
-    def _no_token_for(self, byte: int) -> OptionError:
+    def _no_token_for(self, data: bytes, offset: int) -> OptionError:
+        character = data.decode()[len(data[:offset].decode(errors="ignore"))]
         return OptionError(
-            f"The text holds byte 0x{byte:02X}, for which the {self.name} tokenizer has no token "
+            f"The text holds {character!r}, for which the {self.name} tokenizer has no token "
             f"among its {len(self.pieces):,}. Remove that character, or choose another tokenizer."
         )
 
@@ -99,7 +100,7 @@ class ByteTokenizer(Tokenizer):
     def encode(self, text: str) -> list[int]:
         data = utf8(text)
         if len(self.pieces) < 256 and max(data, default=0) >= len(self.pieces):
-            raise self._no_token_for(max(data))
+            raise self._no_token_for(data, data.index(max(data)))
         return list(data)
 
 
@@ -134,7 +135,7 @@ class LongestMatchTokenizer(Tokenizer):
             while position >= 0 and not window.startswith(ordered[position]):
                 position = parents[position] - 1
             if position < 0:
-                raise self._no_token_for(data[start])
+                raise self._no_token_for(data, start)
             tokens.append(order[position])
             start += len(ordered[position])
         return tokens

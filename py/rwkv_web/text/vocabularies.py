@@ -2,17 +2,21 @@
 
 import json
 import struct
+import zlib
 from collections.abc import Sequence
 
 from rwkv_web.errors import FileError
+from rwkv_web.safe_json import parse_json
+from rwkv_web.text.components import UnsupportedTokenizerError
 from rwkv_web.text.packing import list_by_id, parse_world, search_index
 from rwkv_web.text.tokenizers import LongestMatchTokenizer, Tokenizer, world_tokenizer
 
 MAX_FILE_BYTES = 64 * 2**20
+MAX_TOKEN_BYTES = 4096  # finding each token of a text costs as much as the longest one
 
 _KINDS = (
-    "A vocabulary is the World text file, web-rwkv's JSON, rwkv7.c's tokenizer file or a Pile "
-    "model's tokenizer.json."
+    "A vocabulary is the World text file, JSON from id to token, rwkv7.c's tokenizer file or a "
+    "tokenizer.json."
 )
 
 
@@ -21,14 +25,19 @@ def read_vocabulary(name: str, data: bytes) -> Tokenizer:
         # rwkv7.c's file opens with a count, then the score and length of the empty entry 0.
         if data[4:12] == bytes(8):
             return from_pieces(name, _parse_rwkv7c(data))
-        return _read_text(name, data.decode("utf-8-sig"))
+        return _read_text(name, data.decode(json.detect_encoding(data)))
     except UnicodeDecodeError:
-        cause = "it is neither UTF-8 text nor rwkv7.c's binary form"
+        cause = "it is neither UTF-8 or UTF-16 text nor rwkv7.c's binary form"
     except json.JSONDecodeError as error:
         cause = f"its JSON is cut off or broken at line {error.lineno}"
+    except UnsupportedTokenizerError as error:
+        raise FileError(
+            f"{name} cannot be used as a vocabulary: {error}. Tokenize with the tokenizers "
+            "package, and run the model on those ids."
+        ) from error
     except ValueError as error:
         cause = str(error)
-    except (LookupError, TypeError, AttributeError, RecursionError):
+    except (LookupError, TypeError, AttributeError):
         cause = "its JSON does not have the shape of one"
     raise FileError(f"{name} cannot be used as a vocabulary: {cause}. {_KINDS}")
 
@@ -40,6 +49,11 @@ def from_pieces(name: str, pieces: Sequence[bytes]) -> Tokenizer:
         pieces.pop()
     if not pieces:
         raise FileError(f"The vocabulary of {name} has no tokens. Choose another tokenizer.")
+    if (longest := max(map(len, pieces))) > MAX_TOKEN_BYTES:
+        raise FileError(
+            f"The vocabulary of {name} has a token of {longest:,} bytes, and the limit is "
+            f"{MAX_TOKEN_BYTES:,}. Choose another tokenizer."
+        )
     if len(pieces) == 65530 and pieces == world_tokenizer().pieces:
         return world_tokenizer()
     return LongestMatchTokenizer(name, pieces, *search_index(pieces))
@@ -53,11 +67,11 @@ def _read_text(name: str, text: str) -> Tokenizer:
         raise ValueError("it is an HTML page; use the link to the raw file")
     if not start.startswith("{"):
         return from_pieces(name, parse_world(text))
-    description = json.loads(text)
+    description = parse_json(text)
     if isinstance(description.get("model"), dict):
-        from rwkv_web.text.bpe import BpeTokenizer
+        from rwkv_web.text.tokenizer_json import JsonTokenizer
 
-        return BpeTokenizer(name, description)
+        return JsonTokenizer(name, description, zlib.crc32(text.encode()))
     if not all(key.isdecimal() for key in description):
         raise ValueError("its JSON has neither a tokenizer's `model` nor token ids for keys")
     pieces = {
