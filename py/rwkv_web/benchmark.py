@@ -59,7 +59,7 @@ async def measure(
     for name, size in sizes.items():
         if type(size) is not int or not 1 <= size <= LIMITS[name]:
             raise OptionError(
-                f"{name} is a whole number from 1 to {LIMITS[name]}, not {size!r:.40}."
+                f"`{name}` is a whole number from 1 to {LIMITS[name]}, not {size!r:.40}."
             )
     prompt_tokens, reply_tokens, rounds = (sizes[name] for name in LIMITS)
     prompt = [(1 + 7919 * n) % runner.spec.vocab for n in range(prompt_tokens)]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
+import functools
 import inspect
 import json
 import time
@@ -19,10 +20,14 @@ import numpy as np
 from pyodide.ffi import jsnull, to_js
 
 import rwkv_web
-from rwkv_web.errors import OptionError, OutOfMemoryError, RwkvError
+from rwkv_web.backends.commit import CONSENT
+from rwkv_web.errors import OptionError, OutOfMemoryError, RwkvError, rename_options
 
 # A request from the page is seen only when Python yields, and yielding is slow in Safari.
 SECONDS_BETWEEN_YIELDS = 0.03
+
+# The options that messages name and the client spells otherwise. OpenAI's keep their spelling.
+CAMEL_CASED = ("pad_head", "write_tokenizer", "prompt_tokens", "reply_tokens")
 
 
 class NoModelError(RwkvError):
@@ -40,8 +45,24 @@ class Method:
 
 async def _load(call: Call, **options: Any) -> Any:
     engine = await rwkv_web.load(on_progress=call.progress, **options)
+    try:
+        await call.consent()
+    except BaseException:
+        await asyncio.shield(engine.dispose())
+        raise
     await call.bridge.replace(engine)
     return engine.info
+
+
+def _change(change: Callable[..., Awaitable[Any]]) -> Method:
+    """A change to the loaded model, which takes effect only if the page has not aborted it."""
+
+    @functools.wraps(change)
+    async def run(call: Call, **options: Any) -> Any:
+        CONSENT.set(call.consent)  # for this call's task alone
+        return await change(call, **options)
+
+    return Method(run, changes_model=True)
 
 
 async def _logits(
@@ -98,10 +119,8 @@ METHODS = {
     "convert": Method(_convert, uses_model=False),
     "load": Method(_load, changes_model=True),
     "unload": Method(lambda call: call.bridge.replace(None), changes_model=True),
-    "setLora": Method(
-        lambda call, lora: call.engine.set_lora(lora, call.progress), changes_model=True
-    ),
-    "setState": Method(lambda call, state=None: call.engine.set_state(state), changes_model=True),
+    "setLora": _change(lambda call, lora: call.engine.set_lora(lora, call.progress)),
+    "setState": _change(lambda call, state=None: call.engine.set_state(state)),
     "save": Method(lambda call: call.engine.save(call, on_progress=call.progress)),
     "tokenize": Method(lambda call, text: call.engine.tokenize(text)),
     "detokenize": Method(lambda call, tokens: call.engine.detokenize(tokens)),
@@ -142,7 +161,7 @@ class Bridge:
             if request.type == "cancel":
                 call.task.cancel()
             else:
-                call.written.set()
+                call.may_go_on.set()
 
     def send(self, **reply: Any) -> None:
         buffers: list[Any] = []
@@ -179,7 +198,7 @@ class Call:
         self.bridge = bridge
         self.id = id
         self.method = method
-        self.written = asyncio.Event()
+        self.may_go_on = asyncio.Event()
         self.task = asyncio.create_task(self._answer(options, earlier))
 
     @property
@@ -193,9 +212,16 @@ class Call:
 
     async def write(self, data: bytes) -> None:
         """Waits for the page's stream, so that a slow disk does not fill the memory."""
-        self.written.clear()
-        self.bridge.send(type="write", id=self.id, bytes=bytes(data))
-        await self.written.wait()
+        await self._ask(type="write", bytes=bytes(data))
+
+    async def consent(self) -> None:
+        """Returns once the page has given up its right to abort. An earlier abort cancels it."""
+        await self._ask(type="commit")
+
+    async def _ask(self, **question: Any) -> None:
+        self.may_go_on.clear()
+        self.bridge.send(id=self.id, **question)
+        await self.may_go_on.wait()
 
     async def _answer(self, options: Any, earlier: list[asyncio.Task[None]]) -> None:
         if earlier:
@@ -242,7 +268,7 @@ def _check_names(method: Method, options: dict[str, Any]) -> None:
 def _describe(failure: Exception) -> tuple[str, str]:
     """The code and message for the page. A traceback goes to the console alone."""
     if isinstance(failure, RwkvError):
-        return failure.code, str(failure)
+        return failure.code, rename_options(str(failure), _client_name)
     if isinstance(failure, MemoryError):
         return OutOfMemoryError.code, "Python ran out of memory. Try a smaller model or input."
     traceback.print_exception(failure)
@@ -250,6 +276,10 @@ def _describe(failure: Exception) -> tuple[str, str]:
         f"rwkv-web failed unexpectedly ({type(failure).__name__}: {failure}). "
         "Please report this, with the details from the browser's console."
     )
+
+
+def _client_name(option: str) -> str | None:
+    return f"`{_camel_case(option)}`" if option in CAMEL_CASED else None
 
 
 def _incoming(value: Any) -> Any:

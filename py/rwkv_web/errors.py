@@ -1,4 +1,16 @@
-"""The errors that callers see. Each message names the cause and what to do about it."""
+"""The errors that callers see. Each message names the cause and what to do about it.
+
+A message names an option as Python does, in backticks: "Give it as `lora`". The command line, the
+JavaScript client and the page each put their own flag, name or button in its place.
+"""
+
+import re
+from collections.abc import Callable
+
+
+def rename_options(message: str, rename: Callable[[str], str | None]) -> str:
+    """`rename` gives None for an option whose name stays."""
+    return re.sub(r"`([a-z_]+)`", lambda option: rename(option[1]) or option[0], message)
 
 
 class RwkvError(Exception):

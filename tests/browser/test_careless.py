@@ -3,7 +3,11 @@
 test_client.py has the common mistakes and the order of overlapping calls.
 """
 
+import json
+
 import pytest
+
+from rwkv_web.engine import STARTER
 
 HELPERS = """
     globalThis.outcome = async (call) => {
@@ -143,3 +147,64 @@ def test_an_interrupt_ends_a_long_prompt_and_a_stream_that_nobody_reads(js):
 def test_a_progress_handler_that_throws_does_not_stop_the_load(js):
     script = "return outcome(() => engine.load({ onProgress() { throw new Error('mine') } }))"
     assert js(script) == "works"
+
+
+def test_data_behind_proxies_is_read_as_it_looks(js):
+    proxied, plain = js("""
+        const reactive = (value) => typeof value !== "object" || !value ? value :
+          new Proxy(value, { get: (target, key) => reactive(target[key]) });
+        const request = { messages, temperature: 0, stop: ["!"], logit_bias: { 97: 1 } };
+        const ask = async (wrap) => [
+          (await engine.chat.completions.create(wrap(request))).choices[0].message,
+          await engine.detokenize(wrap([104, 105])),
+          (await engine.load(wrap({ quant: { 0: "int8" }, lora: [] }))).quant,
+        ];
+        const answers = [await ask(reactive), await ask((value) => value)];
+        await engine.load();
+        return answers""")
+    assert proxied == plain and plain[1] == "hi"
+
+
+def test_properties_may_have_any_name(js):
+    names = ["constructor", "__proto__", "toString", "then", "length", "size"]
+    text = js(
+        """const properties = Object.fromEntries(names.map((name) => [name, { const: 1 }]));
+        const schema = { type: "object", properties, required: names, additionalProperties: false };
+        const reply = await engine.chat.completions.create({
+          messages,
+          max_tokens: 400,
+          response_format: { type: "json_schema", json_schema: { name: "odd", schema } },
+        });
+        return reply.choices[0].message.content""",
+        names=names,
+    )
+    assert json.loads(text) == dict.fromkeys(names, 1)
+
+
+def test_instances_of_classes_and_values_from_another_frame_are_taken(js, site):
+    outcomes = js(
+        """const frame = document.body.appendChild(document.createElement("iframe")).contentWindow;
+        const bytes = await (await fetch(url)).arrayBuffer();
+        class Turn { role = "user"; content = "Hello" }
+        return [
+          await outcome(() => engine.chat.completions.create({ messages: [new Turn()] })),
+          await outcome(() => engine.inspect(new frame.File([bytes], "starter.safetensors"))),
+          await outcome(() => engine.inspect(new frame.URL(url))),
+          await outcome(() => engine.logits([1], { signal: new frame.AbortController().signal })),
+          await outcome(() => engine.save(new frame.WritableStream())),
+        ]""",
+        url=site.publish(STARTER),
+    )
+    assert outcomes == ["works"] * 5
+
+
+def test_a_tokenizer_is_named_in_any_letter_case(js):
+    bytes_, world = js("""return [
+        (await engine.load({ tokenizer: "Bytes" })).tokenizer,
+        await outcome(() => engine.load({ tokenizer: "World" })),
+    ]""")
+    assert bytes_ == "bytes" and world.startswith("option: The world tokenizer has")
+
+
+def test_a_message_spells_an_option_as_the_client_does(js):
+    assert "`promptTokens`" in js("return outcome(() => engine.benchmark({ promptTokens: 0 }))")

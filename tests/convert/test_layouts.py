@@ -170,7 +170,7 @@ async def test_tts_tables_are_stacked_and_the_head_is_padded_on_request():
     await convert("padded.pth", "again.pth")
     assert_same_tensors(torch_load("again.pth"), padded)
 
-    with pytest.raises(OptionError, match="--pad-head"):
+    with pytest.raises(OptionError, match="`pad_head`"):
         await convert(source, "out.gguf")
     await convert(source, "out.gguf", pad_head=True)
     assert relative_error(await logits_of("out.gguf"), official_logits(weights, TOKENS)) < EXACT

@@ -136,7 +136,7 @@ async def test_a_vocabulary_that_is_left_behind_is_reported():
         ("7", "out.gguf", {"state": "state.pth"}, "no place for a tuned state"),
         ("7", "out.gguf", {"tokenizer": "world"}, "this model has a vocabulary of 150"),
         ("7", "out.st", {"dtype": "bf16"}, "written as f16, not as bf16"),
-        ("7", "out.gguf", {"quant": "nf4"}, "quant is for the format saved"),
+        ("7", "out.gguf", {"quant": "nf4"}, "`quant` is for the format saved"),
         ("7", "out.bin", {}, "does not say which format"),
         ("7", "out.st", {"to": "onnx"}, "to is one of"),
         ("7", "out.st", {"hf": True}, "legacy LLaMA"),

@@ -1,7 +1,7 @@
 // The page's end of the protocol: calls as promises, and streamed replies as async iterables.
 import { ChunkQueue } from "./chunk-queue.js";
 import { messageOf, RwkvError } from "./errors.js";
-import { requirePlain } from "./options.js";
+import { plainCopy } from "./options.js";
 import { type Chunk, type Reply, type Request, START } from "./protocol.js";
 import type { EngineInfo, ProgressOptions } from "./rwkv-web.js";
 
@@ -13,6 +13,7 @@ interface Call extends Handlers {
   open(stream: ChunkQueue): void;
   resolve(value: unknown): void;
   reject(reason: unknown): void;
+  ignoreSignal(): void;
   stream?: ChunkQueue;
 }
 
@@ -49,11 +50,11 @@ export class Connection {
   async call<Result>(method: string, options: object, handlers: Handlers = {}): Promise<Result> {
     if (this.#closed) throw this.#closed;
     handlers.signal?.throwIfAborted();
-    requirePlain(options);
     const id = ++this.#lastId;
     try {
-      this.#send({ type: "call", id, method, options });
+      this.#send({ type: "call", id, method, options: plainCopy(options) });
     } catch (error) {
+      if (error instanceof RwkvError) throw error;
       throw new RwkvError("option", `The options must be plain data: ${messageOf(error)}`);
     }
     return (await this.#expect(id, handlers)) as Result;
@@ -87,12 +88,14 @@ export class Connection {
     const { signal } = handlers;
     return new Promise((resolve, reject) => {
       const abort = () => this.#cancel(id, signal?.reason);
+      const ignoreSignal = () => signal?.removeEventListener("abort", abort);
       const forget = () => {
         this.#calls.delete(id);
-        signal?.removeEventListener("abort", abort);
+        ignoreSignal();
       };
       const call: Call = {
         ...handlers,
+        ignoreSignal,
         open(stream) {
           call.stream = stream;
           resolve(stream);
@@ -143,9 +146,12 @@ export class Connection {
         return call.onProgress?.({ stage: reply.stage, done: reply.done, total: reply.total });
       case "stream":
         return call.open(new ChunkQueue(() => this.#cancel(id, undefined)));
+      case "commit":
+        call.ignoreSignal();
+        return this.#send({ type: "go-on", id });
       case "write":
         call.write?.(reply.bytes).then(
-          () => this.#send({ type: "written", id }),
+          () => this.#send({ type: "go-on", id }),
           (error: unknown) => {
             const message = `The file could not be written: ${messageOf(error)}`;
             this.#cancel(id, new RwkvError("file", message));

@@ -3,6 +3,7 @@ import { Connection } from "./connection.js";
 import { convert, planConversion } from "./convert.js";
 import { RwkvError } from "./errors.js";
 import {
+  kindOf,
   refuseUnknown,
   requireObject,
   resolveLoadOptions,
@@ -111,7 +112,7 @@ async function writeTo<Result>(
   method: string,
   options: object,
 ): Promise<Result> {
-  if (!(sink instanceof WritableStream) || sink.locked) {
+  if (kindOf(sink) !== "WritableStream" || sink.locked) {
     throw new RwkvError("option", "The file's destination must be an unlocked WritableStream.");
   }
   const [rest, handlers] = split(options);

@@ -2,13 +2,20 @@
 import { RwkvError } from "./errors.js";
 import type { LoadOptions, Lora, ProgressOptions } from "./rwkv-web.js";
 
-const TOKENIZER_NAMES: unknown[] = ["world", "bytes"];
+const TOKENIZER_NAME = /^(world|bytes)$/i;
 const TYPED_ARRAY = /^(Int\d+|Uint\d+|Float32|Float64)Array$/;
 const MAX_ENTRIES = 2 ** 22; // The most tokens that a call may read.
 const MAX_DEPTH = 200; // A schema may nest 64 deep, with two levels for each.
 
+/** Unlike `instanceof`, this also knows the values of another frame. */
+export function kindOf(value: unknown): string {
+  return Object.prototype.toString.call(value).slice("[object ".length, -1);
+}
+
+const isBlob = (value: unknown) => ["Blob", "File"].includes(kindOf(value));
+
 export function requireObject<Options>(options: Options, what = "The options"): Options {
-  if (Object.prototype.toString.call(options) === "[object Object]") return options;
+  if (kindOf(options) === "Object") return options;
   throw new RwkvError("option", `${what} must be an object, with a name for each value.`);
 }
 
@@ -17,7 +24,7 @@ export function split<Options extends ProgressOptions>(
   options: Options,
 ): [Omit<Options, keyof ProgressOptions>, ProgressOptions] {
   const { signal, onProgress, ...rest } = requireObject(options);
-  if (signal != null && !(signal instanceof AbortSignal)) {
+  if (signal != null && kindOf(signal) !== "AbortSignal") {
     throw new RwkvError("option", "signal must be an AbortSignal.");
   }
   if (onProgress != null && typeof onProgress !== "function") {
@@ -32,29 +39,35 @@ export function refuseUnknown(options: object, known: readonly string[]): void {
   throw new RwkvError("option", `Unknown option "${unknown}". Use ${known.join(", ")}.`);
 }
 
-/** Refuses what Pyodide cannot convert, or would take minutes to. `name` is the option's. */
-export function requirePlain(value: unknown, name = "", depth = 0): void {
-  if (typeof value !== "object" || value === null || value instanceof Blob) return;
+/**
+ * The copy that goes to the worker, which no Proxy can. Objects become Maps, since Pyodide takes one
+ * with a `constructor` for no plain object. What it cannot convert, or would take minutes to, is
+ * refused. `name` is the option's.
+ */
+export function plainCopy(value: unknown, name = "", depth = 0): unknown {
+  if (Object(value) !== value && typeof value !== "symbol") return value;
   const refusal = (problem: string) => new RwkvError("option", `${name} ${problem}.`);
-  const kind = Object.prototype.toString.call(value).slice("[object ".length, -1);
-  if (TYPED_ARRAY.test(kind)) return;
+  const kind = kindOf(value);
+  if (TYPED_ARRAY.test(kind) || isBlob(value)) return value;
   if (depth > MAX_DEPTH) throw refusal("holds itself, or is nested too deeply");
   if (Array.isArray(value)) {
     if (value.length > MAX_ENTRIES) {
       throw refusal(`has more than ${MAX_ENTRIES.toLocaleString("en")} entries`);
     }
-    for (const entry of value) requirePlain(entry, name, depth + 1);
-  } else if (kind === "Object") {
-    for (const [key, entry] of Object.entries(value)) requirePlain(entry, name || key, depth + 1);
-  } else {
+    return Array.from(value, (entry) => plainCopy(entry, name, depth + 1));
+  }
+  if (kind !== "Object") {
     throw refusal(`must be plain data, not ${kind}${kind === "Promise" ? ": await it" : ""}`);
   }
+  const entries = Object.entries(value as object);
+  return new Map(entries.map(([key, entry]) => [key, plainCopy(entry, name || key, depth + 1)]));
 }
 
 /** Makes URLs absolute: the worker would resolve them against its own address, not the page's. */
 export function resolveSources(source: unknown, nested = false): unknown {
-  if (source == null || source instanceof Blob) return source;
-  if (typeof source === "string" || source instanceof URL) return resolveUrl(source).href;
+  if (source == null || isBlob(source)) return source;
+  if (typeof source === "string" || kindOf(source) === "URL")
+    return resolveUrl(String(source)).href;
   const isList = typeof source === "object" && Symbol.iterator in source;
   if (isList && !nested && !ArrayBuffer.isView(source)) {
     return Array.from(source as Iterable<unknown>, (entry) => resolveSources(entry, true));
@@ -85,12 +98,13 @@ export function resolveLora(lora: readonly Lora[]): unknown {
 export function resolveLoadOptions(options: LoadOptions): LoadOptions {
   refuseUnknown(options, LOAD_OPTIONS);
   const { model, lora, state, tokenizer } = options;
+  const named = typeof tokenizer === "string" && TOKENIZER_NAME.test(tokenizer);
   return {
     ...options,
     model: resolveSources(model),
     lora: lora == null ? undefined : resolveLora(lora),
     state: resolveSources(state),
-    tokenizer: TOKENIZER_NAMES.includes(tokenizer) ? tokenizer : resolveSources(tokenizer),
+    tokenizer: named ? tokenizer.toLowerCase() : resolveSources(tokenizer),
   } as LoadOptions;
 }
 

@@ -6,11 +6,11 @@ import type { EngineInfo, ErrorCode, Progress } from "./rwkv-web.js";
 export const START = 0;
 
 export type Request =
-  | { type: "call"; id: number; method: string; options: object }
+  | { type: "call"; id: number; method: string; options: unknown }
   | { type: "cancel"; id: number }
   | { type: "interrupt" }
-  /** The page has written the bytes of the last `write`, so the next may come. */
-  | { type: "written"; id: number };
+  /** The answer to a `write`, once its bytes are written, or to a `commit`. */
+  | { type: "go-on"; id: number };
 
 export type Reply =
   | { type: "result"; id: number; value?: unknown }
@@ -19,6 +19,8 @@ export type Reply =
   /** The request was accepted and is answered in chunks, up to a `result` or an `error`. */
   | { type: "stream"; id: number }
   | { type: "write"; id: number; bytes: Uint8Array<ArrayBuffer> }
+  /** A change is ready to take effect. Once the page lets it, the call cannot be aborted. */
+  | { type: "commit"; id: number }
   | { type: "info"; info: EngineInfo | null }
   | { type: "crash"; message: string };
 

@@ -14,7 +14,7 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module, metadata
 
-from rwkv_web.cli.options import printable
+from rwkv_web.cli.options import in_flags, printable
 from rwkv_web.errors import OptionError, RwkvError
 from rwkv_web.notices import LoadWarning
 
@@ -47,7 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
     except (RwkvError, OSError) as error:
-        message = "\n".join(map(printable, _message(error).split("\n")))  # It may quote a file.
+        lines = in_flags(_message(error), arguments).split("\n")
+        message = "\n".join(map(printable, lines))  # It may quote a file.
         print(f"rwkv-web {arguments.command}: {message}", file=sys.stderr)
         return MISUSED if isinstance(error, OptionError) else FAILED
 

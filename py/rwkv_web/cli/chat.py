@@ -20,7 +20,7 @@ from rwkv_web.checkpoint.dialects import LAYOUTS
 from rwkv_web.cli import FAILED, MISUSED
 from rwkv_web.cli.chat_session import SETTINGS, Session, read_setting
 from rwkv_web.cli.chat_terminal import Terminal
-from rwkv_web.cli.options import add_model_options
+from rwkv_web.cli.options import add_model_options, in_flags
 from rwkv_web.engine import Engine, load
 from rwkv_web.errors import OptionError, RwkvError
 
@@ -68,19 +68,21 @@ def run(arguments: argparse.Namespace) -> int:
         try:
             runner.run(session.start())
             with terminal.surviving_ctrl_c():
-                return _converse(session, terminal, runner)
+                return _converse(session, terminal, runner, arguments)
         finally:
             runner.run(session.close())
 
 
-def _converse(session: Session, terminal: Terminal, runner: asyncio.Runner) -> int:
+def _converse(
+    session: Session, terminal: Terminal, runner: asyncio.Runner, arguments: argparse.Namespace
+) -> int:
     """A mistake never ends the chat, but a script learns of it from the exit code."""
     code = 0
     while not session.ended and (line := terminal.read()) is not None:
         try:
             runner.run(terminal.stoppable(session.handle(line)))
         except RwkvError as error:
-            terminal.warn(str(error))
+            terminal.warn(in_flags(str(error), arguments))
             code = MISUSED if isinstance(error, OptionError) else FAILED
     return 0 if terminal.interactive else code
 

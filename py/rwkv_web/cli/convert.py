@@ -24,7 +24,7 @@ from contextlib import closing
 from pathlib import Path
 
 from rwkv_web.checkpoint.dialects import LAYOUTS
-from rwkv_web.cli.options import add_model_options, format_bytes, path, printable
+from rwkv_web.cli.options import add_model_options, format_bytes, in_flags, path, printable
 from rwkv_web.convert.options import DTYPES, FORMATS, Options
 from rwkv_web.errors import OptionError
 from rwkv_web.formats.sniff import sniff
@@ -126,7 +126,7 @@ async def _convert(source: str, output: Path | None, arguments: argparse.Namespa
             print(f"{printable(tensor.name):<48} {list(tensor.shape)!s:<20} {tensor.dtype}")
         sys.stdout.flush()
         for warning in job.plan.warnings:
-            print(f"Warning: {printable(warning)}", file=sys.stderr)
+            print(f"Warning: {printable(in_flags(warning, arguments))}", file=sys.stderr)
         line = _ProgressLine()
         try:
             result = await job.run(None if arguments.quiet else line.show)

@@ -5,7 +5,11 @@ import math
 from pathlib import Path
 from typing import Any
 
+from rwkv_web.errors import rename_options
 from rwkv_web.models.quantisation import NAMES as QUANTS
+
+_RENAMED = {"alpha": "lora_alpha", "dtype": "type"}
+_OF_CHAT = ("lora", "lora_alpha", "state", "tokenizer", "layout")
 
 
 def path(text: str) -> Path:
@@ -57,6 +61,19 @@ class _SetAlpha(argparse.Action):
         if not math.isfinite(values):
             raise argparse.ArgumentError(self, "it must be a finite number")
         namespace.lora[-1]["alpha"] = values
+
+
+def in_flags(message: str, arguments: argparse.Namespace) -> str:
+    """The engine's message, with this command's flags in place of the options that it names."""
+
+    def flag(option: str) -> str | None:
+        name = _RENAMED.get(option, option)
+        spelled = "--" + name.replace("_", "-")
+        if name in arguments:
+            return spelled
+        return f"{spelled} to `rwkv-web chat`" if name in _OF_CHAT else None
+
+    return rename_options(message, flag)
 
 
 def format_bytes(count: int) -> str:

@@ -103,9 +103,7 @@ def _check_not_input(paths: Sequence[Path], inputs: Sequence[Path]) -> None:
 def _check_free(paths: Sequence[Path], overwrite: bool) -> None:
     for path in paths:
         if not overwrite and os.path.lexists(path):
-            raise FileError(
-                f"{path} exists already. Choose another name, or ask to overwrite it (--overwrite)."
-            )
+            raise FileError(f"{path} exists already. Choose another name, or use `overwrite`.")
 
 
 @contextmanager

@@ -61,15 +61,15 @@ class Options:
         to = self.to or self._implied_format(output)
         if self.hf:
             raise OptionError(
-                "hf is for legacy LLaMA files. For RWKV, the format fla is a Hugging Face folder."
+                "`hf` is for legacy LLaMA files. For RWKV, the format fla is a Hugging Face folder."
             )
         if self.dtype and self.dtype not in FORMATS[to].dtypes:
-            choice = " or ".join(FORMATS[to].dtypes) or "what quant says"
+            choice = " or ".join(FORMATS[to].dtypes) or "what `quant` says"
             raise OptionError(f"The format {to} is written as {choice}, not as {self.dtype}.")
         if self.quant is not None and to != "saved":
             raise OptionError(
-                f"quant is for the format saved, not {to}. For a quantised GGUF, choose the type "
-                "q8_0 or q4_0."
+                f"`quant` is for the format saved, not {to}. For a quantised GGUF, give q8_0 or "
+                "q4_0 as `dtype`."
             )
         if self.write_tokenizer and to != "rwkv7c":
             raise OptionError(f"A tokenizer file is written for the format rwkv7c, not {to}.")
@@ -79,13 +79,13 @@ class Options:
                 f"rwkv7c one. Leave it out for this {to} file."
             )
         if self.pad_head and to == "saved":
-            raise OptionError("A saved model has no use for a padded head. Leave that option out.")
+            raise OptionError("A saved model has no use for a padded head. Leave `pad_head` out.")
         return replace(self, to=to)
 
     def refuse(self, subject: str, *names: str) -> None:
         for name in names:
             if getattr(self, name) not in (None, False, [], ()):
-                raise OptionError(f"The option {name} does not apply to {subject}. Leave it out.")
+                raise OptionError(f"The option `{name}` does not apply to {subject}. Leave it out.")
 
     def _implied_format(self, output: str | None) -> str:
         ending = PurePath(output).suffix.lower() if output else None

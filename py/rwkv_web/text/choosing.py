@@ -110,7 +110,7 @@ def _check_fit(tokenizer: Tokenizer, rows: int) -> None:
 
 def _advice(rows: int) -> str:
     if 0 <= rows - _WORLD_IDS <= _MAX_PADDING:
-        return 'Set tokenizer to "world".'
+        return 'Give "world" as `tokenizer`.'
     if 0 <= rows - _PILE_IDS <= _MAX_PADDING:
-        return "It looks like a Pile model: give GPT-NeoX-20B's tokenizer.json as tokenizer."
-    return "Give the vocabulary file that it was trained with as tokenizer."
+        return "It looks like a Pile model: give GPT-NeoX-20B's tokenizer.json as `tokenizer`."
+    return "Give the vocabulary file that it was trained with as `tokenizer`."

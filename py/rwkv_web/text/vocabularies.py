@@ -73,7 +73,7 @@ def _read_text(name: str, text: str) -> Tokenizer:
 
         return JsonTokenizer(name, description, zlib.crc32(text.encode()))
     if not all(key.isdecimal() for key in description):
-        raise ValueError("its JSON has neither a tokenizer's `model` nor token ids for keys")
+        raise ValueError("its JSON has neither a tokenizer's model nor token ids for keys")
     pieces = {
         int(key): value.encode() if isinstance(value, str) else bytes(list(value))
         for key, value in description.items()

@@ -1,5 +1,6 @@
 // What chat and completion share: waiting for a model, timing it, and reporting its failures.
 import type { Engine, ErrorCode, Usage } from "rwkv-web";
+import { explain } from "../models/explain.js";
 import { engine, reportFailure } from "../session/index.js";
 
 const LOSES_THE_MODEL: readonly ErrorCode[] = ["device-lost", "out-of-memory", "runtime"];
@@ -15,7 +16,7 @@ export async function readyEngine(signal: AbortSignal): Promise<Engine> {
 /** The text to show. A failure that took the model away also goes to the session. */
 export function handleFailure(error: unknown): string {
   if (LOSES_THE_MODEL.includes(Object(error).code)) reportFailure(error);
-  return error instanceof Error ? error.message : String(error);
+  return explain(error);
 }
 
 /** The rate of writing, from the first token on: reading the prompt is not counted. */

@@ -4,6 +4,7 @@ import { useState } from "preact/hooks";
 import type { Conversion } from "rwkv-web";
 import { formatBytes } from "../models/format.js";
 import { saveFile } from "../ui/index.js";
+import { explainHere } from "./explain.js";
 import { cancel, job, start } from "./state.js";
 import { t } from "./strings.js";
 
@@ -41,7 +42,7 @@ export function Outcome() {
       )}
       {conversion?.warnings.map((warning) => (
         <p class="notice warning" lang="en">
-          {warning}
+          {explainHere(warning)}
         </p>
       ))}
       {conversion && <Tensors tensors={conversion.tensors} />}

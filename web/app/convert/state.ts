@@ -1,11 +1,11 @@
 // The conversion in hand. It is kept here, so that it goes on while another view is shown.
 import { signal } from "@preact/signals";
 import type { Conversion, Progress } from "rwkv-web";
-import { explain } from "../models/explain.js";
 import { python } from "../session/index.js";
 import { saveFile } from "../ui/index.js";
 import { type Choices, choices, options } from "./choices.js";
 import { choosePlace, type Place, sweep } from "./destinations.js";
+import { explainHere } from "./explain.js";
 
 export interface Job {
   phase: "empty" | "planning" | "ready" | "running" | "done" | "cancelled" | "failed";
@@ -47,7 +47,7 @@ async function plan(): Promise<void> {
     const conversion = await (await python()).planConversion(model, { ...options.value, signal });
     job.value = { phase: "ready", conversion };
   } catch (error) {
-    if (!signal.aborted) job.value = { phase: "failed", error: explain(error) };
+    if (!signal.aborted) job.value = { phase: "failed", error: explainHere(error) };
   }
 }
 
@@ -78,6 +78,6 @@ export async function start(): Promise<void> {
     await place.discard().catch(() => undefined);
     job.value = signal.aborted
       ? { phase: "cancelled", conversion }
-      : { phase: "failed", conversion, error: explain(error) };
+      : { phase: "failed", conversion, error: explainHere(error) };
   }
 }

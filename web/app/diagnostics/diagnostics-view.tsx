@@ -1,4 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
+import { explain } from "../models/explain.js";
 import { status } from "../session/index.js";
 import { modelTitle } from "../shell/model-title.js";
 import { CopyButton } from "../ui/index.js";
@@ -41,7 +42,7 @@ export function DiagnosticsView() {
             {t.cpuReasons[cpuReason(report)]} {t.cpuIsSlower}
           </p>
         )}
-        {error && <p class="notice error">{error.message}</p>}
+        {error && <p class="notice error">{explain(error)}</p>}
       </section>
       <section class="card stack">
         <div class="row">

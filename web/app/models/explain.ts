@@ -1,6 +1,7 @@
 // The words for a failure: its cause, and what to do next. The engine's own come ready made.
 import { strings } from "../i18n/index.js";
 import { Problem, type ProblemKind } from "../library/problem.js";
+import { t } from "./strings.js";
 
 const words = strings<Record<ProblemKind, (subject: string) => string>>({
   en: {
@@ -49,7 +50,22 @@ const words = strings<Record<ProblemKind, (subject: string) => string>>({
   },
 });
 
-export function explain(error: unknown): string {
+/** From the client's options to the labels of the controls that set them. */
+export type Controls = Partial<Record<string, string>>;
+
+const modelControls = (): Controls => ({
+  lora: t.addAdapter,
+  alpha: t.alpha,
+  state: t.chooseState,
+  tokenizer: t.chooseVocabulary,
+  quant: t.quantisation,
+});
+
+/** Takes a warning's text too. Where the engine names an option, the page names its control. */
+export function explain(error: unknown, controls = modelControls()): string {
   if (error instanceof Problem) return words[error.kind](error.subject);
-  return error instanceof Error ? error.message : String(error);
+  const message = error instanceof Error ? error.message : String(error);
+  return message.replace(/(\bas )?`(\w+)`/g, (written, as: string | undefined, option: string) =>
+    Object.hasOwn(controls, option) ? `${as ? "with " : ""}“${controls[option]}”` : written,
+  );
 }

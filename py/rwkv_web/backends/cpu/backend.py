@@ -12,6 +12,7 @@ import numpy as np
 
 from rwkv_web.arrays import Bytes, Floats
 from rwkv_web.backends.base import Progress, Results, Step, row_slices
+from rwkv_web.backends.commit import before_commit
 from rwkv_web.backends.cpu.kernels import Held, Kernels, best_kernels
 from rwkv_web.backends.cpu.matrices import PackedMatrix
 from rwkv_web.errors import OptionError, OutOfMemoryError
@@ -49,6 +50,7 @@ class CpuBackend:
                 {recipe.matrix: matrix for recipe, matrix in packed.items()},
                 {m.name: np.zeros((self.slots, *m.shape), np.float32) for m in model.memories},
             )
+            await before_commit()
             self._program = self._kernels.program(model, hooks, held)
         self._plan_for = partial(self._kernels.program, model, hooks)
         self._packed, self._held = packed, held

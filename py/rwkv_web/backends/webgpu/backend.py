@@ -10,6 +10,7 @@ import numpy as np
 
 from rwkv_web.arrays import Bytes, Floats
 from rwkv_web.backends.base import Progress, Results, Step
+from rwkv_web.backends.commit import before_commit
 from rwkv_web.backends.webgpu.check import check_plan
 from rwkv_web.backends.webgpu.device import Device
 from rwkv_web.backends.webgpu.dispatch import MAX_ROWS
@@ -67,6 +68,7 @@ class WebGpuBackend:
             plan = await self._best_plan(loaded, progress)
             undo.callback(plan.free)
             progress("kernels", 1, 1)
+            await before_commit()
             undo.pop_all()
 
         self._packs = {key: pack for key, pack in self._packs.items() if key not in packs}

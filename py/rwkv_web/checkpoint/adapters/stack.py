@@ -194,7 +194,7 @@ def _factors(
         if alpha is None:
             raise LoraAlphaError(
                 f"{fitted.adapter.name} does not say which alpha it was trained with. Give the "
-                "trainer's lora_alpha as alpha, or add peft's adapter_config.json."
+                "trainer's lora_alpha as `alpha`, or add peft's adapter_config.json."
             )
         return alpha
 

@@ -44,7 +44,7 @@ def plan_llama(llama: Llama, name: str, options: Options) -> Plan:
     if not (in_folder or is_pth) or options.dtype not in (None, *FORMATS["pth"].dtypes):
         raise OptionError(
             f"{llama.files[0].name} is {subject}, a transformer. It converts only to a .pth of "
-            "f32, f16 or bf16 or, with hf, to a folder."
+            "f32, f16 or bf16 or, with `hf`, to a folder."
         )
 
     dtype = chosen_type(options)

@@ -44,8 +44,8 @@ def plain_model(
     if (rows := contents.tensors["head.weight"].shape[0]) != model.spec.vocab:
         raise OptionError(
             f"In {contents.name}, head.weight has {rows:,} rows and emb.weight has "
-            f"{model.spec.vocab:,}, and the format {to} needs them equal. Ask for the head to be "
-            "padded (--pad-head)."
+            f"{model.spec.vocab:,}, and the format {to} needs them equal. Pad the head with "
+            "`pad_head`."
         )
     leave_out(contents, list(contents.extras))
     return model, {name: t for name, t in contents.tensors.items() if name not in UNUSED}

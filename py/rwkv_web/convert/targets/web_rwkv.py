@@ -55,5 +55,5 @@ def _warn_of_limits(contents: Contents, current: bool, vocab: int) -> None:
     if (rows := contents.tensors["head.weight"].shape[0]) != vocab:
         contents.warnings.append(
             f"The head has {rows:,} rows for a vocabulary of {vocab:,}. If the program that runs "
-            "this file needs them equal, ask for the head to be padded (--pad-head)."
+            "this file needs them equal, pad the head with `pad_head`."
         )
