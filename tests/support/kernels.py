@@ -51,6 +51,17 @@ TILE_SHAPES = list(
 )
 
 
+def _card_shapes():
+    """The default, and then sets that hold every choice of the tuner at least once."""
+    choices = tiles.HARDWARE_CHOICES
+    yield tiles.HARDWARE
+    for n in range(max(map(len, choices.values()))):
+        yield replace(tiles.HARDWARE, **{k: each[n % len(each)] for k, each in choices.items()})
+
+
+CARD_SHAPES = list(_card_shapes())
+
+
 def awkward_weights(version, width, head_size, **more):
     sizes = {"layers": 2, "ffn": 3 * width + 1, "vocab": 150} | more
     return random_weights(version, width=width, head_size=head_size or 1, **sizes)
@@ -119,7 +130,9 @@ async def type_errors(name):
         if weight.ndim == 2:
             raw = random_blocks(TYPES[name], weight.shape, random)
             weights[key] = stored_as(raw, TYPES[name], weight.shape)
-    shapes = replace(only(tiles.Shape("matvec", 8, lanes=4)), many=tiles.Shape("matmul", 16, 8))
+    shapes = replace(
+        only(tiles.Shape("matvec", 16, lanes=8)), many=tiles.Shape("matmul", 16, 8, quads=16)
+    )
     tokens = some_tokens(6, 70)
     got = await logits_of(weights, "webgpu", tokens, (None, 1), shapes=shapes)
     decoded = {k: await w.floats() if isinstance(w, Tensor) else w for k, w in weights.items()}

@@ -1,64 +1,97 @@
-// Products for one token or a few. LANES neighbouring threads share 4 × QUADS rows and TOKENS
-// tokens, and walk along those rows side by side, 16 bytes each, so that loads coalesce.
-// With one lane nothing is shared and no barrier is needed, which suits software adapters.
+// Products for one token or a few. A team of neighbouring threads shares 4 × QUADS rows and TOKENS
+// tokens, and walks along those rows side by side, 16 bytes each, so that loads coalesce.
+// Weights are unpacked four at a time, just before they are used: few registers mean many waves.
+// Without SHARED a team is one thread and no barrier is needed, which suits software adapters.
 #include products
-
-const THREADS = {{THREADS}}u;
-const LANES = {{LANES}}u;
-const QUADS = {{QUADS}}u;
-const TOKENS = {{TOKENS}}u;
-const SUMS = QUADS * TOKENS;
-
-#if SHARED
-var<workgroup> parts: array<array<vec4f, THREADS>, SUMS>;
-#end
-#if SUBGROUPS
-var<workgroup> leaders: array<atomic<u32>, (THREADS + 31u) / 32u>;
-#end
+#include teams
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-#if SUBGROUPS
-  // wgpu's native build leaves shared memory as it finds it.
-  if thread % 32u == 0u { atomicStore(&leaders[thread / 32u], 0u); }
-  workgroupBarrier();
-#end
+  share_levels(thread);
   let segment = segment_of(group.x);
-  let lane = thread % LANES;
-  let first_quad = ((group.x - segment.first_group) * (THREADS / LANES) + thread / LANES) * QUADS;
+  let team = team_of(segment, group.x, thread);
   let first_token = group.y * TOKENS;
 #for t in TOKENS
   let input{{t}} = input_of(segment, first_token + {{t}}u);
 #end
-#for q in QUADS
-#for n in 4
-  let row{{q}}_{{n}} = row_of(segment.place, (first_quad + {{q}}u) * 4u + {{n}}u);
-#end
+#for r in ROWS
+  let row{{r}} = row_of(segment.place, team.first_quad * 4u + {{r}}u);
 #for t in TOKENS
-  var sum{{q}}_{{t}} = vec4f();
+  var sum{{r}}_{{t}} = 0.0;
 #end
 #end
 
 #for format in FORMATS
   if segment.format == {{format.index}}u {
-    let spans = (segment.columns + {{format.span}}u - 1u) / {{format.span}}u;
-    for (var i = lane; i < spans; i += LANES) {
-#for q in QUADS
-#for n in 4
-      let w{{q}}_{{n}} = decode_{{format.name}}(row{{q}}_{{n}}, i);
+    let fetches = (segment.columns + {{format.fetched}}u - 1u) / {{format.fetched}}u;
+    for (var fetch = team.lane; fetch < fetches; fetch += team.lanes) {
+#if format.partner
+      let first = 2u * fetch - fetch % {{format.partner}}u;
+#else
+      let first = fetch;
 #end
+#for r in ROWS
+      let fetched{{r}} = fetch_{{format.name}}(row{{r}}, first);
+#end
+#for apart in format.together
+      {
+        let i = first | {{apart}}u;
+#if format.scales_sums
+        // For one token it is cheaper to scale a span's sum than each of its codes.
+        var xs = 0.0;
+#for r in ROWS
+        var part{{r}} = 0.0;
+#end
+#for k in format.vectors
+        let x{{k}} = inputs[input0 + i * {{format.vectors}}u + {{k}}u];
+        xs += x{{k}}.x + x{{k}}.y + x{{k}}.z + x{{k}}.w;
+#for r in ROWS
+        part{{r}} = add_dot(part{{r}}, codes_{{format.name}}(fetched{{r}}, i, {{k}}u), x{{k}});
+#end
+#end
+#for r in ROWS
+        let scaling{{r}} = scaling_{{format.name}}(fetched{{r}}, i);
+        sum{{r}}_0 += scaling{{r}}.x * part{{r}};
+        sum{{r}}_0 += scaling{{r}}.y * xs;
+#end
+#else
+#if format.scaled
+#for r in ROWS
+        let scaling{{r}} = scaling_{{format.name}}(fetched{{r}}, i);
+#end
+#end
+#for k in format.vectors
+#for t in TOKENS
+        let x{{t}}_{{k}} = inputs[input{{t}} + i * {{format.vectors}}u + {{k}}u];
+#end
+#for r in ROWS
+        var w{{r}}_{{k}} = codes_{{format.name}}(fetched{{r}}, i, {{k}}u);
+#if format.scaled
+        w{{r}}_{{k}} = scaled(w{{r}}_{{k}}, scaling{{r}});
 #end
 #for t in TOKENS
-#for k in format.vectors
-      let x{{t}}_{{k}} = inputs[input{{t}} + i * {{format.vectors}}u + {{k}}u];
-#for q in QUADS
-      sum{{q}}_{{t}} += x{{t}}_{{k}} * mat4x4f(w{{q}}_0[{{k}}], w{{q}}_1[{{k}}], w{{q}}_2[{{k}}], w{{q}}_3[{{k}}]);
+        sum{{r}}_{{t}} = add_dot(sum{{r}}_{{t}}, w{{r}}_{{k}}, x{{t}}_{{k}});
 #end
 #end
+#end
+#end
+      }
 #end
     }
   }
 #end
 
+  let by_row = array(
+#for t in TOKENS
+#for r in ROWS
+    sum{{r}}_{{t}},
+#end
+#end
+  );
+  var sums = array(
+#for n in SUMS
+    vec4f(by_row[4 * {{n}}], by_row[4 * {{n}} + 1], by_row[4 * {{n}} + 2], by_row[4 * {{n}} + 3]),
+#end
+  );
 #include gather_sums
 }

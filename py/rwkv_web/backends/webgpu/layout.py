@@ -28,14 +28,34 @@ class KernelFormat:
 
     name: str
     file: str
-    span: int  # values that one call decodes
+    span: int  # neighbouring values that have one scale, and are decoded together
     body: tuple[int, int]  # its bytes within a block, at the start or the end
+    partner: int = 0  # spans i and i ^ partner lie in the same 16 bytes
     in_strips: bool = False
+    shares_levels: bool = False  # it looks them up in shared memory
+    scales_sums: bool = False  # a span's sum is scaled, and not each of its codes
     index: int = 0  # among the formats of one shader
 
     @property
     def vectors(self) -> int:
         return self.span // 4
+
+    @property
+    def together(self) -> tuple[int, ...]:
+        """The spans that one fetch serves, counted from the first."""
+        return (0, self.partner) if self.partner else (0,)
+
+    @property
+    def fetched(self) -> int:
+        return self.span * len(self.together)
+
+    @property
+    def scaled(self) -> bool:
+        return self.name not in ("F32", "F16", "BF16")
+
+    @property
+    def looked_up(self) -> bool:
+        return self.name in LOOKED_UP
 
     @property
     def levels(self) -> str:
@@ -47,25 +67,25 @@ class KernelFormat:
 
 
 FORMATS = {
-    name: KernelFormat(name, name.lower(), span, body)
-    for name, (span, body) in {
-        "F32": (4, (0, 4)),
-        "F16": (8, (0, 2)),
-        "BF16": (8, (0, 2)),
-        "Q8_0": (16, (2, 34)),
-        "Q4_0": (32, (2, 18)),
-        "Q4_1": (32, (4, 20)),
-        "Q5_0": (32, (6, 22)),
-        "Q5_1": (32, (8, 24)),
-        "IQ4_NL": (32, (2, 18)),
-        "Q2_K": (16, (0, 80)),
-        "Q3_K": (16, (0, 96)),
-        "Q4_K": (32, (0, 144)),
-        "Q5_K": (32, (0, 176)),
-        "Q6_K": (16, (0, 208)),
-        "INT8": (16, (4, 132)),
+    name: KernelFormat(name, name.lower(), span, body, partner)
+    for name, (span, body, partner) in {
+        "F32": (4, (0, 4), 0),
+        "F16": (8, (0, 2), 0),
+        "BF16": (8, (0, 2), 0),
+        "Q8_0": (16, (2, 34), 0),
+        "Q4_0": (16, (2, 18), 1),
+        "Q4_1": (16, (4, 20), 1),
+        "Q5_0": (16, (6, 22), 1),
+        "Q5_1": (16, (8, 24), 1),
+        "IQ4_NL": (16, (2, 18), 1),
+        "Q2_K": (16, (0, 80), 2),
+        "Q3_K": (16, (0, 96), 0),
+        "Q4_K": (16, (0, 144), 2),
+        "Q5_K": (16, (0, 176), 2),
+        "Q6_K": (16, (0, 208), 0),
+        "INT8": (16, (4, 132), 0),
     }.items()
-} | {name: KernelFormat(name, "levels", 32, (2, 34)) for name in LEVELS}
+} | {name: KernelFormat(name, "levels", 16, (2, 34), 1) for name in LEVELS}
 
 
 def level_pairs() -> Floats:

@@ -1,7 +1,6 @@
 """The dispatches of a Project stage: one for each buffer of its pack."""
 
 import struct
-from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -17,21 +16,15 @@ from rwkv_web.models.stages import Activation, Product, Project
 
 # As in wgsl/include/products.wgsl.
 NONE, IN_PLACE = 0xFFFF_FFFF, 0xFFFF_FFFE
-SEGMENT = struct.Struct("<13If8x")
-UNUSED = SEGMENT.pack(0, 0, 0, 0, NONE, *[0] * 9)
+SEGMENT = struct.Struct("<13IfI4x")
+UNUSED = SEGMENT.pack(0, 0, 0, 0, NONE, *[0] * 10)
 
 
 def matrix_shader(device: Device, shape: Shape, formats: tuple[KernelFormat, ...]) -> Shader:
     return shader(
         shape.kernel,
         device.directives if shape.subgroups else "",
-        FORMATS=tuple(replace(each, index=index) for index, each in enumerate(formats)),
-        THREADS=shape.threads,
-        TOKENS=shape.tokens,
-        LANES=shape.lanes,
-        QUADS=shape.quads,
-        SHARED=shape.lanes > 1,
-        SUBGROUPS=shape.subgroups,
+        **shape.constants(formats),
         MAX_ROWS=MAX_ROWS,
         MAX_SEGMENTS=MAX_SEGMENTS,
     )
@@ -65,18 +58,18 @@ class Products:
 
     def _dispatch(self, pieces: list[Piece], shape: Shape, max_rows: int | None) -> Dispatch:
         formats = tuple(sorted({piece.layout.format for piece in pieces}, key=lambda f: f.name))
-        columns = max(piece.layout.columns for piece in pieces)
         if formats[0].in_strips:
             assert len(pieces) == 1, "a matrix in strips has a stage of its own"
             shape = shape.for_strips()
         else:
-            shape = shape.fitted(columns, max(each.span for each in formats))
+            shape = shape.fitted([piece.layout for piece in pieces])
         strides = (value.stride // 4 for value in (self._inputs, self._outputs, self._extras))
         table, groups = struct.pack("<4I", self._counted, *strides), 0
         for piece in pieces:
             rows = min(piece.rows, max_rows or piece.rows)
-            table += self._segment(piece, rows, groups, formats.index(piece.layout.format))
-            groups += -(-rows // shape.group_rows)
+            lanes = shape.lanes_for(piece.layout)
+            table += self._segment(piece, rows, groups, formats.index(piece.layout.format), lanes)
+            groups += -(-rows // shape.group_rows(lanes))
         table += UNUSED * (MAX_SEGMENTS - len(pieces))
         arena = self._resources.arena
         buffers = {
@@ -91,7 +84,9 @@ class Products:
         kernel = matrix_shader(arena.device, shape, formats)
         return Dispatch(kernel, buffers, groups, self._counted, shape.group_tokens)
 
-    def _segment(self, piece: Piece, rows: int, first_group: int, format_index: int) -> bytes:
+    def _segment(
+        self, piece: Piece, rows: int, first_group: int, format_index: int, lanes: int
+    ) -> bytes:
         product: Product = self._products[piece.recipe.matrix]
         values = self._resources.values
 
@@ -110,6 +105,7 @@ class Products:
             at(product.gate),
             IN_PLACE if product.add == product.out else at(product.add),
             piece.recipe.scale,
+            lanes,
         )
 
     def _shared(self, names: list[str]) -> Value:

@@ -1,11 +1,18 @@
 """Tile shapes of the matrix kernels. The best for a GPU is far too slow in software, and back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
+
+from rwkv_web.backends.webgpu.layout import KernelFormat, RowLayout
 
 # A step's size picks one of three shapes: for one token, for a few, or for many.
 Size = Literal["one", "few", "many"]
 SIZES: tuple[Size, ...] = ("one", "few", "many")
+
+
+LEAST_LANES = 8  # of a team that shares at all: gather_sums.wgsl adds in eights
+PARTS = 256  # vectors of shared memory through which teams add, 4 KiB
 
 
 @dataclass(frozen=True)
@@ -13,39 +20,76 @@ class Shape:
     kernel: Literal["matvec", "matmul", "sparse"]
     threads: int
     tokens: int = 1  # for each thread
-    lanes: int = 1  # matvec: threads that share rows
-    quads: int = 1  # matvec: each thread takes four times this many rows
-    subgroups: bool = False  # matvec: add across lanes in hardware; `lanes` must be `threads`
-    # The most span × quads × tokens in the unrolled inner loop. More can take seconds to compile.
+    quads: int = 1  # a team takes four times this many rows; in matmul, a workgroup does
+    lanes: int = 1  # the most threads in a team
+    walk: int = 1  # a team is small enough for each lane to fetch this many times
+    subgroups: bool = False  # add across lanes in hardware, where the team is the workgroup
+    shares_levels: bool = False  # NF4 and its like look their levels up in shared memory
+    depth: int = 32  # matmul: the columns of a tile
+    half: bool = False  # matmul: a tile of f16 weights stays f16
+    # The most weights × tokens, over 4, in the unrolled inner loop. More take seconds to compile.
     unrolled: int = 128
 
     @property
-    def group_rows(self) -> int:
-        return 64 if self.kernel == "matmul" else self.threads // self.lanes * self.quads * 4
-
-    @property
     def group_tokens(self) -> int:
-        return self.tokens * (self.threads // 16 if self.kernel == "matmul" else 1)
+        return self.tokens * (self.threads // self.quads if self.kernel == "matmul" else 1)
+
+    def group_rows(self, lanes: int) -> int:
+        return 4 * self.quads * (1 if self.kernel == "matmul" else self.threads // lanes)
+
+    def lanes_for(self, layout: RowLayout) -> int:
+        """A short row gets a small team: more lanes would idle, and only lengthen the adding."""
+        fetches = layout.columns // (4 if self.kernel == "sparse" else layout.format.fetched)
+        enough = 1 << max(fetches // self.walk - 1, 0).bit_length()
+        return min(self.lanes, max(LEAST_LANES, enough))
 
     def for_strips(self) -> "Shape":
-        """For a matrix with a sparse input. Its sums fill shared memory at one token."""
-        if self.kernel == "matmul":
+        if self.kernel != "matvec":
             return self
         if self.lanes > 1:
             return Shape("sparse", 128, lanes=128, quads=8)
         return Shape("sparse", 8, min(self.tokens, self.unrolled // 32), quads=8)
 
-    def fitted(self, columns: int, span: int) -> "Shape":
-        """For rows of this length, decoded this many values at a time."""
+    def fitted(self, layouts: Sequence[RowLayout]) -> "Shape":
+        """For one dispatch over these matrices."""
         if self.kernel == "matmul":
+            return replace(self, half=self.half and all(e.dtype.name == "F16" for e in layouts))
+        if self.kernel == "sparse":
             return self
-        # Lanes beyond the number of spans would have nothing to read.
-        spans = columns // span
-        lanes = min(self.lanes, 8 if spans <= 16 else 32 if spans <= 48 else self.lanes)
-        tokens = min(self.tokens, self.unrolled // span)
-        quads = min(self.quads, self.unrolled // (span * tokens), 32 // span)
-        subgroups = self.subgroups and lanes == self.lanes
-        return replace(self, lanes=lanes, tokens=tokens, quads=quads, subgroups=subgroups)
+        fetched = max(layout.format.fetched for layout in layouts)
+        tokens = min(self.tokens, self.unrolled // fetched)
+        quads = min(self.quads, self.unrolled // (fetched * tokens), 32 // fetched)
+        subgroups = self.subgroups and all(self.lanes_for(e) == self.threads for e in layouts)
+        return replace(self, tokens=tokens, quads=quads, subgroups=subgroups)
+
+    def constants(self, formats: Sequence[KernelFormat]) -> dict[str, Any]:
+        """For the kernel's template. A team's size is not among them, and so costs no compile."""
+        shared = self.lanes > 1 or self.kernel == "matmul"
+        sums = self.quads * self.tokens
+        at_once = min(sums, PARTS // self.threads)
+        return {
+            "FORMATS": tuple(
+                replace(
+                    each,
+                    index=index,
+                    shares_levels=self.shares_levels and each.looked_up,
+                    scales_sums=self.tokens == 1 and each.scaled,
+                )
+                for index, each in enumerate(formats)
+            ),
+            "THREADS": self.threads,
+            "TOKENS": self.tokens,
+            "QUADS": self.quads,
+            "ROWS": self.quads * 4,
+            "OCTETS": self.quads // 2,
+            "SUMS": sums,
+            "AT_ONCE": at_once,
+            "ROUNDS": sums // at_once,
+            "SHARED": shared,
+            "SUBGROUPS": self.subgroups,
+            "DEPTH": self.depth,
+            "HALF": self.half,
+        }
 
 
 @dataclass(frozen=True)
@@ -67,7 +111,7 @@ class Shapes:
 HARDWARE = Shapes(
     one=Shape("matvec", 64, lanes=64),
     few=Shape("matvec", 64, tokens=4, lanes=32),
-    many=Shape("matmul", 256, tokens=4),
+    many=Shape("matmul", 256, tokens=4, quads=16),
     most_few=16,
     norm_side=16,
     unroll=True,
@@ -90,7 +134,7 @@ HARDWARE_CHOICES: dict[Size, tuple[Shape, ...]] = {
         Shape("matvec", 128, lanes=8),
     ),
     "few": (Shape("matvec", 64, tokens=4, lanes=64, subgroups=True),),
-    "many": (Shape("matmul", 128, tokens=8), Shape("matmul", 128, tokens=4)),
+    "many": (Shape("matmul", 128, tokens=8, quads=16), Shape("matmul", 128, tokens=4, quads=16)),
 }
 SOFTWARE_CHOICES: dict[Size, tuple[Shape, ...]] = {
     "one": (Shape("matvec", 16), Shape("matvec", 16, quads=4)),

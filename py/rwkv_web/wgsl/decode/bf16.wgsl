@@ -1,7 +1,9 @@
 // The top half of an f32.
-fn decode_BF16(row: Row, i: u32) -> array<vec4f, 2> {
-  let words = bodies[row.body + i];
-  let even = bitcast<vec4f>(words << vec4u(16u));
-  let odd = bitcast<vec4f>(words & vec4u(0xffff0000u));
-  return array(vec4f(even.x, odd.x, even.y, odd.y), vec4f(even.z, odd.z, even.w, odd.w));
+fn fetch_BF16(row: Row, i: u32) -> vec4u {
+  return bodies[row.body + i];
+}
+
+fn codes_BF16(fetched: vec4u, i: u32, k: u32) -> vec4f {
+  let words = select(fetched.xy, fetched.zw, k == 1u);
+  return bitcast<vec4f>(vec4u(words << vec2u(16u), words & vec2u(0xffff0000u)).xzyw);
 }

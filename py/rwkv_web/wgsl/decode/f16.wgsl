@@ -1,7 +1,8 @@
-fn decode_F16(row: Row, i: u32) -> array<vec4f, 2> {
-  let words = bodies[row.body + i];
-  return array(
-    vec4f(unpack2x16float(words.x), unpack2x16float(words.y)),
-    vec4f(unpack2x16float(words.z), unpack2x16float(words.w)),
-  );
+fn fetch_F16(row: Row, i: u32) -> vec4u {
+  return bodies[row.body + i];
+}
+
+fn codes_F16(fetched: vec4u, i: u32, k: u32) -> vec4f {
+  let words = select(fetched.xy, fetched.zw, k == 1u);
+  return vec4f(unpack2x16float(words.x), unpack2x16float(words.y));
 }

@@ -1,3 +1,7 @@
-fn decode_F32(row: Row, i: u32) -> array<vec4f, 1> {
-  return array(bitcast<vec4f>(bodies[row.body + i]));
+fn fetch_F32(row: Row, i: u32) -> vec4u {
+  return bodies[row.body + i];
+}
+
+fn codes_F32(fetched: vec4u, i: u32, k: u32) -> vec4f {
+  return bitcast<vec4f>(fetched);
 }

@@ -1,12 +1,13 @@
 // Body: 128 bytes. Tail: the lowest and the highest value.
-fn decode_INT8(row: Row, i: u32) -> array<vec4f, 4> {
-  let words = bodies[row.body + i];
-  let ends = tails[row.tail / 2u + i / 8u];
-  let low = exact_half(ends);
-  let d = (exact_half(ends >> 16u) - low) / 255.0;
-  return array(
-#for n in 4
-    low + d * fields(words[{{n}}], 255u),
-#end
-  );
+fn fetch_INT8(row: Row, i: u32) -> Fetched {
+  return Fetched(bodies[row.body + i], vec3u(0u, tail_word(row, i / 8u), 0u), 0.0);
+}
+
+fn scaling_INT8(fetched: Fetched, i: u32) -> vec2f {
+  let ends = exact_halves(fetched.more.y);
+  return vec2f((ends.y - ends.x) / 255.0, ends.x);
+}
+
+fn codes_INT8(fetched: Fetched, i: u32, k: u32) -> vec4f {
+  return vec4f(bytes(fetched.words[k]));
 }

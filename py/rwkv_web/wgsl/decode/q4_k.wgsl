@@ -1,16 +1,15 @@
 // 256 values in 8 sub-blocks. Body: the scales, then 32 bytes for each two sub-blocks.
-fn decode_Q4_K(row: Row, i: u32) -> array<vec4f, 8> {
-  let j = i % 8u;
-  let at = row.body + i / 8u * 9u;
-  let scales = k_scales(bodies[at], j);
-#for part in 2
-  let words{{part}} = bodies[at + 1u + (j & 6u) + {{part}}u] >> vec4u(j % 2u * 4u);
-#end
-  return array(
-#for part in 2
-#for n in 4
-    scales.x * fields(words{{part}}[{{n}}], 15u) + scales.y,
-#end
-#end
-  );
+fn fetch_Q4_K(row: Row, i: u32) -> Fetched {
+  let at = row.body + i / 16u * 9u;
+  let header = bodies[at];
+  let words = bodies[at + (1u + i % 16u / 4u * 2u + i % 2u)];
+  return Fetched(words, vec3u(k_scales(header, i % 16u / 2u), header.x, 0u), 0.0);
+}
+
+fn scaling_Q4_K(fetched: Fetched, i: u32) -> vec2f {
+  return k_scaling(fetched, i / 2u);
+}
+
+fn codes_Q4_K(fetched: Fetched, i: u32, k: u32) -> vec4f {
+  return vec4f(bytes(nibbles(fetched.words[k], i / 2u % 2u)));
 }

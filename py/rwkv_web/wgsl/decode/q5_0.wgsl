@@ -1,12 +1,19 @@
 // Body: as Q4_0. Tail: d, and each value's fifth bit.
-fn decode_Q5_0(row: Row, i: u32) -> array<vec4f, 8> {
-  let words = bodies[row.body + i];
-  let at = row.tail + 3u * i;
-  let d = tail_half(at);
-  let high = tail_bits(at + 1u) | (tail_bits(at + 2u) << 16u);
-  return array(
-#for n in 8
-    d * (fields(words[{{n}} % 4] >> ({{n}}u / 4u * 4u), 15u) + fifth_bits(high >> ({{n}}u * 4u)) - 16.0),
-#end
-  );
+fn fetch_Q5_0(row: Row, i: u32) -> Fetched {
+  let at = i / 2u * 3u;
+  let first = tail_word(row, at / 2u);
+  let second = tail_word(row, at / 2u + 1u);
+  let even = at % 2u == 0u;
+  let d = exact_half(select(first >> 16u, first, even));
+  let fifths = select(second, (first >> 16u) | (second << 16u), even);
+  return Fetched(bodies[row.body + i / 2u], vec3u(fifths, 0u, 0u), d);
+}
+
+fn scaling_Q5_0(fetched: Fetched, i: u32) -> vec2f {
+  return fetched.scale * vec2f(1.0, -16.0);
+}
+
+fn codes_Q5_0(fetched: Fetched, i: u32, k: u32) -> vec4f {
+  let fifth = fifth_bits(fetched.more.x >> (i % 2u * 16u + 4u * k));
+  return vec4f(bytes(nibbles(fetched.words[k], i % 2u) | fifth));
 }

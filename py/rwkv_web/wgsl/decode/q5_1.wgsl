@@ -1,13 +1,14 @@
 // Body: as Q4_0. Tail: d, m, and each value's fifth bit.
-fn decode_Q5_1(row: Row, i: u32) -> array<vec4f, 8> {
-  let words = bodies[row.body + i];
-  let at = row.tail + 4u * i;
-  let d = tail_half(at);
-  let m = tail_half(at + 1u);
-  let high = tails[at / 2u + 1u];
-  return array(
-#for n in 8
-    d * (fields(words[{{n}} % 4] >> ({{n}}u / 4u * 4u), 15u) + fifth_bits(high >> ({{n}}u * 4u))) + m,
-#end
-  );
+fn fetch_Q5_1(row: Row, i: u32) -> Fetched {
+  let at = i / 2u * 2u;
+  return Fetched(bodies[row.body + i / 2u], vec3u(tail_word(row, at + 1u), tail_word(row, at), 0u), 0.0);
+}
+
+fn scaling_Q5_1(fetched: Fetched, i: u32) -> vec2f {
+  return exact_halves(fetched.more.y);
+}
+
+fn codes_Q5_1(fetched: Fetched, i: u32, k: u32) -> vec4f {
+  let fifth = fifth_bits(fetched.more.x >> (i % 2u * 16u + 4u * k));
+  return vec4f(bytes(nibbles(fetched.words[k], i % 2u) | fifth));
 }

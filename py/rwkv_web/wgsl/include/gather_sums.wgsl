@@ -1,48 +1,46 @@
-  // Add each sum across its lanes, and finish it.
-#if SHARED
-#for q in QUADS
-#for t in TOKENS
+  // Add each of `sums`, [TOKENS, QUADS], across the team, and finish it.
 #if SUBGROUPS
-  parts[{{q}}u * TOKENS + {{t}}u][thread] = subgroupAdd(sum{{q}}_{{t}});
-#else
-  parts[{{q}}u * TOKENS + {{t}}u][thread] = sum{{q}}_{{t}};
+  // The team is the workgroup. Which threads form a subgroup is not defined, so one of each says
+  // so. wgpu's native build leaves shared memory as it finds it.
+  if thread % 32u == 0u { atomicStore(&leaders[thread / 32u], 0u); }
+#for n in SUMS
+  parts[{{n}}][thread] = subgroupAdd(sums[{{n}}]);
 #end
-#end
-#end
-#if SUBGROUPS
-  // Here LANES is THREADS. Which threads form a subgroup is not defined, so one of each says so.
+  workgroupBarrier();
   if subgroupMin(thread) == thread { atomicOr(&leaders[thread / 32u], 1u << (thread % 32u)); }
   workgroupBarrier();
-  for (var n = lane; n < SUMS; n += LANES) {
+#else
+#if SHARED
+  // First each eight neighbours. Each adder starts elsewhere, to spread over the memory's banks.
+#for round in ROUNDS
+#for n in AT_ONCE
+  parts[{{n}}u * THREADS + thread] = sums[{{round}}u * AT_ONCE + {{n}}u];
+#end
+  workgroupBarrier();
+  if thread < AT_ONCE * THREADS / 8u {
+    var eight = vec4f();
+    for (var j = 0u; j < 8u; j++) { eight += parts[8u * thread + (thread + j) % 8u]; }
+    eights[{{round}}u * AT_ONCE * THREADS / 8u + thread] = eight;
+  }
+  workgroupBarrier();
+#end
+#end
+#end
+  for (var n = team.lane; n < SUMS; n += team.lanes) {
     var total = vec4f();
+#if SUBGROUPS
     for (var word = 0u; word < (THREADS + 31u) / 32u; word++) {
       for (var bits = atomicLoad(&leaders[word]); bits != 0u; bits &= bits - 1u) {
         total += parts[n][word * 32u + firstTrailingBit(bits)];
       }
     }
-    finish(segment, first_token + n % TOKENS, first_quad + n / TOKENS, total);
-  }
 #else
-  workgroupBarrier();
-  for (var reach = LANES / 2u; reach > 0u; reach /= 2u) {
-    if lane < reach {
-      for (var n = 0u; n < SUMS; n++) { parts[n][thread] += parts[n][thread + reach]; }
-    }
-    workgroupBarrier();
-  }
-  for (var n = lane; n < SUMS; n += LANES) {
-    finish(segment, first_token + n % TOKENS, first_quad + n / TOKENS, parts[n][thread - lane]);
-  }
-#end
+#if SHARED
+    let first = (n * THREADS + thread - team.lane) / 8u;
+    for (var j = 0u; j < team.lanes / 8u; j++) { total += eights[first + j]; }
 #else
-  var totals = array(
-#for q in QUADS
-#for t in TOKENS
-    sum{{q}}_{{t}},
+    total = sums[n];
 #end
 #end
-  );
-  for (var n = 0u; n < SUMS; n++) {
-    finish(segment, first_token + n % TOKENS, first_quad + n / TOKENS, totals[n]);
+    finish(segment, first_token + n / QUADS, team.first_quad + n % QUADS, total);
   }
-#end

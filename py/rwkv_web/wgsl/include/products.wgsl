@@ -19,7 +19,8 @@ struct Segment {
   bias: u32,         // in biases, or NONE
   gate: u32,         // in extras, or NONE
   add: u32,          // in extras, NONE or IN_PLACE
-  @size(12) scale: f32,
+  scale: f32,
+  @size(8) lanes: u32,
 }
 
 struct Products {
@@ -51,6 +52,11 @@ fn token_count() -> u32 {
 // Where a token's input starts. Tokens past the last read the last, and write nothing.
 fn input_of(segment: Segment, token: u32) -> u32 {
   return min(token, token_count() - 1u) * products.input_stride + segment.x;
+}
+
+// sum + w · x, in an order that makes four fused multiply-adds.
+fn add_dot(sum: f32, w: vec4f, x: vec4f) -> f32 {
+  return sum + w.x * x.x + w.y * x.y + w.z * x.z + w.w * x.w;
 }
 
 // Turn the sums of rows 4 quad to 4 quad + 3 into their outputs.
