@@ -19,7 +19,7 @@ def server(tmp_path_factory):
     for name in ("index.html", "a b.pth", "runtime.wasm", "runtime.mjs"):
         (folder / name).write_bytes(DATA)
     (folder / "empty").touch()
-    with serving(partial(find_in, folder)) as url:
+    with serving(partial(find_in, folder), isolated=True) as url:
         yield url
 
 
@@ -58,6 +58,13 @@ def test_ranges(server, asked, status, content_range, body):
     response = fetch(server, "a%20b.pth", Range=asked)
     assert (response.status, response.headers["Content-Range"]) == (status, content_range)
     assert response.body == body
+
+
+@pytest.mark.parametrize("name", ["", "runtime.mjs"])
+def test_pages_and_their_workers_are_isolated(server, name):
+    headers = fetch(server, name).headers
+    assert headers["Cross-Origin-Opener-Policy"] == "same-origin"
+    assert headers["Cross-Origin-Embedder-Policy"] == "require-corp"
 
 
 def test_head_and_empty_files_have_no_body(server):

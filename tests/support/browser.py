@@ -53,9 +53,9 @@ def node(*arguments, cwd=ROOT):
 
 
 @contextmanager
-def serving(find):
-    """Serves the files that `find` names, and gives the server's URL."""
-    with FileServer(find) as server:
+def serving(find, isolated=False):
+    """Serves the files that `find` names, as a plain static host does, and gives its URL."""
+    with FileServer(find, isolated=isolated) as server:
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:
             yield server.url

@@ -26,6 +26,11 @@ CONTENT_TYPES = {
     ".webmanifest": "application/manifest+json",
     ".woff2": "font/woff2",
 }
+# A page that is served with these may share memory among threads.
+ISOLATION = {
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Embedder-Policy": "require-corp",
+}
 LOOPBACK_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?", re.IGNORECASE)
 BYTE_RANGE = re.compile(r"bytes=(\d{0,20})-(\d{0,20})", re.IGNORECASE)
 
@@ -48,9 +53,9 @@ class FileServer(ThreadingHTTPServer):
     # On Windows this option would let two servers share a port.
     allow_reuse_address = sys.platform != "win32"
 
-    def __init__(self, find: Finder, port: int = 0) -> None:
+    def __init__(self, find: Finder, port: int = 0, isolated: bool = True) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
-        self.find = find
+        self.find, self.isolated = find, isolated
         self.url = f"http://127.0.0.1:{self.server_port}/"
 
     def handle_error(self, request: Any, client_address: Any) -> None:
@@ -88,6 +93,7 @@ class _Handler(BaseHTTPRequestHandler):
             "Accept-Ranges": "bytes",
             "Cache-Control": "no-cache",
             "ETag": etag,
+            **(ISOLATION if self.server.isolated else {}),
         }
         span = _parse_range(self.headers.get("Range", ""), size)
         if self.headers.get("If-None-Match") == etag:

@@ -14,7 +14,8 @@ from playwright.sync_api import expect
 from rwkv_web.cli.server import find_in
 from tests.support.adapters import keyed, merged, random_pairs, random_state
 from tests.support.browser import ROOT, serving
-from tests.support.library import Models, file_of, native_reply, sha256, speller
+from tests.support.hub import running_hub
+from tests.support.library import Models, file_of, hub_setting, native_reply, sha256, speller
 
 BUILD = """
 import sys
@@ -126,6 +127,25 @@ def test_a_published_model_opens_follows_its_site_and_works_offline(
     expect(cpu_page).to_have_title(re.compile("Mine"))
     models.expect_in_use("my model.st")
     models.expect_reply(second_reply)
+
+
+def test_a_plain_host_is_isolated_from_the_second_visit_and_still_downloads(
+    cpu_page, built_site, host
+):
+    host.folder, model = built_site, file_of(speller())
+    with running_hub() as hub:
+        hub.publish("owner/far", {"far.st": model})
+        cpu_page.add_init_script(hub_setting(hub.url))
+        models = Models(cpu_page).visit(host.url)
+        assert cpu_page.evaluate("crossOriginIsolated") is False
+        wait_until_installed(cpu_page)
+        cpu_page.reload()
+        models.wait_until_ready()
+        assert cpu_page.evaluate("crossOriginIsolated") is True
+        models.look_up("owner/far")
+        models.answer("Download and load")
+        models.expect_in_use("far.st")
+    models.expect_reply(native_reply(model))
 
 
 def integrity(data):

@@ -57,9 +57,14 @@ async function settings(): Promise<Response> {
   return fresh;
 }
 
+/** Adds the headers that allow threads, which few static hosts send. CORS downloads still pass. */
 async function built(name: string): Promise<Response> {
   const kept = await caches.match(scope + name, { cacheName: CACHE, ignoreVary: true });
-  return kept ?? fetch(scope + name);
+  const found = kept ?? (await fetch(scope + name));
+  const response = new Response(found.body, found);
+  response.headers.set("Cross-Origin-Opener-Policy", "same-origin");
+  response.headers.set("Cross-Origin-Embedder-Policy", "require-corp");
+  return response;
 }
 
 /** Another tab would go on running the old build, and fetch parts of this one. */
