@@ -24,7 +24,6 @@ class Shape:
     lanes: int = 1  # the most threads in a team
     walk: int = 1  # a team is small enough for each lane to fetch this many times
     subgroups: bool = False  # add across lanes in hardware, where the team is the workgroup
-    shares_levels: bool = False  # NF4 and its like look their levels up in shared memory
     depth: int = 32  # matmul: the columns of a tile
     half: bool = False  # matmul: a tile of f16 weights stays f16
     # The most weights × tokens, over 4, in the unrolled inner loop. More take seconds to compile.
@@ -64,7 +63,6 @@ class Shape:
 
     def constants(self, formats: Sequence[KernelFormat]) -> dict[str, Any]:
         """For the kernel's template. A team's size is not among them, and so costs no compile."""
-        shared = self.lanes > 1 or self.kernel == "matmul"
         sums = self.quads * self.tokens
         at_once = min(sums, PARTS // self.threads)
         return {
@@ -72,7 +70,7 @@ class Shape:
                 replace(
                     each,
                     index=index,
-                    shares_levels=self.shares_levels and each.looked_up,
+                    shares_levels=self.lanes > 1 and each.looked_up,
                     scales_sums=self.tokens == 1 and each.scaled,
                 )
                 for index, each in enumerate(formats)
@@ -85,7 +83,7 @@ class Shape:
             "SUMS": sums,
             "AT_ONCE": at_once,
             "ROUNDS": sums // at_once,
-            "SHARED": shared,
+            "SHARED": self.lanes > 1,
             "SUBGROUPS": self.subgroups,
             "DEPTH": self.depth,
             "HALF": self.half,
@@ -128,13 +126,17 @@ SOFTWARE = Shapes(
 # What a measurement on the user's adapter chooses among, beside the shapes above.
 HARDWARE_CHOICES: dict[Size, tuple[Shape, ...]] = {
     "one": (
+        Shape("matvec", 64, lanes=64, walk=4),
         Shape("matvec", 64, lanes=64, subgroups=True),
-        Shape("matvec", 128, lanes=128, subgroups=True),
-        Shape("matvec", 128, lanes=32),
-        Shape("matvec", 128, lanes=8),
+        Shape("matvec", 128, lanes=128),
+        Shape("matvec", 128, lanes=128, walk=4),
     ),
     "few": (Shape("matvec", 64, tokens=4, lanes=64, subgroups=True),),
-    "many": (Shape("matmul", 128, tokens=8, quads=16), Shape("matmul", 128, tokens=4, quads=16)),
+    "many": (
+        Shape("matmul", 64, tokens=4, quads=8, depth=16),
+        Shape("matmul", 128, tokens=8, quads=16),
+        Shape("matmul", 32, tokens=4, quads=4),
+    ),
 }
 SOFTWARE_CHOICES: dict[Size, tuple[Shape, ...]] = {
     "one": (Shape("matvec", 16), Shape("matvec", 16, quads=4)),
