@@ -87,14 +87,14 @@ def _difference(ours: Script, theirs: Script) -> float:
 
 def _prompt(seed: int) -> str:
     """Words of one token each. They differ in each round, so no cache helps either side."""
-    pieces = world_tokenizer().pieces
+    pieces = world_tokenizer().token_bytes
     words = [piece for piece in pieces if piece[:1] == b" " and piece[1:].isalpha()]
     return b"".join(random.Random(seed).sample(words, PROMPT_TOKENS)).decode()
 
 
 def _not_text() -> list[int]:
     """The tokens that end a reply or hold part of a character, on which wllama throws."""
-    pieces = world_tokenizer().pieces
+    pieces = world_tokenizer().token_bytes
     broken = [
         n for n, piece in enumerate(pieces) if piece.decode(errors="ignore").encode() != piece
     ]

@@ -139,7 +139,7 @@ async def test_gguf_holds_the_world_vocabulary():
     await convert("out.gguf", "again.gguf")
     checkpoint = await open_checkpoint("again.gguf")
     checkpoint.close()
-    assert checkpoint.vocabulary == [*world_tokenizer().pieces, *[b""] * 6]
+    assert checkpoint.vocabulary == [*world_tokenizer().token_bytes, *[b""] * 6]
 
 
 async def test_gguf_keeps_uneven_rows_as_f16_and_says_so():

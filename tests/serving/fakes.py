@@ -105,7 +105,7 @@ def scripted(tokens, size):
 def serve(model=None, tokenizer=None, metadata=None, has_shortlist=False, **options):
     """`model` is a function, or the text or tokens to write. The runner is `service.runner`."""
     tokenizer = tokenizer or ByteTokenizer()
-    size = 65536 if tokenizer.name == "world" else len(tokenizer.pieces)
+    size = 65536 if tokenizer.name == "world" else len(tokenizer.token_bytes)
     if isinstance(model, str):
         model = tokenizer.encode(model)
     if isinstance(model, list):

@@ -67,12 +67,16 @@ def test_optional_properties_may_be_left_out():
 @pytest.mark.parametrize("written", [b"", b'{"text": "', b'{"text": "' + b"x" * 295 + b"\xe4"])
 def test_a_mask_is_what_trying_each_token_gives(written):
     schema = {"properties": {"text": {"type": "string", "minLength": 2, "maxLength": 300}}}
-    pieces = [*world_tokenizer().pieces[:2000], *world_tokenizer().pieces[2000::40], b"-" * 128]
-    masks = Masks(compile_schema(json.dumps(schema)), pieces, [0])
+    token_bytes = [
+        *world_tokenizer().token_bytes[:2000],
+        *world_tokenizer().token_bytes[2000::40],
+        b"-" * 128,
+    ]
+    masks = Masks(compile_schema(json.dumps(schema)), token_bytes, [0])
     position = advance(masks.start, written)
     mask = masks.at(position)
-    allowed = np.isin(np.arange(len(pieces)), mask.ids) == mask.allows
-    assert allowed.tolist() == [bool(piece and advance(position, piece)) for piece in pieces]
+    allowed = np.isin(np.arange(len(token_bytes)), mask.ids) == mask.allows
+    assert allowed.tolist() == [bool(piece and advance(position, piece)) for piece in token_bytes]
     assert masks.at(advance(masks.start, written)) is mask
 
 

@@ -78,7 +78,7 @@ async def test_a_named_end_ends_the_text_wherever_it_lies(tmp_path, marker):
 
 async def test_a_word_list_writes_on_after_its_prompt_with_spaces(tmp_path):
     ours, theirs = both("music")
-    folder = folder_with(tmp_path, "tokenizer.json", written("music"), len(ours.pieces))
+    folder = folder_with(tmp_path, "tokenizer.json", written("music"), len(ours.token_bytes))
     async with await rwkv_web.load(folder, backend="cpu") as engine:
         assert await forced(engine, theirs.token_to_id("hi")) == (" hi hi hi", "length")
         assert await forced(engine, theirs.token_to_id("<end>")) == ("", "stop")
@@ -88,7 +88,7 @@ async def test_a_word_list_writes_on_after_its_prompt_with_spaces(tmp_path):
 
 async def test_a_bpe_chats_state_is_exported_and_used_again(tmp_path):
     ours, theirs = both("defaults")
-    folder = folder_with(tmp_path, "tokenizer.json", written("defaults"), len(ours.pieces))
+    folder = folder_with(tmp_path, "tokenizer.json", written("defaults"), len(ours.token_bytes))
     request = {"messages": [user("Hi"), assistant("Hi"), user("new")], "max_tokens": 5, "seed": 1}
     async with await rwkv_web.load(folder, backend="cpu") as engine:
         first = await engine.chat.completions.create(**request)

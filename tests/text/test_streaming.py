@@ -6,9 +6,9 @@ from rwkv_web.text.streaming import ReplySplitter, TextStream
 from rwkv_web.text.tokenizers import ByteTokenizer, world_tokenizer
 
 
-def run(stream, pieces):
+def run(stream, token_bytes):
     parts = []
-    for piece in pieces:
+    for piece in token_bytes:
         parts.append(stream.push(piece))
         if stream.stopped:
             break
@@ -24,23 +24,23 @@ def cuts(data):
 @pytest.mark.parametrize("tokenizer", [ByteTokenizer(), world_tokenizer()], ids=["bytes", "world"])
 @pytest.mark.parametrize("text", ["안녕하세요", "a🦢"])
 def test_whole_characters_only_wherever_it_ends(tokenizer, text):
-    pieces = [tokenizer.pieces[token] for token in tokenizer.encode(text)]
-    for count in range(len(pieces)):
-        assert text.startswith("".join(run(TextStream(), pieces[:count])))
-    assert "".join(run(TextStream(), pieces)) == text
+    token_bytes = [tokenizer.token_bytes[token] for token in tokenizer.encode(text)]
+    for count in range(len(token_bytes)):
+        assert text.startswith("".join(run(TextStream(), token_bytes[:count])))
+    assert "".join(run(TextStream(), token_bytes)) == text
 
 
 @pytest.mark.parametrize(("text", "shown"), [("Hi.\n\nUser: x", "Hi."), ("好。\n\nUser:", "好。")])
 def test_none_of_a_stop_is_shown(text, shown):
-    for pieces in cuts(text.encode()):
+    for token_bytes in cuts(text.encode()):
         stream = TextStream([b"\n\nUser:"])
-        assert "".join(run(stream, pieces)) == shown
+        assert "".join(run(stream, token_bytes)) == shown
         assert stream.stopped
 
 
 def test_text_is_held_only_while_it_may_be_a_stop():
-    pieces = [b"a\n", b"\nUse", b"ful\n"]
-    assert run(TextStream([b"\n\nUser:"]), pieces) == ["a", "", "\n\nUseful", "\n"]
+    token_bytes = [b"a\n", b"\nUse", b"ful\n"]
+    assert run(TextStream([b"\n\nUser:"]), token_bytes) == ["a", "", "\n\nUseful", "\n"]
 
 
 def test_a_stop_may_begin_in_the_prompt():
@@ -50,11 +50,13 @@ def test_a_stop_may_begin_in_the_prompt():
 
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.text("ab", max_size=4)), st.lists(st.text("ab", min_size=2, max_size=5)))
-def test_token_boundaries_do_not_matter(pieces, stops):
-    text = "".join(pieces)
+def test_token_boundaries_do_not_matter(token_bytes, stops):
+    text = "".join(token_bytes)
     ends = [(text.find(stop) + len(stop), text.find(stop)) for stop in stops if stop in text]
     stream = TextStream([stop.encode() for stop in stops])
-    assert "".join(run(stream, map(str.encode, pieces))) == text[: min(ends)[1] if ends else None]
+    assert (
+        "".join(run(stream, map(str.encode, token_bytes))) == text[: min(ends)[1] if ends else None]
+    )
 
 
 @pytest.mark.parametrize(
@@ -73,7 +75,7 @@ def test_token_boundaries_do_not_matter(pieces, stops):
     ],
 )
 def test_thought_and_answer_are_parted(written, text, thought, answer):
-    for pieces in cuts(text):
+    for token_bytes in cuts(text):
         splitter = ReplySplitter(written)
-        parts = [*map(splitter.push, pieces), splitter.flush()]
+        parts = [*map(splitter.push, token_bytes), splitter.flush()]
         assert ["".join(side) for side in zip(*parts, strict=True)] == [thought, answer]

@@ -141,7 +141,7 @@ def test_ids_and_text_are_the_packages(kind, text, picks):
     ours, theirs = both(kind)
     ids = theirs.encode(text).ids
     assert ours.encode(text) == ids
-    for tokens in (ids, [pick % len(ours.pieces) for pick in picks]):
+    for tokens in (ids, [pick % len(ours.token_bytes) for pick in picks]):
         assert ours.decode(tokens) == theirs.decode(tokens)
 
 

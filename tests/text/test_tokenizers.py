@@ -18,7 +18,7 @@ from rwkv_web.text.vocabularies import read_vocabulary
 from tests.support.cases import CASES_DIR
 
 WORLD_FILE = Path(distribution("rwkv").locate_file("rwkv/rwkv_vocab_v20230424.txt"))
-PIECES = [
+TOKEN_BYTES = [
     *(b"", *(bytes([byte]) for byte in range(256))),
     *(b"ab", b"abcd", b" a b ", b"'", b"\"'", b"\r\n", b"\\n", b"\xe4\xbd"),
     *(text.encode() for text in ("你好", "\u2028", "\x85", "\ufeff")),
@@ -33,19 +33,19 @@ def spelling(piece):
         return piece
 
 
-def as_world_text(pieces):
-    lines = (f"{token} {spelling(p)!r} {len(p)}\n" for token, p in enumerate(pieces) if p)
+def as_world_text(token_bytes):
+    lines = (f"{token} {spelling(p)!r} {len(p)}\n" for token, p in enumerate(token_bytes) if p)
     return "".join(lines).encode()
 
 
-def as_web_rwkv(pieces):
-    entries = {token: spelling(piece) for token, piece in enumerate(pieces) if piece}
+def as_web_rwkv(token_bytes):
+    entries = {token: spelling(piece) for token, piece in enumerate(token_bytes) if piece}
     return json.dumps(entries, indent=1, default=list).encode()
 
 
-def as_rwkv7c(pieces):
-    entries = (struct.pack("<II", len(piece), len(piece)) + piece for piece in pieces)
-    return struct.pack("<I", len(pieces)) + b"".join(entries)
+def as_rwkv7c(token_bytes):
+    entries = (struct.pack("<II", len(piece), len(piece)) + piece for piece in token_bytes)
+    return struct.pack("<I", len(token_bytes)) + b"".join(entries)
 
 
 @cache
@@ -72,7 +72,7 @@ def test_outside_cases():
 
 
 def test_world_has_the_official_tokens():
-    assert dict(enumerate(world_tokenizer().pieces)) == {0: b""} | official().idx2token
+    assert dict(enumerate(world_tokenizer().token_bytes)) == {0: b""} | official().idx2token
 
 
 @seeded
@@ -84,7 +84,9 @@ def test_world_encodes_as_the_official_package(parts):
 
 
 def test_no_world_token_spans_the_start_of_a_turn():
-    assert not [piece for piece in world_tokenizer().pieces if re.search(rb"\n[A-Za-z]", piece)]
+    assert not [
+        piece for piece in world_tokenizer().token_bytes if re.search(rb"\n[A-Za-z]", piece)
+    ]
 
 
 def test_packing_runs_alone_and_makes_the_shipped_file():
@@ -103,23 +105,26 @@ def test_half_a_surrogate_pair_is_replaced():
 @pytest.mark.parametrize("write", [as_world_text, as_web_rwkv, as_rwkv7c])
 async def test_each_kind_of_file_is_told_by_content(write, tmp_path):
     path = tmp_path / "VOCAB.DAT"
-    path.write_bytes(write(PIECES))
+    path.write_bytes(write(TOKEN_BYTES))
     tokenizer = await choose_tokenizer(str(path), 320)
-    assert tokenizer.pieces == PIECES
-    assert tokenizer.encode("abcabcd你好") == [257, 100, 258, PIECES.index("你好".encode())]
+    assert tokenizer.token_bytes == TOKEN_BYTES
+    assert tokenizer.encode("abcabcd你好") == [257, 100, 258, TOKEN_BYTES.index("你好".encode())]
 
 
 @pytest.mark.parametrize("write", [as_world_text, as_web_rwkv])
 @pytest.mark.parametrize("line_end", [b"\r\n", b"\r", b"\n\n", b" \t\n"])
 @pytest.mark.parametrize("start", [b"", b"\xef\xbb\xbf", b"\n\n"])
 def test_how_a_file_was_saved_changes_nothing(write, line_end, start):
-    data = start + write(PIECES).replace(b"\n", line_end)
-    assert read_vocabulary("saved", data).pieces == PIECES
+    data = start + write(TOKEN_BYTES).replace(b"\n", line_end)
+    assert read_vocabulary("saved", data).token_bytes == TOKEN_BYTES
 
 
 @pytest.mark.parametrize("write", [as_world_text, as_web_rwkv])
 def test_a_file_may_be_utf16(write):
-    assert read_vocabulary("saved", write(PIECES).decode().encode("utf-16")).pieces == PIECES
+    assert (
+        read_vocabulary("saved", write(TOKEN_BYTES).decode().encode("utf-16")).token_bytes
+        == TOKEN_BYTES
+    )
 
 
 @pytest.mark.parametrize(
@@ -137,7 +142,7 @@ def test_a_file_may_be_utf16(write):
         (b'{"1": 1000000000000}', "shape"),
         (b'{"hidden_size": 768}', "neither"),
         (b'{"model": {"type": "Unigram"}}', "Unigram"),
-        (as_rwkv7c(PIECES)[:-1], "cut off"),
+        (as_rwkv7c(TOKEN_BYTES)[:-1], "cut off"),
         ("1 '\u597d' 3\n".encode("gbk"), "UTF-8"),
         (b"1 ''+" + b"-" * 4000 + b"1 1", "line 1"),
         (b'{"1": ' + b"[" * 20_000, "nested"),
@@ -154,22 +159,22 @@ def test_a_bad_file_is_named_with_its_fault(data, cause):
 @seeded
 @given(st.sampled_from([as_world_text, as_web_rwkv, as_rwkv7c]), st.integers(0), st.binary())
 def test_a_mutated_file_loads_or_raises_our_error(write, place, patch):
-    data = bytearray(write([b"", *PIECES[-14:]]))
+    data = bytearray(write([b"", *TOKEN_BYTES[-14:]]))
     data[place % len(data) : place % len(data) + 2] = patch
     try:
-        assert any(read_vocabulary("mutated", bytes(data)).pieces)
+        assert any(read_vocabulary("mutated", bytes(data)).token_bytes)
     except FileError as error:
         assert "mutated" in str(error)
 
 
 async def test_the_model_suggests_a_tokenizer():
-    beside = MemorySource(as_world_text(PIECES), "beside.txt")
+    beside = MemorySource(as_world_text(TOKEN_BYTES), "beside.txt")
     assert (await choose_tokenizer(None, 65536)).name == "world"
     assert (await choose_tokenizer(None, 256)).name == "bytes"
     assert (await choose_tokenizer(None, 300, beside=beside)).name == "beside.txt"
-    assert (await choose_tokenizer(None, 300, PIECES, beside)).name == "embedded"
-    assert (await choose_tokenizer("Bytes", 300, PIECES, beside)).name == "bytes"
-    padded = [*world_tokenizer().pieces, *[b""] * 6]
+    assert (await choose_tokenizer(None, 300, TOKEN_BYTES, beside)).name == "embedded"
+    assert (await choose_tokenizer("Bytes", 300, TOKEN_BYTES, beside)).name == "bytes"
+    padded = [*world_tokenizer().token_bytes, *[b""] * 6]
     assert await choose_tokenizer(None, 65536, padded) is world_tokenizer()
 
 
@@ -188,7 +193,7 @@ async def test_world_on_a_pile_model_names_both_sizes(choice):
 
 
 async def test_a_pile_sized_vocabulary_on_a_world_model_names_both_sizes():
-    data = as_rwkv7c(world_tokenizer().pieces[:50277])
-    assert len((await choose_tokenizer(data, 50304)).pieces) == 50277
+    data = as_rwkv7c(world_tokenizer().token_bytes[:50277])
+    assert len((await choose_tokenizer(data, 50304)).token_bytes) == 50277
     with pytest.raises(OptionError, match=r"50,277.*65,536"):
         await choose_tokenizer(data, 65536)

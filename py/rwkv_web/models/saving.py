@@ -114,7 +114,7 @@ async def _vocabulary(checkpoint: Checkpoint, choice: object) -> tuple[str, Byte
         if tokenizer.fingerprint == (await choose_tokenizer(None, rows)).fingerprint:
             return None
     if isinstance(tokenizer, ByteTokenizer | LongestMatchTokenizer):  # as web-rwkv's JSON
-        pieces = {token: list(piece) for token, piece in enumerate(tokenizer.pieces) if piece}
+        pieces = {token: list(piece) for token, piece in enumerate(tokenizer.token_bytes) if piece}
         text = json.dumps(pieces, separators=(",", ":"))
         return tokenizer.name, np.frombuffer(text.encode(), np.uint8)
     if choice is None and beside:

@@ -86,9 +86,9 @@ class Generation:
         plan = self.plans[prompt]()
         self._prompt_tokens += plan.length
         self._cached_tokens += plan.cached
-        if count > 1 and plan.legs:
+        if count > 1 and plan.segments:
             async with self._open(plan.start) as sequence:
-                plan = await plan.read_legs(sequence, self.cache, fingerprint)
+                plan = await plan.read_segments(sequence, self.cache, fingerprint)
         choices = [self._write(prompt * count + i, plan, fingerprint) for i in range(count)]
         async with aclosing(_merged(choices)) as deltas:
             async for delta in deltas:
@@ -114,9 +114,13 @@ class Generation:
     async def _write(
         self, choice: int, plan: PromptPlan, fingerprint: str
     ) -> AsyncGenerator[Delta]:
-        request, pieces, end_ids = self.request, self.tokenizer.pieces, self.tokenizer.end_ids
+        request, token_bytes, end_ids = (
+            self.request,
+            self.tokenizer.token_bytes,
+            self.tokenizer.end_ids,
+        )
         outputs: int = self.runner.spec.outputs
-        size = min(len(pieces), outputs)
+        size = min(len(token_bytes), outputs)
         constraint = self.masks.follow(request.max_tokens) if self.masks else None
         variant = (
             choice % request.choices
@@ -137,7 +141,7 @@ class Generation:
             return Delta(choice, text, picks, finish_reason)
 
         async with self._open(plan.start) as sequence:
-            await plan.read_legs(sequence, self.cache, fingerprint)
+            await plan.read_segments(sequence, self.cache, fingerprint)
             while True:
                 pick = await picker.next(sequence, tokens[-1:] or plan.ending)
                 tokens.append(pick.token)
@@ -145,8 +149,8 @@ class Generation:
                 text = ""
                 if pick.token not in end_ids:
                     waiting.append((offset, pick))
-                    offset += len(pieces[pick.token])
-                    text = stream.push(pieces[pick.token])
+                    offset += len(token_bytes[pick.token])
+                    text = stream.push(token_bytes[pick.token])
                 ended = pick.token in end_ids or stream.stopped
                 ended = ended or (constraint is not None and constraint.finished)
                 if ended or len(tokens) == request.max_tokens:
@@ -160,7 +164,7 @@ class Generation:
             stream.cut()
             while not (ended or stream.finished or pick.token in end_ids):
                 pick = await picker.next(sequence, [pick.token])
-                text += "" if pick.token in end_ids else stream.push(pieces[pick.token])
+                text += "" if pick.token in end_ids else stream.push(token_bytes[pick.token])
         whole = ended and not (constraint is not None and constraint.hurried)
         yield delta(text + stream.flush(), "stop" if whole else "length")
 

@@ -23,24 +23,24 @@ _GUESS_MARGIN = 64
 class PromptPlan:
     start: State | None
     cached: int  # tokens that `start` has read
-    legs: list[tuple[list[int], bytes]]  # tokens to read, and the key for the state after them
+    segments: list[tuple[list[int], bytes]]  # tokens to read, and the key for the state after them
     ending: list[int]  # never empty: a state does not hold the logits that came with it
     key: bytes | None = None  # of the whole prompt, where the generated ids may be added to it
 
     @property
     def length(self) -> int:
-        return self.cached + sum(len(tokens) for tokens, _ in self.legs) + len(self.ending)
+        return self.cached + sum(len(tokens) for tokens, _ in self.segments) + len(self.ending)
 
-    async def read_legs(
+    async def read_segments(
         self, sequence: Sequence, cache: PrefixCache, fingerprint: str
     ) -> "PromptPlan":
         """Read up to the ending, and give the plan for another sequence that starts there."""
         state, count = self.start, self.cached
-        for tokens, key in self.legs:
+        for tokens, key in self.segments:
             await sequence.read(tokens)
             state, count = await sequence.state(), count + len(tokens)
             cache.put(key, Entry(state, count), fingerprint)
-        return replace(self, start=state, cached=count, legs=[])
+        return replace(self, start=state, cached=count, segments=[])
 
 
 def chat_keys(prompt: ChatPrompt, tokenizer: Tokenizer) -> list[bytes]:
@@ -67,16 +67,16 @@ def plan_chat(prompt: ChatPrompt, tokenizer: Tokenizer, cache: PrefixCache) -> P
     done, entry = len(keys), None
     while done and (entry := cache.get(keys[done - 1])) is None:
         done -= 1
-    legs = []
+    segments = []
     tokens: list[int] = []
     for index in range(done, len(keys)):
         tokens += tokenizer.encode_part(prompt.sections[index], first=index == 0, last=False)
         if index >= len(keys) - _KEPT_TURNS:
-            legs.append((tokens, keys[index]))
+            segments.append((tokens, keys[index]))
             tokens = []
     start, cached = (entry.state, entry.tokens) if entry else (None, 0)
     return PromptPlan(
-        start, cached, legs, tokenizer.encode_part(prompt.ending, first=not keys, last=True)
+        start, cached, segments, tokenizer.encode_part(prompt.ending, first=not keys, last=True)
     )
 
 
@@ -100,14 +100,14 @@ def plan_tokens(tokens: list[int], cache: PrefixCache) -> PromptPlan:
 
     # The next prompt is likely to part from this one where an earlier one did, or near its end.
     near_end = (last // _GUESS_MARGIN - 1) * _GUESS_MARGIN
-    legs = []
+    segments = []
     position = cached
     for stop in sorted({shared, near_end, last}):
         if stop - position >= (1 if stop == last else _MIN_GAIN):
-            legs.append((tokens[position:stop], key_at(stop)))
+            segments.append((tokens[position:stop], key_at(stop)))
             position = stop
     entry = cache.get(key_at(cached))
-    return PromptPlan(entry.state if entry else None, cached, legs, tokens[last:], key)
+    return PromptPlan(entry.state if entry else None, cached, segments, tokens[last:], key)
 
 
 def pack_tokens(tokens: Items[int]) -> bytes:

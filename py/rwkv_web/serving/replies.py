@@ -90,9 +90,9 @@ class OpenAiReply(ABC):
         return {"content": [entry(pick) for pick in delta.picks]}
 
     def _describe(self, token: int, logprob: float) -> Json:
-        piece = self._generation.tokenizer.pieces[token]
-        spelling = piece.decode(errors="backslashreplace")
-        return {"token": spelling, "logprob": logprob, "bytes": list(piece)}
+        data = self._generation.tokenizer.token_bytes[token]
+        spelling = data.decode(errors="backslashreplace")
+        return {"token": spelling, "logprob": logprob, "bytes": list(data)}
 
 
 class ChatReply(OpenAiReply):

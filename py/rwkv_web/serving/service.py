@@ -189,7 +189,9 @@ class Service:
         from rwkv_web.text.json_schema import compile_schema
 
         masks = self._masks.pop(schema, None) or Masks(
-            compile_schema(schema), tokenizer.pieces[: self._runner.spec.outputs], tokenizer.end_ids
+            compile_schema(schema),
+            tokenizer.token_bytes[: self._runner.spec.outputs],
+            tokenizer.end_ids,
         )
         self._masks[schema] = masks
         if len(self._masks) > _KEPT_SCHEMAS:

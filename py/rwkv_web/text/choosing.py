@@ -25,9 +25,9 @@ async def choose_tokenizer(
     `embedded` in the checkpoint, the file found `beside` it, and then what `rows` suggests.
     """
     if choice is None and embedded:
-        from rwkv_web.text.vocabularies import from_pieces
+        from rwkv_web.text.vocabularies import from_token_bytes
 
-        tokenizer = from_pieces("embedded", embedded)
+        tokenizer = from_token_bytes("embedded", embedded)
     elif choice is None and beside is not None:
         tokenizer = await _read_found(beside)
     elif choice is None:
@@ -96,7 +96,7 @@ def _suggested_by(rows: int) -> Tokenizer:
 
 
 def _check_fit(tokenizer: Tokenizer, rows: int) -> None:
-    ids = len(tokenizer.pieces)
+    ids = len(tokenizer.token_bytes)
     is_world = tokenizer.name == "world"
     # Speech and vision models append rows of their own to the World vocabulary.
     if ids <= rows and (is_world or rows - ids <= _MAX_PADDING):

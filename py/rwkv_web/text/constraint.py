@@ -45,12 +45,14 @@ class Mask:
 class Masks:
     """Which tokens each position of one grammar allows. Shared by every request that uses it."""
 
-    def __init__(self, start: Position, pieces: Sequence[bytes], end_ids: Sequence[int]) -> None:
+    def __init__(
+        self, start: Position, token_bytes: Sequence[bytes], end_ids: Sequence[int]
+    ) -> None:
         self.start = start
-        self.end_ids = [token for token in end_ids if token < len(pieces)]
-        self.pieces = pieces
-        lengths = np.fromiter(map(len, pieces), np.intp, len(pieces))
-        self._bytes = np.frombuffer(b"".join(pieces), np.uint8)
+        self.end_ids = [token for token in end_ids if token < len(token_bytes)]
+        self.token_bytes = token_bytes
+        lengths = np.fromiter(map(len, token_bytes), np.intp, len(token_bytes))
+        self._bytes = np.frombuffer(b"".join(token_bytes), np.uint8)
         self._ends = lengths.cumsum()
         self._tokens = np.flatnonzero(lengths)
         self._starts = (self._ends - lengths)[self._tokens]
@@ -83,7 +85,7 @@ class Masks:
         """The number of the position after each token. All tokens advance together, by bytes."""
         if len(self._automaton.shortest) > _MAX_POSITIONS:
             self._automaton = _Automaton()
-        outcomes = np.full(len(self.pieces), _LOST, np.intp)
+        outcomes = np.full(len(self.token_bytes), _LOST, np.intp)
         tokens, cursors = self._tokens, self._starts
         current = np.full(len(tokens), self._automaton.number(position), np.intp)
         while len(tokens):
@@ -123,7 +125,7 @@ class Constraint:
 
     def _after(self, token: int) -> Position:
         masks = self._masks
-        return advance(self._position, b"" if token in masks.end_ids else masks.pieces[token])
+        return advance(self._position, b"" if token in masks.end_ids else masks.token_bytes[token])
 
 
 class _Automaton:

@@ -27,14 +27,14 @@ _STRING = re.compile(r"""b?('([^'\\]|\\.)*'|"([^"\\]|\\.)*")""")
 
 def pack_world(text: bytes) -> bytes:
     """Pack the contents of `rwkv_vocab_v20230424.txt`."""
-    pieces = parse_world(text.decode("utf-8-sig"))
-    order, parents = search_index(pieces)
+    token_bytes = parse_world(text.decode("utf-8-sig"))
+    order, parents = search_index(token_bytes)
     return b"".join(
         [
-            _HEADER.pack(_MAGIC, len(pieces), len(order)),
-            bytes(map(len, pieces)),
+            _HEADER.pack(_MAGIC, len(token_bytes), len(order)),
+            bytes(map(len, token_bytes)),
             struct.pack(f"<{2 * len(order)}H", *order, *parents),
-            *pieces,
+            *token_bytes,
         ]
     )
 
@@ -51,47 +51,49 @@ def unpack_world(data: bytes) -> tuple[list[bytes], Sequence[int], Sequence[int]
     return list(map(stream.read, lengths)), order, parents
 
 
-def search_index(pieces: Sequence[bytes]) -> tuple[list[int], list[int]]:
+def search_index(token_bytes: Sequence[bytes]) -> tuple[list[int], list[int]]:
     """The ids that have bytes, sorted by them, and the parent of each.
 
     A parent is the position of the longest other token that starts this one, plus one; 0 is none.
     """
-    lowest_id = {piece: token for token, piece in reversed(list(enumerate(pieces))) if piece}
+    lowest_id = {
+        spelling: token for token, spelling in reversed(list(enumerate(token_bytes))) if spelling
+    }
     ordered = sorted(lowest_id)
     parents: list[int] = []
-    for position, piece in enumerate(ordered):
+    for position, spelling in enumerate(ordered):
         parent = position
-        while parent and not piece.startswith(ordered[parent - 1]):
+        while parent and not spelling.startswith(ordered[parent - 1]):
             parent = parents[parent - 1]
         parents.append(parent)
-    return [lowest_id[piece] for piece in ordered], parents
+    return [lowest_id[spelling] for spelling in ordered], parents
 
 
 def parse_world(text: str) -> list[bytes]:
     """The bytes of each id, from lines of `id literal length`. Unlisted ids get none."""
-    pieces: dict[int, bytes] = {}
+    token_bytes: dict[int, bytes] = {}
     # Not str.splitlines: literals hold characters that it takes for line ends.
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if line.isspace():
             continue
         try:
-            token, piece = _parse_line(line)
+            token, spelling = _parse_line(line)
         except (ValueError, SyntaxError):
             raise ValueError(
                 f"line {number} is not an id, a quoted token and that token's length in bytes"
             ) from None
-        if token in pieces:
+        if token in token_bytes:
             raise ValueError(f"line {number} repeats id {token}")
-        pieces[token] = piece
-    return list_by_id(pieces)
+        token_bytes[token] = spelling
+    return list_by_id(token_bytes)
 
 
-def list_by_id(pieces: dict[int, bytes]) -> list[bytes]:
-    if not pieces:
+def list_by_id(token_bytes: dict[int, bytes]) -> list[bytes]:
+    if not token_bytes:
         raise ValueError("it lists no tokens")
-    if min(pieces) < 0 or max(pieces) > MAX_ID:
+    if min(token_bytes) < 0 or max(token_bytes) > MAX_ID:
         raise ValueError(f"its ids are not all between 0 and {MAX_ID:,}")
-    return [pieces.get(token, b"") for token in range(max(pieces) + 1)]
+    return [token_bytes.get(token, b"") for token in range(max(token_bytes) + 1)]
 
 
 def _parse_line(line: str) -> tuple[int, bytes]:
@@ -104,7 +106,7 @@ def _parse_line(line: str) -> tuple[int, bytes]:
         value = ast.literal_eval(literal)
     else:
         raise ValueError(literal)
-    piece = value.encode() if isinstance(value, str) else value
-    if not isinstance(piece, bytes) or len(piece) != int(length):
+    spelling = value.encode() if isinstance(value, str) else value
+    if not isinstance(spelling, bytes) or len(spelling) != int(length):
         raise ValueError(literal)
-    return int(token), piece
+    return int(token), spelling

@@ -128,7 +128,7 @@ class Sampler:
         if rest_mass > 0:
             total += math.exp(math.log(rest_mass) + row_max - best)
         if settings.top_k and settings.top_p < 1:
-            # Top-p is a share of the top k's mass, known only to lie between these two totals.
+            # Top-p is a fraction of the top k's mass, known only to lie between these two totals.
             mass = np.sort(weights[ranked])[::-1].cumsum()
             low, high = mass.searchsorted([settings.top_p * mass[-1], settings.top_p * total])
             if low != high:
@@ -150,7 +150,7 @@ class Sampler:
             logits[seen] = values
 
     def _draw_among(self, logits: Floats, total: float | None = None) -> int:
-        """`total` is the mass that top-p is a share of, where some of it lies outside `logits`."""
+        """Top-p is a fraction of the mass `total`, where some of that lies outside `logits`."""
         settings = self.settings
         depths = float(logits.max()) - logits.astype(np.float64)
         if settings.top_k or settings.top_p < 1:

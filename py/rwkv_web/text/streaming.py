@@ -21,8 +21,8 @@ class TextStream:
         self._limit: int | None = None  # of `released`
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
-    def push(self, piece: bytes) -> str:
-        data = self._held + piece
+    def push(self, token_bytes: bytes) -> str:
+        data = self._held + token_bytes
         # The stop that is complete first wins, wherever the tokens happen to end.
         matches = [
             (start + len(stop), start)
@@ -36,7 +36,7 @@ class TextStream:
         return self._release(data[:end], data[end:])
 
     def cut(self) -> None:
-        """End the text here. Later pieces only settle whether what is held back is a stop."""
+        """End the text here. Later tokens only settle whether what is held back is a stop."""
         self._limit = self.released + len(self._held) - self._hidden
 
     @property

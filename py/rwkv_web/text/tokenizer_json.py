@@ -47,14 +47,14 @@ class JsonTokenizer(Tokenizer):
         space = b" " * self._spaced
         spell = words.spelt_bytes if decoder == "ByteLevel" else utf8
         vocabulary = file["model"]["vocab"]
-        pieces = {token: space + spell(spelling) for spelling, token in vocabulary.items()}
+        token_bytes = {token: space + spell(spelling) for spelling, token in vocabulary.items()}
         for spelling, entry in (raw | normalized).items():
-            pieces[entry["id"]] = b"" if entry["special"] else space + utf8(spelling)
+            token_bytes[entry["id"]] = b"" if entry["special"] else space + utf8(spelling)
         special = {entry["id"]: entry["content"] for entry in added if entry["special"]}
         if not special and self._spaced:  # a word list that was made by hand flags nothing
             special = {token: word for word, token in vocabulary.items() if markers.is_marker(word)}
-        super().__init__(name, list_by_id(pieces), special)
-        if not all(token in pieces for token in (*self._opening, *self._closing)):
+        super().__init__(name, list_by_id(token_bytes), special)
+        if not all(token in token_bytes for token in (*self._opening, *self._closing)):
             raise ValueError("its post-processor adds an id that is not in its vocabulary")
         self.fingerprint = f"tokenizer.json-{checksum:08x}"
 

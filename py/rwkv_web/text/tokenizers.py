@@ -20,14 +20,14 @@ def utf8(text: str) -> bytes:
 
 
 class Tokenizer(ABC):
-    """`pieces[id]` is that token's bytes. It is empty for an id that stands for no text.
+    """`token_bytes[id]` is that token's bytes. It is empty for an id that stands for no text.
 
     `special` spells the tokens that mark a place in a text, and are not part of it.
     """
 
-    def __init__(self, name: str, pieces: Sequence[bytes], special: Mapping[int, str]) -> None:
+    def __init__(self, name: str, token_bytes: Sequence[bytes], special: Mapping[int, str]) -> None:
         self.name = name
-        self.pieces = pieces
+        self.token_bytes = token_bytes
         self.end_ids = markers.end_ids(special)  # none, in a vocabulary of characters
         self.warnings: list[str] = []  # of a choice that was only a guess
         self._start_id = markers.start_id(special)
@@ -57,8 +57,8 @@ class Tokenizer(ABC):
             return tokens
         if (start := self.named_ids["bos_token_id"]) is not None:
             return [start]
-        if b"\n" in self.pieces:
-            return [self.pieces.index(b"\n")]
+        if b"\n" in self.token_bytes:
+            return [self.token_bytes.index(b"\n")]
         raise OptionError(
             f"The prompt is empty, and the {self.name} tokenizer has no token that starts a text. "
             "Give a prompt."
@@ -66,28 +66,29 @@ class Tokenizer(ABC):
 
     def decode(self, tokens: Sequence[int]) -> str:
         """Ids without bytes give no text, and broken UTF-8 gives U+FFFD."""
-        known = range(len(self.pieces))
-        data = b"".join(self.pieces[token] for token in tokens if token in known)
+        known = range(len(self.token_bytes))
+        data = b"".join(self.token_bytes[token] for token in tokens if token in known)
         return data.decode(errors="replace")
 
     @cached_property
     def fingerprint(self) -> str:
         """Differs between tokenizers that would turn one text into different ids."""
-        return f"{type(self).__name__}-{zlib.crc32(b'|'.join(self.pieces)):08x}"
+        return f"{type(self).__name__}-{zlib.crc32(b'|'.join(self.token_bytes)):08x}"
 
     @cached_property
     def blank_ids(self) -> list[int]:
         """The ids that must never be sampled: those without bytes, but for the ends of text."""
         blanks = [-1]
-        for _ in range(self.pieces.count(b"")):
-            blanks.append(self.pieces.index(b"", blanks[-1] + 1))
+        for _ in range(self.token_bytes.count(b"")):
+            blanks.append(self.token_bytes.index(b"", blanks[-1] + 1))
         return [token for token in blanks[1:] if token not in self.end_ids]
 
     def _no_token_for(self, data: bytes, offset: int) -> OptionError:
         character = data.decode()[len(data[:offset].decode(errors="ignore"))]
         return OptionError(
             f"The text holds {character!r}, for which the {self.name} tokenizer has no token "
-            f"among its {len(self.pieces):,}. Remove that character, or choose another tokenizer."
+            f"among its {len(self.token_bytes):,}. Remove that character, or choose another "
+            "tokenizer."
         )
 
 
@@ -99,7 +100,7 @@ class ByteTokenizer(Tokenizer):
 
     def encode(self, text: str) -> list[int]:
         data = utf8(text)
-        if len(self.pieces) < 256 and max(data, default=0) >= len(self.pieces):
+        if len(self.token_bytes) < 256 and max(data, default=0) >= len(self.token_bytes):
             raise self._no_token_for(data, data.index(max(data)))
         return list(data)
 
@@ -112,17 +113,17 @@ class LongestMatchTokenizer(Tokenizer):
     """
 
     def __init__(
-        self, name: str, pieces: Sequence[bytes], order: Sequence[int], parents: Sequence[int]
+        self, name: str, token_bytes: Sequence[bytes], order: Sequence[int], parents: Sequence[int]
     ) -> None:
-        super().__init__(name, pieces, _special_among(pieces))
+        super().__init__(name, token_bytes, _special_among(token_bytes))
         self._order = order
         self._parents = parents
-        self._sorted = list(map(pieces.__getitem__, order))
-        self._longest = max(map(len, pieces))
+        self._sorted = list(map(token_bytes.__getitem__, order))
+        self._longest = max(map(len, token_bytes))
 
     @cached_property
     def parts_at_turns(self) -> bool:
-        return re.search(rb"\n[A-Z]", b" ".join(self.pieces)) is None
+        return re.search(rb"\n[A-Z]", b" ".join(self.token_bytes)) is None
 
     def encode(self, text: str) -> list[int]:
         data = utf8(text)
@@ -141,10 +142,10 @@ class LongestMatchTokenizer(Tokenizer):
         return tokens
 
 
-def _special_among(pieces: Sequence[bytes]) -> dict[int, str]:
-    if pieces[0] in NO_TEXT:
+def _special_among(token_bytes: Sequence[bytes]) -> dict[int, str]:
+    if token_bytes[0] in NO_TEXT:
         return {0: ""}
-    spellings = enumerate(piece.decode(errors="replace") for piece in pieces)
+    spellings = enumerate(spelling.decode(errors="replace") for spelling in token_bytes)
     return {token: spelling for token, spelling in spellings if markers.is_marker(spelling)}
 
 

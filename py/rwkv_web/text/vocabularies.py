@@ -24,7 +24,7 @@ def read_vocabulary(name: str, data: bytes) -> Tokenizer:
     try:
         # rwkv7.c's file opens with a count, then the score and length of the empty entry 0.
         if data[4:12] == bytes(8):
-            return from_pieces(name, _parse_rwkv7c(data))
+            return from_token_bytes(name, _parse_rwkv7c(data))
         return _read_text(name, data.decode(json.detect_encoding(data)))
     except UnicodeDecodeError:
         cause = "it is neither UTF-8 or UTF-16 text nor rwkv7.c's binary form"
@@ -42,21 +42,21 @@ def read_vocabulary(name: str, data: bytes) -> Tokenizer:
     raise FileError(f"{name} cannot be used as a vocabulary: {cause}. {_KINDS}")
 
 
-def from_pieces(name: str, pieces: Sequence[bytes]) -> Tokenizer:
+def from_token_bytes(name: str, token_bytes: Sequence[bytes]) -> Tokenizer:
     """A longest-match tokenizer. Blank ids at the end only pad a model, and are dropped."""
-    pieces = list(pieces)
-    while pieces and not pieces[-1]:
-        pieces.pop()
-    if not pieces:
+    token_bytes = list(token_bytes)
+    while token_bytes and not token_bytes[-1]:
+        token_bytes.pop()
+    if not token_bytes:
         raise FileError(f"The vocabulary of {name} has no tokens. Choose another tokenizer.")
-    if (longest := max(map(len, pieces))) > MAX_TOKEN_BYTES:
+    if (longest := max(map(len, token_bytes))) > MAX_TOKEN_BYTES:
         raise FileError(
             f"The vocabulary of {name} has a token of {longest:,} bytes, and the limit is "
             f"{MAX_TOKEN_BYTES:,}. Choose another tokenizer."
         )
-    if len(pieces) == 65530 and pieces == world_tokenizer().pieces:
+    if len(token_bytes) == 65530 and token_bytes == world_tokenizer().token_bytes:
         return world_tokenizer()
-    return LongestMatchTokenizer(name, pieces, *search_index(pieces))
+    return LongestMatchTokenizer(name, token_bytes, *search_index(token_bytes))
 
 
 def _read_text(name: str, text: str) -> Tokenizer:
@@ -66,7 +66,7 @@ def _read_text(name: str, text: str) -> Tokenizer:
     if start.startswith("<"):
         raise ValueError("it is an HTML page; use the link to the raw file")
     if not start.startswith("{"):
-        return from_pieces(name, parse_world(text))
+        return from_token_bytes(name, parse_world(text))
     description = parse_json(text)
     if isinstance(description.get("model"), dict):
         from rwkv_web.text.tokenizer_json import JsonTokenizer
@@ -74,24 +74,24 @@ def _read_text(name: str, text: str) -> Tokenizer:
         return JsonTokenizer(name, description, zlib.crc32(text.encode()))
     if not all(key.isdecimal() for key in description):
         raise ValueError("its JSON has neither a tokenizer's model nor token ids for keys")
-    pieces = {
+    token_bytes = {
         int(key): value.encode() if isinstance(value, str) else bytes(list(value))
         for key, value in description.items()
     }
-    return from_pieces(name, list_by_id(pieces))
+    return from_token_bytes(name, list_by_id(token_bytes))
 
 
 def _parse_rwkv7c(data: bytes) -> list[bytes]:
     """u32 count, then for each id from 0: u32 score, u32 length, the bytes."""
     (count,) = struct.unpack_from("<I", data)
-    pieces: list[bytes] = []
+    token_bytes: list[bytes] = []
     end = 4
-    while len(pieces) < count and end + 8 <= len(data):
+    while len(token_bytes) < count and end + 8 <= len(data):
         start = end + 8
         end = start + struct.unpack_from("<I", data, end + 4)[0]
-        pieces.append(data[start:end])
-    if len(pieces) < count or end != len(data):
+        token_bytes.append(data[start:end])
+    if len(token_bytes) < count or end != len(data):
         raise ValueError(
             f"its size does not fit the {count:,} tokens it declares; it may be cut off"
         )
-    return pieces
+    return token_bytes

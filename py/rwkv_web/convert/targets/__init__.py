@@ -37,4 +37,4 @@ async def _has_own_vocabulary(contents: Contents) -> bool:
         usual = await choose_tokenizer(None, model.spec.vocab)
     except OptionError:
         return True
-    return list(own.pieces[1:]) != list(usual.pieces[1:])
+    return list(own.token_bytes[1:]) != list(usual.token_bytes[1:])

@@ -96,7 +96,7 @@ def _sizes(spec: Spec, tensors: Mapping[str, Tensor]) -> dict[str, Value]:
 
 def _vocabulary(tokenizer: Tokenizer, rows: int) -> dict[str, Value]:
     """Each token is escaped like the inside of a bytes literal."""
-    pieces = [*tokenizer.pieces, *[b""] * (rows - len(tokenizer.pieces))]
+    pieces = [*tokenizer.token_bytes, *[b""] * (rows - len(tokenizer.token_bytes))]
     tokens = [
         (repr(piece)[2:-1] if piece else f"[PAD{token}]").encode()
         for token, piece in enumerate(pieces)

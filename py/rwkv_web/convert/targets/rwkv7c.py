@@ -45,7 +45,7 @@ async def outputs(contents: Contents, name: str, options: Options) -> list[Outpu
             Output.of_tensors(f"{name}.extra", write_rwkv7c, in_order(extra_layout(header)))
         )
     if options.write_tokenizer:
-        pieces = (await longest_match_tokenizer(model, options)).pieces
+        pieces = (await longest_match_tokenizer(model, options)).token_bytes
         if pieces[0] not in NO_TEXT:
             raise OptionError(
                 "This vocabulary has a token at id 0, which rwkv7.c's tokenizer file keeps empty "
