@@ -1,9 +1,11 @@
 import json
+import resource
 from urllib.parse import unquote
 
 import pytest
 
 from rwkv_web.cli.contents import MANIFEST
+from rwkv_web.sources.sinks import file_sink
 from tests.support.adapters import keyed, random_pairs, random_state
 from tests.support.weights import random_weights, save_pth, save_safetensors
 
@@ -79,6 +81,47 @@ def test_the_only_copy_of_a_model_survives_a_rebuild_from_it(rwkv_web, out, mode
     published = out / "models/model" / model.name
     assert rwkv_web("build", out, "--model", published, "--title", "Again").code == 0
     assert published.read_bytes() == model.read_bytes()
+
+
+def test_an_input_in_the_place_of_another_is_copied_first(rwkv_web, out, model, tmp_path):
+    pairs = keyed(random_pairs(random_weights("7")))
+    for scale, name in enumerate("ab", 1):
+        (tmp_path / name).mkdir()
+        save_pth({key: scale * pair for key, pair in pairs.items()}, tmp_path / name / "rwkv-0.pth")
+    a, b = tmp_path / "a/rwkv-0.pth", tmp_path / "b/rwkv-0.pth"
+
+    def build(*loras):
+        flags = [word for lora in loras for word in ("--lora", lora, "--lora-alpha", "4")]
+        assert rwkv_web("build", out, "--model", model, *flags).code == 0
+        return [out / unquote(adapter["source"]) for adapter in config_of(out)["lora"]]
+
+    published = build(b, *build(a))
+    assert [path.read_bytes() for path in published] == [b.read_bytes(), a.read_bytes()]
+    swapped = build(*reversed(published))
+    assert [path.read_bytes() for path in swapped] == [a.read_bytes(), b.read_bytes()]
+
+
+def test_a_full_disk_is_blamed_and_leaves_the_last_build_whole(rwkv_web, out, model):
+    rwkv_web("build", out, "--title", "First")
+    before = files_in(out)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (model.stat().st_size // 2, limits[1]))
+    try:
+        outcome = rwkv_web("build", out, "--model", model, "--title", "Second")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert outcome.code == 1
+    assert f"Cannot write {out / 'models/model' / model.name}: File too large." in outcome.err
+    assert files_in(out) | {MANIFEST: b""} == before | {MANIFEST: b""}
+
+
+def test_the_half_files_of_killed_runs_go_and_that_of_a_live_run_stays(rwkv_web, out, model):
+    rwkv_web("build", out, "--model", model)
+    for name in (".rwkv-web-4242.part", "models/model/.rwkv-web-0badf00d.partial.safetensors"):
+        (out / name).write_text("half")
+    with file_sink(out / "converted.st") as live:
+        assert rwkv_web("build", out).code == 0
+        assert list(out.rglob(".rwkv-web-*")) == [live.temporary]
 
 
 @pytest.mark.parametrize("name", ["thesis.txt", "index.html"])

@@ -68,18 +68,24 @@ def test_mistakes(arguments, code, reason, capsys):
     assert files_here() == ["model.pth"]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_signal_leaves_no_half_file(number):
     weights = random_weights("7", layers=1, vocab=256)
     table = np.tile(weights["emb.weight"], (2048, 1))
     save_safetensors(weights | {"emb.weight": table}, "in.safetensors")
     # A shell starts background jobs with Ctrl-C ignored, and their children inherit that.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    hangup = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # and `nohup` ignores this one
     arguments = [*COMMAND, "in.safetensors", "new/out.pth", "--type", "f32"]
     with subprocess.Popen(arguments, env=os.environ | ENVIRONMENT, stderr=subprocess.PIPE) as run:
         signal.signal(signal.SIGINT, previous)
+        signal.signal(signal.SIGHUP, hangup)
         assert run.stderr.readline().startswith(b"Writing")
         run.send_signal(number)
         assert b"Traceback" not in run.stderr.read()
-    assert run.returncode == 130
-    assert files_here() == ["in.safetensors"]
+    if number == signal.SIGKILL:  # Nothing can tidy up then, so the next run there does.
+        assert list(Path("new").iterdir())
+        assert main(["convert", str(model("7")[1]), "new/next.st"]) == 0
+        assert files_here() == ["in.safetensors", "model.pth", "new", "new/next.st"]
+    else:
+        assert (run.returncode, files_here()) == (130, ["in.safetensors"])

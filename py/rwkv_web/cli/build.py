@@ -9,16 +9,20 @@ examples:
 """
 
 import argparse
-import os
-import shutil
+import asyncio
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 from rwkv_web.cli import contents
-from rwkv_web.cli.contents import MANIFEST
+from rwkv_web.cli.contents import MANIFEST, Contents
 from rwkv_web.cli.options import format_bytes, path
 from rwkv_web.cli.server import find_in
+from rwkv_web.cli.signals import ending_as_on_ctrl_c
 from rwkv_web.errors import FileError
+from rwkv_web.sources.sinks import file_sink, sweep_drafts
+
+COPY_BYTES = 8 << 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,8 +30,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     contents.add_arguments(parser)
 
 
-async def run(arguments: argparse.Namespace) -> None:
-    folder: Path = arguments.folder
+@ending_as_on_ctrl_c()
+def run(arguments: argparse.Namespace) -> None:
+    asyncio.run(_build(arguments.folder, arguments))
+
+
+async def _build(folder: Path, arguments: argparse.Namespace) -> None:
     previous = _previous_files(folder)
     site = await contents.gather(arguments)
     inputs = {source.resolve() for source in site.values() if isinstance(source, Path)}
@@ -38,14 +46,16 @@ async def run(arguments: argparse.Namespace) -> None:
             )
 
     # The list comes first, so that an interrupted build can be run again.
-    _write_manifest(folder, previous | site.keys())
-    for name, source in site.items():
-        _write(folder / name, source)
+    await _write_manifest(folder, previous | site.keys())
+    for used in {(folder / name).parent for name in previous}:
+        if used.resolve().is_relative_to(folder.resolve()):
+            sweep_drafts(used)
+    await _write(folder, site)
     for name in previous - site.keys():
         stale = find_in(folder, name)
         if stale and stale.resolve() not in inputs:
             stale.unlink(missing_ok=True)
-    _write_manifest(folder, site)
+    await _write_manifest(folder, site)
 
     size = format_bytes(sum((folder / name).stat().st_size for name in site))
     print(f"Wrote {len(site)} files, {size}, to {folder}")
@@ -66,19 +76,22 @@ def _previous_files(folder: Path) -> set[str]:
     return set()
 
 
-def _write_manifest(folder: Path, names: Iterable[str]) -> None:
-    _write(folder / MANIFEST, contents.json_bytes({"version": 1, "files": sorted(names)}))
+async def _write_manifest(folder: Path, names: Iterable[str]) -> None:
+    await _write(folder, {MANIFEST: contents.json_bytes({"version": 1, "files": sorted(names)})})
 
 
-def _write(target: Path, source: Path | bytes) -> None:
-    """Replaces the file in one step, so that no visitor or failure meets half of it."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".rwkv-web-{os.getpid()}.part")
-    try:
-        if isinstance(source, Path):
-            shutil.copyfile(source, draft)
-        else:
-            draft.write_bytes(source)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+async def _write(folder: Path, files: Contents) -> None:
+    """Replaces nothing until all is copied, since one file's source may be another's place.
+
+    No visitor meets half a file either, and a failure leaves the last build whole.
+    """
+    with ExitStack() as drafts:
+        for name, source in files.items():
+            sink = drafts.enter_context(file_sink(folder / name, overwrite=True))
+            if isinstance(source, bytes):
+                await sink.write(source)
+                continue
+            with source.open("rb") as file:
+                while part := file.read(COPY_BYTES):
+                    await sink.write(part)
+                    await asyncio.sleep(0)  # Ctrl-C cancels the task, which only an await notices.

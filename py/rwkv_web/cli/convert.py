@@ -18,13 +18,13 @@ examples:
 
 import argparse
 import asyncio
-import signal
 import sys
 from contextlib import closing
 from pathlib import Path
 
 from rwkv_web.checkpoint.dialects import LAYOUTS
 from rwkv_web.cli.options import add_model_options, format_bytes, in_flags, path, printable
+from rwkv_web.cli.signals import ending_as_on_ctrl_c
 from rwkv_web.convert.options import DTYPES, FORMATS, Options
 from rwkv_web.errors import OptionError
 from rwkv_web.formats.sniff import sniff
@@ -58,15 +58,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-c", "--chat", action="store_true", help="as --hf, then chat through transformers")
 
 
+@ending_as_on_ctrl_c()
 def run(arguments: argparse.Namespace) -> None:
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # no half file then either
-    try:
-        _run(arguments)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
-
-
-def _run(arguments: argparse.Namespace) -> None:
     source, output = asyncio.run(_ends(arguments))
     if not arguments.chat:
         asyncio.run(_convert(source, output, arguments))

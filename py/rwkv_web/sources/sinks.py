@@ -1,6 +1,7 @@
 """Where bytes go: memory, a caller's stream, or a file that appears only once it is whole."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -46,19 +47,41 @@ def file_sink(path: str | os.PathLike[str], overwrite: bool = False) -> Iterator
         if path.exists() and not overwrite:
             raise FileError(f"{path} exists already. Choose another name, or ask to overwrite it.")
         path.parent.mkdir(parents=True, exist_ok=True)
+        sweep_drafts(path.parent)
         # The ending stays, since it tells a `.st` file from a plain safetensors one.
-        temporary = path.with_name(f".{os.urandom(4).hex()}.partial{path.suffix}")
+        temporary = path.with_name(f".rwkv-web-{os.urandom(4).hex()}.partial{path.suffix}")
         file = temporary.open("xb")
+        with suppress(OSError):  # a file system with no locks, where nothing is swept either
+            _lock(file)
     try:
         yield FileSink(file, path, temporary)
         with _writing(path):
             os.fsync(file.fileno())
-            file.close()
+            if sys.platform == "win32":  # which renames no open file
+                file.close()
             temporary.replace(path)
     finally:
         with suppress(OSError):  # a full disk, which is being reported already
             file.close()
         temporary.unlink(missing_ok=True)
+
+
+def sweep_drafts(folder: Path) -> None:
+    """Deletes the half files of killed runs. A run that still writes holds a lock on its own."""
+    for draft in folder.glob(".rwkv-web-*.part*"):
+        with suppress(OSError):
+            if sys.platform != "emscripten" and draft.is_file():
+                with draft.open("r+b") as file:
+                    _lock(file)
+                draft.unlink()
+
+
+def _lock(file: BinaryIO) -> None:
+    """Lasts until the file is closed. Windows needs none, since it deletes no open file."""
+    if sys.platform != "win32" and sys.platform != "emscripten":
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 @contextmanager
