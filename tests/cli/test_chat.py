@@ -175,6 +175,7 @@ def test_a_saved_chat_goes_on(chat, tmp_path, data):
         (None, "No such file"),
         (b"", "not a saved chat"),
         (b"\x80\x02\xff", "not a saved chat"),
+        ('[{"role": "user", "content": "绿茶"}]'.encode("gbk"), "encoding is not UTF-8"),
         (json.dumps(SAVED).encode()[:-9], "not a saved chat"),
         (b"[" * 100_000, "not a saved chat"),
         (json.dumps({**SAVED, "version": 2}).encode(), "version 2"),

@@ -39,6 +39,16 @@ async def test_a_state_of_another_shape_is_refused_and_the_model_still_works():
         assert np.isfinite(await all_logits(runner, TOKENS)).all()
 
 
+@pytest.mark.parametrize(
+    ("old", "new"), [(b"1.ffn.shift", b"1.ffn.shifu"), (b"5, 8, 8", b"8, 5, 8")]
+)
+async def test_a_damaged_header_is_not_taken_for_another_model(old, new):
+    async with running(awkward_weights("7", 40, 8), "cpu") as runner:
+        state = State.from_bytes(runner.initial_state.to_bytes().replace(old, new, 1))
+        with pytest.raises(OptionError, match="This state is damaged"):
+            await all_logits(runner, TOKENS, state=state)
+
+
 def test_the_stored_form():
     state = State.from_bytes(STORED)
     assert state.pieces["blocks.0.att.wkv"].tolist() == [[2], [3], [4]]

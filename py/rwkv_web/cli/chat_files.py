@@ -55,6 +55,10 @@ def read_chat(path: Path) -> list[Message]:
         raise FileError(f"{path} is over {MAX_BYTES >> 20} MiB, so it is not a saved chat.")
     try:
         chat = parse_json(data)
+    except UnicodeDecodeError:
+        raise FileError(
+            f"{path} is not a saved chat, or its encoding is not UTF-8. Save one in GBK as UTF-8."
+        ) from None
     except ValueError as error:
         raise FileError(f"{path} is not a saved chat, which is JSON: {error}.") from None
     if not isinstance(chat, dict):

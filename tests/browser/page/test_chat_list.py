@@ -117,11 +117,13 @@ def test_a_bad_file_is_named_and_changes_nothing(chat):
     own_parent = {"id": "a", "parent": "a", "role": "user", "content": "Hi"}
     misspelt = own_parent | {"parent": None, "role": "assistant", "ending": "Stop"}
     for contents, cause in [
-        (json.dumps(good).encode()[:-20], "It is not valid JSON in UTF-8, or it is cut off."),
+        (json.dumps(good).encode()[:-20], "It is not valid JSON, or it is cut off."),
         (None, "It holds no chats."),
         (good | {"version": 2}, "Its version is not the number 1"),
         (good | {"chats": [{"messages": []}, {"messages": [own_parent]}]}, "Message 1 of a chat"),
         (good | {"chats": [{"messages": [misspelt]}]}, "Message 1 of a chat"),
+        (json.dumps(TEA[:3], ensure_ascii=False).encode("gbk"), "Its encoding is not UTF-8"),
+        (json.dumps(TEA).encode("utf-16"), "Its encoding is not UTF-8"),
         ([*KNOTS, {"role": "user", "content": 3}], "Message 3 of a chat"),
     ]:
         chat.import_file(contents, "bad.json")

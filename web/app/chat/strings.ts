@@ -30,8 +30,8 @@ export const t = strings({
     imported: (count: number) => (count === 1 ? "Imported 1 chat." : `Imported ${count} chats.`),
     nothingNew: "That file holds no chat that is not already here.",
     notImported: (file: string, why: string) => `Nothing was imported from ${file}. ${why}`,
-    notJson:
-      "It is not valid JSON in UTF-8, or it is cut off. Choose a file from “Export as JSON”.",
+    notUtf8: "Its encoding is not UTF-8: it may be GBK or UTF-16. Save it as UTF-8 first.",
+    notJson: "It is not valid JSON, or it is cut off. Choose a file from “Export as JSON”.",
     notChats: "It holds no chats. Choose a file from “Export as JSON”.",
     otherVersion:
       "Its version is not the number 1, so a newer page may have written it. Update this one.",
@@ -123,7 +123,8 @@ export const t = strings({
     imported: (count) => `已导入 ${count} 个对话。`,
     nothingNew: "该文件中没有新的对话。",
     notImported: (file, why) => `未能从 ${file} 导入任何内容。${why}`,
-    notJson: "它不是 UTF-8 编码的 JSON，或者不完整。请选择由“导出为 JSON”生成的文件。",
+    notUtf8: "它的编码不是 UTF-8，可能是 GBK 或 UTF-16。请先另存为 UTF-8。",
+    notJson: "它不是有效的 JSON，或者不完整。请选择由“导出为 JSON”生成的文件。",
     notChats: "其中没有对话。请选择由“导出为 JSON”生成的文件。",
     otherVersion: "它的 version 不是数字 1，可能由更新版本的页面生成。请更新本页面。",
     badMessage: (number) =>

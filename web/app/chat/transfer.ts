@@ -1,6 +1,6 @@
 // Exporting chats to files, and importing them.
 import { navigate } from "../shell/route.js";
-import { notify, pickFiles, saveFile } from "../ui/index.js";
+import { notify, pickFiles, readText, saveFile } from "../ui/index.js";
 import { fromJson, toJson, toMarkdown } from "./formats.js";
 import { addChat, chats, recentChats } from "./store/chats.js";
 import { t } from "./strings.js";
@@ -37,7 +37,9 @@ export async function importFiles(files: readonly File[]): Promise<void> {
   for (const file of files) {
     try {
       if (file.size > MAX_MEGABYTES * 1e6) throw new Error(t.tooLarge(MAX_MEGABYTES));
-      const found = fromJson(await file.text());
+      const text = await readText(file);
+      if (text === undefined) throw new Error(t.notUtf8);
+      const found = fromJson(text);
       const added = found.filter((chat) => !isKnown(chat)).map(addBesideOthers);
       notify(added.length ? t.imported(added.length) : t.nothingNew);
       if (found.length === 1) navigate(`#/chat/${added[0] ?? found[0]!.id}`);

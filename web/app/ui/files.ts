@@ -19,3 +19,13 @@ export function pickFiles(accept: string): Promise<File[]> {
     input.click();
   });
 }
+
+/** Undefined unless the file is UTF-8: GBK, say, must not become replacement characters. */
+export async function readText(file: Blob): Promise<string | undefined> {
+  const bytes = await file.arrayBuffer();
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+  } catch {
+    return undefined;
+  }
+}

@@ -1,7 +1,7 @@
 // Shared components. The classes that go with them are described in ../styles/.
 export { CopyButton } from "./copy-button.js";
 export { Dialog } from "./dialog.js";
-export { pickFiles, saveFile } from "./files.js";
+export { pickFiles, readText, saveFile } from "./files.js";
 export { IconButton } from "./icon-button.js";
 export { lazy } from "./lazy.js";
 export { Menu } from "./menu.js";
