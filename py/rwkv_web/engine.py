@@ -24,6 +24,7 @@ from rwkv_web.runtime import Runner, State
 from rwkv_web.runtime.inputs import token_ids
 from rwkv_web.serving import Service
 from rwkv_web.serving.requests import check_length
+from rwkv_web.sources import reading_through
 from rwkv_web.text.choosing import choose_tokenizer
 from rwkv_web.text.tokenizers import Tokenizer
 from rwkv_web.tuning import LoraReport, Tuning, state_tensors
@@ -141,9 +142,10 @@ class Engine:
                 weights = replace(self._weights, checkpoint=adapted, edits=new.edits)
                 model = runner.model if adapted.spec == runner.spec else build_model(adapted)
                 quant = sorted((layer, dtype.name) for layer, dtype in weights.quant.items())
-                await runner.load(weights, new.hooks, report, runner.fingerprint, model)
-                # Afterwards, since it sums the weights as they pass. Only the first call waits.
-                runner.fingerprint = await self._fingerprinter.of(quant, new.identity)
+                async with reading_through(base.sources, report):
+                    await runner.load(weights, new.hooks, report, runner.fingerprint, model)
+                    # Afterwards, since it sums the weights as they pass. Only the first call waits.
+                    runner.fingerprint = await self._fingerprinter.of(quant, new.identity)
             except BaseException:
                 new.close(keeping=old)
                 raise

@@ -2,6 +2,7 @@
 
 import json
 import struct
+import time
 
 import gguf
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from tests.checkpoint.compare import canonical
 from tests.formats import large_files, writers
 from tests.sources.server import serving
+from tests.support.hub import request_budget, running_hub
 from tests.support.weights import random_weights, save_pth
 
 DATA = np.random.default_rng(0).bytes(300_000)
@@ -112,6 +114,35 @@ def test_failed_requests_name_their_cause(python, server):
     assert "answered 404" in python(READ, url=server.url + "lost.st")
     server.headers = {}
     assert "CORS" in python(READ, url=server.publish("model.st", DATA))
+
+
+def test_a_load_from_a_busy_hub_keeps_to_its_budget_of_requests(python, tmp_path):
+    weights = random_weights("7", layers=12, width=256, vocab=8192)
+    data = save_pth(weights, tmp_path / "model.pth").read_bytes()
+    code = """
+        import js, rwkv_web
+        results = []
+        for model in (url, await (await js.fetch(copy)).blob()):
+            async with await rwkv_web.load(model, backend="cpu") as engine:
+                results.append(await engine.logits([3, 1, 4]))
+        results
+    """
+    python("import rwkv_web.engine")
+    with running_hub() as hub, serving() as other:
+        hub.publish("owner/repo", {"model.pth": data})
+        url = f"{hub.url}/owner/repo/resolve/main/model.pth"
+        hub.busy_until = time.monotonic() + 3
+        first, second = python(code, url=url, copy=other.publish("copy", data))
+    assert first == second
+    assert len(hub.requests) <= request_budget(len(data))
+    assert hub.refused == [429, 403]
+
+
+def test_a_range_answered_with_200_is_a_range(python):
+    with running_hub() as hub:
+        hub.publish_on_modelscope("owner/repo", {"model.st": DATA})
+        result = python(READ, url=f"{hub.modelscope_url}/models/owner/repo/resolve/master/model.st")
+    assert result == ["model.st", len(DATA), "NoneType", *SLICES]
 
 
 READ_LARGE = """

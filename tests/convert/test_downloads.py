@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from rwkv_web import FileError, OptionError, convert
-from rwkv_web.convert import downloads
+from rwkv_web.sources import catalogue, downloads
 from tests.convert.helpers import assert_same_tensors, model, torch_load
 from tests.formats import writers
 from tests.support.hub import running_hub
@@ -76,15 +76,15 @@ async def test_shards_are_found_beside_their_index(hub):
 
 async def test_a_catalogue_name_is_fetched_and_its_hash_is_checked(hub, monkeypatch):
     weights, source = model("7")
-    catalogue = json.loads(downloads.CATALOGUE.read_text())
-    entry = next(entry for entry in catalogue["models"] if "sha256" in entry)
+    listed = json.loads(catalogue.CATALOGUE.read_text())
+    entry = next(entry for entry in listed["models"] if "sha256" in entry)
     hub.publish(entry["repo"], {entry["path"]: source.read_bytes()})
     with pytest.raises(FileError, match="SHA-256"):
         await convert(entry["name"], "out.pth")
     assert cached() == []
 
     entry["sha256"] = hashlib.sha256(source.read_bytes()).hexdigest()
-    monkeypatch.setattr(downloads, "CATALOGUE", Path("catalogue.json"))
-    downloads.CATALOGUE.write_text(json.dumps(catalogue))
+    monkeypatch.setattr(catalogue, "CATALOGUE", Path("catalogue.json"))
+    catalogue.CATALOGUE.write_text(json.dumps(listed))
     await convert(entry["name"].upper(), "out.pth")
     assert_same_tensors(torch_load("out.pth"), weights)

@@ -18,6 +18,7 @@ DATA = np.random.default_rng(0).bytes(300_000)
 
 @pytest.fixture
 def server(monkeypatch):
+    monkeypatch.setattr(remote, "_redirects_last", {})  # ports come round again
     monkeypatch.setattr(remote, "RETRY_SECONDS", (0.001, 0.001))
     with serving() as server:
         yield server

@@ -5,18 +5,23 @@
         hub.faults += [Fault(drop_at=0.5), Fault(html=True)]
 
 As on the real hub, a large file is a redirect to a signed address on another origin, its SHA-256
-is in the tree and on that redirect only, and the CDN's ETag is some other hash. ModelScope's
-addresses answer too, at `hub.modelscope_url`.
+is in the tree and on that redirect only, and the CDN's ETag is some other hash. An address that was
+signed for a range serves no other. ModelScope, at `hub.modelscope_url`, has its own repositories,
+does not redirect, and answers a range with 200.
 """
 
 import hashlib
 import json
+import math
 import re
 import socket
 import sys
 import threading
-from contextlib import contextmanager
+import time
+import uuid
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
@@ -24,7 +29,7 @@ TREE_PAGE = 4
 HOLD_SECONDS = 300
 EXPOSED = (
     "ETag, Link, Content-Range, Accept-Ranges, X-Repo-Commit, X-Linked-Size, X-Linked-ETag, "
-    "X-Error-Code, X-Error-Message"
+    "X-Error-Code, X-Error-Message, RateLimit"
 )
 REPO = r"(?P<repo>[^/]+/[^/]+)"
 
@@ -46,20 +51,31 @@ class Fault:
 class Hub:
     url: str = ""
     cdn_url: str = ""
+    modelscope_ip_url: str = ""
     # A download is a request to the CDN for a whole file or all its rest. Each takes one fault.
     faults: list[Fault] = field(default_factory=list)
     starts: list[int] = field(default_factory=list)  # the byte that each download asked for first
     requests: list[tuple[str, str, dict[str, str]]] = field(default_factory=list)
     gated: set[str] = field(default_factory=set)
     api_status: int | None = None
+    # Until this time on the monotonic clock, a file's address answers 429 with `busy_header`.
+    busy_until: float = 0.0
+    busy_header: str = "RateLimit"
+    blocked: bool = False  # Hugging Face drops every connection, as from China
+    refused: list[int] = field(default_factory=list)  # the status of each 403 and 429
+    sent: int = 0  # bytes of files
     _commits: dict[str, dict[str, dict[str, bytes]]] = field(default_factory=dict)
     _signed: dict[str, bytes] = field(default_factory=dict)
+    _ranges: dict[str, str] = field(default_factory=dict)  # what an address was signed for
     _holds: list[Fault] = field(default_factory=list)
 
     @property
     def modelscope_url(self):
-        """Browsers take any name under `localhost` for loopback."""
-        return self.url.replace("127.0.0.1", "modelscope.localhost")
+        """Browsers take any name under `localhost` for loopback. Python may not."""
+        return self.modelscope_ip_url.replace("127.0.0.1", "modelscope.localhost")
+
+    def publish_on_modelscope(self, repo, files):
+        return self.publish(f"modelscope:{repo}", files)
 
     def publish(self, repo, files, keep_history=True):
         """Makes `files`, from path to bytes, the repository's newest commit, and names it."""
@@ -78,17 +94,25 @@ class Hub:
 @contextmanager
 def running_hub():
     hub = Hub()
-    with _Server(_HubHandler, hub) as front, _Server(_CdnHandler, hub) as cdn:
-        hub.url, hub.cdn_url = (f"http://127.0.0.1:{s.server_port}" for s in (front, cdn))
-        for server in (front, cdn):
+    with ExitStack() as stack:
+        handlers = (_HubHandler, _CdnHandler, _ModelScopeHandler)
+        servers = [stack.enter_context(_Server(handler, hub)) for handler in handlers]
+        urls = [f"http://127.0.0.1:{server.server_port}" for server in servers]
+        hub.url, hub.cdn_url, hub.modelscope_ip_url = urls
+        for server in servers:
             threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
             yield hub
         finally:
             for fault in hub._holds:
                 fault.release.set()
-            front.shutdown()
-            cdn.shutdown()
+            for server in servers:
+                server.shutdown()
+
+
+def request_budget(size):
+    """The most requests that loading a file may take. A redirect and its target are two."""
+    return 20 + size // (4 << 20)
 
 
 def _is_large(path):
@@ -110,6 +134,7 @@ class _Server(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    range_status = 206
 
     def do_GET(self):
         self.hub = self.server.hub
@@ -122,6 +147,8 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_OPTIONS = do_GET
 
     def start(self, status, length, headers):
+        if status in (403, 429):
+            self.hub.refused.append(status)
         self.send_response(status)
         for name, value in {**self.cors(), "Content-Length": length, **headers}.items():
             self.send_header(name, str(value))
@@ -132,13 +159,20 @@ class _Handler(BaseHTTPRequestHandler):
         if self.command != "HEAD":
             self.wfile.write(body)
 
+    def next_fault(self):
+        rest = re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", "bytes=0-"))
+        if not rest or self.command != "GET":
+            return Fault()
+        self.hub.starts.append(int(rest[1]))
+        return self.hub.faults.pop(0) if self.hub.faults else Fault()
+
     def send_file(self, data, fault):
-        etag = _sha256(b"not the hash" + data)
+        etag = _sha256(b"not the hash" + _sha256(data).encode())
         headers = {"Content-Type": "application/octet-stream", "ETag": f'"{etag}"'}
         status, first, stop = 200, 0, len(data)
         asked = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
         if asked and not fault.ignore_range:
-            status, first = 206, int(asked[1])
+            status, first = self.range_status, int(asked[1])
             stop = min(stop, int(asked[2]) + 1) if asked[2] else stop
             if first >= len(data):
                 return self.reply(416, headers={"Content-Range": f"bytes */{len(data)}"})
@@ -146,6 +180,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.start(status, stop - first, headers)
         if self.command == "HEAD":
             return None
+        self.hub.sent += stop - first
         if fault.corrupt:
             data = data[:-1] + bytes([data[-1] ^ 1])
         cut = max(first, min(stop, int(len(data) * (fault.hold_at or fault.drop_at or 1))))
@@ -167,11 +202,9 @@ class _CdnHandler(_Handler):
         return {"Access-Control-Allow-Origin": "*", "Access-Control-Expose-Headers": "*"}
 
     def route(self, path, query):
-        fault = Fault()
-        rest = re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", "bytes=0-"))
-        if rest and self.command == "GET":
-            self.hub.starts.append(int(rest[1]))
-            fault = self.hub.faults.pop(0) if self.hub.faults else fault
+        if path in self.hub._ranges and self.hub._ranges[path] != self.headers.get("Range"):
+            return self.reply(403)
+        fault = self.next_fault()
         if fault.html:
             page = b"<!doctype html><title>Sign in to this network</title>"
             return self.reply(200, page, {"Content-Type": "text/html; charset=utf-8"})
@@ -181,32 +214,37 @@ class _CdnHandler(_Handler):
 
 
 class _HubHandler(_Handler):
+    prefix, branch = "", "main"
+
     def cors(self):
         origin = self.headers.get("Origin", "*")
         return {"Access-Control-Allow-Origin": origin, "Access-Control-Expose-Headers": EXPOSED}
 
     def route(self, path, query):
+        if self.hub.blocked and not self.prefix:
+            self.close_connection = True
+            return None
         if path.startswith("/api/") and self.hub.api_status:
             return self.reply(self.hub.api_status)
-        routes = {
-            rf"/api/v1/models/{REPO}/repo/files": self.modelscope_files,
-            rf"/api/models/{REPO}(/revision/(?P<revision>.+))?": self.about,
-            rf"/api/models/{REPO}/tree/(?P<revision>[^/]+)": self.tree,
-            rf"(/models)?/{REPO}/resolve/(?P<revision>[^/]+)/(?P<path>.+)": self.resolve,
-            rf"/{REPO}/blob/(?P<revision>[^/]+)/(?P<path>.+)": self.web_page,
-        }
-        for pattern, answer in routes.items():
+        for pattern, answer in self.routes().items():
             if match := re.fullmatch(pattern, path):
                 return self.in_repository(answer, match.groupdict(), query)
         return self.reply(404)
 
+    def routes(self):
+        return {
+            rf"/api/models/{REPO}(/revision/(?P<revision>.+))?": self.about,
+            rf"/api/models/{REPO}/tree/(?P<revision>[^/]+)": self.tree,
+            rf"/{REPO}/resolve/(?P<revision>[^/]+)/(?P<path>.+)": self.resolve,
+            rf"/{REPO}/blob/(?P<revision>[^/]+)/(?P<path>.+)": self.web_page,
+        }
+
     def in_repository(self, answer, parts, query):
-        history = self.hub._commits.get(parts["repo"])
+        history = self.hub._commits.get(self.prefix + parts["repo"])
         if history is None:
             return self.error(401, "RepoNotFound")
-        newest = "master" if "modelscope" in self.headers["Host"] else "main"
-        revision = parts.get("revision") or query.get("Revision", [newest])[0]
-        commit = list(history)[-1] if revision == newest else revision
+        revision = parts.get("revision") or query.get("Revision", [self.branch])[0]
+        commit = list(history)[-1] if revision == self.branch else revision
         if commit not in history:
             return self.error(404, "RevisionNotFound")
         return answer(commit=commit, files=history[commit], query=query, **parts)
@@ -238,23 +276,21 @@ class _HubHandler(_Handler):
         link = {"Link": f'<{self.hub.url}{rest}>; rel="next"'} if more else {}
         self.json(entries[first : first + TREE_PAGE], headers=link)
 
-    def modelscope_files(self, files, **_):
-        entries = [
-            {"Type": "blob", "Path": path, "Size": len(data), "Sha256": _sha256(data)}
-            for path, data in files.items()
-        ]
-        self.json({"Success": True, "Data": {"Files": entries}})
-
     def resolve(self, repo, commit, files, path, **_):
         if repo in self.hub.gated:
             return self.error(401, "GatedRepo")
         if path not in files:
             return self.error(404, "EntryNotFound")
+        if (wait := math.ceil(self.hub.busy_until - time.monotonic())) > 0:
+            asked = {"RateLimit": f'"resolvers";r=0;t={wait}', "Retry-After": wait}
+            return self.reply(429, headers={self.hub.busy_header: asked[self.hub.busy_header]})
         data = files[path]
         if not _is_large(path):
             return self.send_file(data, Fault())
-        signed = f"/signed/{len(self.hub.requests)}/{_sha256(data)[:16]}"
+        signed = f"/signed/{uuid.uuid4()}"
         self.hub._signed[signed] = data
+        if self.command == "GET" and "Range" in self.headers:
+            self.hub._ranges[signed] = self.headers["Range"]
         headers = {
             "Location": f"{self.hub.cdn_url}{signed}?Expires=3600",
             "X-Repo-Commit": commit,
@@ -267,5 +303,28 @@ class _HubHandler(_Handler):
         self.reply(200, b"<!doctype html><title>A file</title>", {"Content-Type": "text/html"})
 
 
+class _ModelScopeHandler(_HubHandler):
+    prefix, branch, range_status = "modelscope:", "master", 200
+
+    def routes(self):
+        return {
+            rf"/api/v1/models/{REPO}/repo/files": self.listing,
+            rf"/models/{REPO}/resolve/(?P<revision>[^/]+)/(?P<path>.+)": self.resolve,
+        }
+
+    def listing(self, files, **_):
+        entries = [
+            {"Type": "blob", "Path": path, "Size": len(data), "Sha256": _sha256(data)}
+            for path, data in files.items()
+        ]
+        self.json({"Success": True, "Data": {"Files": entries}})
+
+    def resolve(self, files, path, **_):
+        if path not in files:
+            return self.reply(404)
+        return self.send_file(files[path], self.next_fault())
+
+
+@lru_cache(8)  # every range of a large file asks
 def _sha256(data):
     return hashlib.sha256(data).hexdigest()

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rwkv_web.convert.contents import open_contents
-from rwkv_web.convert.downloads import Download, open_input
 from rwkv_web.convert.options import DEFAULT_STEM, FORMATS, Options, check_flag
 from rwkv_web.convert.plan import Conversion, ConvertedFile, Plan
 from rwkv_web.convert.targets import plan_for
 from rwkv_web.convert.writing import Meter, Progress, verify, write_output
 from rwkv_web.errors import FileError, OptionError
 from rwkv_web.formats.sniff import sniff
-from rwkv_web.sources import FileSource
+from rwkv_web.sources import FileSource, open_sources
+from rwkv_web.sources.downloads import Download, downloadable
 from rwkv_web.sources.sinks import file_sink
 
 
@@ -59,7 +59,7 @@ async def open_job(
     check_flag("overwrite", overwrite)
     options, path = options.tidied(), _as_path(output)
     with ExitStack() as files:
-        sources = await open_input(model)
+        sources = downloadable(await open_sources(model))
         for source in sources:
             files.callback(source.close)
         if await sniff(sources[0]) == "llama":

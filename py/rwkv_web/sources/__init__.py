@@ -5,20 +5,23 @@ import sys
 from pathlib import Path
 
 from rwkv_web.errors import OptionError
+from rwkv_web.sources.catalogue import Entry, find_entry
 from rwkv_web.sources.local import FileSource, open_path
-from rwkv_web.sources.source import MemorySource, Source
+from rwkv_web.sources.source import MemorySource, Source, reading_through
 
-__all__ = ["FileSource", "MemorySource", "Source", "open_sources"]
+__all__ = ["FileSource", "MemorySource", "Source", "open_sources", "reading_through"]
 
 
 async def open_sources(what: object) -> list[Source]:
-    """The files behind a path, folder, URL, bytes, Blob or Source, or a list of those."""
+    """The files behind a path, folder, URL, catalogue name, bytes, Blob or Source, or a list."""
     if isinstance(what, Source):
         return [what]
     if isinstance(what, bytes | bytearray | memoryview):
         return [MemorySource(what)]
     if isinstance(what, list | tuple):
         return await _open_each(list(what))
+    if entry := find_entry(what):
+        return [await _open_entry(entry)]
     if sys.platform == "emscripten":
         from rwkv_web.sources import browser
 
@@ -33,6 +36,23 @@ async def open_sources(what: object) -> list[Source]:
     if isinstance(what, str | os.PathLike) and what != "":
         return open_path(Path(os.path.expanduser(what)))  # noqa: PTH111 (leaves "~name" alone)
     raise OptionError(f"Expected a path, a URL, bytes, a File or a Blob, but got {what!r:.60}.")
+
+
+async def _open_entry(entry: Entry) -> Source:
+    from rwkv_web.sources.remote import UnreachableError
+
+    try:
+        if sys.platform == "emscripten":
+            from rwkv_web.sources import browser
+
+            return await browser.open_url(entry.url)
+        from rwkv_web.sources import downloads, native
+
+        if (kept := downloads.kept_path(entry)).is_file():
+            return FileSource(kept)
+        return downloads.Download(await native.open_url(entry.url), entry)
+    except UnreachableError as error:
+        raise error.suggesting(entry.if_unreachable) from None
 
 
 async def _open_each(items: list[object]) -> list[Source]:

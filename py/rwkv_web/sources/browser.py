@@ -9,8 +9,9 @@ from pyodide.ffi import JsException, JsProxy, to_js
 
 from rwkv_web.arrays import Bytes
 from rwkv_web.errors import FileError
-from rwkv_web.sources.remote import HEADERS, Reply, TransferError, UrlSource, range_header
-from rwkv_web.sources.source import UNNAMED, MemorySource, Source
+from rwkv_web.sources.remote import UrlSource
+from rwkv_web.sources.replies import HEADERS, Reply, TransferError, meant_status, range_header
+from rwkv_web.sources.source import UNNAMED, Source
 
 
 class BlobSource(Source):
@@ -28,7 +29,18 @@ class BlobSource(Source):
                 f"The browser cannot read {self.name}. It may be a folder, or have been moved or "
                 "changed since it was chosen. Choose it again."
             )
-        return _copied(buffer, size)
+        return _copied(buffer, 0, size)
+
+
+class _BufferSource(Source):
+    """A range that has arrived. It stays in JavaScript, since Pyodide's heap never shrinks."""
+
+    def __init__(self, buffer: Any, limit: int) -> None:
+        super().__init__(UNNAMED, min(buffer.byteLength, limit))
+        self._buffer = buffer
+
+    async def _read(self, offset: int, size: int) -> Bytes:
+        return _copied(self._buffer, offset, size)
 
 
 def items_of(what: Any) -> list[object] | None:
@@ -44,13 +56,17 @@ async def open_source(what: Any) -> Source | None:
     if kind in ("ArrayBuffer", "Uint8Array"):
         return BlobSource(js.Blob.new(js.Array.of(what)))
     if kind == "URL":
-        return await UrlSource.open(what.href, _request)
+        return await open_url(what.href)
     if not isinstance(what, str) or not what or _is_path(what):
         return None
     try:
         url = js.URL.new(what, js.location.href).href
     except JsException:
         raise FileError(f"{what!r:.200} is not a valid address.") from None
+    return await open_url(url)
+
+
+async def open_url(url: str) -> UrlSource:
     return await UrlSource.open(url, _request)
 
 
@@ -68,10 +84,9 @@ def _kind(what: Any) -> str:
     return str(js.Object.prototype.toString.call(what))[len("[object ") : -1]
 
 
-def _copied(buffer: Any, limit: int) -> Bytes:
-    data = np.empty(min(buffer.byteLength, limit), np.uint8)
-    if data.size:
-        js.Uint8Array.new(buffer, 0, data.size).assign_to(data)
+def _copied(buffer: Any, offset: int, size: int) -> Bytes:
+    data = np.empty(size, np.uint8)
+    js.Uint8Array.new(buffer, offset, size).assign_to(data)
     return data
 
 
@@ -89,12 +104,13 @@ async def _request(method: str, url: str, wanted: range | None) -> Reply:
         headers = {
             name: response.headers.get(name) for name in HEADERS if response.headers.has(name)
         }
+        status = meant_status(response.status, headers, wanted)
         body: Source | None = None
-        if method == "GET" and response.status == 200:
+        if method == "GET" and status == 200:
             body = BlobSource(await response.blob())
-        elif wanted and response.status == 206:
-            body = MemorySource(_copied(await response.arrayBuffer(), len(wanted)).data)
-        return Reply(response.status, response.url, headers, body)
+        elif wanted and status == 206:
+            body = _BufferSource(await response.arrayBuffer(), len(wanted))
+        return Reply(status, response.url, headers, body)
     except JsException:
         raise TransferError(
             "the network failed, the browser ran out of room, or the server does not let other "

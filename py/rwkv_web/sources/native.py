@@ -5,11 +5,13 @@ import http.client
 import tempfile
 import urllib.error
 import urllib.request
+from email.message import Message
 from urllib.parse import quote
 
 from rwkv_web.arrays import Bytes
 from rwkv_web.sources.local import read_range
-from rwkv_web.sources.remote import HEADERS, Reply, TransferError, UrlSource, range_header
+from rwkv_web.sources.remote import UrlSource
+from rwkv_web.sources.replies import HEADERS, Reply, TransferError, meant_status, range_header
 from rwkv_web.sources.source import UNNAMED, MemorySource, Source
 
 TIMEOUT_SECONDS = 30
@@ -30,7 +32,7 @@ class _Download(Source):
         self.file.close()
 
 
-async def open_url(url: str) -> Source:
+async def open_url(url: str) -> UrlSource:
     return await UrlSource.open(url, _request)
 
 
@@ -43,21 +45,25 @@ async def _request(method: str, url: str, wanted: range | None) -> Reply:
         )
         response = await asyncio.to_thread(urllib.request.urlopen, request, timeout=TIMEOUT_SECONDS)
         with response:
-            headers = {name: response.headers[name] for name in HEADERS if name in response.headers}
-            body = None
-            if method == "GET" and response.status == 200:
+            headers = _known(response.headers)
+            status, body = meant_status(response.status, headers, wanted), None
+            if method == "GET" and status == 200:
                 body = await _download(response)
-            elif wanted and response.status == 206:
+            elif wanted and status == 206:
                 data = await asyncio.to_thread(response.read, len(wanted))
                 if len(data) < len(wanted):
                     _check_complete(response)
                 body = MemorySource(data)
-            return Reply(response.status, response.url, headers, body)
+            return Reply(status, response.url, headers, body)
     except urllib.error.HTTPError as error:
         error.close()
-        return Reply(error.code, url, {}, None)
+        return Reply(error.code, url, _known(error.headers), None)
     except (OSError, http.client.HTTPException, ValueError) as error:
         raise TransferError(getattr(error, "reason", None) or error) from None
+
+
+def _known(headers: Message) -> dict[str, str]:
+    return {name: headers[name] for name in HEADERS if name in headers}
 
 
 async def _download(response: http.client.HTTPResponse) -> Source:

@@ -1,9 +1,10 @@
 """A URL read by Range requests. The platform supplies the requests themselves."""
 
 import asyncio
-import re
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+import logging
+import math
+import time
+from collections.abc import Mapping
 from urllib.parse import quote, unquote, urljoin, urlsplit
 from weakref import WeakValueDictionary
 
@@ -11,41 +12,42 @@ import numpy as np
 
 from rwkv_web.arrays import Bytes
 from rwkv_web.errors import FileError
-from rwkv_web.sources.source import UNNAMED, MemorySource, Source
+from rwkv_web.sources.replies import (
+    Reply,
+    Request,
+    TransferError,
+    content_range,
+    seconds_to_wait,
+)
+from rwkv_web.sources.source import UNNAMED, MemorySource, Progress, Source
+from rwkv_web.sources.window import Window
 
-# Small tensors are many, and are not read in the file's order, so they share recent blocks.
+# A header is read in a few scattered places, which share recent blocks.
 BLOCK = 64 << 10
 KEPT_BLOCKS = 64
-RETRY_SECONDS = (0.2, 1.0)
-HEADERS = ("content-range", "content-length", "content-encoding", "etag", "last-modified")
+# More small requests than a header takes, or one large read, show that the file is being read.
+HEADER_REQUESTS = 6
+LARGE_READ = 1 << 20
 
-_CONTENT_RANGE = re.compile(r"bytes (\d{1,20})-\d{1,20}/(\d{1,20})")
+RETRY_SECONDS = (0.2, 1.0)
+LONGEST_WAIT = 330  # seconds, in all, for one request. Hugging Face counts by five minutes.
+
 _PASSING = (408, 429, 500, 502, 503, 504)
 
-
-@dataclass(frozen=True)
-class Reply:
-    status: int
-    url: str  # after redirects
-    headers: Mapping[str, str]  # those of HEADERS that could be seen
-    body: Source | None  # of a 206 in memory, of a 200 outside the Python heap
-
-
-class TransferError(Exception):
-    """The connection failed or was dropped."""
+# By host: whether the address that it redirects to serves a second range. Hugging Face signs one
+# for a single range. Finding out costs a refusal, so it is done once.
+_redirects_last: dict[str, bool] = {}
 
 
 class NotFoundError(FileError):
     """The server refuses the address or has nothing there."""
 
 
-# (method, url, the bytes wanted or None for all)
-Request = Callable[[str, str, range | None], Awaitable[Reply]]
+class UnreachableError(FileError):
+    """The server does not answer, or keeps failing."""
 
-
-def range_header(wanted: range | None) -> dict[str, str]:
-    """One plain range and no other header, which spares a browser its preflight."""
-    return {"Range": f"bytes={wanted.start}-{wanted.stop - 1}"} if wanted else {}
+    def suggesting(self, advice: str) -> "UnreachableError":
+        return UnreachableError(f"{self} {advice}".strip())
 
 
 class UrlSource(Source):
@@ -60,12 +62,16 @@ class UrlSource(Source):
         super().__init__((on_web and unquote(parts.path.rpartition("/")[2])) or UNNAMED, 0)
         self.url = url
         # Passwords and signed queries stay out of messages.
-        host = parts.netloc.rpartition("@")[2]
+        self._host = parts.netloc.rpartition("@")[2]
         self._shown = (
-            f"{parts.scheme}://{host}{parts.path}" if on_web else f"the {parts.scheme}: URL"
+            f"{parts.scheme}://{self._host}{parts.path}" if on_web else f"the {parts.scheme}: URL"
         )
         self._request = request
         self._direct = url  # where redirects led last time
+        self._trial = asyncio.Lock()  # of that address, which reads in flight wait for
+        self._busy_until = 0.0  # on the monotonic clock
+        self._skimming, self._small_requests = False, 0
+        self._window: Window | None = None
         self._first: Mapping[str, str] = {}  # the first reply's headers
         self._whole: Source | None = None
         self._blocks: dict[int, Bytes] = {}  # by index, the latest used last
@@ -94,8 +100,9 @@ class UrlSource(Source):
     async def _size(self, reply: Reply) -> int | None:
         if reply.headers.get("content-encoding", "identity") != "identity":
             return None  # the ranges are of the compressed form
-        if match := _CONTENT_RANGE.fullmatch(reply.headers.get("content-range", "")):
-            return int(match[2]) if int(match[1]) == 0 else None
+        if stated := content_range(reply.headers):
+            sent, size = stated
+            return size if sent.start == 0 else None
         try:  # another origin may hide Content-Range, but not Content-Length
             head = await self._request("HEAD", self.url, None)
         except TransferError:
@@ -103,12 +110,25 @@ class UrlSource(Source):
         length = head.headers.get("content-length", "")
         return int(length) if head.status == 200 and length.isdecimal() else None
 
+    async def expect_reading(self, progress: Progress | None = None) -> None:
+        self._skimming = False
+
+    def expect_skimming(self) -> None:
+        self._skimming, self._small_requests, self._window = True, 0, None
+
     async def _read(self, offset: int, size: int) -> Bytes:
         if self._whole:
             return await self._whole.read(offset, size)
         indices = range(offset // BLOCK, (offset + size - 1) // BLOCK + 1)
-        if size >= BLOCK and not all(index in self._blocks for index in indices):
-            return await self._fetch(range(offset, offset + size))
+        if not all(index in self._blocks or index in self._fetching for index in indices):
+            self._small_requests += 1
+            if not self._skimming and (
+                self._window or size >= LARGE_READ or self._small_requests > HEADER_REQUESTS
+            ):
+                self._window = self._window or Window(self.size, self._body)
+                return await self._window.read(offset, size)
+            if size >= BLOCK:
+                return await self._fetch(range(offset, offset + size))
         parts = []
         for index in indices:
             start = offset - index * BLOCK
@@ -127,20 +147,23 @@ class UrlSource(Source):
         return block
 
     async def _fetch(self, wanted: range) -> Bytes:
+        return await (await self._body(wanted)).read(0, len(wanted))
+
+    async def _body(self, wanted: range) -> Source:
         if not self._whole:
             reply = await self._get(wanted)
             body = self._checked(reply, wanted)
             if reply.status != 200:
-                return await body.read(0, len(wanted))
+                return body
             self.close()
             self._whole = body
-        return await self._whole.read(wanted.start, len(wanted))
+        return MemorySource((await self._whole.read(wanted.start, len(wanted))).data)
 
     def _checked(self, reply: Reply, wanted: range) -> Source:
         """The body, if it is the part that was asked for, of the file that was opened."""
         start, size = wanted.start, self.size
-        if match := _CONTENT_RANGE.fullmatch(reply.headers.get("content-range", "")):
-            start, size = int(match[1]), int(match[2])
+        if stated := content_range(reply.headers):
+            start, size = stated[0].start, stated[1]
         elif reply.status == 200 and reply.body:
             size = reply.body.size
         # Mirrors of one file can disagree on either mark, so only all of them changing counts.
@@ -163,38 +186,82 @@ class UrlSource(Source):
         )
 
     async def _get(self, wanted: range | None) -> Reply:
-        for pause in (0, *RETRY_SECONDS):
-            if pause:
-                await asyncio.sleep(pause)
-            address = self.url if pause else self._direct  # a signed redirect may have expired
+        pauses, patience = list(RETRY_SECONDS), float(LONGEST_WAIT)
+        while True:
+            while (wait := self._busy_until - time.monotonic()) > 0:
+                await asyncio.sleep(wait)
             try:
-                reply = await self._request("GET", address, wanted)
+                reply = await self._ask(wanted)
             except TransferError as error:
-                cause = str(error)
-                continue
-            if reply.status in (200, 206, 416):
-                self._direct = reply.url or address
+                cause, advice = str(error), "Check the connection and try again"
+            else:
+                if reply.status in (200, 206, 416):
+                    return reply
+                cause, advice = f"the server answered {reply.status}", _advice(reply.status)
+                if reply.status not in _PASSING:
+                    raise NotFoundError(f"Cannot fetch {self._shown}: {cause}. {advice}.")
+                if (asked := seconds_to_wait(reply)) is not None:
+                    wait = max(asked, 1)
+                    if (patience := patience - wait) >= 0:
+                        self._hold_requests(wait)
+                        continue
+                    pauses, advice = [], f"Try again in {math.ceil(wait / 60):,} min, as it asks"
+            if not pauses:
+                raise UnreachableError(f"Cannot fetch {self._shown}: {cause}. {advice}.")
+            await asyncio.sleep(pauses.pop(0))
+
+    def _hold_requests(self, seconds: float) -> None:
+        now = time.monotonic()
+        if self._busy_until <= now:
+            log = logging.getLogger("rwkv_web")
+            log.warning("%s is busy. Waiting %.0f s, as it asks.", self._host, seconds)
+        self._busy_until = max(self._busy_until, now + seconds)
+
+    async def _ask(self, wanted: range | None) -> Reply:
+        """Skips the redirect where that works."""
+        async with self._trial:
+            if self._host not in _redirects_last and (reply := await self._ask_direct(wanted)):
                 return reply
-            cause = f"the server answered {reply.status}"
-            if reply.status not in _PASSING and address == self.url:
-                gated = reply.status in (401, 403)
-                advice = (
-                    "It may need a sign-in: download it yourself" if gated else "Check the address"
-                )
-                raise NotFoundError(f"Cannot fetch {self._shown}: {cause}. {advice}.")
-        raise FileError(f"Cannot fetch {self._shown}: {cause}. Check the connection and try again.")
+        if _redirects_last.get(self._host) and (reply := await self._ask_direct(wanted)):
+            return reply
+        reply = await self._request("GET", self.url, wanted)
+        self._direct = reply.url if reply.body else self.url
+        return reply
+
+    async def _ask_direct(self, wanted: range | None) -> Reply | None:
+        """None if there is no such address, or it is refused."""
+        if self._direct == self.url:
+            return None
+        try:
+            reply = await self._request("GET", self._direct, wanted)
+        except TransferError:  # a browser is told no more of a refusal without CORS headers
+            _redirects_last.setdefault(self._host, False)
+            return None
+        if reply.status in _PASSING:
+            return reply
+        _redirects_last.setdefault(self._host, reply.body is not None)
+        return reply if reply.body else None
 
     async def sibling(self, name: str) -> Source | None:
         if self.name == UNNAMED or name in ("", ".", "..") or "/" in name:
             return None
+        url = urljoin(self.url, quote(name, safe="", errors="replace"))
         try:
-            return await UrlSource.open(
-                urljoin(self.url, quote(name, safe="", errors="replace")), self._request
-            )
+            other = await UrlSource.open(url, self._request)
         except NotFoundError:
             return None
+        other._skimming = self._skimming
+        return other
 
     def close(self) -> None:
         if self._whole:
             self._whole.close()
-        self._whole, self._blocks = None, {}
+        self._whole, self._blocks, self._window = None, {}, None
+
+
+def _advice(status: int) -> str:
+    if status in (401, 403):
+        return "It may need a sign-in: download it yourself"
+    if status == 429:
+        return "It has had too many requests: try again in five minutes"
+    return "Try again later" if status in _PASSING else "Check the address"

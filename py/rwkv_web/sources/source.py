@@ -1,6 +1,8 @@
 """A file that is read a byte range at a time."""
 
 from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 
 import numpy as np
 
@@ -8,6 +10,8 @@ from rwkv_web.arrays import Bytes
 from rwkv_web.errors import FileError
 
 UNNAMED = "(unnamed file)"  # what bytes and Blobs are called
+
+Progress = Callable[[str, int, int], object]  # stage, done, total
 
 
 def cut_off(source: "Source", needed: int) -> FileError:
@@ -40,11 +44,31 @@ class Source(ABC):
         """The file of that name in the same folder, where there is a folder to look in."""
         return None
 
+    async def expect_reading(self, progress: Progress | None = None) -> None:  # noqa: B027
+        """Most of the file is about to be read. A remote one then comes in large pieces."""
+
+    def expect_skimming(self) -> None:  # noqa: B027
+        """From now on only bits of the file are wanted, so nothing is worth fetching ahead."""
+
     def close(self) -> None:  # noqa: B027 (most sources hold nothing)
         """Release what the source holds. Closing twice is harmless."""
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r}, {self.size})"
+
+
+@asynccontextmanager
+async def reading_through(
+    sources: Sequence[Source], progress: Progress | None = None
+) -> AsyncIterator[None]:
+    """For one pass over files that stay open afterwards."""
+    try:
+        for source in sources:
+            await source.expect_reading(progress)
+        yield
+    finally:
+        for source in sources:
+            source.expect_skimming()
 
 
 class MemorySource(Source):
