@@ -71,10 +71,13 @@ def sha256(data):
     return hashlib.sha256(data).hexdigest()
 
 
-def hub_setting(address):
-    """An init script for a context, so that no page in it ever asks the real hub."""
-    stored = json.dumps(json.dumps({"version": 1, "value": address}))
-    return f"if (location.hostname) localStorage['rwkv-web.hub'] ??= {stored}"
+def hub_setting(hub):
+    """An init script for a context, so that no page in it ever asks a real hub."""
+    lines = []
+    for name, address in [("hub", hub.url), ("modelscope", hub.modelscope_url)]:
+        stored = json.dumps(json.dumps({"version": 1, "value": address}))
+        lines.append(f"if (location.hostname) localStorage['rwkv-web.{name}'] ??= {stored};")
+    return "\n".join(lines)
 
 
 class Models:

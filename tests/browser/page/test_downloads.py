@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -30,7 +31,8 @@ def server():
 def hub(server):
     server.faults.clear()
     server.starts.clear()
-    server.api_status = None
+    server.refused.clear()
+    server.api_status, server.busy_until, server.blocked = None, 0, False
     return server
 
 
@@ -42,7 +44,7 @@ def data():
 def new_context(browser, hub):
     context = browser.new_context(service_workers="block")
     context.set_default_timeout(90_000)
-    context.add_init_script(hub_setting(hub.url))
+    context.add_init_script(hub_setting(hub))
     return context
 
 
@@ -181,10 +183,12 @@ def test_a_catalogue_file_that_has_gone_leads_to_the_repository(models, hub, dat
 
 def test_links_of_every_kind_find_the_file(models, hub, data):
     hub.publish("owner/links", {"a b/one.st": data, "two.st": data})
+    hub.publish_on_modelscope("owner/links", {"a b/one.st": data})
     for link in [
         "  owner/links/a b/one.st ",
         "https://huggingface.co/owner/links/blob/main/a%20b/one.st",
         "HF.co/owner/links/resolve/main/a%20b/one.st?download=true",
+        "https://hf-mirror.com/owner/links/blob/main/a%20b/one.st",
         "https://huggingface.co/owner/links/tree/main/a%20b/",
         f"{hub.url}/owner/links/raw/main/a%20b/one.st#top",
         f"{hub.modelscope_url}/models/owner/links/file/view/master/a%20b%2Fone.st?status=2",
@@ -259,21 +263,69 @@ def test_without_the_hubs_lists_the_catalogue_still_vouches_for_the_size(models,
 
 def test_the_hub_is_a_setting(models, hub, data):
     entry = CATALOGUE["g1-0.4b-q8"]
-    hub.publish(entry["repo"], {entry["path"]: data})
+    hub.publish_on_modelscope(entry["modelscope_repo"], {entry["path"]: data})
     models.show()
     models.page.get_by_text("Downloads come from").click()
     field = models.page.get_by_label("Hub address")
     field.fill("ftp://nowhere")
     field.press("Enter")
     expect(models.page.get_by_text("Give an address that starts with")).to_be_visible()
+    field.fill("hf-mirror.com")
+    field.press("Enter")
+    expect(models.page.get_by_text("That mirror refuses other sites")).to_be_visible()
     field.fill(f" {hub.modelscope_url}/models/ ")
     field.press("Enter")
     expect(field).to_have_value(hub.modelscope_url)
     models.button("Download RWKV-7 G1 0.4B (Q8_0)").click()
     expect_whole(models, "RWKV-7 G1 0.4B (Q8_0)", data)
-    assert hub.requests[-2][1] == f"/models/{entry['repo']}/resolve/master/{entry['path']}"
+    assert hub.requests[-1][1] == f"/models/RWKV/rwkv-mobile-models/resolve/master/{entry['path']}"
     field.fill(hub.url)
     field.press("Enter")
+
+
+def test_an_unreachable_hub_leads_to_modelscope(cpu_browser, site, hub, data):
+    entry, name = CATALOGUE["g1-0.1b-q8"], "RWKV-7 G1 0.1B (Q8_0)"
+    hub.publish_on_modelscope("RWKV/rwkv-mobile-models", {entry["path"]: data})
+    hub.blocked = True
+    hub.faults += [Fault(hold_at=0.5)]
+    with new_context(cpu_browser, hub) as context:
+        models = Models(context.new_page()).visit(site.url)
+        models.button("Download 212 MB").click()
+        expect(models.dialog).to_contain_text("can be reached from mainland China")
+        models.expect_accessible()
+        models.answer("Get it from ModelScope")
+        models.button("Resume", pause_at_half(models, name, data)).click()
+        expect_whole(models, name, data)
+        assert hub.starts == [0, len(data) // 2]  # That range came with status 200.
+        expect(models.page.get_by_text("Downloads come from modelscope")).to_be_visible()
+
+
+def test_a_download_that_fails_goes_on_from_modelscope(cpu_browser, site, hub, data):
+    entry, name = CATALOGUE["g1-0.1b-q8"], "RWKV-7 G1 0.1B (Q8_0)"
+    hub.publish(entry["repo"], {entry["path"]: data})
+    hub.publish_on_modelscope(entry["modelscope_repo"], {entry["path"]: data})
+    hub.faults += [Fault(hold_at=0.5), *[Fault(status=503)] * 3]
+    with new_context(cpu_browser, hub) as context:
+        models = Models(context.new_page()).visit(site.url)
+        models.button("Download 212 MB").click()
+        models.button("Resume", pause_at_half(models, name, data)).click()
+        models.button("Get it from ModelScope", models.row(name)).click()
+        expect_whole(models, name, data)
+        assert hub.starts == [0, *[len(data) // 2] * 4]
+
+
+def test_a_busy_hub_is_left_alone_for_as_long_as_it_asks(models, hub, data):
+    start(models, hub, "busy.st", data, Fault(hold_at=0.5))
+    row = pause_at_half(models, "busy.st", data)
+    hub.busy_until = time.monotonic() + 3600
+    models.button("Resume", row).click()
+    expect(row.get_by_role("alert")).to_contain_text("(429). Try again in 60 min")
+    hub.refused.clear()
+    hub.busy_until = time.monotonic() + 5
+    models.button("Resume", row).click()
+    expect(row).to_contain_text("The server is busy, and asks for a wait of")
+    expect_whole(models, "busy.st", data)
+    assert hub.refused == [429]
 
 
 def test_a_shared_link_asks_first_and_two_tabs_share_one_download(models, hub, site, data):

@@ -48,7 +48,7 @@ def hub():
 def new_context(browser, hub, **options):
     context = browser.new_context(service_workers="block", **options)
     context.set_default_timeout(90_000)
-    context.add_init_script(hub_setting(hub.url))
+    context.add_init_script(hub_setting(hub))
     return context
 
 

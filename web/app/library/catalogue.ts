@@ -8,6 +8,7 @@ export interface CatalogueEntry {
   /** Whether it may be the one-click offer. */
   recommended: boolean;
   repo: string;
+  modelscope_repo: string;
   revision: string;
   path: string;
   bytes: number;
@@ -19,6 +20,7 @@ export interface CatalogueEntry {
 }
 
 export const DEFAULT_HUB: string = data.hub;
+export const MODELSCOPE: string = data.modelscope;
 export const CATALOGUE: readonly CatalogueEntry[] = data.models;
 
 export function entryTitle({ title, type }: CatalogueEntry): string {

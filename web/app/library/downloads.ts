@@ -23,6 +23,8 @@ export interface Download {
   phase: "waiting" | "running" | "paused" | "failed";
   done?: number;
   bytesPerSecond?: number;
+  /** A busy server has asked for this wait, after which the download goes on. */
+  waitSeconds?: number;
   problem?: Problem;
 }
 
@@ -116,6 +118,8 @@ async function write(item: Item, picked: readonly Blob[] | undefined, signal: Ab
         switch (data.type) {
           case "progress":
             return show(item.id, { phase: "running", ...speed(data.done) });
+          case "busy":
+            return show(item.id, { phase: "running", done: data.done, waitSeconds: data.seconds });
           case "described":
             return updateItem(item.id, { files: data.files }).catch(reject);
           case "complete": {

@@ -1,7 +1,14 @@
 // From a place to the files that make one model there, with their sizes and hashes.
 import { type CatalogueEntry, entryTitle } from "./catalogue.js";
 import { probe } from "./http.js";
-import { fileUrl, type HubFile, isModelScope, type Listing, listRepository } from "./hub.js";
+import {
+  fileUrl,
+  HUB_PATIENCE_MILLISECONDS,
+  type HubFile,
+  isModelScope,
+  type Listing,
+  listRepository,
+} from "./hub.js";
 import type { Described, ItemFile } from "./item.js";
 import { decode, type HubPlace, type Place } from "./places.js";
 import { isProblem } from "./problem.js";
@@ -67,7 +74,10 @@ async function findInHub(place: HubPlace, signal?: AbortSignal): Promise<Found> 
     if (!isFile || isProblem(error, "gated")) throw error;
     // Some mirrors serve files and no lists, and the hub rations lists more tightly than files.
     const url = fileUrl(hub, repo, revision, path);
-    const { bytes } = await probe(url, baseName(path), signal).catch(() => Promise.reject(error));
+    const { bytes } = await probe(url, baseName(path), signal, HUB_PATIENCE_MILLISECONDS).catch(
+      // An entry's size is known, and its download can wait for a busy hub.
+      (second: unknown) => (entry && isProblem(second, "rate") ? entry : Promise.reject(error)),
+    );
     listing = {
       repo,
       revision,

@@ -1,10 +1,12 @@
 // Hugging Face, a mirror of it, or ModelScope: what a repository holds, and where.
 import { preference } from "../settings/preference.js";
-import { DEFAULT_HUB } from "./catalogue.js";
+import { CATALOGUE, DEFAULT_HUB, MODELSCOPE } from "./catalogue.js";
 import { check, request } from "./http.js";
 import { isProblem, Problem } from "./problem.js";
 
 const MAX_PAGES = 20;
+/** A hub that is blocked may never answer. */
+export const HUB_PATIENCE_MILLISECONDS = 10_000;
 
 export interface HubFile {
   path: string;
@@ -29,15 +31,29 @@ export function hubAddress(typed: unknown): string | undefined {
 }
 
 export const hub = preference("hub", DEFAULT_HUB, hubAddress);
+/** ModelScope has more than one address. The one that was last set as the hub is offered. */
+export const modelScope = preference("modelscope", MODELSCOPE, hubAddress);
+
+/** The name that a repository of the catalogue has on ModelScope. */
+export function modelScopeRepo(repo: string): string | undefined {
+  return CATALOGUE.find((entry) => entry.repo === repo)?.modelscope_repo;
+}
+
+/** It lets no page but its own read its files. */
+export function isClosedMirror(address: string): boolean {
+  return /(^|\.)hf-mirror\.com$/.test(new URL(address).hostname);
+}
 
 export function isModelScope(address: string): boolean {
   return /(^|\.)modelscope\./.test(new URL(address).hostname);
 }
 
 export function fileUrl(base: string, repo: string, revision: string, path: string): string {
-  const root = isModelScope(base) ? `${base}/models` : base;
+  const root = isModelScope(base)
+    ? `${base}/models/${modelScopeRepo(repo) ?? repo}`
+    : `${base}/${repo}`;
   const file = path.split("/").map(encodeURIComponent).join("/");
-  return `${root}/${repo}/resolve/${branch(base, revision)}/${file}`;
+  return `${root}/resolve/${branch(base, revision)}/${file}`;
 }
 
 /** ModelScope's copies have their own history, on a branch of another name. */
@@ -53,7 +69,7 @@ export async function listRepository(
   signal?: AbortSignal,
 ): Promise<Listing> {
   async function get<Body>(url: string): Promise<{ body: Body; next?: string }> {
-    const response = await request(url, { signal });
+    const response = await request(url, { signal }, HUB_PATIENCE_MILLISECONDS);
     check(response, repo);
     const next = /<([^>]+)>;\s*rel="next"/.exec(response.headers.get("Link") ?? "")?.[1];
     // A mirror passes on links to the hub itself, so only their query is taken.
@@ -65,7 +81,7 @@ export async function listRepository(
       type Entry = { Type: string; Path: string; Size: number; Sha256?: string };
       const query = `Revision=${branch(base, revision)}&Recursive=true`;
       const { body } = await get<{ Data: { Files: Entry[] } }>(
-        `${base}/api/v1/models/${repo}/repo/files?${query}`,
+        `${base}/api/v1/models/${modelScopeRepo(repo) ?? repo}/repo/files?${query}`,
       );
       const files = body.Data.Files.filter((entry) => entry.Type === "blob").map((entry) => ({
         path: entry.Path,

@@ -1,6 +1,6 @@
 // Reads what people type or paste to name a model. Nothing here makes a request.
-import { CATALOGUE, type CatalogueEntry, DEFAULT_HUB } from "./catalogue.js";
-import { hub, isModelScope } from "./hub.js";
+import { CATALOGUE, type CatalogueEntry } from "./catalogue.js";
+import { hub, isModelScope, modelScope } from "./hub.js";
 import { Problem } from "./problem.js";
 
 export interface HubPlace {
@@ -20,15 +20,16 @@ const HUGGING_FACE = /^(www\.)?(huggingface\.co|hf\.co|hf-mirror\.com)$/;
 /** After the repository in a link: `/blob/main/PATH`, or ModelScope's `/file/view/master/PATH`. */
 const INSIDE = /^(?:blob|resolve|raw|tree|file\/view)\/([^/]+)\/?(.*)$/;
 
-export function entryPlace(entry: CatalogueEntry): HubPlace {
-  return { hub: hub.value, repo: entry.repo, revision: entry.revision, path: entry.path, entry };
+export function entryPlace(entry: CatalogueEntry, base = hub.value): HubPlace {
+  return { hub: base, repo: entry.repo, revision: entry.revision, path: entry.path, entry };
 }
 
 /** A catalogue name, `owner/repo`, `owner/repo/path`, a link to a hub's page, or a file's URL. */
 export function parsePlace(typed: string): Place {
   const text = typed.trim();
-  const entry = CATALOGUE.find(({ name }) => name === text.toLowerCase());
-  if (entry) return entryPlace(entry);
+  const [, onModelScope, name] = /^(modelscope:)?(.*)$/s.exec(text.toLowerCase())!;
+  const entry = CATALOGUE.find((other) => other.name === name);
+  if (entry) return entryPlace(entry, onModelScope ? modelScope.value : hub.value);
   const place = text.length <= MAX_LENGTH && parseAddress(text);
   if (!place) throw new Problem("address", text.slice(0, 80));
   return place;
@@ -48,8 +49,7 @@ function parseAddress(text: string): Place | undefined {
   } else if (page.startsWith(`${hub.value}/`)) {
     place = inRepository(hub.value, page.slice(hub.value.length + 1));
   } else if (HUGGING_FACE.test(url.hostname)) {
-    const base = hub.value === DEFAULT_HUB && url.host === "hf-mirror.com" ? url.origin : hub.value;
-    place = inRepository(base, url.pathname.slice(1));
+    place = inRepository(hub.value, url.pathname.slice(1));
   }
   return place ?? { url: url.href };
 }

@@ -6,7 +6,7 @@ export type ProblemKind =
   | "missing"
   | "no-repository"
   | "gated"
-  | "rate"
+  | "rate" // Its subject is the seconds to wait.
   | "server"
   | "html"
   | "size"

@@ -8,6 +8,8 @@ import { isProblem, Problem } from "./problem.js";
 const RETRY_MILLISECONDS = [300, 1000, 3000, 8000];
 /** A server that keeps sending the wrong thing is given up on sooner than a bad connection. */
 const RETRIES_AFTER_WRONG_REPLY = 2;
+/** In all, with no progress between. Hugging Face counts requests by five minutes. */
+const LONGEST_WAIT_SECONDS = 330;
 const STALL_MILLISECONDS = 45_000;
 
 export interface Transfer {
@@ -18,29 +20,43 @@ export interface Transfer {
   signal: AbortSignal;
   onDescribed(): void;
   onProgress(): void;
+  /** The server is busy, and has asked for this wait. */
+  onWait(seconds: number): void;
 }
 
 export async function transfer(job: Transfer): Promise<void> {
   const { target, file, signal } = job;
   if (target.size > (file.bytes ?? Infinity)) target.clear();
   let furthest = target.size;
-  let failures = 0;
+  let [failures, waited] = [0, 0];
   while (target.size !== file.bytes) {
     try {
       await attempt(job);
     } catch (error) {
       signal.throwIfAborted();
-      if (!isProblem(error, "network", "server", "html", "size")) throw error;
-      if (target.size > furthest) [furthest, failures] = [target.size, 0];
+      if (!isProblem(error, "network", "server", "html", "size", "rate")) throw error;
+      if (target.size > furthest) [furthest, failures, waited] = [target.size, 0, 0];
+      if (error.kind === "rate") {
+        const seconds = Number(error.subject);
+        if ((waited += seconds) > LONGEST_WAIT_SECONDS) throw error;
+        job.onWait(seconds);
+        await rest(1000 * seconds, signal);
+        continue;
+      }
       const wait = RETRY_MILLISECONDS[failures++];
       if (!wait || (error.kind !== "network" && failures > RETRIES_AFTER_WRONG_REPLY)) throw error;
-      await Promise.race([sleep(wait), new Promise((go) => signal.addEventListener("abort", go))]);
+      await rest(wait, signal);
     }
   }
   if (target.sha256() !== file.sha256?.toLowerCase()) {
     target.clear();
     throw new Problem("hash", file.name);
   }
+}
+
+function rest(milliseconds: number, signal: AbortSignal): Promise<unknown> {
+  const aborted = new Promise((go) => signal.addEventListener("abort", go));
+  return Promise.race([sleep(milliseconds), aborted]);
 }
 
 async function attempt(job: Transfer): Promise<void> {
@@ -85,7 +101,7 @@ function accept({ target, file, binding, onDescribed }: Transfer, response: Resp
     throw new Problem("size", file.name);
   }
   check(response, file.name);
-  const { start, bytes, mark } = served(response, target.size);
+  const { start, bytes, mark } = served(response, target.size, binding ? file.bytes : undefined);
   const resized = bytes !== undefined && bytes !== file.bytes;
   if (binding && resized && file.bytes !== undefined) throw new Problem("size", file.name);
   if (start !== 0 && start !== target.size) throw new Problem("size", file.name);

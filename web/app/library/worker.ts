@@ -9,10 +9,12 @@ export type Order = { item: Item; picked?: readonly Blob[] } | "pause";
 export type Report =
   | { type: "progress"; done: number }
   | { type: "described" | "complete"; files: ItemFile[] }
+  | { type: "busy"; done: number; seconds: number }
   | { type: "paused" }
   | { type: "failed"; kind: ProblemKind; subject: string };
 
 const REPORT_MILLISECONDS = 200;
+const SLICE_BYTES = 8 << 20;
 const pause = new AbortController();
 const report = (message: Report) => self.postMessage(message);
 
@@ -40,8 +42,20 @@ async function store({ folder, files, repo }: Item, picked?: readonly Blob[]): P
         await target.catchUp(signal);
         tell();
         const onDescribed = () => report({ type: "described", files });
+        const onWait = (seconds: number) => {
+          clearTimeout(pending);
+          report({ type: "busy", done: earlierFiles + target.size, seconds });
+        };
         const remote = file as ItemFile & { url: string };
-        await transfer({ target, file: remote, binding: !!repo, signal, onDescribed, onProgress });
+        await transfer({
+          target,
+          file: remote,
+          binding: !!repo,
+          signal,
+          onDescribed,
+          onProgress,
+          onWait,
+        });
       }
     } finally {
       clearTimeout(pending);
@@ -52,14 +66,15 @@ async function store({ folder, files, repo }: Item, picked?: readonly Blob[]): P
   report({ type: "complete", files });
 }
 
+/** In slices, since WebKit's `stream()` reads ahead without limit. */
 async function copy(blob: Blob, target: PartialFile, name: string, onProgress: () => void) {
   target.clear();
-  const reader = blob.stream().getReader();
   while (target.size < blob.size) {
     pause.signal.throwIfAborted();
-    const part = await reader.read().catch(() => undefined);
-    if (!part?.value) throw new Problem("unreadable", name);
-    target.append(part.value);
+    const slice = blob.slice(target.size, target.size + SLICE_BYTES);
+    const part = await slice.arrayBuffer().catch(() => undefined);
+    if (!part?.byteLength) throw new Problem("unreadable", name);
+    target.append(new Uint8Array(part));
     onProgress();
   }
 }

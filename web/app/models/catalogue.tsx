@@ -3,7 +3,7 @@ import { Download } from "lucide-preact";
 import { useId, useState } from "preact/hooks";
 import { CATALOGUE, type CatalogueEntry, DEFAULT_HUB, entryTitle } from "../library/catalogue.js";
 import { entryId } from "../library/finding.js";
-import { hub, hubAddress } from "../library/hub.js";
+import { hub, hubAddress, isClosedMirror, isModelScope, modelScope } from "../library/hub.js";
 import { findItem } from "../library/store.js";
 import { estimateMemory, fits, proposeQuant } from "../session/memory.js";
 import { DownloadRow } from "./download-row.js";
@@ -85,14 +85,16 @@ function Offered({ entry }: { entry: CatalogueEntry }) {
 
 function HubSetting() {
   const [draft, setDraft] = useState<string>();
-  const [invalid, setInvalid] = useState(false);
+  const [invalid, setInvalid] = useState<"hubInvalid" | "hubClosed">();
   const id = useId();
 
   function save(event: Event) {
     event.preventDefault();
     const address = hubAddress((draft ?? hub.value).trim() || DEFAULT_HUB);
-    setInvalid(!address);
-    if (!address) return;
+    if (!address || isClosedMirror(address))
+      return setInvalid(address ? "hubClosed" : "hubInvalid");
+    setInvalid(undefined);
+    if (isModelScope(address)) modelScope.value = address;
     hub.value = address;
     setDraft(undefined);
   }
@@ -111,7 +113,7 @@ function HubSetting() {
             spellcheck={false}
             placeholder={DEFAULT_HUB}
             aria-describedby={`${id}-hint`}
-            aria-invalid={invalid}
+            aria-invalid={!!invalid}
             value={draft ?? hub.value}
             onInput={(event) => setDraft(event.currentTarget.value)}
           />
@@ -120,7 +122,7 @@ function HubSetting() {
         <small id={`${id}-hint`}>{t.hubHint}</small>
         {invalid && (
           <p class="notice error" role="alert">
-            {t.hubInvalid}
+            {t[invalid]}
           </p>
         )}
       </form>

@@ -11,6 +11,7 @@ import { Dialog } from "../ui/index.js";
 import { explain } from "./explain.js";
 import { formatBytes } from "./format.js";
 import { getEntry, lookUp, review } from "./getting.js";
+import { switchToModelScope } from "./other-hub.js";
 import { closePrompt, type Prompt, prompt } from "./prompt.js";
 import { Review } from "./review.js";
 import { t } from "./strings.js";
@@ -61,7 +62,13 @@ function contents(open: Prompt): [string, ComponentChildren] {
         open.title,
         <>
           <p role="alert">{explain(open.error)}</p>
-          <Answers no={t.ok} yes={open.action?.label} run={open.action?.run} />
+          {open.viaModelScope && <ModelScopeOffer run={open.viaModelScope} />}
+          <Answers
+            no={t.ok}
+            yes={open.action?.label}
+            run={open.action?.run}
+            look={open.viaModelScope && ""}
+          />
         </>,
       ];
   }
@@ -86,6 +93,24 @@ function Answers(props: { no: string; yes?: string; look?: string; run?: () => u
   );
 }
 
+function ModelScopeOffer({ run }: { run: () => unknown }) {
+  function agree() {
+    closePrompt();
+    switchToModelScope();
+    run();
+  }
+  return (
+    <div class="notice stack">
+      <p>{t.modelScopeAbout}</p>
+      <div class="row">
+        <button type="button" class="primary" onClick={agree}>
+          {t.useModelScope}
+        </button>
+      </div>
+    </div>
+  );
+}
+
 function Link({ text, place }: { text: string; place: Place }) {
   const entry = "url" in place ? undefined : place.entry;
   const stored = entry && findItem(entryId(entry))?.complete;
@@ -96,7 +121,7 @@ function Link({ text, place }: { text: string; place: Place }) {
       <Answers
         no={t.notNow}
         yes={stored ? t.use : entry ? t.downloadSize(formatBytes(entry.bytes)) : t.lookUp}
-        run={() => (entry ? getEntry(entry) : lookUp(text, place))}
+        run={() => (entry && "hub" in place ? getEntry(entry, place.hub) : lookUp(text, place))}
       />
     </>
   );

@@ -8,13 +8,20 @@ import { isSiteItem } from "../session/site.js";
 import { IconButton } from "../ui/index.js";
 import { explain } from "./explain.js";
 import { formatBytes, formatDuration, joined } from "./format.js";
-import { downloadAndUse, lookUp, runUnstored } from "./getting.js";
+import { downloadAndUse, finishOnModelScope, lookUp, runUnstored } from "./getting.js";
+import { modelScopeMayHelp } from "./other-hub.js";
 import { prompt } from "./prompt.js";
 import { t } from "./strings.js";
 
 /** An item that has not all arrived: running, paused, failed, or in another tab's hands. */
 export function DownloadRow({ item }: { item: Item }) {
-  const { phase, done: live, bytesPerSecond, problem } = downloads.value.get(item.id) ?? {};
+  const {
+    phase,
+    done: live,
+    bytesPerSecond,
+    waitSeconds,
+    problem,
+  } = downloads.value.get(item.id) ?? {};
   const onDisk = useOnDisk(item, phase !== "running");
   const running = phase === "running";
   const elsewhere = !running && onDisk.busy;
@@ -30,6 +37,7 @@ export function DownloadRow({ item }: { item: Item }) {
 
   const detail = joined(
     elsewhere ? t.elsewhere : isCopy ? t.copying : !running && !problem && t.paused,
+    !!waitSeconds && t.hubBusy(formatDuration(waitSeconds)),
     total ? t.progress(formatBytes(done), formatBytes(total)) : formatBytes(done),
     !!speed && `${formatBytes(speed)}/s`,
     !!speed && total > done && t.left(formatDuration((total - done) / speed)),
@@ -50,6 +58,11 @@ export function DownloadRow({ item }: { item: Item }) {
             {isProblem(problem, "missing", "no-repository") && item.repo && (
               <button type="button" class="small" onClick={() => replace(item)}>
                 {t.seeRepository}
+              </button>
+            )}
+            {!isCopy && modelScopeMayHelp(problem, item.files[0]!.url!, item.repo) && (
+              <button type="button" class="small" onClick={() => finishOnModelScope(item)}>
+                {t.useModelScope}
               </button>
             )}
             {isProblem(problem, "full", "refused") && (

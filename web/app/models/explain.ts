@@ -1,6 +1,7 @@
 // The words for a failure: its cause, and what to do next. The engine's own come ready made.
 import { strings } from "../i18n/index.js";
 import { Problem, type ProblemKind } from "../library/problem.js";
+import { formatDuration } from "./format.js";
 import { t } from "./strings.js";
 
 const words = strings<Record<ProblemKind, (subject: string) => string>>({
@@ -13,7 +14,8 @@ const words = strings<Record<ProblemKind, (subject: string) => string>>({
       `The server does not have ${name} (404). It may have been renamed or removed.`,
     "no-repository": (name) => `The hub has no public repository ${name}. Check the spelling.`,
     gated: (name) => `${name} needs a sign-in. Download it yourself, and open the file here.`,
-    rate: () => "The server has had too many requests (429). Try again in five minutes.",
+    rate: (seconds) =>
+      `The server has had too many requests (429). Try again in ${formatDuration(Number(seconds))}.`,
     server: (status) => `The server failed (${status}). Try again later.`,
     html: (name) =>
       `The server sent a web page in place of ${name}, perhaps a sign-in page. Check the address and the network.`,
@@ -36,7 +38,7 @@ const words = strings<Record<ProblemKind, (subject: string) => string>>({
     missing: (name) => `服务器上没有 ${name}（404），它可能已改名或被删除。`,
     "no-repository": (name) => `模型站上没有公开仓库 ${name}。请检查拼写。`,
     gated: (name) => `${name} 需要登录才能获取。请自行下载，再在这里打开文件。`,
-    rate: () => "请求过于频繁（429）。请五分钟后重试。",
+    rate: (seconds) => `请求过于频繁（429）。请在 ${formatDuration(Number(seconds))}后重试。`,
     server: (status) => `服务器出错（${status}）。请稍后重试。`,
     html: (name) => `服务器返回的是网页而不是 ${name}，可能是登录页。请检查地址和网络。`,
     size: (name) => `服务器返回的 ${name} 大小不对。请稍后重试。`,

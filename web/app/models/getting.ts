@@ -3,7 +3,8 @@ import { signal } from "@preact/signals";
 import type { Sources } from "rwkv-web";
 import type { CatalogueEntry } from "../library/catalogue.js";
 import { download, remove } from "../library/downloads.js";
-import { COMPANION, entryId, find, WEIGHTS } from "../library/finding.js";
+import { COMPANION, entryId, find, type Found, WEIGHTS } from "../library/finding.js";
+import { hub } from "../library/hub.js";
 import { bytesOf, type Described, type Item, type Kind } from "../library/item.js";
 import { entryPlace, parsePlace, type Place } from "../library/places.js";
 import { isProblem } from "../library/problem.js";
@@ -13,6 +14,7 @@ import { proposeQuant } from "../session/memory.js";
 import { python } from "../session/python.js";
 import { loaded } from "../session/state.js";
 import { notify } from "../ui/index.js";
+import { modelScopeMayHelp, moveDownload, switchToModelScope } from "./other-hub.js";
 import { type Candidate, closePrompt, type Prompt, prompt } from "./prompt.js";
 import { t } from "./strings.js";
 import { putToUse, runPicked } from "./using.js";
@@ -67,7 +69,15 @@ export function review(described: Described): Promise<void> {
 
 export function lookUp(text: string, place?: Place): Promise<void> {
   return whileReading(text, async (signal) => {
-    const found = await find(place ?? parsePlace(text), signal);
+    const at = place ?? parsePlace(text);
+    let found: Found;
+    try {
+      found = await find(at, signal);
+    } catch (error) {
+      if ("url" in at || !modelScopeMayHelp(error, at.hub, at.repo)) throw error;
+      const viaModelScope = () => lookUp(text, { ...at, hub: hub.value });
+      return { type: "problem", title: t.cannotOpen, error, viaModelScope };
+    }
     return "one" in found
       ? reviewOf(found.one, found.ranges, signal)
       : { type: "choices", ...found };
@@ -100,18 +110,28 @@ export function runUnstored(described: Described): Promise<boolean> {
 }
 
 /** One click: ask the hub for the file's commit and hash, download it, and load it. */
-export async function getEntry(entry: CatalogueEntry): Promise<void> {
+export async function getEntry(entry: CatalogueEntry, base = hub.value): Promise<void> {
   const id = entryId(entry);
   const known = findItem(id);
   if (known) return downloadAndUse(known);
   asking.value = [...asking.value, id];
-  const found = await find(entryPlace(entry)).catch((error: unknown) => {
-    const action = { label: t.retry, run: () => getEntry(entry) };
-    prompt.value = { type: "problem", title: t.cannotDownload, error, action };
+  const found = await find(entryPlace(entry, base)).catch((error: unknown) => {
+    const action = { label: t.retry, run: () => getEntry(entry, base) };
+    const viaModelScope = modelScopeMayHelp(error, base, entry.repo)
+      ? () => getEntry(entry)
+      : undefined;
+    prompt.value = { type: "problem", title: t.cannotDownload, error, action, viaModelScope };
   });
   asking.value = asking.value.filter((other) => other !== id);
   if (found && "one" in found) await downloadAndUse(found.one);
   else if (found) prompt.value = { type: "choices", ...found };
+}
+
+export async function finishOnModelScope(item: Item): Promise<void> {
+  switchToModelScope();
+  await moveDownload(item).then(downloadAndUse, (error: unknown) => {
+    prompt.value = { type: "problem", title: t.cannotDownload, error };
+  });
 }
 
 export async function downloadAndUse(described: Described): Promise<void> {

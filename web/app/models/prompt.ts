@@ -19,7 +19,18 @@ export type Prompt =
   | { type: "link"; text: string; place: Place }
   | { type: "alpha"; adapter: Adapter }
   | { type: "delete"; item: Item }
-  | { type: "problem"; title: string; error: unknown; action?: { label: string; run(): unknown } };
+  | {
+      type: "problem";
+      title: string;
+      error: unknown;
+      action?: Action;
+      viaModelScope?: () => unknown;
+    };
+
+interface Action {
+  label: string;
+  run(): unknown;
+}
 
 export const prompt = signal<Prompt | undefined>(undefined);
 
