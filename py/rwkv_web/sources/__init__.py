@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from rwkv_web.errors import OptionError
-from rwkv_web.sources.catalogue import Entry, find_entry
+from rwkv_web.sources.catalogue import CatalogueEntry, find_entry
 from rwkv_web.sources.local import FileSource, open_path
 from rwkv_web.sources.source import MemorySource, Source, reading_through
 
@@ -38,7 +38,7 @@ async def open_sources(what: object) -> list[Source]:
     raise OptionError(f"Expected a path, a URL, bytes, a File or a Blob, but got {what!r:.60}.")
 
 
-async def _open_entry(entry: Entry) -> Source:
+async def _open_entry(entry: CatalogueEntry) -> Source:
     from rwkv_web.sources.remote import UnreachableError
 
     try:

@@ -14,7 +14,7 @@ _NAME = re.compile(r"(modelscope:)?([\w.-]+)")
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogueEntry:
     name: str
     url: str
     sha256: str | None
@@ -27,7 +27,7 @@ class Entry:
         return f'ModelScope has the same file: give the model as "modelscope:{self.name}".'
 
 
-def find_entry(what: object) -> Entry | None:
+def find_entry(what: object) -> CatalogueEntry | None:
     """A file of the same name comes first."""
     match = _NAME.fullmatch(what.strip().lower()) if isinstance(what, str) else None
     if match is None or os.path.lexists(str(what)):
@@ -46,4 +46,6 @@ def find_entry(what: object) -> Entry | None:
         "models/{modelscope_repo}/resolve/master" if on_modelscope else "{repo}/resolve/{revision}"
     )
     path = quote(f"{place.format_map(listed)}/{listed['path']}")
-    return Entry(listed["name"], f"{hub.rstrip('/')}/{path}", listed.get("sha256"), on_modelscope)
+    return CatalogueEntry(
+        listed["name"], f"{hub.rstrip('/')}/{path}", listed.get("sha256"), on_modelscope
+    )

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from rwkv_web.arrays import Bytes
 from rwkv_web.errors import FileError
-from rwkv_web.sources.catalogue import Entry
+from rwkv_web.sources.catalogue import CatalogueEntry
 from rwkv_web.sources.local import FileSource
 from rwkv_web.sources.remote import UnreachableError, UrlSource
 from rwkv_web.sources.source import Progress, Source
@@ -20,7 +20,7 @@ OVERLAP_BYTES = 1 << 20  # fetched again, to see that the server still has the s
 class Download(Source):
     """What has arrived stays in the cache, so that the next attempt resumes."""
 
-    def __init__(self, remote: UrlSource, entry: Entry | None = None) -> None:
+    def __init__(self, remote: UrlSource, entry: CatalogueEntry | None = None) -> None:
         super().__init__(remote.name, remote.size)
         remote.expect_skimming()
         self._remote, self._entry = remote, entry
@@ -97,7 +97,7 @@ def downloadable(sources: list[Source]) -> list[Source]:
     return [Download(source) if isinstance(source, UrlSource) else source for source in sources]
 
 
-def kept_path(entry: Entry) -> Path:
+def kept_path(entry: CatalogueEntry) -> Path:
     """A file with a known hash is the same from every hub."""
     name = unquote(entry.url.rpartition("/")[2])
     return _cache() / "models" / _key(entry.sha256 or entry.url) / name

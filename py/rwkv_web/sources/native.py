@@ -18,7 +18,7 @@ TIMEOUT_SECONDS = 30
 CHUNK_BYTES = 1 << 20
 
 
-class _Download(Source):
+class _SpooledSource(Source):
     """A whole file in a temporary one, which goes when it is closed."""
 
     def __init__(self) -> None:
@@ -67,7 +67,7 @@ def _known(headers: Message) -> dict[str, str]:
 
 
 async def _download(response: http.client.HTTPResponse) -> Source:
-    download = _Download()
+    download = _SpooledSource()
     try:
         while chunk := await asyncio.to_thread(response.read, CHUNK_BYTES):
             download.size += download.file.write(chunk)
