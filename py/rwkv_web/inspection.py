@@ -8,7 +8,7 @@ from rwkv_web.errors import OptionError
 from rwkv_web.models.model import build_model
 from rwkv_web.models.quantisation import NAMES, layer_types
 from rwkv_web.models.weights import Weights
-from rwkv_web.sources import open_sources
+from rwkv_web.sources import open_headers
 from rwkv_web.text.choosing import choose_tokenizer
 
 
@@ -36,10 +36,7 @@ class FileInfo:
 
 
 async def inspect(model: object, layout: str | None = None) -> FileInfo:
-    sources = await open_sources(model)
-    for source in sources:
-        source.expect_skimming()
-    checkpoint = await open_checkpoint(sources, layout)
+    checkpoint = await open_checkpoint(await open_headers(model), layout)
     try:
         tensors = checkpoint.tensors.values()
         tokenizer, guesses = await _tokenizer(checkpoint)

@@ -8,6 +8,7 @@ import {
   requireObject,
   resolveLoadOptions,
   resolveLora,
+  resolveModel,
   resolveSources,
   resolveUrl,
   split,
@@ -84,7 +85,7 @@ function engineOver(connection: Connection): Api.Engine {
     completions: endpoint("completions"),
     embeddings: endpoint("embeddings"),
     interruptGenerate: () => connection.interrupt(),
-    inspect: async (model, options) => call("inspect", { model: resolveSources(model) }, options),
+    inspect: async (model, options) => call("inspect", { model: resolveModel(model) }, options),
     planConversion: (model, options) => planConversion(connection, model, options),
     convert: (...parts) =>
       convert(connection, (sink, step) => writeTo(sink, connection, "convert", step), ...parts),

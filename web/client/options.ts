@@ -1,4 +1,5 @@
 // The checks and conversions that only the page can make. Python checks everything else.
+import { models } from "../../py/rwkv_web/data/catalogue.json";
 import { RwkvError } from "./errors.js";
 import type { LoadOptions, Lora, ProgressOptions } from "./rwkv-web.js";
 
@@ -78,6 +79,13 @@ export function resolveSources(source: unknown, nested = false): unknown {
   );
 }
 
+/** A catalogue name is for Python to look up. A file of such a name is given as `./name`. */
+export function resolveModel(model: unknown): unknown {
+  const name = typeof model === "string" && model.trim().replace(/^modelscope:/i, "");
+  const listed = name && models.some((entry) => entry.name === name.toLowerCase());
+  return listed ? model : resolveSources(model);
+}
+
 export function resolveUrl(url: string | URL): URL {
   const base = typeof document === "undefined" ? location.href : document.baseURI;
   if (url !== "" && URL.canParse(url, base)) return new URL(url, base);
@@ -101,7 +109,7 @@ export function resolveLoadOptions(options: LoadOptions): LoadOptions {
   const named = typeof tokenizer === "string" && TOKENIZER_NAME.test(tokenizer);
   return {
     ...options,
-    model: resolveSources(model),
+    model: resolveModel(model),
     lora: lora == null ? undefined : resolveLora(lora),
     state: resolveSources(state),
     tokenizer: named ? tokenizer.toLowerCase() : resolveSources(tokenizer),

@@ -1,6 +1,6 @@
 """Write the static site into a folder, ready for any web host.
 
-It only copies, and needs no network. The folder must be new, empty or one that this command wrote.
+The folder must be new, empty or one that this command wrote. Local files need no network.
 Building again replaces the files of the last build and leaves all others alone.
 
 examples:

@@ -30,8 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "file",
         nargs="?",
         metavar="FILE",
-        help="a checkpoint, its folder or its URL (default: the starter model, a tiny "
-        "demonstration)",
+        help="a checkpoint, its folder, its URL or a catalogue name (default: the starter model, a "
+        "tiny demonstration)",
     )
     model = parser.add_argument_group("the model")
     model.add_argument(

@@ -6,18 +6,22 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from rwkv_web.checkpoint import open_checkpoint
 from rwkv_web.checkpoint.companions import find_vocabulary
 from rwkv_web.cli.options import add_model_options, path
+from rwkv_web.cli.progress import ProgressLine
 from rwkv_web.engine import STARTER
 from rwkv_web.errors import FileError
 from rwkv_web.formats import open_container
 from rwkv_web.models.model import build_model
 from rwkv_web.notices import warn_of
 from rwkv_web.safe_json import parse_json
-from rwkv_web.sources import FileSource, open_sources
+from rwkv_web.sources import FileSource, is_url, open_headers, open_sources
+from rwkv_web.sources.catalogue import find_entry
+from rwkv_web.sources.downloads import kept_path
+from rwkv_web.sources.remote import UrlSource
 from rwkv_web.text.choosing import choose_tokenizer
 from rwkv_web.tuning import Tuning
 
@@ -33,13 +37,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("what the page opens with")
     group.add_argument(
         "--model",
-        type=path,
-        metavar="FILE",
-        help="a checkpoint or its folder (default: the starter model, a tiny demonstration)",
+        type=_model,
+        metavar="FILE|NAME|URL",
+        help="a checkpoint, its folder or a catalogue name, to publish with the site; or a URL, "
+        "for visitors to fetch (default: the starter model, a tiny demonstration)",
     )
     add_model_options(group)
     group.add_argument("--title", metavar="TEXT", help="the page's title")
     group.add_argument("--system", metavar="TEXT", help="the system prompt of new chats")
+
+
+def _model(text: str) -> str | Path:
+    if not is_url(text):
+        return text if find_entry(text) else path(text)
+    if "@" in urlsplit(text).netloc:
+        raise argparse.ArgumentTypeError("a URL with a password cannot be published")
+    return text
 
 
 async def gather(arguments: argparse.Namespace) -> Contents:
@@ -58,12 +71,17 @@ async def gather(arguments: argparse.Namespace) -> Contents:
         if isinstance(single, Path) and single.is_dir():
             raise FileError(f"{single} is a folder. Name the file in it.")
     await _check(arguments)
-    if arguments.model:
+    if is_url(arguments.model):
+        config["model"] = await _urls_of(arguments.model)
+    elif entry := find_entry(arguments.model):
+        await _download(arguments.model)
+        config["model"] = publish("model", [kept_path(entry)])
+    elif arguments.model:
         config["model"] = publish("model", await _files_of(arguments.model))
     for number, adapter in enumerate(arguments.lora or [], start=1):
         urls = publish(f"lora-{number}", await _files_of(adapter["source"]))
-        entry = {**adapter, "source": urls if len(urls) > 1 else urls[0]}
-        config.setdefault("lora", []).append(entry)
+        listed = {**adapter, "source": urls if len(urls) > 1 else urls[0]}
+        config.setdefault("lora", []).append(listed)
     if arguments.state:
         config["state"] = publish("state", [arguments.state])[0]
     if isinstance(tokenizer := arguments.tokenizer, Path):
@@ -95,7 +113,7 @@ def read_manifest(folder: Path) -> list[str]:
 async def _check(arguments: argparse.Namespace) -> None:
     """All that loading would refuse, short of reading the weights. A chat needs a tokenizer too."""
     with ExitStack() as stack:
-        base = await open_checkpoint(arguments.model or STARTER)
+        base = await open_checkpoint(await open_headers(arguments.model or STARTER))
         stack.callback(base.close)
         tokenizer = await choose_tokenizer(
             arguments.tokenizer, base.spec.vocab, base.vocabulary, base.vocabulary_file
@@ -120,3 +138,22 @@ async def _files_of(given: Path) -> list[Path]:
         vocabulary = await find_vocabulary(others)
         companions = [s for s in others if s is vocabulary or s.name.lower() in CONFIGS]
         return [source.path for source in weights + companions if isinstance(source, FileSource)]
+
+
+async def _urls_of(url: str) -> list[str]:
+    """Of every shard, if it names one or their index."""
+    sources = await open_headers(url)
+    weights = (await open_container(sources)).files
+    for source in [*sources, *weights]:
+        source.close()
+    return [source.url for source in weights if isinstance(source, UrlSource)]
+
+
+async def _download(name: str) -> None:
+    """Into the cache, unless it is there."""
+    (source,), line = await open_sources(name), ProgressLine()
+    try:
+        await source.expect_reading(line.show)
+    finally:
+        line.clear()
+        source.close()

@@ -24,13 +24,12 @@ from pathlib import Path
 
 from rwkv_web.checkpoint.dialects import LAYOUTS
 from rwkv_web.cli.options import add_model_options, format_bytes, in_flags, path, printable
+from rwkv_web.cli.progress import ProgressLine
 from rwkv_web.cli.signals import ending_as_on_ctrl_c
 from rwkv_web.convert.options import DTYPES, FORMATS, Options
 from rwkv_web.errors import OptionError
 from rwkv_web.formats.sniff import sniff
 from rwkv_web.sources import FileSource
-
-_STAGES = {"download": "Downloading", "write": "Writing", "verify": "Verifying"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -120,7 +119,7 @@ async def _convert(source: str, output: Path | None, arguments: argparse.Namespa
         sys.stdout.flush()
         for warning in job.plan.warnings:
             print(f"Warning: {printable(in_flags(warning, arguments))}", file=sys.stderr)
-        line = _ProgressLine()
+        line = ProgressLine()
         try:
             result = await job.run(None if arguments.quiet else line.show)
         finally:
@@ -128,25 +127,3 @@ async def _convert(source: str, output: Path | None, arguments: argparse.Namespa
     for file in () if arguments.quiet else result.files:
         print(f"Wrote {printable(file.name)} ({format_bytes(file.bytes)})")
     return job.paths[0]
-
-
-class _ProgressLine:
-    """Redrawn in a terminal. Elsewhere it is a line for each tenth that a report falls in."""
-
-    def __init__(self) -> None:
-        self._width = 0
-        self._last: tuple[str, int] | None = None
-
-    def show(self, stage: str, done: int, total: int) -> None:
-        percent = 100 * done // max(total, 1)
-        text = f"{_STAGES[stage]} {percent}% of {format_bytes(total)}"
-        if sys.stderr.isatty():
-            print(f"\r{text:<{self._width}}", end="", file=sys.stderr, flush=True)
-            self._width = len(text)
-        elif self._last != (stage, percent // 10):
-            print(text, file=sys.stderr)
-        self._last = stage, percent // 10
-
-    def clear(self) -> None:
-        if self._width:
-            print(f"\r{'':<{self._width}}\r", end="", file=sys.stderr, flush=True)

@@ -9,7 +9,15 @@ from rwkv_web.sources.catalogue import CatalogueEntry, find_entry
 from rwkv_web.sources.local import FileSource, open_path
 from rwkv_web.sources.source import MemorySource, Source, reading_through
 
-__all__ = ["FileSource", "MemorySource", "Source", "open_sources", "reading_through"]
+__all__ = [
+    "FileSource",
+    "MemorySource",
+    "Source",
+    "is_url",
+    "open_headers",
+    "open_sources",
+    "reading_through",
+]
 
 
 async def open_sources(what: object) -> list[Source]:
@@ -29,13 +37,25 @@ async def open_sources(what: object) -> list[Source]:
             return await _open_each(items)
         if source := await browser.open_source(what):
             return [source]
-    elif isinstance(what, str) and what.lower().startswith(("http://", "https://")):
+    elif isinstance(what, str) and is_url(what):
         from rwkv_web.sources import native
 
         return [await native.open_url(what)]
     if isinstance(what, str | os.PathLike) and what != "":
         return open_path(Path(os.path.expanduser(what)))  # noqa: PTH111 (leaves "~name" alone)
     raise OptionError(f"Expected a path, a URL, bytes, a File or a Blob, but got {what!r:.60}.")
+
+
+async def open_headers(what: object) -> list[Source]:
+    """As `open_sources`, for a reader that will not want the weights."""
+    sources = await open_sources(what)
+    for source in sources:
+        source.expect_skimming()
+    return sources
+
+
+def is_url(what: object) -> bool:
+    return isinstance(what, str) and what.lower().startswith(("http://", "https://"))
 
 
 async def _open_entry(entry: CatalogueEntry) -> Source:

@@ -1,0 +1,68 @@
+"""Catalogue names and URLs, where a command takes a model."""
+
+import io
+import json
+
+import pytest
+
+from tests.formats import writers
+from tests.support.hub import running_hub
+from tests.support.library import CATALOGUE, file_of, native_reply, speller
+from tests.support.weights import random_weights
+
+pytestmark = pytest.mark.usefixtures("packaged_site")
+
+ENTRY = CATALOGUE["g1-0.1b-q8"]
+MODEL = file_of(speller())
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    with running_hub() as hub:
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+        monkeypatch.setenv("HF_ENDPOINT", hub.url)
+        hub.publish(ENTRY["repo"], {ENTRY["path"]: MODEL})
+        yield hub
+
+
+def models_of(site):
+    return json.loads((site / "site.json").read_bytes())["model"]
+
+
+def test_a_name_is_downloaded_once_for_build_and_chat(rwkv_web, hub, tmp_path, monkeypatch):
+    built = rwkv_web("build", tmp_path / "site", "--model", ENTRY["name"])
+    assert (built.code, "Downloading" in built.err) == (0, True)
+    (published,) = models_of(tmp_path / "site")
+    assert (tmp_path / "site" / published).read_bytes() == MODEL
+
+    hub.requests.clear()
+    monkeypatch.setattr("sys.stdin", io.StringIO("Hello\n"))
+    assert rwkv_web("chat", ENTRY["name"], "--backend", "cpu").out.strip() == native_reply(MODEL)
+    assert hub.requests == []
+
+
+def test_a_url_is_checked_and_left_where_it_is(rwkv_web, hub, tmp_path):
+    (shards := tmp_path / "shards").mkdir()
+    writers.save_shards(random_weights("7", width=256, vocab=256, layers=4), shards)
+    files = {path.name: path.read_bytes() for path in shards.iterdir()}
+    hub.publish("owner/repo", files)
+    root, site = f"{hub.url}/owner/repo/resolve/main", tmp_path / "site"
+    assert rwkv_web("build", site, "--model", f"{root}/model.safetensors.index.json").code == 0
+    assert models_of(site) == [f"{root}/{name}" for name in sorted(files) if "-of-" in name]
+    assert not (site / "models").exists()
+    assert hub.sent < sum(map(len, files.values())) / 4
+
+
+@pytest.mark.parametrize(
+    ("address", "cause"),
+    [
+        ("http://{host}/{repo}/resolve/main/none.pth", "404"),
+        ("http://{host}/{repo}/blob/main/{path}", "HTML"),
+        ("http://me:secret@{host}/{repo}/resolve/main/{path}", "password"),
+    ],
+)
+def test_a_url_that_no_visitor_could_load_is_refused(rwkv_web, hub, tmp_path, address, cause):
+    url = address.format(host=hub.url.removeprefix("http://"), **ENTRY)
+    outcome = rwkv_web("build", tmp_path / "site", "--model", url)
+    assert outcome.code and cause in outcome.err and "secret" not in outcome.err
+    assert not (tmp_path / "site").exists()
