@@ -28,7 +28,7 @@ struct Norm {
   const int* picks;  // the rows of x to take, or null for each in turn
 };
 
-EXPORT void norm(const Norm& call, int rows) {
+static void norm(const Norm& call, int rows) {
   for (int row = 0; row < rows; row++) {
     const float* x = call.x + (call.picks ? call.picks[row] : row) * call.width;
     normalise(x, call.out + row * call.width, call.affine, 0, call.width);
@@ -39,14 +39,14 @@ EXPORT void norm(const Norm& call, int rows) {
 struct Difference {
   float* d;
   const float* h;
-  float* last;       // [slots, width]
+  float* state;      // the last h, [slots, width]
   const int* slots;  // [rows]
   int width;
 };
 
-EXPORT void difference(const Difference& call, int rows) {
+static void difference(const Difference& call, int rows) {
   for (int row = 0, width = call.width; row < rows; row++) {
-    float *d = call.d + row * width, *last = call.last + call.slots[row] * width;
+    float *d = call.d + row * width, *last = call.state + call.slots[row] * width;
     const float* h = call.h + row * width;
     VECTORISE for (int i = 0; i < width; i++) {
       d[i] = last[i] - h[i];
@@ -62,7 +62,7 @@ struct Mix {
   int width;
 };
 
-EXPORT void mix(const Mix& arguments, int rows) {
+static void mix(const Mix& arguments, int rows) {
   auto [out, h, d, share, width] = arguments;
   for (int row = 0; row < rows; row++, out += width, h += width, d += width) {
     VECTORISE for (int i = 0; i < width; i++) out[i] = h[i] + share[i] * d[i];
@@ -75,7 +75,7 @@ struct Bilinear {
   int size;
 };
 
-EXPORT void bilinear(const Bilinear& arguments, int rows) {
+static void bilinear(const Bilinear& arguments, int rows) {
   auto [out, x, matrix, size] = arguments;
   for (int row = 0; row < rows; row++, out += size, x += size) {
     for (int j = 0; j < size; j++) out[j] = 0;
@@ -93,7 +93,7 @@ struct KeyControl {
   int width, head_size;
 };
 
-EXPORT void key_control(const KeyControl& arguments, int rows) {
+static void key_control(const KeyControl& arguments, int rows) {
   auto [kappa, key, value, k, a, v_first, v, v_gate, k_k, k_a, width, head_size] = arguments;
   for (int at = 0; at < rows * width; at += head_size) {
     int first = at % width;
@@ -116,7 +116,7 @@ EXPORT void key_control(const KeyControl& arguments, int rows) {
 }
 
 struct Readout {
-  float* mixed;
+  float* out;
   const float* y;
   Affine affine;
   const float* g;                      // or null
@@ -124,15 +124,15 @@ struct Readout {
   int width, head_size;
 };
 
-EXPORT void readout(const Readout& arguments, int rows) {
-  auto [mixed, y, affine, g, r, key, value, r_k, width, head_size] = arguments;
+static void readout(const Readout& arguments, int rows) {
+  auto [out, y, affine, g, r, key, value, r_k, width, head_size] = arguments;
   for (int at = 0; at < rows * width; at += head_size) {
     int first = at % width;
-    normalise(y + at, mixed + at, affine, first, head_size);
+    normalise(y + at, out + at, affine, first, head_size);
     if (!r_k) continue;
     float bonus = 0;
     VECTORISE for (int i = 0; i < head_size; i++) bonus += r[at + i] * key[at + i] * r_k[first + i];
-    VECTORISE for (int i = 0; i < head_size; i++) mixed[at + i] += bonus * value[at + i];
+    VECTORISE for (int i = 0; i < head_size; i++) out[at + i] += bonus * value[at + i];
   }
-  if (g) VECTORISE for (int i = 0; i < rows * width; i++) mixed[i] *= g[i];
+  if (g) VECTORISE for (int i = 0; i < rows * width; i++) out[i] *= g[i];
 }

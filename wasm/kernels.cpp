@@ -3,6 +3,7 @@
 // Every kernel is `void name(const Arguments&, int rows)`, and every argument takes 32 bits.
 // Python writes a list of calls once (backends/cpu/wasm/), and `run` replays it for each step.
 #include "channels.h"
+#include "description.h"
 #include "matrices.h"
 #include "quantisers.h"
 #include "recurrences.h"
@@ -10,11 +11,66 @@
 
 struct Call {
   void (*kernel)(const void* arguments, int rows);
-  uint32_t arguments[15];
+  const void* arguments;
 };
 
 EXPORT void run(const Call* calls, int count, int rows) {
   for (int i = 0; i < count; i++) calls[i].kernel(calls[i].arguments, rows);
+}
+
+template <class Arguments>
+static void add(Description& all, const char* name, void (*kernel)(const Arguments&, int)) {
+  all.kernel<Arguments>(name, kernel);
+}
+
+// Everything that Python may name.
+EXPORT const char* describe() {
+  static Description all;
+  if (*all.text()) return all.text();
+  add(all, "product", product);
+  add(all, "take", take);
+  add(all, "norm", norm);
+  add(all, "difference", difference);
+  add(all, "mix", mix);
+  add(all, "bilinear", bilinear);
+  add(all, "key_control", key_control);
+  add(all, "readout", readout);
+  add(all, "wkv4", wkv4);
+  add(all, "wkv6", wkv6);
+  add(all, "wkv7", wkv7);
+  add(all, "encode_F16", encode_F16);
+  add(all, "encode_INT8", encode_INT8);
+  add(all, "encode_NF4", encode_NF4);
+  add(all, "encode_SF4", encode_SF4);
+  add(all, "largest16", largest16);
+  add(all, "largest32", largest32);
+  add(all, "translate", translate);
+
+  all.symbol("F32", &type_of<formats::F32>);
+  all.symbol("F16", &type_of<formats::F16>);
+  all.symbol("BF16", &type_of<formats::BF16>);
+  all.symbol("INT8", &type_of<formats::INT8>);
+  all.symbol("NF4", &type_of<formats::NF4>);
+  all.symbol("SF4", &type_of<formats::SF4>);
+  all.symbol("Q4_0", &type_of<formats::Q4_0>);
+  all.symbol("Q4_1", &type_of<formats::Q4_1>);
+  all.symbol("Q5_0", &type_of<formats::Q5_0>);
+  all.symbol("Q5_1", &type_of<formats::Q5_1>);
+  all.symbol("Q8_0", &type_of<formats::Q8_0>);
+  all.symbol("IQ4_NL", &type_of<formats::IQ4_NL>);
+  all.symbol("Q2_K", &type_of<formats::Q2_K>);
+  all.symbol("Q3_K", &type_of<formats::Q3_K>);
+  all.symbol("Q4_K", &type_of<formats::Q4_K>);
+  all.symbol("Q5_K", &type_of<formats::Q5_K>);
+  all.symbol("Q6_K", &type_of<formats::Q6_K>);
+
+  all.symbol("none", activate<identity>);
+  all.symbol("sigmoid", activate<sigmoid>);
+  all.symbol("tanh", activate<hyperbolic_tangent>);
+  all.symbol("silu", activate<silu>);
+  all.symbol("squared_relu", activate<squared_relu>);
+  all.symbol("decay", activate<decay>);
+  return all.text();
 }
 
 // Fills the tables. `levels` holds NF4's, then SF4's.

@@ -25,6 +25,11 @@ INLINE inline float hyperbolic_tangent(float x) {
   return square < 0.01f ? near_zero : elsewhere;
 }
 
+INLINE inline float identity(float x) { return x; }
+INLINE inline float silu(float x) { return x * sigmoid(x); }
+INLINE inline float squared_relu(float x) { return x * most(x, 0.0f); }
+INLINE inline float decay(float x) { return exponential(-0.606531f * sigmoid(x)); }
+
 // An f16's bits, moved to their places in an f32, give its value divided by this.
 constexpr float HALF_UNIT = 0x1p112f;
 

@@ -3,7 +3,7 @@
 #include "dots.h"
 
 // What a kernel needs of a weight type. Python finds one under the name of its DType.
-struct Format {
+struct WeightType {
   int block, group;  // the values in each
   float unit;
   decltype(&dot_packed<formats::F32>) dot;
@@ -14,43 +14,29 @@ struct Format {
 };
 
 template <class Type>
-constexpr Format format_of = {Type::size,       Type::Group::size,
-                              Type::unit,       dot_packed<Type>,
-                              unpack_row<Type>, dot_tile<typename Type::Group, Type::has_offset>};
-
-EXPORT const Format F32 = format_of<formats::F32>;
-EXPORT const Format F16 = format_of<formats::F16>;
-EXPORT const Format BF16 = format_of<formats::BF16>;
-EXPORT const Format INT8 = format_of<formats::INT8>;
-EXPORT const Format NF4 = format_of<formats::NF4>;
-EXPORT const Format SF4 = format_of<formats::SF4>;
-EXPORT const Format Q4_0 = format_of<formats::Q4_0>;
-EXPORT const Format Q4_1 = format_of<formats::Q4_1>;
-EXPORT const Format Q5_0 = format_of<formats::Q5_0>;
-EXPORT const Format Q5_1 = format_of<formats::Q5_1>;
-EXPORT const Format Q8_0 = format_of<formats::Q8_0>;
-EXPORT const Format IQ4_NL = format_of<formats::IQ4_NL>;
-EXPORT const Format Q2_K = format_of<formats::Q2_K>;
-EXPORT const Format Q3_K = format_of<formats::Q3_K>;
-EXPORT const Format Q4_K = format_of<formats::Q4_K>;
-EXPORT const Format Q5_K = format_of<formats::Q5_K>;
-EXPORT const Format Q6_K = format_of<formats::Q6_K>;
+constexpr WeightType type_of = {Type::size,       Type::Group::size,
+                                Type::unit,       dot_packed<Type>,
+                                unpack_row<Type>, dot_tile<typename Type::Group, Type::has_offset>};
 
 // A row of floats is read in whole groups, so up to 15 values past its end. They meet activations
 // of zero and must be finite: the next row is, and Python puts zeros after the last.
 struct Matrix {
-  const Format* format;
-  const Byte* data;
+  const WeightType* type;
+  const Byte* weights;
   int rows, columns, row_bytes;
   float scale;
 
-  int blocks() const { return (columns + format->block - 1) / format->block; }
-  int groups() const { return blocks() * format->block / format->group; }
-  const Byte* row(int index) const { return data + uint32_t(index) * row_bytes; }
+  int blocks() const { return (columns + type->block - 1) / type->block; }
+  int groups() const { return blocks() * type->block / type->group; }
+  const Byte* row(int index) const { return weights + uint32_t(index) * row_bytes; }
 };
 
-// In the order of `Activation` in models/stages.py.
-enum Activation { NONE, SIGMOID, TANH, SILU, SQUARED_RELU, DECAY };
+using Activation = void (*)(Sums values);
+
+template <float function(float)>
+void activate(Sums values) {
+  VECTORISE for (int i = 0; i < PANEL_ROWS; i++) values[i] = function(values[i]);
+}
 
 constexpr int BATCH_TOKENS = 64;
 
@@ -80,13 +66,13 @@ INLINE inline void each_group(const float* x, int count, int groups, auto use) {
 
 static float stage_reals(const float* x, const Matrix& matrix, Reals* out, int stride) {
   // Unpacked f16 weights are tiny, and their products must not underflow.
-  float gain = matrix.format->unit == 1 ? 1 : 0x1p48f;
+  float gain = matrix.type->unit == 1 ? 1 : 0x1p48f;
   each_group<16>(x, matrix.columns, matrix.groups(), [&](int group, const float* values) INLINE {
     UNROLL for (int i = 0; i < 4; i++) {
       out[group * stride].values[i] = load<f32x4>(values + 4 * i) * gain;
     }
   });
-  return matrix.format->unit / gain;
+  return matrix.type->unit / gain;
 }
 
 static float stage_rounded(const float* x, const Matrix& matrix, Rounded* out, int stride) {
@@ -108,33 +94,13 @@ static float stage_rounded(const float* x, const Matrix& matrix, Rounded* out, i
   return largest / 32767;
 }
 
-INLINE inline void activate(Activation activation, Sums values) {
-  auto apply = [&](auto function) INLINE {
-    VECTORISE for (int i = 0; i < PANEL_ROWS; i++) values[i] = function(values[i]);
-  };
-  switch (activation) {
-    case NONE:
-      return;
-    case SIGMOID:
-      return apply([](float x) INLINE { return sigmoid(x); });
-    case TANH:
-      return apply([](float x) INLINE { return hyperbolic_tangent(x); });
-    case SILU:
-      return apply([](float x) INLINE { return x * sigmoid(x); });
-    case SQUARED_RELU:
-      return apply([](float x) INLINE { return x * most(x, 0.0f); });
-    case DECAY:
-      return apply([](float x) INLINE { return exponential(-0.606531f * sigmoid(x)); });
-  }
-}
-
 // From one token's sums over a panel to its outputs.
 __attribute__((noinline)) static void finish(const Product& call, Sums sums, float factor,
                                              int token, int first_row, int rows) {
   int at = token * call.matrix.rows + first_row;
   VECTORISE for (int i = 0; i < rows; i++) sums[i] *= factor;
   if (call.bias) VECTORISE for (int i = 0; i < rows; i++) sums[i] += call.bias[first_row + i];
-  activate(call.activation, sums);
+  call.activation(sums);
   if (call.gate) VECTORISE for (int i = 0; i < rows; i++) sums[i] *= call.gate[at + i];
   if (call.add) VECTORISE for (int i = 0; i < rows; i++) sums[i] += call.add[at + i];
   VECTORISE for (int i = 0; i < rows; i++) call.out[at + i] = sums[i];
@@ -144,10 +110,10 @@ __attribute__((noinline)) static void finish(const Product& call, Sums sums, flo
 // through the packed rows, while the panel is in the cache.
 static void multiply_batch(const Product& call, int first_token, int tokens) {
   const Matrix& matrix = call.matrix;
-  const Format& format = *matrix.format;
+  const WeightType& type = *matrix.type;
   int blocks = matrix.blocks(), groups = matrix.groups();
-  int input_bytes = format.is_quantised() ? sizeof(Rounded) : sizeof(Reals);
-  int group_bytes = format.is_quantised() ? sizeof(Wholes) : sizeof(Reals);
+  int input_bytes = type.is_quantised() ? sizeof(Rounded) : sizeof(Reals);
+  int group_bytes = type.is_quantised() ? sizeof(Wholes) : sizeof(Reals);
   int tiled = tokens - tokens % TILE_TOKENS;
   auto inputs = [&](int token) { return call.scratch + token * groups * input_bytes; };
   Byte* unpacked = inputs(tokens);
@@ -157,8 +123,8 @@ static void multiply_batch(const Product& call, int first_token, int tokens) {
     int stride = token < tiled ? TILE_TOKENS : 1, place = token % stride;
     const float* x = call.x + (first_token + token) * matrix.columns;
     Byte* to = inputs(token - place) + place * input_bytes;
-    factors[token] = format.is_quantised() ? stage_rounded(x, matrix, (Rounded*)to, stride)
-                                           : stage_reals(x, matrix, (Reals*)to, stride);
+    factors[token] = type.is_quantised() ? stage_rounded(x, matrix, (Rounded*)to, stride)
+                                         : stage_reals(x, matrix, (Reals*)to, stride);
   }
 
   Sums sums[BATCH_TOKENS];
@@ -167,14 +133,14 @@ static void multiply_batch(const Product& call, int first_token, int tokens) {
     for (int row = 0; tiled && row < rows; row += TILE_ROWS) {
       for (int i = 0; i < TILE_ROWS; i++) {
         const Byte* weights = matrix.row(first_row + least(row + i, rows - 1));
-        format.unpack(weights, blocks, unpacked + i * group_bytes, TILE_ROWS);
+        type.unpack(weights, blocks, unpacked + i * group_bytes, TILE_ROWS);
       }
       for (int token = 0; token < tiled; token += TILE_TOKENS) {
-        format.tile(unpacked, inputs(token), groups, sums + token, row);
+        type.tile(unpacked, inputs(token), groups, sums + token, row);
       }
     }
     for (int token = tiled; token < tokens; token++) {
-      format.dot(matrix.row(first_row), matrix.row_bytes, rows, blocks, inputs(token), sums[token]);
+      type.dot(matrix.row(first_row), matrix.row_bytes, rows, blocks, inputs(token), sums[token]);
     }
     for (int token = 0; token < tokens; token++) {
       float factor = factors[token] * matrix.scale;
@@ -183,7 +149,7 @@ static void multiply_batch(const Product& call, int first_token, int tokens) {
   }
 }
 
-EXPORT void product(const Product& call, int tokens) {
+static void product(const Product& call, int tokens) {
   for (int first = 0; first < tokens; first += BATCH_TOKENS) {
     multiply_batch(call, first, least(BATCH_TOKENS, tokens - first));
   }
@@ -199,9 +165,9 @@ struct Take {
 
 __attribute__((noinline)) static void take_row(const Take& call, int index, float* out) {
   const Matrix& matrix = call.matrix;
-  float scale = matrix.scale, unit = matrix.format->unit;
-  matrix.format->unpack(matrix.row(index), matrix.blocks(), call.scratch, 1);
-  if (!matrix.format->is_quantised()) {
+  float scale = matrix.scale, unit = matrix.type->unit;
+  matrix.type->unpack(matrix.row(index), matrix.blocks(), call.scratch, 1);
+  if (!matrix.type->is_quantised()) {
     auto* values = (const float*)call.scratch;
     VECTORISE for (int i = 0; i < matrix.columns; i++) out[i] = values[i] * unit * scale;
     return;
@@ -214,7 +180,7 @@ __attribute__((noinline)) static void take_row(const Take& call, int index, floa
   }
 }
 
-EXPORT void take(const Take& call, int rows) {
+static void take(const Take& call, int rows) {
   for (int row = 0; row < rows; row++) {
     uint32_t pick = call.picks ? call.picks[row] : row;
     if (pick < uint32_t(call.matrix.rows))

@@ -81,23 +81,23 @@ __attribute__((noinline)) static void halves_row(const float* values, int count,
   VECTORISE for (int i = 0; i < count; i++) out[i] = to_half(values[i]);
 }
 
-EXPORT void encode_F16(const Encode& call, int rows) {
+static void encode_F16(const Encode& call, int rows) {
   for (int at = 0; at < rows * call.columns; at += call.columns) {
     halves_row(call.values + at, call.columns, (uint16_t*)call.out + at);
   }
 }
 
-EXPORT void encode_INT8(const Encode& call, int rows) {
+static void encode_INT8(const Encode& call, int rows) {
   encode_blocks<formats::INT8>(call, rows, int8_block);
 }
 
-EXPORT void encode_NF4(const Encode& call, int rows) {
+static void encode_NF4(const Encode& call, int rows) {
   encode_blocks<formats::NF4>(call, rows, [](const float* values, Byte* out) {
     levels_block(LEVEL_TABLES[0], values, out);
   });
 }
 
-EXPORT void encode_SF4(const Encode& call, int rows) {
+static void encode_SF4(const Encode& call, int rows) {
   encode_blocks<formats::SF4>(call, rows, [](const float* values, Byte* out) {
     levels_block(LEVEL_TABLES[1], values, out);
   });

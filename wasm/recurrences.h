@@ -4,21 +4,21 @@
 #include "maths.h"
 
 struct Wkv4 {
-  float* mixed;
+  float* out;
   const float *r, *k, *v, *w, *u;
   float* state;  // [slots, 3, width]
   const int* slots;
   int width;
 };
 
-EXPORT void wkv4(const Wkv4& arguments, int rows) {
-  auto [mixed, r, k, v, w, u, state, slots, width] = arguments;
-  for (int row = 0; row < rows; row++, mixed += width, r += width, k += width, v += width) {
+static void wkv4(const Wkv4& arguments, int rows) {
+  auto [out, r, k, v, w, u, state, slots, width] = arguments;
+  for (int row = 0; row < rows; row++, out += width, r += width, k += width, v += width) {
     float *sum = state + slots[row] * 3 * width, *mass = sum + width, *exponent = mass + width;
     VECTORISE for (int i = 0; i < width; i++) {
       float top = most(u[i] + k[i], exponent[i]);
       float old = exponential(exponent[i] - top), fresh = exponential(u[i] + k[i] - top);
-      mixed[i] = r[i] * ((old * sum[i] + fresh * v[i]) / (old * mass[i] + fresh));
+      out[i] = r[i] * ((old * sum[i] + fresh * v[i]) / (old * mass[i] + fresh));
       top = most(k[i], exponent[i] + w[i]);
       old = exponential(exponent[i] + w[i] - top), fresh = exponential(k[i] - top);
       sum[i] = old * sum[i] + fresh * v[i];
@@ -31,15 +31,15 @@ EXPORT void wkv4(const Wkv4& arguments, int rows) {
 struct Heads {
   float* state;  // [slots, heads, key, value]
   const int* slots;
-  int count, size;
+  int heads, head_size;
 };
 
 // Calls `advance(state, row, first channel)`, a head at a time so that its state stays in cache.
 INLINE inline void each_head(const Heads& heads, int rows, auto advance) {
-  for (int head = 0; head < heads.count; head++) {
+  for (int head = 0; head < heads.heads; head++) {
     for (int row = 0; row < rows; row++) {
-      int index = heads.slots[row] * heads.count + head;
-      advance(heads.state + index * heads.size * heads.size, row, head * heads.size);
+      int index = heads.slots[row] * heads.heads + head;
+      advance(heads.state + index * heads.head_size * heads.head_size, row, head * heads.head_size);
     }
   }
 }
@@ -54,18 +54,18 @@ INLINE inline void each_strip(int columns, auto strip) {
 }
 
 struct Wkv6 {
-  float* y;
+  float* out;
   const float *r, *k, *v, *w, *u;
   int w_stride;  // the width, or 0 if w is a vector
   Heads heads;
-  float* decay;  // scratch, [head size]
+  float* scratch;  // [head size]
 };
 
 __attribute__((noinline)) static void advance6(const Wkv6& call, float* state, int row, int first) {
-  int size = call.heads.size, at = row * call.heads.count * size + first;
+  int size = call.heads.head_size, at = row * call.heads.heads * size + first;
   const float *r = call.r + at, *k = call.k + at, *u = call.u + first;
   const float* w = call.w + row * call.w_stride + first;
-  float *decay = call.decay, bonus = 0;
+  float *decay = call.scratch, bonus = 0;
   VECTORISE for (int i = 0; i < size; i++) {
     decay[i] = exponential(-exponential(w[i]));
     bonus += r[i] * k[i] * u[i];
@@ -77,22 +77,22 @@ __attribute__((noinline)) static void advance6(const Wkv6& call, float* state, i
       y += r[i] * s;
       store(state + i * size + column, decay[i] * s + k[i] * v);
     }
-    store(call.y + at + column, y + bonus * v);
+    store(call.out + at + column, y + bonus * v);
   });
 }
 
-EXPORT void wkv6(const Wkv6& call, int rows) {
+static void wkv6(const Wkv6& call, int rows) {
   each_head(call.heads, rows, [&](auto... place) { advance6(call, place...); });
 }
 
 struct Wkv7 {
-  float* y;
+  float* out;
   const float *r, *w, *a, *kappa, *key, *value;
   Heads heads;
 };
 
 __attribute__((noinline)) static void advance7(const Wkv7& call, float* state, int row, int first) {
-  int size = call.heads.size, at = row * call.heads.count * size + first;
+  int size = call.heads.head_size, at = row * call.heads.heads * size + first;
   const float *r = call.r + at, *w = call.w + at, *a = call.a + at;
   const float *kappa = call.kappa + at, *key = call.key + at;
   each_strip(size, [&]<class Strip>(Strip y, int column) INLINE {
@@ -105,10 +105,10 @@ __attribute__((noinline)) static void advance7(const Wkv7& call, float* state, i
       store(state + i * size + column, s);
       y += r[i] * s;
     }
-    store(call.y + at + column, y);
+    store(call.out + at + column, y);
   });
 }
 
-EXPORT void wkv7(const Wkv7& call, int rows) {
+static void wkv7(const Wkv7& call, int rows) {
   each_head(call.heads, rows, [&](auto... place) { advance7(call, place...); });
 }

@@ -16,8 +16,8 @@ INLINE inline void find_largest(const Largest<Bits>& call, int count) {
   *call.out = largest;
 }
 
-EXPORT void largest16(const Largest<uint16_t>& call, int count) { find_largest(call, count); }
-EXPORT void largest32(const Largest<uint32_t>& call, int count) { find_largest(call, count); }
+static void largest16(const Largest<uint16_t>& call, int count) { find_largest(call, count); }
+static void largest32(const Largest<uint32_t>& call, int count) { find_largest(call, count); }
 
 // out = table[indices], perhaps in place.
 struct Translate {
@@ -25,7 +25,7 @@ struct Translate {
   const uint16_t *indices, *table;
 };
 
-EXPORT void translate(const Translate& arguments, int count) {
+static void translate(const Translate& arguments, int count) {
   auto [out, indices, table] = arguments;
   for (int i = 0; i < count; i++) out[i] = table[indices[i]];
 }

@@ -41,10 +41,9 @@ def test_outside_case(client, site, backend, case):
         options["lora"] = [{"source": site.publish(case.lora), "alpha": case.lora_alpha}]
     if case.state:
         options["state"] = site.publish(case.state)
-    # A merged matrix is held as f16, and the CPU rounds the inputs of quantised matrices.
-    rounded = case.lora or (backend == "cpu" and "Q" in case.name)
+    # A merged matrix is held as f16.
     for got in prefill_and_decode(client, backend, case.tokens, **options):
-        assert case.error(got) <= (max(2e-3, case.tolerance) if rounded else case.tolerance)
+        assert case.error(got) <= (max(2e-3, case.tolerance) if case.lora else case.tolerance)
 
 
 @pytest.mark.parametrize(

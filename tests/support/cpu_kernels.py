@@ -14,7 +14,7 @@ from rwkv_web.backends.cpu.twins import ACTIVATIONS, TWINS, Frame
 from rwkv_web.backends.cpu.wasm import packing
 from rwkv_web.backends.cpu.wasm.kernels import WasmKernels
 from rwkv_web.backends.cpu.wasm.library import Library
-from rwkv_web.backends.cpu.wasm.plan import Plan
+from rwkv_web.backends.cpu.wasm.plan import Workspace
 from rwkv_web.checkpoint import checkpoint_of
 from rwkv_web.errors import FileError
 from rwkv_web.formats import quantisers
@@ -38,8 +38,8 @@ def multiply(variant, matrix, x, activation="none"):
     """Scratch space starts as NaN, and a row after the output shows a write past its end."""
     out = np.full((len(x) + 1, len(matrix.data)), 7, np.float32)
     scratch = np.full_like(packing.scratch_for(matrix.columns), np.nan)
-    ending = packing.ACTIVATIONS.index(activation), None, None, None
-    library(variant).call("product", len(x), matrix, out, x, *ending, scratch)
+    ending = {"activation": library(variant).symbol(activation), "scratch": scratch}
+    library(variant).call("product", len(x), matrix=matrix, out=out, x=x, **ending)
     assert (out[-1] == 7).all()
     return out[:-1]
 
@@ -99,7 +99,7 @@ async def twin_errors(variant, version, width, head_size):
     matrices = {r.matrix: await kernels.load_matrix(r) for r in weights.recipes(model)}
     state = {m.name: 1 + noise(random, 4, *m.shape) / 8 for m in model.memories}
     held = Held(vectors, matrices, {name: piece.copy() for name, piece in state.items()})
-    plan = Plan(library(variant), held, {n: 9 * w for n, w in model.widths.items()}, 9)
+    plan = Workspace(library(variant), held, {n: 9 * w for n, w in model.widths.items()}, 9)
 
     tokens = np.array([3, 149, GIVEN, 0, 5, 5, 77, 8, 21], np.uint32)
     step = Step(tokens, [Run(3, 0, 1), Run(0, 1, 6), Run(2, 7, 2)], outputs=[8, 0, 6])

@@ -12,9 +12,11 @@ import numpy as np
 
 from rwkv_web.arrays import Bytes, Floats
 from rwkv_web.backends.base import Progress, Results, Step, row_slices
-from rwkv_web.backends.commit import before_commit
-from rwkv_web.backends.cpu.kernels import Held, Kernels, best_kernels
+from rwkv_web.backends.cpu.kernels import Held, KernelSet
 from rwkv_web.backends.cpu.matrices import PackedMatrix
+from rwkv_web.backends.cpu.numpy_kernels import NumpyKernels
+from rwkv_web.backends.cpu.wasm.kernels import WasmKernels
+from rwkv_web.backends.cpu.wasm.library import best_library
 from rwkv_web.errors import OptionError, OutOfMemoryError
 from rwkv_web.models.hooks import Hook
 from rwkv_web.models.model import Model, vectors_of
@@ -29,8 +31,8 @@ class CpuBackend:
     name = "cpu"
     has_shortlist = False
 
-    def __init__(self, kernels: Kernels | None = None) -> None:
-        self._kernels = kernels or best_kernels()
+    def __init__(self, kernels: KernelSet | None = None) -> None:
+        self._kernels = kernels or _best_kernels()
         self.adapter = self._kernels.name
         self.weight_bytes = 0
         self.max_rows = self.slots = 1
@@ -50,7 +52,6 @@ class CpuBackend:
                 {recipe.matrix: matrix for recipe, matrix in packed.items()},
                 {m.name: np.zeros((self.slots, *m.shape), np.float32) for m in model.memories},
             )
-            await before_commit()
             self._program = self._kernels.program(model, hooks, held)
         self._plan_for = partial(self._kernels.program, model, hooks)
         self._packed, self._held = packed, held
@@ -99,6 +100,11 @@ class CpuBackend:
     def dispose(self) -> None:
         self._packed, self._held = {}, Held({}, {}, {})
         self._program = lambda step: Results()  # a program keeps its weights alive
+
+
+def _best_kernels() -> KernelSet:
+    library = best_library() if sys.platform == "emscripten" else None
+    return WasmKernels(library) if library else NumpyKernels()
 
 
 def _check(size: int, hooks: Sequence[Hook]) -> None:

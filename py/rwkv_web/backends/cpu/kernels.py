@@ -1,6 +1,5 @@
-"""What the cpu back end asks of its kernels, and the choice between the two kinds."""
+"""What the cpu back end asks of a set of kernels."""
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -25,7 +24,7 @@ class Held:
     state: Mapping[str, Floats]  # each [slots, *memory.shape]
 
 
-class Kernels(Protocol):
+class KernelSet(Protocol):
     name: str
 
     def max_rows(self, model: Model) -> int: ...
@@ -36,16 +35,3 @@ class Kernels(Protocol):
         """Rows of a loaded matrix, in its recipe's type and scale."""
 
     def program(self, model: Model, hooks: Sequence[Hook], held: Held) -> Program: ...
-
-
-def best_kernels() -> Kernels:
-    if sys.platform == "emscripten":
-        from rwkv_web.backends.cpu.wasm.kernels import WasmKernels
-        from rwkv_web.backends.cpu.wasm.library import best_library
-
-        if library := best_library():
-            return WasmKernels(library)
-
-    from rwkv_web.backends.cpu.numpy_kernels import NumpyKernels
-
-    return NumpyKernels()

@@ -1,6 +1,7 @@
 """Matrices on the CPU: held packed, behind one product."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -24,7 +25,7 @@ class Multiplier(Protocol):
     def take(self, rows: NDArray[Any] | slice) -> Floats: ...
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PackedMatrix:
     data: Bytes  # [rows, row_bytes]
     dtype: DType
@@ -36,6 +37,11 @@ class PackedMatrix:
         for start, stop in row_slices(len(self.data), 4 * self.columns, DECODED_BYTES):
             out[:, start:stop] = x @ self.take(slice(start, stop)).T
         return out
+
+    @cached_property
+    def expanded(self) -> Floats:
+        """The floats, decoded once and kept for as long as the matrix is."""
+        return self.floats()
 
     def floats(self) -> Floats:
         out = np.empty((len(self.data), self.columns), np.float32)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ from rwkv_web.models.weights import Recipe
 # floats are kept. Pyodide's heap has no room for them.
 EXPANDED_BYTES = 0 if sys.platform == "emscripten" else 4 << 30
 
-Call = Callable[[Frame], None]
+Action = Callable[[Frame], None]
 
 
 class NumpyKernels:
@@ -61,12 +61,8 @@ class Expanded:
 
     packed: PackedMatrix
 
-    @cached_property
-    def _floats(self) -> Floats:
-        return self.packed.floats()
-
     def multiply(self, x: Floats) -> Floats:
-        return x @ self._floats.T
+        return x @ self.packed.expanded.T
 
     def take(self, rows: NDArray[Any] | slice) -> Floats:
         return self.packed.take(rows)
@@ -85,8 +81,8 @@ def _multipliers(model: Model, packed: Mapping[Matrix, PackedMatrix]) -> dict[Ma
     return matrices
 
 
-def _calls(stages: list[Stage], hooks: Sequence[Hook]) -> list[Call]:
-    calls: list[Call] = []
+def _calls(stages: list[Stage], hooks: Sequence[Hook]) -> list[Action]:
+    calls: list[Action] = []
     for stage in stages:
         if isinstance(stage, Point):
             calls += [partial(_run_hook, hook, stage) for hook in hooks if hook.applies(stage)]

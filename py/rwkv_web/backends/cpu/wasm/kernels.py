@@ -10,7 +10,7 @@ from rwkv_web.backends.cpu.kernels import Held, Program
 from rwkv_web.backends.cpu.matrices import PackedMatrix
 from rwkv_web.backends.cpu.wasm.library import Library
 from rwkv_web.backends.cpu.wasm.packing import pack, rescale_halves
-from rwkv_web.backends.cpu.wasm.plan import Plan
+from rwkv_web.backends.cpu.wasm.plan import Workspace
 from rwkv_web.models.hooks import Hook
 from rwkv_web.models.model import Model
 from rwkv_web.models.stages import Project
@@ -45,25 +45,25 @@ class WasmKernels:
         rows = self.max_rows(model)
         sizes = {name: rows * width for name, width in model.widths.items()}
         sizes["logits"] = max_outputs(model, rows) * model.widths["logits"]
-        plan = Plan(self._library, held, sizes, rows)
-        body = plan.actions(model.body, hooks)
-        final, head = plan.actions(model.final, hooks), plan.actions(model.head, hooks)
+        space = Workspace(self._library, held, sizes, rows)
+        body = space.actions(model.body, hooks)
+        final, head = space.actions(model.final, hooks), space.actions(model.head, hooks)
 
         def run(step: Step) -> Results:
             outputs, results = len(step.outputs), Results()
             # The kernels trust these, and would write past their buffers.
             assert len(step.tokens) <= rows and outputs <= max_outputs(model, rows)
-            plan.describe(step)
+            space.describe(step)
             for action in body:
                 action(len(step.tokens))
             if outputs:
                 for action in final:
                     action(outputs)
-                results.hidden = plan.read("hidden", outputs)
+                results.hidden = space.read("hidden", outputs)
             if "logits" in step.wants:
                 for action in head:
                     action(outputs)
-                results.logits = plan.read("logits", outputs)
+                results.logits = space.read("logits", outputs)
             return results
 
         return run

@@ -5,72 +5,64 @@ Kernels are given addresses, which stay right when the heap grows.
 
 import ctypes
 import struct
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rwkv_web.backends.cpu.matrices import PackedMatrix
+from rwkv_web.arrays import Bytes
 from rwkv_web.formats.quantisers import LEVELS
 
 DATA = Path(__file__).parents[3] / "data"
 VARIANTS = {"relaxed-simd": "WebAssembly relaxed SIMD", "simd": "WebAssembly SIMD"}  # best first
-CALL_WORDS = 16  # `Call` in kernels.cpp
 
-Argument = NDArray[Any] | PackedMatrix | int | float | None
-Call = tuple[str, Sequence[Argument]]  # a kernel's name, and the fields of its struct in order
+Call = tuple[str, Mapping[str, Any]]  # a kernel's name, and the fields of its struct
 
 
 class Library:
     def __init__(self, variant: str) -> None:
-        self.name = VARIANTS[variant]
-        self._library = ctypes.CDLL(str(_path(variant)))
-        self._library.run.restype = self._library.start.restype = None
-        self._symbols: dict[str, int] = {}
+        self.name, self._code = VARIANTS[variant], ctypes.CDLL(str(_path(variant)))
+        self._code.run.restype = self._code.start.restype = None
+        self._code.describe.restype = ctypes.c_char_p
+        lines = [line.split("=") for line in self._code.describe().decode().strip().split("\n")]
+        self._entries: dict[str, list[str]] = {name: rest.split(";") for name, rest in lines}
         levels = np.stack([LEVELS["NF4"], LEVELS["SF4"]])
-        self._library.start(ctypes.c_void_p(_address(levels)))
+        self._code.start(ctypes.c_void_p(_address(levels)))
 
-    def record(self, calls: Sequence[Call]) -> "Recording":
-        table = np.zeros((len(calls), CALL_WORDS), np.uint32)
-        for row, (kernel, arguments) in zip(table, calls, strict=True):
-            words = [self._symbol(kernel)]
-            for argument in arguments:
-                words += self._words(argument)
-            row[: len(words)] = words
-        return Recording(self._library.run, calls, table)
+    def symbol(self, name: str) -> int:
+        return int(self._entries[name][0])
 
-    def call(self, kernel: str, rows: int, *arguments: Argument) -> None:
-        self.record([(kernel, arguments)])(rows)
+    def fields(self, kernel: str) -> dict[str, str]:
+        """Each field's C++ type, in order."""
+        return {name: kind for kind, name in (f.rsplit(" ", 1) for f in self._entries[kernel][1:])}
 
-    def _words(self, argument: Argument) -> list[int]:
-        if isinstance(argument, np.ndarray):
-            return [_address(argument)]
-        if isinstance(argument, PackedMatrix):  # `Matrix` in matrices.h
-            data, scale = argument.data, float(argument.scale)
-            sizes = [len(data), argument.columns, data.shape[1]]
-            return [self._symbol(argument.dtype.name), _address(data), *sizes, *self._words(scale)]
-        if isinstance(argument, float):
-            return [int.from_bytes(struct.pack("<f", argument), "little")]
-        return [argument or 0]
+    def record(self, calls: Sequence[Call]) -> Callable[[int], None]:
+        """Calls that one call from Python replays, on a number of tokens."""
+        structs = [(self.symbol(kernel), self._struct(kernel, given)) for kernel, given in calls]
+        table = np.array([(kernel, _address(words)) for kernel, words in structs], np.uint32)
+        run = partial(self._code.run, ctypes.c_void_p(_address(table)), len(table))
+        vars(run)["alive"] = calls, structs, table  # everything that an address points into
+        return run
 
-    def _symbol(self, name: str) -> int:
-        if name not in self._symbols:
-            self._symbols[name] = ctypes.cast(self._library[name], ctypes.c_void_p).value or 0
-        return self._symbols[name]
+    def call(self, kernel: str, tokens: int, **fields: Any) -> None:
+        self.record([(kernel, fields)])(tokens)
 
-
-class Recording:
-    """Calls that are replayed by one call from Python."""
-
-    def __init__(self, run: Any, calls: Sequence[Call], table: NDArray[np.uint32]) -> None:
-        self._run, self._count, self._start = run, len(table), ctypes.c_void_p(_address(table))
-        self._alive = calls, table  # everything that an address points into
-
-    def __call__(self, rows: int) -> None:
-        self._run(self._start, self._count, rows)
+    def _struct(self, kernel: str, fields: Mapping[str, Any]) -> Bytes:
+        """Fields that are left out are null."""
+        given, kinds = dict(fields), self.fields(kernel)
+        if "weights" in kinds:
+            matrix = given.pop("matrix")
+            given |= {"type": self.symbol(matrix.dtype.name), "weights": matrix.data}
+            given |= {"rows": len(matrix.data), "row_bytes": matrix.data.shape[1]}
+            given |= {"columns": matrix.columns, "scale": matrix.scale}
+        words = [given.pop(name, 0) for name in kinds]
+        assert not given, f"{kernel} takes no {list(given)}"
+        layout = "".join("f" if kind == "float" else "I" for kind in kinds.values())
+        words = [_address(word) if isinstance(word, np.ndarray) else word or 0 for word in words]
+        return np.frombuffer(struct.pack(layout, *words), np.uint8)
 
 
 @cache

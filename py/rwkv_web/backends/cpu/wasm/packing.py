@@ -1,7 +1,6 @@
 """Makes the matrices that the kernels read. Merging and quantising run as kernels too."""
 
 from functools import cache
-from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +12,8 @@ from rwkv_web.backends.cpu.wasm.library import Library
 from rwkv_web.checkpoint.edits import Blend, Edit
 from rwkv_web.formats.dtypes import BF16, F16, F32, DType
 from rwkv_web.formats.finite import check_finite
-from rwkv_web.formats.tensor import Tensor
-from rwkv_web.models.stages import Activation
 from rwkv_web.models.weights import Recipe
 
-ACTIVATIONS: tuple[Activation, ...] = get_args(Activation)  # kernels take the index
 SCRATCH_ROWS = 64 + 2  # BATCH_TOKENS + TILE_ROWS
 SPARE_BYTES = 64  # zeros after a matrix, since its rows are read in whole groups
 INFINITY_BITS = {F32: 0x7F80_0000, F16: 0x7C00, BF16: 0x7F80}
@@ -62,7 +58,9 @@ async def pack(library: Library, recipe: Recipe) -> PackedMatrix:
 
 def decode(library: Library, matrix: PackedMatrix) -> Floats:
     values = np.empty((len(matrix.data), matrix.columns), np.float32)
-    library.call("take", len(values), matrix, values, None, scratch_for(matrix.columns, 1))
+    library.call(
+        "take", len(values), matrix=matrix, out=values, scratch=scratch_for(matrix.columns, 1)
+    )
     return values
 
 
@@ -70,11 +68,14 @@ def encode(library: Library, values: Floats, dtype: DType, out: Bytes) -> None:
     if dtype == F32:
         out[:] = values.view(np.uint8)
     else:
-        library.call(f"encode_{dtype.name}", len(values), out, values, values.shape[1])
+        library.call(
+            f"encode_{dtype.name}", len(values), out=out, values=values, columns=values.shape[1]
+        )
 
 
 def rescale_halves(library: Library, halves: Bytes, factor: float, out: Bytes) -> None:
-    library.call("translate", halves.size // 2, out, halves, _every_half_times(factor))
+    table = _every_half_times(factor)
+    library.call("translate", halves.size // 2, out=out, indices=halves, table=table)
 
 
 @cache
@@ -86,7 +87,7 @@ def _every_half_times(factor: float) -> NDArray[np.float16]:
 def _largest_bits(library: Library, raw: Bytes, dtype: DType) -> int:
     size = dtype.block_bytes
     largest = np.zeros(1, f"<u{size}")
-    library.call(f"largest{8 * size}", raw.size // size, largest, raw)
+    library.call(f"largest{8 * size}", raw.size // size, out=largest, bits=raw)
     return int(largest[0])
 
 
@@ -113,10 +114,6 @@ async def _apply(library: Library, edit: Edit, values: Floats, start: int, stop:
         values += np.float32(edit.scale) * await edit.tensor.floats(start, stop)
         return
     up, rank = await edit.up.floats(start, stop), edit.down.shape[0]
-    down = PackedMatrix(await _float_rows(edit.down.T), F32, rank, edit.scale)
-    plain = ACTIVATIONS.index("none"), None, None
-    library.call("product", len(up), down, values, up, *plain, values, scratch_for(rank))
-
-
-async def _float_rows(tensor: Tensor) -> Bytes:
-    return copied((await tensor.floats()).view(np.uint8))
+    down = PackedMatrix(copied((await edit.down.T.floats()).view(np.uint8)), F32, rank, edit.scale)
+    ending = {"activation": library.symbol("none"), "add": values, "scratch": scratch_for(rank)}
+    library.call("product", len(up), matrix=down, out=values, x=up, **ending)
