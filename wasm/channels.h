@@ -1,4 +1,4 @@
-// The stages that work along one token's channels. models/stages.py gives their maths.
+// The stages that work along one token's channels. models/ gives their maths and names.
 // A value is [rows, width], and a vector [width].
 #pragma once
 #include "maths.h"
@@ -35,18 +35,18 @@ static void norm(const Norm& call, int rows) {
   }
 }
 
-// d = (the previous token's h) − h.
-struct Difference {
-  float* d;
+// out = (the previous token's h) − h.
+struct Shift {
+  float* out;
   const float* h;
   float* state;      // the last h, [slots, width]
   const int* slots;  // [rows]
   int width;
 };
 
-static void difference(const Difference& call, int rows) {
+static void shift(const Shift& call, int rows) {
   for (int row = 0, width = call.width; row < rows; row++) {
-    float *d = call.d + row * width, *last = call.state + call.slots[row] * width;
+    float *d = call.out + row * width, *last = call.state + call.slots[row] * width;
     const float* h = call.h + row * width;
     VECTORISE for (int i = 0; i < width; i++) {
       d[i] = last[i] - h[i];
@@ -55,24 +55,24 @@ static void difference(const Difference& call, int rows) {
   }
 }
 
-// out = h + share ⊙ d.
+// out = add + share ⊙ x.
 struct Mix {
   float* out;
-  const float *h, *d, *share;
+  const float *add, *x, *share;
   int width;
 };
 
 static void mix(const Mix& arguments, int rows) {
-  auto [out, h, d, share, width] = arguments;
-  for (int row = 0; row < rows; row++, out += width, h += width, d += width) {
-    VECTORISE for (int i = 0; i < width; i++) out[i] = h[i] + share[i] * d[i];
+  auto [out, add, x, share, width] = arguments;
+  for (int row = 0; row < rows; row++, out += width, add += width, x += width) {
+    VECTORISE for (int i = 0; i < width; i++) out[i] = add[i] + share[i] * x[i];
   }
 }
 
 struct Bilinear {
   float* out;
-  const float *x, *matrix;  // [rows, size] and [rows, size, size]
-  int size;
+  const float *x, *m;  // [rows, width] and [rows, width, width]
+  int width;
 };
 
 static void bilinear(const Bilinear& arguments, int rows) {
@@ -86,15 +86,15 @@ static void bilinear(const Bilinear& arguments, int rows) {
 }
 
 struct KeyControl {
-  float *kappa, *key, *value;
-  const float *k, *a, *v_first;
-  const float *v, *v_gate;  // null in the first layer
+  float *kappa, *k_tilde, *v_tilde;
+  const float *k, *a, *v_first, *v;
+  const float* nu;  // null in the first layer
   const float *k_k, *k_a;
   int width, head_size;
 };
 
 static void key_control(const KeyControl& arguments, int rows) {
-  auto [kappa, key, value, k, a, v_first, v, v_gate, k_k, k_a, width, head_size] = arguments;
+  auto [kappa, key, value, k, a, v_first, v, nu, k_k, k_a, width, head_size] = arguments;
   for (int at = 0; at < rows * width; at += head_size) {
     int first = at % width;
     float squares = 0;
@@ -106,12 +106,12 @@ static void key_control(const KeyControl& arguments, int rows) {
     float scale = 1 / most(__builtin_sqrtf(squares), 1e-12f);
     VECTORISE for (int i = 0; i < head_size; i++) kappa[at + i] *= scale;
   }
-  if (v) {
+  if (nu) {
     VECTORISE for (int i = 0; i < rows * width; i++) {
-      value[i] = v[i] + (v_first[i] - v[i]) * v_gate[i];
+      value[i] = v[i] + (v_first[i] - v[i]) * nu[i];
     }
   } else {
-    __builtin_memcpy(value, v_first, sizeof(float) * rows * width);
+    __builtin_memcpy(value, v, sizeof(float) * rows * width);
   }
 }
 
@@ -119,8 +119,8 @@ struct Readout {
   float* out;
   const float* y;
   Affine affine;
-  const float* g;                      // or null
-  const float *r, *key, *value, *r_k;  // or all null
+  const float* g;                   // or null
+  const float *r, *k, *v, *bonus;  // or all null
   int width, head_size;
 };
 

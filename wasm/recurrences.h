@@ -1,4 +1,4 @@
-// The stages that carry a state from token to token. models/stages.py gives their maths.
+// The stages that carry a state from token to token. models/ gives their maths and names.
 // A value is [rows, width], and a vector [width]. Row i belongs to the state in slot slots[i].
 #pragma once
 #include "maths.h"
@@ -53,7 +53,7 @@ INLINE inline void each_strip(int columns, auto strip) {
   for (; first < columns; first++) strip(0.0f, first);
 }
 
-struct Wkv6 {
+struct LinearAttention {
   float* out;
   const float *r, *k, *v, *w, *u;
   int w_stride;  // the width, or 0 if w is a vector
@@ -61,7 +61,8 @@ struct Wkv6 {
   float* scratch;  // [head size]
 };
 
-__attribute__((noinline)) static void advance6(const Wkv6& call, float* state, int row, int first) {
+__attribute__((noinline)) static void advance6(const LinearAttention& call, float* state, int row,
+                                               int first) {
   int size = call.heads.head_size, at = row * call.heads.heads * size + first;
   const float *r = call.r + at, *k = call.k + at, *u = call.u + first;
   const float* w = call.w + row * call.w_stride + first;
@@ -81,24 +82,25 @@ __attribute__((noinline)) static void advance6(const Wkv6& call, float* state, i
   });
 }
 
-static void wkv6(const Wkv6& call, int rows) {
+static void linear_attention(const LinearAttention& call, int rows) {
   each_head(call.heads, rows, [&](auto... place) { advance6(call, place...); });
 }
 
-struct Wkv7 {
+struct DeltaRule {
   float* out;
-  const float *r, *w, *a, *kappa, *key, *value;
+  const float *r, *w, *a, *kappa, *k, *v;
   Heads heads;
 };
 
-__attribute__((noinline)) static void advance7(const Wkv7& call, float* state, int row, int first) {
+__attribute__((noinline)) static void advance7(const DeltaRule& call, float* state, int row,
+                                               int first) {
   int size = call.heads.head_size, at = row * call.heads.heads * size + first;
   const float *r = call.r + at, *w = call.w + at, *a = call.a + at;
-  const float *kappa = call.kappa + at, *key = call.key + at;
+  const float *kappa = call.kappa + at, *key = call.k + at;
   each_strip(size, [&]<class Strip>(Strip y, int column) INLINE {
     Strip recalled = 0;
     for (int i = 0; i < size; i++) recalled += kappa[i] * load<Strip>(state + i * size + column);
-    Strip value = load<Strip>(call.value + at + column);
+    Strip value = load<Strip>(call.v + at + column);
     for (int i = 0; i < size; i++) {
       Strip s = w[i] * load<Strip>(state + i * size + column);
       s = s - kappa[i] * a[i] * recalled + key[i] * value;
@@ -109,6 +111,6 @@ __attribute__((noinline)) static void advance7(const Wkv7& call, float* state, i
   });
 }
 
-static void wkv7(const Wkv7& call, int rows) {
+static void delta_rule(const DeltaRule& call, int rows) {
   each_head(call.heads, rows, [&](auto... place) { advance7(call, place...); });
 }

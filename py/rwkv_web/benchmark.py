@@ -12,7 +12,6 @@ import numpy as np
 
 from rwkv_web.backends.base import Progress
 from rwkv_web.errors import OptionError
-from rwkv_web.models.model import matrices_of
 from rwkv_web.models.weights import Weights
 from rwkv_web.runtime import Runner
 
@@ -73,8 +72,7 @@ async def measure(
 
     backend = runner.backend
     device = getattr(backend, "device", None)
-    stages = runner.model.stages[1:]
-    read = sum(weights.recipe(matrix).nbytes for stage in stages for matrix in matrices_of(stage))
+    read = sum(recipe.nbytes for recipe in weights.recipes(runner.model)[1:])
     decode = Figure.of([reply_tokens / rest for _, rest in timed])
     return Measurement(
         model=weights.checkpoint.name,

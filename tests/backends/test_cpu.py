@@ -9,6 +9,7 @@ from rwkv_web.backends.cpu.backend import CpuBackend
 from rwkv_web.backends.cpu.matrices import PackedMatrix
 from rwkv_web.backends.cpu.numpy_kernels import NumpyKernels
 from rwkv_web.checkpoint import checkpoint_of
+from rwkv_web.models.hooks import with_hooks
 from rwkv_web.models.model import build_model
 from rwkv_web.models.weights import Weights
 from tests.support.kernels import awkward_weights
@@ -16,7 +17,7 @@ from tests.support.kernels import awkward_weights
 
 async def test_numpy_decodes_each_matrix_once_through_reloads_and_more_slots():
     checkpoint = checkpoint_of(awkward_weights("7", 40, 8))
-    loading = build_model(checkpoint), Weights(checkpoint), (), lambda *_: None
+    loading = with_hooks(build_model(checkpoint), []), Weights(checkpoint), lambda *_: None
     step = Step(np.array([1], np.uint32), [Run(0, 0, 1)], [0], frozenset(["logits"]))
     backend = CpuBackend(NumpyKernels())
     with mock.patch.object(PackedMatrix, "floats", autospec=True) as floats:

@@ -10,9 +10,9 @@ import pytest
 import rwkv_web
 from rwkv_web import DeviceError, FileError, OutOfMemoryError
 from rwkv_web.backends.cpu import backend as cpu
-from rwkv_web.backends.webgpu import adapters, native, shapes, tuning
-from rwkv_web.backends.webgpu.adapters import open_device
+from rwkv_web.backends.webgpu import calibration, native, opening, shapes
 from rwkv_web.backends.webgpu.device import memory_error
+from rwkv_web.backends.webgpu.opening import open_device
 from rwkv_web.checkpoint.edits import Blend
 from rwkv_web.formats.tensor import Tensor
 from tests.support.kernels import awkward_weights
@@ -46,38 +46,10 @@ async def test_matrices_larger_than_a_binding(quant):
     tokens = [0, 1299, 1000, 583, 584, 5]
     (expected,) = await logits_of(weights, "webgpu", tokens, quant=quant)
     async with running(weights, "webgpu", quant=quant, limit=300_000) as runner:
-        parts = {m.name: len(pack.parts) for m, pack in runner.backend.plan.loaded.packs.items()}
+        parts = {m.name: len(pack.parts) for m, pack in runner.backend.program.loaded.packs.items()}
         assert parts["emb.weight"] == parts["head.weight"] == 3
         for chunk in (None, 1):
             assert distance(await all_logits(runner, tokens, chunk), expected) < 1e-5
-
-
-@pytest.mark.parametrize(
-    ("kernel", "right", "wrong"),
-    [
-        ("matvec", "sums * segment.scale", "sums.yxzw * segment.scale"),
-        ("wkv7", "- removed *", "+ removed *"),
-        ("shift", "] = both.y", "] = both.x"),
-        ("embed", "part.scale *", "-part.scale *"),
-    ],
-)
-async def test_a_miscompiled_kernel_is_noticed_at_load(monkeypatch, kernel, right, wrong):
-    device = await open_device()
-    compile_rightly = device.create_pipeline
-
-    async def miscompile(shader):
-        if shader.name == kernel:
-            assert right in shader.code
-            return await compile_rightly(replace(shader, code=shader.code.replace(right, wrong)))
-        return pipelines.get(shader) or await compile_rightly(shader)
-
-    pipelines, held = device._pipelines, device.counts["buffer_bytes"]
-    monkeypatch.setattr(device, "create_pipeline", miscompile)
-    monkeypatch.setattr(device, "_pipelines", {})
-    monkeypatch.setattr(device, "checked", set())
-    with pytest.raises(DeviceError, match=f"known-answer check.*{kernel} wrongly.*cpu"):
-        await logits_of(awkward_weights("7", 40, 8), "webgpu", TOKENS)
-    assert device.counts["buffer_bytes"] == held
 
 
 async def test_with_no_adapter_auto_is_the_cpu_and_webgpu_an_error(monkeypatch):
@@ -86,7 +58,7 @@ async def test_with_no_adapter_auto_is_the_cpu_and_webgpu_an_error(monkeypatch):
     def none(**_):
         raise RuntimeError("Request adapter failed")
 
-    monkeypatch.setattr(adapters, "_device", None)
+    monkeypatch.setattr(opening, "_device", None)
     monkeypatch.setattr(wgpu.gpu, "request_adapter_sync", none)
     async with await rwkv_web.load() as engine:
         assert engine.info.backend == "cpu"
@@ -163,19 +135,19 @@ async def test_twenty_loads_and_ten_thousand_steps_leak_nothing():
 
 async def test_measured_shapes_are_remembered(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(tuning, "MIN_BYTES", 0)
+    monkeypatch.setattr(calibration, "MIN_BYTES", 0)
     weights, timed = awkward_weights("4", 70, 0), []
-    measure = tuning._seconds
+    measure = calibration._seconds
 
-    async def favour_small(plan, works, shape, tokens):
-        timed.append(await measure(plan, works, shape, tokens))
+    async def favour_small(program, works, shape, tokens):
+        timed.append(await measure(program, works, shape, tokens))
         return shape.quads
 
     async def chosen():
         async with running(weights, "webgpu") as runner:
             return runner.backend.shapes
 
-    monkeypatch.setattr(tuning, "_seconds", favour_small)
+    monkeypatch.setattr(calibration, "_seconds", favour_small)
     first, measurements = await chosen(), len(timed)
     assert first.one.quads == 1 and first not in (shapes.SOFTWARE, None)
     assert all(0 < seconds < np.inf for seconds in timed)
@@ -190,18 +162,18 @@ async def test_a_shape_that_the_driver_gets_wrong_is_never_chosen(monkeypatch):
     weights = random_weights("4", layers=1, width=32, ffn=64)  # its value matrix lies in strips
     weights = {name: weight.astype(np.float16) for name, weight in weights.items()}
     async with running(weights, "webgpu") as runner:
-        plan = runner.backend.plan
-        compile_rightly = plan.device.create_pipeline
+        program = runner.backend.program
+        compile_rightly = program.device.create_pipeline
 
         async def miscompile(shader):
             wrong = "sums.yxzw * segment" if shader.name == "matvec" else "sums * segment"
             code = shader.code.replace("sums * segment", wrong)
             return await compile_rightly(replace(shader, code=code))
 
-        monkeypatch.setattr(plan.device, "create_pipeline", miscompile)
-        monkeypatch.setattr(plan.device, "_pipelines", {})
-        products = [work for work in plan.body if work.products]
-        assert await tuning._seconds(plan, products[-2:], shapes.SOFTWARE.one, 1) == np.inf
+        monkeypatch.setattr(program.device, "create_pipeline", miscompile)
+        monkeypatch.setattr(program.device, "_pipelines", {})
+        products = [work for work in program.body if work.products]
+        assert await calibration._seconds(program, products[-2:], shapes.SOFTWARE.one, 1) == np.inf
 
 
 async def test_a_remembered_shape_that_has_gone_wrong_gives_way_to_the_default(monkeypatch):
@@ -222,7 +194,7 @@ async def test_a_remembered_shape_that_has_gone_wrong_gives_way_to_the_default(m
     monkeypatch.setattr(device, "_pipelines", {})
     held = device.counts["buffer_bytes"]
     async with running(random_weights("4", layers=1, width=8), "webgpu") as runner:
-        assert runner.backend.shapes == tuning.default_shapes(device)
+        assert runner.backend.shapes == calibration.default_shapes(device)
     assert device.counts["buffer_bytes"] == held
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from rwkv_web.backends.cpu.twins import ACTIVATIONS
 from tests.support.browser import ROOT
+from tests.support.cpu_kernels import ACTIVATIONS
 from tests.support.kernels import AWKWARD, TYPES
 
 both_builds = pytest.mark.parametrize("variant", ["simd", "relaxed-simd"])

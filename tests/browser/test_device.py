@@ -4,7 +4,7 @@ import pytest
 
 PRELUDE = """
 import rwkv_web
-from rwkv_web.backends.webgpu.adapters import open_device
+from rwkv_web.backends.webgpu.opening import open_device
 
 async def failure(call):
     try:
@@ -90,16 +90,16 @@ def test_a_browser_that_rejects_the_request_for_an_adapter_gets_the_cpu(run):
     backend, (code, message) = run("""
 from pyodide.code import run_js
 from rwkv_web.backends import open_backend
-from rwkv_web.backends.webgpu import adapters
+from rwkv_web.backends.webgpu import opening
 
 run_js('''navigator.gpu.requestAdapter = async () => {
   throw new DOMException("WebGPU is disabled by blocklist.", "NotSupportedError");
 }''')
-adapters._device = None
+opening._device = None
 try:
     outcome = (await open_backend("auto")).name, await failure(open_backend("webgpu"))
 finally:
-    adapters._device = device
+    opening._device = device
     run_js("delete navigator.gpu.requestAdapter")
 outcome
 """)

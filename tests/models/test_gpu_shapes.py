@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import rwkv_web
-from rwkv_web.backends.webgpu.adapters import open_device
 from rwkv_web.backends.webgpu.backend import WebGpuBackend
+from rwkv_web.backends.webgpu.opening import open_device
 from tests.support.cases import outside_cases
 from tests.support.kernels import CARD_SHAPES, awkward_weights
 from tests.support.oracle import official_logits

@@ -5,29 +5,32 @@ from functools import cache
 
 import numpy as np
 
-from rwkv_web.backends.base import GIVEN, Run, Step
+from rwkv_web.backends.base import Run, Step
 from rwkv_web.backends.cpu.backend import CpuBackend
 from rwkv_web.backends.cpu.kernels import Held
 from rwkv_web.backends.cpu.matrices import PackedMatrix
 from rwkv_web.backends.cpu.numpy_kernels import NumpyKernels
-from rwkv_web.backends.cpu.twins import ACTIVATIONS, TWINS, Frame
+from rwkv_web.backends.cpu.twins import twin_of
 from rwkv_web.backends.cpu.wasm import packing
 from rwkv_web.backends.cpu.wasm.kernels import WasmKernels
 from rwkv_web.backends.cpu.wasm.library import Library
-from rwkv_web.backends.cpu.wasm.plan import Workspace
+from rwkv_web.backends.cpu.wasm.workspace import Workspace
 from rwkv_web.checkpoint import checkpoint_of
 from rwkv_web.errors import FileError
 from rwkv_web.formats import quantisers
 from rwkv_web.formats.dtypes import F16, F32
-from rwkv_web.models.hooks import Hook
-from rwkv_web.models.model import build_model, vectors_of
+from rwkv_web.models.hooks import Hook, with_hooks
+from rwkv_web.models.model import build_model
 from rwkv_web.models.parameters import Matrix
-from rwkv_web.models.stages import Lookup, Point, written
+from rwkv_web.models.rwkv7 import decay
+from rwkv_web.models.stages import GIVEN, sigmoid, silu, squared_relu, tanh
 from rwkv_web.models.weights import Recipe, Weights
 from tests.support.kernels import TYPES, awkward_weights, edge_weights, random_blocks
 from tests.support.running import distance, stored_as
 
 library = cache(Library)
+ACTIVATIONS = {each.name: each for each in (sigmoid, tanh, silu, squared_relu, decay)}
+ACTIVATIONS["none"] = lambda x: x
 
 
 def noise(random, *shape):
@@ -95,29 +98,27 @@ async def twin_errors(variant, version, width, head_size):
     random, kernels = np.random.default_rng(0), WasmKernels(library(variant))
     checkpoint = checkpoint_of(awkward_weights(version, width, head_size))
     model, weights = build_model(checkpoint), Weights(checkpoint)
-    vectors = {v: await weights.vector(v) for stage in model.stages for v in vectors_of(stage)}
+    vectors = await weights.vectors(model)
     matrices = {r.matrix: await kernels.load_matrix(r) for r in weights.recipes(model)}
     state = {m.name: 1 + noise(random, 4, *m.shape) / 8 for m in model.memories}
     held = Held(vectors, matrices, {name: piece.copy() for name, piece in state.items()})
-    plan = Workspace(library(variant), held, {n: 9 * w for n, w in model.widths.items()}, 9)
+    space = Workspace(library(variant), held, model, 9)
 
     tokens = np.array([3, 149, GIVEN, 0, 5, 5, 77, 8, 21], np.uint32)
     step = Step(tokens, [Run(3, 0, 1), Run(0, 1, 6), Run(2, 7, 2)], outputs=[8, 0, 6])
-    frame = Frame(step, {"embedding": noise(random, 9, width)}, vectors, matrices, state)
+    given = [model.embedding, *(stage.writes["out"] for stage in model.lookups)]
+    values = {value: noise(random, 9, value.width) for value in given}
     errors = {}
     for stage in model.stages:
-        if isinstance(stage, Lookup):
-            frame.values[stage.out] = noise(random, 9, stage.table.columns)
-        if isinstance(stage, Lookup | Point):
-            continue
-        rows = 3 if stage in model.final + model.head else 9
-        plan.describe(replace(step, given=frame.values))
-        for action in plan.actions([stage], ()):
-            action(rows)
-        TWINS[type(stage)](stage, frame)
-        found = [distance(plan.read(name, rows), frame.values[name]) for name in written(stage)]
+        count = 3 if stage in model.final + model.head else 9
+        inputs = stage.reads.values() or [model.embedding]
+        space.describe(replace(step, given={value: values[value] for value in inputs}))
+        for action in space.actions([stage]):
+            action(count)
+        twin_of(stage, Held(vectors, matrices, state), head_size)(step, values)
+        found = [distance(space.read(each, count), values[each]) for each in stage.writes.values()]
         found += [distance(held.state[name], piece) for name, piece in state.items()]
-        errors[type(stage).__name__] = np.max([*found, errors.get(type(stage).__name__, 0)])
+        errors[stage.kind.name] = np.max([*found, errors.get(stage.kind.name, 0)])
     return errors
 
 
@@ -135,7 +136,8 @@ async def model_error(version, width, head_size):
     async def results(kernels):
         kept, backend = [], CpuBackend(kernels)
         hooks = [Hook("att.gate", halve), Hook("ffn.output", lambda seen: kept.append(seen["x"]))]
-        await backend.load(build_model(checkpoint), Weights(checkpoint), hooks, lambda *_: None)
+        model = with_hooks(build_model(checkpoint), hooks)
+        await backend.load(model, Weights(checkpoint), lambda *_: None)
         first = await backend.step(Step(tokens, [Run(0, 0, 7)], [6], wants))
         await backend.reserve(3)
         grow_heap()

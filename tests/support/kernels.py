@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from rwkv_web.backends.webgpu import shapes as tiles
-from rwkv_web.backends.webgpu.adapters import open_device
 from rwkv_web.backends.webgpu.check import kernel_error
+from rwkv_web.backends.webgpu.fusion import Fused
 from rwkv_web.backends.webgpu.layout import FORMATS
+from rwkv_web.backends.webgpu.opening import open_device
 from rwkv_web.checkpoint.edits import Blend, LowRank
 from rwkv_web.formats import dtypes, quantisers
 from rwkv_web.formats.tensor import Tensor
 from rwkv_web.models.hooks import Hook
-from rwkv_web.models.stages import Point
 from tests.support.quantisers import reference_quantised
 from tests.support.running import (
     all_logits,
@@ -81,11 +81,12 @@ async def twin_errors(version, width, head_size):
     for hooks, shapes in [((), hardware), (splitting, tiles.SOFTWARE)]:
         async with running(weights, "webgpu", shapes=shapes, hooks=hooks) as runner:
             await runner.backend.reserve(4)
-            plan = runner.backend.plan
-            for work in plan.works:
-                if not isinstance(work.stages[0], Point):
-                    name = "+".join(type(stage).__name__ for stage in work.stages)
-                    error = await kernel_error(plan, work, shapes.few, [1, 5, 2])
+            program = runner.backend.program
+            for work in program.works:
+                if isinstance(work.source, Fused):
+                    name = "+".join(dict.fromkeys(stage.kind.name for stage in work.source.stages))
+                    dispatches = work.dispatches["few" if work.products else "one"]
+                    error = await kernel_error(program, work, dispatches, [1, 5, 2])
                     errors[name] = float(np.maximum(error, errors.get(name, 0)))
     return errors
 
@@ -99,10 +100,11 @@ async def shape_error(index):
     halves = ("att.key", "0.ffn.value")  # that value matrix lies in strips, and the other not
     mixed = {n: w.astype("f2") if any(h in n for h in halves) else w for n, w in weights.items()}
     async with running(mixed, "webgpu", shapes=only(shape)) as runner:
-        plan = runner.backend.plan
-        products = [work for work in plan.works if work.products]
-        tokens = min(shape.group_tokens + 3, runner.backend.max_rows - 1)
-        return float(np.max([await kernel_error(plan, work, shape, [tokens]) for work in products]))
+        program = runner.backend.program
+        products = [work for work in program.works if work.products]
+        tokens = min(shape.group_tokens + 3, runner.backend.max_tokens - 1)
+        errors = [await kernel_error(program, w, w.dispatches["one"], [tokens]) for w in products]
+        return float(np.max(errors))
 
 
 def random_blocks(dtype, shape, random):

@@ -12,7 +12,7 @@ async def open_backend(name: str) -> Backend:
         raise OptionError(f"backend is one of {', '.join(BACKENDS)}, not {name!r:.40}.")
     name = name.lower()
     if name != "cpu":
-        from rwkv_web.backends.webgpu.adapters import open_device
+        from rwkv_web.backends.webgpu.opening import open_device
 
         try:
             device = await open_device(hardware_only=name == "auto")

@@ -1,6 +1,6 @@
 """What the runtime asks of a back end."""
 
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 from inspect import iscoroutinefunction
 from typing import Any, NamedTuple, Protocol
@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from rwkv_web.arrays import Bytes, Floats
 from rwkv_web.errors import OptionError
-from rwkv_web.models.hooks import Hook
+from rwkv_web.models.graph import Value
+from rwkv_web.models.mixer import Point
 from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix
 from rwkv_web.models.weights import Weights
 
-GIVEN = 0xFFFF_FFFF  # in place of a token id, for a row that comes as an embedding
 LOGITS_BYTES = 8 << 20  # the most that one step's logits take
 
 Progress = Callable[[str, int, int], object]  # "weights" or "kernels", done, total
@@ -23,11 +23,12 @@ Ids = NDArray[np.int32]
 
 
 class Run(NamedTuple):
-    """One sequence's consecutive rows in a step, and the slot that holds its state."""
+    """One sequence's consecutive tokens in a step, and the slot that holds its state."""
 
     slot: int
     first: int
-    rows: int
+    tokens: int
+    position: int = 0  # how many the sequence has read before
 
 
 class Shortlist(NamedTuple):
@@ -41,12 +42,17 @@ class Shortlist(NamedTuple):
 
 @dataclass
 class Step:
-    tokens: NDArray[np.uint32]  # [rows]
+    tokens: NDArray[np.uint32]  # ids
     runs: list[Run]
-    outputs: list[int] = field(default_factory=list)  # the rows whose results are wanted
+    outputs: list[int] = field(default_factory=list)  # the tokens whose results are wanted
     wants: frozenset[str] = frozenset()  # of "hidden", "logits" and "shortlists"
-    given: dict[str, Floats] = field(default_factory=dict)  # values from the host, [rows, width]
+    given: dict[Value, Floats] = field(default_factory=dict)  # from the host, [tokens, width]
     listed: dict[int, Ids] = field(default_factory=dict)  # by output: ids its shortlist must hold
+
+    def positions(self, point: Point) -> NDArray[np.int64]:
+        """The place in its sequence of each token that a hook at `point` sees."""
+        places = np.concatenate([run.position + np.arange(run.tokens) for run in self.runs])
+        return places[self.outputs] if point.name in ("hidden", "logits") else places
 
 
 @dataclass
@@ -57,22 +63,26 @@ class Results:
 
 
 class Backend(Protocol):
-    """Calls come one at a time, and a call other than `load` is never cancelled."""
+    """Calls come one at a time, and only `load` and `compile` may be cancelled."""
 
     name: str
     adapter: str
     weight_bytes: int
-    max_rows: int
     slots: int
     has_shortlist: bool
 
-    async def load(
-        self, model: Model, weights: Weights, hooks: Sequence[Hook], progress: Progress
-    ) -> None:
-        """Take a model or, called again, other edits or hooks for it. All slots are then blank.
+    @property
+    def max_tokens(self) -> int:
+        """In the next step."""
+
+    async def load(self, model: Model, weights: Weights, progress: Progress) -> None:
+        """Take a model from `with_hooks` or, called again, other edits. All slots are then blank.
 
         Matrices whose recipe has not changed are kept. After a failure the last load still stands.
         """
+
+    async def compile(self, model: Model) -> None:
+        """The same, for other hooks on the weights that are held."""
 
     async def reserve(self, slots: int) -> None:
         """Grow to this many slots, keeping the states in them."""
@@ -94,9 +104,9 @@ class Backend(Protocol):
     def dispose(self) -> None: ...
 
 
-def max_outputs(model: Model, max_rows: int) -> int:
-    """How many rows of one step may have their logits taken."""
-    return min(max_rows, max(16, LOGITS_BYTES // (4 * model.spec.outputs)))
+def max_outputs(model: Model, max_tokens: int) -> int:
+    """How many tokens of one step may have their logits taken."""
+    return min(max_tokens, max(16, LOGITS_BYTES // (4 * model.spec.outputs)))
 
 
 def row_slices(rows: int, row_bytes: int, limit: int = 8 << 20) -> list[tuple[int, int]]:

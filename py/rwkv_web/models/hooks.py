@@ -1,22 +1,23 @@
 """Hooks: a user's function or WGSL snippet, run at a named point of the model."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rwkv_web.arrays import Floats
 from rwkv_web.errors import OptionError
-from rwkv_web.models.model import Model
-from rwkv_web.models.stages import Point
+from rwkv_web.models.graph import Stage, Value
+from rwkv_web.models.mixer import Point
+from rwkv_web.models.model import Model, Part
 
 
 class HookValues(dict[str, Floats]):
-    """The values at a point, each [rows, width]. Change them in place or assign new ones."""
+    """The values at a point, each [tokens, width]. Change them in place or assign new ones."""
 
-    def __init__(self, point: Point, values: Mapping[str, Floats]) -> None:
-        super().__init__(values)
-        self.layer = point.layer
+    layer: int | None
+    positions: NDArray[np.int64]  # how many tokens came before each one in its own call
 
 
 @dataclass(frozen=True)
@@ -36,36 +37,39 @@ class Hook:
     def applies(self, point: Point) -> bool:
         return point.name == self.point and (self.layers is None or point.layer in self.layers)
 
-    def call(self, point: Point, values: Mapping[str, Floats]) -> dict[str, Floats]:
-        """Run `function` on the model's values, and return the point's as it left them."""
-        assert self.function is not None
-        seen = HookValues(point, {name: values[value] for name, value in point.values.items()})
-        self.function(seen)
-        if seen.keys() != point.values.keys():
-            names = ", ".join(point.values)
-            raise OptionError(f"The values at {point.name} are {names}; a hook adds or drops none.")
-        changed = {}
-        for name, value in point.values.items():
-            changed[value] = np.asarray(seen[name], np.float32)
-            if changed[value].shape != values[value].shape:
-                raise OptionError(
-                    f"A hook at {point.name} made {name} {changed[value].shape}; "
-                    f"it must stay {values[value].shape}."
-                )
-        return changed
+
+def call_hook(
+    point: Point, values: Mapping[Value, Floats], positions: NDArray[np.int64]
+) -> dict[Value, Floats]:
+    """Run a hooked point's function, and return the point's values as it left them."""
+    seen = HookValues({name: values[value] for name, value in point.reads.items()})
+    seen.layer, seen.positions = point.layer, positions
+    point.hook.function(seen)
+    if seen.keys() != point.reads.keys():
+        names = ", ".join(point.reads)
+        raise OptionError(f"The values at {point.name} are {names}; a hook adds or drops none.")
+    changed = {}
+    for name, value in point.reads.items():
+        changed[value] = np.asarray(seen[name], np.float32)
+        if changed[value].shape != values[value].shape:
+            raise OptionError(
+                f"A hook at {point.name} made {name} {changed[value].shape}; "
+                f"it must stay {values[value].shape}."
+            )
+    return changed
 
 
 def hook_points(model: Model) -> dict[str, list[str]]:
     """Each point of a model, in order, with the names of its values."""
-    return {stage.name: list(stage.values) for stage in model.stages if isinstance(stage, Point)}
+    return {point.name: list(point.reads) for point in model.points}
 
 
-def check_hooks(model: Model, hooks: Sequence[Hook]) -> None:
-    points = [stage for stage in model.stages if isinstance(stage, Point)]
+def with_hooks(model: Model, hooks: Sequence[Hook]) -> Model:
+    """The model as a back end takes it: each point stands once for each hook that runs there."""
     for hook in hooks:
         if not isinstance(hook, Hook) or (hook.function is None and hook.wgsl is None):
             raise OptionError("A hook is rwkv_web.Hook(point, function=..., or wgsl=...).")
-        layers = {point.layer for point in points if point.name == hook.point}
+        layers = {point.layer for point in model.points if point.name == hook.point}
         if not layers:
             raise OptionError(
                 f"RWKV-{model.spec.version} has no point {hook.point!r}. "
@@ -73,3 +77,15 @@ def check_hooks(model: Model, hooks: Sequence[Hook]) -> None:
             )
         if missing := set(hook.layers or ()) - layers:
             raise OptionError(f"This model has no layer {min(missing)} at {hook.point}.")
+
+    def hooked(part: Part) -> Part:
+        kept: Part = []
+        for each in part:
+            if isinstance(each, Stage):
+                kept.append(each)
+            else:
+                kept += [replace(each, hook=hook) for hook in hooks if hook.applies(each)]
+        return kept
+
+    body, final, head = map(hooked, model.parts)
+    return replace(model, body=body, final=final, head=head)

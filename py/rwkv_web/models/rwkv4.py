@@ -1,50 +1,60 @@
 """RWKV-4: attention as a decaying weighted mean, one channel at a time."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from rwkv_web.arrays import Floats
-from rwkv_web.models.parameters import Memory, Vector
-from rwkv_web.models.scope import Scope
-from rwkv_web.models.stages import Product, Project, Stage, Wkv4
+from rwkv_web.models.graph import Value, stage
+from rwkv_web.models.mixer import Mixer
+from rwkv_web.models.stages import exp, sigmoid, squared_relu
 
 
-def time_mix(att: Scope) -> Iterator[Stage]:
-    yield att.shift(mixes(att, "rkv"))
-    yield att.point("shift", "x_r", "x_k", "x_v")
-    yield Project(
-        Product("r", att.linear("receptance"), "x_r", "sigmoid"),
-        Product("k", att.linear("key"), "x_k"),
-        Product("v", att.linear("value"), "x_v"),
-    )
-    yield att.point("project", "r", "k", "v")
-    sums = Memory(att.prefix + "wkv", (3, att.checkpoint.spec.width), start=(0, 0, -1e30))
-    yield Wkv4(sums, w=att.vector("time_decay", _log_decay), u=att.vector("time_first"))
-    yield att.point("gate", y="mixed")
-    yield Project(Product("x", att.linear("output"), "mixed", add="x"))
+def time_mix(att: Mixer, x: Value) -> Value:
+    x_r, x_k, x_v = token_shift(att, x, "rkv")
+
+    r = sigmoid(x_r @ att.receptance)
+    k = x_k @ att.key
+    v = x_v @ att.value
+    sums = att.state(3, x.width, start=(0, 0, -1e30))
+    o: Value = wkv4(sums, r, k, v, att.time_decay.vector(_log_decay), att.time_first)
+
+    att.point("shift", x_r=x_r, x_k=x_k, x_v=x_v)
+    att.point("project", r=r, k=k, v=v)
+    att.point("gate", y=o)
+    return x + o @ att.output
 
 
-def channel_mix(ffn: Scope) -> Iterator[Stage]:
-    return gated_channel_mix(ffn, mixes(ffn, "kr"))
+def channel_mix(ffn: Mixer, x: Value) -> Value:
+    return gated_channel_mix(ffn, x, *token_shift(ffn, x, "kr"))
 
 
-def gated_channel_mix(ffn: Scope, shifts: dict[str, Vector]) -> Iterator[Stage]:
+def gated_channel_mix(ffn: Mixer, x: Value, x_k: Value, x_r: Value) -> Value:
     """The channel mix of versions 4 to 6."""
-    yield ffn.shift(shifts)
-    yield ffn.point("shift", "x_k", "x_r")
-    yield Project(
-        Product("ffn_k", ffn.linear("key"), "x_k", "squared_relu"),
-        Product("ffn_r", ffn.linear("receptance"), "x_r", "sigmoid"),
-    )
-    yield ffn.point("activation", k="ffn_k", r="ffn_r")
-    value = ffn.linear("value", sparse_input=True)
-    yield Project(Product("x", value, "ffn_k", gate="ffn_r", add="x"))
+    k = squared_relu(x_k @ ffn.key)
+    r = sigmoid(x_r @ ffn.receptance)
+
+    ffn.point("shift", x_k=x_k, x_r=x_r)
+    ffn.point("activation", k=k, r=r)
+    return x + r * (k @ ffn.value)
 
 
-def mixes(scope: Scope, letters: str) -> dict[str, Vector]:
-    """Versions 4 and 5 store this token's share of a mix; a Shift takes the previous token's."""
-    return {f"x_{c}": scope.vector(f"time_mix_{c}", _complement) for c in letters}
+def token_shift(mixer: Mixer, x: Value, letters: str) -> list[Value]:
+    """Versions 4 and 5 store this token's share of each mix, not the previous token's."""
+    h, d = mixer.shifted(x)
+    return [h + d * mixer[f"time_mix_{c}"].vector(_complement) for c in letters]
+
+
+@stage("out")
+def wkv4(sums: Floats, r: Floats, k: Floats, v: Floats, w: Floats, u: Floats) -> Floats:
+    """r times the mean of all v, weighted by e^k and fading by e^w; the newest by e^(u + k)."""
+    a, b, top = sums  # the numerator and the denominator, each over e^top
+    now = np.maximum(top, u + k)
+    old, new = exp(top - now), exp(u + k - now)
+    out: Floats = r * ((old * a + new * v) / (old * b + new))
+
+    then = np.maximum(top + w, k)
+    old, new = exp(top + w - then), exp(k - then)
+    sums[:] = old * a + new * v, old * b + new, then
+    return out
 
 
 def _complement(share: Floats) -> Floats:

@@ -1,29 +1,36 @@
 """RWKV-5: a matrix of state per head, with a fixed decay. 5.0 has no gate."""
 
-from collections.abc import Iterator
-
-from rwkv_web.models.rwkv4 import channel_mix, mixes
-from rwkv_web.models.scope import Scope
-from rwkv_web.models.stages import Product, Project, Readout, Stage, Wkv6
+from rwkv_web.arrays import Floats
+from rwkv_web.models.graph import Value, stage
+from rwkv_web.models.mixer import Mixer
+from rwkv_web.models.rwkv4 import channel_mix, token_shift
+from rwkv_web.models.stages import exp, readout, silu
 
 __all__ = ["channel_mix", "time_mix"]
 
 
-def time_mix(att: Scope) -> Iterator[Stage]:
-    gated = att.has("gate.weight")
-    letters = "rkvg" if gated else "rkv"
-    shifts = mixes(att, letters)
-    yield att.shift(shifts)
-    yield att.point("shift", *shifts)
-    yield Project(
-        Product("r", att.linear("receptance"), "x_r"),
-        Product("k", att.linear("key"), "x_k"),
-        Product("v", att.linear("value"), "x_v"),
-        Product("g", att.linear("gate"), "x_g", "silu") if gated else None,
-    )
-    yield att.point("project", *letters)
-    yield Wkv6(att.heads(), w=att.vector("time_decay"), u=att.vector("time_faaaa"))
-    yield att.point("recurrence", "y")
-    yield Readout(att.checkpoint.spec.head_size, att.affine("ln_x"), gated)
-    yield att.point("gate", y="mixed")
-    yield Project(Product("x", att.linear("output"), "mixed", add="x"))
+def time_mix(att: Mixer, x: Value) -> Value:
+    x_r, x_k, x_v, *gated = token_shift(att, x, "rkvg" if "gate.weight" in att else "rkv")
+    x_g = gated[0] if gated else None
+
+    r = x_r @ att.receptance
+    k = x_k @ att.key
+    v = x_v @ att.value
+    g = x_g and silu(x_g @ att.gate)
+    y = linear_attention(att.state(), r, k, v, att.time_decay, att.time_faaaa)
+    o: Value = readout(y, att.ln_x.weight, att.ln_x.bias, g)
+
+    att.point("shift", x_r=x_r, x_k=x_k, x_v=x_v, x_g=x_g)
+    att.point("project", r=r, k=k, v=v, g=g)
+    att.point("recurrence", y=y)
+    att.point("gate", y=o)
+    return x + o @ att.output
+
+
+@stage("y", per_head=True)
+def linear_attention(S: Floats, r: Floats, k: Floats, v: Floats, w: Floats, u: Floats) -> Floats:
+    """y = r (diag(u) kᵀv + S), then S ← diag(e^(−e^w)) S + kᵀv. Vectors are rows."""
+    y = (r * u) @ k.mT * v + r @ S
+    S *= exp(-exp(w)).mT
+    S += k.mT * v
+    return y

@@ -1,43 +1,36 @@
 """RWKV-6: version 5 with a token shift and a decay that depend on the input."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
+from rwkv_web.models.graph import Value
+from rwkv_web.models.mixer import Mixer
 from rwkv_web.models.rwkv4 import gated_channel_mix
-from rwkv_web.models.scope import Scope
-from rwkv_web.models.stages import Product, Project, Readout, Stage, Wkv6
-
-MIXES = "wkvrg"  # the order of the five parts of time_maa_w1 and time_maa_w2
+from rwkv_web.models.rwkv5 import linear_attention
+from rwkv_web.models.stages import readout, silu, tanh
 
 
-def time_mix(att: Scope) -> Iterator[Stage]:
-    yield replace(att.shift({"x_x": att.vector("time_maa_x")}), keep=("h", "d"))
-    # x_c = h + d ⊙ (maa_c + tanh(x_x · w1_c) · w2_c)
-    downs = zip(MIXES, att.factors("time_maa_w1", 5), strict=True)
-    yield Project(*(Product(f"t_{c}", down, "x_x", "tanh") for c, down in downs))
-    yield Project(
-        *(
-            Product(f"x_{c}", up, f"t_{c}", bias=att.vector(f"time_maa_{c}"), gate="d", add="h")
-            for c, up in zip(MIXES, att.factors("time_maa_w2", 5), strict=True)
-        )
+def time_mix(att: Mixer, x: Value) -> Value:
+    h, d = att.shifted(x)
+    x_x = h + d * att.time_maa_x
+    low_ranks = zip("wkvrg", att.time_maa_w1.factors(5), att.time_maa_w2.factors(5), strict=True)
+    x_w, x_k, x_v, x_r, x_g = (
+        h + d * (att[f"time_maa_{c}"] + tanh(x_x @ down) @ up) for c, down, up in low_ranks
     )
-    yield att.point("shift", *(f"x_{c}" for c in MIXES))
-    yield Project(
-        Product("r", att.linear("receptance"), "x_r"),
-        Product("k", att.linear("key"), "x_k"),
-        Product("v", att.linear("value"), "x_v"),
-        Product("g", att.linear("gate"), "x_g", "silu"),
-        Product("w_low", att.factor("time_decay_w1"), "x_w", "tanh"),
-    )
-    yield att.point("project", "r", "k", "v", "g")
-    yield Project(Product("w", att.factor("time_decay_w2"), "w_low", bias=att.vector("time_decay")))
-    yield att.point("decay", "r", "k", "v", "g", "w")
-    yield Wkv6(att.heads(), w="w", u=att.vector("time_faaaa"))
-    yield att.point("recurrence", "y")
-    yield Readout(att.checkpoint.spec.head_size, att.affine("ln_x"))
-    yield att.point("gate", y="mixed")
-    yield Project(Product("x", att.linear("output"), "mixed", add="x"))
+
+    r = x_r @ att.receptance
+    k = x_k @ att.key
+    v = x_v @ att.value
+    g = silu(x_g @ att.gate)
+    w = att.time_decay + tanh(x_w @ att.time_decay_w1) @ att.time_decay_w2
+    y = linear_attention(att.state(), r, k, v, w, att.time_faaaa)
+    o: Value = readout(y, att.ln_x.weight, att.ln_x.bias, g)
+
+    att.point("shift", x_w=x_w, x_k=x_k, x_v=x_v, x_r=x_r, x_g=x_g)
+    att.point("project", r=r, k=k, v=v, g=g)
+    att.point("decay", r=r, k=k, v=v, g=g, w=w)
+    att.point("recurrence", y=y)
+    att.point("gate", y=o)
+    return x + o @ att.output
 
 
-def channel_mix(ffn: Scope) -> Iterator[Stage]:
-    return gated_channel_mix(ffn, {f"x_{c}": ffn.vector(f"time_maa_{c}") for c in "kr"})
+def channel_mix(ffn: Mixer, x: Value) -> Value:
+    h, d = ffn.shifted(x)
+    return gated_channel_mix(ffn, x, h + d * ffn.time_maa_k, h + d * ffn.time_maa_r)

@@ -1,50 +1,77 @@
-"""RWKV-7: the state follows a generalised delta rule, with a learning rate `a` per channel."""
+"""RWKV-7: the state follows a generalised delta rule, with a learning rate `a` per channel.
 
-from collections.abc import Iterator
+Letters are those of the paper (Peng et al., "RWKV-7 'Goose'", 2025), and weights have their names
+in the checkpoint. Vectors are rows, so `k.mT * v` is the outer product kᵀv.
+"""
 
-from rwkv_web.models.scope import Scope
-from rwkv_web.models.stages import KeyControl, Product, Project, Readout, Stage, Wkv7
+from typing import Any
 
+import numpy as np
 
-def time_mix(att: Scope) -> Iterator[Stage]:
-    head_size = att.checkpoint.spec.head_size
-    first = att.layer == 0  # its v travels up through the layers as v_first
-    v = "v_first" if first else "v"
-    shifts = {f"x_{c}": att.vector(f"x_{c}") for c in "rwkvag"}
-    yield att.shift(shifts)
-    yield att.point("shift", *shifts)
-    yield Project(
-        Product("r", att.linear("receptance"), "x_r"),
-        Product("k", att.linear("key"), "x_k"),
-        Product(v, att.linear("value"), "x_v"),
-        Product("w_low", att.factor("w1"), "x_w", "tanh"),
-        Product("a_low", att.factor("a1"), "x_a"),
-        Product("g_low", att.factor("g1"), "x_g", "sigmoid"),
-        None if first else Product("v_low", att.factor("v1"), "x_v"),
-    )
-    yield att.point("project", "r", "k", v=v)
-    yield Project(
-        Product("w", att.factor("w2"), "w_low", "decay", att.vector("w0")),
-        Product("a", att.factor("a2"), "a_low", "sigmoid", att.vector("a0")),
-        Product("g", att.factor("g2"), "g_low"),
-        None
-        if first
-        else Product("v_gate", att.factor("v2"), "v_low", "sigmoid", att.vector("v0")),
-    )
-    yield att.point("adapt", "r", "k", "w", "a", "g", v=v)
-    yield KeyControl(head_size, att.vector("k_k"), att.vector("k_a"), first)
-    yield att.point("control", "r", "w", "a", "g", "kappa", k="key", v="value")
-    yield Wkv7(att.heads())
-    yield att.point("recurrence", "y")
-    yield Readout(head_size, att.affine("ln_x"), r_k=att.vector("r_k"))
-    yield att.point("gate", y="mixed")
-    yield Project(Product("x", att.linear("output"), "mixed", add="x"))
+from rwkv_web.arrays import Floats
+from rwkv_web.models.graph import Activation, Value, stage
+from rwkv_web.models.mixer import Mixer
+from rwkv_web.models.stages import exp, readout, sigmoid, squared_relu, tanh
 
 
-def channel_mix(ffn: Scope) -> Iterator[Stage]:
-    yield ffn.shift({"x_k": ffn.vector("x_k")})
-    yield ffn.point("shift", "x_k")
-    yield Project(Product("ffn_k", ffn.linear("key"), "x_k", "squared_relu"))
-    yield ffn.point("activation", k="ffn_k")
-    value = ffn.linear("value", sparse_input=True)
-    yield Project(Product("x", value, "ffn_k", add="x"))
+def time_mix(att: Mixer, x: Value) -> Value:
+    h, d = att.shifted(x)
+    x_r, x_w, x_k, x_v, x_a, x_g = (h + d * att[f"x_{c}"] for c in "rwkvag")
+
+    r = x_r @ att.receptance
+    k = x_k @ att.key
+    v = x_v @ att.value
+    w = decay(att.w0 + tanh(x_w @ att.w1) @ att.w2)
+    a = sigmoid(att.a0 + x_a @ att.a1 @ att.a2)  # the in-context learning rate
+    g = sigmoid(x_g @ att.g1) @ att.g2
+    v_first = att.shared.setdefault("v", v)  # later layers blend the first one's v in, by nu
+    nu = sigmoid(att.v0 + x_v @ att.v1 @ att.v2) if att.layer else None
+
+    kappa, k_tilde, v_tilde = key_control(k, a, att.k_k, att.k_a, v, v_first, nu)
+    y = delta_rule(att.state(), r, w, k_tilde, v_tilde, kappa, a)
+    o: Value = readout(y, att.ln_x.weight, att.ln_x.bias, g, att.r_k, r, k_tilde, v_tilde)
+
+    att.point("shift", x_r=x_r, x_w=x_w, x_k=x_k, x_v=x_v, x_a=x_a, x_g=x_g)
+    att.point("project", r=r, k=k, v=v)
+    att.point("adapt", r=r, k=k, w=w, a=a, g=g, v=v)
+    att.point("control", r=r, w=w, a=a, g=g, kappa=kappa, k=k_tilde, v=v_tilde)
+    att.point("recurrence", y=y)
+    att.point("gate", y=o)
+    return x + o @ att.output
+
+
+def channel_mix(ffn: Mixer, x: Value) -> Value:
+    h, d = ffn.shifted(x)
+    x_k = h + d * ffn.x_k
+    k = squared_relu(x_k @ ffn.key)
+
+    ffn.point("shift", x_k=x_k)
+    ffn.point("activation", k=k)
+    return x + k @ ffn.value
+
+
+@Activation
+def decay(x: Floats) -> Floats:
+    return exp(-0.606531 * sigmoid(x))  # the factor is e^(−1/2)
+
+
+@stage("kappa", "k_tilde", "v_tilde", per_head=True)
+def key_control(
+    k: Floats, a: Floats, k_k: Floats, k_a: Floats, v: Floats, v_first: Floats, nu: Any = None
+) -> tuple[Floats, Floats, Floats]:
+    """The key to remove by, at unit length in each head, and the key and value to put there."""
+    kappa = k * k_k
+    kappa /= np.maximum(np.sqrt(kappa @ kappa.mT), 1e-12)
+    return kappa, k * (1 + (a - 1) * k_a), v.copy() if nu is None else v + (v_first - v) * nu
+
+
+@stage("y", per_head=True)
+def delta_rule(
+    S: Floats, r: Floats, w: Floats, k: Floats, v: Floats, kappa: Floats, a: Floats
+) -> Floats:
+    """S ← (diag(w) − (kappa ⊙ a)ᵀ kappa) S + kᵀv. S is [key, value]: the paper's wkv, turned."""
+    recalled = kappa @ S
+    S *= w.mT
+    S -= (kappa * a).mT * recalled
+    S += k.mT * v
+    return r @ S

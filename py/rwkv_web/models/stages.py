@@ -1,174 +1,83 @@
-"""The stages that every RWKV version is written in.
+"""The stages that several versions share. Values are [tokens, width], and all is f32."""
 
-A stage reads and writes named values, each [rows, width] with one row per token of a step. It
-only describes its maths: a back end supplies the kernel, or the NumPy twin, that does it.
-"""
+from functools import partial
+from typing import Any
 
-from dataclasses import dataclass
-from typing import Literal
+import numpy as np
+from numpy.typing import NDArray
 
-from rwkv_web.models.parameters import Affine, Matrix, Memory, Vector
+from rwkv_web.arrays import Floats
+from rwkv_web.models.graph import Activation, stage
 
-LAYER_NORM_EPSILON = 1e-5
-GROUP_NORM_EPSILON = 64e-5
-
-# "decay" is RWKV-7's exp(−e^(−1/2) σ(x)).
-Activation = Literal["none", "sigmoid", "tanh", "silu", "squared_relu", "decay"]
+GIVEN = 0xFFFF_FFFF  # in place of the id of a token that comes as an embedding
 
 
-@dataclass(frozen=True)
-class Embed:
-    """out = table[token]. A row that was given as an embedding keeps what was given."""
-
-    out: str
-    table: Matrix
+def exp(x: Floats) -> Floats:
+    return np.exp(np.clip(x, -80, 80))
 
 
-@dataclass(frozen=True)
-class Lookup:
-    """out = table[token], for a table that stays in its file."""
-
-    out: str
-    table: Matrix
+@Activation
+def sigmoid(x: Floats) -> Floats:
+    return np.reciprocal(1 + exp(-x))
 
 
-@dataclass(frozen=True)
-class Norm:
-    """out = LN(x). With `select`, only the rows whose output is wanted, moved to the front."""
-
-    out: str
-    x: str
-    affine: Affine
-    select: bool = False
+@Activation
+def tanh(x: Floats) -> Floats:
+    return np.tanh(x)
 
 
-@dataclass(frozen=True)
-class Shift:
-    """With h = LN(x) and d = (the previous token's h) − h, each mix is h + m ⊙ d."""
-
-    affine: Affine
-    memory: Memory  # [width]: the last h
-    mixes: dict[str, Vector]
-    keep: tuple[Literal["h", "d"], ...] = ()
-    x: str = "x"
+@Activation
+def silu(x: Floats) -> Floats:
+    return x * sigmoid(x)
 
 
-@dataclass(frozen=True)
-class Product:
-    """out = activation(matrix x + bias) ⊙ gate + add."""
-
-    out: str
-    matrix: Matrix
-    x: str
-    activation: Activation = "none"
-    bias: Vector | None = None
-    gate: str | None = None
-    add: str | None = None
+@partial(Activation, sparse=True)
+def squared_relu(x: Floats) -> Floats:
+    return x * np.maximum(x, 0)
 
 
-@dataclass(frozen=True, init=False)
-class Project:
-    """Products that run side by side. One earlier stage wrote all of their inputs."""
-
-    products: tuple[Product, ...]
-
-    def __init__(self, *products: Product | None) -> None:
-        object.__setattr__(self, "products", tuple(filter(None, products)))
+@stage("out")
+def embed(table: Any, tokens: NDArray[np.uint32], embeddings: Floats | None = None) -> Floats:
+    known = tokens != GIVEN
+    out: Floats = table.take(tokens * known)
+    return out if embeddings is None else np.where(known[:, None], out, embeddings)
 
 
-@dataclass(frozen=True)
-class Bilinear:
-    """out = x · M, where the value `matrix` holds each token's own M, [size, size]."""
-
-    out: str
-    x: str
-    matrix: str
-    size: int
+@stage("out")
+def lookup(table: Any, tokens: NDArray[np.uint32]) -> Floats:
+    """From a table that stays in its file. The runtime does this, and gives the step the result."""
+    out: Floats = table.take(tokens)
+    return out
 
 
-@dataclass(frozen=True)
-class Wkv4:
-    """mixed = r ⊙ (the decaying mean of v, weighted by e^k; the newest by e^(u + k))."""
-
-    memory: Memory  # [3, width]: numerator, denominator, and the exponent taken out of both
-    w: Vector
-    u: Vector
+@stage("h")
+def norm(
+    x: Floats, weight: Floats, bias: Floats, only: list[int] | None = None, *, epsilon: float = 1e-5
+) -> Floats:
+    return _normalised(x if only is None else x[only], epsilon) * weight + bias
 
 
-@dataclass(frozen=True)
-class Wkv6:
-    """Per head: y = r · (u ⊙ kᵀv + S), then S ← exp(−exp(w)) ⊙ S + kᵀv."""
-
-    memory: Memory  # [heads, key, value]
-    w: Vector | str
-    u: Vector
-
-
-@dataclass(frozen=True)
-class KeyControl:
-    """kappa = k ⊙ k_k at unit length per head, key = k ⊙ (1 + (a − 1) ⊙ k_a), and
-    value = v + (v_first − v) ⊙ v_gate. The first layer's value is v_first itself.
-    """
-
-    head_size: int
-    k_k: Vector
-    k_a: Vector
-    first: bool
+@stage("d", rides=True)
+def shift(last: Floats, h: Floats) -> Floats:
+    """What takes this token's h to the previous token's."""
+    d = last - h
+    last[:] = h
+    return d
 
 
-@dataclass(frozen=True)
-class Wkv7:
-    """Per head: S ← w ⊙ S − (kappa ⊙ a)ᵀ (kappa · S) + keyᵀ value, then y = r · S."""
-
-    memory: Memory  # [heads, key, value]
-
-
-@dataclass(frozen=True)
-class Readout:
-    """mixed = (GN(y) + β value) ⊙ g, with β = Σ r ⊙ key ⊙ r_k over a head, or 0 without r_k."""
-
-    head_size: int
-    affine: Affine
-    gated: bool = True
-    r_k: Vector | None = None
+@stage("out", per_head=True)
+def readout(
+    y: Floats, weight: Floats, bias: Floats, g: Floats | None = None, bonus: Floats | None = None,
+    r: Any = None, k: Any = None, v: Any = None, *, epsilon: float = 64e-5,
+) -> Floats:  # fmt: skip
+    """Group norm and gate. RWKV-7 adds a bonus, for how well this token's own k meets its r."""
+    out = _normalised(y, epsilon) * weight + bias
+    if bonus is not None:
+        out += (r * bonus) @ k.mT * v
+    return out if g is None else out * g
 
 
-@dataclass(frozen=True)
-class Point:
-    """A place where a hook may read or change `values`: {the hook's name for it: value}."""
-
-    name: str
-    layer: int | None
-    values: dict[str, str]
-
-
-Stage = (
-    Embed | Lookup | Norm | Shift | Project | Bilinear
-    | Wkv4 | Wkv6 | KeyControl | Wkv7 | Readout | Point
-)  # fmt: skip
-
-
-def written(stage: Stage) -> dict[str, int]:
-    """The values that a stage writes, with their widths."""
-    match stage:
-        case Embed() | Lookup():
-            return {stage.out: stage.table.columns}
-        case Norm():
-            return {stage.out: stage.affine.weight.size}
-        case Shift():
-            return dict.fromkeys([*stage.mixes, *stage.keep], stage.memory.size)
-        case Project():
-            return {product.out: product.matrix.rows for product in stage.products}
-        case Bilinear():
-            return {stage.out: stage.size}
-        case Wkv4():
-            return {"mixed": stage.u.size}
-        case KeyControl():
-            return dict.fromkeys(["kappa", "key", "value"], stage.k_k.size)
-        case Wkv6() | Wkv7():
-            heads, head_size, _ = stage.memory.shape
-            return {"y": heads * head_size}
-        case Readout():
-            return {"mixed": stage.affine.weight.size}
-        case Point():
-            return {}
+def _normalised(x: Floats, epsilon: float) -> Floats:
+    centred = x - x.mean(-1, keepdims=True)
+    unit: Floats = centred / np.sqrt((centred * centred).mean(-1, keepdims=True) + epsilon)
+    return unit

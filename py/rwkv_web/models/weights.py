@@ -12,7 +12,7 @@ from rwkv_web.checkpoint.edits import Blend, Edit, Edits, LowRank, edited
 from rwkv_web.formats.dtypes import F16, F32, DType
 from rwkv_web.formats.finite import check_finite
 from rwkv_web.formats.tensor import Tensor
-from rwkv_web.models.model import Model, matrices_of, vectors_of
+from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix, Vector
 
 # The embedding, the head and the low-rank factors lose too much when quantised.
@@ -100,12 +100,15 @@ class Weights:
         values = np.repeat(values, vector.size // values.size)
         return vector.prepare(values) if vector.prepare else values
 
+    async def vectors(self, model: Model) -> dict[Vector, Floats]:
+        return {vector: await self.vector(vector) for vector in model.operands(Vector)}
+
     def recipes(self, model: Model) -> list[Recipe]:
-        return [self.recipe(matrix) for stage in model.stages for matrix in matrices_of(stage)]
+        return [self.recipe(matrix) for matrix in model.operands(Matrix)]
 
     def nbytes(self, model: Model) -> int:
         """What a back end holds, less the few bytes that it pads rows with."""
-        vectors = sum(vector.size for stage in model.stages for vector in vectors_of(stage))
+        vectors = sum(vector.size for vector in model.operands(Vector))
         return sum(recipe.nbytes for recipe in self.recipes(model)) + 4 * vectors
 
 

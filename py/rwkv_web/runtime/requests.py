@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rwkv_web.arrays import Floats
-from rwkv_web.backends.base import GIVEN, Ids, Results, Run, Shortlist, Step
+from rwkv_web.backends.base import Ids, Results, Run, Shortlist, Step
 from rwkv_web.errors import RwkvError
+from rwkv_web.models.graph import Value
+from rwkv_web.models.stages import GIVEN
 
 if TYPE_CHECKING:
     from rwkv_web.runtime.sequence import Sequence
@@ -73,7 +75,7 @@ def share_out(requests: list[Request], rows: int, outputs: int) -> list[Share]:
     return shares
 
 
-def step_of(shares: list[Share], slots: list[int]) -> Step:
+def step_of(shares: list[Share], slots: list[int], embedding: Value) -> Step:
     tokens = np.concatenate([s.request.tokens[s.request.read :][: s.rows] for s in shares])
     step, first = Step(tokens, []), 0
     for share, slot in zip(shares, slots, strict=True):
@@ -86,7 +88,7 @@ def step_of(shares: list[Share], slots: list[int]) -> Step:
             step.outputs += range(last - share.outputs, last)
         if request.embeddings is not None:
             blank = np.zeros((len(tokens), request.embeddings.shape[1]), np.float32)
-            given = step.given.setdefault("embedding", blank)
+            given = step.given.setdefault(embedding, blank)
             given[first:last] = request.embeddings[request.read :][: share.rows]
         first = last
     return step

@@ -9,7 +9,7 @@ from contextlib import suppress
 from rwkv_web.arrays import Bytes
 from rwkv_web.backends.base import Backend, Progress, max_outputs
 from rwkv_web.errors import OptionError, OutOfMemoryError, RwkvError
-from rwkv_web.models.hooks import Hook, check_hooks
+from rwkv_web.models.hooks import Hook, with_hooks
 from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix
 from rwkv_web.models.weights import Weights
@@ -63,10 +63,10 @@ class Runner:
         `model` takes the place of the one before, from which it differs in its number of tokens.
         """
         model = model or self.model
-        check_hooks(model, hooks)
+        hooked = with_hooks(model, hooks)
         async with self.turn:
             self.check_alive()
-            await self.backend.load(model, weights, hooks, progress)
+            await self.backend.load(hooked, weights, progress)
             self.model, self.spec = model, model.spec
             self._lookups = Lookups(self.model, weights)
             self.fingerprint = fingerprint
@@ -148,7 +148,7 @@ class Runner:
         try:
             if chosen:
                 await self._make_room()
-                rows = self.backend.max_rows
+                rows = self.backend.max_tokens
                 shares = share_out(self._admitted(chosen), rows, max_outputs(self.model, rows))
                 chosen = [share.request for share in shares]
                 await self._run(shares)
@@ -160,7 +160,8 @@ class Runner:
 
     async def _run(self, shares: list[Share]) -> None:
         sequences = [share.request.sequence for share in shares]
-        step = step_of(shares, [await self._slot_for(each, sequences) for each in sequences])
+        slots = [await self._slot_for(each, sequences) for each in sequences]
+        step = step_of(shares, slots, self.model.embedding)
         step.given |= await self._lookups.values(step.tokens)
         results, first_output = await self.backend.step(step), 0
         for share in shares:

@@ -1,5 +1,5 @@
-// out = x · M, with each row's own M. A thread per output.
-//   x, out: [rows, SIZE]      m: [rows, SIZE × SIZE]
+// out = x · M, with each token's own M. A thread per output.
+//   x, out: [tokens, SIZE]      m: [tokens, SIZE × SIZE]
 const SIZE = {{WIDTH}}u;
 
 @compute @workgroup_size(64)

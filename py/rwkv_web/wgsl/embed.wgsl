@@ -1,5 +1,5 @@
 // out = table[token], for the tokens whose rows are in this buffer. A workgroup per token.
-//   out: [rows, WIDTH]
+//   out: [tokens, WIDTH]
 const WIDTH = {{WIDTH}}u;
 #include step
 #include weights
@@ -10,7 +10,7 @@ var<uniform> part: Part;
 
 @compute @workgroup_size(64)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let index = table.entries[group.y].token - part.first_row;  // wraps for earlier tokens
+  let index = table.entries[group.y].id - part.first_row;  // wraps for earlier tokens
   if index >= part.place.rows { return; }
 #for format in FORMATS
   for (var i = thread; i * {{format.span}}u < WIDTH; i += 64u) {

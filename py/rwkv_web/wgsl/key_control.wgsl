@@ -1,17 +1,17 @@
 // RWKV-7's key control on its own, for a layer with a hook after it. A thread per channel.
-//   k, v, a, v_first, v_gate, kappa, key, value: [rows, WIDTH]      k_k, k_a: [WIDTH]
+//   k, v, a, v_first, nu, kappa, k_tilde, v_tilde: [tokens, WIDTH]      k_k, k_a: [WIDTH]
 const N = {{HEAD_SIZE}}u;
 #include control
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
   let channel = id.x;
-  let row = id.y;
+  let token = id.y;
   if channel >= {{WIDTH}}u { return; }
   let head = channel / N * N;
   var squares = 0.0;
-  for (var j = head; j < head + N; j++) { squares += k(row, j) * k_k(j) * k(row, j) * k_k(j); }
-  set_kappa(row, channel, k(row, channel) * k_k(channel) / max(sqrt(squares), 1e-12));
-  set_key(row, channel, controlled_key(row, channel));
-  set_value(row, channel, controlled_value(row, channel));
+  for (var j = head; j < head + N; j++) { squares += k(token, j) * k_k(j) * k(token, j) * k_k(j); }
+  set_kappa(token, channel, k(token, channel) * k_k(channel) / max(sqrt(squares), 1e-12));
+  set_k_tilde(token, channel, controlled_key(token, channel));
+  set_v_tilde(token, channel, controlled_value(token, channel));
 }

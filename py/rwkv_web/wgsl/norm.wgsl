@@ -1,18 +1,18 @@
-// out = LN(x). A workgroup per row.
-//   x, out: [rows, WIDTH]      weight, bias: [WIDTH]
+// h = LN(x). A workgroup per token.
+//   x, h: [tokens, WIDTH]      weight, bias: [WIDTH]
 const WIDTH = {{WIDTH}}u;
 #include step
 #include moments
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-#if SELECT
-  let rows = vec2u(table.entries[group.y].output);
+#if has.only
+  let tokens = vec2u(table.entries[group.y].output);
 #else
-  let rows = vec2u(group.y);
+  let tokens = vec2u(group.y);
 #end
-  let of_rows = moments(thread, rows);
+  let of_tokens = moments(thread, tokens);
   for (var i = thread; i < WIDTH; i += THREADS) {
-    set_out(group.y, i, normalised(rows, i, of_rows).x);
+    set_h(group.y, i, normalised(tokens, i, of_tokens).x);
   }
 }

@@ -1,5 +1,5 @@
 // RWKV-4's recurrence. A thread per channel and run.
-//   r, k, v, mixed: [rows, WIDTH]      w, u: [WIDTH]
+//   r, k, v, out: [tokens, WIDTH]      w, u: [WIDTH]
 const WIDTH = {{WIDTH}}u;
 #include step
 #include activations
@@ -14,13 +14,13 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
   let at = run.run_slot * 3u * WIDTH + i;
   var sums = vec2f(memory[at], memory[at + WIDTH]);  // numerator and denominator, over e^top
   var top = memory[at + 2u * WIDTH];
-  for (var row = run.run_first; row < run.run_first + run.run_rows; row++) {
-    let key = k(row, i);
-    let term = vec2f(v(row, i), 1.0);
+  for (var token = run.run_first; token < run.run_first + run.run_tokens; token++) {
+    let key = k(token, i);
+    let term = vec2f(v(token, i), 1.0);
     let boosted = u(i) + key;
     let now = max(top, boosted);
     let mean = safe_exp(top - now) * sums + safe_exp(boosted - now) * term;
-    set_mixed(row, i, r(row, i) * mean.x / mean.y);
+    set_out(token, i, r(token, i) * mean.x / mean.y);
 
     let decayed = top + w(i);
     top = max(decayed, key);

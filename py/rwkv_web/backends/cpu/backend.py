@@ -2,24 +2,23 @@
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from rwkv_web.arrays import Bytes, Floats
 from rwkv_web.backends.base import Progress, Results, Step, row_slices
+from rwkv_web.backends.commit import before_commit
 from rwkv_web.backends.cpu.kernels import Held, KernelSet
 from rwkv_web.backends.cpu.matrices import PackedMatrix
 from rwkv_web.backends.cpu.numpy_kernels import NumpyKernels
 from rwkv_web.backends.cpu.wasm.kernels import WasmKernels
 from rwkv_web.backends.cpu.wasm.library import best_library
 from rwkv_web.errors import OptionError, OutOfMemoryError
-from rwkv_web.models.hooks import Hook
-from rwkv_web.models.model import Model, vectors_of
+from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix
 from rwkv_web.models.weights import Recipe, Weights
 
@@ -35,27 +34,33 @@ class CpuBackend:
         self._kernels = kernels or _best_kernels()
         self.adapter = self._kernels.name
         self.weight_bytes = 0
-        self.max_rows = self.slots = 1
+        self.max_tokens = self.slots = 1
         self._packed: dict[Recipe, PackedMatrix] = {}
         self._held = Held({}, {}, {})
 
-    async def load(
-        self, model: Model, weights: Weights, hooks: Sequence[Hook], progress: Progress
-    ) -> None:
+    async def load(self, model: Model, weights: Weights, progress: Progress) -> None:
         size = weights.nbytes(model)
-        _check(size, hooks)
+        _check(model, size)
         with _reporting_memory():
             packed = await self._pack(weights.recipes(model), progress)
-            wanted = {vector for stage in model.stages for vector in vectors_of(stage)}
             held = Held(
-                {vector: await weights.vector(vector) for vector in wanted},
+                await weights.vectors(model),
                 {recipe.matrix: matrix for recipe, matrix in packed.items()},
                 {m.name: np.zeros((self.slots, *m.shape), np.float32) for m in model.memories},
             )
-            self._program = self._kernels.program(model, hooks, held)
-        self._plan_for = partial(self._kernels.program, model, hooks)
-        self._packed, self._held = packed, held
-        self.weight_bytes, self.max_rows = size, self._kernels.max_rows(model)
+            await before_commit()
+            self._install(model, held)
+        self._packed, self.weight_bytes = packed, size
+
+    async def compile(self, model: Model) -> None:
+        _check(model, self.weight_bytes)
+        await before_commit()
+        with _reporting_memory():
+            self._install(model, self._held)
+
+    def _install(self, model: Model, held: Held) -> None:
+        self._program = self._kernels.program(model, held)
+        self._model, self._held, self.max_tokens = model, held, self._kernels.max_tokens(model)
 
     async def _pack(self, recipes: list[Recipe], progress: Progress) -> dict[Recipe, PackedMatrix]:
         packed = {recipe: self._packed[recipe] for recipe in recipes if recipe in self._packed}
@@ -72,16 +77,15 @@ class CpuBackend:
         with _reporting_memory():
             old = self._held.state
             state = {name: np.resize(old[name], (slots, *old[name].shape[1:])) for name in old}
-            held = replace(self._held, state=state)
-            self._program = self._plan_for(held)
-        self._held, self.slots = held, slots
+            self._install(self._model, replace(self._held, state=state))
+        self.slots = slots
 
     def write_state(self, slot: int, state: Mapping[str, Floats]) -> None:
-        for name, piece in state.items():
-            self._held.state[name][slot] = piece
+        for name, array in state.items():
+            self._held.state[name][slot] = array
 
     async def read_state(self, slot: int) -> dict[str, Floats]:
-        return {name: piece[slot].copy() for name, piece in self._held.state.items()}
+        return {name: array[slot].copy() for name, array in self._held.state.items()}
 
     async def step(self, step: Step) -> Results:
         return self._program(step)
@@ -95,7 +99,7 @@ class CpuBackend:
             yield self._kernels.stored(recipe, packed, start, stop)
 
     def diagnostics(self) -> dict[str, Any]:
-        return {"max_weight_bytes": MAX_WEIGHT_BYTES, "max_rows": self.max_rows}
+        return {"max_weight_bytes": MAX_WEIGHT_BYTES, "max_rows": self.max_tokens}
 
     def dispose(self) -> None:
         self._packed, self._held = {}, Held({}, {}, {})
@@ -107,13 +111,13 @@ def _best_kernels() -> KernelSet:
     return WasmKernels(library) if library else NumpyKernels()
 
 
-def _check(size: int, hooks: Sequence[Hook]) -> None:
+def _check(model: Model, size: int) -> None:
     if size > MAX_WEIGHT_BYTES:
         raise OutOfMemoryError(
             f"This model takes {size / 2**30:.1f} GiB, and the cpu back end holds at most "
             f"{MAX_WEIGHT_BYTES / 2**30:.1f} GiB. Quantise it, or choose a smaller model."
         )
-    for hook in hooks:
+    for hook in (point.hook for point in model.points):
         if hook.function is None:
             raise OptionError(
                 f"The hook at {hook.point} has only WGSL, which the cpu back end cannot run. "

@@ -1,18 +1,17 @@
 """What the cpu back end asks of a set of kernels."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from rwkv_web.arrays import Bytes, Floats
 from rwkv_web.backends.base import Results, Step
 from rwkv_web.backends.cpu.matrices import PackedMatrix
-from rwkv_web.models.hooks import Hook
 from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix, Vector
 from rwkv_web.models.weights import Recipe
 
-Program = Callable[[Step], Results]
+StepFunction = Callable[[Step], Results]
 
 
 @dataclass(frozen=True)
@@ -20,18 +19,18 @@ class Held:
     """The numbers that a program works on."""
 
     vectors: Mapping[Vector, Floats]
-    matrices: Mapping[Matrix, PackedMatrix]
+    matrices: Mapping[Matrix, Any]  # packed, or anything with their `multiply` and `take`
     state: Mapping[str, Floats]  # each [slots, *memory.shape]
 
 
 class KernelSet(Protocol):
     name: str
 
-    def max_rows(self, model: Model) -> int: ...
+    def max_tokens(self, model: Model) -> int: ...
 
     async def load_matrix(self, recipe: Recipe) -> PackedMatrix: ...
 
     def stored(self, recipe: Recipe, matrix: PackedMatrix, start: int, stop: int) -> Bytes:
         """Rows of a loaded matrix, in its recipe's type and scale."""
 
-    def program(self, model: Model, hooks: Sequence[Hook], held: Held) -> Program: ...
+    def program(self, model: Model, held: Held) -> StepFunction: ...

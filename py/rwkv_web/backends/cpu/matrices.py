@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,13 +18,6 @@ from rwkv_web.models.weights import Recipe
 DECODED_BYTES = 1 << 20  # decoded at a time, so that the floats are still in the cache when used
 
 
-class Multiplier(Protocol):
-    def multiply(self, x: Floats) -> Floats:
-        """[tokens, columns] -> [tokens, rows]."""
-
-    def take(self, rows: NDArray[Any] | slice) -> Floats: ...
-
-
 @dataclass(frozen=True, eq=False)
 class PackedMatrix:
     data: Bytes  # [rows, row_bytes]
@@ -33,6 +26,7 @@ class PackedMatrix:
     scale: float = 1.0
 
     def multiply(self, x: Floats) -> Floats:
+        """[tokens, columns] -> [tokens, rows]."""
         out = np.empty((len(x), len(self.data)), np.float32)
         for start, stop in row_slices(len(self.data), 4 * self.columns, DECODED_BYTES):
             out[:, start:stop] = x @ self.take(slice(start, stop)).T

@@ -1,37 +1,36 @@
 """Runs a model on the NumPy twins: natively, and in a browser without SIMD."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rwkv_web.arrays import Bytes, Floats
 from rwkv_web.backends.base import Results, Step
-from rwkv_web.backends.cpu.kernels import Held, Program
-from rwkv_web.backends.cpu.matrices import Multiplier, PackedMatrix, load_matrix
-from rwkv_web.backends.cpu.twins import TWINS, Frame
+from rwkv_web.backends.cpu.kernels import Held, StepFunction
+from rwkv_web.backends.cpu.matrices import PackedMatrix, load_matrix
+from rwkv_web.backends.cpu.twins import Action, twin_of
 from rwkv_web.formats.quantisers import QUANTS
-from rwkv_web.models.hooks import Hook
+from rwkv_web.models.graph import Stage, Value
+from rwkv_web.models.hooks import call_hook
+from rwkv_web.models.mixer import Point
 from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix
-from rwkv_web.models.stages import Point, Project, Stage
 from rwkv_web.models.weights import Recipe
 
 # Decoding a matrix takes NumPy several times as long as multiplying by it, so this many bytes of
 # floats are kept. Pyodide's heap has no room for them.
 EXPANDED_BYTES = 0 if sys.platform == "emscripten" else 4 << 30
 
-Action = Callable[[Frame], None]
-
 
 class NumpyKernels:
     name = "NumPy"
 
-    def max_rows(self, model: Model) -> int:
+    def max_tokens(self, model: Model) -> int:
         return 32  # a stop request is only seen between steps
 
     async def load_matrix(self, recipe: Recipe) -> PackedMatrix:
@@ -40,17 +39,26 @@ class NumpyKernels:
     def stored(self, recipe: Recipe, matrix: PackedMatrix, start: int, stop: int) -> Bytes:
         return matrix.data[start:stop]
 
-    def program(self, model: Model, hooks: Sequence[Hook], held: Held) -> Program:
-        body, final, head = (_calls(part, hooks) for part in (model.body, model.final, model.head))
-        matrices = _multipliers(model, held.matrices)
+    def program(self, model: Model, held: Held) -> StepFunction:
+        held = replace(held, matrices=_multipliers(held.matrices, model))
+        actions: dict[Stage | Point, Action] = {p: partial(_run_hook, p) for p in model.points}
+        actions |= {stage: twin_of(stage, held, model.spec.head_size) for stage in model.stages}
+        last_reader = {
+            v: each for part in model.parts for each in part for v in each.reads.values()
+        }
+        spent = defaultdict(list)
+        for value in last_reader.keys() - {model.hidden, model.logits}:
+            spent[last_reader[value]].append(value)
 
         def run(step: Step) -> Results:
-            frame = Frame(step, dict(step.given), held.vectors, matrices, held.state)
-            last = (final if step.outputs else []) + (head if "logits" in step.wants else [])
+            values = dict(step.given)
+            last = model.final * bool(step.outputs) + model.head * ("logits" in step.wants)
             with np.errstate(all="ignore"):  # the runtime reports results that are not finite
-                for call in body + last:
-                    call(frame)
-            return Results(frame.values.get("hidden"), frame.values.get("logits"))
+                for each in model.body + last:
+                    actions[each](step, values)
+                    for value in spent[each]:
+                        del values[value]
+            return Results(values.get(model.hidden), values.get(model.logits))
 
         return run
 
@@ -64,32 +72,18 @@ class Expanded:
     def multiply(self, x: Floats) -> Floats:
         return x @ self.packed.expanded.T
 
-    def take(self, rows: NDArray[Any] | slice) -> Floats:
-        return self.packed.take(rows)
 
-
-def _multipliers(model: Model, packed: Mapping[Matrix, PackedMatrix]) -> dict[Matrix, Multiplier]:
-    matrices: dict[Matrix, Multiplier] = dict(packed)
+def _multipliers(packed: Mapping[Matrix, PackedMatrix], model: Model) -> dict[Matrix, Any]:
+    matrices: dict[Matrix, Any] = dict(packed)
     if any(matrix.dtype in QUANTS.values() for matrix in packed.values()):
         return matrices  # the user asked to save memory
     room = EXPANDED_BYTES
     for stage in model.stages:
-        for product in stage.products if isinstance(stage, Project) else ():
-            if (size := 4 * product.matrix.rows * product.matrix.columns) <= room:
-                matrices[product.matrix] = Expanded(packed[product.matrix])
-                room -= size
+        if 0 < (size := 4 * stage.multiplications) <= room:
+            matrices |= {each: Expanded(packed[each]) for each in stage.of(Matrix).values()}
+            room -= size
     return matrices
 
 
-def _calls(stages: list[Stage], hooks: Sequence[Hook]) -> list[Action]:
-    calls: list[Action] = []
-    for stage in stages:
-        if isinstance(stage, Point):
-            calls += [partial(_run_hook, hook, stage) for hook in hooks if hook.applies(stage)]
-        elif twin := TWINS.get(type(stage)):
-            calls.append(partial(twin, stage))
-    return calls
-
-
-def _run_hook(hook: Hook, point: Point, frame: Frame) -> None:
-    frame.values.update(hook.call(point, frame.values))
+def _run_hook(point: Point, step: Step, values: dict[Value, Floats]) -> None:
+    values.update(call_hook(point, values, step.positions(point)))

@@ -1,8 +1,9 @@
 """Loads a model onto a WebGPU device and runs its steps."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,24 +12,23 @@ import numpy as np
 from rwkv_web.arrays import Bytes, Floats
 from rwkv_web.backends.base import Progress, Results, Step
 from rwkv_web.backends.commit import before_commit
-from rwkv_web.backends.webgpu.check import check_plan
+from rwkv_web.backends.webgpu.calibration import choose_shapes, default_shapes
+from rwkv_web.backends.webgpu.check import check_program
 from rwkv_web.backends.webgpu.device import Device
-from rwkv_web.backends.webgpu.dispatch import MAX_ROWS
-from rwkv_web.backends.webgpu.packs import Filler, Pack, Piece
-from rwkv_web.backends.webgpu.plan import Loaded, Plan
+from rwkv_web.backends.webgpu.dispatch import MAX_TOKENS
+from rwkv_web.backends.webgpu.fusion import Fused, fuse
+from rwkv_web.backends.webgpu.locations import stride_of
+from rwkv_web.backends.webgpu.pacing import power_of_two
+from rwkv_web.backends.webgpu.packs import Filler, Pack, Segment
+from rwkv_web.backends.webgpu.program import Loaded, Program
 from rwkv_web.backends.webgpu.shapes import Shapes
-from rwkv_web.backends.webgpu.tuning import choose_shapes, default_shapes
-from rwkv_web.backends.webgpu.values import group_values, padded
 from rwkv_web.errors import DeviceError, DeviceLostError, OutOfMemoryError
-from rwkv_web.models.hooks import Hook
-from rwkv_web.models.model import Model, matrices_of, vectors_of
+from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix
 from rwkv_web.models.weights import Recipe, Weights
 
 MAX_HEAD_SIZE = 256  # a thread per value, in one workgroup
-# Multiplications in one submit. A slow GPU does this many in under a second, which is about what
-# an operating system's watchdog allows.
-STEP_WORK = 200e9
+STEP_SUBMITS = 16  # at most, since a stop request is only seen between steps
 
 Packs = dict[tuple[Recipe, ...], Pack]
 
@@ -38,20 +38,23 @@ class WebGpuBackend:
 
     def __init__(self, device: Device, shapes: Shapes | None = None) -> None:
         self.device, self.adapter, self.shapes = device, device.name, shapes
-        self.weight_bytes = self.max_rows = 0
+        self.weight_bytes = 0
         self.slots = 1
         self.has_shortlist = False
         self._packs: Packs = {}
-        self._plan: Plan | None = None
+        self._program: Program | None = None
 
     @property
-    def plan(self) -> Plan:
-        assert self._plan, "no model is loaded"
-        return self._plan
+    def program(self) -> Program:
+        assert self._program, "no model is loaded"
+        return self._program
 
-    async def load(
-        self, model: Model, weights: Weights, hooks: Sequence[Hook], progress: Progress
-    ) -> None:
+    @property
+    def max_tokens(self) -> int:
+        paced = STEP_SUBMITS * self.device.pace.budget / self.program.loaded.model.multiplications
+        return min(self.program.tokens, max(32, power_of_two(paced)))
+
+    async def load(self, model: Model, weights: Weights, progress: Progress) -> None:
         if model.spec.head_size > MAX_HEAD_SIZE:
             raise DeviceError(
                 f"This model's heads hold {model.spec.head_size} values, and the webgpu back end "
@@ -59,54 +62,50 @@ class WebGpuBackend:
             )
         with ExitStack() as undo:
             packs = await self._pack(model, weights, progress, undo)
-            wanted = dict.fromkeys(v for stage in model.stages for v in vectors_of(stage))
-            vectors = {vector: await weights.vector(vector) for vector in wanted}
+            vectors = await weights.vectors(model)
             by_matrix = {r.matrix: pack for recipes, pack in packs.items() for r in recipes}
-            progress("kernels", 0, 1)
-            self.max_rows = self._max_rows(model)
-            loaded = Loaded(model, hooks, by_matrix, vectors)
-            plan = await self._best_plan(loaded, progress)
-            undo.callback(plan.free)
-            progress("kernels", 1, 1)
-            await before_commit()
+            await self._install(Loaded(model, by_matrix, vectors), progress)
             undo.pop_all()
-
-        self._packs = {key: pack for key, pack in self._packs.items() if key not in packs}
-        self.dispose()  # of the last plan, and of the packs that this one does not use
-        self._packs, self._plan, self.shapes = packs, plan, plan.resources.shapes
-        self.has_shortlist = plan.shortlister is not None
+        for recipes in self._packs.keys() - packs.keys():
+            self._packs[recipes].arena.free()
+        self._packs = packs
         self.weight_bytes = sum(pack.nbytes for pack in packs.values())
         self.weight_bytes += sum(vector.nbytes for vector in vectors.values())
 
-    async def _best_plan(self, loaded: Loaded, progress: Progress) -> Plan:
-        """A shape that was measured on two stages, or with an older driver, may yet fail."""
-        if self.shapes:
-            return await self._checked_plan(loaded, self.shapes, progress)
-        plain = default_shapes(self.device)
-        if (measured := await choose_shapes(self.device, loaded, self.max_rows)) != plain:
-            try:
-                return await self._checked_plan(loaded, measured, progress)
-            except DeviceError as error:
-                if isinstance(error, DeviceLostError | OutOfMemoryError):
-                    raise
-        return await self._checked_plan(loaded, plain, progress)
+    async def compile(self, model: Model) -> None:
+        await self._install(replace(self.program.loaded, model=model), lambda *_: None)
 
-    async def _checked_plan(self, loaded: Loaded, shapes: Shapes, progress: Progress) -> Plan:
-        plan = Plan(self.device, loaded, shapes, self.max_rows, self.slots)
-        with ExitStack() as undo:
-            undo.callback(plan.free)
-            await plan.compile()
-            await check_plan(plan, partial(progress, "kernels"))
-            await self.device.run()
-            undo.pop_all()
-        return plan
+    async def _install(self, loaded: Loaded, progress: Progress) -> None:
+        progress("kernels", 0, 1)
+        tokens, plain = self._capacity(loaded.model), self.shapes or default_shapes(self.device)
+        shapes = self.shapes or await choose_shapes(self.device, loaded, tokens)
+        while True:
+            program = Program(self.device, loaded, shapes, tokens, self.slots)
+            try:
+                await program.compile()
+                await check_program(program, partial(progress, "kernels"))
+                await self.device.run()
+                progress("kernels", 1, 1)
+                await before_commit()
+                break
+            except BaseException as error:
+                program.free()
+                # A shape that was measured on two stages, or with an older driver, may yet fail.
+                fatal = isinstance(error, DeviceLostError | OutOfMemoryError)
+                if fatal or shapes == plain or not isinstance(error, DeviceError):
+                    raise
+                shapes = plain
+        if self._program:
+            self._program.free()
+        self._program, self.shapes = program, shapes
+        self.has_shortlist = program.shortlister is not None
 
     async def _pack(
         self, model: Model, weights: Weights, progress: Progress, undo: ExitStack
     ) -> Packs:
         packs, fresh = {}, []
-        for stage in model.stages:
-            if recipes := tuple(map(weights.recipe, matrices_of(stage))):
+        for fused in (each for part in fuse(model)[1:] for each in part if isinstance(each, Fused)):
+            if recipes := tuple(map(weights.recipe, fused.matrices)):
                 if (pack := self._packs.get(recipes)) is None:
                     pack = Pack(self.device, recipes)
                     undo.callback(pack.arena.free)
@@ -114,9 +113,9 @@ class WebGpuBackend:
                 packs[recipes] = pack
         await self.device.run()  # a model that does not fit fails here, before anything is read
 
-        held: dict[Recipe, list[Piece]] = defaultdict(list)
-        for piece in (piece for pack in self._packs.values() for piece in pack.pieces):
-            held[piece.recipe].append(piece)
+        held: dict[Recipe, list[Segment]] = defaultdict(list)
+        for segment in (segment for pack in self._packs.values() for segment in pack.segments):
+            held[segment.recipe].append(segment)
         done, total = 0, sum(pack.nbytes for pack in fresh)
 
         def advance(size: int) -> None:
@@ -126,63 +125,59 @@ class WebGpuBackend:
 
         filler = Filler(self.device, held, advance)
         try:
-            for piece in (piece for pack in fresh for piece in pack.pieces):
-                await filler.fill(piece)
+            for segment in (segment for pack in fresh for segment in pack.segments):
+                await filler.fill(segment)
             await self.device.run()
         finally:
             filler.close()
         return packs
 
-    def _max_rows(self, model: Model) -> int:
-        """As many as the watchdog and the largest buffer of values allow, as a power of two."""
-        work = sum(m.rows * m.columns for stage in model.body[1:] for m in matrices_of(stage))
-        widest = max(
-            sum(padded(model.widths[name]) for name in group)
-            for group in group_values(model)
-            if "logits" not in group
-        )
-        limit = min(STEP_WORK / work, self.device.binding_limit / (4 * widest))
-        most = 64 if self.device.software else MAX_ROWS
-        return min(most, max(32, 1 << int(limit).bit_length() >> 1))
+    def _capacity(self, model: Model) -> int:
+        """As many tokens as the largest buffer of values allows."""
+        stored = [e.stored for part in fuse(model)[:-1] for e in part if isinstance(e, Fused)]
+        fitting = power_of_two(self.device.binding_limit / (4 * max(map(stride_of, stored))))
+        return min(64 if self.device.software else MAX_TOKENS, max(32, fitting))
 
     async def reserve(self, slots: int) -> None:
-        old = self.plan
-        plan = Plan(self.device, old.loaded, old.resources.shapes, self.max_rows, slots)
+        old = self.program
+        program = Program(self.device, old.loaded, old.resources.shapes, old.tokens, slots)
         with ExitStack() as undo:
-            undo.callback(plan.free)
+            undo.callback(program.free)
             memories = old.loaded.model.memories
-            pairs = [(old.state(m, 0, old.slots), plan.state(m, 0, old.slots)) for m in memories]
-            if old.shortlister and plan.shortlister:
-                pairs.append((old.shortlister.kept(0, old.slots), plan.shortlister.kept(0)))
+            pairs = [(old.state(m, 0, old.slots), program.state(m, 0, old.slots)) for m in memories]
+            if old.shortlister and program.shortlister:
+                pairs.append((old.shortlister.kept(0, old.slots), program.shortlister.kept(0)))
             self.device.copy(pairs)
             await self.device.run()
             undo.pop_all()
         old.free()
-        self._plan, self.slots = plan, slots
+        self._program, self.slots = program, slots
 
     def write_state(self, slot: int, state: Mapping[str, Floats]) -> None:
-        for memory in self.plan.loaded.model.memories:
-            buffer, offset, _ = self.plan.state(memory, slot)
+        for memory in self.program.loaded.model.memories:
+            buffer, offset, _ = self.program.state(memory, slot)
             self.device.write(buffer, offset, state[memory.name])
 
     async def read_state(self, slot: int) -> dict[str, Floats]:
-        memories = self.plan.loaded.model.memories
-        data = await self.device.run(reads=[self.plan.state(memory, slot) for memory in memories])
-        pieces = np.split(data.view(np.float32), np.cumsum([m.size for m in memories[:-1]]))
-        return {m.name: piece.reshape(m.shape) for m, piece in zip(memories, pieces, strict=True)}
+        memories = self.program.loaded.model.memories
+        data = await self.device.run(
+            reads=[self.program.state(memory, slot) for memory in memories]
+        )
+        arrays = np.split(data.view(np.float32), np.cumsum([m.size for m in memories[:-1]]))
+        return {m.name: each.reshape(m.shape) for m, each in zip(memories, arrays, strict=True)}
 
     async def step(self, step: Step) -> Results:
-        return await self.plan.run(step)
+        return await self.program.run(step)
 
     async def kept_logits(self, slot: int) -> Floats:
-        assert self.plan.shortlister
-        return (await self.device.run(reads=[self.plan.shortlister.kept(slot)])).view(np.float32)
+        assert self.program.shortlister
+        return (await self.device.run(reads=[self.program.shortlister.kept(slot)])).view(np.float32)
 
     async def read_matrix(self, matrix: Matrix) -> AsyncIterator[Bytes]:
-        for piece in self.plan.loaded.packs[matrix].pieces:
-            if piece.recipe.matrix == matrix:
-                for start, stop in piece.slices():
-                    yield await piece.read(self.device, start, stop)
+        for segment in self.program.loaded.packs[matrix].segments:
+            if segment.recipe.matrix == matrix:
+                for start, stop in segment.slices():
+                    yield await segment.read(self.device, start, stop)
 
     def diagnostics(self) -> dict[str, Any]:
         device = self.device
@@ -190,15 +185,16 @@ class WebGpuBackend:
             **device.about,
             "software": device.software,
             "lost": device.lost,
-            "known_answer_check": f"{len(device.checked)} kernels passed",
+            "known_answer_check": f"{len(dict(device.checked))} kernels passed",
             "shapes": repr(self.shapes),
-            "max_rows": self.max_rows,
+            "max_rows": self.max_tokens,
+            "submit_multiplications": device.pace.budget,
             "counts": dict(device.counts),
         }
 
     def dispose(self) -> None:
-        if self._plan:
-            self._plan.free()
+        if self._program:
+            self._program.free()
         for pack in self._packs.values():
             pack.arena.free()
-        self._plan, self._packs = None, {}
+        self._program, self._packs = None, {}

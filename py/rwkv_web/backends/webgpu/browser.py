@@ -144,7 +144,7 @@ class BrowserRecording(Recording):
             for (buffer, offset, size), at in zip(reads, starts, strict=True)
         ]
         self._recording = device.replay.Recording.new(
-            device.queue, to_js(list(map(tuple, commands))), to_js(copies), self.staging
+            device.queue, to_js([each[:4] for each in commands]), to_js(copies), self.staging
         )
 
     async def submit_and_read(self) -> Bytes:

@@ -1,7 +1,8 @@
-"""The known-answer check: each pipeline that a model will use, against its NumPy twin.
+"""The known-answer check: each path through each pipeline that a model will use, against NumPy.
 
 Drivers do miscompile kernels, and the result would be fluent nonsense. The check runs the real
-pipelines on the real weights, with made-up inputs and only the first rows of each matrix.
+dispatches on the real weights, with made-up inputs for more tokens than one tile takes. It compares
+the first two tiles of each matrix and the last, so every thread and every edge has a part.
 """
 
 from collections.abc import Callable
@@ -12,22 +13,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rwkv_web.arrays import Floats
-from rwkv_web.backends.base import Run, Step
+from rwkv_web.backends.base import Run, Step, max_outputs
+from rwkv_web.backends.cpu.kernels import Held
 from rwkv_web.backends.cpu.matrices import PackedMatrix
-from rwkv_web.backends.cpu.twins import TWINS, Frame
+from rwkv_web.backends.cpu.twins import twin_of
 from rwkv_web.backends.webgpu.device import Command
 from rwkv_web.backends.webgpu.dispatch import OUTPUTS, Dispatch, counts_of
-from rwkv_web.backends.webgpu.plan import Plan, Work
-from rwkv_web.backends.webgpu.shapes import Shape
+from rwkv_web.backends.webgpu.fusion import Fused
+from rwkv_web.backends.webgpu.program import Program, Work
 from rwkv_web.backends.webgpu.shortlists import parse_lists
 from rwkv_web.errors import KnownAnswerError
-from rwkv_web.models.model import matrices_of
-from rwkv_web.models.parameters import Matrix
-from rwkv_web.models.stages import Point, written
+from rwkv_web.models.mixer import Point
+from rwkv_web.models.parameters import Matrix, Memory
 
-SAMPLED_ROWS = 96  # a strip more than the tallest tile
-SAMPLED_TOKENS = 9  # one more than a thread of a GPU shape takes
-TOLERANCE = 1e-3  # rounding gives about 1e-6, and a wrong kernel about 1
+PERIOD = 5  # made-up tokens repeat after so many, which no tile does, to spare NumPy most of them
+TOLERANCE = 1e-3  # rounding gives about 1e-6, and one wrong thread of 256 about 0.05
 
 
 @dataclass(frozen=True)
@@ -38,82 +38,84 @@ class Sample:
     parts: dict[int, PackedMatrix]  # by first row
 
     def multiply(self, x: Floats) -> Floats:
-        out = np.full((len(x), self.rows), np.nan, np.float32)
+        out = np.full((min(len(x), PERIOD), self.rows), np.nan, np.float32)
         for first, part in self.parts.items():
-            out[:, first : first + len(part.data)] = part.multiply(x)
-        return out
+            out[:, first : first + len(part.data)] = part.multiply(x[:PERIOD])
+        return out[np.arange(len(x)) % PERIOD]
 
     def take(self, rows: NDArray[Any] | slice) -> Floats:
         return self.parts[0].take(rows)
 
 
-async def check_plan(plan: Plan, progress: Callable[[int, int], object]) -> None:
-    """Check each pipeline that this device has not passed yet."""
-    checked = plan.device.checked
+async def check_program(program: Program, progress: Callable[[int, int], object]) -> None:
+    """Check what this device has not passed yet."""
+    checked = program.device.checked
     cases = {
-        dispatch.shader: (work, plan.resources.shapes.of(size))
-        for work in plan.works
-        for size, dispatches in work.dispatches.items()
+        (dispatch.shader, dispatch.variant): (work, dispatches)
+        for work in program.works
+        for dispatches in work.dispatches.values()
         for dispatch in dispatches
-        if dispatch.shader not in checked and not any(isinstance(s, Point) for s in work.stages)
+        if (dispatch.shader, dispatch.variant) not in checked and not isinstance(work.source, Point)
     }
-    for done, (shader, (work, shape)) in enumerate(cases.items(), 1):
-        if work.stages:
-            error = await kernel_error(plan, work, shape, [SAMPLED_TOKENS], SAMPLED_ROWS)
-        else:
-            error = await shortlist_error(plan, work)
+    for done, (key, (work, dispatches)) in enumerate(cases.items(), 1):
+        error = await (kernel_error if work.source else shortlist_error)(program, work, dispatches)
         if not error <= TOLERANCE:
             raise KnownAnswerError(
-                f"The GPU ({plan.device.name}) failed the known-answer check: it computes the "
-                f"kernel {shader.name} wrongly, with a relative error of {error:.2g}. Update the "
+                f"The GPU ({program.device.name}) failed the known-answer check: it computes the "
+                f"kernel {key[0].name} wrongly, with a relative error of {error:.2g}. Update the "
                 "browser and the graphics driver, or use the cpu back end."
             )
-        checked.add(shader)
+        checked.add(key)
         progress(done, len(cases))
 
 
 async def kernel_error(
-    plan: Plan, work: Work, shape: Shape, lengths: list[int], max_rows: int | None = None
+    program: Program, work: Work, dispatches: list[Dispatch], lengths: list[int] | None = None
 ) -> float:
-    """The largest relative error in what `work` writes, on runs of these lengths."""
-    device, resources = plan.device, plan.resources
-    dispatches = work.dispatches["one"]
-    if work.products:
-        dispatches = work.products.dispatches(shape, max_rows)
-        await device.compile(dispatch.shader for dispatch in dispatches)
-    matrices = {m: await _sample(plan, m, max_rows) for m in matrices_of(work.stages[0])}
-    tokens = min((len(sample.parts[0].data) for sample in matrices.values()), default=1)
-    step = _made_up_step(plan, dispatches, lengths, tokens)
-    memories = [stage.memory for stage in work.stages if hasattr(stage, "memory")]
+    """The largest relative error in what `work` writes, in a sample or on runs of these lengths."""
+    device, resources, fused = program.device, program.resources, work.source
+    assert isinstance(fused, Fused)
+    await device.compile(dispatch.shader for dispatch in dispatches)
+    most = program.tokens
+    most = max_outputs(program.loaded.model, most) if work.counted == OUTPUTS else most
+    rows = sum(matrix.rows for matrix in fused.matrices)
+    tile = rows if lengths else rows // sum(d.x for d in dispatches) if work.products else 64
+    samples = {matrix: await _sample(program, matrix, tile) for matrix in fused.matrices}
+    lengths = lengths or [min(dispatches[0].per + (1 if work.products else 8), most)]
+    ids = min((len(sample.parts[0].data) for sample in samples.values()), default=1)
+    step = _made_up_step(lengths, ids)
+    for seed, value in enumerate(fused.reads, 1):
+        step.given[value] = _noise((PERIOD, value.width), seed)[np.arange(sum(lengths)) % PERIOD]
+    memories = [memory for stage in fused.stages for memory in stage.of(Memory).values()]
     state = {m.name: np.abs(_noise((len(lengths), *m.shape), 0)) for m in memories}
 
-    plan.describe(step)
-    for name, piece in state.items():
-        device.write(resources.memories[name], 0, piece)
-    names = list(written(work.stages[-1]))
-    rows = counts_of(step)[OUTPUTS]
-    reads = [resources.values[names[0]].span(rows)]
-    reads += [plan.state(memory, 0, len(lengths)) for memory in memories]
-    data = await device.run(commands_of(plan, dispatches, step), reads)
+    program.describe(step)
+    for name, array in state.items():
+        device.write(resources.memories[name], 0, array)
+    written = resources.values[fused.stored[0]].span(sum(lengths))
+    device.write(written.buffer, 0, np.zeros(written.size, np.uint8))  # of an earlier case's answer
+    reads = [written, *(program.state(memory, 0, len(lengths)) for memory in memories)]
+    data = await device.run(commands_of(program, dispatches, step), reads)
 
-    frame = Frame(step, dict(step.given), resources.vectors, matrices, state)
+    values = dict(step.given)
     with np.errstate(all="ignore"):
-        for stage in work.stages:
-            TWINS[type(stage)](stage, frame)
-    values, new_state = data[: reads[0].size], data[reads[0].size :].view(np.float32)
-    pairs = [(resources.values[name].within(values), frame.values[name]) for name in names]
-    pairs += [(new_state, piece.reshape(-1)) for piece in state.values()]
+        for stage in fused.stages:
+            twin_of(stage, Held(resources.vectors, samples, state), resources.head_size)(
+                step, values
+            )
+    pairs = [(resources.values[v].within(data[: written.size]), values[v]) for v in fused.stored]
+    pairs += [(data[written.size :].view(np.float32), a.reshape(-1)) for a in state.values()]
     return float(np.max([_error(got, expected) for got, expected in pairs]))
 
 
-async def shortlist_error(plan: Plan, work: Work) -> float:
-    assert plan.shortlister
-    step = _made_up_step(plan, work.dispatches["one"], [1], 1)
-    logits = step.given["logits"][0]
-    logits *= len(logits) / 2048  # far enough apart that a few hundred stand out
-    plan.describe(step)
-    commands = commands_of(plan, work.dispatches["one"], step)
-    (found,) = parse_lists(await plan.device.run(commands, [plan.shortlister.lists(1)]), step)
+async def shortlist_error(program: Program, work: Work, dispatches: list[Dispatch]) -> float:
+    assert program.shortlister
+    step, value = _made_up_step([1], 1), program.loaded.model.logits
+    step.given[value] = _noise((1, value.width), 1) * np.float32(value.width / 2048)
+    logits = step.given[value][0]  # far enough apart that a few hundred stand out
+    program.describe(step)
+    commands = commands_of(program, dispatches, step)
+    (found,) = parse_lists(await program.device.run(commands, [program.shortlister.lists(1)]), step)
     if found is None:
         return np.inf
     rest = np.delete(logits, found.ids)
@@ -123,36 +125,26 @@ async def shortlist_error(plan: Plan, work: Work) -> float:
     return float(np.max([*errors, _error(found.logits, logits[found.ids])]))
 
 
-def _made_up_step(plan: Plan, dispatches: list[Dispatch], lengths: list[int], tokens: int) -> Step:
-    rows = sum(lengths)
+def commands_of(program: Program, dispatches: list[Dispatch], step: Step) -> list[Command]:
+    counts = counts_of(step)
+    return [d.command(program.device.bind(d.shader, d.buffers), counts) for d in dispatches]
+
+
+def _made_up_step(lengths: list[int], ids: int) -> Step:
     # The last slot comes first, so that a kernel that confuses runs with slots fails.
     runs = [Run(len(lengths) - 1 - n, sum(lengths[:n]), size) for n, size in enumerate(lengths)]
-    used = {buffer for dispatch in dispatches for buffer in dispatch.buffers.values()}
-    given = {
-        name: _noise((rows, value.width), seed)
-        for seed, (name, value) in enumerate(plan.resources.values.items(), 1)
-        if value.buffer in used
-    }
-    ids = (np.arange(rows, dtype=np.uint32) * 37 + 1) % tokens
-    return Step(ids, runs, list(range(rows))[::-1], given=given)
+    tokens = (np.arange(sum(lengths), dtype=np.uint32) * 37 + 1) % ids
+    return Step(tokens, runs, list(range(len(tokens)))[::-1])
 
 
-def commands_of(plan: Plan, dispatches: list[Dispatch], step: Step) -> list[Command]:
-    counts = counts_of(step)
-    return [
-        Command(*plan.device.bind(d.shader, d.buffers), d.x, -(-counts[d.counted] // d.per))
-        for d in dispatches
-    ]
-
-
-async def _sample(plan: Plan, matrix: Matrix, max_rows: int | None) -> Sample:
+async def _sample(program: Program, matrix: Matrix, tile: int) -> Sample:
     parts = {}
-    for piece in plan.resources.packs[matrix].pieces:
-        if piece.recipe.matrix == matrix:
-            stop = piece.first_row + min(piece.rows, max_rows or piece.rows)
-            data = await piece.read(plan.device, piece.first_row, stop)
-            recipe = piece.recipe
-            parts[piece.first_row] = PackedMatrix(data, recipe.dtype, matrix.columns, recipe.scale)
+    for segment in program.resources.packs[matrix].segments:
+        if (recipe := segment.recipe).matrix == matrix:
+            tiles = segment.slices(max(32, 1 << (tile - 1).bit_length()))
+            for start, stop in {*tiles[:2], tiles[-1]}:
+                data = await segment.read(program.device, start, stop)
+                parts[start] = PackedMatrix(data, recipe.dtype, matrix.columns, recipe.scale)
     return Sample(matrix.rows, parts)
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from rwkv_web.arrays import Bytes
 from rwkv_web.backends.webgpu.layout import level_pairs
+from rwkv_web.backends.webgpu.pacing import Pace
 from rwkv_web.backends.webgpu.shaders import Shader
 from rwkv_web.errors import DeviceLostError, OutOfMemoryError
 
@@ -38,6 +39,7 @@ class Command(NamedTuple):
     group: Any
     x: int
     y: int
+    cost: int = 0  # in multiplications
 
 
 class Span(NamedTuple):
@@ -51,6 +53,7 @@ class Recording(ABC):
 
     def __init__(self, device: "Device", commands: Sequence[Command], reads: Sequence[Span]):
         self._counts, self._dispatches = device.counts, len(commands)
+        self._pace, self._cost = device.pace, sum(command.cost for command in commands)
         self.size = sum(span.size for span in reads)
         self.staging = device.create_buffer(max(self.size, 4), MAP_READ | COPY_DST)
 
@@ -59,6 +62,7 @@ class Recording(ABC):
         started = time.perf_counter_ns()
         data = await self.submit_and_read()
         waited = time.perf_counter_ns() - started
+        self._pace.note(self._cost, waited / 1e9)
         self._counts.update(dispatches=self._dispatches, submits=1, read_backs=1, waited_ns=waited)
         return data
 
@@ -78,7 +82,8 @@ class Device(ABC):
     def __init__(self, name: str, software: bool, subgroups: bool, about: dict[str, Any]) -> None:
         self.name, self.software, self.subgroups, self.about = name, software, subgroups, about
         self.counts: Counter[str] = Counter()  # of buffer_bytes, and of what recordings did
-        self.checked: set[Shader] = set()  # those that passed the known-answer check
+        self.checked: set[tuple[Shader, object]] = set()  # what passed the known-answer check
+        self.pace = Pace()
         self._pipelines: dict[Shader, Pipeline] = {}
         # Made now: in a load that runs out of memory it could be invalid, and it outlives the load.
         self._levels = Arena(self).holding(level_pairs())
@@ -124,11 +129,14 @@ class Device(ABC):
 
     async def run(self, commands: Sequence[Command] = (), reads: Sequence[Span] = ()) -> Bytes:
         """Run once and wait. With no arguments it waits for earlier work, and raises its errors."""
-        recording = self.record(commands, reads)
-        try:
-            return await recording.run()
-        finally:
-            recording.destroy()
+        submits = self.pace.split(commands)
+        for each in submits:
+            recording = self.record(each, reads if each is submits[-1] else ())
+            try:
+                data = await recording.run()
+            finally:
+                recording.destroy()
+        return data
 
 
 class Arena:

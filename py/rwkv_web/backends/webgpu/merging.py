@@ -1,13 +1,11 @@
 """Merges, quantises and interleaves a matrix on the GPU, a slice of rows at a time."""
 
-import struct
-
 import numpy as np
 
 from rwkv_web.arrays import Floats
 from rwkv_web.backends.webgpu.device import UNIFORM, Arena, Buffer, Command, Device, Span
 from rwkv_web.backends.webgpu.layout import Place, RowLayout, layout_of
-from rwkv_web.backends.webgpu.shaders import Shader, shader
+from rwkv_web.backends.webgpu.shaders import Shader, packed, shader, struct_type
 from rwkv_web.checkpoint.edits import Blend, LowRank
 from rwkv_web.formats.dtypes import F32
 from rwkv_web.formats.finite import check_finite
@@ -71,25 +69,27 @@ class _Job:
         return self.arena.holding(RowLayout(tensor.dtype, self.columns).arrange(stored))
 
     async def interleave(self, rows: Buffer, target: Span) -> None:
-        place = self.arena.holding(struct.pack("<2I", target.offset // 16, self.columns), UNIFORM)
+        place = self._uniform(
+            "Strips", "interleave", start=target.offset // 16, columns=self.columns
+        )
         buffers = {"place": place, "rows": rows, "strips": target.buffer}
         await self._add(shader("interleave"), -(-self.columns // 128), buffers, rows_each=8)
 
     async def _unpack(self, tensor: Tensor, keep: float, scale: float) -> None:
         layout = RowLayout(tensor.dtype, self.columns)
-        packed = self.arena.device.weights_in(await self.upload(tensor))
+        source = self.arena.device.weights_in(await self.upload(tensor))
         described = self._slice(layout.place(0, self.stop - self.start), keep, scale * tensor.scale)
         kernel = shader("unpack", FORMATS=(layout.format,))
         groups = -(-self.columns // (64 * layout.format.span))
-        await self._add(kernel, groups, {**packed, "slice": described})
+        await self._add(kernel, groups, {**source, "slice": described})
 
     async def _add_low_rank(self, edit: LowRank) -> None:
         up = await self._floats(edit.up[self.start : self.stop])
         down = await self._floats(edit.down)
         down = np.pad(down, [(0, 0), (0, 4 * self.stride - self.columns)])
-        factors = struct.pack("<2If", len(down), self.stride, edit.scale)
+        factors = {"rank": len(down), "stride": self.stride, "scale": edit.scale}
         buffers = {
-            "factors": self.arena.holding(factors, UNIFORM),
+            "factors": self._uniform("Factors", "low_rank", **factors),
             "up": self.arena.holding(up),
             "down": self.arena.holding(down),
         }
@@ -108,8 +108,12 @@ class _Job:
         return values
 
     def _slice(self, place: Place, keep: float = 0, scale: float = 0) -> Buffer:
-        fields = struct.pack("<6I2f", *place, self.columns, self.stride, keep, scale)
-        return self.arena.holding(fields, UNIFORM)
+        sizes = {"columns": self.columns, "stride": self.stride}
+        return self._uniform("Slice", "include/slice", place=place, **sizes, keep=keep, scale=scale)
+
+    def _uniform(self, struct: str, source: str, **fields: object) -> Buffer:
+        layout = struct_type(struct, source, "include/weights")
+        return self.arena.holding(packed(layout, **fields), UNIFORM)
 
     async def _add(
         self, kernel: Shader, groups: int, buffers: dict[str, Buffer], rows_each: int = 1

@@ -122,7 +122,7 @@ class NativeDevice(Device):
     def encoder(self, commands: Sequence[Command]) -> Any:
         encoder = self.gpu.create_command_encoder()
         compute = encoder.begin_compute_pass()
-        for pipeline, group, x, y in commands:
+        for pipeline, group, x, y, _ in commands:
             compute.set_pipeline(pipeline)
             compute.set_bind_group(0, group)
             compute.dispatch_workgroups(x, y)

@@ -1,4 +1,4 @@
-"""Matrices on the GPU. Those of one stage share a buffer, so that one dispatch reaches them all."""
+"""Matrices on the GPU. Those that one dispatch multiplies by share a buffer."""
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,13 +10,13 @@ from rwkv_web.backends.webgpu.merging import Merger
 from rwkv_web.formats.finite import check_finite
 from rwkv_web.models.weights import Recipe
 
-MAX_SEGMENTS = 8  # pieces in one buffer
+MAX_SEGMENTS = 8  # segments in one buffer
 SLICE_BYTES = 8 << 20
 WAIT_BYTES = 64 << 20  # a write is staged until the GPU has taken it, so wait after this much
 
 
 @dataclass(frozen=True)
-class Piece:
+class Segment:
     """Some rows of a matrix. Past the binding limit, a matrix goes on in another buffer."""
 
     recipe: Recipe
@@ -48,17 +48,17 @@ class Piece:
 
 
 class Pack:
-    """The matrices of one stage: for each buffer, the pieces in it."""
+    """The matrices of one dispatch: for each buffer, the segments in it."""
 
     def __init__(self, device: Device, recipes: Sequence[Recipe]) -> None:
         self.arena = Arena(device)
-        self.parts: list[list[Piece]] = []
+        self.parts: list[list[Segment]] = []
         waiting: list[tuple[Recipe, RowLayout, int, int, int]] = []
         used = 0
 
         def close_buffer() -> None:
             buffer = self.arena.buffer(used)
-            self.parts.append([Piece(r, layout, buffer, *rest) for r, layout, *rest in waiting])
+            self.parts.append([Segment(r, layout, buffer, *rest) for r, layout, *rest in waiting])
             waiting.clear()
 
         try:
@@ -80,8 +80,8 @@ class Pack:
             raise
 
     @property
-    def pieces(self) -> list[Piece]:
-        return [piece for part in self.parts for piece in part]
+    def segments(self) -> list[Segment]:
+        return [segment for part in self.parts for segment in part]
 
     @property
     def nbytes(self) -> int:
@@ -92,45 +92,45 @@ class Filler:
     """Fills new packs, a slice at a time: from the GPU itself where it has the matrix already."""
 
     def __init__(
-        self, device: Device, held: Mapping[Recipe, list[Piece]], advance: Callable[[int], object]
+        self, device: Device, held: Mapping[Recipe, list[Segment]], advance: Callable[[int], object]
     ) -> None:
         self._device, self._held, self._advance = device, held, advance
         self._merger = Merger(device)
         self._unawaited = 0
 
-    async def fill(self, piece: Piece) -> None:
-        if piece.recipe in self._held:
-            self._copy(piece)
+    async def fill(self, segment: Segment) -> None:
+        if segment.recipe in self._held:
+            self._copy(segment)
             return
-        as_stored = piece.recipe.verbatim and not piece.layout.format.in_strips
-        async for size in self._upload(piece) if as_stored else self._merge(piece):
+        as_stored = segment.recipe.verbatim and not segment.layout.format.in_strips
+        async for size in self._upload(segment) if as_stored else self._merge(segment):
             self._advance(size)
             self._unawaited += size
             if self._unawaited >= WAIT_BYTES:
                 self._unawaited = 0
                 await self._device.run()
 
-    def _copy(self, piece: Piece) -> None:
-        for old in self._held[piece.recipe]:
-            start = max(old.first_row, piece.first_row)
-            stop = min(old.first_row + old.rows, piece.first_row + piece.rows)
+    def _copy(self, segment: Segment) -> None:
+        for old in self._held[segment.recipe]:
+            start = max(old.first_row, segment.first_row)
+            stop = min(old.first_row + old.rows, segment.first_row + segment.rows)
             if start < stop:
-                self._device.copy([(old.span(start, stop), piece.span(start, stop))])
-        self._advance(piece.rows * piece.layout.row_bytes)
+                self._device.copy([(old.span(start, stop), segment.span(start, stop))])
+        self._advance(segment.rows * segment.layout.row_bytes)
 
-    async def _upload(self, piece: Piece) -> AsyncIterator[int]:
-        base = piece.recipe.base
-        for start, stop in piece.slices():
+    async def _upload(self, segment: Segment) -> AsyncIterator[int]:
+        base = segment.recipe.base
+        for start, stop in segment.slices():
             stored = await base.read(start, stop)
-            check_finite(stored, base.dtype, piece.recipe.matrix.name)
-            target = piece.span(start, stop)
-            self._device.write(target.buffer, target.offset, piece.layout.arrange(stored))
+            check_finite(stored, base.dtype, segment.recipe.matrix.name)
+            target = segment.span(start, stop)
+            self._device.write(target.buffer, target.offset, segment.layout.arrange(stored))
             yield target.size
 
-    async def _merge(self, piece: Piece) -> AsyncIterator[int]:
-        for start, stop in piece.slices(self._merger.most_rows(piece.recipe)):
-            target = piece.span(start, stop)
-            await self._merger.merge(piece.recipe, start, stop, target)
+    async def _merge(self, segment: Segment) -> AsyncIterator[int]:
+        for start, stop in segment.slices(self._merger.most_rows(segment.recipe)):
+            target = segment.span(start, stop)
+            await self._merger.merge(segment.recipe, start, stop, target)
             yield target.size
 
     def close(self) -> None:

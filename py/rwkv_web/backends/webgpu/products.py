@@ -1,23 +1,22 @@
-"""The dispatches of a Project stage: one for each buffer of its pack."""
-
-import struct
-from typing import get_args
+"""The dispatches of products that run together: one for each buffer of their pack."""
 
 import numpy as np
 
 from rwkv_web.backends.webgpu.device import UNIFORM, Device
-from rwkv_web.backends.webgpu.dispatch import MAX_ROWS, Dispatch, Resources
+from rwkv_web.backends.webgpu.dispatch import MAX_TOKENS, Dispatch, Resources
+from rwkv_web.backends.webgpu.fusion import Fused
 from rwkv_web.backends.webgpu.layout import KernelFormat
-from rwkv_web.backends.webgpu.packs import MAX_SEGMENTS, Piece
-from rwkv_web.backends.webgpu.shaders import Shader, shader
+from rwkv_web.backends.webgpu.locations import padded
+from rwkv_web.backends.webgpu.packs import MAX_SEGMENTS, Segment
+from rwkv_web.backends.webgpu.shaders import Shader, functions, packed, shader, struct_type
 from rwkv_web.backends.webgpu.shapes import Shape
-from rwkv_web.backends.webgpu.values import Value, padded
-from rwkv_web.models.stages import Activation, Product, Project
+from rwkv_web.models.parameters import Vector
 
-# As in wgsl/include/products.wgsl.
-NONE, IN_PLACE = 0xFFFF_FFFF, 0xFFFF_FFFE
-SEGMENT = struct.Struct("<13IfI4x")
-UNUSED = SEGMENT.pack(0, 0, 0, 0, NONE, *[0] * 10)
+NONE = 0xFFFF_FFFF
+ACTIVATIONS = functions("include/activations", "activate_")
+SEGMENT = struct_type("Segment", "include/products", "include/weights")
+STRIDES = struct_type("Strides", "include/products")
+BINDINGS = {"x": "inputs", "out": "outputs", "gate": "gates", "add": "addends"}  # by role
 
 
 def matrix_shader(device: Device, shape: Shape, formats: tuple[KernelFormat, ...]) -> Shader:
@@ -25,90 +24,78 @@ def matrix_shader(device: Device, shape: Shape, formats: tuple[KernelFormat, ...
         shape.kernel,
         device.directives if shape.subgroups else "",
         **shape.constants(formats),
-        MAX_ROWS=MAX_ROWS,
+        MAX_TOKENS=MAX_TOKENS,
         MAX_SEGMENTS=MAX_SEGMENTS,
+        ACTIVATIONS=ACTIVATIONS,
+        NONE=NONE,
     )
 
 
 class Products:
-    """One stage's products, ready to be dispatched in any tile shape."""
+    """Ready to be dispatched in any tile shape."""
 
-    def __init__(self, stage: Project, resources: Resources, counted: int) -> None:
+    def __init__(self, fused: Fused, resources: Resources, counted: int) -> None:
         self._resources, self._counted = resources, counted
-        self._products = {product.matrix: product for product in stage.products}
-        self._parts = resources.packs[stage.products[0].matrix].parts
-        self._inputs = self._shared([product.x for product in stage.products])
-        self._outputs = self._shared([product.out for product in stage.products])
-        extras = [p.gate for p in stage.products] + [
-            p.add for p in stage.products if p.add != p.out
-        ]
-        self._extras = self._shared([name for name in extras if name] or [stage.products[0].x])
+        self._stages = {stage.operands["matrix"]: stage for stage in fused.stages}
+        first = fused.stages[0]
+        self._parts = resources.packs[first.operands["matrix"]].parts
+        values = first.reads | first.writes  # a binding that goes unused gets x
+        self._locations = {r: resources.values[values.get(r, values["x"])] for r in BINDINGS}
 
         self._bias_offsets, biases = {}, np.zeros(0, np.float32)
-        for product in stage.products:
-            if product.bias:
-                self._bias_offsets[product.bias] = len(biases)
-                bias = resources.vectors[product.bias]
-                biases = np.concatenate([biases, np.pad(bias, (0, padded(len(bias)) - len(bias)))])
-        self._biases = resources.arena.holding(biases) if len(biases) else self._inputs.buffer
+        for bias in (each for stage in fused.stages for each in stage.of(Vector).values()):
+            self._bias_offsets[bias] = len(biases)
+            padding = 0, padded(bias.size) - bias.size
+            biases = np.concatenate([biases, np.pad(resources.vectors[bias], padding)])
+        self._biases = (
+            resources.arena.holding(biases) if len(biases) else self._locations["x"].buffer
+        )
 
-    def dispatches(self, shape: Shape, max_rows: int | None = None) -> list[Dispatch]:
-        """With `max_rows`, the same pipelines compute only the first rows of each piece."""
-        return [self._dispatch(part, shape, max_rows) for part in self._parts]
+    def dispatches(self, shape: Shape) -> list[Dispatch]:
+        return [self._dispatch(part, shape) for part in self._parts]
 
-    def _dispatch(self, pieces: list[Piece], shape: Shape, max_rows: int | None) -> Dispatch:
-        formats = tuple(sorted({piece.layout.format for piece in pieces}, key=lambda f: f.name))
+    def _dispatch(self, segments: list[Segment], shape: Shape) -> Dispatch:
+        formats = tuple(sorted({each.layout.format for each in segments}, key=lambda f: f.name))
         if formats[0].in_strips:
-            assert len(pieces) == 1, "a matrix in strips has a stage of its own"
+            assert len(segments) == 1, "a matrix in strips has a dispatch of its own"
             shape = shape.for_strips()
         else:
-            shape = shape.fitted([piece.layout for piece in pieces])
-        strides = (value.stride // 4 for value in (self._inputs, self._outputs, self._extras))
-        table, groups = struct.pack("<4I", self._counted, *strides), 0
-        for piece in pieces:
-            rows = min(piece.rows, max_rows or piece.rows)
-            lanes = shape.lanes_for(piece.layout)
-            table += self._segment(piece, rows, groups, formats.index(piece.layout.format), lanes)
-            groups += -(-rows // shape.group_rows(lanes))
-        table += UNUSED * (MAX_SEGMENTS - len(pieces))
+            shape = shape.fitted([each.layout for each in segments])
+        groups, entries, paths = 0, [], set()
+        for segment in segments:
+            lanes = shape.lanes_for(segment.layout)
+            fields = self._fields(segment) | {"format": formats.index(segment.layout.format)}
+            entries.append(packed(SEGMENT, **fields, first_group=groups, lanes=lanes))
+            groups += -(-segment.rows // shape.group_rows(lanes))
+            endings = (fields[role] != NONE for role in ("bias", "gate", "add"))
+            paths.add((segment.rows, fields["columns"], fields["activation"], *endings))
+        entries += [packed(SEGMENT, first_group=NONE)] * (MAX_SEGMENTS - len(segments))
+        strides = packed(STRIDES, **{role: at.stride // 4 for role, at in self._locations.items()})
+        table = b"".join([strides, *entries, self._counted.to_bytes(4, "little")])
         arena = self._resources.arena
         buffers = {
             "table": self._resources.table,
             "products": arena.holding(table, UNIFORM),
-            **arena.device.weights_in(pieces[0].buffer),
-            "inputs": self._inputs.buffer,
-            "extras": self._extras.buffer,
             "biases": self._biases,
-            "outputs": self._outputs.buffer,
+            **arena.device.weights_in(segments[0].buffer),
+            **{BINDINGS[role]: at.buffer for role, at in self._locations.items()},
         }
         kernel = matrix_shader(arena.device, shape, formats)
-        return Dispatch(kernel, buffers, groups, self._counted, shape.group_tokens)
+        weights = sum(each.rows * each.layout.columns for each in segments)
+        per = shape.group_tokens
+        return Dispatch(kernel, buffers, groups, self._counted, per, weights, frozenset(paths))
 
-    def _segment(
-        self, piece: Piece, rows: int, first_group: int, format_index: int, lanes: int
-    ) -> bytes:
-        product: Product = self._products[piece.recipe.matrix]
-        values = self._resources.values
-
-        def at(name: str | None) -> int:
-            return (values[name].offset + piece.first_row) // 4 if name else NONE
-
-        return SEGMENT.pack(
-            *piece.place._replace(rows=rows),
-            first_group,
-            format_index,
-            product.matrix.columns,
-            get_args(Activation).index(product.activation),
-            values[product.x].offset // 4,
-            at(product.out),
-            (self._bias_offsets[product.bias] + piece.first_row) // 4 if product.bias else NONE,
-            at(product.gate),
-            IN_PLACE if product.add == product.out else at(product.add),
-            piece.recipe.scale,
-            lanes,
-        )
-
-    def _shared(self, names: list[str]) -> Value:
-        values = [self._resources.values[name] for name in names]
-        assert all(value.buffer is values[0].buffer for value in values), f"{names} lie apart"
-        return values[0]
+    def _fields(self, segment: Segment) -> dict[str, object]:
+        stage, values = self._stages[segment.recipe.matrix], self._resources.values
+        starts = {role: values[v].offset for role, v in (stage.reads | stage.writes).items()}
+        starts |= {role: self._bias_offsets[bias] for role, bias in stage.of(Vector).items()}
+        activation = stage.operands.get("activation")
+        return {
+            **dict.fromkeys(("bias", "gate", "add"), NONE),
+            **{role: (start + segment.first_row) // 4 for role, start in starts.items()},
+            "x": starts["x"] // 4,
+            "place": segment.place,
+            "columns": segment.recipe.matrix.columns,
+            "activation": ACTIVATIONS.index(activation.name) if activation else NONE,
+            "scale": segment.recipe.scale,
+        }

@@ -4,11 +4,12 @@ WGSL has no templates, and software adapters unroll no loops, so the files may u
 
     #include name               a file of wgsl/include, or a path under wgsl/
     #if NAME … #else … #end
-    #for item in NAME … #end    over a sequence, or from 0 up to a number
+    #for item in NAME … #end    over a sequence, or from 0 up to a number; {{nth}} counts the items
     #loop i in NAME … #end      a loop over a u32, written out in full where UNROLL is set
     {{NAME}}, {{item.field}}
 
 Storage and uniform variables get their binding numbers here, in order of appearance.
+Python takes the layouts of structs from the files too.
 """
 
 import re
@@ -17,6 +18,8 @@ from dataclasses import dataclass
 from functools import cache, lru_cache, reduce
 from importlib.resources import files
 from typing import Any
+
+import numpy as np
 
 _PLACEHOLDER = re.compile(r"\{\{([\w.]+)\}\}")
 _BINDING = re.compile(r"^var<(uniform|storage, read|storage, read_write)> (\w+)", re.MULTILINE)
@@ -47,8 +50,36 @@ def shader(name: str, preamble: str = "", **constants: Any) -> Shader:
 
 
 @cache
+def struct_type(name: str, *sources: str) -> np.dtype[Any]:
+    """A struct of scalars and of such structs, padded to 16 bytes as uniforms are."""
+    text = " ".join(line.partition("//")[0] for source in sources for line in _lines(source))
+    scalars = {"u32": "<u4", "f32": "<f4"}
+    (body,) = re.findall(rf"struct {name} {{(.*?)}}", text)
+    fields = dict(re.findall(r"(\w+): (\w+)", body))
+    formats = [
+        np.dtype(scalars.get(each) or struct_type(each, *sources)) for each in fields.values()
+    ]
+    size = sum(each.itemsize for each in formats)
+    return np.dtype({"names": list(fields), "formats": formats, "itemsize": size + -size % 16})
+
+
+def packed(struct: np.dtype[Any], **fields: Any) -> bytes:
+    record = np.zeros(1, struct)
+    for name, value in fields.items():
+        inner = struct[name].names
+        record[name] = tuple(getattr(value, each) for each in inner) if inner else value
+    return record.tobytes()
+
+
+def functions(source: str, prefix: str) -> tuple[str, ...]:
+    return tuple(re.findall(rf"^fn {prefix}(\w+)", "\n".join(_lines(source)), re.MULTILINE))
+
+
+@cache
 def _lines(name: str) -> list[str]:
-    return (files("rwkv_web") / f"wgsl/{name}.wgsl").read_text("utf-8").splitlines()
+    if not (path := files("rwkv_web") / f"wgsl/{name}.wgsl").is_file():
+        raise NotImplementedError(f"wgsl/ has no kernel for the stage {name}")
+    return path.read_text("utf-8").splitlines()
 
 
 def _expand(lines: list[str], names: Mapping[str, Any]) -> Iterator[str]:
@@ -68,8 +99,8 @@ def _expand(lines: list[str], names: Mapping[str, Any]) -> Iterator[str]:
             case ["#for", item, "in", path]:
                 body, _ = _block(remaining)
                 items = value(path)
-                for each in range(items) if isinstance(items, int) else items:
-                    yield from _expand(body, {**names, item: each})
+                for nth, each in enumerate(range(items) if isinstance(items, int) else items):
+                    yield from _expand(body, {**names, item: each, "nth": nth})
             case ["#loop", index, "in", path]:
                 body, count = list(_expand(_block(remaining)[0], names)), value(path)
                 if names["UNROLL"]:

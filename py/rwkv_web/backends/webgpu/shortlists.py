@@ -6,7 +6,8 @@ from rwkv_web.arrays import Bytes
 from rwkv_web.backends.base import Ids, Shortlist, Step
 from rwkv_web.backends.webgpu.device import Span
 from rwkv_web.backends.webgpu.dispatch import OUTPUTS, Resources
-from rwkv_web.backends.webgpu.kernels import Kernels
+from rwkv_web.backends.webgpu.kernels import dispatch
+from rwkv_web.models.graph import Value
 
 CAPACITY = 512
 ASKED_BYTES = 4 * (1 + CAPACITY)
@@ -15,18 +16,20 @@ NO_IDS = np.zeros(0, np.int32)
 
 
 class Shortlister:
-    def __init__(self, resources: Resources, slots: int, outputs: int) -> None:
+    def __init__(self, resources: Resources, logits: Value, slots: int, outputs: int) -> None:
         arena = resources.arena
         self._device = arena.device
-        self._width = resources.values["logits"].width
+        self._width = logits.width
         self._asked = arena.buffer(outputs * ASKED_BYTES)
         self._written: dict[int, bytes] = {}  # what `_asked` holds, by output
         self._lists = arena.buffer(outputs * LIST_BYTES)
         self._kept = arena.buffer(slots * 4 * self._width)
-        self.dispatch = Kernels(resources, OUTPUTS).dispatch(
+        self.dispatch = dispatch(
             "shortlist",
+            resources,
             1,
-            {"logits": "logits"},
+            OUTPUTS,
+            {"logits": logits},
             {},
             {"asked": self._asked, "lists": self._lists, "kept": self._kept},
             WIDTH=self._width,

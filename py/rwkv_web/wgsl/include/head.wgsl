@@ -1,6 +1,7 @@
 // What the matrix recurrences share. A workgroup takes one head of one run. Thread i owns value
 // i, and holds its column of S for the whole run.
 const N = {{HEAD_SIZE}}u;
+const HEADS = {{WIDTH}}u / N;
 
 alias Column = array<f32, N>;
 
@@ -32,6 +33,6 @@ fn group_norm(y: f32, channel: u32) -> f32 {
   }
   let means = sums / f32(N);
   let variance = max(means.y - means.x * means.x, 0.0);
-  return means.x * inverseSqrt(variance + {{EPSILON}}) * weight(channel) + bias(channel);
+  return means.x * inverseSqrt(variance + {{epsilon}}) * weight(channel) + bias(channel);
 }
 #end

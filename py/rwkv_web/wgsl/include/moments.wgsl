@@ -1,4 +1,4 @@
-// The layer norm's statistics of x, for two rows at once, by a workgroup of SIDE² threads.
+// The layer norm's statistics of x, for two tokens at once, by a workgroup of SIDE² threads.
 const SIDE = {{SIDE}}u;
 const THREADS = SIDE * SIDE;
 
@@ -21,19 +21,19 @@ fn workgroup_mean(thread: u32, part: vec2f) -> vec2f {
 
 struct Moments { mean: vec2f, scale: vec2f }
 
-fn moments(thread: u32, rows: vec2u) -> Moments {
+fn moments(thread: u32, tokens: vec2u) -> Moments {
   var sum = vec2f();
-  for (var i = thread; i < WIDTH; i += THREADS) { sum += vec2f(x(rows.x, i), x(rows.y, i)); }
+  for (var i = thread; i < WIDTH; i += THREADS) { sum += vec2f(x(tokens.x, i), x(tokens.y, i)); }
   let mean = workgroup_mean(thread, sum);
   var squares = vec2f();
   for (var i = thread; i < WIDTH; i += THREADS) {
-    let centred = vec2f(x(rows.x, i), x(rows.y, i)) - mean;
+    let centred = vec2f(x(tokens.x, i), x(tokens.y, i)) - mean;
     squares += centred * centred;
   }
-  return Moments(mean, inverseSqrt(workgroup_mean(thread, squares) + {{EPSILON}}));
+  return Moments(mean, inverseSqrt(workgroup_mean(thread, squares) + {{epsilon}}));
 }
 
-fn normalised(rows: vec2u, i: u32, of_rows: Moments) -> vec2f {
-  let centred = vec2f(x(rows.x, i), x(rows.y, i)) - of_rows.mean;
-  return centred * of_rows.scale * weight(i) + bias(i);
+fn normalised(tokens: vec2u, i: u32, of_tokens: Moments) -> vec2f {
+  let centred = vec2f(x(tokens.x, i), x(tokens.y, i)) - of_tokens.mean;
+  return centred * of_tokens.scale * weight(i) + bias(i);
 }

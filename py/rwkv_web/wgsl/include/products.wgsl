@@ -5,37 +5,37 @@
 #include activations
 #include weights
 
-const NONE = 0xffffffffu;
-const IN_PLACE = 0xfffffffeu;
+const NONE = {{NONE}}u;
 
 struct Segment {
   place: Place,
   first_group: u32,  // NONE in unused segments
   format: u32,       // an index into FORMATS
   columns: u32,
-  activation: u32,
+  activation: u32,   // an index into ACTIVATIONS, or NONE
   x: u32,            // in inputs
   out: u32,          // in outputs
   bias: u32,         // in biases, or NONE
-  gate: u32,         // in extras, or NONE
-  add: u32,          // in extras, NONE or IN_PLACE
+  gate: u32,         // in gates, or NONE
+  add: u32,          // in addends, or NONE
   scale: f32,
   @size(8) lanes: u32,
 }
 
+struct Strides { x: u32, out: u32, gate: u32, add: u32 }
+
 struct Products {
-  counted: u32,      // which of the step's counts is the number of tokens
-  input_stride: u32,
-  output_stride: u32,
-  extra_stride: u32,
+  strides: Strides,  // from one token to the next
   segments: array<Segment, {{MAX_SEGMENTS}}>,
+  counted: u32,      // which of the step's counts is the number of tokens
 }
 
 var<uniform> products: Products;
-var<storage, read> inputs: array<vec4f>;   // [tokens, input_stride], zero past a value's width
-var<storage, read> extras: array<vec4f>;   // [tokens, extra_stride]
+var<storage, read> inputs: array<vec4f>;   // zero past a value's width
+var<storage, read> gates: array<vec4f>;
+var<storage, read> addends: array<vec4f>;
 var<storage, read> biases: array<vec4f>;
-var<storage, read_write> outputs: array<vec4f>;  // [tokens, output_stride]
+var<storage, read_write> outputs: array<vec4f>;
 
 fn segment_of(group: u32) -> Segment {
   var index = 0u;
@@ -51,7 +51,7 @@ fn token_count() -> u32 {
 
 // Where a token's input starts. Tokens past the last read the last, and write nothing.
 fn input_of(segment: Segment, token: u32) -> u32 {
-  return min(token, token_count() - 1u) * products.input_stride + segment.x;
+  return min(token, token_count() - 1u) * products.strides.x + segment.x;
 }
 
 // sum + w · x, in an order that makes four fused multiply-adds.
@@ -62,16 +62,16 @@ fn add_dot(sum: f32, w: vec4f, x: vec4f) -> f32 {
 // Turn the sums of rows 4 quad to 4 quad + 3 into their outputs.
 fn finish(segment: Segment, token: u32, quad: u32, sums: vec4f) {
   if token >= token_count() || quad * 4u >= segment.place.rows { return; }
-  let at = token * products.output_stride + segment.out + quad;
-  let extra = token * products.extra_stride + quad;
+  let at = token * products.strides.out + segment.out + quad;
   var out = sums * segment.scale;
   if segment.bias != NONE { out += biases[segment.bias + quad]; }
-  out = activate(segment.activation, out);
-  if segment.gate != NONE { out *= extras[extra + segment.gate]; }
-  if segment.add == IN_PLACE {
-    out += outputs[at];
-  } else if segment.add != NONE {
-    out += extras[extra + segment.add];
+  switch segment.activation {
+#for name in ACTIVATIONS
+    case {{nth}}u: { out = activate_{{name}}(out); }
+#end
+    default: {}
   }
+  if segment.gate != NONE { out *= gates[token * products.strides.gate + segment.gate + quad]; }
+  if segment.add != NONE { out += addends[token * products.strides.add + segment.add + quad]; }
   outputs[at] = select(vec4f(), out, quad * 4u + vec4u(0u, 1u, 2u, 3u) < vec4u(segment.place.rows));
 }

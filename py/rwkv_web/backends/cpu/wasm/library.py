@@ -37,6 +37,8 @@ class Library:
 
     def fields(self, kernel: str) -> dict[str, str]:
         """Each field's C++ type, in order."""
+        if kernel not in self._entries:
+            raise NotImplementedError(f"wasm/ has no kernel for the stage {kernel}")
         return {name: kind for kind, name in (f.rsplit(" ", 1) for f in self._entries[kernel][1:])}
 
     def record(self, calls: Sequence[Call]) -> Callable[[int], None]:

@@ -8,15 +8,9 @@ import numpy as np
 
 from rwkv_web.backends.base import Run, Step
 from rwkv_web.backends.webgpu import choices
-from rwkv_web.backends.webgpu.check import (
-    SAMPLED_ROWS,
-    SAMPLED_TOKENS,
-    TOLERANCE,
-    commands_of,
-    kernel_error,
-)
+from rwkv_web.backends.webgpu.check import TOLERANCE, commands_of, kernel_error
 from rwkv_web.backends.webgpu.device import Device
-from rwkv_web.backends.webgpu.plan import Loaded, Plan, Work
+from rwkv_web.backends.webgpu.program import Loaded, Program, Work
 from rwkv_web.backends.webgpu.shapes import (
     HARDWARE,
     HARDWARE_CHOICES,
@@ -27,7 +21,6 @@ from rwkv_web.backends.webgpu.shapes import (
     Size,
 )
 from rwkv_web.errors import DeviceError, DeviceLostError, OutOfMemoryError
-from rwkv_web.models.model import matrices_of
 
 MIN_BYTES = 32 << 20  # a smaller model is quick in any shape
 SAMPLE_SECONDS = 0.02  # long beside a read-back's delay and a browser's coarse clock
@@ -39,7 +32,7 @@ def default_shapes(device: Device) -> Shapes:
     return SOFTWARE if device.software else HARDWARE
 
 
-async def choose_shapes(device: Device, loaded: Loaded, max_rows: int) -> Shapes:
+async def choose_shapes(device: Device, loaded: Loaded, max_tokens: int) -> Shapes:
     shapes = default_shapes(device)
     packs = set(loaded.packs.values())
     if sum(pack.nbytes for pack in packs) < MIN_BYTES:
@@ -48,16 +41,16 @@ async def choose_shapes(device: Device, loaded: Loaded, max_rows: int) -> Shapes
         size: [shapes.of(size), *(s for s in others if device.subgroups or not s.subgroups)]
         for size, others in (SOFTWARE_CHOICES if device.software else HARDWARE_CHOICES).items()
     }
-    types = sorted({piece.recipe.dtype.name for pack in packs for piece in pack.pieces})
+    types = sorted({segment.recipe.dtype.name for pack in packs for segment in pack.segments})
     key = repr((device.name, loaded.model.spec.width, types, options))
     best = await choices.recall(key)
     if not _is_choice(best, options):
-        plan = Plan(device, loaded, shapes, max_rows, slots=1)
+        program = Program(device, loaded, shapes, max_tokens, slots=1)
         try:
-            tokens = {"one": 1, "few": 4, "many": 16 if device.software else max_rows}
-            best = {size: await _fastest(plan, options[size], tokens[size]) for size in options}
+            tokens = {"one": 1, "few": 4, "many": 16 if device.software else max_tokens}
+            best = {size: await _fastest(program, options[size], tokens[size]) for size in options}
         finally:
-            plan.free()
+            program.free()
         await choices.remember(key, best)
     chosen: dict[str, Any] = {size: options[size][best[size]] for size in options}
     return replace(shapes, **chosen)
@@ -70,28 +63,29 @@ def _is_choice(stored: object, options: dict[Size, list[Shape]]) -> bool:
     )
 
 
-async def _fastest(plan: Plan, shapes: list[Shape], tokens: int) -> int:
+async def _fastest(program: Program, shapes: list[Shape], tokens: int) -> int:
     # The last two products of a layer are its largest. A GPU gets those of many layers, or it
     # would find the weights in its cache; a software adapter has time for one layer only.
-    products = [work for work in plan.body if isinstance(work, Work) and work.products]
+    products = [work for work in program.body if work.products]
     last = products[-2:]
     alike = [work for work in products if _sizes(work) in map(_sizes, last)]
-    works = last if plan.device.software else alike[-32 if tokens <= 4 else -4 :]
-    seconds = [await _seconds(plan, works, shape, tokens) for shape in shapes]
+    works = last if program.device.software else alike[-32 if tokens <= 4 else -4 :]
+    seconds = [await _seconds(program, works, shape, tokens) for shape in shapes]
     return int(np.argmin([GAIN * seconds[0], *seconds[1:]]))
 
 
-def _sizes(work: Work) -> list[tuple[int, int]]:
-    return [(matrix.rows, matrix.columns) for matrix in matrices_of(work.stages[0])]
+def _sizes(work: Work) -> list[object]:
+    return [dispatch.variant for dispatch in work.dispatches["one"]]
 
 
-async def _seconds(plan: Plan, works: list[Work], shape: Shape, tokens: int) -> float:
-    """The best time of a few; infinite if this adapter refuses the shape or gets it wrong."""
+async def _seconds(program: Program, works: list[Work], shape: Shape, tokens: int) -> float:
+    """For a multiplication, at best; infinite if the adapter refuses the shape or gets it wrong."""
     dispatches = [d for work in works if work.products for d in work.products.dispatches(shape)]
     try:
-        await plan.device.compile(dispatch.shader for dispatch in dispatches)
+        await program.device.compile(dispatch.shader for dispatch in dispatches)
         for work in works[-2:]:  # the last may lie in strips, which have a kernel of their own
-            error = await kernel_error(plan, work, shape, [SAMPLED_TOKENS], SAMPLED_ROWS)
+            assert work.products
+            error = await kernel_error(program, work, work.products.dispatches(shape))
             if not error <= TOLERANCE:
                 return np.inf
     except (DeviceLostError, OutOfMemoryError):
@@ -100,11 +94,11 @@ async def _seconds(plan: Plan, works: list[Work], shape: Shape, tokens: int) -> 
         return np.inf
 
     step = Step(np.zeros(tokens, np.uint32), [Run(0, 0, tokens)])
-    plan.describe(step)
-    commands, repeats = commands_of(plan, dispatches, step), 1
+    program.describe(step)
+    commands, repeats = program.device.pace.split(commands_of(program, dispatches, step))[0], 1
     samples: list[float] = []
     while len(samples) < SAMPLES:
-        recording = plan.device.record(commands * repeats, [])
+        recording = program.device.record(commands * repeats, [])
         try:
             started = time.perf_counter()
             await recording.run()
@@ -114,5 +108,5 @@ async def _seconds(plan: Plan, works: list[Work], shape: Shape, tokens: int) -> 
         if elapsed < SAMPLE_SECONDS / 2 and repeats < 64:
             repeats *= 4
         else:
-            samples.append(elapsed / repeats)
+            samples.append(elapsed / repeats / sum(command.cost for command in commands))
     return min(samples)
