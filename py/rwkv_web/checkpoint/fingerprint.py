@@ -122,7 +122,7 @@ class _Tally:
 def _multipliers(count: int) -> NDArray[np.uint64]:
     """Odd, so that no change to one word keeps the sum. SHA-256 itself would slow a load."""
     words: NDArray[np.uint64] = np.frombuffer(hashlib.shake_128().digest(8 * count), "<u8")
-    return words | 1
+    return words | np.ones(count, np.uint64)
 
 
 def _hash(*parts: bytes) -> str:

@@ -13,6 +13,7 @@ MAX_TENSORS = 32_768  # a model of 61 layers has about 2,000
 MAX_RANK = 8
 MAX_VALUES = 1 << 40  # in one tensor
 MAX_PICKLE_STEPS = 1_000_000  # a tensor takes about 30
+MAX_TUPLE_DEPTH = 256
 
 
 def damaged(source: Source, what: str) -> FileError:

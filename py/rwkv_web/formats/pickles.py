@@ -11,7 +11,7 @@ from typing import IO, Any, cast
 from rwkv_web.errors import FileError
 from rwkv_web.formats.dtypes import DType
 from rwkv_web.formats.header import HeaderFile
-from rwkv_web.formats.limits import MAX_PICKLE_STEPS, are_counts, damaged
+from rwkv_web.formats.limits import MAX_PICKLE_STEPS, MAX_TUPLE_DEPTH, are_counts, damaged
 from rwkv_web.formats.pickle_values import TYPES, Global, Placeholder, Storage, rebuilt
 
 _USUAL = ("collections.OrderedDict", "torch._utils._rebuild_", "torch.Size", "torch.device")
@@ -38,18 +38,18 @@ class Unpickler:
         self._outer: list[list[Any]] = []  # the stacks that marks have set aside
         self._memo: dict[int, Any] = {}
         self._made: list[Any] = []
+        self._depths: dict[int, int] = {}  # of tuples in tuples, by id
 
     def __enter__(self) -> "Unpickler":
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Frees each container by itself: freeing a deep nest recurses, which can end Pyodide."""
+        """Empties each container: freeing a deep nest recurses, which can end Pyodide."""
         self._stack, self._outer, self._memo = [], [], {}
         for value in self._made:
             if not isinstance(value, tuple):
                 value.clear()
-        while self._made:  # a tuple is made after all that it holds
-            self._made.pop()
+        self._made, self._depths = [], {}
 
     def load(self) -> Any:
         self._stack, self._outer, self._memo = [], [], {}
@@ -141,6 +141,11 @@ class Unpickler:
 
     def _new(self, container: Any) -> Any:
         self._made.append(container)
+        if isinstance(container, tuple):  # which cannot be emptied
+            depth = 1 + max((self._depths.get(id(item), 0) for item in container), default=0)
+            self._depths[id(container)] = depth
+            if depth > MAX_TUPLE_DEPTH:
+                raise ValueError(f"it nests tuples over the limit of {MAX_TUPLE_DEPTH} deep")
         return container
 
     def _resolve(self, module: object, name: object) -> DType | Global:
