@@ -25,9 +25,11 @@ export class Prompt {
       const { role, content, thought } = reply;
       this.messages.push({ role, content, reasoning_content: thought });
     }
+    // The first release stored its states under the fingerprint's first part.
+    const marks = [model.fingerprint.split("-")[0]!, model.fingerprint];
     this.#keys = [...history, reply]
       .flatMap(({ role, parent }) => (role === "assistant" && parent ? [parent] : []))
-      .map((parent): StateKey => [chat.id, parent, model.fingerprint])
+      .flatMap((parent) => marks.map((mark): StateKey => [chat.id, parent, mark]))
       .reverse();
     this.#engine = engine;
     this.#model = model;
