@@ -27,7 +27,7 @@ from rwkv_web.errors import OptionError, OutOfMemoryError, RwkvError, rename_opt
 SECONDS_BETWEEN_YIELDS = 0.03
 
 # The options that messages name and the client spells otherwise. OpenAI's keep their spelling.
-CAMEL_CASED = ("pad_head", "write_tokenizer", "prompt_tokens", "reply_tokens")
+CAMEL_CASED = ("lora_alpha", "pad_head", "write_tokenizer", "prompt_tokens", "reply_tokens")
 
 
 class NoModelError(RwkvError):
@@ -43,8 +43,8 @@ class Method:
     uses_model: bool = True
 
 
-async def _load(call: Call, **options: Any) -> Any:
-    engine = await rwkv_web.load(on_progress=call.progress, **options)
+async def _load(call: Call, loraAlpha: Any = None, **options: Any) -> Any:
+    engine = await rwkv_web.load(on_progress=call.progress, lora_alpha=loraAlpha, **options)
     try:
         await call.consent()
     except BaseException:

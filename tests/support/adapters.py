@@ -89,14 +89,14 @@ def save_st(tensors, path, old=False):
     return save_safetensors(result, path, "f16", {"format": "pt"})
 
 
-def pissa_files(weights, folder, rank=4):
+def pissa_files(weights, folder, rank=4, deviation=0.02):
     """The trained file and the start of a run of RWKV-PEFT, and the weights that they mean."""
     random, started, trained = np.random.default_rng(6), {}, {}
     expected = dict(weights)
     for name in random_pairs(weights):
         u, s, v = np.linalg.svd(weights[name], full_matrices=False)
         a, b = started[name] = np.sqrt(s[:rank, None]) * v[:rank], u[:, :rank] * np.sqrt(s[:rank])
-        trained[name] = [factor + _halves(random, 0.02, *factor.shape) for factor in (a, b)]
+        trained[name] = [factor + _halves(random, deviation, *factor.shape) for factor in (a, b)]
         expected[name] = weights[name] - b @ a + trained[name][1] @ trained[name][0]
     folder.mkdir()
     start = keyed(started, ".init_lora_A", ".init_lora_B", "model.")

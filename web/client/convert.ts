@@ -13,6 +13,7 @@ const OPTIONS = [
   "dtype",
   "quant",
   "lora",
+  "loraAlpha",
   "state",
   "tokenizer",
   "layout",
@@ -71,11 +72,13 @@ function isHandle(target: unknown): target is Api.WritableFile {
 
 /** Under the names that Python gives them. */
 function requestOf(model: Api.Sources, options: Api.ConvertOptions) {
-  const [{ to, name, dtype, padHead, writeTokenizer, ...rest }, handlers] = split(options);
+  const [{ to, name, dtype, loraAlpha, padHead, writeTokenizer, ...rest }, handlers] =
+    split(options);
   refuseUnknown(options, OPTIONS);
   const request = {
     ...resolveLoadOptions({ ...rest, model }),
     ...{ to, name, dtype, pad_head: padHead, write_tokenizer: writeTokenizer },
+    lora_alpha: loraAlpha,
   };
   return [request, handlers] as const;
 }

@@ -121,6 +121,7 @@ const LOAD_OPTIONS = [
   "backend",
   "quant",
   "lora",
+  "loraAlpha",
   "state",
   "tokenizer",
   "layout",

@@ -17,7 +17,7 @@ export type ErrorCode =
   | "is-adapter" // The file given as a model is a LoRA adapter.
   | "is-state" // The file given as a model is a tuned state.
   | "option" // An argument has the wrong type, is out of range or is not supported.
-  | "lora-alpha" // An adapter's file does not hold its alpha. Ask for it, and try again.
+  | "lora-alpha" // An adapter, or a model with unmerged pairs, lacks its alpha. Ask, and try again.
   | "device" // The back end is unavailable or has failed.
   | "known-answer" // The GPU computes a kernel wrongly. The `cpu` back end still works.
   | "device-lost" // The GPU went away. Loading again recovers.
@@ -116,8 +116,9 @@ export interface LoraInfo {
   blend: BlendPreset | [string, number][] | null;
   /** How many of the model's tensors it changes. */
   tensors: number;
-  /** Its tensors that no pattern reaches, or that belong to no model. */
+  /** Its tensors that no pattern reaches, and the trainer's counters. */
   skipped: string[];
+  method: "LoRA" | "PiSSA" | "DiSHA" | "MiSS";
 }
 
 export interface LoadOptions extends ProgressOptions {
@@ -127,6 +128,8 @@ export interface LoadOptions extends ProgressOptions {
   /** For the whole model, for each layer in order, or by layer number. */
   quant?: Quant | readonly Quant[] | Readonly<Record<number, Quant>>;
   lora?: readonly Lora[];
+  /** For a model whose own file holds LoRA pairs that were never merged. */
+  loraAlpha?: number;
   /** A tuned-state file. */
   state?: Source;
   /** `"world"`, `"bytes"` or a vocabulary file. By default it is chosen from the model. */
@@ -179,6 +182,8 @@ export interface FileInfo {
   memory: Record<Quant, number>;
   /** Tensors that the model does not use. */
   unknown: string[];
+  /** The file holds unmerged LoRA pairs, so loading it takes `loraAlpha`. */
+  needsLoraAlpha: boolean;
   /** What loading the file would warn of. */
   warnings: string[];
 }

@@ -49,7 +49,8 @@ async def open_checkpoint(
         if lora_alpha is not None and not checkpoint.unmerged:
             raise OptionError(
                 f"`lora_alpha` is for a model that holds unmerged LoRA pairs, and "
-                f"{checkpoint.name} has none. An adapter's own alpha goes with its `lora`."
+                f"{checkpoint.name} has none. An adapter's own alpha comes after the `lora` "
+                "file that it belongs to."
             )
         checkpoint.lora_alpha = float(lora_alpha) if is_factor(lora_alpha) else None
     except BaseException:

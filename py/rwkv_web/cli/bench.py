@@ -22,13 +22,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print one JSON object")
     add("--backend", type=str.lower, choices=BACKENDS, default="auto", help="(default: auto)")
     add("--quant", type=str.lower, choices=QUANTS, help="quantise while loading (default: none)")
+    add("--lora-alpha", type=float, metavar="A", help="for pairs that the file holds unmerged")
     add("--prompt-tokens", type=int, default=128, metavar="N", help="to read (default: 128)")
     add("--reply-tokens", type=int, default=32, metavar="N", help="to write (default: 32)")
     add("--rounds", type=int, default=3, metavar="N", help="to take the median of (default: 3)")
 
 
 async def run(arguments: argparse.Namespace) -> None:
-    engine = await rwkv_web.load(arguments.file, backend=arguments.backend, quant=arguments.quant)
+    engine = await rwkv_web.load(
+        arguments.file,
+        backend=arguments.backend,
+        quant=arguments.quant,
+        lora_alpha=arguments.lora_alpha,
+    )
     async with engine:
         found = await engine.benchmark(
             arguments.prompt_tokens, arguments.reply_tokens, arguments.rounds

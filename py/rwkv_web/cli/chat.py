@@ -94,6 +94,7 @@ async def _load(arguments: argparse.Namespace, terminal: Terminal) -> Engine:
             backend=arguments.backend,
             quant=arguments.quant or "none",
             lora=arguments.lora,
+            lora_alpha=arguments.lora_alpha,
             state=arguments.state,
             tokenizer=arguments.tokenizer,
             layout=arguments.layout,

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from rwkv_web.checkpoint import open_checkpoint
+from rwkv_web.checkpoint.adapters import open_adapter
 from rwkv_web.checkpoint.companions import find_vocabulary
 from rwkv_web.cli.options import add_model_options, path
 from rwkv_web.cli.progress import ProgressLine
@@ -79,9 +80,11 @@ async def gather(arguments: argparse.Namespace) -> Contents:
     elif arguments.model:
         config["model"] = publish("model", await _files_of(arguments.model))
     for number, adapter in enumerate(arguments.lora or [], start=1):
-        urls = publish(f"lora-{number}", await _files_of(adapter["source"]))
+        urls = publish(f"lora-{number}", await _files_of_adapter(adapter["source"]))
         listed = {**adapter, "source": urls if len(urls) > 1 else urls[0]}
         config.setdefault("lora", []).append(listed)
+    if arguments.lora_alpha is not None:
+        config["loraAlpha"] = arguments.lora_alpha
     if arguments.state:
         config["state"] = publish("state", [arguments.state])[0]
     if isinstance(tokenizer := arguments.tokenizer, Path):
@@ -113,16 +116,25 @@ def read_manifest(folder: Path) -> list[str]:
 async def _check(arguments: argparse.Namespace) -> None:
     """All that loading would refuse, short of reading the weights. A chat needs a tokenizer too."""
     with ExitStack() as stack:
-        base = await open_checkpoint(await open_headers(arguments.model or STARTER))
+        sources = await open_headers(arguments.model or STARTER)
+        base = await open_checkpoint(sources, lora_alpha=arguments.lora_alpha)
         stack.callback(base.close)
-        tokenizer = await choose_tokenizer(
-            arguments.tokenizer, base.spec.vocab, base.vocabulary, base.vocabulary_file
-        )
         model, changes = build_model(base), {"lora": arguments.lora, "state": arguments.state}
         tuning = await Tuning().changed(base, model, changes)
         stack.callback(tuning.close)
         await tuning.initial(base, model)
-        warn_of(base.warnings + tokenizer.warnings)
+        rows = (base if arguments.tokenizer is None else tuning.checkpoint(base)).spec.vocab
+        tokenizer = await choose_tokenizer(
+            arguments.tokenizer, rows, base.vocabulary, base.vocabulary_file
+        )
+        warn_of(base.warnings + tokenizer.warnings + tuning.warnings)
+
+
+async def _files_of_adapter(given: Path) -> list[Path]:
+    """With its config or PiSSA's second file, which may only lie beside it."""
+    adapter = await open_adapter(given)
+    adapter.close()
+    return [source.path for source in adapter.files if isinstance(source, FileSource)]
 
 
 async def _files_of(given: Path) -> list[Path]:

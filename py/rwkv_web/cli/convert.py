@@ -106,6 +106,7 @@ async def _convert(source: str, output: Path | None, arguments: argparse.Namespa
         dtype=arguments.type,
         quant=arguments.quant,
         lora=arguments.lora,
+        lora_alpha=arguments.lora_alpha,
         state=arguments.state,
         tokenizer=arguments.tokenizer,
         layout=arguments.layout,

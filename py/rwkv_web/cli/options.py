@@ -21,7 +21,7 @@ def path(text: str) -> Path:
 
 
 def add_model_options(group: argparse._ActionsContainer) -> None:
-    """Adds `lora`, `state`, `tokenizer` and `quant`, in the shapes that `rwkv_web.load` takes."""
+    """Adds `lora`, `lora_alpha`, `state`, `tokenizer` and `quant`, as `load` takes them."""
     group.add_argument(
         "--lora",
         action="append",
@@ -34,7 +34,8 @@ def add_model_options(group: argparse._ActionsContainer) -> None:
         action=_SetAlpha,
         type=float,
         metavar="A",
-        help="the trainer's lora_alpha for the --lora before it",
+        help="the trainer's lora_alpha for the --lora before it or, before any, for pairs that the "
+        "model's own file holds unmerged",
     )
     group.add_argument("--state", type=path, metavar="FILE", help="a tuned-state file")
     group.add_argument(
@@ -56,11 +57,15 @@ class _SetAlpha(argparse.Action):
     def __call__(
         self, parser: Any, namespace: Any, values: Any, option_string: str | None = None
     ) -> None:
-        if not namespace.lora or "alpha" in namespace.lora[-1]:
+        adapter = namespace.lora[-1] if namespace.lora else None
+        if "alpha" in adapter if adapter else namespace.lora_alpha is not None:
             raise argparse.ArgumentError(self, "give it once, after the --lora that it belongs to")
         if not math.isfinite(values):
             raise argparse.ArgumentError(self, "it must be a finite number")
-        namespace.lora[-1]["alpha"] = values
+        if adapter:
+            adapter["alpha"] = values
+        else:
+            namespace.lora_alpha = values
 
 
 def in_flags(message: str, arguments: argparse.Namespace) -> str:

@@ -26,6 +26,9 @@ export interface Choices {
   quant: Quant;
   lora: File[];
   alpha?: number;
+  /** Of pairs that the model's own file holds unmerged. */
+  loraAlpha?: number;
+  needsLoraAlpha?: boolean;
   state: File[];
   vocabulary: File[];
   padHead: boolean;
@@ -57,6 +60,7 @@ export const options = computed<ConvertOptions>(() => {
     dtype: dtype || undefined,
     quant: to === "saved" ? quant : undefined,
     lora: lora.length ? [{ source: lora, alpha }] : undefined,
+    loraAlpha: choices.value.needsLoraAlpha ? choices.value.loraAlpha : undefined,
     state: state[0],
     tokenizer: takesVocabulary(choices.value) ? vocabulary[0] : undefined,
     padHead: padHead && to !== "saved",

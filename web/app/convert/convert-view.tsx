@@ -33,6 +33,17 @@ export function ConvertView() {
       <fieldset class="card stack" disabled={running} aria-labelledby="convert-input">
         <h2 id="convert-input">{t.input}</h2>
         <Files of="model" />
+        {choices.value.needsLoraAlpha && (
+          <div class="fields">
+            <NumberField
+              label={t.ownAlpha}
+              hint={t.alphaHint}
+              range={ALPHA}
+              value={choices.value.loraAlpha}
+              onChange={(loraAlpha) => choose({ loraAlpha })}
+            />
+          </div>
+        )}
       </fieldset>
       <fieldset class="card stack" disabled={running} aria-labelledby="convert-format">
         <h2 id="convert-format">{t.options}</h2>

@@ -9,6 +9,7 @@ export function explainHere(problem: unknown): string {
     quant: t.quant,
     lora: t.files.lora[0],
     alpha: t.alpha,
+    loraAlpha: t.ownAlpha,
     state: t.files.state[0],
     tokenizer: t.files.vocabulary[0],
     padHead: t.flags.padHead[0],

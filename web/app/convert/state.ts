@@ -1,6 +1,7 @@
 // The conversion in hand. It is kept here, so that it goes on while another view is shown.
 import { signal } from "@preact/signals";
 import type { Conversion, Progress } from "rwkv-web";
+import { hasCode } from "../session/loading.js";
 import { python } from "../session/index.js";
 import { saveFile } from "../ui/index.js";
 import { type Choices, choices, options } from "./choices.js";
@@ -29,7 +30,8 @@ addEventListener("beforeunload", (event) => {
 });
 
 export function choose(changes: Partial<Choices>): void {
-  choices.value = { ...choices.value, ...changes };
+  const forgotten = changes.model && { needsLoraAlpha: false, loraAlpha: undefined };
+  choices.value = { ...choices.value, ...forgotten, ...changes };
   void plan();
 }
 
@@ -47,6 +49,10 @@ async function plan(): Promise<void> {
     const conversion = await (await python()).planConversion(model, { ...options.value, signal });
     job.value = { phase: "ready", conversion };
   } catch (error) {
+    if (hasCode(error, "lora-alpha")) {
+      const file = await (await python()).inspect(model, { signal }).catch(() => undefined);
+      if (file?.needsLoraAlpha) choices.value = { ...choices.value, needsLoraAlpha: true };
+    }
     if (!signal.aborted) job.value = { phase: "failed", error: explainHere(error) };
   }
 }

@@ -41,6 +41,19 @@ export function CurrentModel() {
       <fieldset class="tuning" disabled={!engine.value}>
         <Quantisation key={`${model.name} ${quant}`} quant={quant} file={file} />
         <Setting label={t.adapters} action={t.addAdapter} run={() => chooseFiles("adapter")}>
+          {setup.loraAlpha !== undefined && (
+            <span class="chip">
+              <span class="truncate">{t.ownLora}</span>
+              <button
+                type="button"
+                class="quiet small"
+                title={t.changeAlpha(model.name)}
+                onClick={() => (prompt.value = { type: "model-alpha", setup })}
+              >
+                alpha {setup.loraAlpha}
+              </button>
+            </span>
+          )}
           {lora.map((adapter) => (
             <Chip part={adapter.part}>
               {adapter.alpha !== undefined && (
@@ -55,7 +68,7 @@ export function CurrentModel() {
               )}
             </Chip>
           ))}
-          {!lora.length && <span class="muted">{t.none}</span>}
+          {!lora.length && setup.loraAlpha === undefined && <span class="muted">{t.none}</span>}
         </Setting>
         <Setting label={t.state} action={t.chooseState} run={() => chooseFiles("state")}>
           {state ? <Chip part={state} /> : <span class="muted">{t.none}</span>}

@@ -6,7 +6,6 @@ import { entryId } from "../library/finding.js";
 import { bytesOf, type Described } from "../library/item.js";
 import { hostOf, type Place } from "../library/places.js";
 import { findItem } from "../library/store.js";
-import type { Adapter } from "../session/setup.js";
 import { Dialog } from "../ui/index.js";
 import { explain } from "./explain.js";
 import { formatBytes } from "./format.js";
@@ -15,7 +14,7 @@ import { switchToModelScope } from "./other-hub.js";
 import { closePrompt, type Prompt, prompt } from "./prompt.js";
 import { Review } from "./review.js";
 import { t } from "./strings.js";
-import { deleteStored, applyAdapter } from "./using.js";
+import { applyAdapter, deleteStored, loadSetup, nameOfSetup } from "./using.js";
 
 /** A list longer than this gets a filter. */
 const FEW_CHOICES = 8;
@@ -48,7 +47,23 @@ function contents(open: Prompt): [string, ComponentChildren] {
     case "link":
       return [t.linkTitle, <Link {...open} />];
     case "alpha":
-      return [t.alphaTitle, <Alpha adapter={open.adapter} />];
+      return [
+        t.alphaTitle,
+        <Alpha
+          about={t.alphaAbout(open.adapter.part.name)}
+          given={open.adapter.alpha}
+          use={(alpha) => applyAdapter({ ...open.adapter, alpha })}
+        />,
+      ];
+    case "model-alpha":
+      return [
+        t.alphaTitle,
+        <Alpha
+          about={t.modelAlphaAbout(nameOfSetup(open.setup))}
+          given={open.setup.loraAlpha}
+          use={(loraAlpha) => loadSetup({ ...open.setup, loraAlpha })}
+        />,
+      ];
     case "delete":
       return [
         t.deleteTitle,
@@ -160,16 +175,16 @@ function Choices({ repo, choices, gone }: { repo: string; choices: Described[]; 
   );
 }
 
-function Alpha({ adapter }: { adapter: Adapter }) {
-  const [alpha, setAlpha] = useState(String(adapter.alpha ?? ""));
+function Alpha(props: { about: string; given?: number; use: (alpha: number) => unknown }) {
+  const [alpha, setAlpha] = useState(String(props.given ?? ""));
   function submit(event: Event) {
     event.preventDefault();
     closePrompt();
-    void applyAdapter({ ...adapter, alpha: Number(alpha) });
+    props.use(Number(alpha));
   }
   return (
     <form class="stack" onSubmit={submit}>
-      <p>{t.alphaAbout(adapter.part.name)}</p>
+      <p>{props.about}</p>
       <label class="field">
         <span>{t.alpha}</span>
         <input

@@ -58,6 +58,7 @@ export type Controls = Partial<Record<string, string>>;
 const modelControls = (): Controls => ({
   lora: t.addAdapter,
   alpha: t.alpha,
+  loraAlpha: t.alpha,
   state: t.chooseState,
   tokenizer: t.chooseVocabulary,
   quant: t.quantisation,

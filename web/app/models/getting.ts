@@ -3,7 +3,7 @@ import { signal } from "@preact/signals";
 import type { Sources } from "rwkv-web";
 import type { CatalogueEntry } from "../library/catalogue.js";
 import { download, remove } from "../library/downloads.js";
-import { COMPANION, entryId, find, type Found, WEIGHTS } from "../library/finding.js";
+import { COMPANION, describeFiles, entryId, find, type Found, WEIGHTS } from "../library/finding.js";
 import { hub } from "../library/hub.js";
 import { bytesOf, type Described, type Item, type Kind } from "../library/item.js";
 import { entryPlace, parsePlace, type Place } from "../library/places.js";
@@ -21,6 +21,9 @@ import { putToUse, runPicked } from "./using.js";
 
 /** A file this small is fetched whole to be described, where its server has no ranges. */
 const SMALL_BYTES = 4 << 20;
+
+/** The factors that a PiSSA adapter started from, which its trainer writes beside it. */
+const PISSA_FILE = "init_pissa.pth";
 
 /** The ids of catalogue entries that the hub is being asked about. */
 export const asking = signal<readonly string[]>([]);
@@ -57,8 +60,21 @@ async function reviewOf(described: Described, ranges: boolean, signal: AbortSign
     candidate = await identify(stored, await filesOf(stored.id, stored.name), signal);
   } else if (ranges || small) {
     candidate = await identify(described, urlsOf(described), signal);
+    if (candidate.described.kind === "adapter") {
+      candidate = { described: await withPissaFile(candidate.described, signal) };
+    }
   }
   return { type: "review", candidate } as const;
+}
+
+/** A stored copy has no folder for the engine to look in, so the second file is stored with it. */
+async function withPissaFile(described: Described, signal: AbortSignal): Promise<Described> {
+  const [only, ...more] = described.files;
+  if (!only || more.length || only.name.toLowerCase() === PISSA_FILE) return described;
+  const beside = await describeFiles([new URL(PISSA_FILE, only.url).href], signal).catch(
+    () => null,
+  );
+  return { ...described, files: [only, ...(beside?.files ?? [])] };
 }
 
 const urlsOf = ({ files }: Described) => files.map((file) => file.url!);
@@ -86,7 +102,8 @@ export function lookUp(text: string, place?: Place): Promise<void> {
 
 /** With a `kind`, the user has said what the files are, and they are used without a question. */
 export async function openPicked(picked: readonly File[], kind?: Kind): Promise<void> {
-  const largest = picked.toSorted((a, b) => b.size - a.size)[0];
+  const weight = (file: File) => (file.name.toLowerCase() === PISSA_FILE ? 0 : file.size);
+  const largest = picked.toSorted((a, b) => weight(b) - weight(a))[0];
   if (!largest) return;
   const described: Described = {
     id: `file:${picked.map((f) => `${f.name}/${f.size}/${f.lastModified}`).join(" ")}`,

@@ -3,7 +3,7 @@ import { signal } from "@preact/signals";
 import type { FileInfo } from "rwkv-web";
 import type { Described, Item } from "../library/item.js";
 import type { Place } from "../library/places.js";
-import type { Adapter } from "../session/setup.js";
+import type { Adapter, Setup } from "../session/setup.js";
 
 /** Files that the user has pointed at, and has not yet agreed to. */
 export interface Candidate {
@@ -18,6 +18,7 @@ export type Prompt =
   | { type: "choices"; repo: string; choices: Described[]; gone?: string }
   | { type: "link"; text: string; place: Place }
   | { type: "alpha"; adapter: Adapter }
+  | { type: "model-alpha"; setup: Setup }
   | { type: "delete"; item: Item }
   | {
       type: "problem";

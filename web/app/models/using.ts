@@ -3,12 +3,19 @@ import type { Quant } from "rwkv-web";
 import { download, remove } from "../library/downloads.js";
 import type { Described, Item } from "../library/item.js";
 import { findItem, updateItem } from "../library/store.js";
-import { choose, hasCode, load, setAdapters, setTunedState } from "../session/loading.js";
+import {
+  choose,
+  dismissFailure,
+  hasCode,
+  load,
+  setAdapters,
+  setTunedState,
+} from "../session/loading.js";
 import { switchToCpu } from "../session/memory.js";
 import { type Adapter, forget, type Part, partsOf, type Setup, without } from "../session/setup.js";
 import { siteSetup } from "../session/site.js";
 import { crashedOn, openingSetup } from "../session/start.js";
-import { engine, loaded } from "../session/state.js";
+import { engine, loaded, status } from "../session/state.js";
 import { notify } from "../ui/index.js";
 import { explain } from "./explain.js";
 import { prompt } from "./prompt.js";
@@ -33,7 +40,7 @@ export function putToUse(what: Described, part: Part = { id: what.id, name: what
     case "model": {
       const vocabulary = findItem(what.vocabulary);
       const tokenizer = vocabulary && { id: vocabulary.id, name: vocabulary.name };
-      return loadSetup({ model: part, quant: what.quant, tokenizer });
+      return loadSetup({ model: part, quant: what.quant, loraAlpha: what.alpha, tokenizer });
     }
     case "adapter":
       return applyAdapter({ part, alpha: what.alpha });
@@ -53,9 +60,16 @@ export function runPicked(described: Described, picked: readonly File[], kept: b
 
 export async function loadSetup(setup: Setup): Promise<boolean> {
   crashedOn.value = undefined;
-  if (!(await choose(setup))) return false;
+  if (!(await choose(setup))) {
+    const { error, file } = status.peek();
+    if (hasCode(error, "lora-alpha") && file?.needsLoraAlpha && setup.loraAlpha === undefined) {
+      dismissFailure();
+      prompt.value = { type: "model-alpha", setup };
+    }
+    return false;
+  }
   const vocabulary = typeof setup.tokenizer === "object" ? setup.tokenizer : undefined;
-  keep(setup.model, { quant: setup.quant, vocabulary: vocabulary?.id });
+  keep(setup.model, { quant: setup.quant, vocabulary: vocabulary?.id, alpha: setup.loraAlpha });
   keep(vocabulary);
   return true;
 }

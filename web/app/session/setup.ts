@@ -19,6 +19,8 @@ export interface Setup {
   model?: Part;
   quant?: Quant;
   lora?: readonly Adapter[];
+  /** Of pairs that the model's own file holds unmerged. */
+  loraAlpha?: number;
   state?: Part;
   tokenizer?: Part | "world" | "bytes";
 }
@@ -39,11 +41,12 @@ export function loraOptions(adapters: readonly Adapter[] = []): Promise<Lora[]> 
 }
 
 export async function loadOptions(setup: Setup): Promise<LoadOptions> {
-  const { model, quant, lora, state, tokenizer } = setup;
+  const { model, quant, lora, loraAlpha, state, tokenizer } = setup;
   return {
     model: model && (await sourcesOf(model)),
     quant,
     lora: lora?.length ? await loraOptions(lora) : undefined,
+    loraAlpha,
     state: state && (await sourcesOf(state))[0],
     tokenizer: typeof tokenizer === "object" ? (await sourcesOf(tokenizer))[0] : tokenizer,
   };

@@ -16,6 +16,7 @@ export interface SiteConfig {
   system?: string;
   model?: Urls;
   lora?: (Omit<Lora, "source"> & { source: Urls })[];
+  loraAlpha?: number;
   state?: string;
   tokenizer?: string;
   quant?: Quant;
@@ -31,8 +32,8 @@ export const site = signal<SiteConfig>({});
 
 /** The choices that decide what loads, as text: empty for a site that has made none. */
 export function siteChoices(): string {
-  const { model, lora, state, tokenizer, quant } = site.value;
-  const choices = [model, lora, state, tokenizer, quant];
+  const { model, lora, loraAlpha, state, tokenizer, quant } = site.value;
+  const choices = [model, lora, state, tokenizer, quant, ...(loraAlpha == null ? [] : [loraAlpha])];
   return choices.some(Boolean) ? JSON.stringify(choices) : "";
 }
 
@@ -55,11 +56,12 @@ export async function readSite(): Promise<void> {
 }
 
 export async function siteSetup(): Promise<Setup> {
-  const { model, lora = [], state, tokenizer, quant } = site.value;
+  const { model, lora = [], loraAlpha, state, tokenizer, quant } = site.value;
   const builtIn = !tokenizer || tokenizer === "world" || tokenizer === "bytes";
   return {
     model: model ? await fetchPart("model", model) : undefined,
     quant,
+    loraAlpha,
     lora: await Promise.all(
       lora.map(async ({ source, ...rest }) => ({
         ...rest,

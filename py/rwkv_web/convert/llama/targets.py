@@ -36,7 +36,15 @@ def plan_llama(llama: Llama, name: str, options: Options) -> Plan:
     """With `hf`, a name that has no ending is a folder for `from_pretrained`."""
     subject = "a legacy LLaMA file"
     options.refuse(
-        subject, "quant", "lora", "state", "tokenizer", "layout", "pad_head", "write_tokenizer"
+        subject,
+        "quant",
+        "lora",
+        "lora_alpha",
+        "state",
+        "tokenizer",
+        "layout",
+        "pad_head",
+        "write_tokenizer",
     )
     path = PurePath(name)
     in_folder = options.hf and options.to is None and not path.suffix
