@@ -18,7 +18,7 @@ KEY = "rwkv_web.saved_model"  # in the metadata
 FORMAT_VERSION = 1
 DIALECT = "rwkv-web"
 VOCABULARY = "rwkv_web.vocabulary"  # a vocabulary file, as a tensor of bytes
-STATE_PREFIX = "rwkv_web.state."  # pieces of the initial state that `time_state` cannot hold
+STATE_PREFIX = "rwkv_web.state."  # parts of the initial state that `time_state` cannot hold
 
 _TYPES = BY_NAME | {dtype.name: dtype for dtype in QUANTS.values()}
 

@@ -55,7 +55,7 @@ async def read_tuned_state(what: object, spec: Spec | None = None) -> dict[str, 
 def own_state(checkpoint: Checkpoint, edits: Edits) -> dict[str, Tensor]:
     """The state merged into a model or brought by its adapters. Empty if there is none.
 
-    A model that was saved with an exported state has that state's other pieces too.
+    A model that was saved with an exported state has that state's other parts too.
     """
     shapes = state_shapes(checkpoint.spec)
     state = {

@@ -26,7 +26,7 @@ from rwkv_web.checkpoint.dialects import LAYOUTS
 from rwkv_web.cli.options import add_model_options, format_bytes, in_flags, path, printable
 from rwkv_web.cli.progress import ProgressLine
 from rwkv_web.cli.signals import ending_as_on_ctrl_c
-from rwkv_web.convert.options import DTYPES, FORMATS, Options
+from rwkv_web.convert.options import DTYPES, FORMATS, ConvertOptions
 from rwkv_web.errors import OptionError
 from rwkv_web.formats.sniff import sniff
 from rwkv_web.sources import FileSource
@@ -101,7 +101,7 @@ async def _ends(arguments: argparse.Namespace) -> tuple[str, Path | None]:
 async def _convert(source: str, output: Path | None, arguments: argparse.Namespace) -> Path:
     from rwkv_web.convert.job import open_job
 
-    options = Options(
+    options = ConvertOptions(
         to=arguments.to,
         dtype=arguments.type,
         quant=arguments.quant,

@@ -38,9 +38,9 @@ async def convert(
     """
     from rwkv_web.backends.base import checked_progress
     from rwkv_web.convert.job import open_job
-    from rwkv_web.convert.options import Options
+    from rwkv_web.convert.options import ConvertOptions
 
-    options = Options(
+    options = ConvertOptions(
         to, dtype, quant, lora, state, tokenizer, layout, pad_head, write_tokenizer, hf, lora_alpha
     )
     progress = checked_progress(on_progress)

@@ -15,7 +15,7 @@ from rwkv_web.checkpoint.opening import kind_of_files
 from rwkv_web.checkpoint.saved import STATE_PREFIX
 from rwkv_web.checkpoint.spec import STATE_PARTS, family_of
 from rwkv_web.checkpoint.tuned_states import own_state, read_tuned_state
-from rwkv_web.convert.options import Options
+from rwkv_web.convert.options import ConvertOptions
 from rwkv_web.errors import FileError
 from rwkv_web.formats import DType, Tensor
 from rwkv_web.formats.dtypes import BF16, F16, F32
@@ -51,7 +51,9 @@ def exact_type(tensor: Tensor) -> DType:
     return tensor.dtype if tensor.dtype in (F16, BF16) and tensor.scale == 1 else F32
 
 
-async def open_contents(sources: list[Source], options: Options, files: ExitStack) -> Contents:
+async def open_contents(
+    sources: list[Source], options: ConvertOptions, files: ExitStack
+) -> Contents:
     """`files` closes what this opens."""
     kind = await kind_of_files(sources)
     if kind == "model":
@@ -65,7 +67,7 @@ async def open_contents(sources: list[Source], options: Options, files: ExitStac
     return Contents(sources[0].name, kind, "7", await read_tuned_state(sources), sources)
 
 
-async def _model(sources: list[Source], options: Options, files: ExitStack) -> Contents:
+async def _model(sources: list[Source], options: ConvertOptions, files: ExitStack) -> Contents:
     checkpoint = await open_checkpoint(sources, options.layout, options.lora_alpha)
     files.callback(checkpoint.close)
     stack = await open_stack(options.lora, checkpoint)

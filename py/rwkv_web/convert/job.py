@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rwkv_web.convert.contents import open_contents
-from rwkv_web.convert.options import DEFAULT_STEM, FORMATS, Options, check_flag
-from rwkv_web.convert.plan import Conversion, ConvertedFile, Plan
+from rwkv_web.convert.options import DEFAULT_STEM, FORMATS, ConvertOptions, check_flag
+from rwkv_web.convert.plan import Conversion, ConversionPlan, ConvertedFile
 from rwkv_web.convert.targets import plan_for
 from rwkv_web.convert.writing import Meter, Progress, verify, write_output
 from rwkv_web.errors import FileError, OptionError
@@ -20,8 +20,8 @@ from rwkv_web.sources.sinks import file_sink
 
 
 @dataclass
-class Job:
-    plan: Plan
+class ConversionJob:
+    plan: ConversionPlan
     paths: list[Path]  # of the plan's outputs
     downloads: list[Download]
     overwrite: bool
@@ -53,8 +53,8 @@ class Job:
 
 @asynccontextmanager
 async def open_job(
-    model: object, output: object, options: Options, overwrite: bool
-) -> AsyncIterator[Job]:
+    model: object, output: object, options: ConvertOptions, overwrite: bool
+) -> AsyncIterator[ConversionJob]:
     """Reads only headers, so that whatever can be refused is refused before any long work."""
     check_flag("overwrite", overwrite)
     options, path = options.tidied(), _as_path(output)
@@ -83,7 +83,7 @@ async def open_job(
             inputs.append(Path(options.tokenizer))
         _check_not_input(paths, inputs)
         _check_free(paths, overwrite)
-        yield Job(plan, paths, [s for s in used if isinstance(s, Download)], overwrite)
+        yield ConversionJob(plan, paths, [s for s in used if isinstance(s, Download)], overwrite)
 
 
 def _as_path(output: object) -> Path | None:

@@ -11,20 +11,20 @@ _FLOATS = ("f32", "f16", "bf16")
 
 
 @dataclass(frozen=True)
-class Format:
+class TargetFormat:
     ending: str  # empty for a folder
     dtypes: tuple[str, ...]
 
 
 FORMATS = {
-    "st": Format(".st", ("f16",)),
-    "st-0.6.8": Format(".st", ("f16",)),
-    "pth": Format(".pth", _FLOATS),
-    "safetensors": Format(".safetensors", _FLOATS),
-    "fla": Format("", _FLOATS),
-    "rwkv7c": Format(".bin", ("f32",)),
-    "gguf": Format(".gguf", (*_FLOATS, "q8_0", "q4_0")),
-    "saved": Format(".safetensors", ()),
+    "st": TargetFormat(".st", ("f16",)),
+    "st-0.6.8": TargetFormat(".st", ("f16",)),
+    "pth": TargetFormat(".pth", _FLOATS),
+    "safetensors": TargetFormat(".safetensors", _FLOATS),
+    "fla": TargetFormat("", _FLOATS),
+    "rwkv7c": TargetFormat(".bin", ("f32",)),
+    "gguf": TargetFormat(".gguf", (*_FLOATS, "q8_0", "q4_0")),
+    "saved": TargetFormat(".safetensors", ()),
 }
 DTYPES = FORMATS["gguf"].dtypes
 
@@ -32,7 +32,7 @@ _BY_ENDING = {".st": "st", ".state": "st", ".pth": "pth", ".pt": "pth", ".gguf":
 
 
 @dataclass(frozen=True)
-class Options:
+class ConvertOptions:
     to: str | None = None
     dtype: str | None = None
     quant: object = None
@@ -45,7 +45,7 @@ class Options:
     hf: bool = False
     lora_alpha: object = None
 
-    def tidied(self) -> "Options":
+    def tidied(self) -> "ConvertOptions":
         """With names in lower case, once each value is known to be of its kind."""
         for name in ("pad_head", "write_tokenizer", "hf"):
             check_flag(name, getattr(self, name))
@@ -56,7 +56,7 @@ class Options:
             quant=None if isinstance(self.quant, str) and self.quant == "none" else self.quant,
         )
 
-    def for_rwkv(self, output: str | None) -> "Options":
+    def for_rwkv(self, output: str | None) -> "ConvertOptions":
         """With the format settled, by the output's name if need be."""
         to = self.to or self._implied_format(output)
         if self.hf:

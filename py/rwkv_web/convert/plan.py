@@ -54,7 +54,7 @@ class Output:
 
 
 @dataclass
-class Plan:
+class ConversionPlan:
     to: str
     outputs: list[Output]
     warnings: list[str]

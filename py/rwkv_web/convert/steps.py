@@ -8,23 +8,25 @@ from contextlib import ExitStack, asynccontextmanager
 from typing import Any
 
 from rwkv_web.convert.contents import open_contents
-from rwkv_web.convert.options import DEFAULT_STEM, FORMATS, Options
-from rwkv_web.convert.plan import Conversion, Plan
+from rwkv_web.convert.options import DEFAULT_STEM, FORMATS, ConvertOptions
+from rwkv_web.convert.plan import Conversion, ConversionPlan
 from rwkv_web.convert.targets import plan_for
 from rwkv_web.convert.writing import Meter, Progress, Receipt, verify, write_output
 from rwkv_web.errors import OptionError
 from rwkv_web.sources import open_sources
 from rwkv_web.sources.sinks import Sink
 
-Request = Mapping[str, Any]  # `model`, the output's `name`, and the fields of `Options`
+ConvertRequest = Mapping[
+    str, Any
+]  # `model`, the output's `name`, and the fields of `ConvertOptions`
 
 
-async def plan(sink: Sink, report: Progress, request: Request) -> Conversion:
+async def plan(sink: Sink, report: Progress, request: ConvertRequest) -> Conversion:
     async with _opened(request) as planned:
         return planned.described()
 
 
-async def write(sink: Sink, report: Progress, request: Request, index: int) -> Receipt:
+async def write(sink: Sink, report: Progress, request: ConvertRequest, index: int) -> Receipt:
     """One of the plan's files."""
     async with _opened(request) as planned:
         before = sum(output.nbytes for output in planned.outputs[:index])
@@ -35,7 +37,7 @@ async def write(sink: Sink, report: Progress, request: Request, index: int) -> R
 async def check(
     sink: Sink,
     report: Progress,
-    request: Request,
+    request: ConvertRequest,
     files: object,
     receipts: Sequence[Mapping[str, int]],
 ) -> None:
@@ -49,12 +51,12 @@ STEPS: dict[str, Any] = {"plan": plan, "write": write, "check": check}
 
 
 @asynccontextmanager
-async def _opened(request: Request) -> AsyncIterator[Plan]:
+async def _opened(request: ConvertRequest) -> AsyncIterator[ConversionPlan]:
     given = dict(request)
     model, name = given.pop("model", None), given.pop("name", None)
     if name is not None and (not isinstance(name, str) or not name):
         raise OptionError(f"name is the name of the file to write, not {name!r:.60}.")
-    options = Options(**given).tidied().for_rwkv(name)
+    options = ConvertOptions(**given).tidied().for_rwkv(name)
     with ExitStack() as files:
         sources = await open_sources(model)
         for source in sources:

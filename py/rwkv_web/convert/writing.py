@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from rwkv_web.checkpoint import open_checkpoint
-from rwkv_web.convert.plan import Output, Plan, listing
+from rwkv_web.convert.plan import ConversionPlan, Output, listing
 from rwkv_web.errors import FileError
 from rwkv_web.formats import open_container
 from rwkv_web.sources import Source
@@ -49,7 +49,7 @@ class Meter:
 
 
 @dataclass
-class _Recording:
+class _MeteredSink:
     sink: Sink
     meter: Meter
     receipt: Receipt
@@ -62,13 +62,16 @@ class _Recording:
 
 
 async def write_output(output: Output, sink: Sink, meter: Meter) -> Receipt:
-    recording = _Recording(sink, meter, Receipt())
+    recording = _MeteredSink(sink, meter, Receipt())
     await output.write(recording)
     return recording.receipt
 
 
 async def verify(
-    plan: Plan, files: Sequence[Source], receipts: Sequence[Receipt], report: Progress | None
+    plan: ConversionPlan,
+    files: Sequence[Source],
+    receipts: Sequence[Receipt],
+    report: Progress | None,
 ) -> None:
     """Every byte is the one that was written, and the files open as the tensors planned."""
     meter = Meter(report, "verify", sum(receipt.size for receipt in receipts))

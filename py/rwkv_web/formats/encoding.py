@@ -29,11 +29,11 @@ def encoded(tensor: Tensor, dtype: DType, name: str) -> Tensor:
 
     async def fetch(first: int, last: int) -> Bytes:
         start, stop = first // columns, -(-last // columns)
-        pieces = [
+        chunks = [
             await _rows(rows[at : min(at + step, stop)], dtype, name)
             for at in range(start, stop, step)
         ]
-        data = (pieces[0] if len(pieces) == 1 else np.concatenate(pieces)).reshape(-1)
+        data = (chunks[0] if len(chunks) == 1 else np.concatenate(chunks)).reshape(-1)
         skipped = dtype.row_bytes(first - start * columns)
         return data[skipped : skipped + dtype.row_bytes(last - first)]
 
@@ -47,11 +47,11 @@ async def _rows(rows: Tensor, dtype: DType, name: str) -> Bytes:
         return data
     with np.errstate(all="ignore"):
         if rows.scale == 1 and (rows.dtype, dtype) == (BF16, F16):
-            data = _in_pieces(_bf16_as_f16().take, (await rows.read()).view("<u2"))
+            data = _in_chunks(_bf16_as_f16().take, (await rows.read()).view("<u2"))
         else:
             values = await rows.floats()
             check_finite(values.view(np.uint8), F32, name)
-            data = _in_pieces(_ENCODERS[dtype], values)
+            data = _in_chunks(_ENCODERS[dtype], values)
     try:
         check_finite(data, dtype, name)
     except FileError:
@@ -65,10 +65,10 @@ async def _rows(rows: Tensor, dtype: DType, name: str) -> Bytes:
     return data
 
 
-def _in_pieces(encoder: Callable[[Any], NDArray[Any]], rows: NDArray[Any]) -> Bytes:
+def _in_chunks(encoder: Callable[[Any], NDArray[Any]], rows: NDArray[Any]) -> Bytes:
     step = max(1, WORK_VALUES // prod(rows.shape[1:]))
-    pieces = [encoder(rows[at : at + step]) for at in range(0, len(rows), step)]
-    return np.concatenate(pieces).view(np.uint8).reshape(len(rows), -1)
+    chunks = [encoder(rows[at : at + step]) for at in range(0, len(rows), step)]
+    return np.concatenate(chunks).view(np.uint8).reshape(len(rows), -1)
 
 
 @cache

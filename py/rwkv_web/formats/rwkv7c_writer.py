@@ -20,7 +20,7 @@ async def write_rwkv7c(
             await sink.write(data.tobytes())
 
 
-def tokenizer_file(pieces: Sequence[bytes]) -> bytes:
+def tokenizer_file(token_bytes: Sequence[bytes]) -> bytes:
     """A token's score is its length."""
-    entries = (struct.pack("<II", len(piece), len(piece)) + piece for piece in pieces)
-    return struct.pack("<I", len(pieces)) + b"".join(entries)
+    entries = (struct.pack("<II", len(data), len(data)) + data for data in token_bytes)
+    return struct.pack("<I", len(token_bytes)) + b"".join(entries)

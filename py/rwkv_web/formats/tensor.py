@@ -218,7 +218,7 @@ class Tensor:
         return Tensor(self.shape, F32, fetch, self.scale)
 
     async def _gather(self, out: NDArray[Any], offset: int, strides: Shape) -> None:
-        """Fill `out` from a strided view, halving it until each piece spans little of the file."""
+        """Fill `out` from a strided view, halving it until each chunk spans little of the file."""
         reach = [(size - 1) * stride for size, stride in zip(out.shape, strides, strict=True)]
         if (sum(reach) + 1) * out.itemsize <= GATHER_BYTES:
             span = await self._fetch(offset, offset + sum(reach) + 1)
@@ -242,12 +242,12 @@ def concatenate(parts: Sequence[Tensor]) -> Tensor:
         parts = [part.widened() for part in parts]
 
     async def fetch(first: int, last: int) -> Bytes:
-        pieces = []
+        chunks = []
         for part in parts:
             if max(first, 0) < min(last, part.size):
-                pieces.append(await part._fetch(max(first, 0), min(last, part.size)))
+                chunks.append(await part._fetch(max(first, 0), min(last, part.size)))
             first, last = first - part.size, last - part.size
-        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+        return chunks[0] if len(chunks) == 1 else np.concatenate(chunks)
 
     shape = (sum(part.shape[0] for part in parts), *parts[0].shape[1:])
     return Tensor(shape, parts[0].dtype, fetch, parts[0].scale)

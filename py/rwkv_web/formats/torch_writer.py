@@ -47,10 +47,10 @@ class _Spool:
 
     def __init__(self) -> None:
         self.position = 0
-        self._pieces: list[bytes] = []
+        self._chunks: list[bytes] = []
 
     def write(self, data: bytes) -> int:
-        self._pieces.append(data)
+        self._chunks.append(data)
         self.position += len(data)
         return len(data)
 
@@ -58,8 +58,8 @@ class _Spool:
         pass
 
     def take(self) -> bytes:
-        pieces, self._pieces = self._pieces, []
-        return b"".join(pieces)
+        chunks, self._chunks = self._chunks, []
+        return b"".join(chunks)
 
 
 def _aligned(name: str, position: int) -> zipfile.ZipInfo:

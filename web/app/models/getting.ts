@@ -3,7 +3,14 @@ import { signal } from "@preact/signals";
 import type { Sources } from "rwkv-web";
 import type { CatalogueEntry } from "../library/catalogue.js";
 import { download, remove } from "../library/downloads.js";
-import { COMPANION, describeFiles, entryId, find, type Found, WEIGHTS } from "../library/finding.js";
+import {
+  COMPANION,
+  describeFiles,
+  entryId,
+  find,
+  type Found,
+  WEIGHTS,
+} from "../library/finding.js";
 import { hub } from "../library/hub.js";
 import { bytesOf, type Described, type Item, type Kind } from "../library/item.js";
 import { entryPlace, parsePlace, type Place } from "../library/places.js";

@@ -104,11 +104,11 @@ def _joined(name: str, slices: Sequence[Tensor]) -> Tensor:
     if not name.endswith(_BY_COLUMNS):
         return concatenate(slices)
     rows, dtype = slices[0].shape[0], slices[0].dtype
-    columns = sum(piece.shape[1] for piece in slices)
+    columns = sum(shard.shape[1] for shard in slices)
 
     async def fetch(first: int, last: int) -> Bytes:
         start, stop = first // columns, -(-last // columns)
-        data = np.hstack([await piece.read(start, stop) for piece in slices]).reshape(-1)
+        data = np.hstack([await shard.read(start, stop) for shard in slices]).reshape(-1)
         skipped = dtype.row_bytes(first - start * columns)
         return data[skipped : skipped + dtype.row_bytes(last - first)]
 

@@ -8,8 +8,8 @@ from pathlib import PurePath
 from rwkv_web.checkpoint.dialects.dialect import Change, Dialect, rules, same
 from rwkv_web.convert.contents import exact_type
 from rwkv_web.convert.llama.parts import Llama
-from rwkv_web.convert.options import FORMATS, Options
-from rwkv_web.convert.plan import Output, Plan
+from rwkv_web.convert.options import FORMATS, ConvertOptions
+from rwkv_web.convert.plan import ConversionPlan, Output
 from rwkv_web.convert.targets.common import chosen_type
 from rwkv_web.errors import OptionError
 from rwkv_web.formats import Tensor
@@ -32,7 +32,7 @@ _RENAMED = {
 }
 
 
-def plan_llama(llama: Llama, name: str, options: Options) -> Plan:
+def plan_llama(llama: Llama, name: str, options: ConvertOptions) -> ConversionPlan:
     """With `hf`, a name that has no ending is a folder for `from_pretrained`."""
     subject = "a legacy LLaMA file"
     options.refuse(
@@ -73,10 +73,10 @@ def plan_llama(llama: Llama, name: str, options: Options) -> Plan:
         weights = Output.of_tensors(
             "model.safetensors", write_safetensors, tensors, metadata={"format": "pt"}
         )
-        return Plan("safetensors", [weights, *beside], warnings, in_folder=True)
+        return ConversionPlan("safetensors", [weights, *beside], warnings, in_folder=True)
     write = partial(write_torch, tensors={"state_dict": tensors, **saved})
     weights = replace(Output.of_tensors(name, write_torch, tensors), write=write)
-    return Plan("pth", [weights, *beside], warnings)
+    return ConversionPlan("pth", [weights, *beside], warnings)
 
 
 def _dialect(heads: int) -> Dialect:

@@ -3,15 +3,15 @@
 from importlib import import_module
 
 from rwkv_web.convert.contents import Contents
-from rwkv_web.convert.options import Options
-from rwkv_web.convert.plan import Output, Plan
+from rwkv_web.convert.options import ConvertOptions
+from rwkv_web.convert.plan import ConversionPlan, Output
 from rwkv_web.errors import OptionError
 from rwkv_web.text.choosing import choose_tokenizer
 
 _MODULES = {"st": "web_rwkv", "st-0.6.8": "web_rwkv", "pth": "blinkdl", "safetensors": "blinkdl"}
 
 
-async def plan_for(contents: Contents, name: str, options: Options) -> Plan:
+async def plan_for(contents: Contents, name: str, options: ConvertOptions) -> ConversionPlan:
     """`name` is that of the output, from which the names of any files beside it follow."""
     to = options.to
     assert to
@@ -23,7 +23,7 @@ async def plan_for(contents: Contents, name: str, options: Options) -> Plan:
             f"{contents.name} comes with a vocabulary of its own, which the format {to} does not "
             "hold. Give it to whatever runs the result."
         )
-    return Plan(to, outputs, contents.warnings, in_folder=to == "fla")
+    return ConversionPlan(to, outputs, contents.warnings, in_folder=to == "fla")
 
 
 async def _has_own_vocabulary(contents: Contents) -> bool:

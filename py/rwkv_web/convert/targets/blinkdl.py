@@ -2,14 +2,14 @@
 
 from rwkv_web.checkpoint.dialects import blinkdl
 from rwkv_web.convert.contents import Contents
-from rwkv_web.convert.options import Options
+from rwkv_web.convert.options import ConvertOptions
 from rwkv_web.convert.plan import Output
 from rwkv_web.convert.targets.common import chosen_type, copied_extras, metadata_for, typed
 from rwkv_web.formats.safetensors_writer import write_safetensors
 from rwkv_web.formats.torch_writer import can_hold, write_torch
 
 
-async def outputs(contents: Contents, name: str, options: Options) -> list[Output]:
+async def outputs(contents: Contents, name: str, options: ConvertOptions) -> list[Output]:
     tensors = typed(contents, contents.tensors, options)
     if contents.checkpoint:
         tensors = blinkdl.with_unit_axes(tensors, contents.version)

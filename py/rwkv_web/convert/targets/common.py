@@ -1,4 +1,4 @@
-"""The checks and steps that several formats share."""
+"""The checks and steps that several formats have in common."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -6,7 +6,7 @@ from rwkv_web.checkpoint import Checkpoint
 from rwkv_web.checkpoint.dialects import LAYOUT_KEY, Dialect
 from rwkv_web.checkpoint.spec import STATE_PARTS, UNUSED
 from rwkv_web.convert.contents import Contents, exact_type
-from rwkv_web.convert.options import Options
+from rwkv_web.convert.options import ConvertOptions
 from rwkv_web.errors import OptionError
 from rwkv_web.formats import DType, Tensor
 from rwkv_web.formats.dtypes import BY_NAME, PLAIN
@@ -72,11 +72,13 @@ def copied_extras(
     return extras
 
 
-def chosen_type(options: Options) -> DType | None:
+def chosen_type(options: ConvertOptions) -> DType | None:
     return BY_NAME[options.dtype.upper()] if options.dtype else None
 
 
-def typed(contents: Contents, tensors: Mapping[str, Tensor], options: Options) -> dict[str, Tensor]:
+def typed(
+    contents: Contents, tensors: Mapping[str, Tensor], options: ConvertOptions
+) -> dict[str, Tensor]:
     """Canonical tensors in the type that was asked for, or else each in its own."""
     dtype = chosen_type(options)
     return {n: encoded(t, dtype or contents.natural_type(n), n) for n, t in tensors.items()}
@@ -88,7 +90,7 @@ def metadata_for(contents: Contents, dialect: Dialect | None) -> dict[str, str]:
     return carried | {"format": "pt"} | ({LAYOUT_KEY: dialect.name} if dialect else {})
 
 
-async def longest_match_tokenizer(model: Checkpoint, options: Options) -> Tokenizer:
+async def longest_match_tokenizer(model: Checkpoint, options: ConvertOptions) -> Tokenizer:
     tokenizer = await choose_tokenizer(
         options.tokenizer, model.spec.vocab, model.vocabulary, model.vocabulary_file
     )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from rwkv_web.checkpoint import Checkpoint, Spec
 from rwkv_web.checkpoint.dialects import fla
 from rwkv_web.convert.contents import Contents
-from rwkv_web.convert.options import Options
+from rwkv_web.convert.options import ConvertOptions
 from rwkv_web.convert.plan import Output
 from rwkv_web.convert.targets.common import metadata_for, plain_model, typed
 from rwkv_web.errors import OptionError
@@ -17,7 +17,7 @@ from rwkv_web.text.choosing import choose_tokenizer
 _TORCH_TYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 
 
-async def outputs(contents: Contents, name: str, options: Options) -> list[Output]:
+async def outputs(contents: Contents, name: str, options: ConvertOptions) -> list[Output]:
     model, tensors = plain_model(contents, "fla", ("6", "7"))
     tensors = typed(contents, tensors, options)
     stored = fla.dialect(contents.version).to_stored(tensors)

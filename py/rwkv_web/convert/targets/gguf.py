@@ -9,7 +9,7 @@ import numpy as np
 from rwkv_web.checkpoint import Spec
 from rwkv_web.checkpoint.dialects import llamacpp
 from rwkv_web.convert.contents import Contents
-from rwkv_web.convert.options import Options
+from rwkv_web.convert.options import ConvertOptions
 from rwkv_web.convert.plan import Output
 from rwkv_web.convert.targets.common import chosen_type, longest_match_tokenizer, plain_model
 from rwkv_web.formats import DType, Tensor
@@ -28,7 +28,7 @@ _ALWAYS_F32 = re.compile(r"time_mix_(w[12]|decay_w[12]|first|lerp_fused)\.")
 _NEVER_QUANTISED = re.compile(r"time_mix_[avg][12]\.")
 
 
-async def outputs(contents: Contents, name: str, options: Options) -> list[Output]:
+async def outputs(contents: Contents, name: str, options: ConvertOptions) -> list[Output]:
     model, tensors = plain_model(contents, "gguf", ("6", "7"))
     spec, dtype = model.spec, chosen_type(options) or F16
     if spec.version == "6":
@@ -96,13 +96,13 @@ def _sizes(spec: Spec, tensors: Mapping[str, Tensor]) -> dict[str, Value]:
 
 def _vocabulary(tokenizer: Tokenizer, rows: int) -> dict[str, Value]:
     """Each token is escaped like the inside of a bytes literal."""
-    pieces = [*tokenizer.token_bytes, *[b""] * (rows - len(tokenizer.token_bytes))]
+    token_bytes = [*tokenizer.token_bytes, *[b""] * (rows - len(tokenizer.token_bytes))]
     tokens = [
-        (repr(piece)[2:-1] if piece else f"[PAD{token}]").encode()
-        for token, piece in enumerate(pieces)
+        (repr(data)[2:-1] if data else f"[PAD{token}]").encode()
+        for token, data in enumerate(token_bytes)
     ]
-    kinds = np.array([NORMAL if piece else llamacpp.UNUSED for piece in pieces], np.int32)
-    if pieces[0] in NO_TEXT:
+    kinds = np.array([NORMAL if data else llamacpp.UNUSED for data in token_bytes], np.int32)
+    if token_bytes[0] in NO_TEXT:
         tokens[0], kinds[0] = b"<s>", llamacpp.CONTROL
     fields: dict[str, Value] = {
         "tokenizer.ggml.model": "rwkv",
@@ -111,6 +111,6 @@ def _vocabulary(tokenizer: Tokenizer, rows: int) -> dict[str, Value]:
         **{f"tokenizer.ggml.{key}": i for key, i in tokenizer.named_ids.items() if i is not None},
         "tokenizer.chat_template": "rwkv-world",
     }
-    if END_OF_TURN in pieces:
-        fields["tokenizer.ggml.eot_token_id"] = pieces.index(END_OF_TURN)
+    if END_OF_TURN in token_bytes:
+        fields["tokenizer.ggml.eot_token_id"] = token_bytes.index(END_OF_TURN)
     return fields

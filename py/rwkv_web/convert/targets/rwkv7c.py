@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import PurePath
 
 from rwkv_web.convert.contents import Contents
-from rwkv_web.convert.options import Options
+from rwkv_web.convert.options import ConvertOptions
 from rwkv_web.convert.plan import Output
 from rwkv_web.convert.targets.common import longest_match_tokenizer, plain_model
 from rwkv_web.errors import OptionError
@@ -16,7 +16,7 @@ from rwkv_web.formats.tensor import Shape, Tensor
 from rwkv_web.text.tokenizers import NO_TEXT
 
 
-async def outputs(contents: Contents, name: str, options: Options) -> list[Output]:
+async def outputs(contents: Contents, name: str, options: ConvertOptions) -> list[Output]:
     model, tensors = plain_model(contents, "rwkv7c", ("7", "7a"))
     spec, deep_embed = model.spec, contents.version == "7a"
 
@@ -45,12 +45,12 @@ async def outputs(contents: Contents, name: str, options: Options) -> list[Outpu
             Output.of_tensors(f"{name}.extra", write_rwkv7c, in_order(extra_layout(header)))
         )
     if options.write_tokenizer:
-        pieces = (await longest_match_tokenizer(model, options)).token_bytes
-        if pieces[0] not in NO_TEXT:
+        token_bytes = (await longest_match_tokenizer(model, options)).token_bytes
+        if token_bytes[0] not in NO_TEXT:
             raise OptionError(
                 "This vocabulary has a token at id 0, which rwkv7.c's tokenizer file keeps empty "
                 "for the end of a text. Convert without `write_tokenizer`."
             )
-        data = tokenizer_file([b"", *pieces[1:]])
+        data = tokenizer_file([b"", *token_bytes[1:]])
         files.append(Output.of_bytes(f"{PurePath(name).stem}.tokenizer.bin", data))
     return files

@@ -3,7 +3,7 @@
 from rwkv_web.checkpoint.saved import STATE_PREFIX
 from rwkv_web.checkpoint.spec import STATE_PARTS
 from rwkv_web.convert.contents import Contents
-from rwkv_web.convert.options import Options
+from rwkv_web.convert.options import ConvertOptions
 from rwkv_web.convert.plan import Output, TensorInfo
 from rwkv_web.convert.targets.common import leave_out, whole_model
 from rwkv_web.formats.dtypes import F16, F32
@@ -16,7 +16,7 @@ from rwkv_web.models.weights import Weights
 from rwkv_web.sources.sinks import Sink
 
 
-async def outputs(contents: Contents, name: str, options: Options) -> list[Output]:
+async def outputs(contents: Contents, name: str, options: ConvertOptions) -> list[Output]:
     checkpoint = whole_model(contents, "saved")
     leave_out(contents, [key for key in contents.extras if not key.startswith(STATE_PREFIX)])
     weights = Weights(

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from rwkv_web.checkpoint.dialects import blinkdl, web_rwkv
 from rwkv_web.convert.contents import Contents
-from rwkv_web.convert.options import Options
+from rwkv_web.convert.options import ConvertOptions
 from rwkv_web.convert.plan import Output
 from rwkv_web.convert.targets.common import copied_extras, metadata_for
 from rwkv_web.formats import Tensor
@@ -15,7 +15,7 @@ from rwkv_web.formats.safetensors_writer import write_safetensors
 _FACTORS = {"lora_A": "lora.0", "lora_B": "lora.1"}
 
 
-async def outputs(contents: Contents, name: str, options: Options) -> list[Output]:
+async def outputs(contents: Contents, name: str, options: ConvertOptions) -> list[Output]:
     current, version = options.to == "st", contents.version
     tensors = {key: encoded(tensor, F16, key) for key, tensor in contents.tensors.items()}
     if contents.checkpoint:
