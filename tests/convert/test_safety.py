@@ -103,7 +103,7 @@ async def test_a_disk_that_changes_a_byte_is_noticed(monkeypatch):
 
 
 async def test_unknown_tensors_are_copied_where_they_can_be_and_always_reported():
-    _, source = model("7")
+    _, source = model("7", vocab=256)
     extras = {"vision.proj": torch.ones(2, 3), "step": torch.tensor(7), "none": torch.zeros(0)}
     torch.save(torch.load(source) | extras, source)
     for to, fate in {
