@@ -1,4 +1,4 @@
-"""Fixtures for tests in Chromium.
+"""Fixtures for tests in browsers. These are Chromium's:
 
 | With a software WebGPU adapter | With no adapter | |
 | --- | --- | --- |
@@ -6,6 +6,7 @@
 | `client` | `cpu_client` | JavaScript in a shared page, with a shared `engine` |
 | `python` | | Python in a shared Pyodide |
 
+`firefox_client` and `firefox_python` are the same in Firefox, with WebGPU.
 `site` is the built site. Shared things start on first use, since starting Pyodide takes seconds.
 """
 
@@ -23,6 +24,7 @@ from tests.support.browser import (
     node,
     serving,
 )
+from tests.support.other_browsers import firefox
 
 # Two busy cores are slow to start Python, and a passing wait costs nothing.
 TIMEOUT_MILLISECONDS = 90_000
@@ -94,3 +96,16 @@ def cpu_client(cpu_browser, site):
 def python(browser, site):
     """`python("import numpy as np; np.arange(count)", count=3) == [0, 1, 2]`"""
     return Python(shared_script(browser, site))
+
+
+@pytest.fixture(scope="session")
+def firefox_client(site):
+    with firefox(webgpu=True) as tab:
+        script = Script(tab, site)
+        script("globalThis.engine = await startEngine()")
+        yield script
+
+
+@pytest.fixture(scope="session")
+def firefox_python(firefox_client):
+    return Python(firefox_client)

@@ -150,4 +150,4 @@ class Python:
         )
         if "error" in reply:
             raise PythonError(reply["error"])
-        return reply["value"]
+        return reply.get("value")

@@ -13,7 +13,7 @@ export function Composer({ chatId }: { chatId: string }) {
   const field = useRef<HTMLTextAreaElement>(null);
   const text = draft(`chat.${chatId}`);
   const live = liveReplies.value.get(chatId);
-  const canSend = !live && text.value.trim() !== "" && (!chatId || chatsLoaded.value);
+  const canSend = () => !live && text.value.trim() !== "" && (!chatId || chatsLoaded.value);
 
   function focus() {
     if (hasKeyboard()) field.current?.focus();
@@ -25,7 +25,7 @@ export function Composer({ chatId }: { chatId: string }) {
   }, [live]);
 
   function submit() {
-    if (!canSend) return;
+    if (!canSend()) return;
     const message = text.value.trim();
     text.value = "";
     send(message);
@@ -59,7 +59,7 @@ export function Composer({ chatId }: { chatId: string }) {
             icon={ArrowUp}
             label={t.send}
             class="primary"
-            disabled={!canSend}
+            disabled={!canSend()}
             onClick={submit}
           />
         )}
