@@ -11,6 +11,7 @@ NAMES = [
     "masks",
     "startup",
     "loading",
+    "forecast",
     "batches",
     "growth",
     "long_chat",

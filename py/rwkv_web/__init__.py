@@ -18,6 +18,7 @@ from rwkv_web.errors import (
     OutOfMemoryError,
     RwkvError,
 )
+from rwkv_web.forecasting import Forecast, forecast
 from rwkv_web.inspection import FileInfo, inspect
 from rwkv_web.models.hooks import Hook
 from rwkv_web.notices import LoadWarning
@@ -30,6 +31,7 @@ __all__ = [
     "Engine",
     "FileError",
     "FileInfo",
+    "Forecast",
     "Hook",
     "Info",
     "IsAdapterError",
@@ -44,6 +46,7 @@ __all__ = [
     "RwkvError",
     "State",
     "convert",
+    "forecast",
     "inspect",
     "load",
 ]

@@ -116,6 +116,7 @@ METHODS = {
     "inspect": Method(
         lambda call, model, layout=None: rwkv_web.inspect(model, layout=layout), uses_model=False
     ),
+    "forecast": Method(lambda call, backend="auto": rwkv_web.forecast(backend), uses_model=False),
     "convert": Method(_convert, uses_model=False),
     "load": Method(_load, changes_model=True),
     "unload": Method(lambda call: call.bridge.replace(None), changes_model=True),

@@ -1,6 +1,7 @@
 // The site's JavaScript and CSS.
 import path from "node:path";
 import * as esbuild from "esbuild";
+import { engineFacts } from "./engine-facts.mjs";
 import { ENGINE_WHEEL } from "./engine-wheel.mjs";
 import { jsonBytes, listFiles, read, ROOT } from "./files.mjs";
 import { NUMPY_WHEEL } from "./runtime.mjs";
@@ -68,7 +69,8 @@ export async function addClient(site) {
 
 /** @param {Site} site */
 export async function addPage(site) {
-  await bundle(site, { entryPoints: { app: "web/app/main.tsx" }, splitting: true });
+  const define = { ENGINE_FACTS: await engineFacts(site) };
+  await bundle(site, { entryPoints: { app: "web/app/main.tsx" }, splitting: true, define });
   // app.css also holds the styles of the chunks that load later.
   for (const name of site.keys()) if (/^chunk-.*\.css$/.test(name)) site.delete(name);
   site.set("index.html", read("web/index.html"));

@@ -17,19 +17,22 @@ compile_module
 
 /** @typedef {(source: Uint8Array, name: string, optimize: 0 | 2) => Uint8Array} Compile */
 
-/** @type {Promise<Compile> | undefined} */
-let compiler;
+/** @type {ReturnType<typeof loadPyodide> | undefined} */
+let started;
 
 /**
  * Starts Pyodide on first use.
  * @param {string} [stdLibURL] a compiled standard library, with which it starts sooner
  */
-export function getCompiler(stdLibURL) {
-  compiler ??= loadPyodide(stdLibURL ? { stdLibURL } : {}).then((pyodide) => {
-    const compile = pyodide.runPython(COMPILER);
-    return /** @type {Compile} */ (
-      (source, name, optimize) => compile(new Uint8Array(source), name, optimize)
-    );
-  });
-  return compiler;
+export function getPyodide(stdLibURL) {
+  return (started ??= loadPyodide(stdLibURL ? { stdLibURL } : {}));
+}
+
+/**
+ * @param {string} [stdLibURL]
+ * @returns {Promise<Compile>}
+ */
+export async function getCompiler(stdLibURL) {
+  const compile = (await getPyodide(stdLibURL)).runPython(COMPILER);
+  return (source, name, optimize) => compile(new Uint8Array(source), name, optimize);
 }

@@ -71,6 +71,15 @@ def sha256(data):
     return hashlib.sha256(data).hexdigest()
 
 
+def speed_setting(processor="cpu alone", smallest=20):
+    """An init script in place of the page's measurement. `smallest` is that model's tokens/s."""
+    least = min(entry["bytes"] for entry in CATALOGUE.values())
+    speeds = {name: smallest * least / entry["bytes"] for name, entry in CATALOGUE.items()}
+    value = f"{{ ...{json.dumps({'processor': processor, 'speeds': speeds})}, time: Date.now() }}"
+    stored = f"JSON.stringify({{ version: 1, value: {value} }})"
+    return f"if (location.hostname) localStorage['rwkv-web.speeds'] ??= {stored};"
+
+
 def hub_setting(hub):
     """An init script for a context, so that no page in it ever asks a real hub."""
     lines = []

@@ -86,6 +86,7 @@ function engineOver(connection: Connection): Api.Engine {
     embeddings: endpoint("embeddings"),
     interruptGenerate: () => connection.interrupt(),
     inspect: async (model, options) => call("inspect", { model: resolveModel(model) }, options),
+    forecast: (options) => call("forecast", {}, options),
     planConversion: (model, options) => planConversion(connection, model, options),
     convert: (...parts) =>
       convert(connection, (sink, step) => writeTo(sink, connection, "convert", step), ...parts),

@@ -232,6 +232,13 @@ export interface Measurement {
   copyBytesPerS: number;
 }
 
+export interface Forecast {
+  backend: "webgpu" | "cpu";
+  adapter: string;
+  /** Of a reply, by catalogue name. */
+  tokensPerS: Record<string, number>;
+}
+
 export interface LogitsOptions extends CallOptions {
   /** Every position's row, one after another, in place of the last one alone. */
   all?: boolean;
@@ -426,6 +433,8 @@ export interface Engine {
 
   /** Describes a checkpoint from its headers, without loading it. */
   inspect(model: Sources, options?: CallOptions & { layout?: string }): Promise<FileInfo>;
+  /** Estimates each catalogue model's speed on this device. It fetches nothing, and needs no model. */
+  forecast(options?: CallOptions & Pick<LoadOptions, "backend">): Promise<Forecast>;
   /** What `convert` would write, from the headers alone. It rejects what `convert` would refuse. */
   planConversion(model: Sources, options?: ConvertOptions): Promise<Conversion>;
   /** Writes a model, an adapter or a state in another format. The loaded model is not involved. */

@@ -32,6 +32,8 @@ async def open_checkpoint(
     RWKV-7's low-rank factors, if all square, are transposed, and what RWKV-5.1's `time_first` is.
     `lora_alpha` is for the pairs that a trainer left unmerged in the file.
     """
+    if isinstance(what, Checkpoint):
+        return what
     layout = layout.lower() if isinstance(layout, str) else layout
     if layout is not None and layout not in dialects.LAYOUTS:
         raise OptionError(f"layout must be {' or '.join(dialects.LAYOUTS)}, not {layout!r:.60}.")

@@ -158,7 +158,10 @@ class Session:
                     self._terminal.write_answer(text)
         except DeviceLostError:
             await self.close()
-            raise DeviceLostError("The GPU was lost. /retry loads the model again.") from None
+            raise DeviceLostError(
+                "The GPU was lost. /retry loads the model again. If that keeps happening, start "
+                "with a smaller model, with nf4 as `quant`, or with cpu as `backend`."
+            ) from None
         finally:
             if reply.content or reply.thought:
                 self._turns = [*turns, reply]

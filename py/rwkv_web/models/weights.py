@@ -80,8 +80,7 @@ class Weights:
         wanted = None
         if projection := PROJECTION.fullmatch(matrix.name):
             wanted = self.quant.get(int(projection[1]))
-        # Quantising a quantised matrix again only pays if it saves a good part of the bytes.
-        if wanted and (edits or _bits(wanted) < 0.8 * _bits(dtype)):
+        if wanted and (edits or worth_quantising(bits_of(dtype), wanted)):
             dtype = wanted
         elif edits and dtype != F32:
             dtype = F16  # bf16 or a block type would round the adapter away
@@ -112,5 +111,10 @@ class Weights:
         return sum(recipe.nbytes for recipe in self.recipes(model)) + 4 * vectors
 
 
-def _bits(dtype: DType) -> float:
+def worth_quantising(bits: float, wanted: DType) -> bool:
+    """Quantising a quantised matrix again only pays if it saves a good part of the bytes."""
+    return bits_of(wanted) < 0.8 * bits
+
+
+def bits_of(dtype: DType) -> float:
     return 8 * dtype.block_bytes / dtype.block

@@ -5,6 +5,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, urlsplit
 
 CATALOGUE = Path(__file__).parents[1] / "data" / "catalogue.json"
@@ -27,12 +28,16 @@ class CatalogueEntry:
         return f'ModelScope has the same file: give the model as "modelscope:{self.name}".'
 
 
+def read_catalogue() -> Any:
+    return json.loads(CATALOGUE.read_bytes())
+
+
 def find_entry(what: object) -> CatalogueEntry | None:
     """A file of the same name comes first."""
     match = _NAME.fullmatch(what.strip().lower()) if isinstance(what, str) else None
     if match is None or os.path.lexists(str(what)):
         return None
-    catalogue = json.loads(CATALOGUE.read_bytes())
+    catalogue = read_catalogue()
     listed = next((model for model in catalogue["models"] if model["name"] == match[2]), None)
     if listed is None:
         return None

@@ -15,6 +15,7 @@ from tests.support.library import (
     hub_setting,
     native_reply,
     sha256,
+    speed_setting,
     speller,
 )
 
@@ -44,7 +45,7 @@ def data():
 def new_context(browser, hub):
     context = browser.new_context(service_workers="block")
     context.set_default_timeout(90_000)
-    context.add_init_script(hub_setting(hub))
+    context.add_init_script(hub_setting(hub) + speed_setting())
     return context
 
 

@@ -8,7 +8,16 @@ from playwright.sync_api import expect
 
 from tests.support.adapters import keyed, merged, random_pairs, random_state
 from tests.support.hub import running_hub
-from tests.support.library import Models, file_of, hub_setting, native_reply, sha256, speller
+from tests.support.library import (
+    CATALOGUE,
+    Models,
+    file_of,
+    hub_setting,
+    native_reply,
+    sha256,
+    speed_setting,
+    speller,
+)
 
 WEIGHTS = speller()
 MODEL = file_of(WEIGHTS)
@@ -35,7 +44,7 @@ indexedDB.open = refuse;
 # An adapter that claims to be hardware, on a device with this many GiB.
 DEVICE = """
 Object.defineProperty(navigator, "deviceMemory", { value: %s });
-navigator.gpu.requestAdapter = async () => ({ info: { isFallbackAdapter: false } });
+navigator.gpu.requestAdapter = async () => ({ info: { vendor: "a", architecture: "b" } });
 """
 
 
@@ -269,19 +278,42 @@ def test_refused_storage_says_so_and_files_still_run(cpu_browser, site, hub):
 
 
 @pytest.mark.parametrize(
-    ("gibibytes", "best", "cramped"),
-    [(8, "2.9B", []), (2, "0.4B", ["May not fit", "May not fit"])],
+    ("gibibytes", "smallest", "best", "cramped"),
+    [
+        (8, 900, r"2.9B.*over 50\stokens/s", []),
+        (2, 900, r"0.4B.*over 50\stokens/s", ["May not fit", "May not fit"]),
+        (8, 45, r"0.4B.*about 20\stokens/s", []),
+        (8, 2.6, r"0.1B.*about 3\stokens/s", []),
+    ],
 )
-def test_the_recommendation_follows_the_device(browser, site, hub, gibibytes, best, cramped):
+def test_the_recommendation_follows_the_device(
+    browser, site, hub, gibibytes, smallest, best, cramped
+):
     with new_context(browser, hub) as context:
-        context.add_init_script(DEVICE % gibibytes)
+        context.add_init_script(DEVICE % gibibytes + speed_setting("gpu a b", smallest))
         context.route("**/rwkv-web-worker.js", lambda route: route.abort())
         page = context.new_page()
         page.goto(f"{site.url}#/models")
         offered = page.get_by_role("region", name="Download a model").get_by_role("listitem")
-        expect(offered.filter(has_text="Recommended")).to_contain_text(best)
+        expect(offered.filter(has_text="Recommended")).to_contain_text(re.compile(best))
         expect(offered.locator(".badge.warning")).to_have_text(cramped)
         expect(page.get_by_role("alert")).to_contain_text("The page could not start")
+
+
+def test_the_offer_is_measured_once_for_each_processor(cpu_browser, site, hub):
+    with new_context(cpu_browser, hub) as context:
+        context.add_init_script(speed_setting("gpu since removed", 900))
+        models = Models(context.new_page()).visit(site.url)
+        offer = models.page.get_by_role("region", name="Get a real model")
+        expect(offer).to_contain_text(re.compile(r"Expect \w+ [\d.]+\stokens/s on this device"))
+        expect(offer.get_by_role("button")).to_be_enabled()
+        read = "JSON.parse(localStorage['rwkv-web.speeds']).value"
+        first = models.page.evaluate(read)
+        assert (first["processor"], first["speeds"].keys()) == ("cpu alone", CATALOGUE.keys())
+
+        models.show()
+        expect(models.page.get_by_text("tokens/s")).to_have_count(len(CATALOGUE))
+        assert models.page.evaluate(read) == first
 
 
 def test_a_small_phone_in_chinese_is_proposed_a_quantisation(browser, site, hub):

@@ -1,5 +1,8 @@
 """A GPU that is lost, full or wrong, and a tab that dies while loading."""
 
+import json
+import math
+import os
 import re
 
 import pytest
@@ -15,6 +18,14 @@ LOSE_DEVICE = """(calls) => {
   GPUDevice.prototype.createCommandEncoder = function () {
     if (calls-- === 0) this.destroy();
     return createCommandEncoder.call(this);
+  };
+}"""
+LOSE_ON_WRITE = """() => {
+  const { createBuffer } = GPUDevice.prototype;
+  GPUDevice.prototype.createBuffer = function (descriptor) {
+    GPUDevice.prototype.createBuffer = createBuffer;
+    this.destroy();
+    return this.createBuffer(descriptor);
   };
 }"""
 RUN_OUT_OF_MEMORY = """(calls) => {
@@ -85,7 +96,7 @@ def test_a_failure_in_mid_answer_keeps_the_chat(models, failure, calls, title, w
     arrange(models, failure, calls)
     models.send("Go on")
     offer = models.alert.filter(has_text=title)
-    expect(offer.get_by_role("button", name="Load as int8")).to_be_visible()
+    expect(offer.get_by_role("button")).to_contain_text(["Load as int8", "Use the CPU"])
     offer.get_by_role("button", name=way_back).click()
     models.wait_until_ready()
     messages = models.page.locator("[data-role]")
@@ -95,7 +106,33 @@ def test_a_failure_in_mid_answer_keeps_the_chat(models, failure, calls, title, w
     models.expect_last_reply(re.compile("[a-z]{16}"))
 
 
-def test_a_gpu_that_computes_wrongly_is_named_and_the_cpu_takes_over(models):
+def test_a_gpu_lost_under_a_large_model_offers_a_smaller_one(models, tmp_path):
+    """Only the header and the first weights are read, so the file can be all holes."""
+    shapes = {name: tensor.shape for name, tensor in speller().items()}
+    shapes["emb.weight"] = shapes["head.weight"] = (1 << 22, 64)
+    header, end = {}, 0
+    for name, shape in shapes.items():
+        offsets = [end, end := end + 2 * math.prod(shape)]
+        header[name] = {"dtype": "F16", "shape": shape, "data_offsets": offsets}
+    text = json.dumps(header).encode()
+    with (tmp_path / "huge.st").open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        file.truncate(file.tell() + end - 2)
+        file.seek(0, os.SEEK_END)
+        file.write(b"\0\x3c")  # a head's last row must not be zero
+
+    models.pick(tmp_path / "huge.st")
+    expect(models.button("Load")).to_be_visible()
+    arrange(models, LOSE_ON_WRITE)
+    models.answer("Load")
+    expect(models.alert).to_contain_text("the model is too much for this GPU")
+    expect(models.alert.get_by_role("button", name="Download RWKV-7 G1 0.4B")).to_be_visible()
+    models.expect_accessible()
+    models.alert.get_by_role("button", name=re.compile("Go back to|Use the starter")).click()
+    models.wait_until_ready()
+
+
+def test_a_gpu_that_computes_wrongly_is_named_and_the_cpu_takes_over(models, site):
     """The last to use the shared page, which it leaves on the CPU."""
     data = file_of(speller(width=128))  # Another width has kernels that are not yet checked.
     models.pick({"wide.st": data})
@@ -112,6 +149,12 @@ def test_a_gpu_that_computes_wrongly_is_named_and_the_cpu_takes_over(models):
     expect(models.page.locator("html")).to_have_attribute("data-backend", "cpu")
     assert "backend=cpu" in models.page.url
     models.expect_reply(native_reply(data))
+
+    models.show()
+    models.expect_stored("wide.st")
+    models.visit(site.url).expect_in_use("wide.st")
+    models.button("Use the GPU again").click()
+    expect(models.button("Use the GPU again")).to_have_count(0)
 
 
 def test_a_model_that_ended_the_tab_is_not_loaded_again_unasked(cpu_page, site):

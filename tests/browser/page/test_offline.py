@@ -135,7 +135,7 @@ def test_a_plain_host_is_isolated_from_the_second_visit_and_still_downloads(
     host.folder, model = built_site, file_of(speller())
     with running_hub() as hub:
         hub.publish("owner/far", {"far.st": model})
-        cpu_page.add_init_script(hub_setting(hub.url))
+        cpu_page.add_init_script(hub_setting(hub))
         models = Models(cpu_page).visit(host.url)
         assert cpu_page.evaluate("crossOriginIsolated") is False
         wait_until_installed(cpu_page)

@@ -14,9 +14,6 @@ export interface CatalogueEntry {
   bytes: number;
   sha256?: string;
   parameters: number;
-  /** The weights that quantising at load shrinks, and the bits that each has in the file. */
-  projection_weights: number;
-  projection_bits: number;
 }
 
 export const DEFAULT_HUB: string = data.hub;

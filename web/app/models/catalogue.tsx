@@ -6,14 +6,16 @@ import { entryId } from "../library/finding.js";
 import { hub, hubAddress, isClosedMirror, isModelScope, modelScope } from "../library/hub.js";
 import { findItem } from "../library/store.js";
 import { estimateMemory, fits, proposeQuant } from "../session/memory.js";
+import { useMeasuredSpeeds } from "../session/speed.js";
 import { DownloadRow } from "./download-row.js";
 import { Entry } from "./entry.js";
 import { formatBytes, joined } from "./format.js";
 import { asking, getEntry } from "./getting.js";
-import { bestEntry } from "./offer.js";
+import { bestEntry, speedOf } from "./recommending.js";
 import { t } from "./strings.js";
 
 export function Catalogue() {
+  useMeasuredSpeeds();
   const unfinished = CATALOGUE.some(
     (entry) => !entry.recommended && findItem(entryId(entry))?.complete === false,
   );
@@ -64,7 +66,12 @@ function Offered({ entry }: { entry: CatalogueEntry }) {
     <Entry
       name={entry.title}
       badge={badge}
-      detail={joined(formatBytes(entry.bytes), entry.type, entry.repo.split("/")[0])}
+      detail={joined(
+        formatBytes(entry.bytes),
+        entry.type,
+        entry.repo.split("/")[0],
+        speedOf(entry),
+      )}
     >
       {item ? (
         <span class="badge">{t.stored}</span>

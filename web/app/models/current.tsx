@@ -3,7 +3,7 @@ import { X } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useId, useState } from "preact/hooks";
 import type { FileInfo, Quant } from "rwkv-web";
-import { QUANTS } from "../session/memory.js";
+import { prefersCpu, QUANTS } from "../session/memory.js";
 import type { Part } from "../session/setup.js";
 import { engine, info, loaded } from "../session/state.js";
 import { IconButton } from "../ui/index.js";
@@ -11,7 +11,7 @@ import { formatBytes, joined } from "./format.js";
 import { chooseFiles } from "./picking.js";
 import { prompt } from "./prompt.js";
 import { t } from "./strings.js";
-import { stopUsing, requantise } from "./using.js";
+import { moveTo, requantise, stopUsing } from "./using.js";
 
 export function CurrentModel() {
   const model = info.value;
@@ -84,6 +84,11 @@ export function CurrentModel() {
             <span class="muted">{model.tokenizer ?? t.none}</span>
           )}
         </Setting>
+        {prefersCpu.value && model.backend === "cpu" && (
+          <Setting label={t.processor} action={t.useGpu} run={() => moveTo("auto", setup)}>
+            <span class="muted">{t.cpuChosen}</span>
+          </Setting>
+        )}
       </fieldset>
     </section>
   );

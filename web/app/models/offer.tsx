@@ -1,24 +1,17 @@
 // The way from the starter model to a real one, in one click.
-import { computed } from "@preact/signals";
 import { Download } from "lucide-preact";
-import { CATALOGUE } from "../library/catalogue.js";
+import type { ComponentChildren } from "preact";
 import { downloads } from "../library/downloads.js";
 import { entryId } from "../library/finding.js";
 import { items } from "../library/store.js";
-import { device, estimateMemory, fits } from "../session/memory.js";
 import { isSiteItem } from "../session/site.js";
+import { useMeasuredSpeeds } from "../session/speed.js";
 import { engine, loaded } from "../session/state.js";
 import { DownloadRow } from "./download-row.js";
 import { formatBytes } from "./format.js";
 import { asking, downloadAndUse, getEntry } from "./getting.js";
+import { bestEntry, speedOf } from "./recommending.js";
 import { t } from "./strings.js";
-
-/** The largest that fits as it is. Without a GPU speed is the limit, so the smallest. */
-export const bestEntry = computed(() => {
-  const entries = CATALOGUE.filter((entry) => entry.recommended).sort((a, b) => a.bytes - b.bytes);
-  const fitting = entries.filter((entry) => fits(estimateMemory(entry).none));
-  return (device.value?.accelerated && fitting.at(-1)) || entries[0]!;
-});
 
 export function ModelOffer() {
   const { model, lora, state } = loaded.value?.setup ?? {};
@@ -28,44 +21,62 @@ export function ModelOffer() {
   if (models.some((item) => downloads.value.has(item.id))) return null;
   const unfinished = models.find((item) => !item.complete);
   const stored = models.find((item) => item.complete);
-  const entry = bestEntry.value;
-  const waiting = asking.value.includes(entryId(entry));
 
   return (
     <section class="card offer" aria-label={t.offerTitle}>
       <p class="small muted">{t.offerTitle}</p>
       {unfinished ? (
         <DownloadRow item={unfinished} />
+      ) : stored ? (
+        <Offer title={stored.name} about={t.offerStored}>
+          <button type="button" class="primary" onClick={() => downloadAndUse(stored)}>
+            {t.use}
+          </button>
+        </Offer>
       ) : (
-        <>
-          <div>
-            <h3>{stored?.name ?? entry.title}</h3>
-            <p class="small muted">
-              {stored ? t.offerStored : device.value?.accelerated ? t.offerAbout : t.offerCpu}
-            </p>
-          </div>
-          <div class="row">
-            {stored ? (
-              <button type="button" class="primary" onClick={() => downloadAndUse(stored)}>
-                {t.use}
-              </button>
-            ) : (
-              <button
-                type="button"
-                class="primary"
-                disabled={waiting}
-                onClick={() => getEntry(entry)}
-              >
-                <Download />
-                {waiting ? t.connecting : t.downloadSize(formatBytes(entry.bytes))}
-              </button>
-            )}
-            <a class="button quiet small" href="#/models">
-              {t.allModels}
-            </a>
-          </div>
-        </>
+        <BestOffer />
       )}
     </section>
+  );
+}
+
+/** Its button waits for the measurement, so that no download changes size under the pointer. */
+function BestOffer() {
+  useMeasuredSpeeds();
+  const entry = bestEntry.value;
+  const waiting = !!entry && asking.value.includes(entryId(entry));
+  const speed = entry && speedOf(entry);
+  return (
+    <Offer
+      title={entry?.title ?? t.measuring}
+      about={entry ? t.offerAbout(speed) : t.measuringAbout}
+    >
+      <button
+        type="button"
+        class="primary"
+        disabled={!entry || waiting}
+        onClick={() => getEntry(entry!)}
+      >
+        <Download />
+        {waiting ? t.connecting : entry ? t.downloadSize(formatBytes(entry.bytes)) : t.download}
+      </button>
+    </Offer>
+  );
+}
+
+function Offer(props: { title: string; about: string; children: ComponentChildren }) {
+  return (
+    <>
+      <div>
+        <h3>{props.title}</h3>
+        <p class="small muted">{props.about}</p>
+      </div>
+      <div class="row">
+        {props.children}
+        <a class="button quiet small" href="#/models">
+          {t.allModels}
+        </a>
+      </div>
+    </>
   );
 }

@@ -2,18 +2,17 @@
 import { signal } from "@preact/signals";
 import { downloads } from "../library/downloads.js";
 import { items } from "../library/store.js";
-import { cancelLoad, dismissFailure, hasCode, load } from "../session/loading.js";
-import { backend, smallerQuant } from "../session/memory.js";
+import { cancelLoad } from "../session/loading.js";
 import { isSiteItem } from "../session/site.js";
-import { crashedOn, openingSetup } from "../session/start.js";
-import { engine, info, loaded, type Status, status } from "../session/state.js";
-import { route } from "../shell/route.js";
+import { crashedOn } from "../session/start.js";
+import { info, type Status, status } from "../session/state.js";
+import { Action } from "./action.js";
 import { DownloadRow } from "./download-row.js";
 import { explain } from "./explain.js";
-import { formatBytes } from "./format.js";
+import { Failure } from "./failure.js";
 import { chooseFiles } from "./picking.js";
 import { t } from "./strings.js";
-import { loadSetup, moveToCpu, nameOfSetup } from "./using.js";
+import { loadSetup, nameOfSetup } from "./using.js";
 
 export function ModelStatus() {
   const arriving = items.value.filter((item) => !item.complete && downloads.value.has(item.id));
@@ -100,65 +99,5 @@ function Loading({ phase, progress, setup }: Status) {
         {...(measured ? { value: progress.done, max: progress.total } : {})}
       />
     </div>
-  );
-}
-
-function titleOf({ error, setup }: Status): string {
-  if (hasCode(error, "device-lost")) return t.deviceLost;
-  if (hasCode(error, "out-of-memory")) return t.outOfMemory;
-  if (hasCode(error, "known-answer")) return t.wrongResults;
-  return setup && !hasCode(error, "runtime") ? t.notLoaded(nameOfSetup(setup)) : t.notStarted;
-}
-
-function Failure(failure: Status) {
-  const { error, setup, file } = failure;
-  const strained = hasCode(error, "device-lost", "out-of-memory");
-  const smaller = strained && file && smallerQuant(file.memory, setup?.quant ?? "none");
-  const before = loaded.value?.setup;
-  const fallback = before?.model && before.model !== setup?.model ? before : {};
-
-  return (
-    <div class="notice error stack" role="alert">
-      <div>
-        <strong>{titleOf(failure)}</strong>
-        <p>
-          {explain(error)} {strained && t.chatsSafe}
-        </p>
-      </div>
-      <div class="row">
-        <Action label={t.retry} run={() => (setup ? loadSetup(setup) : load(openingSetup))} />
-        {smaller && (
-          <Action
-            label={t.retryAs(smaller, formatBytes(file.memory[smaller]))}
-            run={() => loadSetup({ ...setup, quant: smaller })}
-          />
-        )}
-        {engine.value && <Action label={t.dismiss} run={dismissFailure} />}
-        {!engine.value && (!setup || setup.model) && !hasCode(error, "runtime") && (
-          <Action
-            label={fallback.model ? t.backTo(fallback.model.name) : t.useStarter}
-            run={() => load(fallback)}
-          />
-        )}
-        {backend !== "cpu" &&
-          (hasCode(error, "device", "known-answer") ||
-            (!loaded.value && hasCode(error, "option"))) && (
-            <Action label={t.useCpu} run={() => moveToCpu(setup)} />
-          )}
-        {!engine.value && route.value.view !== "models" && (
-          <a class="button small quiet" href="#/models">
-            {t.otherModels}
-          </a>
-        )}
-      </div>
-    </div>
-  );
-}
-
-function Action({ label, run }: { label: string; run: () => unknown }) {
-  return (
-    <button type="button" class="small" onClick={() => run()}>
-      {label}
-    </button>
   );
 }

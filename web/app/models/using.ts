@@ -11,7 +11,7 @@ import {
   setAdapters,
   setTunedState,
 } from "../session/loading.js";
-import { switchToCpu } from "../session/memory.js";
+import { switchBackend } from "../session/memory.js";
 import { type Adapter, forget, type Part, partsOf, type Setup, without } from "../session/setup.js";
 import { siteSetup } from "../session/site.js";
 import { crashedOn, openingSetup } from "../session/start.js";
@@ -75,8 +75,8 @@ export async function loadSetup(setup: Setup): Promise<boolean> {
 }
 
 /** With no reload, which would lose picked files and any chat that storage has refused. */
-export async function moveToCpu(setup: Setup | undefined): Promise<boolean> {
-  await switchToCpu();
+export async function moveTo(backend: "cpu" | "auto", setup: Setup | undefined): Promise<boolean> {
+  await switchBackend(backend);
   return setup ? loadSetup(setup) : load(openingSetup);
 }
 

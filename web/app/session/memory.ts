@@ -2,10 +2,10 @@
 import { signal } from "@preact/signals";
 import type { LoadOptions, Quant } from "rwkv-web";
 import type { CatalogueEntry } from "../library/catalogue.js";
+import { oneOf, preference } from "../settings/preference.js";
+import { FACTS } from "./facts.js";
 
 const GIB = 2 ** 30;
-/** What the engine's `cpu` back end accepts in a browser. */
-const CPU_BYTES = 1.5 * GIB;
 /** iOS ends a page near 1.5 GB, with no warning. */
 const APPLE_MOBILE_BYTES = 1e9;
 const SHARE_OF_MEMORY = { phone: 0.2, computer: 0.4 };
@@ -16,19 +16,27 @@ export const QUANTS = ["none", "int8", "nf4", "sf4"] as const satisfies Quant[];
 export type Memory = Record<Quant, number>;
 
 export interface Device {
-  /** Whether a hardware GPU will run the model. */
-  accelerated: boolean;
+  /** Names what will run the model. */
+  processor: string;
+  onGpu: boolean;
+  /** WebGPU was asked for, and only software offers it. */
+  emulated: boolean;
   budget: number;
 }
 
-/** From `?backend=`. The engine refuses a name that it does not know. */
-export let backend = (new URLSearchParams(location.search).get("backend")?.toLowerCase() ||
-  "auto") as LoadOptions["backend"];
+/** The user has turned from the GPU after it failed. */
+export const prefersCpu = preference("prefers-cpu", false, oneOf([true, false]));
 
-/** For as long as this address is open, reloads included. */
-export function switchToCpu(): Promise<void> {
+/** `?backend=` comes first. The engine refuses a name that it does not know. */
+export let backend = (new URLSearchParams(location.search).get("backend")?.toLowerCase() ||
+  (prefersCpu.value ? "cpu" : "auto")) as LoadOptions["backend"];
+
+export function switchBackend(wanted: "cpu" | "auto"): Promise<void> {
+  backend = wanted;
+  prefersCpu.value = wanted === "cpu";
   const address = new URL(location.href);
-  address.searchParams.set("backend", (backend = "cpu"));
+  if (wanted === "cpu") address.searchParams.set("backend", wanted);
+  else address.searchParams.delete("backend");
   history.replaceState(history.state, "", address);
   return measureDevice();
 }
@@ -39,6 +47,7 @@ export async function measureDevice(): Promise<void> {
   const wanted = backend === "cpu" ? undefined : navigator.gpu;
   const adapter = await wanted?.requestAdapter().catch(() => null);
   const accelerated = !!adapter && !adapter.info?.isFallbackAdapter;
+  const onGpu = accelerated || backend === "webgpu";
   const {
     userAgent,
     maxTouchPoints,
@@ -51,9 +60,13 @@ export async function measureDevice(): Promise<void> {
   const budget = Math.min(
     deviceMemory * GIB * share,
     appleMobile ? APPLE_MOBILE_BYTES : MOST_BYTES,
-    accelerated || backend === "webgpu" ? Infinity : CPU_BYTES,
+    onGpu ? Infinity : FACTS.cpuBytes,
   );
-  device.value = { accelerated, budget };
+  // Only an isolated page has threads.
+  const processor = accelerated
+    ? `gpu ${adapter.info?.vendor} ${adapter.info?.architecture}`
+    : `cpu ${crossOriginIsolated ? "threads" : "alone"}`;
+  device.value = { processor, onGpu, emulated: onGpu && !accelerated, budget };
 }
 
 export function fits(bytes: number): boolean {
@@ -71,10 +84,11 @@ export function smallerQuant(memory: Memory, quant: Quant): Quant | undefined {
   return QUANTS.find((other) => memory[other] < memory[quant]);
 }
 
+export function fitsCpu(bytes: number): boolean {
+  return bytes <= FACTS.cpuBytes && fits(bytes);
+}
+
 /** What `inspect` will say of a catalogue model, near enough, without a request. */
-export function estimateMemory(entry: CatalogueEntry): Memory {
-  const { bytes, projection_weights: weights, projection_bits: held } = entry;
-  // The engine leaves a matrix as it is unless quantising saves a fifth of it.
-  const at = (bits: number) => (bits < 0.8 * held ? bytes - (weights * (held - bits)) / 8 : bytes);
-  return { none: bytes, int8: at(8.25), nf4: at(4.25), sf4: at(4.25) };
+export function estimateMemory({ name }: CatalogueEntry): Memory {
+  return FACTS.memory[name]!;
 }

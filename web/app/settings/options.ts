@@ -1,5 +1,6 @@
 // What the user has changed about replies. Whatever is unset is left to the model's defaults.
 import { computed } from "@preact/signals";
+import { FACTS } from "../session/facts.js";
 import { info } from "../session/index.js";
 import { oneOf, preference, type Reader, text } from "./preference.js";
 
@@ -22,7 +23,7 @@ export const SAMPLING = {
   min_p: { min: 0, max: 1, slider: [0, 1, 0.01] },
 } satisfies Record<string, Range>;
 
-export const MAX_TOKENS: Range = { min: 1, max: 1_000_000, whole: true };
+export const MAX_TOKENS: Range = { min: 1, max: FACTS.maxTokens, whole: true };
 export const SEED: Range = { min: 0, max: 2 ** 32 - 1, whole: true };
 export const STATE_MEGABYTES: Range = { min: 0, max: 100_000 };
 
@@ -30,20 +31,16 @@ export type SamplingName = keyof typeof SAMPLING;
 export type Sampling = Partial<Record<SamplingName, number>>;
 export const SAMPLING_NAMES = Object.keys(SAMPLING) as SamplingName[];
 
-const UNFILTERED = { top_k: 0, min_p: 0, repetition_penalty: 1, penalty_decay: 0.99 };
+const CHAT = Object.fromEntries(
+  SAMPLING_NAMES.map((name) => [name, FACTS.chatDefaults[name]]),
+) as Sampling;
 
 /** Chat and Creative are the figures that RWKV's authors publish. */
 export const PRESETS = {
   model: {},
-  chat: { ...UNFILTERED, temperature: 1, top_p: 0.5, presence_penalty: 2, frequency_penalty: 0.1 },
-  creative: {
-    ...UNFILTERED,
-    temperature: 0.6,
-    top_p: 0.7,
-    presence_penalty: 2,
-    frequency_penalty: 0.2,
-  },
-  facts: { ...UNFILTERED, temperature: 0.3, top_p: 0.3, presence_penalty: 0, frequency_penalty: 0 },
+  chat: CHAT,
+  creative: { ...CHAT, temperature: 0.6, top_p: 0.7, presence_penalty: 2, frequency_penalty: 0.2 },
+  facts: { ...CHAT, temperature: 0.3, top_p: 0.3, presence_penalty: 0, frequency_penalty: 0 },
 } satisfies Record<string, Sampling>;
 
 export const TEMPLATES = ["chat", "world", "instruction"] as const;

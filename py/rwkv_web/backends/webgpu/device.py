@@ -177,8 +177,9 @@ def as_bytes(data: NDArray[Any]) -> Bytes:
 
 def lost_error(reason: str) -> DeviceLostError:
     return DeviceLostError(
-        f"The GPU was lost ({reason or 'no reason given'}). Load the model again; if that keeps "
-        "happening it may not fit, so try a smaller quantisation or the cpu back end."
+        f"The GPU was lost ({reason or 'no reason given'}). Load the model again. If that keeps "
+        "happening, the model is too much for this GPU: take a smaller one, give nf4 as `quant`, "
+        "or give cpu as `backend`."
     )
 
 

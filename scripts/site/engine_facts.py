@@ -1,0 +1,32 @@
+"""What the page must know of the engine before Python has started. The build runs it in Pyodide."""
+
+import json
+from typing import Any
+
+from rwkv_web.backends.cpu.backend import MAX_WEIGHT_BYTES
+from rwkv_web.formats.quantisers import QUANTS
+from rwkv_web.models.weights import bits_of, worth_quantising
+from rwkv_web.serving.requests import CHAT_DEFAULTS, MAX_STOP_CHARACTERS, MAX_STOPS, MAX_TOKENS
+from rwkv_web.sources.catalogue import read_catalogue
+
+
+def memory(entry: dict[str, Any]) -> dict[str, int]:
+    """What `inspect` will say of a catalogue model, near enough."""
+    held, sizes = entry["projection_bits"], {"none": entry["bytes"]}
+    for name, dtype in QUANTS.items():
+        saved = held - bits_of(dtype) if worth_quantising(held, dtype) else 0
+        sizes[name] = entry["bytes"] - round(entry["projection_weights"] * saved / 8)
+    return sizes
+
+
+def facts() -> str:
+    return json.dumps(
+        {
+            "cpuBytes": MAX_WEIGHT_BYTES,
+            "chatDefaults": CHAT_DEFAULTS,
+            "maxTokens": MAX_TOKENS,
+            "maxStops": MAX_STOPS,
+            "maxStopCharacters": MAX_STOP_CHARACTERS,
+            "memory": {entry["name"]: memory(entry) for entry in read_catalogue()["models"]},
+        }
+    )

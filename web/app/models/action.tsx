@@ -1,0 +1,7 @@
+export function Action({ label, run }: { label: string; run: () => unknown }) {
+  return (
+    <button type="button" class="small" onClick={() => run()}>
+      {label}
+    </button>
+  );
+}

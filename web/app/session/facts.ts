@@ -1,0 +1,15 @@
+// The engine's limits and defaults. The build asks it for them: scripts/site/engine_facts.py.
+import type { Quant } from "rwkv-web";
+
+declare const ENGINE_FACTS: {
+  /** The most weights that the `cpu` back end accepts. */
+  cpuBytes: number;
+  chatDefaults: Record<string, unknown>;
+  maxTokens: number;
+  maxStops: number;
+  maxStopCharacters: number;
+  /** What each model of the catalogue takes, by its name. */
+  memory: Record<string, Record<Quant, number>>;
+};
+
+export const FACTS = ENGINE_FACTS;
