@@ -7,6 +7,7 @@ from importlib import import_module
 NAMES = [
     "web_rwkv",
     "wllama",
+    "ahead",
     "host_time",
     "masks",
     "startup",

@@ -31,7 +31,7 @@ for seed in range(rounds + 1):
 
 async with engine._runner.sequence() as sequence:
     before = counts.copy()
-    await sequence.shortlist([1], 1)
+    await sequence.predict([1])
     step = counts - before
 await engine.dispose()
 {name: each[1:] for name, each in samples.items()}, step

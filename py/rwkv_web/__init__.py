@@ -23,7 +23,7 @@ from rwkv_web.inspection import FileInfo, inspect
 from rwkv_web.models.hooks import Hook
 from rwkv_web.notices import LoadWarning
 from rwkv_web.runtime import State
-from rwkv_web.tuning import LoraReport
+from rwkv_web.variant import LoraReport
 
 __all__ = [
     "DeviceError",

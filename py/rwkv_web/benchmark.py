@@ -4,8 +4,10 @@ import statistics
 import sys
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from rwkv_web.backends.base import Progress
 from rwkv_web.errors import OptionError
 from rwkv_web.models.weights import Weights
 from rwkv_web.runtime import Runner
+from rwkv_web.text.sampling import Sampler, Sampling
 
 LIMITS = {"prompt_tokens": 8192, "reply_tokens": 1024, "rounds": 20}
 COPY_BYTES = 64 << 20  # more than most caches hold
@@ -104,11 +107,15 @@ def heap_bytes() -> int | None:
 async def _time_reply(runner: Runner, prompt: list[int], count: int) -> tuple[float, float]:
     """Seconds to the first token, and for `count` more, decoding greedily."""
     started = time.perf_counter()
-    async with runner.sequence() as sequence:
-        token = int((await sequence.predict(prompt)).argmax())
+    sampler = Sampler(Sampling(temperature=0), Random())
+    async with (
+        runner.sequence() as sequence,
+        aclosing(sequence.generate(prompt, sampler, count + 1)) as tokens,
+    ):
+        await anext(tokens)
         first = time.perf_counter()
         for _ in range(count):
-            token = int((await sequence.predict([token])).argmax())
+            await anext(tokens)
     tick = 1e-4  # a browser's clock may not have moved
     return max(first - started, tick), max(time.perf_counter() - first, tick)
 

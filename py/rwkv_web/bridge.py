@@ -27,7 +27,14 @@ from rwkv_web.errors import OptionError, OutOfMemoryError, RwkvError, rename_opt
 SECONDS_BETWEEN_YIELDS = 0.03
 
 # The options that messages name and the client spells otherwise. OpenAI's keep their spelling.
-CAMEL_CASED = ("lora_alpha", "pad_head", "write_tokenizer", "prompt_tokens", "reply_tokens")
+CAMEL_CASED = (
+    "lora_alpha",
+    "run_ahead",
+    "pad_head",
+    "write_tokenizer",
+    "prompt_tokens",
+    "reply_tokens",
+)
 
 
 class NoModelError(RwkvError):
@@ -43,8 +50,9 @@ class Method:
     uses_model: bool = True
 
 
-async def _load(call: Call, loraAlpha: Any = None, **options: Any) -> Any:
-    engine = await rwkv_web.load(on_progress=call.progress, lora_alpha=loraAlpha, **options)
+async def _load(call: Call, loraAlpha: Any = None, runAhead: Any = True, **options: Any) -> Any:
+    named = {"lora_alpha": loraAlpha, "run_ahead": runAhead, "on_progress": call.progress}
+    engine = await rwkv_web.load(**named, **options)
     try:
         await call.consent()
     except BaseException:
@@ -102,8 +110,24 @@ async def _convert(call: Call, step: str, **options: Any) -> Any:
     return await STEPS[step](call, call.progress, **options)
 
 
+async def _load_state(call: Call, source: Any = None) -> bytes:
+    data: bytes = (await call.engine.load_state(source)).to_bytes()
+    return data
+
+
+def _from_state(choose: Callable[[Any], Callable[..., Awaitable[Any]]]) -> Method:
+    """A call on the engine that takes `state`."""
+    return Method(
+        lambda call, /, state=None, **rest: choose(call.engine)(**rest, state=_state(state))
+    )
+
+
 def _state(data: Any) -> Any:
-    return None if data is None else rwkv_web.State.from_bytes(_bytes(data))
+    return None if data is None else _parse_state(_bytes(data))
+
+
+# A page gives the same states again and again, and each must be checked and hashed.
+_parse_state = functools.lru_cache(maxsize=2)(rwkv_web.State.from_bytes)
 
 
 def _bytes(data: Any) -> bytes:
@@ -122,18 +146,21 @@ METHODS = {
     "unload": Method(lambda call: call.bridge.replace(None), changes_model=True),
     "setLora": _change(lambda call, lora: call.engine.set_lora(lora, call.progress)),
     "setState": _change(lambda call, state=None: call.engine.set_state(state)),
+    "loadState": Method(_load_state),
     "save": Method(lambda call: call.engine.save(call, on_progress=call.progress)),
     "tokenize": Method(lambda call, text: call.engine.tokenize(text)),
     "detokenize": Method(lambda call, tokens: call.engine.detokenize(tokens)),
     "logits": Method(_logits),
     "run": Method(_run),
-    "chat": Method(lambda call, /, **request: call.engine.chat.completions.create(**request)),
-    "completions": Method(lambda call, /, **request: call.engine.completions.create(**request)),
+    "chat": _from_state(lambda engine: engine.chat.completions.create),
+    "completions": _from_state(lambda engine: engine.completions.create),
     "embeddings": Method(lambda call, /, **request: call.engine.embeddings.create(**request)),
-    "exportChatState": Method(
-        lambda call, /, messages=None, **chat: call.engine.export_chat_state(messages, **chat)
+    "exportChatState": _from_state(
+        lambda engine: functools.partial(engine.export_chat_state, messages=None)
     ),
-    "importChatState": Method(lambda call, data: call.engine.import_chat_state(_bytes(data))),
+    "importChatState": Method(
+        lambda call, data, state=None: call.engine.import_chat_state(_bytes(data), _state(state))
+    ),
     "benchmark": Method(_benchmark),
     "diagnostics": Method(lambda call: call.engine.diagnostics()),
 }

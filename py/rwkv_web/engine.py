@@ -5,12 +5,14 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rwkv_web.arrays import Floats
 from rwkv_web.backends import open_backend
 from rwkv_web.backends.base import Progress, checked_progress
+from rwkv_web.backends.commit import before_commit
 from rwkv_web.checkpoint import Checkpoint, open_checkpoint
 from rwkv_web.checkpoint.fingerprint import Fingerprinter
 from rwkv_web.errors import OptionError
@@ -27,7 +29,7 @@ from rwkv_web.serving.requests import check_length
 from rwkv_web.sources import reading_through
 from rwkv_web.text.choosing import choose_tokenizer
 from rwkv_web.text.tokenizers import Tokenizer
-from rwkv_web.tuning import LoraReport, Tuning, state_tensors
+from rwkv_web.variant import LoraReport, Start, Variant, open_start, state_tensors
 
 if TYPE_CHECKING:
     from rwkv_web.benchmark import Measurement
@@ -54,6 +56,7 @@ class Info:
     state: str | None  # the file that the initial state came from, unless that is blank
     fingerprint: str  # of all that gives a state its meaning
     warnings: list[str] = field(default_factory=list)  # each was also issued as a LoadWarning
+    device: str = ""  # the GPU or the CPU's kernels; `adapter` is its first name
 
 
 @dataclass(frozen=True)
@@ -75,17 +78,19 @@ async def load(
     layout: str | None = None,
     hooks: Sequence[Hook] = (),
     on_progress: Progress | None = None,
+    run_ahead: bool = True,
 ) -> "Engine":
     """Load a path, folder, URL, bytes or Blob, or a list of them; by default, the starter model."""
     started = time.perf_counter()
+    _check_flags(run_ahead=run_ahead)
     with ExitStack() as undo:
-        chosen = await open_backend(backend)
+        chosen = await open_backend(backend, run_ahead)
         undo.callback(chosen.dispose)
         checkpoint = await open_checkpoint(STARTER if model is None else model, layout, lora_alpha)
         undo.callback(checkpoint.close)
         weights = Weights(checkpoint, layer_types(quant, checkpoint.spec.layers))
         engine = Engine(Runner(build_model(checkpoint), chosen), weights)
-        await engine._retune(on_progress, lora=lora, state=state, hooks=hooks, tokenizer=tokenizer)
+        await engine._change(on_progress, lora=lora, state=state, hooks=hooks, tokenizer=tokenizer)
         warn_of(engine.info.warnings)
         undo.pop_all()
     engine._load_seconds = time.perf_counter() - started
@@ -97,7 +102,7 @@ class Engine:
 
     def __init__(self, runner: Runner, weights: Weights) -> None:
         self._runner, self._weights = runner, weights
-        self._tuning, self._changing = Tuning(), asyncio.Lock()
+        self._variant, self._changing = Variant(), asyncio.Lock()
         self._fingerprinter = Fingerprinter(weights.checkpoint)
         self._quant: str | list[str] = "none"
         self._load_seconds = 0.0
@@ -126,13 +131,13 @@ class Engine:
             if checkpoint.vocabulary_file:
                 self._warnings.append(f"The model runs on token ids only. {error}")
 
-    async def _retune(self, progress: Progress | None = None, **changes: object) -> LoraReport:
+    async def _change(self, progress: Progress | None = None, **changes: object) -> LoraReport:
         """Change the adapters, the initial state or the hooks. After a failure nothing has."""
         runner, report = self._runner, checked_progress(progress)
         base = self._fingerprinter.checkpoint
         async with self._changing:
             runner.check_alive()
-            old = self._tuning
+            old = self._variant
             new = await old.changed(base, runner.model, changes)
             try:
                 start = await new.initial(base, runner.model)
@@ -140,21 +145,30 @@ class Engine:
                 if "tokenizer" in changes:
                     await self._choose_tokenizer(changes["tokenizer"], adapted)
                 weights = replace(self._weights, checkpoint=adapted, edits=new.edits)
-                model = runner.model if adapted.spec == runner.spec else build_model(adapted)
-                quant = sorted((layer, dtype.name) for layer, dtype in weights.quant.items())
                 async with reading_through(base.sources, report):
-                    await runner.load(weights, new.hooks, report, runner.fingerprint, model)
-                    # Afterwards, since it sums the weights as they pass. Only the first call waits.
-                    runner.fingerprint = await self._fingerprinter.of(quant, new.identity)
+                    if "lora" in changes:
+                        same = adapted.spec == runner.spec  # or else the adapters add tokens
+                        model = runner.model if same else build_model(adapted)
+                        await runner.load(model, weights, new.hooks, report)
+                    else:
+                        await (runner.compile(new.hooks) if "hooks" in changes else before_commit())
+                    await self._adopt(new, weights, start)
             except BaseException:
                 new.close(keeping=old)
                 raise
-            self._weights, self._tuning, self._state_name = weights, new, start.name
-            runner.initial_state, self._quant = start.state, self._describe_quant()
             old.close(keeping=new)
-            if new.identity != old.identity:
-                self._service.cache.clear()
             return new.report(old)
+
+    async def _adopt(self, variant: Variant, weights: Weights, start: Start) -> None:
+        """Only the first call waits: for any weights that the back end did not read."""
+        quant = sorted((layer, dtype.name) for layer, dtype in weights.quant.items())
+        service, fingerprint = self._service, partial(self._fingerprinter.of, quant)
+        bare = await fingerprint(replace(variant, start=None).identity)
+        if bare != service.bare_fingerprint:
+            service.cache.clear()
+        service.bare_fingerprint, service.fingerprint = bare, await fingerprint(variant.identity)
+        self._weights, self._variant, self._state_name = weights, variant, start.name
+        self._runner.initial_state, self._quant = start.state, self._describe_quant()
 
     def _describe_quant(self) -> str | list[str]:
         """As asked for, or as a saved model came."""
@@ -182,10 +196,11 @@ class Engine:
             tokenizer=None if isinstance(self._tokenizer, OptionError) else self._tokenizer.name,
             defaults=dict(self._service.defaults),
             quant=self._quant,
-            lora=self._tuning.adapters,
+            lora=self._variant.adapters,
             state=self._state_name,
-            fingerprint=self._runner.fingerprint,
-            warnings=self._warnings + self._tuning.warnings,
+            fingerprint=self._service.fingerprint,
+            device=backend.adapter,
+            warnings=self._warnings + self._variant.warnings,
         )
 
     @property
@@ -194,19 +209,24 @@ class Engine:
         return hook_points(self._runner.model)
 
     async def set_hooks(self, hooks: Sequence[Hook]) -> None:
-        await self._retune(hooks=hooks)
+        await self._change(hooks=hooks)
 
     async def set_lora(
         self, lora: Sequence[Mapping[str, object]] | None, on_progress: Progress | None = None
     ) -> LoraReport:
         """Replace the adapters: `[{"source", "alpha", "strength", "blend"}]`, applied in order."""
-        report = await self._retune(on_progress, lora=lora)
-        warn_of(self._tuning.warnings)
+        report = await self._change(on_progress, lora=lora)
+        warn_of(self._variant.warnings)
         return report
 
     async def set_state(self, state: object) -> None:
         """Start from a tuned-state file or a State or, with None, from the model's own."""
-        await self._retune(state=state)
+        await self._change(state=state)
+
+    async def load_state(self, source: object) -> State:
+        """What `set_state` takes, as a value for one request's `state`. The model is unchanged."""
+        self._runner.check_alive()
+        return (await open_start(source, self._runner.model)).state
 
     async def save(
         self, target: object, overwrite: bool = False, on_progress: Progress | None = None
@@ -219,7 +239,7 @@ class Engine:
         runner, progress = self._runner, checked_progress(on_progress)
         async with self._changing:
             runner.check_alive()
-            start = self._tuning.start
+            start = self._variant.start
             with open_sink(target, overwrite) as sink:
                 await write_saved_model(
                     sink,
@@ -252,7 +272,7 @@ class Engine:
         if chunk is not None and (type(chunk) is not int or chunk < 1):
             raise OptionError(f"chunk is a number of tokens, 1 or more; not {chunk!r:.40}.")
         async with self._runner.sequence(state) as sequence:
-            rows = (await sequence.run(tokens, every_row=all, chunk=chunk))["logits"]
+            rows = (await sequence.run(tokens, every_token=all, chunk=chunk))["logits"]
         return rows if all else rows.reshape(-1)
 
     async def run(
@@ -269,15 +289,15 @@ class Engine:
             raise OptionError("Give either tokens or embeddings.")
         wants = ("logits", "hidden") if hidden else ("logits",)
         async with self._runner.sequence(state) as sequence:
-            results = await sequence.run(tokens, embeddings, wants, every_row=all)
+            results = await sequence.run(tokens, embeddings, wants, every_token=all)
             rows = {name: value if all else value[0] for name, value in results.items()}
             return Result(rows["logits"], rows.get("hidden"), await sequence.state())
 
     async def export_chat_state(self, /, messages: object, **options: Any) -> bytes | None:
         return await self._service.export_chat_state(messages, **options)
 
-    async def import_chat_state(self, data: bytes) -> bool:
-        return await self._service.import_chat_state(data)
+    async def import_chat_state(self, data: bytes, state: State | None = None) -> bool:
+        return await self._service.import_chat_state(data, state)
 
     def interrupt(self) -> None:
         """End every reply in progress, keeping what it has written."""
@@ -303,7 +323,7 @@ class Engine:
     async def dispose(self) -> None:
         await self._runner.dispose()
         self._service.cache.clear()
-        self._tuning.close()
+        self._variant.close()
         self._weights.checkpoint.close()
 
     async def __aenter__(self) -> "Engine":

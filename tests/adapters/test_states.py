@@ -195,5 +195,5 @@ async def test_a_state_with_a_damaged_header_is_called_damaged(load):
     engine = await load(random_weights("7"))
     data = (await engine.run(TOKENS)).state.to_bytes()
     for old, new in [(b"1.ffn.shift", b"1.ffn.shaft"), (b"[4, 16, 16]", b"[16, 4, 16]")]:
-        with pytest.raises(OptionError, match="damaged: its piece blocks"):
+        with pytest.raises(OptionError, match="damaged: its array blocks"):
             await engine.logits(TOKENS, state=State.from_bytes(data.replace(old, new, 1)))

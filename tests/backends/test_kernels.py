@@ -39,11 +39,3 @@ async def test_activations_saturate(backend):
     np.testing.assert_allclose(seen["sigmoid"], [1, 1, 1, 0, 0, 0], atol=1e-7)
     decays = np.exp(-0.606531 / (1 + np.exp([-1, -1, -1, 1, 1, 1])))
     np.testing.assert_allclose(seen["decay_of_tanh"], decays, atol=1e-6)
-
-
-@pytest.mark.parametrize("norm_side", [4, 16])
-async def test_a_shortlist_holds_the_likeliest_tokens_and_sums_the_rest(norm_side):
-    found = await kernels.shortlist_errors(norm_side)
-    assert 40 <= found["count"] < 600
-    assert found["complete"] and found["exact"]
-    assert found["row"] < 1e-5 and found["mass"] < 1e-4

@@ -35,15 +35,16 @@ async def test_a_slow_gpu_gets_short_submits_and_the_same_logits(monkeypatch):
     weights, tokens = random_weights("7", layers=6, width=32, head_size=8), some_tokens(400, 100)
     (expected,) = await logits_of(weights, "cpu", tokens)
     device, gpu = await open_device(), SimpleNamespace(rate=1e7, now=0, times=[])
-    submit = native.NativeRecording.submit_and_read
+    submit = native.NativeRecording.submit
 
-    def timed(recording):
+    def timed(recording, repeats):
         gpu.times.append(recording._cost / gpu.rate)
         gpu.now += int(1e9 * gpu.times[-1])
-        return submit(recording)
+        return submit(recording, repeats)
 
-    monkeypatch.setattr(native.NativeRecording, "submit_and_read", timed)
-    monkeypatch.setattr(devices, "time", SimpleNamespace(perf_counter_ns=lambda: gpu.now))
+    monkeypatch.setattr(native.NativeRecording, "submit", timed)
+    clock = SimpleNamespace(perf_counter_ns=lambda: gpu.now, perf_counter=lambda: gpu.now / 1e9)
+    monkeypatch.setattr(devices, "time", clock)
     monkeypatch.setattr(pacing, "LEAST", 1)
     monkeypatch.setattr(pacing, "CAUTIOUS", 1 << 17)
     monkeypatch.setattr(device, "pace", pacing.Pace())

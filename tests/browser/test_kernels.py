@@ -49,9 +49,14 @@ def test_activations_saturate(check):
     np.testing.assert_allclose(seen["decay_of_tanh"], decays, atol=1e-6)
 
 
-@pytest.mark.parametrize("norm_side", [4, 16])
-def test_a_shortlist_holds_the_likeliest_tokens_and_sums_the_rest(check, norm_side):
-    found = check("shortlist_errors", norm_side)
-    assert 40 <= found["count"] < 600
-    assert found["complete"] and found["exact"]
-    assert found["row"] < 1e-5 and found["mass"] < 1e-4
+@pytest.mark.parametrize(("norm_side", "vocab"), [(4, 150), (16, 5001)])
+def test_the_gpu_guesses_what_the_sampler_draws(python, norm_side, vocab):
+    code = "from tests.support import guessing\nawait guessing.guess_errors(side, vocab, 6)"
+    found = python(code, side=norm_side, vocab=vocab)
+    assert found["wrong"] <= 1 and found["of"] == 36 and found["mass"] < 1e-5
+
+
+def test_running_ahead_changes_no_token_and_no_state(python):
+    found = python("from tests.support import guessing\nawait guessing.ahead_and_not(1500, 24)")
+    assert found["differing"] == []
+    assert found["taken_back"][0] >= 2 and found["taken_back"][1] == 0

@@ -45,15 +45,7 @@ def script(monkeypatch):
 
     def set_text(text):
         tokens = iter([*text.encode(), 0])
-        monkeypatch.setattr("rwkv_web.serving.picking.Picker.next", pick_from(tokens))
-
-    def pick_from(tokens):
-        from rwkv_web.serving.picking import Pick
-
-        async def pick(*_):
-            return Pick(next(tokens))
-
-        return pick
+        monkeypatch.setattr("rwkv_web.text.sampling.Sampler.pick", lambda *_: next(tokens))
 
     return set_text
 

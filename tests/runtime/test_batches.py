@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rwkv_web import Hook, OptionError, OutOfMemoryError, RwkvError
-from rwkv_web.runtime import runner as runner_module
+from rwkv_web.runtime import scheduler, slots
 from tests.support.kernels import awkward_weights
 from tests.support.running import all_logits, distance, running, some_tokens
 from tests.support.weights import random_weights
@@ -52,7 +52,7 @@ async def test_sequences_join_and_leave(backend, model):
 
 
 async def test_sequences_in_step_read_the_weights_once_a_round(backend, monkeypatch):
-    monkeypatch.setattr(runner_module, "PATIENCE", 1e4)  # however busy the machine
+    monkeypatch.setattr(scheduler, "PATIENCE", 1e4)  # however busy the machine
     async with running(awkward_weights("7", 40, 8), backend) as runner:
         sizes = watched(runner)
         await asyncio.gather(*(talk(runner, some_tokens(n + 9, seed=n), n) for n in (1, 2, 3, 4)))
@@ -65,34 +65,32 @@ async def test_more_sequences_than_slots_take_turns(backend):
         expected = [await all_logits(runner, [n, n + 1]) for n in range(20)]
         sequences = [await runner.sequence().__aenter__() for _ in range(20)]
         for n, sequence in enumerate(sequences):
-            await (sequence.shortlist([n], 1) if sequence.has_shortlist else sequence.read([n]))
+            await sequence.read([n])
         assert runner.backend.slots == 16
-        for n, sequence in enumerate(sequences if runner.backend.has_shortlist else []):
-            assert distance(await sequence.last_logits(), expected[n][0]) < 1e-5
         got = await asyncio.gather(*(each.predict([n + 1]) for n, each in enumerate(sequences)))
     assert all(distance(row, rows[1]) < 1e-5 for row, rows in zip(got, expected, strict=True))
 
 
 async def test_a_sequence_that_is_a_step_late_keeps_its_slot(backend, monkeypatch):
-    monkeypatch.setattr(runner_module, "MAX_SLOTS", 2)
+    monkeypatch.setattr(slots, "MAX_SLOTS", 2)
     async with running(random_weights("4", layers=1, width=16), backend) as runner:
         steady, late, third = [await runner.sequence().__aenter__() for _ in range(3)]
         await asyncio.gather(steady.read([1]), late.read([1]))
         waiting = asyncio.create_task(third.read([1]))
         await steady.read([2])
-        assert late.slot is not None and not waiting.done()
+        assert late.context.slot is not None and not waiting.done()
         await waiting  # one that stays away gives its slot up
-        assert late.slot is None and steady.slot is not None
+        assert late.context.slot is None and steady.context.slot is not None
 
 
 async def test_a_batch_that_does_not_fit_runs_in_as_many_slots_as_do(backend):
     async with running(random_weights("4", layers=1, width=16), backend) as runner:
         expected, reserve = await all_logits(runner, [1, 2]), runner.backend.reserve
 
-        async def scarce(slots):
-            if slots > 5:
+        async def scarce(count):
+            if count > 5:
                 raise OutOfMemoryError("full")
-            await reserve(slots)
+            await reserve(count)
 
         runner.backend.reserve = scarce
         results = await asyncio.gather(*(all_logits(runner, [1, 2], chunk=1) for _ in range(9)))
@@ -104,7 +102,7 @@ async def test_no_call_is_left_waiting(backend):
     async with running(random_weights("4", layers=1, width=16), backend) as runner:
         async with runner.sequence() as sequence:
             with pytest.raises(OptionError, match="nothing to read"):
-                await sequence.shortlist([], 1)
+                await sequence.predict([])
             reading = asyncio.create_task(sequence.run(some_tokens(50), chunk=1))
             await asyncio.sleep(0)
         with pytest.raises(RwkvError, match="closed"):
@@ -116,7 +114,7 @@ async def test_embeddings_stand_in_for_tokens_beside_a_sequence_of_tokens(backen
     async with running(weights, backend) as runner, runner.sequence() as sequence:
         wants = ("logits", "hidden")
         given, expected = await asyncio.gather(
-            sequence.run(None, weights["emb.weight"][tokens], wants, every_row=True),
+            sequence.run(None, weights["emb.weight"][tokens], wants, every_token=True),
             all_logits(runner, tokens),
         )
     assert distance(given["logits"], expected) < 1e-5

@@ -81,7 +81,7 @@ async def test_a_bad_hook_is_refused_and_the_model_still_works(backend, hook, me
     async with running(awkward_weights("7", 40, 8), backend) as runner:
         expected = await all_logits(runner, TOKENS)
         with pytest.raises(OptionError, match=message):
-            await runner.load(runner.weights, [hook], lambda *_: None, "hooked")
+            await runner.compile([hook])
         np.testing.assert_array_equal(await all_logits(runner, TOKENS), expected)
 
 
@@ -90,3 +90,10 @@ async def test_a_hook_cannot_change_a_shape(backend):
     hook = Hook("att.adapt", lambda values: values.update(a=values["a"][:, :3]))
     with pytest.raises(OptionError, match=r"must stay \(7, 40\)"):
         await logits_of(awkward_weights("7", 40, 8), backend, TOKENS, hooks=[hook])
+
+
+async def test_wgsl_knows_its_row_and_channel():
+    hooks = [Hook("logits", wgsl="logits = f32(1000u * row + channel);")]
+    async with running(awkward_weights("7", 40, 8), "webgpu", hooks=hooks) as runner:
+        logits = await all_logits(runner, [1, 2, 3])
+    np.testing.assert_array_equal(logits, 1000 * np.arange(3)[:, None] + np.arange(150))

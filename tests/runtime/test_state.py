@@ -23,7 +23,7 @@ async def test_a_state_moves_between_back_ends_and_can_be_used_twice(model, make
     async with running(weights, maker) as runner, runner.sequence() as sequence:
         await sequence.read(TOKENS[:12])
         state = await sequence.state()
-        expected = (await sequence.run(TOKENS[12:], every_row=True))["logits"]
+        expected = (await sequence.run(TOKENS[12:], every_token=True))["logits"]
     state = State.from_bytes(state.to_bytes())
     async with running(weights, user) as runner:
         for _ in range(2):

@@ -8,7 +8,6 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from rwkv_web.backends.base import Shortlist
 from rwkv_web.serving import Service
 from rwkv_web.text.tokenizers import ByteTokenizer
 
@@ -23,7 +22,6 @@ class FakeSequence:
     def __init__(self, runner, state):
         self.runner = runner
         self.tokens = list(state.tokens) if state else []
-        self.has_shortlist = runner.has_shortlist
 
     async def read(self, tokens):
         assert len(tokens)
@@ -31,52 +29,38 @@ class FakeSequence:
         self.tokens += tokens
         self.runner.tokens_read += tokens
 
-    async def predict(self, tokens):
-        await self.read(tokens)
-        return await self.last_logits()
-
-    async def last_logits(self):
-        self.runner.rows_fetched += 1
-        return self.runner.model(self.tokens)
-
-    async def shortlist(self, tokens, count, extra=()):
-        await self.read(tokens)
-        return shortlist(self.runner.model(self.tokens), max(count, 100), extra)
+    async def generate(self, prompt, sampler, wanted):
+        while True:
+            await self.read(prompt)
+            prompt = [sampler.pick(logits := self.runner.model(self.tokens))]
+            yield prompt[0], logits
 
     async def state(self):
         return FakeState(tuple(self.tokens))
 
 
 class FakeRunner:
-    def __init__(self, model, size, has_shortlist=False):
+    def __init__(self, model, size):
         self.model = model
-        self.has_shortlist = has_shortlist
         self.spec = SimpleNamespace(vocab=size, outputs=size, width=8)
-        self.fingerprint = "base"
+        self.watched = False
         self.initial_state = FakeState(())
         self.tokens_read = []
-        self.rows_fetched = 0
         self.open_sequences = 0
 
     def check_alive(self):
         """It is never disposed of."""
 
+    def checked(self, state):
+        return state
+
     @asynccontextmanager
-    async def sequence(self, state=None):
+    async def sequence(self, state, position):
         self.open_sequences += 1
         try:
             yield FakeSequence(self, state)
         finally:
             self.open_sequences -= 1
-
-
-def shortlist(logits, count, extra=()):
-    listed = np.zeros(len(logits), bool)
-    listed[np.argpartition(-logits, count)[:count]] = True
-    listed[list(extra)] = True
-    ids = np.flatnonzero(listed)[::-1].astype(np.int32)
-    rest = logits[~listed].astype(np.float64)
-    return Shortlist(ids, logits[ids], float(rest.max()), float(np.exp(rest - logits.max()).sum()))
 
 
 def noise(size, scale=1.0):
@@ -102,7 +86,7 @@ def scripted(tokens, size):
     return model
 
 
-def serve(model=None, tokenizer=None, metadata=None, has_shortlist=False, **options):
+def serve(model=None, tokenizer=None, metadata=None, **options):
     """`model` is a function, or the text or tokens to write. The runner is `service.runner`."""
     tokenizer = tokenizer or ByteTokenizer()
     size = 65536 if tokenizer.name == "world" else len(tokenizer.token_bytes)
@@ -114,9 +98,9 @@ def serve(model=None, tokenizer=None, metadata=None, has_shortlist=False, **opti
     async def load():
         return tokenizer
 
-    runner = FakeRunner(model or noise(size), size, has_shortlist)
+    runner = FakeRunner(model or noise(size), size)
     service = Service(runner, load, "fake", metadata or {}, **options)
-    service.runner = runner
+    service.runner, service.fingerprint = runner, "base"
     return service
 
 

@@ -106,18 +106,18 @@ async def test_completions_reuse_a_repeated_a_continued_and_a_shared_prompt():
     assert await cached(start + "third") == 300
 
 
-async def test_another_fingerprint_empties_the_cache():
+async def test_another_fingerprint_finds_nothing_in_the_cache():
     service = serve()
     await read_for(service, THREE_TURNS)
-    service.runner.fingerprint = "with an adapter"
-    assert (len(service.cache), service.cache.nbytes) == (0, 0)
+    service.fingerprint = "with an adapter"
     assert (await read_for(service, THREE_TURNS))[1] == 0
 
 
-async def test_a_state_from_before_a_change_of_model_is_not_kept():
+async def test_a_state_from_before_a_change_of_model_is_not_used():
     service = serve("abc")
     stream = await service.completions.create(prompt="Once", stream=True)
     await anext(stream)
-    service.runner.fingerprint = "with an adapter"
+    service.fingerprint = "with an adapter"
     assert [chunk async for chunk in stream]
-    assert len(service.cache) == 0
+    reply = await service.completions.create(prompt="Onceabc")
+    assert reply["usage"]["prompt_tokens_details"]["cached_tokens"] == 0

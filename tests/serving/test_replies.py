@@ -6,7 +6,7 @@ import pytest
 
 from rwkv_web.errors import FileError, OptionError
 from rwkv_web.text.tokenizers import world_tokenizer
-from tests.serving.fakes import assistant, noise, serve, user
+from tests.serving.fakes import assistant, serve, user
 
 WORLD = world_tokenizer()
 
@@ -95,27 +95,16 @@ async def test_a_thought_is_returned_apart_and_left_out_of_the_history():
     assert read == b"User: Hi\n\nAssistant: Yes\n\nUser: So\n\nAssistant:"
 
 
-@pytest.mark.parametrize("has_shortlist", [False, True])
 @pytest.mark.parametrize("options", [{"temperature": 0}, {"top_p": 0.9}, {}])
-async def test_padding_is_never_sampled_and_id_0_ends_the_text(has_shortlist, options):
+async def test_padding_is_never_sampled_and_id_0_ends_the_text(options):
     def model(tokens):
         logits = np.zeros(65536, np.float32)
         logits[65530:] = 90
         logits[33155 if len(tokens) < 3 else 0] = 60
         return logits
 
-    service = serve(model, WORLD, has_shortlist=has_shortlist)
+    service = serve(model, WORLD)
     assert await texts(service, logit_bias={"65535": 100}, **options) == ["HelloHello"]
-
-
-async def test_a_shortlist_spares_the_whole_row_when_it_can():
-    options = {"top_k": 40, "top_p": 0.9, "presence_penalty": 2, "seed": 1}
-    short, whole = (serve(noise(65536, 5), WORLD, has_shortlist=flag) for flag in (True, False))
-    assert await texts(short, **options) == await texts(whole, **options)
-    assert short.runner.rows_fetched == 0
-    flat = serve(noise(65536), WORLD, has_shortlist=True)
-    await texts(flat, top_p=0.9, seed=1)
-    assert flat.runner.rows_fetched == 30
 
 
 async def test_seeds_and_choices():

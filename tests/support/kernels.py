@@ -15,7 +15,6 @@ from rwkv_web.formats.tensor import Tensor
 from rwkv_web.models.hooks import Hook
 from tests.support.quantisers import reference_quantised
 from tests.support.running import (
-    all_logits,
     distance,
     held_matrix,
     logits_of,
@@ -203,22 +202,3 @@ async def saturated(backend):
     hooks = [Hook("att.shift", force), Hook("att.adapt", note)]
     await logits_of(weights, backend, [1], hooks=hooks)
     return seen
-
-
-async def shortlist_errors(norm_side):
-    """A shortlist's parts against the whole row of logits that it was made from."""
-    weights = random_weights("4", layers=1, width=16, vocab=65536)
-    weights["head.weight"] *= 3
-    shapes = replace(tiles.SOFTWARE, norm_side=norm_side)
-    async with running(weights, "webgpu", shapes=shapes) as runner, runner.sequence() as sequence:
-        ids, logits, rest_max, rest_mass = await sequence.shortlist([1, 2], 40, extra=[7, 5000, 3])
-        row = await sequence.last_logits()
-        expected = (await all_logits(runner, [1, 2]))[-1]
-    rest = np.delete(row, ids)
-    return {
-        "count": len(ids),
-        "complete": {7, 5000, 3, *np.argsort(row)[-40:].tolist()} <= set(ids.tolist()),
-        "exact": bool((logits == row[ids]).all() and rest.max() <= rest_max),
-        "row": distance(row, expected),
-        "mass": distance(rest_mass, np.exp(rest - row.max()).sum()),
-    }

@@ -37,10 +37,12 @@ def stored_as(raw, dtype, shape):
 
 
 @asynccontextmanager
-async def running(tensors, backend, *, shapes=None, quant=None, edits=None, hooks=(), limit=None):
+async def running(
+    tensors, backend, *, shapes=None, quant=None, edits=None, hooks=(), limit=None, run_ahead=True
+):
     """A runner with the model loaded. `limit` stands in for the device's binding limit."""
     checkpoint = checkpoint_of(tensors)
-    chosen = await open_backend(backend)
+    chosen = await open_backend(backend, run_ahead)
     runner = Runner(build_model(checkpoint), chosen)
     runner.weights = Weights(checkpoint, layer_types(quant, checkpoint.spec.layers), edits or {})
     if backend == "webgpu":
@@ -48,7 +50,7 @@ async def running(tensors, backend, *, shapes=None, quant=None, edits=None, hook
         if limit:
             chosen.device.binding_limit = limit
     try:
-        await runner.load(runner.weights, hooks, lambda *_: None, "test")
+        await runner.load(runner.model, runner.weights, hooks, lambda *_: None)
         yield runner
     finally:
         await runner.dispose()
@@ -58,7 +60,7 @@ async def running(tensors, backend, *, shapes=None, quant=None, edits=None, hook
 
 async def all_logits(runner, tokens, chunk=None, state=None):
     async with runner.sequence(state) as sequence:
-        return (await sequence.run(tokens, every_row=True, chunk=chunk))["logits"]
+        return (await sequence.run(tokens, every_token=True, chunk=chunk))["logits"]
 
 
 async def logits_of(tensors, backend, tokens, chunks=(None,), **options):

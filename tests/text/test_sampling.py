@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from rwkv_web.text import histogram
-from rwkv_web.text.sampling import LogProbabilities, Sampler, Sampling
-from tests.serving.fakes import shortlist
+from rwkv_web.text.sampling import DEEPEST, LogProbabilities, Outline, Sampler, Sampling
 
 SETTINGS = {
     "plain": Sampling(),
@@ -116,18 +115,24 @@ def test_greedy(settings):
     assert Sampler(settings, Random()).draw(ROWS["flat"]) == ROWS["flat"].argmax()
 
 
+@pytest.mark.parametrize("row", ["flat", "peaked", "tied", "masked"])
+@pytest.mark.parametrize("depth", [0.01, 9, DEEPEST])
 @pytest.mark.parametrize("name", SETTINGS)
-def test_a_shortlist_draws_the_same_token_or_declines(name):
-    decided = 0
-    for seed in range(150):
-        logits = normal(1000, 0.5 + seed % 6, seed)
-        history = np.argsort(-logits)[: seed % 25].tolist()
-        whole, short = (sampler_after(SETTINGS[name], history, seed) for _ in range(2))
-        token = short.draw_from_shortlist(*shortlist(logits, 20, short.adjusted_ids))
-        whole.adjust(logits)
-        assert token in (None, whole.draw(logits))
-        decided += token is not None
-    assert 15 < decided < 150 if SETTINGS[name].truncates else decided == 0
+def test_draws_follow_the_definition_whatever_depth_an_outline_gives(name, depth, row):
+    logits, tokens = ROWS[row].copy(), []
+    Sampler(SETTINGS[name], Random()).adjust(logits)
+    outline, random = Outline(depth, np.exp(logits - logits.max()).sum()), Random(0)
+    for _ in range(500):
+        tokens.append(Sampler(SETTINGS[name], random).pick(ROWS[row], outline))
+    assert_drawn_from(tokens, defined(ROWS[row], SETTINGS[name]))
+
+
+def test_a_race_gives_rare_tokens_their_due():
+    logits, sampler = np.zeros(2048, np.float32), Sampler(Sampling(), Random(0))
+    logits[0] = np.log(2047)
+    counts = np.bincount([sampler.pick(logits, Outline(DEEPEST, 2)) for _ in range(8188)])
+    assert abs(counts[0] - 4094) < 200
+    assert 0.85 < counts[1:].var() / 2 < 1.15  # as of a Poisson's counts
 
 
 def test_rounding_noise_seldom_changes_a_seeded_draw():

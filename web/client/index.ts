@@ -3,7 +3,6 @@ import { Connection } from "./connection.js";
 import { convert, planConversion } from "./convert.js";
 import { RwkvError } from "./errors.js";
 import {
-  kindOf,
   refuseUnknown,
   requireObject,
   resolveLoadOptions,
@@ -94,13 +93,15 @@ function engineOver(connection: Connection): Api.Engine {
     unload: () => call("unload", {}),
     setLora: async (lora, options) => call("setLora", { lora: resolveLora(lora) }, options),
     setState: async (state, options) => call("setState", { state: resolveSources(state) }, options),
+    loadState: async (source, options) =>
+      call("loadState", { source: resolveSources(source) }, options),
     save: (sink, options = {}) => writeTo(sink, connection, "save", options),
     tokenize: (text) => call("tokenize", { text }),
     detokenize: (tokens) => call("detokenize", { tokens }),
     logits: (tokens, options) => call("logits", { tokens }, options),
     run: (options) => call("run", {}, options),
     exportChatState: (messages, options) => call("exportChatState", { messages }, options),
-    importChatState: (data) => call("importChatState", { data }),
+    importChatState: (data, options) => call("importChatState", { data }, options),
     benchmark: (options) => call("benchmark", {}, options),
     diagnostics: () => call("diagnostics", {}),
     dispose: () => connection.dispose(),
@@ -114,7 +115,8 @@ async function writeTo<Result>(
   method: string,
   options: object,
 ): Promise<Result> {
-  if (kindOf(sink) !== "WritableStream" || sink.locked) {
+  // By its method, since the kind may be a subclass's: a file's stream, for one.
+  if (typeof (sink as Partial<typeof sink> | null)?.getWriter !== "function" || sink.locked) {
     throw new RwkvError("option", "The file's destination must be an unlocked WritableStream.");
   }
   const [rest, handlers] = split(options);

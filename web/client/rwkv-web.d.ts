@@ -136,6 +136,8 @@ export interface LoadOptions extends ProgressOptions {
   tokenizer?: Source;
   /** Names the file's layout where its tensors leave that open. */
   layout?: string;
+  /** With `false` the GPU waits for each token to be drawn. The text is the same. */
+  runAhead?: boolean;
 }
 
 export interface EngineInfo {
@@ -146,6 +148,9 @@ export interface EngineInfo {
   vocab: number;
   outputs: number;
   backend: "webgpu" | "cpu";
+  /** The GPU, or the CPU's kernels. */
+  device: string;
+  /** The first name of `device`. */
   adapter: string;
   weightBytes: number;
   tokenizer: string | null;
@@ -239,20 +244,22 @@ export interface Forecast {
   tokensPerS: Record<string, number>;
 }
 
-export interface LogitsOptions extends CallOptions {
+export interface StateOptions {
+  /** To start from, in place of the initial state: one from `loadState` or `run`. */
+  state?: Uint8Array;
+}
+
+export interface LogitsOptions extends CallOptions, StateOptions {
   /** Every position's row, one after another, in place of the last one alone. */
   all?: boolean;
   /** Tokens per step. 1 runs the decode kernels. */
   chunk?: number;
-  /** A state from `run`, in place of the initial one. */
-  state?: Uint8Array;
 }
 
-export interface RunOptions extends CallOptions {
+export interface RunOptions extends CallOptions, StateOptions {
   tokens?: Tokens;
   /** Rows of `info.width` values, one after another, in place of `tokens`. */
   embeddings?: Float32Array;
-  state?: Uint8Array;
   all?: boolean;
   hidden?: boolean;
 }
@@ -308,11 +315,11 @@ export interface ChatOptions extends SamplingOptions, TemplateOptions {
   top_logprobs?: number | null;
 }
 
-export interface ChatRequest extends ChatOptions {
+export interface ChatRequest extends ChatOptions, StateOptions {
   messages: readonly ChatMessage[];
 }
 
-export interface CompletionRequest extends SamplingOptions {
+export interface CompletionRequest extends SamplingOptions, StateOptions {
   prompt: string | readonly number[];
   logprobs?: number | null;
 }
@@ -447,6 +454,8 @@ export interface Engine {
   setLora(lora: readonly Lora[], options?: ProgressOptions): Promise<LoraReport>;
   /** Starts every sequence from a tuned state, or with `null` from the model's own. */
   setState(state: Source | null, options?: CallOptions): Promise<void>;
+  /** Reads a tuned state, or a state from `run`, for the `state` of any one request. */
+  loadState(source: Source, options?: CallOptions): Promise<Uint8Array>;
   /** Writes the merged, quantised model. Closes the stream, or aborts it on failure. */
   save(sink: WritableStream<Uint8Array<ArrayBuffer>>, options?: ProgressOptions): Promise<void>;
 
@@ -458,10 +467,10 @@ export interface Engine {
   /** The cached state that lets this chat go on without being read again, if there is one. */
   exportChatState(
     messages: readonly ChatMessage[],
-    options?: TemplateOptions & CallOptions,
+    options?: TemplateOptions & StateOptions & CallOptions,
   ): Promise<Uint8Array | null>;
   /** Resolves to `false` if another model made the state, or the cache is too small for it. */
-  importChatState(data: Uint8Array): Promise<boolean>;
+  importChatState(data: Uint8Array, options?: StateOptions): Promise<boolean>;
 
   /** Times the loaded model on this device. */
   benchmark(options?: BenchmarkOptions): Promise<Measurement>;

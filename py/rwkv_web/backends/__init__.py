@@ -6,7 +6,7 @@ from rwkv_web.errors import DeviceError, OptionError
 BACKENDS = ("auto", "webgpu", "cpu")
 
 
-async def open_backend(name: str) -> Backend:
+async def open_backend(name: str, run_ahead: bool = True) -> Backend:
     """ "auto" takes a hardware adapter or else the CPU, which is faster than a software adapter."""
     if not isinstance(name, str) or name.lower() not in BACKENDS:
         raise OptionError(f"backend is one of {', '.join(BACKENDS)}, not {name!r:.40}.")
@@ -22,7 +22,7 @@ async def open_backend(name: str) -> Backend:
         else:
             from rwkv_web.backends.webgpu.backend import WebGpuBackend
 
-            return WebGpuBackend(device)
+            return WebGpuBackend(device, run_ahead=run_ahead)
 
     from rwkv_web.backends.cpu.backend import CpuBackend
 

@@ -15,11 +15,11 @@ from rwkv_web.models.mixer import Point
 from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix
 from rwkv_web.models.weights import Weights
+from rwkv_web.text.sampling import Outline, Sampler
 
 LOGITS_BYTES = 8 << 20  # the most that one step's logits take
 
 Progress = Callable[[str, int, int], object]  # "weights" or "kernels", done, total
-Ids = NDArray[np.int32]
 
 
 class Run(NamedTuple):
@@ -31,13 +31,19 @@ class Run(NamedTuple):
     position: int = 0  # how many the sequence has read before
 
 
-class Shortlist(NamedTuple):
-    """The likeliest tokens of one row of logits, and what is needed of the others."""
+class Guide(NamedTuple):
+    """How a sequence's next tokens will be drawn, for a back end that can guess them."""
 
-    ids: Ids  # each once, in any order
+    sampler: Sampler
+    wanted: int  # more tokens, at most
+
+
+class Guess(NamedTuple):
+    """One token's logits and, from a GPU, what it expects the sampler to make of them."""
+
     logits: Floats
-    rest_max: float  # no other logit is higher
-    rest_mass: float  # Σ exp(logit − the highest logit), over the others
+    token: int | None = None
+    outline: Outline | None = None
 
 
 @dataclass
@@ -45,9 +51,9 @@ class Step:
     tokens: NDArray[np.uint32]  # ids
     runs: list[Run]
     outputs: list[int] = field(default_factory=list)  # the tokens whose results are wanted
-    wants: frozenset[str] = frozenset()  # of "hidden", "logits" and "shortlists"
+    wants: frozenset[str] = frozenset()  # of "hidden" and "logits"
     given: dict[Value, Floats] = field(default_factory=dict)  # from the host, [tokens, width]
-    listed: dict[int, Ids] = field(default_factory=dict)  # by output: ids its shortlist must hold
+    guides: dict[int, Guide] = field(default_factory=dict)  # by output
 
     def positions(self, point: Point) -> NDArray[np.int64]:
         """The place in its sequence of each token that a hook at `point` sees."""
@@ -59,7 +65,12 @@ class Step:
 class Results:
     hidden: Floats | None = None  # [outputs, width]
     logits: Floats | None = None  # [outputs, spec.outputs]
-    shortlists: list[Shortlist | None] = field(default_factory=list)  # None: use `kept_logits`
+    # By output. Each after the first comes from reading the token that the one before guessed.
+    guesses: dict[int, list[Guess]] = field(default_factory=dict)
+
+    def of(self, name: str) -> Floats:
+        values: Floats = getattr(self, name)
+        return values
 
 
 class Backend(Protocol):
@@ -69,7 +80,6 @@ class Backend(Protocol):
     adapter: str
     weight_bytes: int
     slots: int
-    has_shortlist: bool
 
     @property
     def max_tokens(self) -> int:
@@ -89,12 +99,10 @@ class Backend(Protocol):
 
     def write_state(self, slot: int, state: Mapping[str, Floats]) -> None: ...
 
-    async def read_state(self, slot: int) -> dict[str, Floats]: ...
+    async def read_state(self, slot: int, position: int) -> dict[str, Floats]: ...
 
-    async def step(self, step: Step) -> Results: ...
-
-    async def kept_logits(self, slot: int) -> Floats:
-        """The row that this slot's last shortlist was made from."""
+    async def step(self, step: Step) -> Results:
+        """Guessed tokens that a slot has read beyond the `position` of a call are taken back."""
 
     def read_matrix(self, matrix: Matrix) -> AsyncIterator[Bytes]:
         """A matrix as it is held, in slices [rows, row_bytes] of its recipe's type."""

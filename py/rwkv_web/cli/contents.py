@@ -24,7 +24,7 @@ from rwkv_web.sources.catalogue import find_entry
 from rwkv_web.sources.downloads import kept_path
 from rwkv_web.sources.remote import UrlSource
 from rwkv_web.text.choosing import choose_tokenizer
-from rwkv_web.tuning import Tuning
+from rwkv_web.variant import Variant
 
 SITE = Path(__file__).parents[1] / "site"
 MANIFEST = "rwkv-web-files.json"
@@ -120,14 +120,14 @@ async def _check(arguments: argparse.Namespace) -> None:
         base = await open_checkpoint(sources, lora_alpha=arguments.lora_alpha)
         stack.callback(base.close)
         model, changes = build_model(base), {"lora": arguments.lora, "state": arguments.state}
-        tuning = await Tuning().changed(base, model, changes)
-        stack.callback(tuning.close)
-        await tuning.initial(base, model)
-        rows = (base if arguments.tokenizer is None else tuning.checkpoint(base)).spec.vocab
+        variant = await Variant().changed(base, model, changes)
+        stack.callback(variant.close)
+        await variant.initial(base, model)
+        rows = (base if arguments.tokenizer is None else variant.checkpoint(base)).spec.vocab
         tokenizer = await choose_tokenizer(
             arguments.tokenizer, rows, base.vocabulary, base.vocabulary_file
         )
-        warn_of(base.warnings + tokenizer.warnings + tuning.warnings)
+        warn_of(base.warnings + tokenizer.warnings + variant.warnings)
 
 
 async def _files_of_adapter(given: Path) -> list[Path]:

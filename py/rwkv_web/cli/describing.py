@@ -57,7 +57,7 @@ async def exported_state_facts(source: Source, of_chat: bool) -> Facts:
         state, more = stored.entry.state, {"tokens": stored.entry.tokens}
     else:
         raise FileError(f"{source.name} is a chat state of a later version. Update rwkv-web.")
-    sizes = _sizes(source, {name: part.shape for name, part in state.pieces.items()})
+    sizes = _sizes(source, {name: part.shape for name, part in state.arrays.items()})
     kind = "chat state" if of_chat else "exported state"
     return {"kind": kind, **sizes, "version": state.version, **more}
 

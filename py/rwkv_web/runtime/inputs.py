@@ -29,18 +29,18 @@ def token_ids(tokens: object, vocab: int) -> NDArray[np.uint32]:
     return np.array(ids, np.uint32)
 
 
-def embedding_rows(embeddings: object, spec: Spec) -> Floats:
+def checked_embeddings(embeddings: object, spec: Spec) -> Floats:
     if spec.version == "7a":
         raise OptionError(
             "RWKV-7a looks up each token id in every layer, so it cannot read embeddings. "
             "Give it tokens."
         )
     try:
-        rows = np.array(embeddings, np.float32)
+        given = np.array(embeddings, np.float32)
     except (TypeError, ValueError):
         raise OptionError("embeddings must be an array of numbers.") from None
-    if rows.ndim != 2 or rows.shape[1] != spec.width:
-        raise OptionError(f"embeddings must be [tokens, {spec.width}], not {list(rows.shape)}.")
-    if not np.isfinite(rows).all():
+    if given.ndim != 2 or given.shape[1] != spec.width:
+        raise OptionError(f"embeddings must be [tokens, {spec.width}], not {list(given.shape)}.")
+    if not np.isfinite(given).all():
         raise OptionError("embeddings holds values that are not finite.")
-    return rows
+    return given

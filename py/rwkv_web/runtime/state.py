@@ -1,14 +1,17 @@
 """All that a model remembers of what it has read, as a value.
 
 As bytes: the magic, u32 format version, u32 header length, a JSON header
-`{"rwkv": version, "pieces": {name: shape}}`, then each piece in that order as f32.
+`{"rwkv": version, "pieces": {name: shape}}`, then each array in that order as f32.
 """
 
 import json
 import math
 import struct
 from collections.abc import Mapping
+from functools import cached_property
+from hashlib import sha256
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
@@ -25,24 +28,35 @@ _PREFIX = struct.Struct("<8s2I")
 class State:
     """Immutable, so it can be kept, shared and started from any number of times.
 
-    `pieces` has `blocks.N.att.shift` and `blocks.N.ffn.shift`, [width], and `blocks.N.att.wkv`:
+    `arrays` has `blocks.N.att.shift` and `blocks.N.ffn.shift`, [width], and `blocks.N.att.wkv`:
     [heads, key, value] or, in RWKV-4, [3, width].
     """
 
     def __init__(self, version: str, pieces: Mapping[str, Floats]) -> None:
         self.version = version
-        self.pieces = MappingProxyType({name: _frozen(piece) for name, piece in pieces.items()})
+        self.arrays = MappingProxyType({name: _frozen(array) for name, array in pieces.items()})
+        self.pieces = self.arrays  # its first name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return State, (self.version, dict(self.arrays))
+
+    @cached_property
+    def digest(self) -> str:
+        digest = sha256()
+        for array in self.arrays.values():
+            digest.update(array.data)
+        return digest.hexdigest()
 
     @classmethod
     def blank(cls, model: Model) -> "State":
         return cls(model.spec.version, {memory.name: memory.blank() for memory in model.memories})
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
-        return sum(piece.nbytes for piece in self.pieces.values())
+        return sum(array.nbytes for array in self.arrays.values())
 
     def check_fits(self, model: Model) -> None:
-        shapes = {name: piece.shape for name, piece in self.pieces.items()}
+        shapes = {name: array.shape for name, array in self.arrays.items()}
         wanted = {memory.name: memory.shape for memory in model.memories}
         if (self.version, shapes) == (model.spec.version, wanted):
             return
@@ -54,15 +68,15 @@ class State:
             )
         odd = next(name for name in [*wanted, *shapes] if shapes.get(name) != wanted.get(name))
         raise OptionError(
-            f"This state is damaged: its piece {odd:.60} is missing, unknown or of the wrong "
+            f"This state is damaged: its array {odd:.60} is missing, unknown or of the wrong "
             "shape. Export it again."
         )
 
     def to_bytes(self) -> bytes:
-        shapes = {name: piece.shape for name, piece in self.pieces.items()}
+        shapes = {name: array.shape for name, array in self.arrays.items()}
         header = json.dumps({"rwkv": self.version, "pieces": shapes}).encode()
         header += b" " * (-len(header) % 4)
-        data = (piece.data for piece in self.pieces.values())
+        data = (array.data for array in self.arrays.values())
         return b"".join([_PREFIX.pack(MAGIC, FORMAT_VERSION, len(header)), header, *data])
 
     @classmethod
@@ -81,25 +95,25 @@ class State:
         try:
             header = parse_json(data[_PREFIX.size : _PREFIX.size + length])
             values = np.frombuffer(data, "<f4", offset=_PREFIX.size + length)
-            pieces = {}
+            arrays = {}
             for name, shape in header["pieces"].items():
                 size = math.prod(map(int, shape))
-                pieces[name], values = values[:size].reshape(shape), values[size:]
-            if len(values) or not all(np.isfinite(piece).all() for piece in pieces.values()):
+                arrays[name], values = values[:size].reshape(shape), values[size:]
+            if len(values) or not all(np.isfinite(array).all() for array in arrays.values()):
                 raise ValueError
-            return cls(str(header["rwkv"]), pieces)
+            return cls(str(header["rwkv"]), arrays)
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError):
             raise FileError("This state is cut off or damaged. Export it again.") from None
 
 
-def _frozen(piece: Floats) -> Floats:
-    view = np.ascontiguousarray(piece, np.float32).view()
+def _frozen(array: Floats) -> Floats:
+    view = np.ascontiguousarray(array, np.float32).view()
     view.flags.writeable = False
     return view
 
 
 def _is_regular(shapes: Mapping[str, tuple[int, ...]]) -> bool:
-    """Whether some model has pieces of these names and shapes."""
+    """Whether some model has arrays of these names and shapes."""
     shift, wkv = shapes.get("blocks.0.att.shift", ()), shapes.get("blocks.0.att.wkv", ())
     if len(wkv) == 3:
         fits = wkv[1] == wkv[2] and shift == (wkv[0] * wkv[1],)

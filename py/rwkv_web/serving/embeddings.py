@@ -43,6 +43,9 @@ async def _embed_one(runner: Runner, tokens: list[int]) -> Floats:
     total = np.zeros(runner.spec.width)
     async with runner.sequence() as sequence:
         for start in range(0, len(tokens), _SLICE):
-            total += (await sequence.hidden(tokens[start : start + _SLICE])).sum(axis=0)
+            part = await sequence.run(
+                tokens[start : start + _SLICE], wants=("hidden",), every_token=True
+            )
+            total += part["hidden"].sum(axis=0)
     length = float(np.sqrt(np.square(total).sum()))
     return (total / (length or 1.0)).astype(np.float32)

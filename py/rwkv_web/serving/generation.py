@@ -1,4 +1,4 @@
-"""The decode loop: from a checked request to a stream of text for each of its choices."""
+"""From a checked request to a stream of text for each of its choices."""
 
 from __future__ import annotations
 
@@ -11,24 +11,30 @@ from random import Random
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from rwkv_web.runtime import Runner, Sequence, State
-from rwkv_web.serving.cache import Entry, PrefixCache
-from rwkv_web.serving.picking import Pick, Picker
+from rwkv_web.runtime import Runner, Sequence
+from rwkv_web.serving.cache import Entry, Origin
 from rwkv_web.serving.prompts import PromptPlan, pack_tokens
 from rwkv_web.serving.requests import GenerationRequest
-from rwkv_web.text.sampling import Sampler
+from rwkv_web.text.sampling import LogProbabilities, Sampler
 from rwkv_web.text.streaming import TextStream
 from rwkv_web.text.tokenizers import Tokenizer
 
 if TYPE_CHECKING:
-    from rwkv_web.text.constraint import Masks
+    from rwkv_web.text.constraint import Constraint, Masks
+
+
+@dataclass(frozen=True)
+class Pick:
+    token: int
+    logprob: float
+    alternatives: list[tuple[int, float]]
 
 
 @dataclass(frozen=True)
 class Delta:
     choice: int
     text: str
-    picks: list[Pick]  # the tokens that this text comes from
+    picks: list[Pick]  # the tokens that this text comes from, if their logprobs are wanted
     finish_reason: str | None
 
 
@@ -39,11 +45,11 @@ class _Interrupted(Exception):
 @dataclass(eq=False)
 class Generation:
     runner: Runner
-    cache: PrefixCache
     tokenizer: Tokenizer
     request: GenerationRequest
-    # One for each prompt. They are made when the work starts, as the cache may change until then.
-    plans: list[Callable[[], PromptPlan]]
+    # These are called when the work starts, as the cache and the model may change until then.
+    plans: list[Callable[[Origin], PromptPlan]]  # one for each prompt
+    origin: Callable[[], Origin]
     masks: Masks | None = None
     before: bytes = b""  # the end of the prompt, where a stop may begin
 
@@ -82,14 +88,13 @@ class Generation:
                 yield Delta(choice, "", [], "abort")
 
     async def _answer(self, prompt: int) -> AsyncGenerator[Delta]:
-        fingerprint, count = self.runner.fingerprint, self.request.choices
-        plan = self.plans[prompt]()
+        plan, count = self.plans[prompt](self.origin()), self.request.choices
         self._prompt_tokens += plan.length
-        self._cached_tokens += plan.cached
+        self._cached_tokens += plan.start.tokens
         if count > 1 and plan.segments:
             async with self._open(plan.start) as sequence:
-                plan = await plan.read_segments(sequence, self.cache, fingerprint)
-        choices = [self._write(prompt * count + i, plan, fingerprint) for i in range(count)]
+                plan = await plan.read_segments(sequence)
+        choices = [self._write(prompt * count + i, plan) for i in range(count)]
         async with aclosing(_merged(choices)) as deltas:
             async for delta in deltas:
                 yield delta
@@ -111,26 +116,11 @@ class Generation:
             },
         }
 
-    async def _write(
-        self, choice: int, plan: PromptPlan, fingerprint: str
-    ) -> AsyncGenerator[Delta]:
-        request, token_bytes, end_ids = (
-            self.request,
-            self.tokenizer.token_bytes,
-            self.tokenizer.end_ids,
-        )
-        outputs: int = self.runner.spec.outputs
-        size = min(len(token_bytes), outputs)
+    async def _write(self, choice: int, plan: PromptPlan) -> AsyncGenerator[Delta]:
+        request, spelling, ends = self.request, self.tokenizer.token_bytes, self.tokenizer.end_ids
         constraint = self.masks.follow(request.max_tokens) if self.masks else None
-        variant = (
-            choice % request.choices
-        )  # so that a prompt gets the same texts in a list as alone
-        random = Random(None if request.seed is None else request.seed % 2**64 * 2**16 + variant)
-        banned = [*(t for t in self.tokenizer.blank_ids if t < size), *range(size, outputs)]
-        sampler = Sampler(request.sampling, random, banned)
-        picker = Picker(sampler, size, outputs, request.top_logprobs, constraint)
-        stream = TextStream(request.stops, self.before)
-        tokens: list[int] = []
+        sampler, stream = self._sampler(choice, constraint), TextStream(request.stops, self.before)
+        written: list[int] = []
         waiting: deque[tuple[int, Pick]] = deque()  # with the offset of each one's first byte
         offset = 0
 
@@ -141,37 +131,51 @@ class Generation:
             return Delta(choice, text, picks, finish_reason)
 
         async with self._open(plan.start) as sequence:
-            await plan.read_segments(sequence, self.cache, fingerprint)
-            while True:
-                pick = await picker.next(sequence, tokens[-1:] or plan.ending)
-                tokens.append(pick.token)
-                self._count_token()
-                text = ""
-                if pick.token not in end_ids:
-                    waiting.append((offset, pick))
-                    offset += len(token_bytes[pick.token])
-                    text = stream.push(token_bytes[pick.token])
-                ended = pick.token in end_ids or stream.stopped
-                ended = ended or (constraint is not None and constraint.finished)
-                if ended or len(tokens) == request.max_tokens:
-                    break
-                if text:
-                    yield delta(text)
-            if plan.key is not None and len(tokens) > 1:
-                entry = Entry(await sequence.state(), plan.length + len(tokens) - 1)
-                self.cache.put(plan.key + pack_tokens(tokens[:-1]), entry, fingerprint)
-            # Cut where a stop may have begun: only the tokens after it can say whether one has.
-            stream.cut()
-            while not (ended or stream.finished or pick.token in end_ids):
-                pick = await picker.next(sequence, [pick.token])
-                text += "" if pick.token in end_ids else stream.push(token_bytes[pick.token])
-        whole = ended and not (constraint is not None and constraint.hurried)
+            await plan.read_segments(sequence)
+            async with aclosing(
+                sequence.generate(plan.ending, sampler, request.max_tokens)
+            ) as tokens:
+                async for token, logits in tokens:
+                    written.append(token)
+                    self._count_token()
+                    data = b"" if token in ends else spelling[token]
+                    if data and request.top_logprobs is not None:
+                        row = LogProbabilities(logits[: len(spelling)])
+                        pick = Pick(token, row.of(token), row.top(request.top_logprobs))
+                        waiting.append((offset, pick))
+                    text, offset = stream.push(data), offset + len(data)
+                    ended = (
+                        token in ends or stream.stopped or bool(constraint and constraint.finished)
+                    )
+                    if ended or len(written) == request.max_tokens:
+                        break
+                    if text:
+                        yield delta(text)
+                if plan.key is not None and len(written) > 1:
+                    entry = Entry(await sequence.state(), plan.length + len(written) - 1)
+                    plan.origin.put(plan.key + pack_tokens(written[:-1]), entry)
+                # Cut where a stop may have begun: only the tokens after it can say whether one has.
+                stream.cut()
+                while not (ended or stream.finished or token in ends):
+                    token, _ = await anext(tokens)
+                    text += "" if token in ends else stream.push(spelling[token])
+        whole = ended and not (constraint and constraint.hurried)
         yield delta(text + stream.flush(), "stop" if whole else "length")
 
-    def _open(self, state: State | None) -> Sequence:
+    def _sampler(self, choice: int, constraint: Constraint | None) -> Sampler:
+        request, outputs = self.request, self.runner.spec.outputs
+        size = min(len(self.tokenizer.token_bytes), outputs)
+        banned = [*(t for t in self.tokenizer.blank_ids if t < size), *range(size, outputs)]
+        variant = choice % request.choices  # a prompt gets the same texts in a list as alone
+        random = Random(None if request.seed is None else request.seed % 2**64 * 2**16 + variant)
+        return Sampler(
+            request.sampling, random, banned, size, constraint.draw if constraint else None
+        )
+
+    def _open(self, start: Entry) -> Sequence:
         if self._interrupted:
             raise _Interrupted
-        self._sequences.append(self.runner.sequence(state))
+        self._sequences.append(self.runner.sequence(start.state, start.tokens))
         return self._sequences[-1]
 
     def _count_token(self) -> None:

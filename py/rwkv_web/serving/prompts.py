@@ -7,8 +7,8 @@ from hashlib import sha256
 
 import numpy as np
 
-from rwkv_web.runtime import Sequence, State
-from rwkv_web.serving.cache import Entry, PrefixCache
+from rwkv_web.runtime import Sequence
+from rwkv_web.serving.cache import Entry, Origin
 from rwkv_web.text.templates import ChatPrompt
 from rwkv_web.text.tokenizers import Tokenizer, utf8
 
@@ -21,26 +21,26 @@ _GUESS_MARGIN = 64
 
 @dataclass(frozen=True)
 class PromptPlan:
-    start: State | None
-    cached: int  # tokens that `start` has read
+    origin: Origin
+    start: Entry
     segments: list[tuple[list[int], bytes]]  # tokens to read, and the key for the state after them
     ending: list[int]  # never empty: a state does not hold the logits that came with it
     key: bytes | None = None  # of the whole prompt, where the generated ids may be added to it
 
     @property
     def length(self) -> int:
-        return self.cached + sum(len(tokens) for tokens, _ in self.segments) + len(self.ending)
+        return (
+            self.start.tokens + sum(len(tokens) for tokens, _ in self.segments) + len(self.ending)
+        )
 
-    async def read_segments(
-        self, sequence: Sequence, cache: PrefixCache, fingerprint: str
-    ) -> "PromptPlan":
+    async def read_segments(self, sequence: Sequence) -> "PromptPlan":
         """Read up to the ending, and give the plan for another sequence that starts there."""
-        state, count = self.start, self.cached
+        entry = self.start
         for tokens, key in self.segments:
             await sequence.read(tokens)
-            state, count = await sequence.state(), count + len(tokens)
-            cache.put(key, Entry(state, count), fingerprint)
-        return replace(self, start=state, cached=count, segments=[])
+            entry = Entry(await sequence.state(), entry.tokens + len(tokens))
+            self.origin.put(key, entry)
+        return replace(self, start=entry, segments=[])
 
 
 def chat_keys(prompt: ChatPrompt, tokenizer: Tokenizer) -> list[bytes]:
@@ -59,13 +59,13 @@ def chat_keys(prompt: ChatPrompt, tokenizer: Tokenizer) -> list[bytes]:
     return keys
 
 
-def plan_chat(prompt: ChatPrompt, tokenizer: Tokenizer, cache: PrefixCache) -> PromptPlan:
+def plan_chat(prompt: ChatPrompt, tokenizer: Tokenizer, origin: Origin) -> PromptPlan:
     if not tokenizer.parts_at_turns:
         text = "".join([*prompt.sections, prompt.ending])
-        return plan_tokens(tokenizer.encode_prompt(text), cache)
+        return plan_tokens(tokenizer.encode_prompt(text), origin)
     keys = chat_keys(prompt, tokenizer)
     done, entry = len(keys), None
-    while done and (entry := cache.get(keys[done - 1])) is None:
+    while done and (entry := origin.get(keys[done - 1])) is None:
         done -= 1
     segments = []
     tokens: list[int] = []
@@ -74,19 +74,17 @@ def plan_chat(prompt: ChatPrompt, tokenizer: Tokenizer, cache: PrefixCache) -> P
         if index >= len(keys) - _KEPT_TURNS:
             segments.append((tokens, keys[index]))
             tokens = []
-    start, cached = (entry.state, entry.tokens) if entry else (None, 0)
-    return PromptPlan(
-        start, cached, segments, tokenizer.encode_part(prompt.ending, first=not keys, last=True)
-    )
+    ending = tokenizer.encode_part(prompt.ending, first=not keys, last=True)
+    return PromptPlan(origin, entry or Entry(origin.state, 0), segments, ending)
 
 
-def plan_tokens(tokens: list[int], cache: PrefixCache) -> PromptPlan:
+def plan_tokens(tokens: list[int], origin: Origin) -> PromptPlan:
     """These keys are the ids themselves, since a longer text need not extend a shorter one's."""
     last = len(tokens) - 1
     key = _TOKENS_KEY + pack_tokens(tokens)
     ids = np.frombuffer(key, np.uint32, last, len(_TOKENS_KEY))
     cached = shared = 0
-    for other in cache:
+    for other in origin.cached():
         if other.startswith(key[: len(_TOKENS_KEY) + 4]):
             other_ids = np.frombuffer(other, np.uint32, offset=len(_TOKENS_KEY))
             common = min(last, len(other_ids))
@@ -106,8 +104,8 @@ def plan_tokens(tokens: list[int], cache: PrefixCache) -> PromptPlan:
         if stop - position >= (1 if stop == last else _MIN_GAIN):
             segments.append((tokens[position:stop], key_at(stop)))
             position = stop
-    entry = cache.get(key_at(cached))
-    return PromptPlan(entry.state if entry else None, cached, segments, tokens[last:], key)
+    start = origin.get(key_at(cached)) or Entry(origin.state, 0)
+    return PromptPlan(origin, start, segments, tokens[last:], key)
 
 
 def pack_tokens(tokens: Items[int]) -> bytes:

@@ -7,8 +7,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
-from rwkv_web.serving.generation import Delta, Generation
-from rwkv_web.serving.picking import Pick
+from rwkv_web.serving.generation import Delta, Generation, Pick
 from rwkv_web.text.streaming import ReplySplitter
 
 Json = dict[str, Any]

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from rwkv_web.errors import OptionError
-from rwkv_web.runtime import Runner
+from rwkv_web.runtime import Runner, State
 from rwkv_web.serving import requests
-from rwkv_web.serving.cache import PrefixCache
+from rwkv_web.serving.cache import Origin, PrefixCache
 from rwkv_web.serving.chat_states import read_chat_state, write_chat_state
 from rwkv_web.serving.generation import Generation
 from rwkv_web.serving.options import OptionReader, integer
@@ -63,7 +63,9 @@ class Service:
         stored = requests.read_model_defaults(metadata)
         self._completion_defaults = requests.COMPLETION_DEFAULTS | stored
         self.defaults = requests.CHAT_DEFAULTS | stored
-        self.cache = PrefixCache(runner, cache_bytes)
+        self.cache = PrefixCache(runner.initial_state.nbytes, cache_bytes)
+        # Of all that gives a state its meaning, and of the same but for the initial state.
+        self.fingerprint = self.bare_fingerprint = ""
         self.completions = Endpoint(self._complete)
         self.chat = Chat(Endpoint(self._chat))
         self.embeddings = Endpoint(self._embed)
@@ -76,24 +78,27 @@ class Service:
         """The state before this history's last reply, written or still to come, if it is cached."""
         options = OptionReader(given)
         template, thinking = self._read_template(options)
+        state = self._runner.checked(options.take("state"))
         options.finish()
         prompt = render_chat(requests.read_messages(messages), TEMPLATES[template], thinking)
         keys = chat_keys(prompt, await self._tokenizer())
-        if not keys or (entry := self.cache.get(keys[-1])) is None:
+        origin = self._origin(state)
+        if not keys or (entry := origin.get(keys[-1])) is None:
             return None
-        return write_chat_state(keys[-1], entry, self._runner.fingerprint)
+        return write_chat_state(keys[-1], entry, origin.fingerprint)
 
-    async def import_chat_state(self, data: bytes) -> bool:
+    async def import_chat_state(self, data: bytes, state: State | None = None) -> bool:
         """Put an exported state back. False if another model made it, or the cache is too small."""
-        self._runner.check_alive()
-        stored = read_chat_state(data, self._runner.fingerprint)
-        return stored is not None and self.cache.put(*stored, self._runner.fingerprint)
+        origin = self._origin(self._runner.checked(state))
+        stored = read_chat_state(data, origin.fingerprint)
+        return stored is not None and origin.put(*stored)
 
     async def _chat(self, /, **given: Any) -> Any:
         options = OptionReader(given)
         messages = requests.read_messages(options.take("messages"))
         template, thinking = self._read_template(options)
         request = requests.read_request(options, self.defaults, self._runner.spec.outputs)
+        state = self._runner.checked(options.take("state"))
         options.finish()
         if request.schema is None:
             stops = (*request.stops, *(stop.encode() for stop in TEMPLATES[template].stops))
@@ -111,10 +116,10 @@ class Service:
         tokenizer = await self._tokenizer()
         generation = Generation(
             self._runner,
-            self.cache,
             tokenizer,
             request,
-            [partial(plan_chat, prompt, tokenizer, self.cache)],
+            [partial(plan_chat, prompt, tokenizer)],
+            partial(self._origin, state),
             self._masks_for(request.schema, tokenizer),
             before=utf8(prompt.continued[-requests.MAX_STOP_CHARACTERS :]),
         )
@@ -132,14 +137,15 @@ class Service:
         spec = self._runner.spec
         request = requests.read_request(options, self._completion_defaults, spec.outputs)
         prompts = requests.read_prompts(options, spec.vocab, request.choices)
+        state = self._runner.checked(options.take("state"))
         options.finish()
         tokenizer = await self._tokenizer()
         generation = Generation(
             self._runner,
-            self.cache,
             tokenizer,
             request,
-            [partial(plan_tokens, tokenizer.encode_prompt(text), self.cache) for text in prompts],
+            [partial(plan_tokens, tokenizer.encode_prompt(text)) for text in prompts],
+            partial(self._origin, state),
             self._masks_for(request.schema, tokenizer),
         )
         self._generations.add(generation)
@@ -168,6 +174,15 @@ class Service:
             "data": await embed(self._runner, tokens, encoding),
             "usage": {"prompt_tokens": count, "total_tokens": count},
         }
+
+    def _origin(self, state: State | None) -> Origin:
+        if self._runner.watched:
+            return Origin(
+                state or self._runner.initial_state, "", self.cache
+            )  # it sees every token
+        if state:
+            return Origin(state, f"{state.digest}:{self.bare_fingerprint}", self.cache)
+        return Origin(self._runner.initial_state, self.fingerprint, self.cache)
 
     def _read_template(self, options: OptionReader) -> tuple[str, str]:
         return (

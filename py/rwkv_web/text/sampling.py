@@ -5,9 +5,11 @@ min-p, temperature. RWKV's published presets assume that temperature comes after
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +19,18 @@ from rwkv_web.arrays import Floats
 Ids = NDArray[np.integer]
 
 SORT_LIMIT = 1024  # up to this many candidates are simply sorted; more go into a histogram
+DEEPEST = 2.0**64  # an outline's depth when nothing is cut off; a banned token lies deeper still
+UNIT = 2.0**-32 - 2.0**-55  # takes 32 bits to a float under 1
 _GREEDY_BELOW = 1e-6
+
+
+class Factors(NamedTuple):
+    spread: int
+    first: int
+    second: int
+
+
+HASH = Factors(0x9E3779B9, 0x21F0AAAD, 0x735A2D97)
 
 
 @dataclass(frozen=True)
@@ -37,9 +50,8 @@ class Sampling:
         return self.temperature < _GREEDY_BELOW or self.top_p == 0 or self.top_k == 1
 
     @property
-    def truncates(self) -> bool:
-        """Whether only the likeliest tokens can be drawn, so that a shortlist may be enough."""
-        return self.greedy or self.top_k > 0 or self.top_p < 1 or self.min_p > 0
+    def penalizes(self) -> bool:
+        return bool(self.repetition_penalty != 1 or self.presence_penalty or self.frequency_penalty)
 
     @property
     def max_depth(self) -> float:
@@ -47,42 +59,72 @@ class Sampling:
         return -math.log(self.min_p) if self.min_p else math.inf
 
 
-class Sampler:
-    """Draws one sequence's tokens. Call `record` with each token that is kept."""
+class Outline(NamedTuple):
+    """What a GPU found in a row of adjusted logits. It spares the sampler an `exp` of them all."""
 
-    def __init__(self, settings: Sampling, random: Random, banned: Sequence[int] = ()) -> None:
-        self.settings = settings
+    depth: float  # no token further than this below the best can be drawn
+    mass: float  # Σ exp(logit − the best), over the row
+
+
+class Sampler:
+    """Draws one sequence's tokens, from the first `size` ids, and through `mask` if it has one."""
+
+    def __init__(
+        self,
+        settings: Sampling,
+        random: Random,
+        banned: Sequence[int] = (),
+        size: int | None = None,
+        mask: "Callable[[Floats, Sampler], int] | None" = None,
+    ) -> None:
+        self.settings, self.mask, self._size = settings, mask, size
         self._random = random
         bias = {**settings.logit_bias, **dict.fromkeys(banned, -math.inf)}
-        self._biased = np.array(list(bias), np.intp)
-        self._bias = np.array(list(bias.values()), np.float32)
-        self._penalizes = bool(
-            settings.repetition_penalty != 1
-            or settings.presence_penalty
-            or settings.frequency_penalty
-        )
+        self.biased = np.array(list(bias), np.intp)
+        self.bias = np.array(list(bias.values()), np.float32)
         self._place: dict[int, int] = {}  # token -> its index in the two arrays below
-        self._seen = np.empty(0, np.intp)
-        self._counts = np.empty(0, np.float32)
+        self.seen = np.empty(0, np.intp)
+        self.counts = np.empty(0, np.float32)
 
     def record(self, token: int) -> None:
-        if not self._penalizes:
+        if not self.settings.penalizes:
             return
         if token not in self._place:
-            self._place[token] = len(self._seen)
-            self._seen = np.append(self._seen, token)
-            self._counts = np.append(self._counts, np.float32(0))
-        self._counts *= self.settings.penalty_decay
-        self._counts[self._place[token]] += 1
+            self._place[token] = len(self.seen)
+            self.seen = np.append(self.seen, token)
+            self.counts = np.append(self.counts, np.float32(0))
+        self.counts *= self.settings.penalty_decay
+        self.counts[self._place[token]] += 1
 
-    @property
-    def adjusted_ids(self) -> list[int]:
-        """The tokens whose logits `adjust` changes. A shortlist has to include them."""
-        return list({*self._biased.tolist(), *self._place})
+    def pick(self, logits: Floats, outline: Outline | None = None) -> int:
+        """The next token, from the model's own logits."""
+        self.adjust(logits := logits.copy())
+        logits = logits[: self._size]
+        if self.mask:
+            token = self.mask(logits, self)
+        elif outline and len(logits) > SORT_LIMIT and not self.settings.greedy:
+            token = self._draw_within(logits, *outline)
+        else:
+            token = self.draw(logits)
+        self.record(token)
+        return token
+
+    def foresee(self, count: int) -> NDArray[np.uint32]:
+        """The random number of each of the next picks that have an outline, out of 2³²."""
+        random = copy(self._random)
+        return np.array([int(random.random() * 2**32) for _ in range(count)], np.uint32)
 
     def adjust(self, logits: Floats) -> None:
         """Apply the bias and the penalties to a whole row, in place."""
-        self._adjust(logits, self._biased, self._seen)
+        settings = self.settings
+        if len(self.biased):
+            logits[self.biased] += self.bias
+        if len(self.seen):
+            values = logits[self.seen]
+            if (penalty := settings.repetition_penalty) != 1:
+                values = np.where(values > 0, values / penalty, values * penalty)
+            values -= settings.presence_penalty + settings.frequency_penalty * self.counts
+            logits[self.seen] = values
 
     def draw(self, logits: Floats) -> int:
         """An index into adjusted logits, of which at least one is finite."""
@@ -101,53 +143,31 @@ class Sampler:
             settings.top_p, settings.max_depth, settings.temperature, self._random
         )
 
-    def draw_from_shortlist(
-        self, ids: Ids, logits: Floats, rest_max: float, rest_mass: float
-    ) -> int | None:
-        """A token from the whole row's distribution, or None if it may lie outside the list.
-
-        The list holds unadjusted logits, those of `adjusted_ids` among them. No other logit
-        exceeds `rest_max`, and `rest_mass` sums exp(logit - the row's maximum) over the others.
-        """
-        settings = self.settings
-        order = ids.argsort()  # a GPU lists in any order, and a seed must give the same tokens
-        ids, logits = ids[order], logits[order]
-        row_max = float(logits.max())
-        self._adjust(logits, ids.searchsorted(self._biased), ids.searchsorted(self._seen))
-        best = float(logits.max())
-        if best <= rest_max:
-            return None
-        if settings.greedy:
-            return int(ids[logits.argmax()])
-
-        ranked = logits > rest_max  # only these are known to outrank every unlisted token
-        if 0 < settings.top_k <= np.count_nonzero(ranked):
-            return int(ids[self._draw_among(logits)])
-        weights = np.exp(logits.astype(np.float64) - best)
-        total = float(weights.sum())
-        if rest_mass > 0:
-            total += math.exp(math.log(rest_mass) + row_max - best)
-        if settings.top_k and settings.top_p < 1:
-            # Top-p is a fraction of the top k's mass, known only to lie between these two totals.
-            mass = np.sort(weights[ranked])[::-1].cumsum()
-            low, high = mass.searchsorted([settings.top_p * mass[-1], settings.top_p * total])
-            if low != high:
-                return None
-        holds_nucleus = settings.top_p < 1 and weights[ranked].sum() >= settings.top_p * total
-        if holds_nucleus or best - rest_max > settings.max_depth:
-            return int(ids[ranked][self._draw_among(logits[ranked], total)])
-        return None
-
-    def _adjust(self, logits: Floats, biased: Ids, seen: Ids) -> None:
-        settings = self.settings
-        if len(biased):
-            logits[biased] += self._bias
-        if len(seen):
-            values = logits[seen]
-            if (penalty := settings.repetition_penalty) != 1:
-                values = np.where(values > 0, values / penalty, values * penalty)
-            values -= settings.presence_penalty + settings.frequency_penalty * self._counts
-            logits[seen] = values
+    def _draw_within(self, logits: Floats, depth: float, mass: float) -> int:
+        """As wgsl/guess.wgsl draws. An outline that leaves out a candidate is passed over."""
+        settings, best = self.settings, logits.max()
+        ids = np.flatnonzero(logits >= best - np.float32(depth))
+        if settings.top_k:
+            enough = settings.top_k <= len(ids) <= SORT_LIMIT
+            return int(ids[self._draw_among(logits[ids])]) if enough else self.draw(logits)
+        depths = best - logits[ids]
+        weights, nucleus = np.exp(-depths) if settings.top_p < 1 else None, settings.top_p * mass
+        cut_short = depth < np.float32(min(settings.max_depth, DEEPEST))
+        if cut_short and (weights is None or weights.sum() < nucleus):
+            return self.draw(logits)
+        if len(ids) <= SORT_LIMIT:
+            return int(ids[self._draw_among(logits[ids], mass)])
+        # A running sum over so many would let any rounding move the draw. So they race instead.
+        times = _log_times(ids, int(self._random.random() * 2**32)) + depths / settings.temperature
+        times[depths > settings.max_depth] = np.inf
+        while weights is not None:
+            first = int(times.argmin())
+            ahead = depths < depths[first]
+            ahead[:first] |= depths[:first] == depths[first]
+            if weights @ ahead < nucleus:
+                break
+            times[~ahead] = np.inf
+        return int(ids[times.argmin()])
 
     def _draw_among(self, logits: Floats, total: float | None = None) -> int:
         """Top-p is a fraction of the mass `total`, where some of that lies outside `logits`."""
@@ -165,6 +185,16 @@ class Sampler:
         # Summed by id, not by rank: two near-equal logits that swap places then change no draw.
         mass = np.exp(depths / -settings.temperature).cumsum()
         return int(mass.searchsorted(self._random.random() * mass[-1], side="right"))
+
+
+def _log_times(ids: Ids, luck: int) -> Floats:
+    """For each id, the log of an exponential variate, from a hash of the id and `luck`."""
+    bits = ids.astype(np.uint32) * np.uint32(HASH.spread) + np.uint32(luck)
+    for factor in HASH.first, HASH.second:
+        bits = (bits ^ (bits >> 16)) * np.uint32(factor)
+    uniform = ((bits ^ (bits >> 16)).astype(np.float32) + 0.5) * np.float32(UNIT)
+    times: Floats = np.log(-np.log1p(-uniform))
+    return times
 
 
 class LogProbabilities:

@@ -7,10 +7,13 @@ const WIDTH = {{WIDTH}}u;
 struct Part { place: Place, first_row: u32, scale: f32 }
 
 var<uniform> part: Part;
+var<storage, read> guessed: array<u32>;  // [slots]
 
 @compute @workgroup_size(64)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let index = table.entries[group.y].id - part.first_row;  // wraps for earlier tokens
+  let entry = table.entries[group.y];
+  let id = select(entry.id, guessed[entry.slot], entry.id == {{GUESSED}}u);
+  let index = id - part.first_row;  // wraps for earlier tokens
   if index >= part.place.rows { return; }
 #for format in FORMATS
   for (var i = thread; i * {{format.span}}u < WIDTH; i += 64u) {

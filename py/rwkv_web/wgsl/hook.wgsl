@@ -2,15 +2,15 @@
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
   let channel = id.x;
-  let token = id.y;
+  let row = id.y;
 #for value in VALUES
   var {{value.name}} = 0.0;
-  if channel < {{value.width}}u { {{value.name}} = hooked_{{value.name}}(token, channel); }
+  if channel < {{value.width}}u { {{value.name}} = hooked_{{value.name}}(row, channel); }
 #end
   {
     {{STATEMENTS}}
   }
 #for value in VALUES
-  if channel < {{value.width}}u { set_hooked_{{value.name}}(token, channel, {{value.name}}); }
+  if channel < {{value.width}}u { set_hooked_{{value.name}}(row, channel, {{value.name}}); }
 #end
 }

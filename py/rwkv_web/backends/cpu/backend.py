@@ -28,7 +28,6 @@ MAX_WEIGHT_BYTES = 1536 << 20 if sys.platform == "emscripten" else 16 << 30
 
 class CpuBackend:
     name = "cpu"
-    has_shortlist = False
 
     def __init__(self, kernels: KernelSet | None = None) -> None:
         self._kernels = kernels or _best_kernels()
@@ -84,14 +83,11 @@ class CpuBackend:
         for name, array in state.items():
             self._held.state[name][slot] = array
 
-    async def read_state(self, slot: int) -> dict[str, Floats]:
+    async def read_state(self, slot: int, position: int) -> dict[str, Floats]:
         return {name: array[slot].copy() for name, array in self._held.state.items()}
 
     async def step(self, step: Step) -> Results:
         return self._program(step)
-
-    async def kept_logits(self, slot: int) -> Floats:
-        raise NotImplementedError("the cpu back end makes no shortlists")
 
     async def read_matrix(self, matrix: Matrix) -> AsyncIterator[Bytes]:
         recipe, packed = next(pair for pair in self._packed.items() if pair[0].matrix == matrix)

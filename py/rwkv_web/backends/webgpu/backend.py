@@ -12,6 +12,7 @@ import numpy as np
 from rwkv_web.arrays import Bytes, Floats
 from rwkv_web.backends.base import Progress, Results, Step
 from rwkv_web.backends.commit import before_commit
+from rwkv_web.backends.webgpu.ahead import Ahead
 from rwkv_web.backends.webgpu.calibration import choose_shapes, default_shapes
 from rwkv_web.backends.webgpu.check import check_program
 from rwkv_web.backends.webgpu.device import Device
@@ -36,11 +37,13 @@ Packs = dict[tuple[Recipe, ...], Pack]
 class WebGpuBackend:
     name = "webgpu"
 
-    def __init__(self, device: Device, shapes: Shapes | None = None) -> None:
+    def __init__(
+        self, device: Device, shapes: Shapes | None = None, run_ahead: bool = True
+    ) -> None:
         self.device, self.adapter, self.shapes = device, device.name, shapes
         self.weight_bytes = 0
         self.slots = 1
-        self.has_shortlist = False
+        self.run_ahead = run_ahead
         self._packs: Packs = {}
         self._program: Program | None = None
 
@@ -95,10 +98,14 @@ class WebGpuBackend:
                 if fatal or shapes == plain or not isinstance(error, DeviceError):
                     raise
                 shapes = plain
-        if self._program:
-            self._program.free()
+        self._free_program()
         self._program, self.shapes = program, shapes
-        self.has_shortlist = program.shortlister is not None
+        self._ahead = Ahead(program, self.run_ahead)
+
+    def _free_program(self) -> None:
+        if self._program:
+            self._ahead.free()
+            self._program.free()
 
     async def _pack(
         self, model: Model, weights: Weights, progress: Progress, undo: ExitStack
@@ -145,20 +152,22 @@ class WebGpuBackend:
             undo.callback(program.free)
             memories = old.loaded.model.memories
             pairs = [(old.state(m, 0, old.slots), program.state(m, 0, old.slots)) for m in memories]
-            if old.shortlister and program.shortlister:
-                pairs.append((old.shortlister.kept(0, old.slots), program.shortlister.kept(0)))
+            self._ahead.halt()
             self.device.copy(pairs)
             await self.device.run()
             undo.pop_all()
+        self._ahead.move_to(program)
         old.free()
         self._program, self.slots = program, slots
 
     def write_state(self, slot: int, state: Mapping[str, Floats]) -> None:
+        self._ahead.take_back(slot)
         for memory in self.program.loaded.model.memories:
             buffer, offset, _ = self.program.state(memory, slot)
             self.device.write(buffer, offset, state[memory.name])
 
-    async def read_state(self, slot: int) -> dict[str, Floats]:
+    async def read_state(self, slot: int, position: int) -> dict[str, Floats]:
+        self._ahead.take_back(slot, position)
         memories = self.program.loaded.model.memories
         data = await self.device.run(
             reads=[self.program.state(memory, slot) for memory in memories]
@@ -167,11 +176,7 @@ class WebGpuBackend:
         return {m.name: each.reshape(m.shape) for m, each in zip(memories, arrays, strict=True)}
 
     async def step(self, step: Step) -> Results:
-        return await self.program.run(step)
-
-    async def kept_logits(self, slot: int) -> Floats:
-        assert self.program.shortlister
-        return (await self.device.run(reads=[self.program.shortlister.kept(slot)])).view(np.float32)
+        return await self._ahead.step(step)
 
     async def read_matrix(self, matrix: Matrix) -> AsyncIterator[Bytes]:
         for segment in self.program.loaded.packs[matrix].segments:
@@ -193,8 +198,7 @@ class WebGpuBackend:
         }
 
     def dispose(self) -> None:
-        if self._program:
-            self._program.free()
+        self._free_program()
         for pack in self._packs.values():
             pack.arena.free()
         self._program, self._packs = None, {}

@@ -1,6 +1,7 @@
 """The device in a browser, from Pyodide."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from importlib.resources import files
 from itertools import accumulate
 from typing import Any
@@ -100,9 +101,9 @@ class BrowserDevice(Device):
     def write(self, buffer: Buffer, offset: int, data: NDArray[Any]) -> None:
         self.queue.write(buffer.handle, offset, as_bytes(data))
 
-    def copy(self, pairs: Sequence[tuple[Span, Span]]) -> None:
+    def copier(self, pairs: Sequence[tuple[Span, Span]]) -> Callable[[], object]:
         copies = [(a.buffer.handle, a.offset, a.size, b.buffer.handle, b.offset) for a, b in pairs]
-        self.queue.copy(to_js(copies))
+        return partial(self.queue.copy, to_js(copies))
 
     async def create_pipeline(self, shader: Shader) -> Pipeline:
         entries = [
@@ -128,15 +129,21 @@ class BrowserDevice(Device):
         entries = [{"binding": n, "resource": {"buffer": each}} for n, each in enumerate(handles)]
         return self.gpu.createBindGroup(layout=layout, entries=to_js(entries))
 
-    def record(self, commands: Sequence[Command], reads: Sequence[Span]) -> "BrowserRecording":
-        return BrowserRecording(self, commands, reads)
+    def record(
+        self, commands: Sequence[Command], reads: Sequence[Span], repeats: int = 1
+    ) -> Recording:
+        return BrowserRecording(self, commands, reads, repeats)
 
 
 class BrowserRecording(Recording):
     def __init__(
-        self, device: BrowserDevice, commands: Sequence[Command], reads: Sequence[Span]
+        self,
+        device: BrowserDevice,
+        commands: Sequence[Command],
+        reads: Sequence[Span],
+        repeats: int,
     ) -> None:
-        super().__init__(device, commands, reads)
+        super().__init__(device, commands, reads, repeats)
         self._device = device
         *starts, _ = accumulate((span.size for span in reads), initial=0)
         copies = [
@@ -144,12 +151,25 @@ class BrowserRecording(Recording):
             for (buffer, offset, size), at in zip(reads, starts, strict=True)
         ]
         self._recording = device.replay.Recording.new(
-            device.queue, to_js([each[:4] for each in commands]), to_js(copies), self.staging
+            device.queue,
+            to_js([each[:4] for each in commands]),
+            to_js(copies),
+            self.staging,
+            repeats,
         )
 
-    async def submit_and_read(self) -> Bytes:
-        out = np.empty(self.size, np.uint8)
-        if failure := await self._recording.run(out):
+    def submit(self, repeats: int) -> None:
+        self._recording.submit(repeats)
+
+    def begin_reading(self, size: int) -> Callable[[], Awaitable[Bytes]]:
+        out = np.empty(size, np.uint8)
+        return partial(self._checked, self._recording.read(out, size), out)
+
+    def destroy(self) -> None:
+        self._recording.destroy()
+
+    async def _checked(self, reading: Awaitable[Any], out: Bytes) -> Bytes:
+        if failure := await reading:
             kind, message = failure
             if kind == "lost":
                 self._device.queue.lost = message

@@ -6,7 +6,8 @@ the first two tiles of each matrix and the last, so every thread and every edge 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,12 @@ from rwkv_web.backends.cpu.twins import twin_of
 from rwkv_web.backends.webgpu.device import Command
 from rwkv_web.backends.webgpu.dispatch import OUTPUTS, Dispatch, counts_of
 from rwkv_web.backends.webgpu.fusion import Fused
+from rwkv_web.backends.webgpu.guessing import GUESS
 from rwkv_web.backends.webgpu.program import Program, Work
-from rwkv_web.backends.webgpu.shortlists import parse_lists
 from rwkv_web.errors import KnownAnswerError
 from rwkv_web.models.mixer import Point
 from rwkv_web.models.parameters import Matrix, Memory
+from rwkv_web.text.sampling import Sampler, Sampling
 
 PERIOD = 5  # made-up tokens repeat after so many, which no tile does, to spare NumPy most of them
 TOLERANCE = 1e-3  # rounding gives about 1e-6, and one wrong thread of 256 about 0.05
@@ -58,7 +60,7 @@ async def check_program(program: Program, progress: Callable[[int, int], object]
         if (dispatch.shader, dispatch.variant) not in checked and not isinstance(work.source, Point)
     }
     for done, (key, (work, dispatches)) in enumerate(cases.items(), 1):
-        error = await (kernel_error if work.source else shortlist_error)(program, work, dispatches)
+        error = await (kernel_error if work.source else outline_error)(program, work, dispatches)
         if not error <= TOLERANCE:
             raise KnownAnswerError(
                 f"The GPU ({program.device.name}) failed the known-answer check: it computes the "
@@ -108,21 +110,21 @@ async def kernel_error(
     return float(np.max([_error(got, expected) for got, expected in pairs]))
 
 
-async def shortlist_error(program: Program, work: Work, dispatches: list[Dispatch]) -> float:
-    assert program.shortlister
+async def outline_error(program: Program, work: Work, dispatches: list[Dispatch]) -> float:
+    """The sampler trusts only the mass. A wrong guess or depth would cost time, and no more."""
     step, value = _made_up_step([1], 1), program.loaded.model.logits
-    step.given[value] = _noise((1, value.width), 1) * np.float32(value.width / 2048)
-    logits = step.given[value][0]  # far enough apart that a few hundred stand out
+    step.given[value] = 4 * _noise((1, value.width), 1)
+    settings = Sampling(top_p=0.5, repetition_penalty=1.5, presence_penalty=1, frequency_penalty=1)
+    sampler = Sampler(replace(settings, logit_bias={0: 3}), Random(0))
+    for token in (logits := step.given[value][0].copy()).argsort()[-8:].tolist():
+        sampler.record(token)
     program.describe(step)
-    commands = commands_of(program, dispatches, step)
-    (found,) = parse_lists(await program.device.run(commands, [program.shortlister.lists(1)]), step)
-    if found is None:
-        return np.inf
-    rest = np.delete(logits, found.ids)
-    got = [found.rest_max, found.rest_mass, found.logits.min() > found.rest_max]
-    expected = [rest.max(), np.exp(rest - logits.max()).sum(), True]
-    errors = np.abs(np.array(got) / np.array(expected) - 1)
-    return float(np.max([*errors, _error(found.logits, logits[found.ids])]))
+    program.guesser.follow(0, sampler, 0)
+    found = await program.device.run(
+        commands_of(program, dispatches, step), [program.guesser.span(1)]
+    )
+    sampler.adjust(logits)
+    return float(abs(found.view(GUESS)["mass"][0] / np.exp(logits - logits.max()).sum() - 1))
 
 
 def commands_of(program: Program, dispatches: list[Dispatch], step: Step) -> list[Command]:

@@ -4,7 +4,7 @@ import asyncio
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -49,28 +49,44 @@ class Span(NamedTuple):
 
 
 class Recording(ABC):
-    """Dispatches and a read-back that can run again and again, in one pass and one submit."""
+    """Dispatches and a read-back that can run again and again, up to `most_repeats` a submit."""
 
-    def __init__(self, device: "Device", commands: Sequence[Command], reads: Sequence[Span]):
+    def __init__(
+        self, device: "Device", commands: Sequence[Command], reads: Sequence[Span], repeats: int
+    ) -> None:
         self._counts, self._dispatches = device.counts, len(commands)
         self._pace, self._cost = device.pace, sum(command.cost for command in commands)
-        self.size = sum(span.size for span in reads)
-        self.staging = device.create_buffer(max(self.size, 4), MAP_READ | COPY_DST)
+        self.size, self.most_repeats = sum(span.size for span in reads), repeats
+        self.staging = device.create_buffer(max(repeats * self.size, 4), MAP_READ | COPY_DST)
 
     async def run(self) -> Bytes:
-        """Wait for the work, and return the spans that were asked for, joined."""
+        started = time.perf_counter()
+        self.start(1)
+        data = await self.finish()
+        self._pace.note(self._cost, time.perf_counter() - started)
+        return data
+
+    def start(self, repeats: int) -> None:
+        self.submit(repeats)
+        self._reading = self.begin_reading(repeats * self.size)
+        self._counts.update(dispatches=repeats * self._dispatches, submits=1, read_backs=1)
+
+    async def finish(self) -> Bytes:
+        """Wait for the work, and return the spans of each repeat, joined."""
         started = time.perf_counter_ns()
-        data = await self.submit_and_read()
-        waited = time.perf_counter_ns() - started
-        self._pace.note(self._cost, waited / 1e9)
-        self._counts.update(dispatches=self._dispatches, submits=1, read_backs=1, waited_ns=waited)
+        data = await self._reading()
+        self._counts["waited_ns"] += time.perf_counter_ns() - started
         return data
 
     @abstractmethod
-    async def submit_and_read(self) -> Bytes: ...
+    def submit(self, repeats: int) -> None: ...
 
+    @abstractmethod
+    def begin_reading(self, size: int) -> Callable[[], Awaitable[Bytes]]: ...
+
+    @abstractmethod
     def destroy(self) -> None:
-        self.staging.destroy()
+        """It may still be running."""
 
 
 class Device(ABC):
@@ -100,8 +116,8 @@ class Device(ABC):
         """Takes effect before the next submit, never between the dispatches of one."""
 
     @abstractmethod
-    def copy(self, pairs: Sequence[tuple[Span, Span]]) -> None:
-        """Copy each first span to the second."""
+    def copier(self, pairs: Sequence[tuple[Span, Span]]) -> Callable[[], object]:
+        """What copies each first span to the second."""
 
     @abstractmethod
     async def create_pipeline(self, shader: Shader) -> Pipeline: ...
@@ -110,7 +126,12 @@ class Device(ABC):
     def create_group(self, layout: Any, handles: list[Any]) -> Any: ...
 
     @abstractmethod
-    def record(self, commands: Sequence[Command], reads: Sequence[Span]) -> Recording: ...
+    def record(
+        self, commands: Sequence[Command], reads: Sequence[Span], repeats: int = 1
+    ) -> Recording: ...
+
+    def copy(self, pairs: Sequence[tuple[Span, Span]]) -> None:
+        self.copier(pairs)()
 
     def weights_in(self, buffer: Buffer) -> dict[str, Buffer]:
         """The bindings of wgsl/include/weights.wgsl."""

@@ -16,11 +16,13 @@ from rwkv_web.backends.webgpu.shaders import Shader, struct_type
 from rwkv_web.backends.webgpu.shapes import Shapes
 from rwkv_web.models.graph import Value
 from rwkv_web.models.parameters import Matrix, Vector
+from rwkv_web.models.stages import GIVEN
 
 MAX_TOKENS = 256  # entries in the step's table
 TOKENS, RUNS, OUTPUTS = range(3)  # the counts of a step
 ENTRY = struct_type("Entry", "include/step")
 TABLE = np.dtype([("counts", "u4", 4), ("entries", ENTRY, MAX_TOKENS)])
+GUESSED = GIVEN - 1  # in place of an id: the token that the GPU last guessed for this slot
 READ_COST = 8  # fetching a weight takes about as long as this many multiplications by it
 
 
@@ -46,6 +48,7 @@ class Resources:
     shapes: Shapes
     head_size: int
     table: Buffer
+    guessed: Buffer  # [slots]
     values: Mapping[Value, Location]
     memories: Mapping[str, Buffer]  # each [slots, *memory.shape]
     packs: Mapping[Matrix, Pack]

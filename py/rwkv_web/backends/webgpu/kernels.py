@@ -11,7 +11,7 @@ import numpy as np
 
 from rwkv_web.arrays import Floats
 from rwkv_web.backends.webgpu.device import UNIFORM, Buffer
-from rwkv_web.backends.webgpu.dispatch import MAX_TOKENS, RUNS, Dispatch, Resources
+from rwkv_web.backends.webgpu.dispatch import GUESSED, MAX_TOKENS, RUNS, Dispatch, Resources
 from rwkv_web.backends.webgpu.fusion import Fused
 from rwkv_web.backends.webgpu.shaders import packed, shader, struct_type
 from rwkv_web.models.graph import Value, mix
@@ -69,8 +69,9 @@ def stage_dispatches(fused: Fused, resources: Resources, counted: int) -> Iterat
                 part, place=segment.place, first_row=segment.first_row, scale=segment.recipe.scale
             )
             weights = resources.arena.device.weights_in(segment.buffer)
-            variants.append({"part": resources.arena.holding(fields, UNIFORM), **weights})
-            constants["FORMATS"] = (segment.layout.format,)
+            uniform = resources.arena.holding(fields, UNIFORM)
+            variants.append({"part": uniform, "guessed": resources.guessed, **weights})
+            constants |= {"FORMATS": (segment.layout.format,), "GUESSED": GUESSED}
     for buffers in variants or [{}]:
         yield dispatch(
             lead.kind.name, resources, groups, counted, inputs, outputs, buffers, **constants

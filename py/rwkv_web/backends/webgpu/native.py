@@ -1,7 +1,8 @@
 """The device outside a browser, through the `wgpu` package."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -87,6 +88,9 @@ class NativeDevice(Device):
         with self.errors():
             self.gpu.queue.write_buffer(buffer.handle, offset, as_bytes(data))
 
+    def copier(self, pairs: Sequence[tuple[Span, Span]]) -> Callable[[], object]:
+        return partial(self.copy, pairs)
+
     def copy(self, pairs: Sequence[tuple[Span, Span]]) -> None:
         with self.errors():
             encoder = self.gpu.create_command_encoder()
@@ -119,44 +123,55 @@ class NativeDevice(Device):
         with self.errors():
             return self.gpu.create_bind_group(layout=layout, entries=entries)
 
-    def encoder(self, commands: Sequence[Command]) -> Any:
-        encoder = self.gpu.create_command_encoder()
-        compute = encoder.begin_compute_pass()
-        for pipeline, group, x, y, _ in commands:
-            compute.set_pipeline(pipeline)
-            compute.set_bind_group(0, group)
-            compute.dispatch_workgroups(x, y)
-        compute.end()
-        return encoder
-
-    def record(self, commands: Sequence[Command], reads: Sequence[Span]) -> "NativeRecording":
-        return NativeRecording(self, commands, reads)
+    def record(
+        self, commands: Sequence[Command], reads: Sequence[Span], repeats: int = 1
+    ) -> Recording:
+        return NativeRecording(self, commands, reads, repeats)
 
 
 class NativeRecording(Recording):
     def __init__(
-        self, device: NativeDevice, commands: Sequence[Command], reads: Sequence[Span]
+        self, device: NativeDevice, commands: Sequence[Command], reads: Sequence[Span], repeats: int
     ) -> None:
-        super().__init__(device, commands, reads)
+        super().__init__(device, commands, reads, repeats)
         self._device, self._commands, self._reads = device, commands, reads
-        self._ahead: Any = None
+        self._next: Any = None
         self._runs = 0
 
-    def _encode(self) -> Any:
-        encoder, at = self._device.encoder(self._commands), 0
+    def _encode(self, repeats: int) -> Any:
+        encoder, at = self._device.gpu.create_command_encoder(), 0
         encoder.clear_buffer(self.staging, 0, 4)  # so that mapping waits even with no reads
-        for buffer, offset, size in self._reads:
-            encoder.copy_buffer_to_buffer(buffer.handle, offset, self.staging, at, size)
-            at += size
+        for _ in range(repeats):
+            compute = encoder.begin_compute_pass()
+            for pipeline, group, x, y, _ in self._commands:
+                compute.set_pipeline(pipeline)
+                compute.set_bind_group(0, group)
+                compute.dispatch_workgroups(x, y)
+            compute.end()
+            for buffer, offset, size in self._reads:
+                encoder.copy_buffer_to_buffer(buffer.handle, offset, self.staging, at, size)
+                at += size
         return encoder.finish()
 
-    async def submit_and_read(self) -> Bytes:
+    def submit(self, repeats: int) -> None:
         with self._device.errors():
-            self._device.gpu.queue.submit([self._ahead or self._encode()])
+            self._device.gpu.queue.submit([self._next or self._encode(repeats)])
             # What ran twice will run again: encode it while the GPU is busy.
             self._runs += 1
-            self._ahead = self._encode() if self._runs > 1 else None
-            self.staging.map_sync("READ")
-            data = np.frombuffer(self.staging.read_mapped(), np.uint8)
-            self.staging.unmap()
-        return data[: self.size]
+            self._next = self._encode(1) if self._runs > 1 and self.most_repeats == 1 else None
+
+    def begin_reading(self, size: int) -> Callable[[], Awaitable[Bytes]]:
+        with self._device.errors():
+            mapped = self.staging.map_async("READ", 0, max(size, 4))
+
+        async def read() -> Bytes:
+            with self._device.errors():
+                mapped.sync_wait()
+                data = np.frombuffer(self.staging.read_mapped(0, max(size, 4)), np.uint8)
+                self.staging.unmap()
+            return data[:size]
+
+        return read
+
+    def destroy(self) -> None:
+        self.staging.destroy()

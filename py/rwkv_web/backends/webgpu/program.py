@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rwkv_web.arrays import Bytes, Floats
-from rwkv_web.backends.base import Results, Step, max_outputs
+from rwkv_web.backends.base import Guess, Results, Run, Step, max_outputs
 from rwkv_web.backends.webgpu.device import UNIFORM, Arena, Command, Device, Recording, Span
 from rwkv_web.backends.webgpu.dispatch import (
     OUTPUTS,
+    READ_COST,
     TABLE,
     TOKENS,
     Dispatch,
@@ -18,12 +21,12 @@ from rwkv_web.backends.webgpu.dispatch import (
     table_of,
 )
 from rwkv_web.backends.webgpu.fusion import Fused, fuse
+from rwkv_web.backends.webgpu.guessing import Guesser, guesses_in
 from rwkv_web.backends.webgpu.kernels import hook_dispatch, stage_dispatches
 from rwkv_web.backends.webgpu.locations import allocate, joined
 from rwkv_web.backends.webgpu.packs import Pack
 from rwkv_web.backends.webgpu.products import Products
 from rwkv_web.backends.webgpu.shapes import SIZES, Shapes, Size
-from rwkv_web.backends.webgpu.shortlists import Shortlister, parse_lists
 from rwkv_web.errors import DeviceError, DeviceLostError, OptionError
 from rwkv_web.models.graph import product
 from rwkv_web.models.hooks import call_hook
@@ -32,7 +35,7 @@ from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix, Memory, Vector
 
 MAX_RECORDINGS = 8
-SHORTLIST_FROM = 4096  # a smaller vocabulary is as quick to read whole
+GUESSING = frozenset({"logits", "guesses"})
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,7 @@ class Program:
             shapes,
             model.spec.head_size,
             self.arena.buffer(TABLE.itemsize, UNIFORM),
+            self.arena.buffer(4 * self.slots),
             allocate(
                 self.arena, lookups + body + final + head, self.tokens, {model.logits: outputs}
             ),
@@ -95,11 +99,9 @@ class Program:
         self.body = [self._lower(each, TOKENS) for each in body]
         self.final = [self._lower(each, OUTPUTS) for each in final]
         self.head = [self._lower(each, OUTPUTS) for each in head]
-        self.shortlister, self._shortlist = None, []
-        if model.spec.outputs >= SHORTLIST_FROM:
-            self.shortlister = Shortlister(self.resources, model.logits, self.slots, outputs)
-            self._shortlist = [Work(None, OUTPUTS, {"one": [self.shortlister.dispatch]})]
-        self.works = self.body + self.final + self.head + self._shortlist
+        self.guesser = Guesser(self.resources, model.logits, self.slots, outputs)
+        self._guess = [Work(None, OUTPUTS, {"one": [self.guesser.dispatch]})]
+        self.works = self.body + self.final + self.head + self._guess
 
     def _lower(self, source: Fused | Point, counted: int) -> Work:
         resources = self.resources
@@ -141,12 +143,10 @@ class Program:
         self.device.write(self.resources.table, 0, table_of(step))
         for buffer, data in joined(self.resources.values, step.given).items():
             self.device.write(buffer, 0, data)
-        if self.shortlister and step.listed:
-            self.shortlister.ask(step)
 
-    async def run(self, step: Step) -> Results:
+    async def run(self, step: Step, more: frozenset[str] = frozenset()) -> Results:
         self.describe(step)
-        for recording, reads, then in self._submits(step):
+        for recording, reads, then in self._submits(counts_of(step), step.wants | more):
             try:
                 data = await recording.run()
             except DeviceError:  # its staging buffer may be invalid, and would fail every time
@@ -157,12 +157,38 @@ class Program:
             if then:
                 self._call(then, step, parts)
         results = Results()
-        for name in step.wants - {"shortlists"}:
+        for name in step.wants:
             location = self.resources.values[getattr(self.loaded.model, name)]
             setattr(results, name, location.within(parts[location.buffer]))
-        if self.shortlister and "shortlists" in step.wants:
-            results.shortlists = parse_lists(parts[self.shortlister.lists(0).buffer], step)
+        if more:
+            guesses = guesses_in(parts[self.guesser.span(0).buffer], results.of("logits"))
+            results.guesses = {output: [guess] for output, guess in enumerate(guesses)}
         return results
+
+    def steps_in_a_submit(self, sequences: int) -> int:
+        """Of a token each. None fit if a hook has to pause them."""
+        if any(not work.dispatches for work in self.works):
+            return 0
+        weights = self.loaded.model.multiplications + self.loaded.model.logits.stage.multiplications
+        return self.device.pace.budget // (weights * (sequences + READ_COST))
+
+    def record_burst(self, sequences: int, repeats: int) -> Recording:
+        commands = [each for work in self.works for each in self.commands(work, 3 * [sequences])]
+        return self.device.record(commands, self._reads(sequences, GUESSING), repeats)
+
+    def guesses_in(self, data: Bytes, sequences: int) -> list[Guess]:
+        """Those of one step of a burst."""
+        size = self.guesser.span(sequences).size
+        return guesses_in(
+            data[:size], self.resources.values[self.loaded.model.logits].within(data[size:])
+        )
+
+    def read_again(self, slot: int, tokens: Sequence[int]) -> None:
+        """A token at a time, and with no wait."""
+        for token in tokens:
+            self.describe(step := Step(np.array([token], np.uint32), [Run(slot, 0, 1)]))
+            for submit in self._submits(counts_of(step), frozenset()):
+                submit.recording.submit(1)
 
     def _call(self, point: Point, step: Step, parts: Mapping[Any, Bytes]) -> None:
         locations = {value: self.resources.values[value] for value in point.reads.values()}
@@ -172,9 +198,9 @@ class Program:
         for buffer, part in parts.items():
             self.device.write(buffer, 0, part)
 
-    def _submits(self, step: Step) -> list[Submit]:
-        key = (*counts_of(step), step.wants, self.device.pace.budget)
-        submits = self._recorded.pop(key, None) or [*self._record(counts_of(step), step.wants)]
+    def _submits(self, counts: Sequence[int], wants: frozenset[str]) -> list[Submit]:
+        key = (*counts, wants, self.device.pace.budget)
+        submits = self._recorded.pop(key, None) or [*self._record(counts, wants)]
         self._recorded[key] = submits  # now the newest
         if len(self._recorded) > MAX_RECORDINGS:
             for submit in self._recorded.pop(next(iter(self._recorded))):
@@ -191,17 +217,18 @@ class Program:
             commands.clear()
 
         works = self.body + self.final * bool(wants) + self.head * bool(wants - {"hidden"})
-        for work in works + self._shortlist * ("shortlists" in wants):
+        for work in works + self._guess * ("guesses" in wants):
             if isinstance(point := work.source, Point) and not work.dispatches:
                 spans = (values[value].span(counts[work.counted]) for value in point.reads.values())
                 yield from submits(list(dict.fromkeys(spans)), point)
             else:
                 commands += self.commands(work, counts)
-        wanted = [values[getattr(self.loaded.model, name)] for name in wants - {"shortlists"}]
-        reads = [location.span(counts[OUTPUTS]) for location in wanted]
-        if self.shortlister and "shortlists" in wants:
-            reads.append(self.shortlister.lists(counts[OUTPUTS]))
-        yield from submits(reads)
+        yield from submits(self._reads(counts[OUTPUTS], wants))
+
+    def _reads(self, outputs: int, wants: frozenset[str]) -> list[Span]:
+        values = [getattr(self.loaded.model, name) for name in wants - {"guesses"}]
+        spans = [self.resources.values[value].span(outputs) for value in values]
+        return [self.guesser.span(outputs)] * ("guesses" in wants) + spans
 
     def _drop_recordings(self) -> None:
         while self._recorded:

@@ -50,18 +50,24 @@ export class Queue {
     borrow(data, (bytes) => this.device.queue.writeBuffer(buffer, offset, bytes));
   }
 
-  /** @param {Command[]} commands @param {[...Span, target: GPUBuffer, at: number][]} copies */
-  encode(commands, copies) {
+  /**
+   * @param {Command[]} commands
+   * @param {[...Span, target: GPUBuffer, at: number][]} copies each repeat's follow the last one's
+   */
+  encode(commands, copies, repeats = 1) {
     const encoder = this.device.createCommandEncoder();
-    const pass = encoder.beginComputePass();
-    for (const [pipeline, group, x, y] of commands) {
-      pass.setPipeline(pipeline);
-      pass.setBindGroup(0, group);
-      pass.dispatchWorkgroups(x, y);
-    }
-    pass.end();
-    for (const [source, offset, size, target, at] of copies) {
-      encoder.copyBufferToBuffer(source, offset, target, at, size);
+    const stride = copies.reduce((sum, copy) => sum + copy[2], 0);
+    for (let repeat = 0; repeat < repeats; repeat++) {
+      const pass = encoder.beginComputePass();
+      for (const [pipeline, group, x, y] of commands) {
+        pass.setPipeline(pipeline);
+        pass.setBindGroup(0, group);
+        pass.dispatchWorkgroups(x, y);
+      }
+      pass.end();
+      for (const [source, offset, size, target, at] of copies) {
+        encoder.copyBufferToBuffer(source, offset, target, at + repeat * stride, size);
+      }
     }
     return encoder;
   }
@@ -75,12 +81,13 @@ export class Queue {
    * Firefox looks for finished work on a 100 ms timer, and at every submit. So submit nothing,
    * about once a millisecond; faster can hang its GPU process.
    * @param {GPUBuffer} staging
+   * @param {number} size
    */
-  async map(staging) {
+  async map(staging, size) {
     const slow = navigator.userAgent.includes("Firefox");
     const nudge = slow ? setInterval(() => this.device.queue.submit([]), 1) : undefined;
     try {
-      await staging.mapAsync(GPUMapMode.READ);
+      await staging.mapAsync(GPUMapMode.READ, 0, size);
     } finally {
       clearInterval(nudge);
     }
@@ -89,48 +96,63 @@ export class Queue {
 
 export class Recording {
   /** @type {GPUCommandBuffer | undefined} */
-  #ahead = undefined;
+  #next = undefined;
   #runs = 0;
+  /** @type {Promise<void>} */
+  #mapped = Promise.resolve();
 
   /**
    * @param {Queue} queue
    * @param {Command[]} commands
    * @param {[...Span, target: GPUBuffer, at: number][]} copies
    * @param {GPUBuffer} staging
+   * @param {number} mostRepeats
    */
-  constructor(queue, commands, copies, staging) {
+  constructor(queue, commands, copies, staging, mostRepeats) {
     this.queue = queue;
     this.commands = commands;
     this.copies = copies;
     this.staging = staging;
+    this.mostRepeats = mostRepeats;
   }
 
-  #encode() {
-    const encoder = this.queue.encode(this.commands, this.copies);
+  #encode(repeats = 1) {
+    const encoder = this.queue.encode(this.commands, this.copies, repeats);
     // Mapping waits only for work that uses the buffer.
     if (this.copies.length === 0) encoder.clearBuffer(this.staging);
     return encoder.finish();
   }
 
+  /** @param {number} repeats */
+  submit(repeats) {
+    this.queue.device.queue.submit([this.#next ?? this.#encode(repeats)]);
+    this.#next = undefined;
+  }
+
   /**
    * Fill `out` with the read-back, or say what went wrong.
    * @param {PyBytes} out
+   * @param {number} size
    * @returns {Promise<[kind: string, message: string] | undefined>}
    */
-  async run(out) {
+  async read(out, size) {
     const { queue, staging } = this;
-    queue.device.queue.submit([this.#ahead ?? this.#encode()]);
-    const mapped = queue.map(staging);
+    this.#mapped = queue.map(staging, size || 4);
     const failure = queue.failure(); // after the map, or its error would fail the next run
     // What ran twice will run again: encode it while the GPU is busy.
-    this.#ahead = ++this.#runs > 1 ? this.#encode() : undefined;
+    if (++this.#runs > 1 && this.mostRepeats === 1) this.#next = this.#encode();
     try {
-      await mapped;
-      borrow(out, (bytes) => bytes.set(new Uint8Array(staging.getMappedRange(), 0, bytes.length)));
+      await this.#mapped;
+      borrow(out, (bytes) => bytes.set(new Uint8Array(staging.getMappedRange(0, size))));
       staging.unmap();
     } catch (error) {
       return (await failure) ?? ["lost", queue.lost ?? String(error)];
     }
     return (await failure) ?? (queue.lost === undefined ? undefined : ["lost", queue.lost]);
+  }
+
+  destroy() {
+    const destroy = () => this.staging.destroy();
+    void this.#mapped.then(destroy, destroy);
   }
 }

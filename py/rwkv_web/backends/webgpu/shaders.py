@@ -50,8 +50,8 @@ def shader(name: str, preamble: str = "", **constants: Any) -> Shader:
 
 
 @cache
-def struct_type(name: str, *sources: str) -> np.dtype[Any]:
-    """A struct of scalars and of such structs, padded to 16 bytes as uniforms are."""
+def struct_type(name: str, *sources: str, alignment: int = 16) -> np.dtype[Any]:
+    """A struct of scalars and of such structs, by default padded as uniforms are."""
     text = " ".join(line.partition("//")[0] for source in sources for line in _lines(source))
     scalars = {"u32": "<u4", "f32": "<f4"}
     (body,) = re.findall(rf"struct {name} {{(.*?)}}", text)
@@ -60,7 +60,9 @@ def struct_type(name: str, *sources: str) -> np.dtype[Any]:
         np.dtype(scalars.get(each) or struct_type(each, *sources)) for each in fields.values()
     ]
     size = sum(each.itemsize for each in formats)
-    return np.dtype({"names": list(fields), "formats": formats, "itemsize": size + -size % 16})
+    return np.dtype(
+        {"names": list(fields), "formats": formats, "itemsize": size + -size % alignment}
+    )
 
 
 def packed(struct: np.dtype[Any], **fields: Any) -> bytes:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -46,7 +45,7 @@ class Start:
 
 
 @dataclass(frozen=True)
-class Tuning:
+class Variant:
     stack: Stack | None = None
     start: Start | None = None  # in place of the model's own
     hooks: tuple[Hook, ...] = ()
@@ -72,12 +71,10 @@ class Tuning:
     @property
     def identity(self) -> tuple[object, ...]:
         """Equal for the same files and factors, from one visit to the next."""
-        digest = hashlib.sha256()
-        for piece in self.start.state.pieces.values() if self.start else ():
-            digest.update(piece.data)
-        return self.stack.identity if self.stack else (), digest.hexdigest(), self.hook_mark
+        digest = (self.start.state if self.start else State("", {})).digest
+        return self.stack.identity if self.stack else (), digest, self.hook_mark
 
-    async def changed(self, base: Checkpoint, model: Model, options: Mapping[str, Any]) -> Tuning:
+    async def changed(self, base: Checkpoint, model: Model, options: Mapping[str, Any]) -> Variant:
         """With the options `hooks`, `state` and `lora`, or those of them that are given."""
         new = self
         if "hooks" in options:
@@ -98,12 +95,12 @@ class Tuning:
         tensors = own_state(base, self.edits)
         return Start(base.name if tensors else None, await _state_of(tensors, model, base.name))
 
-    def report(self, before: Tuning) -> LoraReport:
+    def report(self, before: Variant) -> LoraReport:
         old, new = before.edits, self.edits
         changed = sum(old.get(name) != new.get(name) for name in old.keys() | new.keys())
         return LoraReport(changed, len(new), self.adapters)
 
-    def close(self, keeping: Tuning | None = None) -> None:
+    def close(self, keeping: Variant | None = None) -> None:
         if self.stack:
             self.stack.close(keeping.stack if keeping else None)
 
@@ -141,28 +138,28 @@ def state_tensors(state: State, model: Model) -> dict[str, Tensor]:
     """A state as a saved model holds it."""
     tensors = {}
     for memory in model.memories:
-        piece = state.pieces[memory.name]
-        if piece.ndim == 3:
-            tensors[_tuned_name(memory.name)] = Tensor.of(piece.swapaxes(1, 2))
-        elif not np.array_equal(piece, memory.blank()):
-            tensors[STATE_PREFIX + memory.name] = Tensor.of(piece)
+        array = state.arrays[memory.name]
+        if array.ndim == 3:
+            tensors[_tuned_name(memory.name)] = Tensor.of(array.swapaxes(1, 2))
+        elif not np.array_equal(array, memory.blank()):
+            tensors[STATE_PREFIX + memory.name] = Tensor.of(array)
     return tensors
 
 
 async def _state_of(tensors: Mapping[str, Tensor], model: Model, file: str) -> State:
-    pieces = {}
+    arrays = {}
     for memory in model.memories:
         tuned = tensors.get(_tuned_name(memory.name))  # a matrix is [heads, value, key]
         tensor = tuned.T if tuned else tensors.get(STATE_PREFIX + memory.name)
         if tensor is None:
-            pieces[memory.name] = memory.blank()
+            arrays[memory.name] = memory.blank()
             continue
         if tensor.shape != memory.shape:
             raise FileError(f"{file} is damaged: its state's {memory.name} has the wrong shape.")
-        pieces[memory.name] = values = await tensor.floats()
+        arrays[memory.name] = values = await tensor.floats()
         check_finite(values.reshape(1, -1).view(np.uint8), F32, f"{memory.name} of {file}")
-    return State(model.spec.version, pieces)
+    return State(model.spec.version, arrays)
 
 
-def _tuned_name(piece: str) -> str:
-    return piece.replace("att.wkv", STATE).replace(".shift", ".ts_state")
+def _tuned_name(memory: str) -> str:
+    return memory.replace("att.wkv", STATE).replace(".shift", ".ts_state")
