@@ -74,7 +74,7 @@ def test_an_adapter_is_added_weighted_and_removed(js):
     count = len(PAIRS) + len(WHOLE)
     about = {"name": "lora.pth", "alpha": 8, "strength": 1, "blend": None, "skipped": []}
     assert seen["asked"][0] == "lora-alpha"
-    assert seen["info"]["lora"] == [about | {"tensors": count}]
+    assert seen["info"]["lora"] == [about | {"tensors": count, "method": "LoRA"}]
     assert seen["added"] == {"changed": count, "tensors": count, "adapters": seen["info"]["lora"]}
     assert seen["refused"][0] == "file" and "another shape" in seen["refused"][1]
     assert (seen["same"]["changed"], seen["weighted"]["changed"]) == (0, len(PAIRS))
@@ -108,6 +108,27 @@ def test_a_tuned_or_exported_state_is_where_sequences_start(js):
     assert name == "tuned.state"
     assert error(tuned, BASE, list(STATE.values())) < 2e-5
     assert max(error(blank, BASE), error(continued, BASE)) < 2e-5
+
+
+def test_each_request_starts_from_its_own_state(js):
+    tuned, blank, replies, expected, refused = js("""
+        await engine.load({ model, backend });
+        const own = await engine.loadState(state);
+        const request = { prompt: tokens, max_tokens: 8, temperature: 0, logprobs: 1 };
+        const write = async (state) =>
+          (await engine.completions.create({ ...request, state })).choices[0].logprobs;
+        const tuned = Array.from(await engine.logits(tokens, { state: own }));
+        const replies = await Promise.all([write(own), write()]), blank = await logits();
+        const refused = await failure(engine.loadState(source));
+        const plain = await write();
+        await engine.setState(state);
+        return [tuned, blank, replies, [await write(), plain], refused];
+    """)
+    assert max(error(tuned, BASE, list(STATE.values())), error(blank, BASE)) < 2e-5
+    found, alone = ([each["token_logprobs"] for each in pair] for pair in (replies, expected))
+    assert found == [pytest.approx(each, abs=1e-4) for each in alone]
+    assert found[0] != pytest.approx(found[1], abs=1e-2)
+    assert refused[0] == "file"
 
 
 def test_a_saved_model_opens_from_the_browsers_storage(js):
