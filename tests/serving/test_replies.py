@@ -268,7 +268,7 @@ def test_unusable_defaults_are_named(stored):
         ({"messages": [user("x" * 2_000_001)]}, "2,000,000"),
         ({"response_format": {"type": "grammar"}}, "response_format.type"),
         ({"response_format": {"type": "json_schema"}}, "json_schema is missing"),
-        ({"response_format": {"type": "json_object", "schema": {"not": {}}}}, "not is not"),
+        ({"response_format": {"type": "json_object", "schema": {"if": {}}}}, "if is not"),
         ({"response_format": {"type": "json_object"}, "stop": "}"}, "stop could cut"),
         ({"response_format": {"type": "json_object"}, "thinking": "full"}, "thinking"),
         ({"response_format": {"type": "json_object"}, "thinking": "Full"}, "thinking"),

@@ -201,10 +201,12 @@ class Service:
         if schema is None:
             return None
         from rwkv_web.text.constraint import Masks
-        from rwkv_web.text.json_schema import compile_schema
+        from rwkv_web.text.grammar import either, start
+        from rwkv_web.text.schemas import schema_rule
+        from rwkv_web.text.schemas.layout import json_layout
 
         masks = self._masks.pop(schema, None) or Masks(
-            compile_schema(schema),
+            start(either((), (b" ",), (b"\n",)) + schema_rule(schema, json_layout(False))),
             tokenizer.token_bytes[: self._runner.spec.outputs],
             tokenizer.end_ids,
         )

@@ -1,5 +1,6 @@
 """Keeping sampled tokens inside a grammar, and finishing it before the tokens run out."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +10,15 @@ from numpy.typing import NDArray
 
 from rwkv_web.arrays import Floats
 from rwkv_web.errors import OptionError
-from rwkv_web.text.grammar import Position, advance, next_bytes, shortest, within
+from rwkv_web.text.grammar import (
+    Position,
+    advance,
+    nesting,
+    next_bytes,
+    shortest,
+    successors,
+    within,
+)
 from rwkv_web.text.sampling import Sampler
 
 Indices = NDArray[np.intp]
@@ -17,6 +26,7 @@ Indices = NDArray[np.intp]
 _MASK_BYTES = 8 * 2**20
 _MAX_MASKS = 4096
 _MAX_POSITIONS = 8192
+MAX_NESTING = 200  # in Pyodide, freeing a much deeper position would overflow the stack
 _LOST = 0  # the number of the empty position
 
 
@@ -31,7 +41,7 @@ class Mask:
     def of(cls, allowed: NDArray[np.bool_]) -> "Mask":
         count = np.count_nonzero(allowed)
         if not count:
-            raise OptionError("The tokenizer has no token for a byte that the schema needs.")
+            raise OptionError("The tokenizer has no token for a byte that the format needs.")
         allows = bool(2 * count <= len(allowed))
         return cls(np.flatnonzero(allowed if allows else ~allowed), allows)
 
@@ -43,7 +53,7 @@ class Mask:
 
 
 class Masks:
-    """Which tokens each position of one grammar allows. Shared by every request that uses it."""
+    """Which tokens each position of one grammar allows. Every request with it uses them."""
 
     def __init__(
         self, start: Position, token_bytes: Sequence[bytes], end_ids: Sequence[int]
@@ -77,9 +87,15 @@ class Masks:
 
     def finishing(self, position: Position, budget: int) -> Mask:
         """The tokens after which `budget` bytes can finish the text, or else the nearest to it."""
-        outcomes = self._outcomes(position)
-        needed = np.array(self._automaton.shortest)[outcomes]
-        return Mask.of(needed <= max(budget, needed.min(initial=2.0**62)))
+        outcomes = self._outcomes(within(position, math.inf))
+        return _nearest(np.array(self._automaton.shortest)[outcomes], budget)
+
+    def bytewise(self, position: Position, budget: int) -> Mask:
+        """The same among tokens of one byte, with nothing blurred."""
+        after = {bytes([byte]): shortest(to) for byte, to in successors(position).items()}
+        needed = np.array([after.get(data, math.inf) for data in self.token_bytes])
+        needed[self.end_ids] = math.inf if shortest(position) else 0
+        return _nearest(needed, budget)
 
     def _outcomes(self, position: Position) -> Indices:
         """The number of the position after each token. All tokens advance together, by bytes."""
@@ -113,14 +129,19 @@ class Constraint:
         return shortest(self._position) == 0 and not next_bytes(self._position)
 
     def draw(self, logits: Floats, sampler: Sampler) -> int:
-        self._left -= 1
-        token = self._masks.at(self._position).draw(logits, sampler)
-        position = self._after(token)
-        if shortest(position) > self._left:  # at worst, each byte takes a token
+        self._left -= 1  # at worst, each byte takes a token
+        masks, position, budget = self._masks, self._position, self._left
+        token = masks.at(position).draw(logits, sampler)
+        after = self._after(token)
+        if after and (shortest(after) > budget or nesting(after) > MAX_NESTING):
             self.hurried = True
-            token = self._masks.finishing(self._position, self._left).draw(logits, sampler)
-            position = self._after(token)
-        self._position = position
+            budget = budget if shortest(after) > budget else 0
+            token = masks.finishing(position, budget).draw(logits, sampler)
+            after = self._after(token)
+        if shortest(after) > max(budget, shortest(position) - 1, 0):  # the mask was too blurred
+            token = masks.bytewise(position, budget).draw(logits, sampler)
+            after = self._after(token)
+        self._position = after
         return token
 
     def _after(self, token: int) -> Position:
@@ -155,14 +176,11 @@ class _Automaton:
         return following
 
     def _fill(self, number: int) -> None:
-        ways = next_bytes(self._positions[number])
-        taken: dict[int, tuple[int, ...]] = {}  # byte -> the ways that it matches
-        for way, (allowed, _) in enumerate(ways):
-            for byte in allowed:
-                taken[byte] = (*taken.get(byte, ()), way)
-        targets = {
-            group: self.number(frozenset(ways[way][1] for way in group))
-            for group in dict.fromkeys(taken.values())
-        }
+        following = successors(self._positions[number])
+        numbers = {position: self.number(position) for position in set(following.values())}
         self._table[number] = _LOST
-        self._table[number, list(taken)] = [targets[group] for group in taken.values()]
+        self._table[number, list(following)] = [numbers[to] for to in following.values()]
+
+
+def _nearest(needed: NDArray[np.float64], budget: int) -> Mask:
+    return Mask.of(needed <= max(budget, needed.min(initial=2.0**62)))

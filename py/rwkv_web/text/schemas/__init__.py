@@ -1,0 +1,9 @@
+"""JSON Schema as a grammar.
+
+Every text that the grammar allows meets the schema. The reverse need not hold: properties come in
+the schema's order, and where it lists some, no others are written.
+"""
+
+from rwkv_web.text.schemas.compiler import schema_rule
+
+__all__ = ["schema_rule"]

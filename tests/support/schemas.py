@@ -1,0 +1,54 @@
+"""A schema's grammar with no model: what it accepts, and what noise writes in it."""
+
+import json
+from random import Random
+
+import numpy as np
+
+from rwkv_web.text.constraint import Masks
+from rwkv_web.text.grammar import advance, shortest, start
+from rwkv_web.text.sampling import Sampler
+from rwkv_web.text.schemas import schema_rule
+from rwkv_web.text.schemas.layout import json_layout
+
+# Every byte, and tokens that cross from one value to the next.
+TOKENS = [b"", *(bytes([byte]) for byte in range(256))]
+TOKENS += [b'","', b'":"', b'["', b'"]', b'"}', b"1,1", b'a","a', b"00", b"29", b"31", b"02-"]
+TOKENS += [text.encode() for text in ("é", "😀", "٣", "\u2028", "\xa0", "xn--", "test", "..")]
+
+
+def first_position(schema, compact=False, warnings=None):
+    return start(schema_rule(json.dumps(schema), json_layout(compact), warnings))
+
+
+def accepted_from(position):
+    return lambda text: shortest(advance(position, text.encode(errors="surrogatepass"))) == 0
+
+
+def accepts(schema, **options):
+    return accepted_from(first_position(schema, **options))
+
+
+class Greedy(Sampler):
+    def __init__(self):
+        """It needs no settings."""
+
+    def draw(self, logits):
+        return int(logits.argmax())
+
+
+def written_from(position, count, budgets=(30, 60, 150)):
+    """Each seed has its own favourite tokens, so that texts reach their limits and repeat."""
+    masks = Masks(position, TOKENS, [0])
+    for seed in range(count):
+        random = np.random.default_rng(seed)
+        taste = random.normal(0, Random(seed).choice([0, 1, 4]), len(TOKENS))
+        budget = int(shortest(position)) + budgets[seed % len(budgets)]
+        constraint, tokens = masks.follow(budget), [None]
+        while tokens[-1] != 0 and len(tokens) <= budget and not constraint.finished:
+            tokens.append(constraint.draw(taste + random.gumbel(size=len(TOKENS)), Greedy()))
+        yield b"".join(TOKENS[token] for token in tokens[1:]).decode()
+
+
+def written(schema, count, **options):
+    return list(written_from(first_position(schema, **options), count))
