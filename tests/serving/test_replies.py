@@ -147,7 +147,7 @@ async def test_each_prompt_of_a_list_gets_what_it_would_alone(n):
 
 async def test_options_that_clients_send_unasked_pass_only_where_they_change_nothing():
     assert await texts(serve("a"), best_of=1, echo=False, suffix="") == ["a"]
-    for name, value in {"best_of": 2, "echo": True, "suffix": "."}.items():
+    for name, value in {"best_of": 2, "suffix": "."}.items():
         with pytest.raises(OptionError, match=name):
             await texts(serve(), **{name: value})
 
@@ -240,7 +240,7 @@ def test_unusable_defaults_are_named(stored):
     ("options", "cause"),
     [
         ({"temprature": 1}, "Did you mean temperature"),
-        ({"tools": []}, "tools is not supported"),
+        ({"store": True}, "store: true is not supported"),
         ({"self": 1}, "self is not supported"),
         ({"temperature": "1"}, "temperature must be a number"),
         ({"temperature": float("nan")}, "temperature"),
@@ -262,7 +262,7 @@ def test_unusable_defaults_are_named(stored):
         ({"messages": None}, "messages is missing"),
         ({"messages": []}, "at least one"),
         ({"messages": ["Hi"]}, r"messages\[0\] must be an object"),
-        ({"messages": [{"role": "tool", "content": ""}]}, "role"),
+        ({"messages": [{"role": "robot", "content": ""}]}, "role"),
         ({"messages": [user(None)]}, "content is missing"),
         ({"messages": [user([{"type": "image_url"}])]}, "image_url"),
         ({"messages": [user("x" * 2_000_001)]}, "2,000,000"),
@@ -270,8 +270,8 @@ def test_unusable_defaults_are_named(stored):
         ({"response_format": {"type": "json_schema"}}, "json_schema is missing"),
         ({"response_format": {"type": "json_object", "schema": {"if": {}}}}, "if is not"),
         ({"response_format": {"type": "json_object"}, "stop": "}"}, "stop could cut"),
-        ({"response_format": {"type": "json_object"}, "thinking": "full"}, "thinking"),
-        ({"response_format": {"type": "json_object"}, "thinking": "Full"}, "thinking"),
+        ({"response_format": {"type": "regex", "regex": "a)(b"}}, "closes nothing"),
+        ({"response_format": {"type": "regex", "regex": "a^"}}, "No text can match"),
     ],
 )
 async def test_a_bad_request_is_refused_before_any_work(options, cause):

@@ -1,6 +1,7 @@
 """A model of pure noise has to write JSON that the `jsonschema` package accepts."""
 
 import json
+import re
 
 import jsonschema
 import pytest
@@ -108,3 +109,72 @@ async def test_quick_thinking_is_finished_in_the_prompt():
     service = serve("{}")
     assert await write(service, {"type": "json_object"}, thinking="quick") == [("{}", "stop")]
     assert bytes(service.runner.tokens_read).endswith(b"Assistant: <think></think>{")
+
+
+def regex(pattern):
+    return {"type": "regex", "regex": pattern}
+
+
+@pytest.mark.parametrize("tokenizer", [None, world_tokenizer()], ids=["bytes", "world"])
+@pytest.mark.parametrize(
+    "pattern", ["yes|no", r"\d{3}-[^\s]+é", r"[ \n]{0,2}a\n?", "<think>a|b", r"(\n\nUser:)+"]
+)
+async def test_every_seed_matches_a_regex(pattern, tokenizer):
+    service, options = serve(tokenizer=tokenizer), {"n": 8, "seed": 0, "max_tokens": 24}
+    reply = await service.completions.create(prompt="a", response_format=regex(pattern), **options)
+    texts = [choice.text for choice in reply.choices]
+    for thinking in ("off", "quick", "full"):
+        texts += [t for t, _ in await write(service, regex(pattern), thinking=thinking, **options)]
+    assert [text for text in texts if not re.fullmatch(pattern, text)] == []
+
+
+async def test_the_model_ends_a_match_that_could_go_on():
+    assert await write(serve(" 123"), regex(r"\d+")) == [("123", "stop")]
+
+
+async def test_json_follows_a_thought_even_one_that_would_never_end():
+    async def think(script):
+        reply = await serve(script).chat.completions.create(
+            messages=[user("Hi")], response_format=format_of(PERSON), thinking="full", max_tokens=80
+        )
+        jsonschema.validate(json.loads(reply.choices[0].message.content), PERSON)
+        return reply.choices[0].message.reasoning_content, reply.choices[0].finish_reason
+
+    assert await think('>{So}</think>\n{"name": "Al", "role": 1}') == ("{So}", "stop")
+    thought, reason = await think(">" + "Hm" * 100)
+    assert (thought[:8], reason) == ("HmHmHmHm", "length")
+
+
+async def test_compact_json_spends_no_token_on_space():
+    schema = format_of({"properties": {"a": {"const": [1, 2]}}, "required": ["a"]})
+    reply = await serve().completions.create(
+        prompt="a", response_format=schema, compact_json=True, logit_bias={32: 50, 10: 50}
+    )
+    assert (reply.choices[0].text, reply.usage.completion_tokens) == ('{"a":[1,2]}', 11)
+
+
+async def test_what_is_passed_over_is_reported_with_each_reply():
+    schema = {"schema": {"type": "string", "format": "jwt"}, "strict": False}
+    request = {"prompt": "a", "response_format": {"type": "json_schema", "json_schema": schema}}
+    create = serve().completions.create
+    expected = ["The schema is not enforced at #: the format jwt is not supported."]
+    assert (await create(**request)).warnings == expected
+    first, *later = [chunk.warnings async for chunk in await create(**request, stream=True)]
+    assert (first, set(later)) == (expected, {None})
+
+
+async def test_a_set_of_strings_has_no_repeat_even_from_a_model_that_repeats():
+    schema = {"items": {"type": "string"}, "uniqueItems": True, "minItems": 3}
+    service = serve('["a","a","a","a"]', world_tokenizer())
+    ((text, _),) = await write(service, format_of(schema), max_tokens=20)
+    jsonschema.validate(json.loads(text), schema)
+
+
+async def test_a_value_that_can_be_read_in_several_ways_is_closed_200_levels_down():
+    def pair(last):
+        return {"prefixItems": [{"$ref": "#"}, {"const": last}], "minItems": 2, "items": False}
+
+    schema = format_of({"anyOf": [{"const": 0}, pair(1), pair(2)]})
+    ((text, reason),) = await write(serve("[" * 300), schema, compact_json=True)
+    assert json.loads(text)
+    assert (text.count("["), reason) == (201, "length")

@@ -1,4 +1,4 @@
-"""Reading a caller's options. Nothing is coerced, and nothing is ignored."""
+"""Reading a caller's options. Nothing is coerced, and nothing is ignored unless named."""
 
 import reprlib
 from collections.abc import Collection, Mapping, Sequence
@@ -22,6 +22,10 @@ class OptionReader:
         self._known.append(key)
         return self._left.pop(key, default)
 
+    def ignore(self, *keys: str) -> None:
+        for key in keys:
+            self.take(key)
+
     def has(self, key: str) -> bool:
         return key in self._left
 
@@ -31,8 +35,8 @@ class OptionReader:
     def integer(self, key: str, default: int, low: int, high: int) -> int:
         return integer(self._prefix + key, self.take(key, default), low, high)
 
-    def flag(self, key: str) -> bool:
-        value = self.take(key, False)
+    def flag(self, key: str, default: bool = False) -> bool:
+        value = self.take(key, default)
         if not isinstance(value, bool):
             raise wrong(self._prefix + key, "true or false", value)
         return value

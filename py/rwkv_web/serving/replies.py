@@ -1,5 +1,6 @@
-"""OpenAI's reply and stream shapes, as plain dictionaries."""
+"""OpenAI's reply and stream shapes."""
 
+import math
 import os
 import time
 from abc import ABC, abstractmethod
@@ -7,7 +8,10 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
+from rwkv_web.serving.chats import ChatTurn
 from rwkv_web.serving.generation import Delta, Generation, Pick
+from rwkv_web.serving.results import with_attributes
+from rwkv_web.text.calls import CallPart, CallSplitter
 from rwkv_web.text.streaming import ReplySplitter
 
 Json = dict[str, Any]
@@ -20,24 +24,27 @@ class OpenAiReply(ABC):
     whole_object: str
     chunk_object: str
 
-    def __init__(self, generation: Generation, model: str) -> None:
+    def __init__(self, generation: Generation, model: str, warnings: list[str]) -> None:
         self._generation = generation
+        self._warnings = {"warnings": list(warnings)} if warnings else {}
         self._request = generation.request
         identity = f"{self.id_prefix}-{os.urandom(12).hex()}"
         self._head = {"id": identity, "created": int(time.time()), "model": model}
 
     async def result(self) -> Json | AsyncGenerator[Json]:
-        return self._chunks() if self._request.stream else await self._whole()
+        return self._chunks() if self._request.stream else with_attributes(await self._whole())
 
     async def _chunks(self) -> AsyncGenerator[Json]:
         head = {**self._head, "object": self.chunk_object}
         no_usage = {"usage": None} if self._request.stream_usage else {}
+        first = self._warnings
         async with aclosing(self._generation.deltas()) as deltas:
             async for delta in deltas:
                 for choice in self._stream_choices(delta):
-                    yield {**head, "choices": [choice], **no_usage}
+                    yield with_attributes({**head, "choices": [choice], **no_usage, **first})
+                    first = {}
         if self._request.stream_usage:
-            yield {**head, "choices": [], "usage": self._generation.usage()}
+            yield with_attributes({**head, "choices": [], "usage": self._generation.usage()})
 
     async def _whole(self) -> Json:
         parts: list[list[Json]] = [[] for _ in range(self._generation.choices)]
@@ -53,8 +60,8 @@ class OpenAiReply(ABC):
             }
             for index, chunks in enumerate(parts)
         ]
-        usage = self._generation.usage()
-        return {**self._head, "object": self.whole_object, "choices": choices, "usage": usage}
+        head = {**self._head, "object": self.whole_object}
+        return {**head, "choices": choices, "usage": self._generation.usage(), **self._warnings}
 
     def _stream_choices(self, delta: Delta) -> list[Json]:
         """Text first; then, as OpenAI sends it, the reason for finishing in a chunk of its own."""
@@ -68,8 +75,11 @@ class OpenAiReply(ABC):
         if delta.finish_reason:
             if body is not None:
                 choices.append({**self._no_body(), "logprobs": None})
-            choices[-1]["finish_reason"] = delta.finish_reason
+            choices[-1]["finish_reason"] = self._finish_reason(delta)
         return [{"index": delta.choice, **choice} for choice in choices]
+
+    def _finish_reason(self, delta: Delta) -> str | None:
+        return delta.finish_reason
 
     @abstractmethod
     def _body(self, delta: Delta) -> Json | None:
@@ -89,9 +99,10 @@ class OpenAiReply(ABC):
         return {"content": [entry(pick) for pick in delta.picks]}
 
     def _describe(self, token: int, logprob: float) -> Json:
-        data = self._generation.tokenizer.token_bytes[token]
+        data = b"".join(self._generation.tokenizer.token_bytes[token : token + 1])  # or padding
         spelling = data.decode(errors="backslashreplace")
-        return {"token": spelling, "logprob": logprob, "bytes": list(data)}
+        known = None if math.isnan(logprob) else logprob  # nothing predicts a prompt's first token
+        return {"token": spelling, "logprob": known, "bytes": list(data)}
 
 
 class ChatReply(OpenAiReply):
@@ -99,20 +110,28 @@ class ChatReply(OpenAiReply):
     whole_object = "chat.completion"
     chunk_object = "chat.completion.chunk"
 
-    def __init__(self, generation: Generation, model: str, written: str) -> None:
-        super().__init__(generation, model)
-        self._splitters = [ReplySplitter(written) for _ in range(self._generation.choices)]
+    def __init__(
+        self, generation: Generation, model: str, warnings: list[str], turn: ChatTurn
+    ) -> None:
+        super().__init__(generation, model, warnings)
+        choices, self._verbatim = range(generation.choices), turn.form.regex is not None
+        self._splitters = [ReplySplitter(turn.prompt.written, self._verbatim) for _ in choices]
+        self._calls = [CallSplitter() for _ in choices if turn.form.tools]
         self._opened: set[int] = set()
 
     def _body(self, delta: Delta) -> Json | None:
         splitter = self._splitters[delta.choice]
         # Line ends that were held back for a stop, when the text ended first, are not the reply's.
-        text = delta.text.rstrip("\n") if delta.finish_reason == "stop" else delta.text
-        thought, answer = splitter.push(text)
+        trims = delta.finish_reason == "stop" and not self._verbatim
+        thought, answer = splitter.push(delta.text.rstrip("\n") if trims else delta.text)
         if delta.finish_reason:
             last_thought, last_answer = splitter.flush()
             thought, answer = thought + last_thought, answer + last_answer
-        fields = {}
+        parts: list[CallPart] = []
+        if self._calls:
+            answer, parts = self._calls[delta.choice].push(answer)
+            answer += self._calls[delta.choice].flush() if delta.finish_reason else ""
+        fields: Json = {}
         if delta.choice not in self._opened:
             self._opened.add(delta.choice)
             fields = {"role": "assistant", "content": ""}
@@ -120,7 +139,13 @@ class ChatReply(OpenAiReply):
             fields["reasoning_content"] = thought
         if answer:
             fields["content"] = answer
+        if parts:
+            fields["tool_calls"] = list(map(_call_delta, parts))
         return {"delta": fields} if fields else None
+
+    def _finish_reason(self, delta: Delta) -> str | None:
+        has_called = bool(self._calls and self._calls[delta.choice].count)
+        return "tool_calls" if has_called and delta.finish_reason == "stop" else delta.finish_reason
 
     def _no_body(self) -> Json:
         return {"delta": {}}
@@ -129,10 +154,16 @@ class ChatReply(OpenAiReply):
         def joined(key: str) -> str:
             return "".join(chunk["delta"].get(key, "") for chunk in chunks)
 
-        message = {"role": "assistant", "content": joined("content")}
+        message: Json = {"role": "assistant", "content": joined("content")}
         if thought := joined("reasoning_content"):
             message["reasoning_content"] = thought
-        return {"message": message}
+        calls: list[Json] = []
+        for part in (part for chunk in chunks for part in chunk["delta"].get("tool_calls", ())):
+            if "id" in part:
+                calls.append({key: part[key] for key in ("id", "type", "function")})
+            else:
+                calls[-1]["function"]["arguments"] += part["function"]["arguments"]
+        return {"message": message | ({"content": None, "tool_calls": calls} if calls else {})}
 
 
 class CompletionReply(OpenAiReply):
@@ -152,8 +183,8 @@ class CompletionReply(OpenAiReply):
 class CountedLogprobsReply(CompletionReply):
     """`logprobs: N` asks for OpenAI's older shape: parallel lists, with offsets into the text."""
 
-    def __init__(self, generation: Generation, model: str) -> None:
-        super().__init__(generation, model)
+    def __init__(self, generation: Generation, model: str, warnings: list[str]) -> None:
+        super().__init__(generation, model, warnings)
         self._offsets = [0] * generation.choices
 
     def _logprobs(self, delta: Delta) -> Json:
@@ -167,10 +198,20 @@ class CountedLogprobsReply(CompletionReply):
             "token_logprobs": [entry["logprob"] for entry in entries],
             "top_logprobs": [
                 {other["token"]: other["logprob"] for other in entry["top_logprobs"]}
+                if entry["logprob"] is not None
+                else None
                 for entry in entries
             ],
             "text_offset": offsets,
         }
+
+
+def _call_delta(part: CallPart) -> Json:
+    function = {"arguments": part.arguments}
+    if part.name is None:
+        return {"index": part.number, "function": function}
+    identity = {"id": f"call_{os.urandom(12).hex()}", "type": "function"}
+    return {"index": part.number, **identity, "function": {"name": part.name, **function}}
 
 
 def _join_logprobs(chunks: list[Json]) -> Json | None:

@@ -1,25 +1,22 @@
 """What a request may hold, its limits, and the defaults for what it leaves out."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from rwkv_web.errors import FileError, OptionError
-from rwkv_web.safe_json import MAX_DEPTH, parse_json
+from rwkv_web.safe_json import parse_json
 from rwkv_web.serving.options import OptionReader, integer, listed, number, wrong
 from rwkv_web.text.sampling import Sampling
-from rwkv_web.text.templates import TEMPLATES, THINKING, Message
+from rwkv_web.text.templates import TEMPLATES, THINKING
 from rwkv_web.text.tokenizers import utf8
 
 MAX_CHARACTERS = 2_000_000
 MAX_TOKENS = 1_000_000
-MAX_MESSAGES = 20_000
 MAX_CHOICES = 128
 MAX_STOPS = 64
 MAX_STOP_CHARACTERS = 1000
 MAX_TOP_LOGPROBS = 20
-MAX_SCHEMA_VALUES = 100_000
 
 DEFAULTS_KEY = "rwkv_web.defaults"
 _NEUTRAL = {
@@ -55,7 +52,6 @@ class GenerationRequest:
     seed: int | None
     stops: tuple[bytes, ...]
     top_logprobs: int | None  # None asks for no log probabilities at all
-    schema: str | None  # the JSON Schema that the output must meet, as JSON
     stream: bool
     stream_usage: bool
 
@@ -66,6 +62,13 @@ def read_request(
     # OpenAI's clients always send a model. The loaded one answers, and the reply names it.
     options.text("model", "")
     options.text("user", "")
+    options.ignore("metadata", "service_tier", "safety_identifier", "prompt_cache_key")
+    options.ignore("prompt_cache_retention", "prediction")  # hints that only save time
+    if options.flag("store"):
+        raise OptionError("store: true is not supported: no reply is kept. Leave it out.")
+    if (modalities := options.take("modalities", ["text"])) not in (["text"], ("text",)):
+        raise wrong("modalities", '["text"]', modalities)
+    options.choice("verbosity", "medium", ("medium",))
     if options.has("max_tokens") and options.has("max_completion_tokens"):
         raise OptionError("Give max_tokens or max_completion_tokens, not both.")
     length_key = "max_completion_tokens" if options.has("max_completion_tokens") else "max_tokens"
@@ -76,18 +79,16 @@ def read_request(
     seed = options.take("seed")
     request = GenerationRequest(
         sampling=_read_sampling(options, defaults, rows),
-        max_tokens=options.integer(length_key, defaults["max_tokens"], 1, MAX_TOKENS),
+        max_tokens=options.integer(length_key, defaults["max_tokens"], 0, MAX_TOKENS),
         choices=options.integer("n", 1, 1, MAX_CHOICES),
         seed=None if seed is None else integer("seed", seed, -(2**63), 2**64 - 1),
         stops=_read_stops(options.take("stop", [])),
         top_logprobs=_read_logprobs(options),
-        schema=_read_format(options.take("response_format", {"type": "text"})),
         stream=stream,
         stream_usage=stream_options.flag("include_usage"),
     )
+    stream_options.ignore("include_obfuscation")
     stream_options.finish()
-    if request.schema is not None and request.stops:
-        raise OptionError("stop could cut the JSON of response_format short. Leave one out.")
     return request
 
 
@@ -114,16 +115,6 @@ def read_model_defaults(metadata: Mapping[str, str]) -> dict[str, Any]:
     return given
 
 
-def read_messages(value: object) -> list[Message]:
-    expected = "a list of at least one message"
-    entries = listed("messages", value, expected, MAX_MESSAGES)
-    if not entries:
-        raise wrong("messages", expected, value)
-    messages = [_read_message(entry, f"messages[{index}]") for index, entry in enumerate(entries)]
-    check_length("messages", sum(len(m.content) + len(m.thought) for m in messages))
-    return messages
-
-
 def read_texts(name: str, value: object, rows: int, most: int) -> list[str | list[int]]:
     """One text or a list of up to `most`, each being a string or a list of token ids."""
     several = isinstance(value, list | tuple) and value and isinstance(value[0], str | list | tuple)
@@ -143,11 +134,9 @@ def read_prompts(options: OptionReader, rows: int, choices: int) -> list[str | l
             f"{len(prompts)} prompts with n: {choices} make {len(prompts) * choices:,} choices, "
             f"and the limit is {MAX_CHOICES}. Send fewer at a time."
         )
-    # OpenAI's clients send these three unasked, with the values that change nothing.
+    # OpenAI's clients send these two unasked, with the values that change nothing.
     if options.integer("best_of", 1, 1, MAX_CHOICES) not in (1, choices):
         raise OptionError("best_of is supported only where it is 1 or n. Leave it out.")
-    if options.flag("echo"):
-        raise OptionError("echo: true is not supported. Put the prompt before the text yourself.")
     if options.text("suffix", ""):
         raise OptionError("suffix is not supported: the model only writes on. Leave it out.")
     return prompts
@@ -166,27 +155,6 @@ def check_length(name: str, characters: int) -> None:
             f"The text of {name} has {characters:,} characters, and the limit is "
             f"{MAX_CHARACTERS:,}. Send less at a time."
         )
-
-
-def _read_message(value: object, name: str) -> Message:
-    options = OptionReader(value, name)
-    role = options.choice("role", None, ("system", "developer", "user", "assistant"))
-    is_reply = role == "assistant"
-    content = options.take("content", "" if is_reply else None)
-    if not isinstance(content, str):
-        parts = listed(f"{name}.content", content, "a string or a list of text parts", MAX_MESSAGES)
-        content = "\n".join(_read_part(part, f"{name}.content[]") for part in parts)
-    thought = options.text("reasoning_content", "") if is_reply else ""
-    options.finish()
-    return Message("system" if role == "developer" else role, content, thought)
-
-
-def _read_part(value: object, name: str) -> str:
-    options = OptionReader(value, name)
-    options.choice("type", None, ("text",))
-    text = options.text("text")
-    options.finish()
-    return text
 
 
 def _read_sampling(options: OptionReader, defaults: Mapping[str, Any], rows: int) -> Sampling:
@@ -232,48 +200,3 @@ def _read_logprobs(options: OptionReader) -> int | None:
     if options.has("top_logprobs"):
         raise OptionError("top_logprobs needs logprobs: true.")
     return None
-
-
-def _read_format(value: object) -> str | None:
-    options = OptionReader(value, "response_format")
-    kind = options.choice("type", None, ("text", "json_object", "json_schema"))
-    schema: object = None
-    if kind == "json_object":
-        schema = options.take("schema", {"type": "object"})  # WebLLM passes a schema here
-    elif kind == "json_schema":
-        inner = OptionReader(options.take("json_schema"), "response_format.json_schema")
-        inner.text("name", "")
-        inner.text("description", "")
-        inner.flag("strict")  # it always is
-        if (schema := inner.take("schema")) is None:
-            raise wrong("response_format.json_schema.schema", "a JSON Schema", None)
-        inner.finish()
-    options.finish()
-    if schema is None or isinstance(schema, str):
-        return schema
-    _check_nesting(schema)
-    try:
-        return json.dumps(schema, allow_nan=False)
-    except (TypeError, ValueError) as error:
-        raise OptionError(f"The schema of response_format is not plain JSON: {error}.") from None
-
-
-def _check_nesting(schema: object) -> None:
-    """Level by level: in Pyodide, writing it out would overflow the stack and end Python."""
-    level, values = [schema], 0
-    for _ in range(MAX_DEPTH + 1):
-        groups = [
-            item.values() if isinstance(item, dict) else item
-            for item in level
-            if isinstance(item, dict | list | tuple)
-        ]
-        if not groups:
-            return
-        if (values := values + sum(map(len, groups))) > MAX_SCHEMA_VALUES:
-            raise OptionError(
-                f"The schema of response_format holds itself, or over {MAX_SCHEMA_VALUES:,} values."
-            )
-        level = [item for group in groups for item in group]
-    raise OptionError(
-        f"The schema of response_format holds itself, or is nested over {MAX_DEPTH} levels deep."
-    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
@@ -13,34 +13,21 @@ from rwkv_web.runtime import Runner, State
 from rwkv_web.serving import requests
 from rwkv_web.serving.cache import Origin, PrefixCache
 from rwkv_web.serving.chat_states import read_chat_state, write_chat_state
+from rwkv_web.serving.chats import read_chat
+from rwkv_web.serving.echoes import PromptGeneration
+from rwkv_web.serving.endpoints import Chat, ChatCompletions, Completions, Embeddings
+from rwkv_web.serving.forms import ReplyForm, read_form
 from rwkv_web.serving.generation import Generation
 from rwkv_web.serving.options import OptionReader, integer
 from rwkv_web.serving.prompts import chat_keys, plan_chat, plan_tokens
 from rwkv_web.serving.replies import ChatReply, CompletionReply, CountedLogprobsReply
-from rwkv_web.text.templates import TEMPLATES, THINKING, render_chat
+from rwkv_web.serving.results import with_attributes
 from rwkv_web.text.tokenizers import Tokenizer, utf8
 
 if TYPE_CHECKING:
     from rwkv_web.text.constraint import Masks
 
-_KEPT_SCHEMAS = 4
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    """`await create(**request)` gives a dictionary, or with stream=True an async generator."""
-
-    _answer: Callable[..., Awaitable[Any]]
-
-    async def create(self, /, *unnamed: object, **request: Any) -> Any:
-        if unnamed:
-            raise OptionError("Give the request as keyword arguments, as in create(**request).")
-        return await self._answer(**request)
-
-
-@dataclass(frozen=True)
-class Chat:
-    completions: Endpoint
+_KEPT_FORMS = 4
 
 
 class Service:
@@ -58,7 +45,7 @@ class Service:
         self._load_tokenizer = tokenizer
         self._loaded_tokenizer: Tokenizer | None = None
         self._model_name = model_name
-        self._masks: dict[str, Masks] = {}
+        self._masks: dict[ReplyForm, tuple[Masks, list[str]]] = {}
         self._generations: WeakSet[Generation] = WeakSet()
         stored = requests.read_model_defaults(metadata)
         self._completion_defaults = requests.COMPLETION_DEFAULTS | stored
@@ -66,9 +53,9 @@ class Service:
         self.cache = PrefixCache(runner.initial_state.nbytes, cache_bytes)
         # Of all that gives a state its meaning, and of the same but for the initial state.
         self.fingerprint = self.bare_fingerprint = ""
-        self.completions = Endpoint(self._complete)
-        self.chat = Chat(Endpoint(self._chat))
-        self.embeddings = Endpoint(self._embed)
+        self.completions = Completions(self._complete)
+        self.chat = Chat(ChatCompletions(self._chat))
+        self.embeddings = Embeddings(self._embed)
 
     def interrupt(self) -> None:
         for generation in self._generations:
@@ -76,11 +63,10 @@ class Service:
 
     async def export_chat_state(self, /, messages: object, **given: Any) -> bytes | None:
         """The state before this history's last reply, written or still to come, if it is cached."""
-        options = OptionReader(given)
-        template, thinking = self._read_template(options)
+        options = OptionReader(given | {"messages": messages})
+        prompt = read_chat(options, self.defaults).prompt
         state = self._runner.checked(options.take("state"))
         options.finish()
-        prompt = render_chat(requests.read_messages(messages), TEMPLATES[template], thinking)
         keys = chat_keys(prompt, await self._tokenizer())
         origin = self._origin(state)
         if not keys or (entry := origin.get(keys[-1])) is None:
@@ -95,36 +81,29 @@ class Service:
 
     async def _chat(self, /, **given: Any) -> Any:
         options = OptionReader(given)
-        messages = requests.read_messages(options.take("messages"))
-        template, thinking = self._read_template(options)
+        turn = read_chat(options, self.defaults)
         request = requests.read_request(options, self.defaults, self._runner.spec.outputs)
         state = self._runner.checked(options.take("state"))
         options.finish()
-        if request.schema is None:
-            stops = (*request.stops, *(stop.encode() for stop in TEMPLATES[template].stops))
-            request = replace(request, stops=stops)
-            prompt = render_chat(messages, TEMPLATES[template], thinking)
-        elif (given.get("thinking") and thinking == "full") or messages[-1].role == "assistant":
+        if turn.is_begun:
             raise OptionError(
-                "response_format shapes the whole reply, so it can follow neither thinking: "
-                '"full" nor a final assistant message. Leave one of them out.'
+                "response_format and tools shape the whole reply, so they cannot continue a final "
+                "assistant message. Leave one of them out."
             )
-        else:
-            prompt = render_chat(messages, TEMPLATES[template], "off")
-            if thinking != "off":  # the model may write only JSON, so the tag is finished for it
-                prompt = replace(prompt, ending=f"{prompt.ending} {THINKING['quick']}>")
-        tokenizer = await self._tokenizer()
-        generation = Generation(
+        prompt, tokenizer = turn.prompt, await self._tokenizer()
+        masks, warnings = self._masks_for(turn.form, request.stops, tokenizer)
+        request = replace(request, stops=(*request.stops, *turn.stops))
+        generation = PromptGeneration(
             self._runner,
             tokenizer,
             request,
             [partial(plan_chat, prompt, tokenizer)],
             partial(self._origin, state),
-            self._masks_for(request.schema, tokenizer),
+            masks,
             before=utf8(prompt.continued[-requests.MAX_STOP_CHARACTERS :]),
         )
         self._generations.add(generation)
-        return await ChatReply(generation, self._model_name, prompt.written).result()
+        return await ChatReply(generation, self._model_name, warnings, turn).result()
 
     async def _complete(self, /, **given: Any) -> Any:
         counted = not isinstance(given.get("logprobs"), bool | None)
@@ -137,22 +116,27 @@ class Service:
         spec = self._runner.spec
         request = requests.read_request(options, self._completion_defaults, spec.outputs)
         prompts = requests.read_prompts(options, spec.vocab, request.choices)
+        echo, form = options.flag("echo"), read_form(options)
         state = self._runner.checked(options.take("state"))
         options.finish()
         tokenizer = await self._tokenizer()
-        generation = Generation(
+        masks, warnings = self._masks_for(form, request.stops, tokenizer)
+        encoded = list(map(tokenizer.encode_prompt, prompts))
+        texts = (text if isinstance(text, str) else tokenizer.decode(text) for text in prompts)
+        generation = PromptGeneration(
             self._runner,
             tokenizer,
             request,
-            [partial(plan_tokens, tokenizer.encode_prompt(text)) for text in prompts],
+            [partial(plan_tokens, tokens) for tokens in encoded],
             partial(self._origin, state),
-            self._masks_for(request.schema, tokenizer),
+            masks,
+            echoed=list(zip(texts, encoded, strict=True)) if echo else [],
         )
         self._generations.add(generation)
         reply = CountedLogprobsReply if counted else CompletionReply
-        return await reply(generation, self._model_name).result()
+        return await reply(generation, self._model_name, warnings).result()
 
-    async def _embed(self, /, **given: Any) -> dict[str, Any]:
+    async def _embed(self, /, **given: Any) -> Any:
         from rwkv_web.serving.embeddings import MAX_INPUTS, embed
 
         options = OptionReader(given)
@@ -168,12 +152,13 @@ class Service:
             for entry in inputs
         ]
         count = sum(map(len, tokens))
-        return {
+        reply = {
             "object": "list",
             "model": self._model_name,
             "data": await embed(self._runner, tokens, encoding),
             "usage": {"prompt_tokens": count, "total_tokens": count},
         }
+        return with_attributes(reply)
 
     def _origin(self, state: State | None) -> Origin:
         if self._runner.watched:
@@ -184,33 +169,28 @@ class Service:
             return Origin(state, f"{state.digest}:{self.bare_fingerprint}", self.cache)
         return Origin(self._runner.initial_state, self.fingerprint, self.cache)
 
-    def _read_template(self, options: OptionReader) -> tuple[str, str]:
-        return (
-            options.choice("template", self.defaults["template"], TEMPLATES),
-            options.choice("thinking", self.defaults["thinking"], THINKING),
-        )
-
     async def _tokenizer(self) -> Tokenizer:
         self._runner.check_alive()
         if self._loaded_tokenizer is None:
             self._loaded_tokenizer = await self._load_tokenizer()
         return self._loaded_tokenizer
 
-    def _masks_for(self, schema: str | None, tokenizer: Tokenizer) -> Masks | None:
-        """The masks of the last few schemas stay warm."""
-        if schema is None:
-            return None
+    def _masks_for(
+        self, form: ReplyForm, stops: tuple[bytes, ...], tokenizer: Tokenizer
+    ) -> tuple[Masks | None, list[str]]:
+        """With the warnings about the form's schemas. The masks of the last few stay warm."""
+        if form.is_free:
+            return None, []
+        if stops:
+            raise OptionError("stop could cut a call or response_format short. Leave one out.")
+        from rwkv_web.serving.grammars import compile_form
         from rwkv_web.text.constraint import Masks
-        from rwkv_web.text.grammar import either, start
-        from rwkv_web.text.schemas import schema_rule
-        from rwkv_web.text.schemas.layout import json_layout
 
-        masks = self._masks.pop(schema, None) or Masks(
-            start(either((), (b" ",), (b"\n",)) + schema_rule(schema, json_layout(False))),
-            tokenizer.token_bytes[: self._runner.spec.outputs],
-            tokenizer.end_ids,
-        )
-        self._masks[schema] = masks
-        if len(self._masks) > _KEPT_SCHEMAS:
+        if (kept := self._masks.pop(form, None)) is None:
+            start, warnings = compile_form(form)
+            token_bytes = tokenizer.token_bytes[: self._runner.spec.outputs]
+            kept = Masks(start, token_bytes, tokenizer.end_ids), warnings
+        self._masks[form] = kept
+        if len(self._masks) > _KEPT_FORMS:
             del self._masks[next(iter(self._masks))]
-        return masks
+        return kept

@@ -72,11 +72,15 @@ THOUGHT_CLOSE = "</think>"
 class ReplySplitter:
     """Parts a chat reply into its thought and its answer, without the tags or the space round them.
 
-    `written` is the part of the reply that the prompt already holds.
+    `written` is the part of the reply that the prompt already holds. A `verbatim` answer loses
+    one space or line end at its start, and nothing else.
     """
 
-    def __init__(self, written: str = "") -> None:
-        self._phase: Literal["opening", "thought", "answer"] = "opening"
+    def __init__(self, written: str = "", verbatim: bool = False) -> None:
+        self._phase: Literal["opening", "thought", "answer"] = (
+            "answer" if verbatim and not written else "opening"
+        )
+        self._verbatim = verbatim
         self._held = ""
         self._started = False  # whether this phase has had anything but white space
         self._owed = ""  # left out if the model writes it next
@@ -120,6 +124,9 @@ class ReplySplitter:
         return (self._trim_start(held.rstrip()), "") if self._phase == "thought" else ("", held)
 
     def _trim_start(self, text: str) -> str:
+        if self._verbatim and self._phase == "answer" and text and not self._started:
+            self._started = True
+            return text[1:] if text[0] in " \n" else text
         text = text if self._started else text.lstrip()
         self._started = self._started or bool(text)
         return text

@@ -12,6 +12,7 @@ class Message:
     role: str  # system, user or assistant
     content: str
     thought: str = ""
+    is_result: bool = False  # of a tool, in a user's turn
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,15 @@ TEMPLATES = {
 
 # The model writes the last ">" itself, since it is usually one token with what follows.
 THINKING = {"off": "", "quick": "<think></think", "full": "<think"}
+# OpenAI's reasoning_effort: the thinking, and the words that tell G1 how long to think.
+EFFORTS = {
+    "none": ("off", ""),
+    "minimal": ("quick", ""),
+    "low": ("full", " (think a bit)"),
+    "medium": ("full", ""),
+    "high": ("full", " (think a lot)"),
+    "xhigh": ("full", " (think a lot)"),
+}
 
 _LINE_ENDS = re.compile(r"\r\n?")
 _BLANK_LINES = re.compile(r"\n{2,}")

@@ -1,0 +1,130 @@
+"""`create`, with the signatures that help() and editors show. None means not given."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from rwkv_web.errors import OptionError
+from rwkv_web.runtime import State
+
+Answer = Callable[..., Awaitable[Any]]
+Json = Mapping[str, Any]
+Texts = str | Sequence[int] | Sequence[str] | Sequence[Sequence[int]]
+
+
+@dataclass(frozen=True)
+class ChatCompletions:
+    _answer: Answer
+
+    async def create(
+        self,
+        /,
+        *unnamed: object,
+        messages: Sequence[Json] | None = None,
+        max_tokens: int | None = None,
+        stream: bool | None = None,
+        tools: Sequence[Json] | None = None,
+        tool_choice: Literal["none", "auto", "required"] | Json | None = None,
+        parallel_tool_calls: bool | None = None,
+        response_format: Json | None = None,
+        compact_json: bool | None = None,
+        template: Literal["chat", "world", "instruction"] | None = None,
+        thinking: Literal["off", "quick", "full"] | None = None,
+        reasoning_effort: str | None = None,
+        temperature: float | None = None,
+        top_p: float | None = None,
+        top_k: int | None = None,
+        min_p: float | None = None,
+        repetition_penalty: float | None = None,
+        presence_penalty: float | None = None,
+        frequency_penalty: float | None = None,
+        penalty_decay: float | None = None,
+        logit_bias: Mapping[Any, float] | None = None,
+        seed: int | None = None,
+        stop: str | Sequence[str] | None = None,
+        n: int | None = None,
+        logprobs: bool | None = None,
+        top_logprobs: int | None = None,
+        stream_options: Json | None = None,
+        state: State | None = None,
+        model: str | None = None,
+        **others: Any,
+    ) -> Any:
+        """Answer the last of `messages`, as OpenAI's chat completions do.
+
+        The text is `reply.choices[0].message.content`. With `stream=True` the result is an async
+        generator of chunks. Both answer to keys as well as attributes. `others` are the options
+        of OpenAI's that change nothing here; an unknown one raises OptionError.
+        """
+        return await self._answer(**_request(locals()))
+
+
+@dataclass(frozen=True)
+class Completions:
+    _answer: Answer
+
+    async def create(
+        self,
+        /,
+        *unnamed: object,
+        prompt: Texts | None = None,
+        max_tokens: int | None = None,
+        stream: bool | None = None,
+        echo: bool | None = None,
+        response_format: Json | None = None,
+        compact_json: bool | None = None,
+        temperature: float | None = None,
+        top_p: float | None = None,
+        top_k: int | None = None,
+        min_p: float | None = None,
+        repetition_penalty: float | None = None,
+        presence_penalty: float | None = None,
+        frequency_penalty: float | None = None,
+        penalty_decay: float | None = None,
+        logit_bias: Mapping[Any, float] | None = None,
+        seed: int | None = None,
+        stop: str | Sequence[str] | None = None,
+        n: int | None = None,
+        logprobs: int | None = None,
+        stream_options: Json | None = None,
+        state: State | None = None,
+        model: str | None = None,
+        **others: Any,
+    ) -> Any:
+        """Write on from `prompt`: a text, token ids, or a list of either.
+
+        The text is `reply.choices[0].text`. With `stream=True` the result is an async generator
+        of chunks. `echo=True, logprobs=0, max_tokens=0` scores the prompt and writes nothing.
+        """
+        return await self._answer(**_request(locals()))
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    _answer: Answer
+
+    async def create(
+        self,
+        /,
+        *unnamed: object,
+        input: Texts | None = None,
+        encoding_format: Literal["float", "base64"] | None = None,
+        model: str | None = None,
+        **others: Any,
+    ) -> Any:
+        """A vector of length 1 for each text of `input`, as `reply.data[i].embedding`."""
+        return await self._answer(**_request(locals()))
+
+
+@dataclass(frozen=True)
+class Chat:
+    completions: ChatCompletions
+
+
+def _request(arguments: dict[str, Any]) -> dict[str, Any]:
+    if arguments["unnamed"]:
+        raise OptionError("Give the request as keyword arguments, as in create(**request).")
+    own = ("self", "unnamed", "others")
+    return {key: value for key, value in arguments.items() if key not in own} | dict(
+        arguments["others"]
+    )
