@@ -1,7 +1,6 @@
 """Vocabularies that trainers write, with a model: through loading, generating and converting."""
 
 import json
-import runpy
 from random import Random
 
 import numpy as np
@@ -163,15 +162,6 @@ async def test_the_starter_cut_inside_its_stop_shows_none_of_it_and_adds_nothing
             reply = await engine.chat.completions.create(messages=messages, max_tokens=limit)
             assert reply["choices"][0]["message"]["content"] == expected
             messages.append(reply["choices"][0]["message"])
-
-
-@outside
-@pytest.mark.parametrize(
-    "case", ["char-vocab-id0", "char-vocab-utf16", "wordlevel-music", "prompt-list"]
-)
-def test_reported_inputs(case):
-    with pytest.raises(SystemExit, match=r"^0$"):
-        runpy.run_path(CASES_DIR / "reported" / case / "check.py")
 
 
 @outside

@@ -1,0 +1,15 @@
+"""Inputs from users' reports. Each folder has a `check.py` that knows the right result."""
+
+import runpy
+
+import pytest
+
+from tests.support.cases import CASES_DIR
+
+CHECKS = sorted(CASES_DIR.glob("reported/*/check.py")) if CASES_DIR else []
+
+
+@pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.parent.name)
+def test_reported_input(check):
+    with pytest.raises(SystemExit, match=r"^0$"):
+        runpy.run_path(check)
