@@ -64,7 +64,7 @@ async def _needs_alpha(checkpoint: Checkpoint) -> bool:
     from rwkv_web.checkpoint.adapters.files import unmerged_adapter
 
     adapter = await unmerged_adapter(checkpoint)
-    return adapter.alpha is None and bool(adapter.changes.pairs)
+    return adapter.alpha is None and any(p.alpha is None for p in adapter.changes.pairs.values())
 
 
 def _memory(checkpoint: Checkpoint) -> dict[str, int]:

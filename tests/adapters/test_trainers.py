@@ -207,11 +207,18 @@ async def test_unmerged_pairs_stay_under_other_adapters(load, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["proj.weight", "blocks.0.att.key.alpha", "head.bias", "blocks.0.att.time_offset"]
+    "name",
+    [
+        "proj.weight",
+        "blocks.0.att.key.alpha",
+        "head.bias",
+        "blocks.0.att.time_offset",
+        "blocks.0.att.lr",
+    ],
 )
 async def test_an_adapter_or_state_with_a_tensor_that_has_no_place(name, load, tmp_path):
     engine = await load(BASE)
-    more = {name: np.ones(1 if "alpha" in name else 64), "global_step": np.ones(1)}
+    more = {name: np.ones(1 if name.endswith(("alpha", "lr")) else 64), "global_step": np.ones(1)}
     with pytest.raises(FileError, match=name):
         file = save_pth(keyed(PAIRS) | more, tmp_path / "lora.pth")
         await engine.set_lora([{"source": file, "alpha": 8}])
@@ -232,3 +239,52 @@ async def test_tensors_outside_an_adapters_or_states_dictionary(load, tmp_path):
         torch.save(saved | {"soft_prompt": torch.ones(2, 64)}, file)
         with pytest.raises(FileError, match="soft_prompt"):
             await apply(file)
+
+
+async def test_a_lora_in_the_folder_of_an_earlier_pissa_run(load, tmp_path):
+    _, start, _ = pissa_files(BASE, tmp_path / "run")  # of the same shapes
+    lora = save_pth(keyed(PAIRS), start.with_name("rwkv-1.pth"), "f32")
+    with pytest.warns(LoadWarning, match="is from another run"):
+        engine = await load(BASE, lora=[{"source": lora, "alpha": 8}])
+    assert await error_of(engine, merged(BASE, PAIRS, 8)) < EXACT
+    with pytest.warns(LoadWarning, match="seems to be from another run"):
+        await engine.set_lora([{"source": [lora, start]}])
+
+    whole = save_pth(BASE | keyed(PAIRS), start.with_name("rwkv-final.pth"), "f32")
+    with pytest.raises(LoraAlphaError):
+        await load(whole)
+
+
+@pytest.mark.parametrize("residual", [True, False], ids=["the trainer's", "added to the base"])
+async def test_a_whole_model_from_a_pissa_run(residual, load, tmp_path):
+    file, start, expected = pissa_files(BASE, tmp_path / "run")
+    pairs = {name: t.numpy() for name, t in torch.load(file).items()}
+    weights = BASE | {
+        name: expected[name] - pairs[f"{name[:-6]}lora_B"] @ pairs[f"{name[:-6]}lora_A"]
+        for name in (PAIRS if residual else ())
+    }
+    whole = save_pth(weights | pairs, start.with_name("rwkv-final.pth"), "f32")
+    assert not (await rwkv_web.inspect(whole)).needs_lora_alpha
+    for model, options in [
+        (whole, {}),
+        ([start, whole], {"lora_alpha": 32}),
+        (BASE, {"lora": [{"source": whole}]}),
+    ]:
+        engine = await load(model, **options)
+        assert await error_of(engine, expected) < EXACT and engine.info.warnings == []
+
+
+async def test_an_embeddings_pair_under_a_linear_layers_names(load, tmp_path):
+    turned = {"emb.weight": BASE["emb.weight"].T}
+    pairs = random_pairs(turned, "emb")  # A is [rank, tokens]
+    file = save_pth(keyed(pairs), tmp_path / "lora.pth", "f32")
+    engine = await load(BASE, lora=[{"source": file, "alpha": 8}])
+    expected = BASE | {"emb.weight": merged(turned, pairs, 8)["emb.weight"].T}
+    assert await error_of(engine, expected) < EXACT
+
+
+@pytest.mark.parametrize("more", [keyed(PAIRS), {"blocks.0.att.time_kv": np.ones(64)}])
+async def test_a_model_is_no_state_if_more_was_trained_with_it(more, load, tmp_path):
+    file = save_pth(BASE | random_state() | more, tmp_path / "final.pth")
+    with pytest.raises(FileError, match=next(iter(more))):
+        await load(BASE, state=file)

@@ -80,3 +80,23 @@ async def test_a_tensor_that_belongs_to_a_layer_is_refused(to, ending, tmp_path)
 async def test_a_state_that_cannot_be_applied_is_refused(version, more, message, tmp_path):
     with pytest.raises(FileError, match=message):
         await loaded(save_pth(random_weights(version) | more, tmp_path / "model.pth"))
+
+
+@pytest.mark.parametrize(
+    "name", ["ffn.expert_0.key.lora_A", "att.w1.lora_A", "att.key_lora_A", "adapter.down.weight"]
+)
+async def test_an_adapter_of_another_kind_in_a_layer_is_refused(name, tmp_path):
+    file = save_pth(BASE | {f"blocks.0.{name}": np.ones((4, 64))}, tmp_path / "model.pth")
+    with pytest.raises(FileError, match=f"holds the tensor blocks.0.{name}"):
+        await loaded(file)
+
+
+@pytest.mark.parametrize("key", ["tuned", "lora_args"])
+@pytest.mark.parametrize("more", [keyed(random_pairs(BASE)), random_state()], ids=["lora", "state"])
+async def test_an_adapter_or_a_state_in_a_dictionary_of_its_own_is_refused(key, more, tmp_path):
+    weights, trained = ({n: torch.tensor(t) for n, t in part.items()} for part in (BASE, more))
+    torch.save({"state_dict": weights, key: trained}, file := tmp_path / "last.ckpt")
+    with pytest.raises(FileError, match=f"{key}/{next(iter(more))}"):
+        await loaded(file)
+    torch.save({"state_dict": weights, "optimizer": {"average": trained}}, file)
+    assert (await rwkv_web.inspect(file)).warnings == []

@@ -6,6 +6,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
 from rwkv_web import load
 from tests.support.adapters import keyed, pissa_files, random_pairs, random_shifts, random_state
@@ -44,6 +45,11 @@ def test_build_carries_pissas_second_file(rwkv_web, packaged_site, tmp_path):
     (adapter,) = json.loads((site / "site.json").read_text())["lora"]
     published = [(site / url).read_bytes() for url in adapter["source"]]
     assert published == [file.read_bytes(), start.read_bytes()]
+
+    whole = save_pth(BASE | torch.load(file), file.with_name("rwkv-final.pth"))
+    assert rwkv_web("build", site, "--model", whole).code == 0
+    urls = json.loads((site / "site.json").read_text())["model"]
+    assert [(site / url).read_bytes() for url in urls] == [whole.read_bytes(), start.read_bytes()]
 
 
 def test_info_describes_adapters_and_states(rwkv_web, tmp_path):

@@ -96,6 +96,21 @@ async def test_a_trainers_checkpoint_gives_its_weights(zipped, key):
     }
 
 
+@FORMS
+async def test_weights_are_found_under_any_key(zipped):
+    names, settings = ["emb.weight", "blocks.0.w"], argparse.Namespace(lr=1)
+    weights, average = ({name: torch.full([2], x) for name in names} for x in (1.0, 2.0))
+    for whole, elsewhere in [
+        ({"args": settings, "loss": torch.ones(()), "net": weights}, []),
+        ((settings, weights, 3), []),
+        ({"optimizer": {"average": average}, "run": {"weights": weights}}, []),
+        ({"net": weights, "ema": average}, [f"ema/{name}" for name in names]),
+    ]:
+        container = await opened(saved(whole, zipped))
+        assert (list(container.tensors), container.elsewhere) == (names, elsewhere)
+        np.testing.assert_array_equal(await container.tensors["blocks.0.w"].floats(), [1, 1])
+
+
 async def test_newer_element_types_are_listed():
     tensors = (await opened(saved({"w": torch.zeros(2, 3).to(torch.float8_e4m3fn)}))).tensors
     assert (tensors["w"].shape, tensors["w"].dtype.name) == ((2, 3), "F8_E4M3")

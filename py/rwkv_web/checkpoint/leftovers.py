@@ -3,12 +3,17 @@
 import re
 from collections.abc import Callable, Mapping
 
-from rwkv_web.checkpoint.marks import adapted_module
-from rwkv_web.checkpoint.saved import STATE_PREFIX
+from rwkv_web.checkpoint.dialects.blinkdl import unwrapped
+from rwkv_web.checkpoint.marks import adapted_module, is_adapters_or_states
 from rwkv_web.errors import FileError
-from rwkv_web.formats import Tensor
+from rwkv_web.formats import Container, Tensor
+from rwkv_web.notices import some_of
 
-_STARTING = re.compile(r"(blocks|layers|blk)\.\d+\..*[._](state|offset)(?![a-z])")
+# In one of the model's own layers, what another kind of state or adapter is called.
+_TRAINED_ON_TOP = re.compile(
+    r"^(rwkv\.|model\.)?(blocks|layers|blk)\.\d+(\..*)?"
+    r"[._](state|offset|lora|adapter|disha|bone|miss)(?![a-z])"
+)
 _MAX_BIAS = 1 << 22
 
 
@@ -27,8 +32,7 @@ async def sort_leftovers(
             continue
         steps = name.split(".", 8)
         attached = any(is_weight(".".join([*steps[:n], "weight"])) for n in range(1, len(steps)))
-        starting = _STARTING.search(name) and not name.startswith(STATE_PREFIX)
-        if (attached or starting) and not await _changes_nothing(name, tensor):
+        if (attached or _TRAINED_ON_TOP.search(name)) and not await _changes_nothing(name, tensor):
             raise FileError(
                 f"{file} holds the tensor {name:.100}, which belongs to one of its layers but has "
                 "no place in RWKV's maths, so it would run wrongly here. Export the model from its "
@@ -36,6 +40,22 @@ async def sort_leftovers(
             )
         unknown[name] = tensor
     return unmerged, unknown
+
+
+def refuse_trained_elsewhere(container: Container, is_weight: Callable[[str], bool]) -> None:
+    """An adapter or a state in a dictionary of its own. A copy, such as an average, is neither."""
+    names = {path: unwrapped(path.rpartition("/")[2]) for path in container.elsewhere}
+    if trained := [
+        path
+        for path, name in names.items()
+        if is_adapters_or_states(name)
+        and name not in container.tensors
+        and (not (module := adapted_module(name)) or is_weight(f"{module}.weight"))
+    ]:
+        raise FileError(
+            f"{container.name} holds an adapter or a state apart from its weights: "
+            f"{some_of(trained)}. Save them all in one dictionary, or each in a file of its own."
+        )
 
 
 async def _changes_nothing(name: str, tensor: Tensor) -> bool:

@@ -27,6 +27,10 @@ PISSA_FILE = "init_pissa.pth"
 _STATE = re.compile(r"\.(time|ts)_state$")
 _EMBEDDING = re.compile(r"(^|\.)(emb|embeddings|token_embd)\.weight$")
 _PROJECTION = re.compile(r"[._](key|k_proj)(\.linear)?\.weight$")
+_LINEAR = re.compile(
+    r"(^|\.)((att|attention|attn|ffn|feed_forward)\.(key|value|receptance|gate|output|\w+_proj)"
+    r"(\.linear)?|(lm_)?head|emb|embeddings|\w+_lora\.lora\.\d)$"
+)
 _PEFT_STEPS = re.compile(r"(\.token_adapter)?\.(base_layer|modules_to_save(\.\w+)?)(?=\.\w+$)")
 
 
@@ -34,6 +38,10 @@ def adapted_module(name: str) -> str | None:
     """`X`, if the tensor is part of a change to `X.weight`."""
     marks = (FACTOR, BLOCK, TOKENS, *OTHER_MATHS.values())
     return next((match["module"] for mark in marks if (match := mark.fullmatch(name))), None)
+
+
+def is_adapters_or_states(name: str) -> bool:
+    return bool(adapted_module(name) or _STATE.search(name))
 
 
 def without_peft_steps(tensors: Mapping[str, Tensor], file: str) -> dict[str, Tensor]:
@@ -55,7 +63,8 @@ def kind_of(stored: Collection[str]) -> Kind:
     whole = any(map(_EMBEDDING.search, names)) and any(map(_PROJECTION.search, names))
     if modules := {module for name in names if (module := adapted_module(name))}:
         # An adapter may bring some whole matrices, but not all of those that it adds to.
+        modules = set(filter(_LINEAR.search, modules))
         held = sum(f"{module}.weight" in names for module in modules)
-        return "model" if whole and 2 * held > len(modules) else "adapter"
+        return "model" if whole and (2 * held > len(modules) or not modules) else "adapter"
     weights = any(name.endswith(".weight") for name in names)
     return "state" if not weights and any(map(_STATE.search, names)) else "model"

@@ -9,7 +9,7 @@ from rwkv_web.checkpoint.checkpoint import Checkpoint
 from rwkv_web.checkpoint.companions import find_config, find_vocabulary
 from rwkv_web.checkpoint.dialects import blinkdl, fla, llamacpp
 from rwkv_web.checkpoint.edits import is_factor
-from rwkv_web.checkpoint.leftovers import sort_leftovers
+from rwkv_web.checkpoint.leftovers import refuse_trained_elsewhere, sort_leftovers
 from rwkv_web.checkpoint.marks import PISSA_FILE, Kind, kind_of
 from rwkv_web.checkpoint.padding import true_rows
 from rwkv_web.checkpoint.refusals import refuse_other_models
@@ -47,7 +47,7 @@ async def open_checkpoint(
         sources = container.files + others
         checkpoint = await checkpoint_from(container, await find_config(others), layout)
         checkpoint.vocabulary_file = checkpoint.vocabulary_file or await find_vocabulary(others)
-        checkpoint.passed_over = passed_over(others, container)
+        checkpoint.passed_over = passed_over([s for s in others if s not in starts], container)
         if lora_alpha is not None and not checkpoint.unmerged:
             raise OptionError(
                 f"`lora_alpha` is for a model that holds unmerged LoRA pairs, and "
@@ -112,6 +112,7 @@ async def checkpoint_from(
     def is_weight(stored: str) -> bool:
         return stored in container.tensors and stored not in extras
 
+    refuse_trained_elsewhere(container, is_weight)
     unmerged, unknown = await sort_leftovers(extras, is_weight, file)
     outputs = await true_rows(tensors["head.weight"])
     tensors["head.weight"] = tensors["head.weight"][:outputs]

@@ -16,10 +16,10 @@ from rwkv_web.checkpoint.edits import Edits, edited
 from rwkv_web.checkpoint.marks import kind_of
 from rwkv_web.checkpoint.opening import checkpoint_from
 from rwkv_web.checkpoint.saved import STATE_PREFIX
-from rwkv_web.checkpoint.spec import SHIFT_STATES, STATE, STATE_PARTS, Spec
+from rwkv_web.checkpoint.spec import SHIFT_STATES, STATE, STATE_PARTS, Spec, split_name
 from rwkv_web.errors import FileError
 from rwkv_web.formats import Container, Tensor, open_container
-from rwkv_web.formats.container import BOOKKEEPING
+from rwkv_web.formats.container import is_bookkeeping
 from rwkv_web.formats.dtypes import F16
 from rwkv_web.formats.finite import check_finite
 from rwkv_web.formats.tensor import Shape
@@ -100,7 +100,7 @@ async def _oriented(container: Container) -> dict[str, Tensor]:
             mixer = "att" if match["mixer"].startswith("att") else "ffn"
             tensor = tensor.reshape(-1) if match["part"] == "ts_state" else tensor
             tensors[f"blocks.{int(match['layer'])}.{mixer}.{match['part']}"] = tensor
-        elif tensor.size > 1 or not BOOKKEEPING.search(name):
+        elif tensor.size > 1 or not is_bookkeeping(name):
             others.append(name)
     kind = kind_of(container.tensors)
     if not tensors:
@@ -110,7 +110,11 @@ async def _oriented(container: Container) -> dict[str, Tensor]:
             f"{advice if kind == 'adapter' else 'Choose another file'}."
         )
     if kind != "adapter" and any(_MODEL.search(name) for name in others):
-        return own_state(await checkpoint_from(container, {}), {})  # its dialect shows
+        model = await checkpoint_from(container, {})  # its dialect shows
+        others = [*model.unmerged, *(name for name in model.extras if split_name(name))]
+        if not others:
+            return own_state(model, {})
+        kind = "adapter" if model.unmerged else "state"
     if others:
         advice = (
             "Give it as `lora`, which applies" if kind != "state" else "It cannot be used without"

@@ -10,6 +10,7 @@ from urllib.parse import quote, urlsplit
 
 from rwkv_web.checkpoint import open_checkpoint
 from rwkv_web.checkpoint.adapters import open_adapter
+from rwkv_web.checkpoint.adapters.files import unmerged_adapter
 from rwkv_web.checkpoint.companions import find_vocabulary
 from rwkv_web.cli.options import add_model_options, path
 from rwkv_web.cli.progress import ProgressLine
@@ -19,7 +20,7 @@ from rwkv_web.formats import open_container
 from rwkv_web.models.model import build_model
 from rwkv_web.notices import warn_of
 from rwkv_web.safe_json import parse_json
-from rwkv_web.sources import FileSource, is_url, open_headers, open_sources
+from rwkv_web.sources import FileSource, Source, is_url, open_headers, open_sources
 from rwkv_web.sources.catalogue import find_entry
 from rwkv_web.sources.downloads import kept_path
 from rwkv_web.sources.remote import UrlSource
@@ -71,14 +72,17 @@ async def gather(arguments: argparse.Namespace) -> Contents:
     for single in (arguments.state, arguments.tokenizer):
         if isinstance(single, Path) and single.is_dir():
             raise FileError(f"{single} is a folder. Name the file in it.")
-    await _check(arguments)
+    beside = await _check(arguments)
     if is_url(arguments.model):
         config["model"] = await _urls_of(arguments.model)
+        config["model"] += [source.url for source in beside if isinstance(source, UrlSource)]
     elif entry := find_entry(arguments.model):
         await _download(arguments.model)
         config["model"] = publish("model", [kept_path(entry)])
     elif arguments.model:
-        config["model"] = publish("model", await _files_of(arguments.model))
+        files = await _files_of(arguments.model)
+        files += [s.path for s in beside if isinstance(s, FileSource) and s.path not in files]
+        config["model"] = publish("model", files)
     for number, adapter in enumerate(arguments.lora or [], start=1):
         urls = publish(f"lora-{number}", await _files_of_adapter(adapter["source"]))
         listed = {**adapter, "source": urls if len(urls) > 1 else urls[0]}
@@ -113,8 +117,11 @@ def read_manifest(folder: Path) -> list[str]:
     )
 
 
-async def _check(arguments: argparse.Namespace) -> None:
-    """All that loading would refuse, short of reading the weights. A chat needs a tokenizer too."""
+async def _check(arguments: argparse.Namespace) -> list[Source]:
+    """All that loading would refuse, short of reading the weights. A chat needs a tokenizer too.
+
+    Returns the files beside the model that say what its unmerged pairs mean.
+    """
     with ExitStack() as stack:
         sources = await open_headers(arguments.model or STARTER)
         base = await open_checkpoint(sources, lora_alpha=arguments.lora_alpha)
@@ -128,6 +135,7 @@ async def _check(arguments: argparse.Namespace) -> None:
             arguments.tokenizer, rows, base.vocabulary, base.vocabulary_file
         )
         warn_of(base.warnings + tokenizer.warnings + variant.warnings)
+        return (await unmerged_adapter(base)).files if base.unmerged else []
 
 
 async def _files_of_adapter(given: Path) -> list[Path]:

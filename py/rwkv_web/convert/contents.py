@@ -120,7 +120,7 @@ def _adapter(adapter: Adapter) -> Contents:
     """Under RWKV-PEFT's names, which leave one alpha, over each pair's rank, to the user."""
     tensors, alpha = {}, adapter.alpha
     if adapter.changes.initial:  # PiSSA, which is then a LoRA of twice the rank
-        alpha = next(iter(adapter.changes.pairs.values())).up.shape[1]
+        alpha = max(pair.up.shape[1] for pair in adapter.changes.pairs.values())
     for change in adapter.changes.derived:
         if change.shard is None or not re.match(r"blocks\.|head\.", change.name):
             raise FileError(

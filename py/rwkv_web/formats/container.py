@@ -8,11 +8,17 @@ from rwkv_web.formats.tensor import Tensor
 from rwkv_web.sources import Source
 
 # In the name of a key or a file: what a trainer keeps to resume, which changes no result.
-BOOKKEEPING = re.compile(
+_BOOKKEEPING = re.compile(
     r"(?<![a-z])(opt|optim|optimi[sz]ers?|schedulers?|scaler|rng|random|callbacks|loops|steps?"
     r"|epochs?|loss(es)?|lr|metrics?|h(yper_)?param(eter)?s|args)(?![a-z])",
     re.IGNORECASE,
 )
+_IN_LAYER = re.compile(r"(blocks|layers)\.\d")
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Nothing that a layer holds is, whatever it is called."""
+    return bool(_BOOKKEEPING.search(name)) and not _IN_LAYER.search(name)
 
 
 @dataclass

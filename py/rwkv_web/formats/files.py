@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from rwkv_web.errors import FileError
-from rwkv_web.formats.container import BOOKKEEPING, Container
+from rwkv_web.formats.container import Container, is_bookkeeping
 from rwkv_web.formats.header import HeaderFile
 from rwkv_web.formats.limits import MAX_HEADER_BYTES, check_count, damaged
 from rwkv_web.formats.sniff import CONTAINERS, not_a_model, sniff
@@ -73,7 +73,7 @@ def passed_over(sources: Sequence[Source], container: Container) -> list[str]:
         for source in sources
         if source not in container.files
         and _WEIGHTS.search(source.name)
-        and not BOOKKEEPING.search(source.name)
+        and not is_bookkeeping(source.name)
         and not any(pattern.fullmatch(source.name) for pattern in _USUAL)
     ]
 

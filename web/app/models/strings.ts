@@ -72,7 +72,7 @@ export const t = strings({
     alphaAbout: (name: string) =>
       `The strength of ${name} depends on the trainer's lora_alpha. Look in the training command or on the adapter's page.`,
     modelAlphaAbout: (name: string) =>
-      `${name} holds a LoRA that was never merged into it. Merging it takes the trainer's lora_alpha: look in the training command or settings.`,
+      `${name} holds a LoRA that was never merged into it. Merging it takes the trainer's lora_alpha: look in the training command or settings. After a PiSSA run, give its rank.`,
     ownLora: "The model's own LoRA",
     alpha: "Alpha",
 
@@ -242,7 +242,7 @@ export const t = strings({
     alphaTitle: "训练时用的 alpha 是多少？",
     alphaAbout: (name) => `${name} 的强度取决于训练时的 lora_alpha。请查看训练命令或适配器的主页。`,
     modelAlphaAbout: (name) =>
-      `${name} 内含尚未合并的 LoRA。合并需要训练时的 lora_alpha，请查看训练命令或设置。`,
+      `${name} 内含尚未合并的 LoRA。合并需要训练时的 lora_alpha，请查看训练命令或设置。若用 PiSSA 训练，请填写其秩。`,
     ownLora: "模型内含的 LoRA",
     alpha: "Alpha",
 

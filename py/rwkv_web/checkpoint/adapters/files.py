@@ -1,17 +1,15 @@
 """Opens an adapter as RWKV-LM-LoRA, RWKV-PEFT, peft or web-rwkv wrote it. No base is needed."""
 
 import hashlib
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from rwkv_web.checkpoint import marks
-from rwkv_web.checkpoint.adapters import methods, peft
-from rwkv_web.checkpoint.adapters.sorting import Changes, sort_out
+from rwkv_web.checkpoint.adapters import peft, pissa
+from rwkv_web.checkpoint.adapters.sorting import Changes, changes_in, sort_out
 from rwkv_web.checkpoint.checkpoint import Checkpoint
 from rwkv_web.errors import FileError
 from rwkv_web.formats import Container, open_container
 from rwkv_web.formats.files import passed_over, read_json, start_of
-from rwkv_web.formats.sniff import sniff
 from rwkv_web.notices import some_of
 from rwkv_web.sources import Source, open_sources
 
@@ -56,17 +54,32 @@ async def unmerged_adapter(base: Checkpoint) -> Adapter:
     config = peft.read_config(await read_json(found) if found else {}, base.name)
     # The matrices beside a PiSSA's pairs have lost their principal part already.
     changes = sort_out(base.unmerged, config.without_pissa(), base.name)
-    if changes.initial:
-        raise FileError(
-            f"{base.name} comes with PiSSA's {next(iter(changes.initial)):.100} as it started, and "
-            "does not say whether its own matrices still hold that part. Open the base, with the "
-            "trained pairs as `lora`."
-        )
+    files = [found] if found else []
     digest = hashlib.sha256(config.identity.encode())
     for name, tensor in base.unmerged.items():
         digest.update(name.encode(errors="replace") + (await tensor.read()).tobytes())
-    files = [found] if found else []
+
+    if changes.pairs and not changes.initial and not found and (start := await _own_start(base)):
+        initial = await pissa.read_start(start)
+        if await pissa.of_one_run(changes.pairs, initial):
+            changes.initial = initial
+            files.append(start)
+            digest.update((await _digest([start], config)).encode())
+    if changes.initial:
+        if unknown := next((name for name in changes.pairs if name not in base.tensors), None):
+            raise FileError(
+                f"{base.name} comes with PiSSA's {unknown:.100} as it started, under names that "
+                "RWKV-PEFT does not write. Open the base, with the trained pairs as `lora`."
+            )
+        await pissa.join(changes, base.tensors, base.name)
     return Adapter(base.name, base.container, changes, config.alpha, digest.hexdigest(), files, [])
+
+
+async def _own_start(base: Checkpoint) -> Source | None:
+    start = next((s for s in base.sources if s.name.lower() == marks.PISSA_FILE), None)
+    if not start and base.sources and (start := await pissa.start_beside(base.sources[0])):
+        base.sources.append(start)
+    return start
 
 
 async def _open(sources: list[Source]) -> Adapter:
@@ -82,26 +95,30 @@ async def _open(sources: list[Source]) -> Adapter:
         sources.append(found)
     file = _trained_file(container)
     config = peft.read_config(await read_json(found) if found else {}, file.name)
-    changes, files, warnings = _changes(container, config), list(container.files), []
+    changes, files, warnings = changes_in(container, config), list(container.files), []
 
-    if starts:
-        changes.initial |= (await _initial(starts[0])).initial
-        files += starts[:1]
-    elif changes.pairs and not changes.initial and not found and (start := await _beside(file)):
-        sources.append(start)
-        changes.initial = (await _initial(start)).initial
-        if any(_starts(changes, name) for name in changes.pairs):
+    start = starts[0] if starts else None
+    if changes.pairs and not (start or changes.initial or found):
+        start = await pissa.start_beside(file)
+        sources += [start] if start else []
+    if start:
+        initial = await pissa.read_start(start)
+        alike = await pissa.of_one_run(changes.pairs, initial)
+        if alike or starts:
+            changes.initial |= initial
             files.append(start)
-        else:
-            changes.initial = {}
+        if not alike:
             warnings.append(
-                f"The {start.name} beside {file.name} is from another run, so {file.name} is read "
-                "as a plain LoRA."
+                f"The {start.name} with {file.name} seems to be from another run. Leave it out if "
+                f"{file.name} is a plain LoRA."
+                if starts
+                else f"The {start.name} beside {file.name} is from another run, so {file.name} is "
+                "read as a plain LoRA."
             )
     if changes.initial and config.pissa:
         raise FileError(f"{file.name} is peft's PiSSA, which has no second file. Leave that out.")
     if changes.initial:
-        _join_pissa(changes, file.name)
+        await pissa.join(changes, changes.whole, file.name)
     if not changes.pairs and marks.kind_of(container.tensors) == "state":
         raise FileError(f"{file.name} is a tuned state, not a LoRA adapter. Give it as `state`.")
     unread = [source for source in others if source not in usual + starts]
@@ -115,15 +132,6 @@ async def _open(sources: list[Source]) -> Adapter:
     return Adapter(
         file.name, container.format, changes, config.alpha, digest, files, sources, warnings
     )
-
-
-def _changes(container: Container, config: peft.Config) -> Changes:
-    if container.elsewhere:
-        raise FileError(
-            f"{container.name} holds tensors outside its state_dict, which cannot be applied: "
-            f"{some_of(container.elsewhere)}. Save the adapter's tensors in one dictionary."
-        )
-    return sort_out(container.tensors, config, container.name)
 
 
 def _trained_file(container: Container) -> Source:
@@ -143,53 +151,6 @@ async def _find_config(sources: list[Source]) -> Source | None:
             if '"peft_type"' in text or ('"lora_alpha"' in text and "config" in source.name):
                 return source
     return None
-
-
-async def _beside(file: Source) -> Source | None:
-    """A host may answer for a file that it lacks with a refusal, or with a page."""
-    with suppress(FileError):
-        if start := await file.sibling(marks.PISSA_FILE):
-            try:
-                if await sniff(start) != "html":
-                    return start
-            except BaseException:
-                start.close()
-                raise
-            start.close()
-    return None
-
-
-async def _initial(file: Source) -> Changes:
-    changes = _changes(await open_container(file), peft.Config())
-    if changes.names or not changes.initial:
-        raise FileError(
-            f"{file.name} should hold PiSSA's init_lora_A and init_lora_B alone, but has "
-            f"{some_of(changes.names) or 'no tensors'}. Use the file that the trainer wrote."
-        )
-    return changes
-
-
-def _starts(changes: Changes, name: str) -> bool:
-    pair, start = changes.pairs[name], changes.initial.get(name)
-    if start is None or name in changes.whole:
-        return False
-    return (start.up.shape, start.down.shape) == (pair.up.shape, pair.down.shape)
-
-
-def _join_pissa(changes: Changes, file: str) -> None:
-    if not changes.pairs:
-        raise FileError(
-            f"{file} holds only the factors that a PiSSA adapter started from. Give it together "
-            "with the trained file."
-        )
-    for name, pair in changes.pairs.items():
-        if not _starts(changes, name):
-            raise FileError(
-                f"{file} comes with PiSSA's starting factors, but none of them fits its pair for "
-                f"{name:.100}. Use the {marks.PISSA_FILE} of the same run."
-            )
-        changes.pairs[name] = methods.pissa(pair, changes.initial[name])
-    changes.method = "PiSSA"
 
 
 async def _digest(files: list[Source], config: peft.Config) -> str:

@@ -11,8 +11,9 @@ from rwkv_web.checkpoint.adapters.methods import Derived, Pair
 from rwkv_web.checkpoint.dialects import web_rwkv
 from rwkv_web.checkpoint.dialects.blinkdl import unwrapped
 from rwkv_web.errors import FileError
-from rwkv_web.formats import Tensor
+from rwkv_web.formats import Container, Tensor
 from rwkv_web.formats.dtypes import F64
+from rwkv_web.notices import some_of
 
 
 @dataclass
@@ -29,6 +30,15 @@ class Changes:
     @property
     def names(self) -> list[str]:
         return [*self.pairs, *self.whole, *(change.name for change in self.derived)]
+
+
+def changes_in(container: Container, config: peft.Config) -> Changes:
+    if container.elsewhere:
+        raise FileError(
+            f"{container.name} holds tensors outside its state_dict, which cannot be applied: "
+            f"{some_of(container.elsewhere)}. Save the adapter's tensors in one dictionary."
+        )
+    return sort_out(container.tensors, config, container.name)
 
 
 def sort_out(tensors: Mapping[str, Tensor], config: peft.Config, file: str) -> Changes:

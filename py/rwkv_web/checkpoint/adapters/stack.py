@@ -167,7 +167,7 @@ def _own(fitted: _Fitted, alpha: float | None, later: list[tuple[_Fitted, Choice
         raise LoraAlphaError(
             f"{fitted.adapter.name} holds LoRA pairs that were never merged, as for "
             f"{needing.name}, and does not say which alpha they were trained with. Give it as "
-            "`lora_alpha`."
+            "`lora_alpha`. After a PiSSA run of RWKV-PEFT it is the rank."
         )
     return replace(fitted, terms=terms)
 

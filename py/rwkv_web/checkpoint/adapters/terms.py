@@ -13,7 +13,7 @@ from rwkv_web.checkpoint.edits import LowRank, edited
 from rwkv_web.checkpoint.spec import STATE_PARTS, UNUSED, family_of, split_name
 from rwkv_web.checkpoint.tuned_states import state_shapes, zeros
 from rwkv_web.errors import FileError
-from rwkv_web.formats.container import BOOKKEEPING
+from rwkv_web.formats.container import is_bookkeeping
 from rwkv_web.formats.tensor import Shape, Tensor, concatenate
 from rwkv_web.notices import some_of
 
@@ -179,7 +179,7 @@ def _fitted(
 
 
 def _is_counter(term: Term) -> bool:
-    return bool(term.tensor and term.tensor.size <= 1 and BOOKKEEPING.search(term.name))
+    return bool(term.tensor and term.tensor.size <= 1 and is_bookkeeping(term.name))
 
 
 def _shaped(term: Term, shape: Shape, file: str, model: str) -> Term:
@@ -198,7 +198,11 @@ def _resized(term: Term, base: Checkpoint) -> Term:
     """A head has lost the zero rows that padded it, and another adapter may have added tokens."""
     if not term.name.endswith(BY_TOKEN) or len(term.shape) != 2:
         return term
-    own, rows, pair = term.shape[0], base.tensors[term.name].shape[0], term.pair
+    rows, width = base.tensors[term.name].shape
+    if term.name == "emb.weight" and term.pair and term.shape[0] == width != term.shape[1]:
+        # Trainers name an embedding's pair as a linear layer's, whose inputs are the tokens.
+        term = replace(term, pair=replace(term.pair, up=term.pair.down.T, down=term.pair.up.T))
+    own, pair = term.shape[0], term.pair
     if term.name == "head.weight" and own in (base.spec.vocab, rows + base.head_padding):
         pair = pair and replace(pair, up=pair.up[:rows])
         return replace(term, tensor=term.tensor and term.tensor[:rows], pair=pair)
