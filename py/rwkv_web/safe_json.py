@@ -24,9 +24,13 @@ def parse_json(data: str | bytes, **options: Any) -> Any:
     """As `json.loads`, so bytes may be UTF-8, UTF-16 or UTF-32. Every fault is a ValueError."""
     if not isinstance(data, str):
         data = data.decode(json.detect_encoding(data), "surrogatepass")
-    if _depth(data) > MAX_DEPTH:
-        raise TooDeepError(f"it is nested deeper than the limit of {MAX_DEPTH} levels")
+    check_depth(data)
     return json.loads(data, **options)
+
+
+def check_depth(text: str) -> None:
+    if _depth(text) > MAX_DEPTH:
+        raise TooDeepError(f"it is nested deeper than the limit of {MAX_DEPTH} levels")
 
 
 def _depth(text: str) -> int:

@@ -30,7 +30,7 @@ def read_chat(options: OptionReader, defaults: Mapping[str, Any]) -> ChatTurn:
     if form.schema is not None and usual == "full":  # JSON follows a thought only when asked to
         usual = "quick"
     thinking, hint = _read_thinking(options, usual)
-    messages = _with_hint(_with_tools(messages, shown), hint)
+    messages = _with_hint(with_tools(messages, shown), hint)
     stops = tuple(stop.encode() for stop in template.stops) if form.allows_words else ()
     if form.is_free:
         return ChatTurn(render_chat(messages, template, thinking), form, stops)
@@ -53,7 +53,7 @@ def _read_thinking(options: OptionReader, default: str) -> tuple[str, str]:
     return EFFORTS[options.choice("reasoning_effort", None, EFFORTS)]
 
 
-def _with_tools(messages: list[Message], tools: tuple[Tool, ...]) -> list[Message]:
+def with_tools(messages: list[Message], tools: tuple[Tool, ...]) -> list[Message]:
     if not tools:
         return messages
     text = describe_tools((tool.name, tool.description, tool.parameters.text) for tool in tools)

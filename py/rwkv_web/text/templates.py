@@ -78,7 +78,7 @@ def render_chat(messages: Sequence[Message], template: Template, thinking: str) 
         labels["user"] = template.system  # with nothing to apply it to, the text is the instruction
     sections = [""]
     for message in messages:
-        text = _clean(message, template)
+        text = cleaned(message, template)
         if message.role == "assistant":
             sections.append("")
         if text or message.role != "system":
@@ -89,9 +89,9 @@ def render_chat(messages: Sequence[Message], template: Template, thinking: str) 
     return ChatPrompt([section for section in sections if section], ending, written)
 
 
-def _clean(message: Message, template: Template) -> str:
+def cleaned(message: Message, template: Template) -> str:
     """Without blank lines, a user's text cannot forge a turn."""
-    text = _unix_lines(message.content).strip()
+    text = unix_lines(message.content).strip()
     if message.role == "assistant":
         if text.startswith(THOUGHT_OPEN):
             text = text.partition(THOUGHT_CLOSE)[2].lstrip()
@@ -101,12 +101,12 @@ def _clean(message: Message, template: Template) -> str:
 
 
 def _unfinished_reply(message: Message) -> str:
-    answer = _unix_lines(message.content).lstrip()
+    answer = unix_lines(message.content).lstrip()
     if not message.thought.strip():
         return answer
-    thought = THOUGHT_OPEN + _unix_lines(message.thought)
+    thought = THOUGHT_OPEN + unix_lines(message.thought)
     return f"{thought}{THOUGHT_CLOSE}\n{answer}" if answer else thought
 
 
-def _unix_lines(text: str) -> str:
+def unix_lines(text: str) -> str:
     return _LINE_ENDS.sub("\n", text) if "\r" in text else text
