@@ -10,7 +10,7 @@ import pytest
 import rwkv_web
 from rwkv_web import DeviceError, FileError, OutOfMemoryError
 from rwkv_web.backends.cpu import backend as cpu
-from rwkv_web.backends.webgpu import calibration, native, opening, shapes
+from rwkv_web.backends.webgpu import native, opening
 from rwkv_web.backends.webgpu.device import memory_error
 from rwkv_web.backends.webgpu.opening import open_device
 from rwkv_web.checkpoint.edits import Blend
@@ -133,71 +133,6 @@ async def test_twenty_loads_and_ten_thousand_steps_leak_nothing():
         tracemalloc.stop()
         assert device.counts["buffer_bytes"] == held
     assert grown[0] < 200 and grown[1] < 50_000
-
-
-async def test_measured_shapes_are_remembered(monkeypatch, tmp_path):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(calibration, "MIN_BYTES", 0)
-    weights, timed = awkward_weights("4", 70, 0), []
-    measure = calibration._seconds
-
-    async def favour_small(program, works, shape, tokens):
-        timed.append(await measure(program, works, shape, tokens))
-        return shape.quads
-
-    async def chosen():
-        async with running(weights, "webgpu") as runner:
-            return runner.backend.shapes
-
-    monkeypatch.setattr(calibration, "_seconds", favour_small)
-    first, measurements = await chosen(), len(timed)
-    assert first.one.quads == 1 and first not in (shapes.SOFTWARE, None)
-    assert all(0 < seconds < np.inf for seconds in timed)
-    assert await chosen() == first and len(timed) == measurements
-
-    (stored,) = tmp_path.rglob("*.json")
-    stored.write_text('{"one": 99}')
-    assert await chosen() == first and len(timed) == 2 * measurements
-
-
-async def test_a_shape_that_the_driver_gets_wrong_is_never_chosen(monkeypatch):
-    weights = random_weights("4", layers=1, width=32, ffn=64)  # its value matrix lies in strips
-    weights = {name: weight.astype(np.float16) for name, weight in weights.items()}
-    async with running(weights, "webgpu") as runner:
-        program = runner.backend.program
-        compile_rightly = program.device.create_pipeline
-
-        async def miscompile(shader):
-            wrong = "sums.yxzw * segment" if shader.name == "matvec" else "sums * segment"
-            code = shader.code.replace("sums * segment", wrong)
-            return await compile_rightly(replace(shader, code=code))
-
-        monkeypatch.setattr(program.device, "create_pipeline", miscompile)
-        monkeypatch.setattr(program.device, "_pipelines", {})
-        products = [work for work in program.body if work.products]
-        assert await calibration._seconds(program, products[-2:], shapes.SOFTWARE.one, 1) == np.inf
-
-
-async def test_a_remembered_shape_that_has_gone_wrong_gives_way_to_the_default(monkeypatch):
-    device = await open_device()
-    pipelines, compile_rightly = device._pipelines, device.create_pipeline
-    remembered = replace(shapes.SOFTWARE, one=shapes.Shape("matvec", 2))
-
-    async def recall(*_):
-        return remembered
-
-    async def miscompile(shader):
-        if "THREADS = 2u" in shader.code:
-            return await compile_rightly(replace(shader, code=shader.code.replace("+=", "-=")))
-        return pipelines.get(shader) or await compile_rightly(shader)
-
-    monkeypatch.setattr("rwkv_web.backends.webgpu.backend.choose_shapes", recall)
-    monkeypatch.setattr(device, "create_pipeline", miscompile)
-    monkeypatch.setattr(device, "_pipelines", {})
-    held = device.counts["buffer_bytes"]
-    async with running(random_weights("4", layers=1, width=8), "webgpu") as runner:
-        assert runner.backend.shapes == calibration.default_shapes(device)
-    assert device.counts["buffer_bytes"] == held
 
 
 async def test_the_native_device_has_only_default_limits():

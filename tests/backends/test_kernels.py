@@ -3,7 +3,11 @@
 import numpy as np
 import pytest
 
+from rwkv_web.backends.webgpu.opening import open_device
+from rwkv_web.models import rwkv4
+from rwkv_web.models.graph import stage
 from tests.support import kernels
+from tests.support.running import running
 
 BACKENDS = ["cpu", "webgpu"]
 
@@ -17,10 +21,13 @@ async def test_each_kernel_matches_its_twin(version, width, head_size):
 
 @pytest.mark.parametrize("index", range(len(kernels.TILE_SHAPES)))
 async def test_every_tile_shape_matches_the_twin(index):
-    error = await kernels.shape_error(index)
-    if error is None:
-        pytest.skip("this adapter has no subgroups")
-    assert error < 1e-5
+    assert await kernels.shape_error(index) < 1e-5
+
+
+@pytest.mark.parametrize(("version", "width", "head_size"), kernels.HEADS)
+async def test_every_shape_of_the_recurrence_matches_the_twin(version, width, head_size):
+    errors = await kernels.head_errors(version, width, head_size)
+    assert len(errors) == 2 * len(kernels.HEAD_SHAPES) and all(each < 1e-5 for each in errors)
 
 
 @pytest.mark.parametrize("name", kernels.TYPE_NAMES)
@@ -39,3 +46,20 @@ async def test_activations_saturate(backend):
     np.testing.assert_allclose(seen["sigmoid"], [1, 1, 1, 0, 0, 0], atol=1e-7)
     decays = np.exp(-0.606531 / (1 + np.exp([-1, -1, -1, 1, 1, 1])))
     np.testing.assert_allclose(seen["decay_of_tanh"], decays, atol=1e-6)
+
+
+@pytest.mark.parametrize("rides", [False, True])
+async def test_a_stage_with_no_kernel_is_refused_at_load(monkeypatch, rides):
+    """One that would ride on the layer norm's dispatch is not passed over either."""
+
+    @stage("out", rides=rides)
+    def doubled(x):
+        return 2 * x
+
+    shifted, device = rwkv4.token_shift, await open_device()
+    monkeypatch.setattr(rwkv4, "token_shift", lambda *given: [*map(doubled, shifted(*given))])
+    held = device.counts["buffer_bytes"]
+    with pytest.raises(NotImplementedError, match="no kernel for the stage doubled"):
+        async with running(kernels.awkward_weights("4", 8, 0), "webgpu"):
+            pass
+    assert device.counts["buffer_bytes"] == held

@@ -47,13 +47,13 @@ async def is_caught(monkeypatch):
     ("version", "kernel", "right", "wrong"),
     [
         ("7", "delta_rule", "- removed *", "+ removed *"),
-        ("7", "delta_rule", "+ own_bonus * own_value", ""),
-        ("7", "delta_rule", "* g(token, channel)", ""),
+        ("7", "delta_rule", "+ met.z * own_value", ""),
+        ("7", "delta_rule", "* g(token, own.channel)", ""),
         ("7", "shift", "] = both.y", "] = both.x"),
         ("7", "embed", "part.scale *", "-part.scale *"),
         ("7", "norm", "+ bias(i)", ""),
         ("7a", "bilinear", "j * SIZE + id.x", "id.x * SIZE + j"),
-        ("6", "linear_attention", "out *= g(token, channel);", ""),
+        ("6", "linear_attention", "out *= g(token, own.channel);", ""),
         ("4", "wkv4", "u(i) + key", "key"),
     ],
 )

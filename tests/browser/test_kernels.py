@@ -27,6 +27,12 @@ def test_every_tile_shape_matches_the_twin(check, index):
     assert check("shape_error", index) < 1e-5
 
 
+@pytest.mark.parametrize(("version", "width", "head_size"), kernels.HEADS)
+def test_every_shape_of_the_recurrence_matches_the_twin(check, version, width, head_size):
+    errors = check("head_errors", version, width, head_size)
+    assert len(errors) == 2 * len(kernels.HEAD_SHAPES) and all(each < 1e-5 for each in errors)
+
+
 @pytest.mark.parametrize("name", kernels.TYPE_NAMES)
 def test_every_type_is_read_packed(check, name):
     assert all(error < 1e-5 for error in check("type_errors", name))

@@ -1,6 +1,7 @@
 """Whole models as a graphics card runs them: its tile shapes, and steps of 256 rows."""
 
 import asyncio
+from functools import partialmethod
 
 import numpy as np
 import pytest
@@ -32,7 +33,7 @@ async def card(monkeypatch):
 
     def use(index):
         shapes = CARD_SHAPES[index % len(CARD_SHAPES)]
-        monkeypatch.setattr(WebGpuBackend, "__init__", lambda b, device: start(b, device, shapes))
+        monkeypatch.setattr(WebGpuBackend, "__init__", partialmethod(start, shapes=shapes))
         monkeypatch.setattr(WebGpuBackend, "step", counted)
         return rows
 

@@ -1,10 +1,12 @@
 """Kernel checks that run both natively and in Chromium. Each returns errors for a test to judge."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from rwkv_web.backends.webgpu import shapes as tiles
+from rwkv_web.backends.webgpu.calibration import _dispatches, _works
 from rwkv_web.backends.webgpu.check import kernel_error
 from rwkv_web.backends.webgpu.fusion import Fused
 from rwkv_web.backends.webgpu.layout import FORMATS
@@ -40,18 +42,20 @@ AWKWARD = [
     ("7", 42, 14),
     ("7a", 48, 16),
 ]
+HEADS = [("7", 128, 64), ("6", 72, 24), ("5.1", 18, 6)]
 
+_CHOICES = [*tiles.HARDWARE_CHOICES.values(), *tiles.SOFTWARE_CHOICES.values()]
 TILE_SHAPES = list(
     dict.fromkeys(
         [shapes.of(size) for shapes in (tiles.HARDWARE, tiles.SOFTWARE) for size in tiles.SIZES]
-        + [shape for each in tiles.HARDWARE_CHOICES.values() for shape in each]
-        + [shape for each in tiles.SOFTWARE_CHOICES.values() for shape in each]
+        + [shape for each in _CHOICES for shape in each if isinstance(shape, tiles.Shape)]
     )
 )
+HEAD_SHAPES = [tiles.HARDWARE.head, *tiles.HARDWARE_CHOICES["head"]]
 
 
 def _card_shapes():
-    """The default, and then sets that hold every choice of the tuner at least once."""
+    """The default, and then sets that hold every choice at least once."""
     choices = tiles.HARDWARE_CHOICES
     yield tiles.HARDWARE
     for n in range(max(map(len, choices.values()))):
@@ -67,6 +71,8 @@ def awkward_weights(version, width, head_size, **more):
 
 
 def only(shape, norm_side=4):
+    if shape.kernel == "sparse":
+        return replace(only(tiles.HARDWARE.one), strips=shape)
     return tiles.Shapes(shape, shape, shape, most_few=4, norm_side=norm_side)
 
 
@@ -76,7 +82,7 @@ async def twin_errors(version, width, head_size):
     splitting = [Hook("att.recurrence", wgsl="")] if version != "4" else []
     errors = {}
     # As a GPU has them, but with matrix tiles that are quick here; `shape_error` takes the others.
-    hardware = replace(tiles.SOFTWARE, norm_side=tiles.HARDWARE.norm_side, unroll=True)
+    hardware = replace(tiles.SOFTWARE, norm_side=tiles.HARDWARE.norm_side, head=tiles.HARDWARE.head)
     for hooks, shapes in [((), hardware), (splitting, tiles.SOFTWARE)]:
         async with running(weights, "webgpu", shapes=shapes, hooks=hooks) as runner:
             await runner.backend.reserve(4)
@@ -93,8 +99,8 @@ async def twin_errors(version, width, head_size):
 async def shape_error(index):
     """One tile shape, on long and short rows of two types in one dispatch, against the twin."""
     shape = TILE_SHAPES[index]
-    if shape.subgroups and not (await open_device()).subgroups:
-        return None
+    if not shape.features <= (await open_device()).features:  # SwiftShader has no f16
+        shape = replace(shape, half=False, subgroups=False)
     weights = random_weights("6", layers=2, width=32, head_size=4, ffn=1056, vocab=150)
     halves = ("att.key", "0.ffn.value")  # that value matrix lies in strips, and the other not
     mixed = {n: w.astype("f2") if any(h in n for h in halves) else w for n, w in weights.items()}
@@ -104,6 +110,19 @@ async def shape_error(index):
         tokens = min(shape.group_tokens + 3, runner.backend.max_tokens - 1)
         errors = [await kernel_error(program, w, w.dispatches["one"], [tokens]) for w in products]
         return float(np.max(errors))
+
+
+async def head_errors(version, width, head_size):
+    """Each shape of the recurrence against the twins, with the readout and without."""
+    weights, errors = awkward_weights(version, width, head_size), []
+    for hooks in [(), [Hook("att.recurrence", wgsl="")]]:
+        async with running(weights, "webgpu", shapes=only(tiles.SOFTWARE.one), hooks=hooks) as r:
+            await r.backend.reserve(4)
+            program = r.backend.program
+            for work, head in product(_works(program, "head"), HEAD_SHAPES):
+                dispatches = _dispatches(program, work, replace(tiles.SOFTWARE, head=head), "one")
+                errors.append(await kernel_error(program, work, dispatches, [1, 5, 2]))
+    return errors
 
 
 def random_blocks(dtype, shape, random):

@@ -1,4 +1,4 @@
-// RWKV-7's recurrence and, when FUSED, the key control before it and the readout after it.
+// RWKV-7's recurrence and, when FUSED, the key control before it. With READOUT, that follows it.
 //   r, w, k, v, a, g, v_first, nu, out: [tokens, heads × N]      k_k, k_a, bonus: [heads × N]
 //   Alone, it reads r, w, a, kappa, k and v, and writes y.
 #include step
@@ -9,59 +9,74 @@
 
 var<workgroup> recalls: array<vec2f, N>;  // kappa, r key bonus
 var<workgroup> updates: array<vec4f, N>;  // w, kappa a, key, r
+#if PARTED
+var<workgroup> parts_met: array<vec3f, THREADS>;
+#end
 
-@compute @workgroup_size(N)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) i: u32) {
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
   let run = table.entries[group.y];
-  let channel = group.x * N + i;
-  let column = (run.run_slot * HEADS + group.x) * N * N + i;
-  var s = load_column(column);
+  let own = owned_by(group.x, thread, run.run_slot);
+  var s = load_column(own.column);
 
   for (var token = run.run_first; token < run.run_first + run.run_tokens; token++) {
 #if FUSED
-    let own_value = controlled_value(token, channel);
-    let own_key = controlled_key(token, channel);
-    let own_kappa = k(token, channel) * k_k(channel);
-    recalls[i] = vec2f(own_kappa, r(token, channel) * own_key * bonus(channel));
+    let own_value = controlled_value(token, own.channel);
 #else
-    let own_value = v(token, channel);
-    let own_key = k(token, channel);
-    let own_kappa = kappa(token, channel);
-    recalls[i] = vec2f(own_kappa, 0.0);
+    let own_value = v(token, own.channel);
 #end
-    updates[i] = vec4f(w(token, channel), own_kappa * a(token, channel), own_key, r(token, channel));
+    if THREADS == N || thread < N {
+      let i = own.first_channel + thread;
+#if FUSED
+      let key = controlled_key(token, i);
+      let own_kappa = k(token, i) * k_k(i);
+      recalls[thread] = vec2f(own_kappa, r(token, i) * key * bonus(i));
+#else
+      let key = k(token, i);
+      let own_kappa = kappa(token, i);
+      recalls[thread] = vec2f(own_kappa, 0.0);
+#end
+      updates[thread] = vec4f(w(token, i), own_kappa * a(token, i), key, r(token, i));
+    }
     workgroupBarrier();
 
-    var removed = 0.0;
-    var squares = 0.0;
-    var own_bonus = 0.0;
-#loop j in HEAD_SIZE
-    let recall = recalls[j];
-    removed += s[j] * recall.x;
-    squares += recall.x * recall.x;
-    own_bonus += recall.y;
+    var met = vec3f();  // S kappa, kappa², the bonus
+#loop j in KEYS
+    let recall = recalls[j * PARTS + own.part];
+    met += vec3f(s[j] * recall.x, recall.x * recall.x, recall.y);
+#end
+#if PARTED
+    parts_met[thread] = met;
+    workgroupBarrier();
+    met = vec3f();
+#for part in PARTS
+    met += parts_met[{{part}}u * VALUES + thread % VALUES];
+#end
 #end
 #if FUSED
     // kappa enters twice, so dividing here by its squared length spares a barrier.
-    removed /= max(squares, 1e-24);
-#end
-
-    var own_y = 0.0;
-#loop j in HEAD_SIZE
-    let update = updates[j];
-    s[j] = s[j] * update.x - removed * update.y + own_value * update.z;
-    own_y += s[j] * update.w;
-#end
-    all_y[i] = own_y;
-    workgroupBarrier();
-
-#if FUSED
-    let out = group_norm(own_y, channel) + own_bonus * own_value;
-    set_out(token, channel, out * g(token, channel));
+    let removed = met.x / max(met.y, 1e-24);
 #else
-    set_y(token, channel, own_y);
+    let removed = met.x;
 #end
+
+    var part_y = 0.0;
+#loop j in KEYS
+    let update = updates[j * PARTS + own.part];
+    s[j] = s[j] * update.x - removed * update.y + own_value * update.z;
+    part_y += s[j] * update.w;
+#end
+    let own_y = gather_y(thread, part_y);
+
+    if own.part == 0u {
+#if READOUT
+      let out = group_norm(own_y, own.channel) + met.z * own_value;
+      set_out(token, own.channel, out * g(token, own.channel));
+#else
+      set_y(token, own.channel, own_y);
+#end
+    }
   }
 
-  store_column(column, &s);
+  store_column(own.column, &s);
 }

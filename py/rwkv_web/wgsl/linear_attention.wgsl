@@ -1,4 +1,4 @@
-// The recurrence of RWKV-5 and 6 and, when FUSED, the group norm and gate after it.
+// The recurrence of RWKV-5 and 6 and, with READOUT, the group norm and gate after it.
 //   r, k, v, g, y, out: [tokens, heads × N]      w: that, or [heads × N]      u: [heads × N]
 #include step
 #include activations
@@ -6,46 +6,48 @@
 
 var<workgroup> keys: array<vec4f, N>;  // r, k, the decay, r k u
 
-@compute @workgroup_size(N)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) i: u32) {
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
   let run = table.entries[group.y];
-  let channel = group.x * N + i;
-  let column = (run.run_slot * HEADS + group.x) * N * N + i;
-  var s = load_column(column);
+  let own = owned_by(group.x, thread, run.run_slot);
+  var s = load_column(own.column);
 
   for (var token = run.run_first; token < run.run_first + run.run_tokens; token++) {
+    let own_v = v(token, own.channel);
+    if THREADS == N || thread < N {
+      let i = own.first_channel + thread;
 #if varies.w
-    let decay = safe_exp(-safe_exp(w(token, channel)));
+      let decay = safe_exp(-safe_exp(w(token, i)));
 #else
-    let decay = safe_exp(-safe_exp(w(channel)));
+      let decay = safe_exp(-safe_exp(w(i)));
 #end
-    let rk = vec2f(r(token, channel), k(token, channel));
-    keys[i] = vec4f(rk, decay, rk.x * rk.y * u(channel));
+      let rk = vec2f(r(token, i), k(token, i));
+      keys[thread] = vec4f(rk, decay, rk.x * rk.y * u(i));
+    }
     workgroupBarrier();
 
-    let own_v = v(token, channel);
-    var own_y = 0.0;
+    var part_y = 0.0;
     var bonus = 0.0;
-#loop j in HEAD_SIZE
-    let of_key = keys[j];
-    own_y += of_key.x * s[j];
+#loop j in KEYS
+    let of_key = keys[j * PARTS + own.part];
+    part_y += of_key.x * s[j];
     s[j] = s[j] * of_key.z + of_key.y * own_v;
     bonus += of_key.w;
 #end
-    own_y += bonus * own_v;
-    all_y[i] = own_y;
-    workgroupBarrier();
+    let own_y = gather_y(thread, part_y + bonus * own_v);
 
-#if FUSED
-    var out = group_norm(own_y, channel);
+    if own.part == 0u {
+#if READOUT
+      var out = group_norm(own_y, own.channel);
 #if has.g
-    out *= g(token, channel);
+      out *= g(token, own.channel);
 #end
-    set_out(token, channel, out);
+      set_out(token, own.channel, out);
 #else
-    set_y(token, channel, own_y);
+      set_y(token, own.channel, own_y);
 #end
+    }
   }
 
-  store_column(column, &s);
+  store_column(own.column, &s);
 }

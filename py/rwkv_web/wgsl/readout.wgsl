@@ -1,25 +1,34 @@
-// Group norm, bonus and gate on their own, for a layer with a hook before them. A thread per
-// channel.
+// Group norm, bonus and gate on their own: after a hook, or after a recurrence in slices, which
+// leaves y in out's place and k and v uncontrolled. A workgroup takes one head of one token.
 //   y, g, r, k, v, out: [tokens, WIDTH]      weight, bias, bonus: [WIDTH]
 const N = {{HEAD_SIZE}}u;
+#include group_norm
+#if has.k_a
+#include control
+#end
 
-@compute @workgroup_size(64)
-fn main(@builtin(global_invocation_id) id: vec3u) {
-  let channel = id.x;
-  let token = id.y;
-  if channel >= {{WIDTH}}u { return; }
-  let head = channel / N * N;
-  var sum = 0.0;
-  for (var j = head; j < head + N; j++) { sum += y(token, j); }
-  let mean = sum / f32(N);
-  var squares = 0.0;
-  for (var j = head; j < head + N; j++) { squares += (y(token, j) - mean) * (y(token, j) - mean); }
-  let scale = inverseSqrt(squares / f32(N) + {{epsilon}});
-  var out = (y(token, channel) - mean) * scale * weight(channel) + bias(channel);
+var<workgroup> bonuses: array<f32, N>;
+
+@compute @workgroup_size(N)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+  let channel = group.x * N + thread;
+  let token = group.y;
+  all_y[thread] = y(token, channel);
+#if has.bonus
+#if has.k_a
+  let pair = vec2f(controlled_key(token, channel), controlled_value(token, channel));
+#else
+  let pair = vec2f(k(token, channel), v(token, channel));
+#end
+  bonuses[thread] = r(token, channel) * pair.x * bonus(channel);
+#end
+  workgroupBarrier();
+
+  var out = group_norm(all_y[thread], channel);
 #if has.bonus
   var met = 0.0;
-  for (var j = head; j < head + N; j++) { met += r(token, j) * k(token, j) * bonus(j); }
-  out += met * v(token, channel);
+  for (var j = 0u; j < N; j++) { met += bonuses[j]; }
+  out += met * pair.y;
 #end
 #if has.g
   out *= g(token, channel);

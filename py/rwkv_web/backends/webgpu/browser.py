@@ -14,6 +14,8 @@ from pyodide.ffi import JsException, to_js
 
 from rwkv_web.arrays import Bytes
 from rwkv_web.backends.webgpu.device import (
+    FEATURES,
+    MAX_PASSES,
     Buffer,
     Command,
     Device,
@@ -57,7 +59,7 @@ async def request_device(hardware_only: bool) -> Device | None:
     software = bool(getattr(adapter.info, "isFallbackAdapter", False))
     if software and hardware_only:
         return None
-    features = ["subgroups"] if adapter.features.has("subgroups") else []
+    features = [name for name in FEATURES if adapter.features.has(name)]
     try:
         device = await adapter.requestDevice(requiredFeatures=to_js(features))
     except JsException as error:
@@ -77,8 +79,6 @@ async def _replay_module() -> Any:
 
 
 class BrowserDevice(Device):
-    directives = "enable subgroups;"
-
     def __init__(self, adapter: Any, device: Any, software: bool, replay: Any) -> None:
         about: dict[str, Any] = {
             key: getattr(adapter.info, key)
@@ -89,7 +89,8 @@ class BrowserDevice(Device):
         about["limits"] = {key: getattr(adapter.limits, key) for key in REPORTED_LIMITS}
         self.gpu, self.replay = device, replay
         self.queue = replay.Queue.new(device)
-        super().__init__(name or "WebGPU", software, device.features.has("subgroups"), about)
+        self._queries: Any = None
+        super().__init__(name or "WebGPU", software, set(FEATURES) & set(device.features), about)
 
     @property
     def lost(self) -> bool:
@@ -128,6 +129,13 @@ class BrowserDevice(Device):
     def create_group(self, layout: Any, handles: list[Any]) -> Any:
         entries = [{"binding": n, "resource": {"buffer": each}} for n, each in enumerate(handles)]
         return self.gpu.createBindGroup(layout=layout, entries=to_js(entries))
+
+    def stamp(self, passes: Sequence[Sequence[Command]], ticks: Buffer) -> float:
+        if self._queries is None:
+            self._queries = self.gpu.createQuerySet(type="timestamp", count=2 * MAX_PASSES)
+        plain = to_js([[command[:4] for command in commands] for commands in passes])
+        self.queue.stamp(plain, self._queries, ticks.handle)
+        return 1e-9
 
     def record(
         self, commands: Sequence[Command], reads: Sequence[Span], repeats: int = 1

@@ -87,9 +87,9 @@ async def kernel_error(
     ids = min((len(sample.parts[0].data) for sample in samples.values()), default=1)
     step = _made_up_step(lengths, ids)
     for seed, value in enumerate(fused.reads, 1):
-        step.given[value] = _noise((PERIOD, value.width), seed)[np.arange(sum(lengths)) % PERIOD]
+        step.given[value] = noise((PERIOD, value.width), seed)[np.arange(sum(lengths)) % PERIOD]
     memories = [memory for stage in fused.stages for memory in stage.of(Memory).values()]
-    state = {m.name: np.abs(_noise((len(lengths), *m.shape), 0)) for m in memories}
+    state = {m.name: np.abs(noise((len(lengths), *m.shape), 0)) for m in memories}
 
     program.describe(step)
     for name, array in state.items():
@@ -113,7 +113,7 @@ async def kernel_error(
 async def outline_error(program: Program, work: Work, dispatches: list[Dispatch]) -> float:
     """The sampler trusts only the mass. A wrong guess or depth would cost time, and no more."""
     step, value = _made_up_step([1], 1), program.loaded.model.logits
-    step.given[value] = 4 * _noise((1, value.width), 1)
+    step.given[value] = 4 * noise((1, value.width), 1)
     settings = Sampling(top_p=0.5, repetition_penalty=1.5, presence_penalty=1, frequency_penalty=1)
     sampler = Sampler(replace(settings, logit_bias={0: 3}), Random(0))
     for token in (logits := step.given[value][0].copy()).argsort()[-8:].tolist():
@@ -150,15 +150,15 @@ async def _sample(program: Program, matrix: Matrix, tile: int) -> Sample:
     return Sample(matrix.rows, parts)
 
 
-def _noise(shape: tuple[int, ...], seed: int) -> Floats:
+def noise(shape: tuple[int, ...], seed: int) -> Floats:
     """Values in (−1, 1), from an integer hash: importing numpy.random is slow in Pyodide."""
     bits = (np.arange(np.prod(shape), dtype=np.uint32) + np.uint32(seed << 24)) * np.uint32(
         0x9E3779B1
     )
     bits = (bits ^ (bits >> np.uint32(15))) * np.uint32(0x85EBCA6B)
     unit = bits.view(np.int32).astype(np.float32) * np.float32(2.0**-31)
-    noise: Floats = (unit * unit * unit).reshape(shape)  # few are near ±1, as with logits
-    return noise
+    cubes: Floats = (unit * unit * unit).reshape(shape)  # few are near ±1, as with logits
+    return cubes
 
 
 def _error(got: Floats, expected: Floats) -> float:

@@ -18,7 +18,10 @@ from rwkv_web.backends.webgpu.shaders import Shader
 from rwkv_web.errors import DeviceLostError, OutOfMemoryError
 
 # GPUBufferUsage
-MAP_READ, COPY_SRC, COPY_DST, UNIFORM, STORAGE = 1, 4, 8, 64, 128
+MAP_READ, COPY_SRC, COPY_DST, UNIFORM, STORAGE, QUERY_RESOLVE = 1, 4, 8, 64, 128, 512
+
+FEATURES = ("shader-f16", "subgroups", "timestamp-query")  # taken where they are offered
+MAX_PASSES = 32  # timed in one submit: Safari is unstable with many
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,10 +96,11 @@ class Device(ABC):
     """Asks for WebGPU's default limits only, so what runs here runs on any adapter."""
 
     binding_limit = 128 << 20
-    directives = ""  # what a shader that uses subgroups starts with
+    # What a shader that uses a feature starts with.
+    directives: Mapping[str, str] = {"shader-f16": "enable f16;", "subgroups": "enable subgroups;"}
 
-    def __init__(self, name: str, software: bool, subgroups: bool, about: dict[str, Any]) -> None:
-        self.name, self.software, self.subgroups, self.about = name, software, subgroups, about
+    def __init__(self, name: str, software: bool, features: set[str], about: dict[str, Any]):
+        self.name, self.software, self.features, self.about = name, software, features, about
         self.counts: Counter[str] = Counter()  # of buffer_bytes, and of what recordings did
         self.checked: set[tuple[Shader, object]] = set()  # what passed the known-answer check
         self.pace = Pace()
@@ -132,6 +136,10 @@ class Device(ABC):
 
     def copy(self, pairs: Sequence[tuple[Span, Span]]) -> None:
         self.copier(pairs)()
+
+    @abstractmethod
+    def stamp(self, passes: Sequence[Sequence[Command]], ticks: Buffer) -> float:
+        """Submit these, leave each one's start and end in `ticks`, and return a tick in seconds."""
 
     def weights_in(self, buffer: Buffer) -> dict[str, Buffer]:
         """The bindings of wgsl/include/weights.wgsl."""

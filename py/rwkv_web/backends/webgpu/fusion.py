@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from rwkv_web.backends.sharing import Group
-from rwkv_web.models.graph import Stage, Value, product
+from rwkv_web.models.graph import Stage, Value, mix, product
 from rwkv_web.models.mixer import Point
 from rwkv_web.models.model import Model, Part
 from rwkv_web.models.parameters import Matrix
+from rwkv_web.models.stages import norm, shift
 
 # Kernels that do several stages at once, unless a hook stands between them.
 CHAINS = (("key_control", "delta_rule", "readout"), ("linear_attention", "readout"))
@@ -51,7 +52,9 @@ def _grouped(part: Part, homes: dict[Value, Stage]) -> list[tuple[Stage, ...] | 
         sources = {role: homes[value] for role, value in stage.reads.items()}
         if first.kind is stage.kind is product:  # each role has one binding
             return sources == {role: homes[value] for role, value in first.reads.items()}
-        return stage.kind.rides and set(sources.values()) == {first}
+        return (
+            first.kind is norm and stage.kind in (shift, mix) and set(sources.values()) == {first}
+        )
 
     names = [each.kind.name if isinstance(each, Stage) else "" for each in part]
     groups: list[tuple[Stage, ...] | Point] = []

@@ -17,7 +17,7 @@ from rwkv_web.backends.webgpu.shaders import packed, shader, struct_type
 from rwkv_web.models.graph import Value, mix
 from rwkv_web.models.mixer import Point
 from rwkv_web.models.parameters import Matrix, Memory, Vector
-from rwkv_web.models.stages import embed, norm
+from rwkv_web.models.stages import embed, norm, readout
 
 Inputs = Mapping[str, Value | Vector]  # by the kernel's name for each
 
@@ -48,6 +48,8 @@ def stage_dispatches(fused: Fused, resources: Resources, counted: int) -> Iterat
         outputs |= {f"{role}{number}": v for role, v in stage.writes.items() if v in fused.stored}
     inputs = {role: each for role, each in operands.items() if isinstance(each, Value | Vector)}
     width, groups = fused.stored[0].width, -(-fused.stored[0].width // 64)
+    head_size = resources.head_size or width  # RWKV-4 has no heads
+    head, heads = resources.shapes.head.fitted(head_size), width // head_size
     constants |= {
         "has": Roles([*operands, *outputs]),
         "varies": Roles(role for role in inputs if isinstance(inputs[role], Value)),
@@ -55,13 +57,27 @@ def stage_dispatches(fused: Fused, resources: Resources, counted: int) -> Iterat
         "WIDTH": width,
         "HEAD_SIZE": resources.head_size,
         "SIDE": resources.shapes.norm_side,
-        "UNROLL": resources.shapes.unroll,
+        "READOUT": len(fused.stages) > 1 and head.slices == 1,
+        **head.constants(head_size),
     }
     variants = [{"memory": resources.memories[memory.name]} for memory in lead.of(Memory).values()]
     if fused.stages[0].kind in (norm, embed):  # a workgroup takes a token
         groups = 1
-    elif variants:  # it takes some channels, or a head, through a run
-        groups, counted = width // resources.head_size if lead.kind.per_head else groups, RUNS
+    elif lead.kind is readout:  # a head of a token
+        groups = heads
+    elif variants and not lead.kind.per_head:  # some channels, through a run
+        counted = RUNS
+    elif variants and head.slices == 1:  # a head, through a run
+        groups, counted = heads, RUNS
+    elif variants:  # a slice of a head, and then the readout works in place
+        y = {"y": fused.stored[0]}
+        name, groups = lead.kind.name, heads * head.slices
+        yield dispatch(name, resources, groups, RUNS, inputs, y, variants[0], **constants)
+        if len(fused.stages) > 1:
+            yield dispatch(
+                "readout", resources, heads, counted, inputs | y, outputs, {}, **constants
+            )
+        return
     for table in lead.of(Matrix).values():  # a dispatch for each buffer that it lies in
         for (segment,) in resources.packs[table].parts:
             part = struct_type("Part", "embed", "include/weights")

@@ -1,6 +1,6 @@
 """The device outside a browser, through the `wgpu` package."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from rwkv_web.arrays import Bytes
 from rwkv_web.backends.webgpu.device import (
+    FEATURES,
+    MAX_PASSES,
     Buffer,
     Command,
     Device,
@@ -50,15 +52,19 @@ async def request_device(hardware_only: bool) -> Device | None:
 
 
 class NativeDevice(Device):
+    directives: Mapping[str, str] = {**Device.directives, "subgroups": ""}
+
     def __init__(self, adapter: Any, software: bool) -> None:
-        features = {"subgroup"} & adapter.features
+        names = {name: name for name in FEATURES} | {"subgroups": "subgroup"}  # wgpu's own
+        features = {name for name in FEATURES if names[name] in adapter.features}
+        self._queries: Any = None
         about = {**adapter.info, "features": sorted(adapter.features), "limits": adapter.limits}
         self._lost = False
         with self.errors():
             self.gpu = adapter.request_device_sync(
-                required_features=list(features), required_limits=DEFAULT_LIMITS
+                required_features=[names[name] for name in features], required_limits=DEFAULT_LIMITS
             )
-        super().__init__(adapter.info["device"], software, bool(features), about)
+        super().__init__(adapter.info["device"], software, features, about)
 
     @property
     def lost(self) -> bool:
@@ -123,6 +129,26 @@ class NativeDevice(Device):
         with self.errors():
             return self.gpu.create_bind_group(layout=layout, entries=entries)
 
+    def stamp(self, passes: Sequence[Sequence[Command]], ticks: Buffer) -> float:
+        # wgpu leaves timestamps in the GPU's own ticks, and has no public call for their length.
+        from wgpu.backends.wgpu_native._ffi import lib
+
+        with self.errors():
+            self._queries = self._queries or self.gpu.create_query_set(
+                type="timestamp", count=2 * MAX_PASSES
+            )
+            encoder = self.gpu.create_command_encoder()
+            for index, commands in enumerate(passes):
+                writes = {
+                    "query_set": self._queries,
+                    "beginning_of_pass_write_index": 2 * index,
+                    "end_of_pass_write_index": 2 * index + 1,
+                }
+                _add_pass(encoder, commands, timestamp_writes=writes)
+            encoder.resolve_query_set(self._queries, 0, 2 * len(passes), ticks.handle, 0)
+            self.gpu.queue.submit([encoder.finish()])
+        return float(lib.wgpuQueueGetTimestampPeriod(self.gpu.queue._internal)) / 1e9
+
     def record(
         self, commands: Sequence[Command], reads: Sequence[Span], repeats: int = 1
     ) -> Recording:
@@ -142,12 +168,7 @@ class NativeRecording(Recording):
         encoder, at = self._device.gpu.create_command_encoder(), 0
         encoder.clear_buffer(self.staging, 0, 4)  # so that mapping waits even with no reads
         for _ in range(repeats):
-            compute = encoder.begin_compute_pass()
-            for pipeline, group, x, y, _ in self._commands:
-                compute.set_pipeline(pipeline)
-                compute.set_bind_group(0, group)
-                compute.dispatch_workgroups(x, y)
-            compute.end()
+            _add_pass(encoder, self._commands)
             for buffer, offset, size in self._reads:
                 encoder.copy_buffer_to_buffer(buffer.handle, offset, self.staging, at, size)
                 at += size
@@ -175,3 +196,12 @@ class NativeRecording(Recording):
 
     def destroy(self) -> None:
         self.staging.destroy()
+
+
+def _add_pass(encoder: Any, commands: Sequence[Command], **options: Any) -> None:
+    compute = encoder.begin_compute_pass(**options)
+    for pipeline, group, x, y, _ in commands:
+        compute.set_pipeline(pipeline)
+        compute.set_bind_group(0, group)
+        compute.dispatch_workgroups(x, y)
+    compute.end()

@@ -9,7 +9,7 @@ from rwkv_web.backends.webgpu.layout import KernelFormat
 from rwkv_web.backends.webgpu.locations import padded
 from rwkv_web.backends.webgpu.packs import MAX_SEGMENTS, Segment
 from rwkv_web.backends.webgpu.shaders import Shader, functions, packed, shader, struct_type
-from rwkv_web.backends.webgpu.shapes import Shape
+from rwkv_web.backends.webgpu.shapes import Shape, Shapes, Size
 from rwkv_web.models.parameters import Vector
 
 NONE = 0xFFFF_FFFF
@@ -22,7 +22,7 @@ BINDINGS = {"x": "inputs", "out": "outputs", "gate": "gates", "add": "addends"} 
 def matrix_shader(device: Device, shape: Shape, formats: tuple[KernelFormat, ...]) -> Shader:
     return shader(
         shape.kernel,
-        device.directives if shape.subgroups else "",
+        "".join(device.directives[feature] for feature in shape.features),
         **shape.constants(formats),
         MAX_TOKENS=MAX_TOKENS,
         MAX_SEGMENTS=MAX_SEGMENTS,
@@ -51,16 +51,17 @@ class Products:
             resources.arena.holding(biases) if len(biases) else self._locations["x"].buffer
         )
 
-    def dispatches(self, shape: Shape) -> list[Dispatch]:
-        return [self._dispatch(part, shape) for part in self._parts]
+    @property
+    def in_strips(self) -> bool:
+        return self._parts[0][0].layout.format.in_strips
+
+    def dispatches(self, shapes: Shapes, size: Size) -> list[Dispatch]:
+        return [self._dispatch(part, shapes.of(size, self.in_strips)) for part in self._parts]
 
     def _dispatch(self, segments: list[Segment], shape: Shape) -> Dispatch:
+        assert len(segments) == 1 or not self.in_strips, "strips have a dispatch of their own"
         formats = tuple(sorted({each.layout.format for each in segments}, key=lambda f: f.name))
-        if formats[0].in_strips:
-            assert len(segments) == 1, "a matrix in strips has a dispatch of its own"
-            shape = shape.for_strips()
-        else:
-            shape = shape.fitted([each.layout for each in segments])
+        shape = shape.fitted([each.layout for each in segments])
         groups, entries, paths = 0, [], set()
         for segment in segments:
             lanes = shape.lanes_for(segment.layout)

@@ -112,7 +112,7 @@ class Program:
         if source.stages[0].kind is not product:
             return Work(source, counted, {"one": [*stage_dispatches(source, resources, counted)]})
         products = Products(source, resources, counted)
-        sized = {size: products.dispatches(resources.shapes.of(size)) for size in SIZES}
+        sized = {size: products.dispatches(resources.shapes, size) for size in SIZES}
         return Work(source, counted, sized, products)
 
     async def compile(self) -> None:

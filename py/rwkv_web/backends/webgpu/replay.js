@@ -19,6 +19,21 @@ function borrow(array, use) {
   }
 }
 
+/**
+ * @param {GPUCommandEncoder} encoder
+ * @param {Command[]} commands
+ * @param {GPUComputePassDescriptor} [descriptor]
+ */
+function addPass(encoder, commands, descriptor) {
+  const pass = encoder.beginComputePass(descriptor);
+  for (const [pipeline, group, x, y] of commands) {
+    pass.setPipeline(pipeline);
+    pass.setBindGroup(0, group);
+    pass.dispatchWorkgroups(x, y);
+  }
+  pass.end();
+}
+
 export class Queue {
   /** Why the device was lost, once it is. @type {string | undefined} */
   lost = undefined;
@@ -58,13 +73,7 @@ export class Queue {
     const encoder = this.device.createCommandEncoder();
     const stride = copies.reduce((sum, copy) => sum + copy[2], 0);
     for (let repeat = 0; repeat < repeats; repeat++) {
-      const pass = encoder.beginComputePass();
-      for (const [pipeline, group, x, y] of commands) {
-        pass.setPipeline(pipeline);
-        pass.setBindGroup(0, group);
-        pass.dispatchWorkgroups(x, y);
-      }
-      pass.end();
+      addPass(encoder, commands);
       for (const [source, offset, size, target, at] of copies) {
         encoder.copyBufferToBuffer(source, offset, target, at + repeat * stride, size);
       }
@@ -75,6 +84,17 @@ export class Queue {
   /** @param {[...Span, target: GPUBuffer, at: number][]} copies */
   copy(copies) {
     this.device.queue.submit([this.encode([], copies).finish()]);
+  }
+
+  /** @param {Command[][]} passes @param {GPUQuerySet} querySet @param {GPUBuffer} ticks */
+  stamp(passes, querySet, ticks) {
+    const encoder = this.device.createCommandEncoder();
+    for (const [n, commands] of passes.entries()) {
+      const ends = { beginningOfPassWriteIndex: 2 * n, endOfPassWriteIndex: 2 * n + 1 };
+      addPass(encoder, commands, { timestampWrites: { querySet, ...ends } });
+    }
+    encoder.resolveQuerySet(querySet, 0, 2 * passes.length, ticks, 0);
+    this.device.queue.submit([encoder.finish()]);
   }
 
   /**

@@ -1,6 +1,7 @@
-"""Tile shapes of the matrix kernels. The best for a GPU is far too slow in software, and back."""
+"""How kernels share out their work. The best for a GPU is far too slow in software, and back."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -10,9 +11,9 @@ from rwkv_web.backends.webgpu.layout import KernelFormat, RowLayout
 Size = Literal["one", "few", "many"]
 SIZES: tuple[Size, ...] = ("one", "few", "many")
 
-
+MAX_THREADS = 256  # in a workgroup
 LEAST_LANES = 8  # of a team that shares at all: gather_sums.wgsl adds in eights
-PARTS = 256  # vectors of shared memory through which teams add, 4 KiB
+ADDED = 256  # vectors of shared memory through which teams add, 4 KiB
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,11 @@ class Shape:
     def group_tokens(self) -> int:
         return self.tokens * (self.threads // self.quads if self.kernel == "matmul" else 1)
 
+    @property
+    def features(self) -> set[str]:
+        """What the device must offer, by WebGPU's names."""
+        return {"subgroups"} if self.subgroups else {"shader-f16"} if self.half else set()
+
     def group_rows(self, lanes: int) -> int:
         return 4 * self.quads * (1 if self.kernel == "matmul" else self.threads // lanes)
 
@@ -41,13 +47,6 @@ class Shape:
         fetches = layout.columns // (4 if self.kernel == "sparse" else layout.format.fetched)
         enough = 1 << max(fetches // self.walk - 1, 0).bit_length()
         return min(self.lanes, max(LEAST_LANES, enough))
-
-    def for_strips(self) -> "Shape":
-        if self.kernel != "matvec":
-            return self
-        if self.lanes > 1:
-            return Shape("sparse", 128, lanes=128, quads=8)
-        return Shape("sparse", 8, min(self.tokens, self.unrolled // 32), quads=8)
 
     def fitted(self, layouts: Sequence[RowLayout]) -> "Shape":
         """For one dispatch over these matrices."""
@@ -64,7 +63,7 @@ class Shape:
     def constants(self, formats: Sequence[KernelFormat]) -> dict[str, Any]:
         """For the kernel's template. A team's size is not among them, and so costs no compile."""
         sums = self.quads * self.tokens
-        at_once = min(sums, PARTS // self.threads)
+        at_once = min(sums, ADDED // self.threads)
         return {
             "FORMATS": tuple(
                 replace(
@@ -91,19 +90,49 @@ class Shape:
 
 
 @dataclass(frozen=True)
+class HeadShape:
+    """For the matrix recurrences. There are no more slices than parts, and both are powers of 2."""
+
+    parts: int = 1  # threads that share a value's column of S
+    slices: int = 1  # workgroups that share a head's values; the readout then runs apart
+    unroll: bool = False  # it keeps S in registers, and is slow to compile
+
+    def fitted(self, head_size: int) -> "HeadShape":
+        parts, slices = math.gcd(self.parts, head_size), math.gcd(self.slices, head_size)
+        while parts > slices and head_size // slices * parts > MAX_THREADS:
+            parts //= 2
+        return replace(self, parts=parts, slices=slices)
+
+    def constants(self, head_size: int) -> dict[str, Any]:
+        return {
+            "PARTS": self.parts,
+            "PARTED": self.parts > 1,
+            "KEYS": head_size // self.parts,
+            "SLICES": self.slices,
+            "UNROLL": self.unroll,
+        }
+
+
+@dataclass(frozen=True)
 class Shapes:
     one: Shape
     few: Shape
     many: Shape
     most_few: int  # the most tokens that count as a few
     norm_side: int  # a norm's workgroup is this squared
-    unroll: bool = False  # the recurrences: it keeps S in registers, and is slow to compile
+    strips: Shape = Shape("sparse", 128, lanes=128, quads=4)  # where the others have teams
+    head: HeadShape = HeadShape()
 
     def size_of(self, tokens: int) -> Size:
         return "one" if tokens == 1 else "few" if tokens <= self.most_few else "many"
 
-    def of(self, size: Size) -> Shape:
-        return {"one": self.one, "few": self.few, "many": self.many}[size]
+    def of(self, size: Size, in_strips: bool = False) -> Shape:
+        shape = {"one": self.one, "few": self.few, "many": self.many}[size]
+        if not in_strips or shape.kernel == "matmul":
+            return shape
+        if shape.lanes > 1:
+            return self.strips
+        return Shape("sparse", 8, min(shape.tokens, shape.unrolled // 32), quads=8)
 
 
 HARDWARE = Shapes(
@@ -112,7 +141,7 @@ HARDWARE = Shapes(
     many=Shape("matmul", 256, tokens=4, quads=16),
     most_few=16,
     norm_side=16,
-    unroll=True,
+    head=HeadShape(parts=4, unroll=True),
 )
 # Barriers are dear in software, and each load is made thread by thread.
 SOFTWARE = Shapes(
@@ -123,22 +152,27 @@ SOFTWARE = Shapes(
     norm_side=4,
 )
 
-# What a measurement on the user's adapter chooses among, beside the shapes above.
-HARDWARE_CHOICES: dict[Size, tuple[Shape, ...]] = {
+# What a measurement on the user's adapter chooses among, beside the shapes above, by field of
+# Shapes. It may run out of time, so the likeliest gains come first.
+Choices = Mapping[str, Sequence[Shape | HeadShape]]
+HARDWARE_CHOICES: Choices = {
     "one": (
         Shape("matvec", 64, lanes=64, walk=4),
         Shape("matvec", 64, lanes=64, subgroups=True),
         Shape("matvec", 128, lanes=128),
         Shape("matvec", 128, lanes=128, walk=4),
     ),
-    "few": (Shape("matvec", 64, tokens=4, lanes=64, subgroups=True),),
     "many": (
-        Shape("matmul", 64, tokens=4, quads=8, depth=16),
-        Shape("matmul", 128, tokens=8, quads=16),
-        Shape("matmul", 32, tokens=4, quads=4),
+        Shape("matmul", 64, tokens=4, quads=8, depth=16),  # 32 rows × 32 tokens, in 4 KiB
+        Shape("matmul", 128, tokens=8, quads=16, depth=16, half=True),  # 64 × 64, in 6 KiB
+        Shape("matmul", 128, tokens=8, quads=16),  # 64 × 64, in 16 KiB
+        Shape("matmul", 32, tokens=4, quads=4),  # 16 × 32, in 6 KiB
     ),
+    "strips": (Shape("sparse", 128, lanes=128, quads=8), Shape("sparse", 256, lanes=256, quads=2)),
+    "head": (HeadShape(parts=4, slices=4, unroll=True), HeadShape(parts=2, unroll=True)),
+    "few": (Shape("matvec", 64, tokens=4, lanes=64, subgroups=True),),
 }
-SOFTWARE_CHOICES: dict[Size, tuple[Shape, ...]] = {
+SOFTWARE_CHOICES: Choices = {
     "one": (Shape("matvec", 16), Shape("matvec", 16, quads=4)),
     "many": (Shape("matvec", 8, tokens=8, quads=4, unrolled=256),),
 }
