@@ -8,11 +8,13 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
 from random import Random
-from typing import Any
 
 import numpy as np
 
 from rwkv_web.backends.base import Progress
+from rwkv_web.backends.webgpu.backend import WebGpuBackend
+from rwkv_web.backends.webgpu.device import Arena, Device, Span
+from rwkv_web.backends.webgpu.profiling import Profile, profile_of
 from rwkv_web.errors import OptionError
 from rwkv_web.models.weights import Weights
 from rwkv_web.runtime import Runner
@@ -53,11 +55,14 @@ class Measurement:
     # Decoding reads every matrix but the embedding once a token. Zeros that it skips count as read.
     read_bytes_per_s: float
     copy_bytes_per_s: float  # read plus written, by a plain copy in the same memory
+    profile: Profile | None  # on the webgpu back end, if it was asked for
 
 
 async def measure(
-    runner: Runner, weights: Weights, load_s: float, progress: Progress, **sizes: int
+    runner: Runner, weights: Weights, load_s: float, progress: Progress, profile: bool, **sizes: int
 ) -> Measurement:
+    if not isinstance(profile, bool):
+        raise OptionError(f"`profile` is true or false, not {profile!r:.40}.")
     for name, size in sizes.items():
         if type(size) is not int or not 1 <= size <= LIMITS[name]:
             raise OptionError(
@@ -74,7 +79,11 @@ async def measure(
     progress("benchmark", rounds, rounds)
 
     backend = runner.backend
-    device = getattr(backend, "device", None)
+    device, kernels = backend.device if isinstance(backend, WebGpuBackend) else None, None
+    copy_rate = await (_gpu_copy_rate(device) if device else _cpu_copy_rate())
+    if profile and isinstance(backend, WebGpuBackend):
+        async with runner.paused():
+            kernels = await profile_of(backend.program, prompt[: backend.max_tokens], copy_rate)
     read = sum(recipe.nbytes for recipe in weights.recipes(runner.model)[1:])
     decode = Figure.of([reply_tokens / rest for _, rest in timed])
     return Measurement(
@@ -92,7 +101,8 @@ async def measure(
         gpu_bytes=device.counts["buffer_bytes"] if device else None,
         heap_bytes=heap_bytes(),
         read_bytes_per_s=read * decode.median,
-        copy_bytes_per_s=await (_gpu_copy_rate(device) if device else _cpu_copy_rate()),
+        copy_bytes_per_s=copy_rate,
+        profile=kernels,
     )
 
 
@@ -147,9 +157,7 @@ async def _cpu_copy_rate() -> float:
     return await _copy_rate(copy)
 
 
-async def _gpu_copy_rate(device: Any) -> float:
-    from rwkv_web.backends.webgpu.device import Arena, Span
-
+async def _gpu_copy_rate(device: Device) -> float:
     arena = Arena(device)
     try:
         there, back = (Span(arena.buffer(COPY_BYTES), 0, COPY_BYTES) for _ in range(2))

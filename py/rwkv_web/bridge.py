@@ -99,9 +99,15 @@ async def _run(
 
 
 async def _benchmark(
-    call: Call, promptTokens: Any = 128, replyTokens: Any = 32, rounds: Any = 3
+    call: Call,
+    promptTokens: Any = 128,
+    replyTokens: Any = 32,
+    rounds: Any = 3,
+    profile: Any = False,
 ) -> Any:
-    return await call.engine.benchmark(promptTokens, replyTokens, rounds, call.progress)
+    return await call.engine.benchmark(
+        promptTokens, replyTokens, rounds, call.progress, profile=profile
+    )
 
 
 async def _convert(call: Call, step: str, **options: Any) -> Any:

@@ -309,12 +309,16 @@ class Engine:
         reply_tokens: int = 32,
         rounds: int = 3,
         on_progress: Progress | None = None,
+        *,
+        profile: bool = False,
     ) -> "Measurement":
         from rwkv_web.benchmark import measure
 
         sizes = {"prompt_tokens": prompt_tokens, "reply_tokens": reply_tokens, "rounds": rounds}
         progress = checked_progress(on_progress)
-        return await measure(self._runner, self._weights, self._load_seconds, progress, **sizes)
+        return await measure(
+            self._runner, self._weights, self._load_seconds, progress, profile, **sizes
+        )
 
     async def diagnostics(self) -> dict[str, Any]:
         backend = self._runner.backend

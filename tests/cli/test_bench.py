@@ -23,3 +23,12 @@ def test_text_and_a_size_out_of_range(capsys):
     assert "after 5 tokens" in capsys.readouterr().out
     assert main(["bench", "--backend", "cpu", "--rounds", "0"]) == 2
     assert "rounds is a whole number from 1 to 20" in capsys.readouterr().err
+
+
+def test_a_profile_lists_the_kernels_of_the_webgpu_back_end_only(capsys):
+    assert main(["bench", "--profile", "--backend", "webgpu", *QUICK]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split()[0] for line in lines if "Bandwidth" in line] == ["Decode", "Prefill"]
+    assert sum(line.startswith("delta_rule") for line in lines) == 2
+    assert main(["bench", "--profile", "--backend", "cpu", *QUICK]) == 0
+    assert "Only the webgpu back end has a profile" in capsys.readouterr().out

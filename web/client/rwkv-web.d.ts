@@ -208,6 +208,31 @@ export interface BenchmarkOptions extends ProgressOptions {
   promptTokens?: number;
   replyTokens?: number;
   rounds?: number;
+  /** Time each GPU kernel too. */
+  profile?: boolean;
+}
+
+/** One kernel's work on the same matrices of every layer, in one step. */
+export interface KernelTime {
+  name: string;
+  dispatches: number;
+  seconds: number;
+  timeShare: number;
+  /** Weights read, and state read and written. */
+  movedBytes: number;
+  /** Those bytes a second, over `copyBytesPerS`. */
+  bandwidthShare: number;
+}
+
+export interface Profile {
+  /** The slowest first. */
+  decode: KernelTime[];
+  prefill: KernelTime[];
+  prefillTokens: number;
+  /** Or else the host's clock timed each kernel, with the wait for it. */
+  timestamps: boolean;
+  /** The shapes that the kernels take on this device. */
+  shapes: string;
 }
 
 /** The median of the rounds, and their lowest and highest. */
@@ -235,6 +260,8 @@ export interface Measurement {
   /** Weights read while decoding, beside the bytes that a plain copy reads and writes. */
   readBytesPerS: number;
   copyBytesPerS: number;
+  /** On the `webgpu` back end, if it was asked for. */
+  profile: Profile | null;
 }
 
 export interface Forecast {

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from collections.abc import Sequence as Listed
+from contextlib import asynccontextmanager
 
 from rwkv_web.arrays import Bytes
 from rwkv_web.backends.base import Backend, Progress, max_outputs
@@ -68,12 +69,18 @@ class Runner:
         slices = self.backend.read_matrix(matrix)
 
         async def read() -> Bytes | None:
-            async with self._pool.turn:
-                self.check_alive()
+            async with self.paused():
                 return await anext(slices, None)
 
         while (data := await asyncio.shield(read())) is not None:
             yield data
+
+    @asynccontextmanager
+    async def paused(self) -> AsyncIterator[None]:
+        """No step runs meanwhile, and the model stays as it is."""
+        async with self._pool.turn:
+            self.check_alive()
+            yield
 
     async def dispose(self) -> None:
         self._disposed = True

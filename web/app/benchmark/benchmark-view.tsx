@@ -7,6 +7,7 @@ import { formatBytes } from "../models/format.js";
 import { ModelStatus } from "../models/index.js";
 import { engine } from "../session/index.js";
 import { CopyButton } from "../ui/index.js";
+import { kernelLines, Kernels } from "./kernels.js";
 import { t } from "./strings.js";
 import "../diagnostics/diagnostics.css";
 
@@ -28,7 +29,7 @@ export function BenchmarkView() {
       const { signal } = controller;
       const onProgress = ({ done, total }: { done: number; total: number }) =>
         setShare(done / total);
-      found.value = await engine.value?.benchmark({ signal, onProgress });
+      found.value = await engine.value?.benchmark({ profile: true, signal, onProgress });
     } catch (error) {
       if (!controller.signal.aborted) setFailure(handleFailure(error));
     } finally {
@@ -37,6 +38,11 @@ export function BenchmarkView() {
   }
 
   const rows = found.value && rowsOf(found.value);
+  const profile = found.value?.profile;
+  const lines = [
+    ...(rows ?? []).map((row) => row.join(": ")),
+    ...(profile ? kernelLines(profile) : []),
+  ];
   return (
     <div class="page">
       <ModelStatus />
@@ -64,7 +70,7 @@ export function BenchmarkView() {
         <section class="card stack" aria-live="polite">
           <div class="row">
             <h2 class="grow">{t.results}</h2>
-            <CopyButton text={rows.map((row) => row.join(": ")).join("\n")} label={t.copy} wide />
+            <CopyButton text={lines.join("\n")} label={t.copy} wide />
           </div>
           <dl class="diagnosis">
             {rows.map(([name, value]) => (
@@ -75,6 +81,7 @@ export function BenchmarkView() {
             ))}
           </dl>
           <p class="muted small">{t.legend}</p>
+          {profile && <Kernels profile={profile} />}
         </section>
       )}
     </div>

@@ -24,6 +24,12 @@ export const t = strings({
     copied: "Plain memory copy",
     legend:
       "A speed is the median of the three runs, with their range in brackets. Writing reads the weights once for each token, so the speed of a plain copy shows roughly how much room is left.",
+    kernelsOf: { decode: "Kernels, writing one token", prefill: "Kernels, reading one step" },
+    columns: ["Kernel", "Calls", "ms", "Time", "Bandwidth"],
+    kernelLegend:
+      "Bandwidth is the weights and state that a kernel moves each second, as a share of the plain copy.",
+    gpuClock: "Timed by the GPU’s own clock.",
+    hostClock: "This browser offers no GPU timestamps, so the times include some waiting.",
     seconds: "s",
     milliseconds: "ms",
     tokensPerSecond: "tokens/s",
@@ -50,6 +56,11 @@ export const t = strings({
     copied: "内存复制速度",
     legend:
       "速度取三轮的中位数，括号内是范围。每生成一个词元都要读一遍权重，因此对照内存复制速度，可大致看出还有多少提升空间。",
+    kernelsOf: { decode: "各内核：生成一个词元", prefill: "各内核：读取一步" },
+    columns: ["内核", "次数", "毫秒", "时间占比", "带宽"],
+    kernelLegend: "带宽是内核每秒读写的权重和状态，以内存复制速度为 100%。",
+    gpuClock: "由 GPU 自身的时钟计时。",
+    hostClock: "此浏览器不提供 GPU 时间戳，因此时间中包含少量等待。",
     seconds: "秒",
     milliseconds: "毫秒",
     tokensPerSecond: "词元/秒",
