@@ -5,7 +5,8 @@ import os
 from importlib import import_module
 
 NAMES = [
-    "web_rwkv",
+    "gpu",
+    "registers",
     "wllama",
     "ahead",
     "host_time",
@@ -25,9 +26,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}; or all")
     parser.add_argument("--rounds", type=int, default=5, help="samples for each median")
-    parser.add_argument(
-        "--size", choices=["0.1B", "0.4B", "1.5B"], default="0.1B", help="for web_rwkv"
-    )
+    parser.add_argument("--size", choices=["0.1B", "0.4B", "1.5B"], help="only this one, for gpu")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(NAMES):
         parser.error(f"there is no benchmark {min(unknown)}")
@@ -35,7 +34,7 @@ def main() -> None:
         module = import_module(f"bench.{name}")
         summary = (module.__doc__ or "").splitlines()[0]
         print(f"\n== {name}: {summary} (load average {os.getloadavg()[0]:.1f})", flush=True)
-        module.run(arguments.rounds, **({"size": arguments.size} if name == "web_rwkv" else {}))
+        module.run(arguments.rounds, **({"size": arguments.size} if name == "gpu" else {}))
 
 
 main()

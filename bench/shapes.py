@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from tests.support.weights import random_weights, save_pth
+from tests.support.weights import Weights, random_weights, save_pth
 
 CACHE = Path(os.environ.get("RWKV_WEB_BENCH_CACHE", Path(tempfile.gettempdir()) / "rwkv-web-bench"))
 
@@ -20,17 +20,30 @@ def random_model(version: str, size: str = "0.1B") -> Path:
     """A bf16 `.pth` with the World vocabulary's 65,536 rows."""
     path = CACHE / f"random-v{version}-{size}.pth"
     if not path.exists():
-        shape = SHAPES[size]
-        weights = random_weights(
-            version,
-            layers=shape["layers"],
-            width=shape["width"],
-            head_size=64,
-            ffn=shape["width"] * 7 // 2 if version in ("5.2", "6") else None,
-            vocab=65536,
-            ranks=shape["ranks"] | {"mix": 32, "decay": 64},
-            first_value_residual=True,
-        )
+        weights = _weights(version, size, SHAPES[size]["layers"])
         CACHE.mkdir(parents=True, exist_ok=True)
         save_pth(weights, path.with_suffix(f".{os.getpid()}")).rename(path)
     return path
+
+
+def repeating_weights(version: str, size: str) -> Weights:
+    """Every layer after the second is the second again: as slow to run, and quick to make."""
+    weights = _weights(version, size, 2)
+    second = {name: weight for name, weight in weights.items() if name.startswith("blocks.1.")}
+    for layer in range(2, SHAPES[size]["layers"]):
+        weights |= {name.replace("1", str(layer), 1): weight for name, weight in second.items()}
+    return weights
+
+
+def _weights(version: str, size: str, layers: int) -> Weights:
+    shape = SHAPES[size]
+    return random_weights(
+        version,
+        layers=layers,
+        width=shape["width"],
+        head_size=64,
+        ffn=shape["width"] * 7 // 2 if version in ("5.2", "6") else None,
+        vocab=65536,
+        ranks=shape["ranks"] | {"mix": 32, "decay": 64},
+        first_value_residual=True,
+    )
