@@ -34,8 +34,7 @@ struct LevelTable {
 };
 
 // `start` fills these. Looking a scale up leaves the vector units free for the weights.
-// It is a pointer because a loop would work out an array's address again on every turn.
-inline const float* HALVES;
+inline float HALVES[1 << 16];
 inline LevelTable LEVEL_TABLES[2];
 
 namespace formats {

@@ -1,4 +1,4 @@
-// The cpu back end's kernels: a library that Pyodide loads into its own memory.
+// The cpu back end's kernels: a module with a memory of its own, for browsers and wasmtime.
 //
 // Every kernel is `void name(const Arguments&, int rows)`, and every argument takes 32 bits.
 // Python writes a list of calls once (backends/cpu/wasm/), and `run` replays it for each step.
@@ -17,6 +17,10 @@ struct Call {
 EXPORT void run(const Call* calls, int count, int rows) {
   for (int i = 0; i < count; i++) calls[i].kernel(calls[i].arguments, rows);
 }
+
+// Each further thread has an instance of the module, and stays in `help` until `close`.
+EXPORT void help(int thread) { POOL.help(thread); }
+EXPORT void close() { POOL.close(); }
 
 template <class Arguments>
 static void add(Description& all, const char* name, void (*kernel)(const Arguments&, int)) {
@@ -71,14 +75,15 @@ EXPORT const char* describe() {
   all.symbol("silu", activate<silu>);
   all.symbol("squared_relu", activate<squared_relu>);
   all.symbol("decay", activate<decay>);
+
+  all.symbol("tally", &POOL.tally);
   return all.text();
 }
 
 // Fills the tables. `levels` holds NF4's, then SF4's.
-EXPORT void start(const float (*levels)[16]) {
-  static float halves[1 << 16];
-  HALVES = halves;
-  VECTORISE for (int bits = 0; bits < 1 << 16; bits++) halves[bits] = from_half(bits);
+EXPORT void start(const float (*levels)[16], int threads) {
+  POOL.threads = threads;
+  VECTORISE for (int bits = 0; bits < 1 << 16; bits++) HALVES[bits] = from_half(bits);
   for (LevelTable& table : LEVEL_TABLES) {
     const float* level = *levels++;
     KEEP_ROLLED for (int i = 0; i < 16; i++) {

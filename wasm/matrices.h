@@ -1,6 +1,7 @@
 // The kernels that read a packed matrix: its product with some tokens, and its rows as floats.
 #pragma once
 #include "dots.h"
+#include "threads.h"
 
 // What a kernel needs of a weight type. Python finds one under the name of its DType.
 struct WeightType {
@@ -31,14 +32,15 @@ struct Matrix {
   const Byte* row(int index) const { return weights + uint32_t(index) * row_bytes; }
 };
 
-using Activation = void (*)(Sums values);
+using Activation = void (*)(Sums values, int count);
 
 template <float function(float)>
-void activate(Sums values) {
-  VECTORISE for (int i = 0; i < PANEL_ROWS; i++) values[i] = function(values[i]);
+void activate(Sums values, int count) {
+  VECTORISE for (int i = 0; i < count; i++) values[i] = function(values[i]);
 }
 
 constexpr int BATCH_TOKENS = 64;
+constexpr int BAND_ROWS = 8;  // threads take a matrix in bands
 
 // out = activation(matrix x + bias) ⊙ gate + add. Any of bias, gate and add may be null.
 struct Product {
@@ -47,7 +49,7 @@ struct Product {
   const float* x;  // [tokens, matrix.columns]
   Activation activation;
   const float *bias, *gate, *add;
-  Byte* scratch;  // BATCH_TOKENS + TILE_ROWS rows of floats, padded to whole blocks
+  Byte* scratch;  // rows of floats, padded to whole blocks: BATCH_TOKENS, and TILE_ROWS a thread
 };
 
 // Calls `use(group, values)` on each group of `size` values of x, with zeros past its end.
@@ -100,7 +102,7 @@ __attribute__((noinline)) static void finish(const Product& call, Sums sums, flo
   int at = token * call.matrix.rows + first_row;
   VECTORISE for (int i = 0; i < rows; i++) sums[i] *= factor;
   if (call.bias) VECTORISE for (int i = 0; i < rows; i++) sums[i] += call.bias[first_row + i];
-  call.activation(sums);
+  call.activation(sums, rows);
   if (call.gate) VECTORISE for (int i = 0; i < rows; i++) sums[i] *= call.gate[at + i];
   if (call.add) VECTORISE for (int i = 0; i < rows; i++) sums[i] += call.add[at + i];
   VECTORISE for (int i = 0; i < rows; i++) call.out[at + i] = sums[i];
@@ -116,37 +118,46 @@ static void multiply_batch(const Product& call, int first_token, int tokens) {
   int group_bytes = type.is_quantised() ? sizeof(Wholes) : sizeof(Reals);
   int tiled = tokens - tokens % TILE_TOKENS;
   auto inputs = [&](int token) { return call.scratch + token * groups * input_bytes; };
-  Byte* unpacked = inputs(tokens);
 
   float factors[BATCH_TOKENS];
-  for (int token = 0; token < tokens; token++) {
-    int stride = token < tiled ? TILE_TOKENS : 1, place = token % stride;
-    const float* x = call.x + (first_token + token) * matrix.columns;
-    Byte* to = inputs(token - place) + place * input_bytes;
-    factors[token] = type.is_quantised() ? stage_rounded(x, matrix, (Rounded*)to, stride)
-                                         : stage_reals(x, matrix, (Reals*)to, stride);
-  }
+  // By tiles, since their tokens lie in turn in the same cache lines.
+  int tiles = (tokens + TILE_TOKENS - 1) / TILE_TOKENS;
+  share(tiles, 4 * matrix.columns * least(tokens, TILE_TOKENS), [&](Share mine) {
+    int end = least(tokens, mine.end * TILE_TOKENS);
+    for (int token = mine.first * TILE_TOKENS; token < end; token++) {
+      int stride = token < tiled ? TILE_TOKENS : 1, place = token % stride;
+      const float* x = call.x + (first_token + token) * matrix.columns;
+      Byte* to = inputs(token - place) + place * input_bytes;
+      factors[token] = type.is_quantised() ? stage_rounded(x, matrix, (Rounded*)to, stride)
+                                           : stage_reals(x, matrix, (Reals*)to, stride);
+    }
+  });
 
-  Sums sums[BATCH_TOKENS];
-  for (int first_row = 0; first_row < matrix.rows; first_row += PANEL_ROWS) {
-    int rows = least(PANEL_ROWS, matrix.rows - first_row);
-    for (int row = 0; tiled && row < rows; row += TILE_ROWS) {
-      for (int i = 0; i < TILE_ROWS; i++) {
-        const Byte* weights = matrix.row(first_row + least(row + i, rows - 1));
-        type.unpack(weights, blocks, unpacked + i * group_bytes, TILE_ROWS);
+  int bands = (matrix.rows + BAND_ROWS - 1) / BAND_ROWS;
+  share(bands, BAND_ROWS * matrix.columns * tokens, [&](Share mine) {
+    Byte* unpacked = inputs(tokens) + mine.thread * TILE_ROWS * groups * group_bytes;
+    Sums sums[BATCH_TOKENS];
+    int end = least(matrix.rows, mine.end * BAND_ROWS);
+    for (int first_row = mine.first * BAND_ROWS; first_row < end; first_row += PANEL_ROWS) {
+      int rows = least(PANEL_ROWS, end - first_row);
+      for (int row = 0; tiled && row < rows; row += TILE_ROWS) {
+        for (int i = 0; i < TILE_ROWS; i++) {
+          const Byte* weights = matrix.row(first_row + least(row + i, rows - 1));
+          type.unpack(weights, blocks, unpacked + i * group_bytes, TILE_ROWS);
+        }
+        for (int token = 0; token < tiled; token += TILE_TOKENS) {
+          type.tile(unpacked, inputs(token), groups, sums + token, row);
+        }
       }
-      for (int token = 0; token < tiled; token += TILE_TOKENS) {
-        type.tile(unpacked, inputs(token), groups, sums + token, row);
+      for (int token = tiled; token < tokens; token++) {
+        type.dot(matrix.row(first_row), matrix.row_bytes, rows, blocks, inputs(token), sums[token]);
+      }
+      for (int token = 0; token < tokens; token++) {
+        float factor = factors[token] * matrix.scale;
+        finish(call, sums[token], factor, first_token + token, first_row, rows);
       }
     }
-    for (int token = tiled; token < tokens; token++) {
-      type.dot(matrix.row(first_row), matrix.row_bytes, rows, blocks, inputs(token), sums[token]);
-    }
-    for (int token = 0; token < tokens; token++) {
-      float factor = factors[token] * matrix.scale;
-      finish(call, sums[token], factor, first_token + token, first_row, rows);
-    }
-  }
+  });
 }
 
 static void product(const Product& call, int tokens) {
@@ -160,19 +171,20 @@ struct Take {
   Matrix matrix;
   float* out;  // [rows, matrix.columns]
   const uint32_t* picks;
-  Byte* scratch;  // one row of floats, padded to whole blocks
+  Byte* scratch;  // a row of floats a thread, padded to whole blocks
 };
 
-__attribute__((noinline)) static void take_row(const Take& call, int index, float* out) {
+__attribute__((noinline)) static void take_row(const Take& call, int index, float* out, int thread) {
   const Matrix& matrix = call.matrix;
   float scale = matrix.scale, unit = matrix.type->unit;
-  matrix.type->unpack(matrix.row(index), matrix.blocks(), call.scratch, 1);
+  Byte* unpacked = call.scratch + thread * matrix.blocks() * matrix.type->block * sizeof(float);
+  matrix.type->unpack(matrix.row(index), matrix.blocks(), unpacked, 1);
   if (!matrix.type->is_quantised()) {
-    auto* values = (const float*)call.scratch;
+    auto* values = (const float*)unpacked;
     VECTORISE for (int i = 0; i < matrix.columns; i++) out[i] = values[i] * unit * scale;
     return;
   }
-  auto* group = (const Wholes*)call.scratch;
+  auto* group = (const Wholes*)unpacked;
   for (int left = matrix.columns; left > 0; left -= Wholes::size, out += Wholes::size, group++) {
     for (int i = 0; i < least(left, Wholes::size); i++) {
       out[i] = (group->scale.x * group->values[i / 8][i % 8] + group->offset[i / 8]) * scale;
@@ -181,9 +193,11 @@ __attribute__((noinline)) static void take_row(const Take& call, int index, floa
 }
 
 static void take(const Take& call, int rows) {
-  for (int row = 0; row < rows; row++) {
-    uint32_t pick = call.picks ? call.picks[row] : row;
-    if (pick < uint32_t(call.matrix.rows))
-      take_row(call, pick, call.out + row * call.matrix.columns);
-  }
+  share(rows, 4 * call.matrix.columns, [&](Share mine) {
+    for (int row = mine.first; row < mine.end; row++) {
+      uint32_t pick = call.picks ? call.picks[row] : row;
+      if (pick >= uint32_t(call.matrix.rows)) continue;
+      take_row(call, pick, call.out + row * call.matrix.columns, mine.thread);
+    }
+  });
 }

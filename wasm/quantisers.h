@@ -1,6 +1,7 @@
 // Floats to the types that weights take at load, bit for bit as formats/quantisers.py does it.
 #pragma once
 #include "formats.h"
+#include "threads.h"
 
 struct Encode {
   Byte* out;            // [rows, row_bytes]
@@ -11,8 +12,9 @@ struct Encode {
 // A row's last block is padded with its last value, which moves no scale.
 template <class Type>
 INLINE inline void encode_blocks(const Encode& call, int rows, auto encode) {
-  Byte* out = call.out;
-  for (int row = 0; row < rows; row++) {
+  int row_bytes = (call.columns + Type::size - 1) / Type::size * Type::size_bytes;
+  share_each(rows, 8 * call.columns, [&](int row) {
+    Byte* out = call.out + row * row_bytes;
     const float* values = call.values + row * call.columns;
     for (int left = call.columns; left > 0; left -= Type::size, values += Type::size) {
       float padded[Type::size];
@@ -22,7 +24,7 @@ INLINE inline void encode_blocks(const Encode& call, int rows, auto encode) {
       encode(left < Type::size ? padded : values, out);
       out += Type::size_bytes;
     }
-  }
+  });
 }
 
 struct Range {
@@ -82,9 +84,10 @@ __attribute__((noinline)) static void halves_row(const float* values, int count,
 }
 
 static void encode_F16(const Encode& call, int rows) {
-  for (int at = 0; at < rows * call.columns; at += call.columns) {
+  share_each(rows, 8 * call.columns, [&](int row) {
+    int at = row * call.columns;
     halves_row(call.values + at, call.columns, (uint16_t*)call.out + at);
-  }
+  });
 }
 
 static void encode_INT8(const Encode& call, int rows) {

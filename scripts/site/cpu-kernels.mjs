@@ -2,33 +2,48 @@
 import path from "node:path";
 import { cached, listFiles, read, ROOT, writeIfChanged } from "./files.mjs";
 
-/** A position-independent library with no C library, which Pyodide opens like any other. */
-const FLAGS = [
-  ...["--target=wasm32-unknown-unknown", "-nostdlib", "-fPIC", "-fvisibility=hidden"],
-  ...["-std=c++20", "-fno-exceptions", "-fno-rtti", "-Wall", "-Werror"],
-  ...["-O2", "-ffp-contract=off", "-msimd128"],
+const TARGET = ["--target=wasm32-unknown-unknown", "-nostdlib"];
+const COMPILE = [
+  ...[...TARGET, "-c", "-fvisibility=hidden", "-std=c++20", "-fno-exceptions", "-fno-rtti"],
+  ...["-Wall", "-Werror", "-O2", "-ffp-contract=off", "-msimd128", "-matomics"],
   // Loop strength reduction hides constant offsets, and each load then costs an addition.
   ...["-mllvm", "-disable-lsr"],
-  "-Wl,-shared,-Bsymbolic,--experimental-pic,--no-entry,--strip-debug",
+];
+/** The host makes the memory, allocates from `__heap_base` on, and gives each thread a stack. */
+const LINK = [
+  ...[...TARGET, "-Wl,--no-entry,--strip-debug,--import-memory,--max-memory=4294967296"],
+  "-Wl,--export-dynamic,--export=__heap_base,--export=__stack_pointer",
 ];
 
-/** Relaxed SIMD adds a fused multiply-add. Python takes it where the browser does. */
+/** Relaxed SIMD adds a fused multiply-add. Python takes it where the host does. */
 const VARIANTS = { simd: [], "relaxed-simd": ["-mrelaxed-simd"] };
+/** A module takes either a shared memory or a plain one, which needs no addresses set aside. */
+const MEMORIES = { "": [], "-shared": ["-Wl,--shared-memory"] };
 
-/** Writes into the package, where the engine's wheel picks the libraries up. */
+/** Writes into the package, where the engine's wheel picks the modules up. */
 export async function compileCpuKernels() {
   const names = listFiles("wasm").filter((name) => /\.(cpp|h)$/.test(name));
-  const sources = Object.fromEntries(names.map((name) => [name, read(`wasm/${name}`).toString()]));
-  const inputs = [read("node_modules/@yowasp/clang/package.json"), ...Object.values(sources)];
-  for (const [name, extra] of Object.entries(VARIANTS)) {
-    const flags = [...FLAGS, ...extra];
-    const library = await cached("cpu-kernels", [...inputs, ...flags], async () => {
-      console.log(`Compiling the CPU kernels for ${name}`);
-      const { commands, runLLVM } = await import("@yowasp/clang");
-      await runLLVM(undefined, {}, { fetchProgress: () => undefined }); // loads it quietly
-      const files = await commands["clang++"]([...flags, "kernels.cpp", "-o", "out"], sources);
-      return /** @type {Uint8Array} */ (files?.out);
-    });
-    writeIfChanged(path.join(ROOT, `py/rwkv_web/data/kernels-${name}.wasm`), library);
+  const sources = Object.fromEntries(names.map((name) => [name, read(`wasm/${name}`)]));
+  for (const [variant, features] of Object.entries(VARIANTS)) {
+    const object = await clang([...COMPILE, ...features, "kernels.cpp"], sources);
+    for (const [suffix, memory] of Object.entries(MEMORIES)) {
+      const module = await clang([...LINK, ...memory, "kernels.o"], { "kernels.o": object });
+      writeIfChanged(path.join(ROOT, `py/rwkv_web/data/kernels-${variant}${suffix}.wasm`), module);
+    }
   }
+}
+
+/**
+ * @param {string[]} flags
+ * @param {Record<string, Uint8Array>} files
+ */
+function clang(flags, files) {
+  const inputs = [read("node_modules/@yowasp/clang/package.json"), ...Object.values(files)];
+  return cached("cpu-kernels", [...inputs, ...flags], async () => {
+    if (flags.includes("-c")) console.log("Compiling the CPU kernels");
+    const { commands, runLLVM } = await import("@yowasp/clang");
+    await runLLVM(undefined, {}, { fetchProgress: () => undefined }); // loads it quietly
+    const written = await commands["clang++"]([...flags, "-o", "out"], files);
+    return /** @type {Uint8Array} */ (written?.out);
+  });
 }
