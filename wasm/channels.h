@@ -2,6 +2,7 @@
 // A value is [rows, width], and a vector [width].
 #pragma once
 #include "maths.h"
+#include "threads.h"
 
 struct Affine {
   const float *weight, *bias;
@@ -29,10 +30,10 @@ struct Norm {
 };
 
 static void norm(const Norm& call, int rows) {
-  for (int row = 0; row < rows; row++) {
+  share_each(rows, 4 * call.width, [&](int row) {
     const float* x = call.x + (call.picks ? call.picks[row] : row) * call.width;
     normalise(x, call.out + row * call.width, call.affine, 0, call.width);
-  }
+  });
 }
 
 // out = (the previous token's h) − h.
@@ -45,14 +46,16 @@ struct Shift {
 };
 
 static void shift(const Shift& call, int rows) {
-  for (int row = 0, width = call.width; row < rows; row++) {
-    float *d = call.out + row * width, *last = call.state + call.slots[row] * width;
-    const float* h = call.h + row * width;
-    VECTORISE for (int i = 0; i < width; i++) {
-      d[i] = last[i] - h[i];
-      last[i] = h[i];
+  share_channels(call.width, 2 * rows, [&](int first, int end) {
+    for (int row = 0, width = call.width; row < rows; row++) {
+      float *d = call.out + row * width, *last = call.state + call.slots[row] * width;
+      const float* h = call.h + row * width;
+      VECTORISE for (int i = first; i < end; i++) {
+        d[i] = last[i] - h[i];
+        last[i] = h[i];
+      }
     }
-  }
+  });
 }
 
 // out = add + share ⊙ x.
@@ -63,10 +66,11 @@ struct Mix {
 };
 
 static void mix(const Mix& arguments, int rows) {
-  auto [out, add, x, share, width] = arguments;
-  for (int row = 0; row < rows; row++, out += width, add += width, x += width) {
-    VECTORISE for (int i = 0; i < width; i++) out[i] = add[i] + share[i] * x[i];
-  }
+  share_each(rows, 2 * arguments.width, [&](int row) {
+    auto [out, add, x, share, width] = arguments;
+    int at = row * width;
+    VECTORISE for (int i = 0; i < width; i++) out[at + i] = add[at + i] + share[i] * x[at + i];
+  });
 }
 
 struct Bilinear {
@@ -76,13 +80,14 @@ struct Bilinear {
 };
 
 static void bilinear(const Bilinear& arguments, int rows) {
-  auto [out, x, matrix, size] = arguments;
-  for (int row = 0; row < rows; row++, out += size, x += size) {
+  share_each(rows, arguments.width * arguments.width, [&](int row) {
+    auto [out, x, matrix, size] = arguments;
+    out += row * size, x += row * size, matrix += row * size * size;
     for (int j = 0; j < size; j++) out[j] = 0;
     for (int i = 0; i < size; i++, matrix += size) {
       VECTORISE for (int j = 0; j < size; j++) out[j] += x[i] * matrix[j];
     }
-  }
+  });
 }
 
 struct KeyControl {
@@ -94,9 +99,9 @@ struct KeyControl {
 };
 
 static void key_control(const KeyControl& arguments, int rows) {
-  auto [kappa, key, value, k, a, v_first, v, nu, k_k, k_a, width, head_size] = arguments;
-  for (int at = 0; at < rows * width; at += head_size) {
-    int first = at % width;
+  share_each(rows * arguments.width / arguments.head_size, 8 * arguments.head_size, [&](int head) {
+    auto [kappa, key, value, k, a, v_first, v, nu, k_k, k_a, width, head_size] = arguments;
+    int at = head * head_size, first = at % width;
     float squares = 0;
     VECTORISE for (int i = 0; i < head_size; i++) {
       key[at + i] = k[at + i] * (1 + (a[at + i] - 1) * k_a[first + i]);
@@ -105,14 +110,14 @@ static void key_control(const KeyControl& arguments, int rows) {
     }
     float scale = 1 / most(__builtin_sqrtf(squares), 1e-12f);
     VECTORISE for (int i = 0; i < head_size; i++) kappa[at + i] *= scale;
-  }
-  if (nu) {
-    VECTORISE for (int i = 0; i < rows * width; i++) {
-      value[i] = v[i] + (v_first[i] - v[i]) * nu[i];
+    if (nu) {
+      VECTORISE for (int i = at; i < at + head_size; i++) {
+        value[i] = v[i] + (v_first[i] - v[i]) * nu[i];
+      }
+    } else {
+      VECTORISE for (int i = at; i < at + head_size; i++) value[i] = v[i];
     }
-  } else {
-    __builtin_memcpy(value, v, sizeof(float) * rows * width);
-  }
+  });
 }
 
 struct Readout {
@@ -125,14 +130,15 @@ struct Readout {
 };
 
 static void readout(const Readout& arguments, int rows) {
-  auto [out, y, affine, g, r, key, value, r_k, width, head_size] = arguments;
-  for (int at = 0; at < rows * width; at += head_size) {
-    int first = at % width;
-    normalise(y + at, out + at, affine, first, head_size);
-    if (!r_k) continue;
-    float bonus = 0;
-    VECTORISE for (int i = 0; i < head_size; i++) bonus += r[at + i] * key[at + i] * r_k[first + i];
-    VECTORISE for (int i = 0; i < head_size; i++) out[at + i] += bonus * value[at + i];
-  }
-  if (g) VECTORISE for (int i = 0; i < rows * width; i++) out[i] *= g[i];
+  share_each(rows * arguments.width / arguments.head_size, 8 * arguments.head_size, [&](int head) {
+    auto [out, y, affine, g, r, key, value, r_k, width, size] = arguments;
+    int at = head * size, first = at % width;
+    normalise(y + at, out + at, affine, first, size);
+    if (r_k) {
+      float bonus = 0;
+      VECTORISE for (int i = 0; i < size; i++) bonus += r[at + i] * key[at + i] * r_k[first + i];
+      VECTORISE for (int i = at; i < at + size; i++) out[i] += bonus * value[i];
+    }
+    if (g) VECTORISE for (int i = at; i < at + size; i++) out[i] *= g[i];
+  });
 }

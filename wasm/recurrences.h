@@ -2,6 +2,7 @@
 // A value is [rows, width], and a vector [width]. Row i belongs to the state in slot slots[i].
 #pragma once
 #include "maths.h"
+#include "threads.h"
 
 struct Wkv4 {
   float* out;
@@ -11,11 +12,12 @@ struct Wkv4 {
   int width;
 };
 
-static void wkv4(const Wkv4& arguments, int rows) {
+__attribute__((noinline)) static void advance4(const Wkv4& arguments, int rows, int first,
+                                               int end) {
   auto [out, r, k, v, w, u, state, slots, width] = arguments;
   for (int row = 0; row < rows; row++, out += width, r += width, k += width, v += width) {
     float *sum = state + slots[row] * 3 * width, *mass = sum + width, *exponent = mass + width;
-    VECTORISE for (int i = 0; i < width; i++) {
+    VECTORISE for (int i = first; i < end; i++) {
       float top = most(u[i] + k[i], exponent[i]);
       float old = exponential(exponent[i] - top), fresh = exponential(u[i] + k[i] - top);
       out[i] = r[i] * ((old * sum[i] + fresh * v[i]) / (old * mass[i] + fresh));
@@ -28,6 +30,10 @@ static void wkv4(const Wkv4& arguments, int rows) {
   }
 }
 
+static void wkv4(const Wkv4& call, int rows) {
+  share_channels(call.width, 64 * rows, [&](auto... range) { advance4(call, rows, range...); });
+}
+
 struct Heads {
   float* state;  // [slots, heads, key, value]
   const int* slots;
@@ -36,12 +42,12 @@ struct Heads {
 
 // Calls `advance(state, row, first channel)`, a head at a time so that its state stays in cache.
 INLINE inline void each_head(const Heads& heads, int rows, auto advance) {
-  for (int head = 0; head < heads.heads; head++) {
+  share_each(heads.heads, 5 * rows * heads.head_size * heads.head_size, [&](int head) {
     for (int row = 0; row < rows; row++) {
       int index = heads.slots[row] * heads.heads + head;
       advance(heads.state + index * heads.head_size * heads.head_size, row, head * heads.head_size);
     }
-  }
+  });
 }
 
 // A state's columns are independent. Calls `strip(zero, first column)` on strips of them that fit
@@ -58,7 +64,7 @@ struct LinearAttention {
   const float *r, *k, *v, *w, *u;
   int w_stride;  // the width, or 0 if w is a vector
   Heads heads;
-  float* scratch;  // [head size]
+  float* scratch;  // [width]
 };
 
 __attribute__((noinline)) static void advance6(const LinearAttention& call, float* state, int row,
@@ -66,7 +72,7 @@ __attribute__((noinline)) static void advance6(const LinearAttention& call, floa
   int size = call.heads.head_size, at = row * call.heads.heads * size + first;
   const float *r = call.r + at, *k = call.k + at, *u = call.u + first;
   const float* w = call.w + row * call.w_stride + first;
-  float *decay = call.scratch, bonus = 0;
+  float *decay = call.scratch + first, bonus = 0;
   VECTORISE for (int i = 0; i < size; i++) {
     decay[i] = exponential(-exponential(w[i]));
     bonus += r[i] * k[i] * u[i];

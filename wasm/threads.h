@@ -111,3 +111,9 @@ INLINE inline void share_each(int count, int cost, auto body) {
     for (int item = items.first; item < items.end; item++) body(item);
   });
 }
+
+// The same, with `body(first, end)` on ranges of channels that share no cache line.
+INLINE inline void share_channels(int width, int cost, auto body) {
+  share((width + 15) / 16, 16 * cost,
+        [&](Share lines) { body(16 * lines.first, least(width, 16 * lines.end)); });
+}

@@ -64,6 +64,7 @@ export async function bundleWorker(site, entryPoints) {
 export async function addClient(site) {
   await bundle(site, { entryPoints: { "rwkv-web": "web/client/index.ts" }, minify: false });
   await bundleWorker(site, { "rwkv-web-worker": "web/client/worker.ts" });
+  await bundle(site, { entryPoints: { "rwkv-web-helper": "web/client/helper.ts" } });
   site.set("rwkv-web.d.ts", read("web/client/rwkv-web.d.ts"));
 }
 

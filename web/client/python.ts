@@ -3,6 +3,7 @@ import { unzipSync } from "fflate";
 import { loadPyodide, type Lockfile, type PyodideAPI } from "pyodide";
 import * as replay from "../../py/rwkv_web/backends/webgpu/replay.js";
 import { messageOf } from "./errors.js";
+import { threadsOf } from "./threads.js";
 
 /** Filled in by the build: the wheels' paths, the size of all downloads, and the lock file. */
 declare const RUNTIME: { wheels: string[]; bytes: number; lock: Lockfile };
@@ -26,6 +27,7 @@ export async function startPython(site: string, onProgress: OnProgress): Promise
   }
   // Bundled here, Python need not import it from a blob, which a security policy may forbid.
   pyodide.registerJsModule("rwkv_web_replay", { ...replay });
+  pyodide.registerJsModule("rwkv_web_threads", threadsOf(site));
   return pyodide;
 }
 

@@ -20,7 +20,7 @@ DECODED_BYTES = 1 << 20  # decoded at a time, so that the floats are still in th
 
 @dataclass(frozen=True, eq=False)
 class PackedMatrix:
-    data: Bytes  # [rows, row_bytes]
+    data: Any  # bytes [rows, row_bytes]. Only NumPy's own can use the methods
     dtype: DType
     columns: int
     scale: float = 1.0

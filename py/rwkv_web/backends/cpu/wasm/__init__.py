@@ -1,1 +1,1 @@
-"""The cpu back end in Pyodide: the WebAssembly SIMD kernels of `wasm/`, planned from Python."""
+"""The WebAssembly SIMD kernels of `wasm/`, planned from Python."""

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from rwkv_web.arrays import Bytes
+from rwkv_web.arrays import Bytes, Floats
 from rwkv_web.backends.base import Results, Step, max_outputs
 from rwkv_web.backends.cpu.kernels import Held, StepFunction
 from rwkv_web.backends.cpu.matrices import PackedMatrix
+from rwkv_web.backends.cpu.wasm.heap import HeapArray
 from rwkv_web.backends.cpu.wasm.library import Library
 from rwkv_web.backends.cpu.wasm.packing import pack, rescale_halves
 from rwkv_web.backends.cpu.wasm.workspace import Workspace
@@ -19,22 +20,26 @@ TOKEN_CHOICES = range(8, 65, 4)  # whole tiles, and enough of them to pay for un
 
 class WasmKernels:
     def __init__(self, library: Library) -> None:
-        self.name, self._library = library.name, library
+        self._library, self.threads = library, library.threads
+        self.name = library.name + f", {self.threads} threads" * (self.threads > 1)
+
+    def hold(self, values: Floats) -> HeapArray:
+        return self._library.heap.hold(values)
 
     def max_tokens(self, model: Model) -> int:
-        work = model.multiplications
+        work = model.multiplications / self.threads
         return min(TOKEN_CHOICES, key=lambda tokens: abs(tokens * work - STEP_MULTIPLICATIONS))
 
     async def load_matrix(self, recipe: Recipe) -> PackedMatrix:
         return await pack(self._library, recipe)
 
     def stored(self, recipe: Recipe, matrix: PackedMatrix, start: int, stop: int) -> Bytes:
-        rows = matrix.data[start:stop]
+        rows: HeapArray = matrix.data[start:stop]
         if matrix.scale == recipe.scale:
-            return rows
-        lowered = np.empty_like(rows)
+            return rows.copy()
+        lowered = self._library.heap.empty(rows.shape, np.uint8)
         rescale_halves(self._library, rows, matrix.scale / recipe.scale, lowered)
-        return lowered
+        return lowered.copy()
 
     def program(self, model: Model, held: Held) -> StepFunction:
         most = self.max_tokens(model)

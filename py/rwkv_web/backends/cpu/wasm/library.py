@@ -1,36 +1,34 @@
-"""The compiled kernels, as a shared library that works on NumPy's arrays where they lie.
+"""The compiled kernels, with a memory and threads of their own."""
 
-Kernels are given addresses, which stay right when the heap grows.
-"""
-
-import ctypes
 import struct
+import sys
+import weakref
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rwkv_web.arrays import Bytes
+from rwkv_web.backends.cpu.wasm.heap import Heap, HeapArray
+from rwkv_web.backends.cpu.wasm.host import MAX_THREADS, Host, module_path
 from rwkv_web.formats.quantisers import LEVELS
 
-DATA = Path(__file__).parents[3] / "data"
 VARIANTS = {"relaxed-simd": "WebAssembly relaxed SIMD", "simd": "WebAssembly SIMD"}  # best first
+DESCRIPTION_BYTES = 1 << 14  # `letters` in description.h
 
 Call = tuple[str, Mapping[str, Any]]  # a kernel's name, and the fields of its struct
 
 
 class Library:
-    def __init__(self, variant: str) -> None:
-        self.name, self._code = VARIANTS[variant], ctypes.CDLL(str(_path(variant)))
-        self._code.run.restype = self._code.start.restype = None
-        self._code.describe.restype = ctypes.c_char_p
-        lines = [line.split("=") for line in self._code.describe().decode().strip().split("\n")]
+    def __init__(self, name: str, host: Host) -> None:
+        self.name, self.threads, self.heap, self._host = name, host.threads, Heap(host), host
+        weakref.finalize(self, host.call, "close").atexit = False  # ends the helpers
+        text = np.empty(DESCRIPTION_BYTES, np.uint8)
+        host.read(host.call("describe"), text)
+        lines = [line.split("=") for line in bytes(text).strip(b"\0\n").decode().split("\n")]
         self._entries: dict[str, list[str]] = {name: rest.split(";") for name, rest in lines}
-        levels = np.stack([LEVELS["NF4"], LEVELS["SF4"]])
-        self._code.start(ctypes.c_void_p(_address(levels)))
+        levels = self.heap.hold(np.stack([LEVELS["NF4"], LEVELS["SF4"]]))
+        host.call("start", levels.address, host.threads)
 
     def symbol(self, name: str) -> int:
         return int(self._entries[name][0])
@@ -41,18 +39,26 @@ class Library:
             raise NotImplementedError(f"wasm/ has no kernel for the stage {kernel}")
         return {name: kind for kind, name in (f.rsplit(" ", 1) for f in self._entries[kernel][1:])}
 
-    def record(self, calls: Sequence[Call]) -> Callable[[int], None]:
+    def tally(self) -> tuple[float, float]:
+        """Multiplications so far: all of them, and those of each loop's busiest thread."""
+        every, busiest = HeapArray(self._host, self.symbol("tally"), (2,), np.dtype("f8")).copy()
+        return every, busiest
+
+    def record(self, calls: Sequence[Call]) -> Callable[[int], object]:
         """Calls that one call from Python replays, on a number of tokens."""
-        structs = [(self.symbol(kernel), self._struct(kernel, given)) for kernel, given in calls]
-        table = np.array([(kernel, _address(words)) for kernel, words in structs], np.uint32)
-        run = partial(self._code.run, ctypes.c_void_p(_address(table)), len(table))
-        vars(run)["alive"] = calls, structs, table  # everything that an address points into
+        structs = [self._struct(kernel, given) for kernel, given in calls]
+        words = self.heap.hold(np.frombuffer(b"".join(structs), np.uint8))
+        places = words.address + np.cumsum([0, *map(len, structs[:-1])], dtype=np.int64)
+        pairs = [(self.symbol(call[0]), place) for call, place in zip(calls, places, strict=True)]
+        table = self.heap.hold(np.array(pairs, np.uint32))
+        run = partial(self._host.call, "run", table.address, len(table))
+        vars(run)["alive"] = self, calls, words, table  # everything that an address points into
         return run
 
     def call(self, kernel: str, tokens: int, **fields: Any) -> None:
         self.record([(kernel, fields)])(tokens)
 
-    def _struct(self, kernel: str, fields: Mapping[str, Any]) -> Bytes:
+    def _struct(self, kernel: str, fields: Mapping[str, Any]) -> bytes:
         """Fields that are left out are null."""
         given, kinds = dict(fields), self.fields(kernel)
         if "weights" in kinds:
@@ -63,26 +69,22 @@ class Library:
         words = [given.pop(name, 0) for name in kinds]
         assert not given, f"{kernel} takes no {list(given)}"
         layout = "".join("f" if kind == "float" else "I" for kind in kinds.values())
-        words = [_address(word) if isinstance(word, np.ndarray) else word or 0 for word in words]
-        return np.frombuffer(struct.pack(layout, *words), np.uint8)
+        return struct.pack(layout, *(getattr(word, "address", word) for word in words))
 
 
-@cache
-def best_library() -> Library | None:
-    """None if the browser has no SIMD, or the package was copied from its source, unbuilt."""
-    import js
-    from pyodide.ffi import to_js
-
-    for variant in VARIANTS:
-        if _path(variant).exists() and js.WebAssembly.validate(to_js(_path(variant).read_bytes())):
-            return Library(variant)
+async def open_library(
+    threads: int | None = None, variants: Sequence[str] = tuple(VARIANTS)
+) -> Library | None:
+    """None if nothing here runs the kernels, or the package was copied from its source, unbuilt."""
+    if sys.platform == "emscripten":
+        from rwkv_web.backends.cpu.wasm.browser import open_host, usable_threads
+    else:
+        try:
+            from rwkv_web.backends.cpu.wasm.native import open_host, usable_threads
+        except (ImportError, OSError, RuntimeError):  # wasmtime has no build for this system
+            return None
+    threads = min(threads or usable_threads(), MAX_THREADS)
+    for variant in variants:
+        if module_path(variant, False).exists() and (host := await open_host(variant, threads)):
+            return Library(VARIANTS[variant], host)
     return None
-
-
-def _path(variant: str) -> Path:
-    return DATA / f"kernels-{variant}.wasm"
-
-
-def _address(array: NDArray[Any]) -> int:
-    assert array.flags.c_contiguous
-    return array.ctypes.data

@@ -5,33 +5,35 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from rwkv_web.arrays import Bytes, Floats
+from rwkv_web.arrays import Bytes
 from rwkv_web.backends.base import row_slices
 from rwkv_web.backends.cpu.matrices import PackedMatrix
+from rwkv_web.backends.cpu.wasm.heap import HeapArray
+from rwkv_web.backends.cpu.wasm.host import MAX_THREADS
 from rwkv_web.backends.cpu.wasm.library import Library
 from rwkv_web.checkpoint.edits import Blend, Edit
 from rwkv_web.formats.dtypes import BF16, F16, F32, DType
 from rwkv_web.formats.finite import check_finite
 from rwkv_web.models.weights import Recipe
 
-SCRATCH_ROWS = 64 + 2  # BATCH_TOKENS + TILE_ROWS
+SCRATCH_ROWS = 64 + 2 * MAX_THREADS  # BATCH_TOKENS, and TILE_ROWS a thread
 SPARE_BYTES = 64  # zeros after a matrix, since its rows are read in whole groups
 INFINITY_BITS = {F32: 0x7F80_0000, F16: 0x7C00, BF16: 0x7F80}
 
 
-def scratch_for(columns: int, rows: int = SCRATCH_ROWS) -> Floats:
+def scratch_for(library: Library, columns: int) -> HeapArray:
     """Working space for a product. No block is longer than 256."""
-    return np.empty((rows, columns + 256), np.float32)
+    return library.heap.empty((SCRATCH_ROWS, columns + 256))
 
 
-def blank_rows(rows: int, row_bytes: int) -> Bytes:
-    data = np.empty(rows * row_bytes + SPARE_BYTES, np.uint8)
-    data[-SPARE_BYTES:] = 0
-    return data[:-SPARE_BYTES].reshape(rows, row_bytes)
+def blank_rows(library: Library, rows: int, row_bytes: int) -> HeapArray:
+    data = library.heap.empty((rows + SPARE_BYTES // row_bytes + 1, row_bytes), np.uint8)
+    data[rows:] = 0
+    return data[:rows]
 
 
-def copied(raw: Bytes) -> Bytes:
-    data = blank_rows(*raw.shape)
+def copied(library: Library, raw: Bytes) -> HeapArray:
+    data = blank_rows(library, *raw.shape)
     data[:] = raw
     return data
 
@@ -39,43 +41,45 @@ def copied(raw: Bytes) -> Bytes:
 async def pack(library: Library, recipe: Recipe) -> PackedMatrix:
     name, rows, columns = recipe.matrix.name, recipe.matrix.rows, recipe.matrix.columns
     base, edits = recipe.base, recipe.edits
-    data = blank_rows(rows, recipe.dtype.row_bytes(columns))
+    data = blank_rows(library, rows, recipe.dtype.row_bytes(columns))
     for start, stop in row_slices(rows, 4 * columns):
         raw = await base.read(start, stop)
-        _check_finite(library, raw, base.dtype, name)
+        held = data[start:stop] if recipe.verbatim else blank_rows(library, *raw.shape)
+        held[:] = raw
+        # NumPy need only look at the scales of blocks, or at floats that are known to be bad.
+        if base.dtype.block > 1 or not _is_finite(library, held, base.dtype):
+            check_finite(raw, base.dtype, name)
         if recipe.verbatim:
-            data[start:stop] = raw
             continue
-        values = decode(library, PackedMatrix(copied(raw), base.dtype, columns, base.scale))
+        values = decode(library, PackedMatrix(held, base.dtype, columns, base.scale))
         for edit in edits:
             await _apply(library, edit, values, start, stop)
-        if edits:
-            _check_finite(library, values.view(np.uint8), F32, name)
+        if edits and not _is_finite(library, values, F32):
+            check_finite(values.copy().view(np.uint8), F32, name)
         encode(library, values, recipe.dtype, data[start:stop])
     lift = _lift(library, data) if recipe.dtype == F16 else 1
     return PackedMatrix(data, recipe.dtype, columns, recipe.scale / lift)
 
 
-def decode(library: Library, matrix: PackedMatrix) -> Floats:
-    values = np.empty((len(matrix.data), matrix.columns), np.float32)
-    library.call(
-        "take", len(values), matrix=matrix, out=values, scratch=scratch_for(matrix.columns, 1)
-    )
+def decode(library: Library, matrix: PackedMatrix) -> HeapArray:
+    values = library.heap.empty((len(matrix.data), matrix.columns))
+    scratch = scratch_for(library, matrix.columns)
+    library.call("take", len(values), matrix=matrix, out=values, scratch=scratch)
     return values
 
 
-def encode(library: Library, values: Floats, dtype: DType, out: Bytes) -> None:
+def encode(library: Library, values: HeapArray, dtype: DType, out: HeapArray) -> None:
     if dtype == F32:
-        out[:] = values.view(np.uint8)
+        out[:] = values.copy().view(np.uint8)
     else:
         library.call(
             f"encode_{dtype.name}", len(values), out=out, values=values, columns=values.shape[1]
         )
 
 
-def rescale_halves(library: Library, halves: Bytes, factor: float, out: Bytes) -> None:
-    table = _every_half_times(factor)
-    library.call("translate", halves.size // 2, out=out, indices=halves, table=table)
+def rescale_halves(library: Library, halves: HeapArray, factor: float, out: HeapArray) -> None:
+    table = library.heap.hold(_every_half_times(factor))
+    library.call("translate", halves.nbytes // 2, out=out, indices=halves, table=table)
 
 
 @cache
@@ -84,20 +88,18 @@ def _every_half_times(factor: float) -> NDArray[np.float16]:
         return np.arange(1 << 16, dtype=np.uint16).view(np.float16) * np.float16(factor)
 
 
-def _largest_bits(library: Library, raw: Bytes, dtype: DType) -> int:
+def _largest_bits(library: Library, floats: HeapArray, dtype: DType) -> int:
     size = dtype.block_bytes
-    largest = np.zeros(1, f"<u{size}")
-    library.call(f"largest{8 * size}", raw.size // size, out=largest, bits=raw)
-    return int(largest[0])
+    largest = library.heap.empty((), f"<u{size}")
+    library.call(f"largest{8 * size}", floats.nbytes // size, out=largest, bits=floats)
+    return int(largest.copy())
 
 
-def _check_finite(library: Library, raw: Bytes, dtype: DType, name: str) -> None:
-    """NumPy need only look at the scales of blocks, or at floats that are known to be bad."""
-    if dtype.block > 1 or _largest_bits(library, raw, dtype) >= INFINITY_BITS[dtype]:
-        check_finite(raw, dtype, name)
+def _is_finite(library: Library, floats: HeapArray, dtype: DType) -> bool:
+    return _largest_bits(library, floats, dtype) < INFINITY_BITS[dtype]
 
 
-def _lift(library: Library, halves: Bytes) -> float:
+def _lift(library: Library, halves: HeapArray) -> float:
     """Multiply by a power of two, exactly, so that no f16 is subnormal; return the factor.
 
     A subnormal f16 unpacks to a subnormal f32, which Intel processors multiply very slowly.
@@ -108,12 +110,13 @@ def _lift(library: Library, halves: Bytes) -> float:
     return factor
 
 
-async def _apply(library: Library, edit: Edit, values: Floats, start: int, stop: int) -> None:
+async def _apply(library: Library, edit: Edit, values: HeapArray, start: int, stop: int) -> None:
     if isinstance(edit, Blend):
-        values *= edit.keep
-        values += np.float32(edit.scale) * await edit.tensor.floats(start, stop)
+        other = np.float32(edit.scale) * await edit.tensor.floats(start, stop)
+        values[:] = values.copy() * edit.keep + other
         return
-    up, rank = await edit.up.floats(start, stop), edit.down.shape[0]
-    down = PackedMatrix(copied((await edit.down.T.floats()).view(np.uint8)), F32, rank, edit.scale)
-    ending = {"activation": library.symbol("none"), "add": values, "scratch": scratch_for(rank)}
+    up, rank = library.heap.hold(await edit.up.floats(start, stop)), edit.down.shape[0]
+    rows = copied(library, (await edit.down.T.floats()).view(np.uint8))
+    down, scratch = PackedMatrix(rows, F32, rank, edit.scale), scratch_for(library, rank)
+    ending = {"activation": library.symbol("none"), "add": values, "scratch": scratch}
     library.call("product", len(up), matrix=down, out=values, x=up, **ending)

@@ -9,6 +9,7 @@ import numpy as np
 from rwkv_web.arrays import Floats
 from rwkv_web.backends.base import Step, max_outputs
 from rwkv_web.backends.cpu.kernels import Held
+from rwkv_web.backends.cpu.wasm.heap import HeapArray
 from rwkv_web.backends.cpu.wasm.library import Call, Library
 from rwkv_web.backends.cpu.wasm.packing import scratch_for
 from rwkv_web.backends.sharing import storage_owners
@@ -18,7 +19,7 @@ from rwkv_web.models.mixer import Point
 from rwkv_web.models.model import Model, Part
 from rwkv_web.models.parameters import Matrix, Memory, Vector
 
-Action = Callable[[int], None]  # takes the number of tokens
+Action = Callable[[int], object]  # takes the number of tokens
 
 
 class Workspace:
@@ -31,15 +32,16 @@ class Workspace:
             for part in (model.lookups, *model.parts)
             for each in part
         ]
-        self._values: dict[Value, Floats] = {}
+        empty = library.heap.empty
+        self._values: dict[Value, HeapArray] = {}
         for (value,), (owner,) in storage_owners(order).items():
             shape = max_outputs(model, tokens) if value is model.logits else tokens, value.width
-            self._values[value] = np.empty(shape, "f4") if value is owner else self._values[owner]
-        self._picks = {each: np.zeros(tokens, np.uint32) for each in (Input.TOKENS, Input.OUTPUTS)}
+            self._values[value] = empty(shape) if value is owner else self._values[owner]
+        self._picks = {each: empty((tokens,), np.uint32) for each in (Input.TOKENS, Input.OUTPUTS)}
         # A kernel gets those of these that it has a field for.
         self._offered: dict[str, Any] = {
-            "scratch": scratch_for(max((matrix.columns for matrix in held.matrices), default=0)),
-            "slots": np.zeros(tokens, np.uint32),
+            "scratch": scratch_for(library, max(matrix.columns for matrix in held.matrices)),
+            "slots": empty((tokens,), np.uint32),
             "heads": model.spec.heads,
             "head_size": model.spec.head_size,
             "activation": library.symbol("none"),

@@ -1,0 +1,77 @@
+"""The kernels in wasmtime, which compiles them for this processor. Calls release the GIL."""
+
+import ctypes
+import os
+import threading
+from functools import cache
+from typing import Any
+
+import wasmtime
+from wasmtime import _ffi
+
+from rwkv_web.arrays import Bytes
+from rwkv_web.backends.cpu.wasm.host import FIRST_PAGES, MAX_PAGES, Host, module_path, stack_top
+from rwkv_web.errors import OptionError
+
+
+def usable_threads() -> int:
+    if asked := os.environ.get("RWKV_WEB_THREADS", "").strip():
+        if not asked.isdecimal() or not int(asked):
+            raise OptionError(f"RWKV_WEB_THREADS is a number from 1 up, not {asked!r:.40}.")
+        return int(asked)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+async def open_host(variant: str, threads: int) -> Host | None:
+    try:
+        return NativeHost(*_compiled(variant), threads)
+    except wasmtime.WasmtimeError:  # an old processor, or a limit on the address space
+        return None
+
+
+@cache
+def _compiled(variant: str) -> tuple[wasmtime.Engine, wasmtime.Module]:
+    config = wasmtime.Config()
+    config.shared_memory = True
+    engine = wasmtime.Engine(config)
+    return engine, wasmtime.Module(engine, module_path(variant, shared=True).read_bytes())
+
+
+class _SharedMemory(wasmtime.SharedMemory):
+    def _as_extern(self) -> Any:
+        """The package's own passes a pointer to the pointer, and so cannot be imported."""
+        union = _ffi.wasmtime_extern_union(sharedmemory=self.ptr())
+        return _ffi.wasmtime_extern_t(_ffi.WASMTIME_EXTERN_SHAREDMEMORY, union)
+
+
+class NativeHost:
+    def __init__(self, engine: wasmtime.Engine, module: wasmtime.Module, threads: int) -> None:
+        kind = wasmtime.MemoryType(wasmtime.Limits(FIRST_PAGES, MAX_PAGES), shared=True)
+        self._memory = _SharedMemory(engine, kind)
+        self._base = ctypes.addressof(self._memory.data_ptr().contents)  # it never moves
+
+        def instance() -> tuple[wasmtime.Store, Any]:
+            store = wasmtime.Store(engine)
+            return store, wasmtime.Instance(store, module, [self._memory]).exports(store)
+
+        self._store, self._exports = instance()
+        self.threads, self.heap_base = threads, self._exports["__heap_base"].value(self._store)
+        for thread in range(1, threads):
+            store, exports = instance()
+            exports["__stack_pointer"].set_value(store, stack_top(self, thread))
+            threading.Thread(None, exports["help"], "rwkv-web", (store, thread), daemon=True).start()
+
+    def call(self, name: str, *arguments: int) -> int:
+        return self._exports[name](self._store, *arguments) or 0
+
+    def grow(self, pages: int) -> None:
+        try:
+            self._memory.grow(pages)
+        except wasmtime.WasmtimeError:
+            raise MemoryError from None
+
+    def write(self, address: int, data: Bytes) -> None:
+        ctypes.memmove(self._base + address, data.ctypes.data, data.nbytes)
+
+    def read(self, address: int, out: Bytes) -> None:
+        ctypes.memmove(out.ctypes.data, self._base + address, out.nbytes)
