@@ -14,6 +14,12 @@ struct Rounded {
   f32x4 sums;
 };
 
+// The activations that a group of weights meets.
+Reals staged_for(Reals);
+Rounded staged_for(Wholes);
+template <class Group>
+using Staged = decltype(staged_for(Group()));
+
 template <bool has_offset>
 INLINE inline f32x4 accumulate(const Wholes& weights, const Rounded& x, f32x4 sum) {
   i32x4 whole = (dot(weights.values[0], x.values[0]) + dot(weights.values[1], x.values[1])) +
@@ -23,12 +29,12 @@ INLINE inline f32x4 accumulate(const Wholes& weights, const Rounded& x, f32x4 su
 }
 
 // Packed rows against one token: the weights go from memory to the sum without a stop.
+// A row at a time, since processors do not fetch ahead on two rows of one page.
 template <class Type>
 void dot_packed(const Byte* weights, int row_bytes, int rows, int blocks, const void* input,
                 float* sums) {
   for (int row = 0; row < rows; row++, weights += row_bytes) {
-    auto* reals = (const Reals*)input;
-    auto* rounded = (const Rounded*)input;
+    auto* x = (const Staged<typename Type::Group>*)input;
     f32x4 sum[4] = {};  // several, so that no addition waits for the last
     const Byte* end = weights + blocks * Type::size_bytes;
     for (const Byte* block = weights; block != end; block += Type::size_bytes) {
@@ -36,13 +42,13 @@ void dot_packed(const Byte* weights, int row_bytes, int rows, int blocks, const 
       Type::unpack(block, [&](const auto& group) INLINE {
         if constexpr (Type::Group::size == Reals::size) {
           UNROLL for (int i = 0; i < 4; i++) {
-            sum[i] = multiply_add(group.values[i], reals->values[i], sum[i]);
+            sum[i] = multiply_add(group.values[i], x->values[i], sum[i]);
           }
-          reals++;
         } else {
-          sum[turn] = accumulate<Type::has_offset>(group, *rounded++, sum[turn]);
+          sum[turn] = accumulate<Type::has_offset>(group, *x, sum[turn]);
           turn ^= 1;
         }
+        x++;
       });
     }
     sums[row] = total((sum[0] + sum[1]) + (sum[2] + sum[3]));
@@ -65,28 +71,26 @@ void unpack_row(const Byte* weights, int blocks, void* unpacked, int stride) {
 template <class Group, bool has_offset>
 void dot_tile(const void* unpacked, const void* inputs, int groups, Sums* sums, int first_row) {
   auto* weights = (const Group*)unpacked;
-  auto* reals = (const Reals*)inputs;
-  auto* rounded = (const Rounded*)inputs;
-  f32x4 sum[TILE_ROWS][TILE_TOKENS] = {};
+  auto* tokens = (const Staged<Group>*)inputs;
+  // In memory, which keeps the steps in this order. wasmtime would do every load first, and spill.
+  volatile f32x4 sum[TILE_ROWS][TILE_TOKENS] = {};
   for (const Group* end = weights + groups * TILE_ROWS; weights != end; weights += TILE_ROWS) {
-    if constexpr (Group::size == Reals::size) {
-      UNROLL for (int i = 0; i < 4; i++) {
-        UNROLL for (int token = 0; token < TILE_TOKENS; token++) {
-          UNROLL for (int row = 0; row < TILE_ROWS; row++) {
-            sum[row][token] =
-                multiply_add(weights[row].values[i], reals[token].values[i], sum[row][token]);
-          }
-        }
-      }
-      reals += TILE_TOKENS;
-    } else {
+    Group rows[TILE_ROWS] = {weights[0], weights[1]};
+    UNROLL for (int token = 0; token < TILE_TOKENS; token++) {
+      auto x = tokens[token];
       UNROLL for (int row = 0; row < TILE_ROWS; row++) {
-        UNROLL for (int token = 0; token < TILE_TOKENS; token++) {
-          sum[row][token] = accumulate<has_offset>(weights[row], rounded[token], sum[row][token]);
+        f32x4 so_far = sum[row][token];
+        if constexpr (Group::size == Reals::size) {
+          UNROLL for (int i = 0; i < 4; i++) {
+            so_far = multiply_add(rows[row].values[i], x.values[i], so_far);
+          }
+        } else {
+          so_far = accumulate<has_offset>(rows[row], x, so_far);
         }
+        sum[row][token] = so_far;
       }
-      rounded += TILE_TOKENS;
     }
+    tokens += TILE_TOKENS;
   }
   UNROLL for (int token = 0; token < TILE_TOKENS; token++) {
     UNROLL for (int row = 0; row < TILE_ROWS; row++) {
