@@ -1,19 +1,20 @@
-"""Checks of the WebAssembly kernels, which run in Pyodide. Each returns what a test judges."""
+"""Checks of the WebAssembly kernels, in Pyodide or natively. Each returns what a test judges."""
 
+import inspect
 from dataclasses import replace
-from functools import cache
+from unittest import mock
 
 import numpy as np
 
 from rwkv_web.backends.base import Run, Step
 from rwkv_web.backends.cpu.backend import CpuBackend
 from rwkv_web.backends.cpu.kernels import Held
-from rwkv_web.backends.cpu.matrices import PackedMatrix
+from rwkv_web.backends.cpu.matrices import PackedMatrix, load_matrix
 from rwkv_web.backends.cpu.numpy_kernels import NumpyKernels
 from rwkv_web.backends.cpu.twins import twin_of
 from rwkv_web.backends.cpu.wasm import packing
 from rwkv_web.backends.cpu.wasm.kernels import WasmKernels
-from rwkv_web.backends.cpu.wasm.library import Library
+from rwkv_web.backends.cpu.wasm.library import open_library, platform
 from rwkv_web.backends.cpu.wasm.workspace import Workspace
 from rwkv_web.checkpoint import checkpoint_of
 from rwkv_web.errors import FileError
@@ -27,32 +28,54 @@ from rwkv_web.models.stages import GIVEN, sigmoid, silu, squared_relu, tanh
 from rwkv_web.models.weights import Recipe, Weights
 from tests.support.kernels import TYPES, awkward_weights, edge_weights, random_blocks
 from tests.support.running import distance, stored_as
+from tests.support.weights import random_weights
 
-library = cache(Library)
 ACTIVATIONS = {each.name: each for each in (sigmoid, tanh, silu, squared_relu, decay)}
 ACTIVATIONS["none"] = lambda x: x
+
+
+async def opened(variant="relaxed-simd", threads=1):
+    """With that many threads, however few cores there are."""
+    with mock.patch.object(platform(), "usable_threads", return_value=threads):
+        library = await open_library(variants=[variant])
+    assert library.threads == threads
+    return library
+
+
+async def check(name, variant, threads, *arguments):
+    library = await opened(variant, threads)
+    try:
+        result = globals()[name](library, *arguments)
+        return await result if inspect.isawaitable(result) else result
+    finally:
+        library.close()
 
 
 def noise(random, *shape):
     return random.standard_normal(shape, np.float32)
 
 
-def multiply(variant, matrix, x, activation="none"):
+def moved_in(library, matrix):
+    return replace(matrix, data=packing.copied(library, matrix.data))
+
+
+def multiply(library, matrix, x, activation="none"):
     """Scratch space starts as NaN, and a row after the output shows a write past its end."""
-    out = np.full((len(x) + 1, len(matrix.data)), 7, np.float32)
-    scratch = np.full_like(packing.scratch_for(matrix.columns), np.nan)
-    ending = {"activation": library(variant).symbol(activation), "scratch": scratch}
-    library(variant).call("product", len(x), matrix=matrix, out=out, x=x, **ending)
-    assert (out[-1] == 7).all()
-    return out[:-1]
+    out = library.heap.hold(np.full((len(x) + 1, len(matrix.data)), 7, np.float32))
+    scratch = packing.scratch_for(library, matrix.columns)
+    scratch[:] = np.nan
+    given = {"matrix": moved_in(library, matrix), "x": library.heap.hold(x), "scratch": scratch}
+    library.call("product", len(x), out=out, activation=library.symbol(activation), **given)
+    assert (out[-1].copy() == 7).all()
+    return out[:-1].copy()
 
 
 def random_matrix(name, rows, columns, random):
     raw = random_blocks(TYPES[name], (rows, columns), random).reshape(rows, -1)
-    return PackedMatrix(packing.copied(raw), TYPES[name], columns, 0.5)
+    return PackedMatrix(raw, TYPES[name], columns, 0.5)
 
 
-def type_errors(variant, name):
+def type_errors(library, name):
     """The worst token's error in products and in rows taken, on sizes that fit no tile or group."""
     random, dtype = np.random.default_rng(0), TYPES[name]
     free = dtype.block == 1 or dtype in quantisers.QUANTS.values()
@@ -62,18 +85,19 @@ def type_errors(variant, name):
             matrix = random_matrix(name, rows, columns, random)
             # Each token has a size of its own, up to far past the range of f16.
             x = noise(random, tokens, columns) * np.logspace(9, -9, tokens, dtype="f4")[:, None]
-            products += map(distance, multiply(variant, matrix, x), matrix.multiply(x))
-            takes.append(distance(packing.decode(library(variant), matrix), matrix.floats()))
+            products += map(distance, multiply(library, matrix, x), matrix.multiply(x))
+            taken = packing.decode(library, moved_in(library, matrix)).copy()
+            takes.append(distance(taken, matrix.floats()))
     return {"product": np.max(products), "take": np.max(takes)}
 
 
-def unusual_inputs(variant, name):
+def unusual_inputs(library, name):
     """Per token, the kinds of output that NaN, infinity, zeros and ordinary inputs give."""
     random = np.random.default_rng(0)
     matrix, x = random_matrix(name, 9, 256, random), noise(random, 4, 256)
     x[0, 5], x[1, 255], x[2] = np.nan, -np.inf, 0
-    tiled = multiply(variant, matrix, x)
-    alone = np.concatenate([multiply(variant, matrix, row[None]) for row in x])
+    tiled = multiply(library, matrix, x)
+    alone = np.concatenate([multiply(library, matrix, row[None]) for row in x])
 
     def kind(row):
         if np.isfinite(row).all():
@@ -83,26 +107,30 @@ def unusual_inputs(variant, name):
     return [list(map(kind, rows)) for rows in (tiled, alone)]
 
 
-def activation_error(variant, name):
+def activation_error(library, name):
     """The largest relative error of one value, from 1e-6 to 10,000 in size. NaN must stay NaN."""
     sizes = np.logspace(-6, 4, 500, dtype=np.float32)
     x = np.concatenate([sizes, -sizes, [np.nan]], dtype=np.float32)[:, None]
-    one = PackedMatrix(packing.copied(np.ones((1, 1), np.float32).view(np.uint8)), F32, 1)
-    got, expected = multiply(variant, one, x, name), ACTIVATIONS[name](x)
+    one = PackedMatrix(np.ones((1, 1), np.float32).view(np.uint8), F32, 1)
+    got, expected = multiply(library, one, x, name), ACTIVATIONS[name](x)
     assert np.isnan(got[-1, 0])
     return (np.abs(got - expected) / np.maximum(np.abs(expected), 1e-37))[:-1].max()
 
 
-async def twin_errors(variant, version, width, head_size):
+async def twin_errors(library, version, width, head_size):
     """Each stage against its twin, on three sequences at once and from the twin's inputs."""
-    random, kernels = np.random.default_rng(0), WasmKernels(library(variant))
+    random, kernels = np.random.default_rng(0), WasmKernels(library)
     checkpoint = checkpoint_of(awkward_weights(version, width, head_size))
     model, weights = build_model(checkpoint), Weights(checkpoint)
     vectors = await weights.vectors(model)
-    matrices = {r.matrix: await kernels.load_matrix(r) for r in weights.recipes(model)}
+    matrices = {r.matrix: await load_matrix(r) for r in weights.recipes(model)}
     state = {m.name: 1 + noise(random, 4, *m.shape) / 8 for m in model.memories}
-    held = Held(vectors, matrices, {name: piece.copy() for name, piece in state.items()})
-    space = Workspace(library(variant), held, model, 9)
+    held = Held(
+        {vector: kernels.hold(values) for vector, values in vectors.items()},
+        {recipe.matrix: await kernels.load_matrix(recipe) for recipe in weights.recipes(model)},
+        {name: kernels.hold(values) for name, values in state.items()},
+    )
+    space = Workspace(library, held, model, 9)
 
     tokens = np.array([3, 149, GIVEN, 0, 5, 5, 77, 8, 21], np.uint32)
     step = Step(tokens, [Run(3, 0, 1), Run(0, 1, 6), Run(2, 7, 2)], outputs=[8, 0, 6])
@@ -117,12 +145,12 @@ async def twin_errors(variant, version, width, head_size):
             action(count)
         twin_of(stage, Held(vectors, matrices, state), head_size)(step, values)
         found = [distance(space.read(each, count), values[each]) for each in stage.writes.values()]
-        found += [distance(held.state[name], piece) for name, piece in state.items()]
+        found += [distance(held.state[name].copy(), each) for name, each in state.items()]
         errors[stage.kind.name] = np.max([*found, errors.get(stage.kind.name, 0)])
     return errors
 
 
-async def model_error(version, width, head_size):
+async def model_error(library, version, width, head_size):
     """Whole steps against the twins, with hooks, a huge residual, more slots and a grown heap."""
     tensors = awkward_weights(version, width, head_size)
     tensors["blocks.0.ffn.value.weight"] *= 1e6
@@ -140,25 +168,44 @@ async def model_error(version, width, head_size):
         await backend.load(model, Weights(checkpoint), lambda *_: None)
         first = await backend.step(Step(tokens, [Run(0, 0, 7)], [6], wants))
         await backend.reserve(3)
-        grow_heap()
+        library.heap.empty((library.heap.nbytes,), np.uint8)
         second = await backend.step(Step(tokens, [Run(2, 0, 2), Run(0, 2, 5)], [1, 5, 6], wants))
         assert np.abs(kept[0]).max() > 65504
         state = await backend.read_state(0)
         return [first.logits, second.logits, second.hidden, *kept, *state.values()]
 
-    return np.max(list(map(distance, await results(None), await results(NumpyKernels()))))
+    ours, expected = await results(WasmKernels(library)), await results(NumpyKernels())
+    return np.max(list(map(distance, ours, expected)))
 
 
-@cache
-def grow_heap():
-    import pyodide_js
+async def logits_of(library, version):
+    """Of a model wide enough for every kernel to divide: a long prompt, a batch, and one token."""
+    checkpoint = checkpoint_of(random_weights(version, width=320, head_size=32, vocab=500))
+    backend, found = CpuBackend(WasmKernels(library)), []
+    weights = Weights(checkpoint)
+    await backend.load(build_model(checkpoint), weights, lambda *_: None)
+    await backend.reserve(2)
+    for runs in [[Run(0, 0, 63)], [Run(1, 0, 9), Run(0, 9, 1)], *[[Run(0, 0, 1)]] * 20]:
+        count = runs[-1].first + runs[-1].tokens
+        tokens = np.arange(count, dtype=np.uint32) * 7 + len(found)
+        step = Step(tokens, runs, [count - 1], frozenset(["logits"]))
+        found.append((await backend.step(step)).logits)
+    return np.concatenate(found)
 
-    before = pyodide_js._module.HEAPU8.length
-    np.empty(before, np.uint8)
-    assert pyodide_js._module.HEAPU8.length > before
+
+async def same_as_one_thread(library, version):
+    return np.array_equal(await logits_of(library, version), await logits_of(await opened(), version))
 
 
-def wrong_bytes(variant, name):
+def high_addresses(library):
+    """A product's error when all its arrays lie past 3.9 GiB, where a signed address is negative."""
+    random, below = np.random.default_rng(0), library.heap.empty((4000, 1 << 20), np.uint8)
+    matrix, x = random_matrix("Q4_K", 300, 512, random), noise(random, 9, 512)
+    assert library.heap.empty((1,)).address > below.nbytes
+    return distance(multiply(library, matrix, x), matrix.multiply(x))
+
+
+def wrong_bytes(library, name):
     """How many bytes an encoder writes differently from NumPy's."""
     random = np.random.default_rng(0)
     ties = np.arange(1, 401, dtype=np.float32).reshape(2, 200) * np.float32([[2**-25], [16]])
@@ -166,24 +213,24 @@ def wrong_bytes(variant, name):
     edges = edge_weights()["blocks.0.att.key.weight"]
     values = np.concatenate([edges, ties, noise(random, 300, 200) * sizes])
     expected = quantisers.encode(values, TYPES[name])
-    got = np.empty_like(expected)
-    packing.encode(library(variant), values, TYPES[name], got)
-    return (got != expected).sum()
+    got = library.heap.empty(expected.shape, np.uint8)
+    packing.encode(library, library.heap.hold(values), TYPES[name], got)
+    return (got.copy() != expected).sum()
 
 
-async def halves_survive(largest):
+async def halves_survive(library, largest):
     """Whether every f16 up to these bits is held exactly, and is read back as it came."""
     sizes = np.arange(largest + 1, dtype=np.uint16)
     raw = np.stack([sizes, sizes | 0x8000]).view(np.uint8)
     tensor = stored_as(raw, F16, (2, len(sizes)))
     recipe = Recipe(Matrix("halves", *tensor.shape), F16, (), tensor)
-    kernels = WasmKernels(library("simd"))
+    kernels = WasmKernels(library)
     matrix = await kernels.load_matrix(recipe)
-    exact = packing.decode(library("simd"), matrix) == F16.decode(raw)
+    exact = packing.decode(library, matrix).copy() == F16.decode(raw)
     return exact.all() and (kernels.stored(recipe, matrix, 0, 2) == raw).all()
 
 
-async def refusal(name, value, place):
+async def refusal(library, name, value, place):
     """What loading says of a matrix of ones with one other value in it."""
     values = np.ones((3, 35), np.float32)
     values.flat[place] = float(value)
@@ -191,7 +238,7 @@ async def refusal(name, value, place):
     tensor = stored_as(stored[name].view(np.uint8), TYPES[name], values.shape)
     recipe = Recipe(Matrix("odd", *values.shape), TYPES[name], (), tensor)
     try:
-        await WasmKernels(library("simd")).load_matrix(recipe)
+        await WasmKernels(library).load_matrix(recipe)
     except FileError as error:
         return str(error)
     return None

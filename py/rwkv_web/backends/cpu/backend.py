@@ -3,7 +3,7 @@
 import asyncio
 import sys
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -16,67 +16,83 @@ from rwkv_web.backends.cpu.kernels import Held, KernelSet
 from rwkv_web.backends.cpu.matrices import PackedMatrix
 from rwkv_web.backends.cpu.numpy_kernels import NumpyKernels
 from rwkv_web.backends.cpu.wasm.kernels import WasmKernels
-from rwkv_web.backends.cpu.wasm.library import best_library
+from rwkv_web.backends.cpu.wasm.library import open_library
 from rwkv_web.errors import OptionError, OutOfMemoryError
 from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix
 from rwkv_web.models.weights import Recipe, Weights
 
-# Pyodide's heap is only dependable below 2 GiB.
-MAX_WEIGHT_BYTES = 1536 << 20 if sys.platform == "emscripten" else 16 << 30
+# What NumPy may hold. Pyodide's heap is only dependable below 2 GiB.
+NUMPY_WEIGHT_BYTES = 1536 << 20 if sys.platform == "emscripten" else 16 << 30
+# The kernels have 4 GiB of addresses, and states and working space take some.
+WASM_WEIGHT_BYTES = 3584 << 20
+MAX_WEIGHT_BYTES = max(NUMPY_WEIGHT_BYTES, WASM_WEIGHT_BYTES)
+# With fewer multiplications to a token than this for each, threads would only wait for one another.
+THREAD_MULTIPLICATIONS = 1 << 21
 
 
 class CpuBackend:
     name = "cpu"
 
     def __init__(self, kernels: KernelSet | None = None) -> None:
-        self._kernels = kernels or _best_kernels()
-        self.adapter = self._kernels.name
+        """Without `kernels`, the first load takes the best that can hold its model."""
+        self._chosen, self._kernels = kernels is not None, kernels or NumpyKernels()
         self.weight_bytes = 0
         self.max_tokens = self.slots = 1
         self._packed: dict[Recipe, PackedMatrix] = {}
         self._held = Held({}, {}, {})
 
+    @property
+    def adapter(self) -> str:
+        return self._kernels.name
+
     async def load(self, model: Model, weights: Weights, progress: Progress) -> None:
         size = weights.nbytes(model)
-        _check(model, size)
+        _check_size(size, MAX_WEIGHT_BYTES)
+        _check_hooks(model)
+        kernels = self._kernels if self._chosen else await _best_kernels(model, size)
         with _reporting_memory():
-            packed = await self._pack(weights.recipes(model), progress)
-            held = Held(
-                await weights.vectors(model),
-                {recipe.matrix: matrix for recipe, matrix in packed.items()},
-                {m.name: np.zeros((self.slots, *m.shape), np.float32) for m in model.memories},
-            )
-            await before_commit()
-            self._install(model, held)
-        self._packed, self.weight_bytes = packed, size
+            if isinstance(kernels, WasmKernels):
+                # An adapter's matrices stand beside the old ones until all are made.
+                with suppress(*[MemoryError] * (NUMPY_WEIGHT_BYTES > WASM_WEIGHT_BYTES)):
+                    return await self._load(kernels, model, weights, progress)
+                kernels = NumpyKernels()
+            _check_size(size, NUMPY_WEIGHT_BYTES)
+            return await self._load(kernels, model, weights, progress)
+
+    async def _load(
+        self, kernels: KernelSet, model: Model, weights: Weights, progress: Progress
+    ) -> None:
+        known = self._packed if kernels is self._kernels else {}
+        packed = await _pack(kernels, weights.recipes(model), known, progress)
+        vectors = await weights.vectors(model)
+        blank = {each.name: np.zeros(each.shape, np.float32) for each in model.memories}
+        held = Held(
+            {vector: kernels.hold(values) for vector, values in vectors.items()},
+            {recipe.matrix: matrix for recipe, matrix in packed.items()},
+            {name: kernels.hold(np.stack([zeros] * self.slots)) for name, zeros in blank.items()},
+        )
+        await before_commit()
+        self._install(kernels, model, held)
+        self._chosen, self._packed, self.weight_bytes = True, packed, weights.nbytes(model)
 
     async def compile(self, model: Model) -> None:
-        _check(model, self.weight_bytes)
+        _check_hooks(model)
         await before_commit()
         with _reporting_memory():
-            self._install(model, self._held)
+            self._install(self._kernels, model, self._held)
 
-    def _install(self, model: Model, held: Held) -> None:
-        self._program = self._kernels.program(model, held)
-        self._model, self._held, self.max_tokens = model, held, self._kernels.max_tokens(model)
-
-    async def _pack(self, recipes: list[Recipe], progress: Progress) -> dict[Recipe, PackedMatrix]:
-        packed = {recipe: self._packed[recipe] for recipe in recipes if recipe in self._packed}
-        missing = [recipe for recipe in recipes if recipe not in packed]
-        done, total = 0, sum(recipe.nbytes for recipe in missing)
-        for recipe in missing:
-            packed[recipe] = await self._kernels.load_matrix(recipe)
-            done += recipe.nbytes
-            progress("weights", done, total)
-            await asyncio.sleep(0)  # a load can be cancelled
-        return packed
+    def _install(self, kernels: KernelSet, model: Model, held: Held) -> None:
+        self._program, self.max_tokens = kernels.program(model, held), kernels.max_tokens(model)
+        self._kernels, self._model, self._held = kernels, model, held
 
     async def reserve(self, slots: int) -> None:
         with _reporting_memory():
-            old = self._held.state
-            state = {name: np.resize(old[name], (slots, *old[name].shape[1:])) for name in old}
-            self._install(self._model, replace(self._held, state=state))
+            state = {
+                name: self._kernels.hold(np.resize(old.copy(), (slots, *old.shape[1:])))
+                for name, old in self._held.state.items()
+            }
+            self._install(self._kernels, self._model, replace(self._held, state=state))
         self.slots = slots
 
     def write_state(self, slot: int, state: Mapping[str, Floats]) -> None:
@@ -95,24 +111,51 @@ class CpuBackend:
             yield self._kernels.stored(recipe, packed, start, stop)
 
     def diagnostics(self) -> dict[str, Any]:
-        return {"max_weight_bytes": MAX_WEIGHT_BYTES, "max_rows": self.max_tokens}
+        return {
+            "kernels": self._kernels.name,
+            "threads": self._kernels.threads,
+            "max_weight_bytes": MAX_WEIGHT_BYTES,
+            "max_rows": self.max_tokens,
+        }
 
     def dispose(self) -> None:
         self._packed, self._held = {}, Held({}, {}, {})
         self._program = lambda step: Results()  # a program keeps its weights alive
+        self._kernels.close()
 
 
-def _best_kernels() -> KernelSet:
-    library = best_library() if sys.platform == "emscripten" else None
+async def _best_kernels(model: Model, size: int) -> KernelSet:
+    useful = max(1, model.multiplications // THREAD_MULTIPLICATIONS)
+    library = await open_library(most_threads=useful) if size <= WASM_WEIGHT_BYTES else None
     return WasmKernels(library) if library else NumpyKernels()
 
 
-def _check(model: Model, size: int) -> None:
-    if size > MAX_WEIGHT_BYTES:
+async def _pack(
+    kernels: KernelSet,
+    recipes: list[Recipe],
+    known: Mapping[Recipe, PackedMatrix],
+    progress: Progress,
+) -> dict[Recipe, PackedMatrix]:
+    packed = {recipe: known[recipe] for recipe in recipes if recipe in known}
+    missing = [recipe for recipe in recipes if recipe not in packed]
+    done, total = 0, sum(recipe.nbytes for recipe in missing)
+    for recipe in missing:
+        packed[recipe] = await kernels.load_matrix(recipe)
+        done += recipe.nbytes
+        progress("weights", done, total)
+        await asyncio.sleep(0)  # a load can be cancelled
+    return packed
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
         raise OutOfMemoryError(
             f"This model takes {size / 2**30:.1f} GiB, and the cpu back end holds at most "
-            f"{MAX_WEIGHT_BYTES / 2**30:.1f} GiB. Quantise it, or choose a smaller model."
+            f"{limit / 2**30:.1f} GiB. Quantise it, or choose a smaller model."
         )
+
+
+def _check_hooks(model: Model) -> None:
     for hook in (point.hook for point in model.points):
         if hook.function is None:
             raise OptionError(

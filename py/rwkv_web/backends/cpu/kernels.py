@@ -16,15 +16,19 @@ StepFunction = Callable[[Step], Results]
 
 @dataclass(frozen=True)
 class Held:
-    """The numbers that a program works on."""
+    """The numbers that a program works on, as its kernels hold them."""
 
-    vectors: Mapping[Vector, Floats]
+    vectors: Mapping[Vector, Any]
     matrices: Mapping[Matrix, Any]  # packed, or anything with their `multiply` and `take`
-    state: Mapping[str, Floats]  # each [slots, *memory.shape]
+    state: Mapping[str, Any]  # each [slots, *memory.shape]
 
 
 class KernelSet(Protocol):
     name: str
+    threads: int
+
+    def hold(self, values: Floats) -> Any:
+        """An array that the kernels can reach. It has NumPy's `shape`, `copy` and first index."""
 
     def max_tokens(self, model: Model) -> int: ...
 
@@ -34,3 +38,5 @@ class KernelSet(Protocol):
         """Rows of a loaded matrix, in its recipe's type and scale."""
 
     def program(self, model: Model, held: Held) -> StepFunction: ...
+
+    def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""Runs a model on the NumPy twins: natively, and in a browser without SIMD."""
+"""Runs a model on the NumPy twins: the oracle, and the fallback where the kernels cannot run."""
 
 import sys
 from collections import defaultdict
@@ -28,7 +28,10 @@ EXPANDED_BYTES = 0 if sys.platform == "emscripten" else 4 << 30
 
 
 class NumpyKernels:
-    name = "NumPy"
+    name, threads = "NumPy", 1  # its BLAS may have more
+
+    def hold(self, values: Floats) -> Floats:
+        return values
 
     def max_tokens(self, model: Model) -> int:
         return 32  # a stop request is only seen between steps
@@ -61,6 +64,9 @@ class NumpyKernels:
             return Results(values.get(model.hidden), values.get(model.logits))
 
         return run
+
+    def close(self) -> None:
+        pass
 
 
 @dataclass(frozen=True)

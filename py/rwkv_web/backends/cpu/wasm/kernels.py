@@ -64,3 +64,7 @@ class WasmKernels:
             return results
 
         return run
+
+    def close(self) -> None:
+        self._library.close()
+        del self._library  # and with it the memory

@@ -5,6 +5,8 @@ import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,8 @@ Call = tuple[str, Mapping[str, Any]]  # a kernel's name, and the fields of its s
 class Library:
     def __init__(self, name: str, host: Host) -> None:
         self.name, self.threads, self.heap, self._host = name, host.threads, Heap(host), host
-        weakref.finalize(self, host.call, "close").atexit = False  # ends the helpers
+        self.close = weakref.finalize(self, host.call, "close")  # ends the helpers
+        self.close.atexit = False
         text = np.empty(DESCRIPTION_BYTES, np.uint8)
         host.read(host.call("describe"), text)
         lines = [line.split("=") for line in bytes(text).strip(b"\0\n").decode().split("\n")]
@@ -72,19 +75,20 @@ class Library:
         return struct.pack(layout, *(getattr(word, "address", word) for word in words))
 
 
+def platform() -> ModuleType:
+    return import_module(".browser" if sys.platform == "emscripten" else ".native", __package__)
+
+
 async def open_library(
-    threads: int | None = None, variants: Sequence[str] = tuple(VARIANTS)
+    most_threads: int = MAX_THREADS, variants: Sequence[str] = tuple(VARIANTS)
 ) -> Library | None:
     """None if nothing here runs the kernels, or the package was copied from its source, unbuilt."""
-    if sys.platform == "emscripten":
-        from rwkv_web.backends.cpu.wasm.browser import open_host, usable_threads
-    else:
-        try:
-            from rwkv_web.backends.cpu.wasm.native import open_host, usable_threads
-        except (ImportError, OSError, RuntimeError):  # wasmtime has no build for this system
-            return None
-    threads = min(threads or usable_threads(), MAX_THREADS)
+    try:
+        hosts = platform()
+    except (ImportError, OSError, RuntimeError):  # wasmtime has no build for this system
+        return None
+    threads = min(most_threads, hosts.usable_threads(), MAX_THREADS)
     for variant in variants:
-        if module_path(variant, False).exists() and (host := await open_host(variant, threads)):
+        if module_path(variant, False).exists() and (host := await hosts.open_host(variant, threads)):
             return Library(VARIANTS[variant], host)
     return None
