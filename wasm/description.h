@@ -6,9 +6,10 @@
 class Description {
  public:
   const char* text() const { return letters; }
+  int size() const { return length; }
 
-  void symbol(const char* name, auto* address) {
-    add("\n"), add(name), add("="), add(uint32_t(address));
+  void symbol(const char* name, auto address_or_number) {
+    add("\n"), add(name), add("="), add(uint32_t(address_or_number));
   }
 
   template <class Arguments>

@@ -3,7 +3,7 @@
 #pragma once
 #include "formats.h"
 
-constexpr int PANEL_ROWS = 32;  // a matrix is read this many rows at a time
+constexpr int PANEL_ROWS = 128;  // a matrix is read this many rows at a time
 constexpr int TILE_ROWS = 2, TILE_TOKENS = 4;
 
 using Sums = float[PANEL_ROWS];  // of one token
@@ -28,30 +28,38 @@ INLINE inline f32x4 accumulate(const Wholes& weights, const Rounded& x, f32x4 su
   return multiply_add(to_floats(whole), weights.scale, sum);
 }
 
+template <bool>
+INLINE inline f32x4 accumulate(const Reals& weights, const Reals& x, f32x4 sum) {
+  UNROLL for (int i = 0; i < 4; i++) sum = multiply_add(weights.values[i], x.values[i], sum);
+  return sum;
+}
+
 // Packed rows against one token: the weights go from memory to the sum without a stop.
-// A row at a time, since processors do not fetch ahead on two rows of one page.
+// Several rows at a time, and far apart: a processor fetches ahead in each page separately.
 template <class Type>
 void dot_packed(const Byte* weights, int row_bytes, int rows, int blocks, const void* input,
                 float* sums) {
-  for (int row = 0; row < rows; row++, weights += row_bytes) {
-    auto* x = (const Staged<typename Type::Group>*)input;
-    f32x4 sum[4] = {};  // several, so that no addition waits for the last
-    const Byte* end = weights + blocks * Type::size_bytes;
-    for (const Byte* block = weights; block != end; block += Type::size_bytes) {
-      int turn = 0;
-      Type::unpack(block, [&](const auto& group) INLINE {
-        if constexpr (Type::Group::size == Reals::size) {
-          UNROLL for (int i = 0; i < 4; i++) {
-            sum[i] = multiply_add(group.values[i], x->values[i], sum[i]);
-          }
-        } else {
-          sum[turn] = accumulate<Type::has_offset>(group, *x, sum[turn]);
-          turn ^= 1;
-        }
-        x++;
-      });
+  constexpr int groups = Type::size / Type::Group::size;
+  constexpr int streams = groups > 4 ? 2 : 4;  // the K types are slower to unpack than to fetch
+  int apart = (rows + streams - 1) / streams;
+  for (int first = 0; first < apart; first++) {
+    const Byte* at[streams];
+    f32x4 sum[streams][2] = {};  // several, so that no addition waits for the last
+    auto row = [&](int stream) INLINE { return least(first + stream * apart, rows - 1); };
+    UNROLL for (int s = 0; s < streams; s++) at[s] = weights + row(s) * row_bytes;
+    auto* inputs = (const Staged<typename Type::Group>*)input;
+    for (auto* end = inputs + blocks * groups; inputs != end; inputs += groups) {
+      UNROLL for (int s = 0; s < streams; s++) {
+        auto* x = inputs;
+        int turn = 0;
+        Type::unpack(at[s], [&](const auto& group) INLINE {
+          sum[s][turn] = accumulate<Type::has_offset>(group, *x++, sum[s][turn]);
+          turn ^= streams == 2;
+        });
+        at[s] += Type::size_bytes;
+      }
     }
-    sums[row] = total((sum[0] + sum[1]) + (sum[2] + sum[3]));
+    UNROLL for (int s = 0; s < streams; s++) sums[row(s)] = total(sum[s][0] + sum[s][1]);
   }
 }
 
@@ -79,15 +87,7 @@ void dot_tile(const void* unpacked, const void* inputs, int groups, Sums* sums, 
     UNROLL for (int token = 0; token < TILE_TOKENS; token++) {
       auto x = tokens[token];
       UNROLL for (int row = 0; row < TILE_ROWS; row++) {
-        f32x4 so_far = sum[row][token];
-        if constexpr (Group::size == Reals::size) {
-          UNROLL for (int i = 0; i < 4; i++) {
-            so_far = multiply_add(rows[row].values[i], x.values[i], so_far);
-          }
-        } else {
-          so_far = accumulate<has_offset>(rows[row], x, so_far);
-        }
-        sum[row][token] = so_far;
+        sum[row][token] = accumulate<has_offset>(rows[row], x, sum[row][token]);
       }
     }
     tokens += TILE_TOKENS;

@@ -22,15 +22,36 @@ EXPORT void run(const Call* calls, int count, int rows) {
 EXPORT void help(int thread) { POOL.help(thread); }
 EXPORT void close() { POOL.close(); }
 
+struct Start {
+  const float *nf4, *sf4;  // their levels
+  int threads;
+};
+
+static void fill(LevelTable& table, const float* levels) {
+  KEEP_ROLLED for (int i = 0; i < 16; i++) {
+    int whole = __builtin_rintf(levels[i] * LevelTable::one);
+    table.low_bytes[i] = whole;
+    table.high_bytes[i] = whole >> 8;
+    if (i) table.midpoints[i - 1] = (levels[i - 1] + levels[i]) / 2;
+  }
+}
+
+// Comes before any other kernel.
+static void start(const Start& call, int) {
+  POOL.threads = call.threads;
+  VECTORISE for (int bits = 0; bits < 1 << 16; bits++) HALVES[bits] = from_half(bits);
+  fill(LEVEL_TABLES[0], call.nf4), fill(LEVEL_TABLES[1], call.sf4);
+}
+
 template <class Arguments>
 static void add(Description& all, const char* name, void (*kernel)(const Arguments&, int)) {
   all.kernel<Arguments>(name, kernel);
 }
 
 // Everything that Python may name.
-EXPORT const char* describe() {
-  static Description all;
-  if (*all.text()) return all.text();
+static void list(Description& all) {
+  all.kernel<Call>("call", run);
+  add(all, "start", start);
   add(all, "product", product);
   add(all, "take", take);
   add(all, "embed", take);
@@ -76,21 +97,15 @@ EXPORT const char* describe() {
   all.symbol("squared_relu", activate<squared_relu>);
   all.symbol("decay", activate<decay>);
 
-  all.symbol("tally", &POOL.tally);
-  return all.text();
+  all.symbol("all_work", &POOL.tally.all);
+  all.symbol("busiest_work", &POOL.tally.busiest);
+  all.symbol("batch_tokens", BATCH_TOKENS);
+  all.symbol("tile_rows", TILE_ROWS);
+  all.symbol("tile_tokens", TILE_TOKENS);
+  all.symbol("longest_block", formats::Q4_K::size);
+  all.symbol("spare_bytes", sizeof(Reals));
 }
 
-// Fills the tables. `levels` holds NF4's, then SF4's.
-EXPORT void start(const float (*levels)[16], int threads) {
-  POOL.threads = threads;
-  VECTORISE for (int bits = 0; bits < 1 << 16; bits++) HALVES[bits] = from_half(bits);
-  for (LevelTable& table : LEVEL_TABLES) {
-    const float* level = *levels++;
-    KEEP_ROLLED for (int i = 0; i < 16; i++) {
-      int whole = __builtin_rintf(level[i] * LevelTable::one);
-      table.low_bytes[i] = whole;
-      table.high_bytes[i] = whole >> 8;
-      if (i) table.midpoints[i - 1] = (level[i - 1] + level[i]) / 2;
-    }
-  }
-}
+static Description DESCRIPTION;
+EXPORT int describe() { return list(DESCRIPTION), DESCRIPTION.size(); }
+EXPORT const char* description() { return DESCRIPTION.text(); }

@@ -194,7 +194,9 @@ async def logits_of(library, version):
 
 
 async def same_as_one_thread(library, version):
-    return np.array_equal(await logits_of(library, version), await logits_of(await opened(), version))
+    return np.array_equal(
+        await logits_of(library, version), await logits_of(await opened(), version)
+    )
 
 
 def high_addresses(library):

@@ -13,9 +13,9 @@ from rwkv_web.backends.cpu.wasm.workspace import Workspace
 from rwkv_web.models.model import Model
 from rwkv_web.models.weights import Recipe
 
-# A stop request is only seen between steps. A desktop core does this many in a tenth of a second.
-STEP_MULTIPLICATIONS = 3 * 10**9
-TOKEN_CHOICES = range(8, 65, 4)  # whole tiles, and enough of them to pay for unpacking the weights
+# A stop request is only seen between steps. A desktop core does this many in a fifth of a second.
+STEP_MULTIPLICATIONS = 6 * 10**9
+FEWEST_TOKENS = 16  # enough to pay for unpacking the weights
 
 
 class WasmKernels:
@@ -27,8 +27,9 @@ class WasmKernels:
         return self._library.heap.hold(values)
 
     def max_tokens(self, model: Model) -> int:
-        work = model.multiplications / self.threads
-        return min(TOKEN_CHOICES, key=lambda tokens: abs(tokens * work - STEP_MULTIPLICATIONS))
+        most, tile = map(self._library.symbol, ("batch_tokens", "tile_tokens"))
+        affordable = STEP_MULTIPLICATIONS * self.threads // model.multiplications
+        return min(most, max(FEWEST_TOKENS, affordable // tile * tile))
 
     async def load_matrix(self, recipe: Recipe) -> PackedMatrix:
         return await pack(self._library, recipe)

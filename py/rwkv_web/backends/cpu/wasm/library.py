@@ -16,7 +16,6 @@ from rwkv_web.backends.cpu.wasm.host import MAX_THREADS, Host, module_path
 from rwkv_web.formats.quantisers import LEVELS
 
 VARIANTS = {"relaxed-simd": "WebAssembly relaxed SIMD", "simd": "WebAssembly SIMD"}  # best first
-DESCRIPTION_BYTES = 1 << 14  # `letters` in description.h
 
 Call = tuple[str, Mapping[str, Any]]  # a kernel's name, and the fields of its struct
 
@@ -26,12 +25,12 @@ class Library:
         self.name, self.threads, self.heap, self._host = name, host.threads, Heap(host), host
         self.close = weakref.finalize(self, host.call, "close")  # ends the helpers
         self.close.atexit = False
-        text = np.empty(DESCRIPTION_BYTES, np.uint8)
-        host.read(host.call("describe"), text)
-        lines = [line.split("=") for line in bytes(text).strip(b"\0\n").decode().split("\n")]
+        text = np.empty(host.call("describe"), np.uint8)
+        host.read(host.call("description"), text)
+        lines = [line.split("=") for line in bytes(text).strip().decode().split("\n")]
         self._entries: dict[str, list[str]] = {name: rest.split(";") for name, rest in lines}
-        levels = self.heap.hold(np.stack([LEVELS["NF4"], LEVELS["SF4"]]))
-        host.call("start", levels.address, host.threads)
+        nf4, sf4 = (self.heap.hold(LEVELS[name]) for name in ("NF4", "SF4"))
+        self.call("start", 0, nf4=nf4, sf4=sf4, threads=host.threads)
 
     def symbol(self, name: str) -> int:
         return int(self._entries[name][0])
@@ -44,7 +43,10 @@ class Library:
 
     def tally(self) -> tuple[float, float]:
         """Multiplications so far: all of them, and those of each loop's busiest thread."""
-        every, busiest = HeapArray(self._host, self.symbol("tally"), (2,), np.dtype("f8")).copy()
+        every, busiest = (
+            HeapArray(self._host, self.symbol(name), (), np.dtype(np.float64)).copy().item()
+            for name in ("all_work", "busiest_work")
+        )
         return every, busiest
 
     def record(self, calls: Sequence[Call]) -> Callable[[int], object]:
@@ -52,9 +54,12 @@ class Library:
         structs = [self._struct(kernel, given) for kernel, given in calls]
         words = self.heap.hold(np.frombuffer(b"".join(structs), np.uint8))
         places = words.address + np.cumsum([0, *map(len, structs[:-1])], dtype=np.int64)
-        pairs = [(self.symbol(call[0]), place) for call, place in zip(calls, places, strict=True)]
-        table = self.heap.hold(np.array(pairs, np.uint32))
-        run = partial(self._host.call, "run", table.address, len(table))
+        entries = [
+            self._struct("call", {"kernel": self.symbol(kernel), "arguments": place})
+            for (kernel, _), place in zip(calls, places, strict=True)
+        ]
+        table = self.heap.hold(np.frombuffer(b"".join(entries), np.uint8))
+        run = partial(self._host.call, "run", table.address, len(calls))
         vars(run)["alive"] = self, calls, words, table  # everything that an address points into
         return run
 
@@ -89,6 +94,8 @@ async def open_library(
         return None
     threads = min(most_threads, hosts.usable_threads(), MAX_THREADS)
     for variant in variants:
-        if module_path(variant, False).exists() and (host := await hosts.open_host(variant, threads)):
+        if module_path(variant, False).exists() and (
+            host := await hosts.open_host(variant, threads)
+        ):
             return Library(VARIANTS[variant], host)
     return None

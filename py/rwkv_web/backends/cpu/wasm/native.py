@@ -59,7 +59,9 @@ class NativeHost:
         for thread in range(1, threads):
             store, exports = instance()
             exports["__stack_pointer"].set_value(store, stack_top(self, thread))
-            threading.Thread(None, exports["help"], "rwkv-web", (store, thread), daemon=True).start()
+            threading.Thread(
+                None, exports["help"], "rwkv-web", (store, thread), daemon=True
+            ).start()
 
     def call(self, name: str, *arguments: int) -> int:
         return self._exports[name](self._store, *arguments) or 0

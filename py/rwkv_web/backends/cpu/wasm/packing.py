@@ -16,18 +16,19 @@ from rwkv_web.formats.dtypes import BF16, F16, F32, DType
 from rwkv_web.formats.finite import check_finite
 from rwkv_web.models.weights import Recipe
 
-SCRATCH_ROWS = 64 + 2 * MAX_THREADS  # BATCH_TOKENS, and TILE_ROWS a thread
-SPARE_BYTES = 64  # zeros after a matrix, since its rows are read in whole groups
 INFINITY_BITS = {F32: 0x7F80_0000, F16: 0x7C00, BF16: 0x7F80}
 
 
 def scratch_for(library: Library, columns: int) -> HeapArray:
-    """Working space for a product. No block is longer than 256."""
-    return library.heap.empty((SCRATCH_ROWS, columns + 256))
+    """Working space for a product: a row for each token, and a tile's rows for each thread."""
+    rows = library.symbol("batch_tokens") + MAX_THREADS * library.symbol("tile_rows")
+    return library.heap.empty((rows, columns + library.symbol("longest_block")))
 
 
 def blank_rows(library: Library, rows: int, row_bytes: int) -> HeapArray:
-    data = library.heap.empty((rows + SPARE_BYTES // row_bytes + 1, row_bytes), np.uint8)
+    """Zeros follow them, since rows are read in whole groups."""
+    spare = library.symbol("spare_bytes") // row_bytes + 1
+    data = library.heap.empty((rows + spare, row_bytes), np.uint8)
     data[rows:] = 0
     return data[:rows]
 
