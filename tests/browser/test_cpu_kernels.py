@@ -1,66 +1,80 @@
-"""The cpu back end's WebAssembly kernels in Chromium, against their NumPy twins."""
+"""The cpu back end's kernels against their NumPy twins, in Chromium and in wasmtime."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
-from tests.support.browser import ROOT
+from tests.support import cpu_kernels
+from tests.support.browser import ROOT, Python, Script, serving
 from tests.support.cpu_kernels import ACTIVATIONS
 from tests.support.kernels import AWKWARD, TYPES
+from tests.support.weights import random_weights, save_safetensors
 
-both_builds = pytest.mark.parametrize("variant", ["simd", "relaxed-simd"])
+
+@pytest.fixture(scope="module")
+def isolated_site(site):
+    with serving(site.find, isolated=True) as origin:
+        yield replace(site, origin=origin)
 
 
-@pytest.fixture
-def check(python):
-    def call(name, *arguments):
-        code = """
-            import inspect
-            from tests.support import cpu_kernels
-            result = getattr(cpu_kernels, name)(*arguments)
-            await result if inspect.isawaitable(result) else result
-        """
-        return python(code, name=name, arguments=arguments)
+@pytest.fixture(scope="module")
+def isolated_python(cpu_browser, isolated_site):
+    with cpu_browser.new_page() as page:
+        yield Python(Script(page, isolated_site))
+
+
+@pytest.fixture(params=["Chromium simd 1", "Chromium relaxed-simd 3", "wasmtime relaxed-simd 5"])
+def check(request):
+    """Calls a function of `cpu_kernels` in a host, on a build, with a number of threads."""
+    host, variant, threads = request.param.split()
+
+    def call(name, *rest):
+        arguments = name, variant, int(threads), *rest
+        if host == "wasmtime":
+            with ThreadPoolExecutor() as other:  # Playwright has this thread's event loop
+                return other.submit(asyncio.run, cpu_kernels.check(*arguments)).result()
+        code = "from tests.support.cpu_kernels import check\nawait check(*arguments)"
+        return request.getfixturevalue("isolated_python")(code, arguments=arguments)
 
     return call
 
 
-@both_builds
 @pytest.mark.parametrize(("version", "width", "head_size"), AWKWARD)
-def test_each_stage_matches_its_twin(check, variant, version, width, head_size):
-    errors = check("twin_errors", variant, version, width, head_size)
+def test_each_stage_matches_its_twin(check, version, width, head_size):
+    errors = check("twin_errors", version, width, head_size)
     assert len(errors) >= 5
     assert all(error < 1e-5 for error in errors.values()), errors
 
 
-@both_builds
 @pytest.mark.parametrize("name", TYPES)
-def test_every_weight_type_multiplies_and_decodes(check, variant, name):
-    errors = check("type_errors", variant, name)
+def test_every_weight_type_multiplies_and_decodes(check, name):
+    errors = check("type_errors", name)
     # Beside quantised weights activations have 16 bits, and the levels of NF4 and SF4 have 14.
     assert errors["product"] < (1e-6 if TYPES[name].block == 1 else 3e-4)
     assert errors["take"] < (2e-4 if name in ("NF4", "SF4") else 1e-6)
 
 
-@both_builds
 @pytest.mark.parametrize("name", ["BF16", "F16", "Q8_0", "Q4_K"])
-def test_an_input_that_is_not_finite_shows_in_its_own_token_only(check, variant, name):
+def test_an_input_that_is_not_finite_shows_in_its_own_token_only(check, name):
     kinds = ["not finite", "not finite", "zero", "finite"]
-    assert check("unusual_inputs", variant, name) == [kinds, kinds]
+    assert check("unusual_inputs", name) == [kinds, kinds]
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
 def test_activations_are_right_from_tiny_to_saturated(check, name):
-    assert check("activation_error", "simd", name) < 5e-6
+    assert check("activation_error", name) < 5e-6
 
 
-@both_builds
 @pytest.mark.parametrize("name", ["F16", "INT8", "NF4", "SF4"])
-def test_encoders_write_the_same_bytes_as_numpy(check, variant, name):
-    assert check("wrong_bytes", variant, name) == 0
+def test_encoders_write_the_same_bytes_as_numpy(check, name):
+    assert check("wrong_bytes", name) == 0
 
 
 @pytest.mark.parametrize("largest", [0x3C00, 0x6400, 0x7BFF], ids=["1", "1024", "65504"])
 def test_f16_weights_are_held_exactly(check, largest):
-    assert check("halves_survive", largest) is True
+    assert check("halves_survive", largest)
 
 
 @pytest.mark.parametrize(
@@ -77,32 +91,77 @@ def test_weights_that_are_not_finite_are_refused(check, name):
         assert "odd holds values that are not finite" in check("refusal", name, value, place)
 
 
+@pytest.mark.parametrize("version", ["4", "5.2", "6", "7"])
+def test_threads_change_no_bit_of_the_logits(check, version):
+    assert check("same_as_one_thread", version)
+
+
+def test_the_kernels_reach_the_top_of_their_memory(check):
+    assert check("high_addresses") < 1e-4
+
+
 def test_edits_are_merged(python):
     error = python("from tests.support.kernels import merge_errors\nawait merge_errors('cpu')")
     assert error < 1e-4
 
 
-@pytest.mark.parametrize(("refused", "adapter"), [(1, "WebAssembly SIMD"), (2, "NumPy")])
-def test_an_older_browser_gets_the_kernels_that_it_can_run(python, refused, adapter):
-    code = """
-        from types import SimpleNamespace
-        from unittest import mock
-        import rwkv_web
-        from rwkv_web.backends.cpu.wasm.library import best_library
+@pytest.fixture(scope="module")
+def wide_model(site, tmp_path_factory):
+    """The URL's path of a model that is worth two threads."""
+    weights = random_weights("7", width=512, head_size=64, vocab=256)
+    file = save_safetensors(weights, tmp_path_factory.mktemp("wide") / "wide.safetensors")
+    return "/" + site.publish(file).removeprefix(site.origin)
 
-        answers = iter([False] * refused + [True])
-        browser = SimpleNamespace(WebAssembly=SimpleNamespace(validate=lambda _: next(answers)))
-        try:
-            best_library.cache_clear()
-            with mock.patch.dict("sys.modules", js=browser):
-                best_library()
+
+def test_only_an_isolated_page_gets_threads_and_they_end_with_their_model(
+    cpu_client, cpu_page, isolated_site, wide_model
+):
+    load = """await engine.load({ model: new URL(model, location).href, backend: "cpu" });
+        return [engine.info.adapter, [...await engine.logits([1, 2, 3, 4, 5])]]"""
+    kernels, expected = cpu_client(load, model=wide_model)
+    assert kernels == "WebAssembly relaxed SIMD"
+
+    ended = []
+    isolated = Script(cpu_page, isolated_site)
+    cpu_page.on("worker", lambda worker: worker.on("close", lambda: ended.append(worker.url)))
+    isolated("globalThis.engine = await startEngine()")
+    threads = min(3, isolated("return navigator.hardwareConcurrency"))
+    for _ in range(3):
+        assert isolated(load, model=wide_model) == [f"{kernels}, {threads} threads", expected]
+    while len(cpu_page.workers) > threads:  # the engine's, and the last model's helpers
+        cpu_page.workers[1].wait_for_event("close")
+    assert len(ended) == 2 * (threads - 1)
+
+
+def test_the_kernels_do_without_helpers_that_cannot_start(cpu_page, site, wide_model):
+    def find(name):
+        return None if name.endswith("helper.js") else site.find(name)
+
+    code = """const engine = await createEngine({ model: new URL(model, location).href });
+        return [engine.info.adapter, (await engine.logits([1, 2, 3, 4, 5])).length]"""
+    with serving(find, isolated=True) as origin:
+        found = Script(cpu_page, replace(site, origin=origin))(code, model=wide_model)
+    assert found == ["WebAssembly relaxed SIMD", 256]
+
+
+@pytest.mark.parametrize(("refused", "kernels"), [("relaxed", "WebAssembly SIMD"), ("", "NumPy")])
+def test_an_older_browser_gets_the_kernels_that_it_can_run(python, refused, kernels):
+    code = """
+        from unittest import mock
+        import js, rwkv_web
+        from rwkv_web.backends.cpu.wasm import browser
+
+        def compiled(variant, shared, real=browser._compiled):
+            if variant.startswith(refused):
+                js.WebAssembly.Module.new(js.Uint8Array.new(8))  # a CompileError
+            return real(variant, shared)
+
+        with mock.patch.object(browser, "_compiled", compiled):
             async with await rwkv_web.load(backend="cpu") as engine:
                 result = engine.info.adapter, len(await engine.logits([1, 2, 3])) > 0
-        finally:
-            best_library.cache_clear()
         result
     """
-    assert python(code, refused=refused) == [adapter, True]
+    assert python(code, refused=refused) == [kernels, True]
 
 
 def test_the_kernels_load_in_a_bare_pyodide_page_that_forbids_eval(cpu_page, site, tmp_path):

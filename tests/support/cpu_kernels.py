@@ -14,7 +14,7 @@ from rwkv_web.backends.cpu.numpy_kernels import NumpyKernels
 from rwkv_web.backends.cpu.twins import twin_of
 from rwkv_web.backends.cpu.wasm import packing
 from rwkv_web.backends.cpu.wasm.kernels import WasmKernels
-from rwkv_web.backends.cpu.wasm.library import open_library, platform
+from rwkv_web.backends.cpu.wasm.library import VARIANTS, open_library, platform
 from rwkv_web.backends.cpu.wasm.workspace import Workspace
 from rwkv_web.checkpoint import checkpoint_of
 from rwkv_web.errors import FileError
@@ -183,7 +183,7 @@ async def logits_of(library, version):
     checkpoint = checkpoint_of(random_weights(version, width=320, head_size=32, vocab=500))
     backend, found = CpuBackend(WasmKernels(library)), []
     weights = Weights(checkpoint)
-    await backend.load(build_model(checkpoint), weights, lambda *_: None)
+    await backend.load(with_hooks(build_model(checkpoint), []), weights, lambda *_: None)
     await backend.reserve(2)
     for runs in [[Run(0, 0, 63)], [Run(1, 0, 9), Run(0, 9, 1)], *[[Run(0, 0, 1)]] * 20]:
         count = runs[-1].first + runs[-1].tokens
@@ -194,13 +194,12 @@ async def logits_of(library, version):
 
 
 async def same_as_one_thread(library, version):
-    return np.array_equal(
-        await logits_of(library, version), await logits_of(await opened(), version)
-    )
+    alone = await opened(next(key for key, name in VARIANTS.items() if name == library.name))
+    return np.array_equal(await logits_of(library, version), await logits_of(alone, version))
 
 
 def high_addresses(library):
-    """A product's error when all its arrays lie past 3.9 GiB, where a signed address is negative."""
+    """A product's error when its arrays lie past 3.9 GiB, where a signed address is negative."""
     random, below = np.random.default_rng(0), library.heap.empty((4000, 1 << 20), np.uint8)
     matrix, x = random_matrix("Q4_K", 300, 512, random), noise(random, 9, 512)
     assert library.heap.empty((1,)).address > below.nbytes

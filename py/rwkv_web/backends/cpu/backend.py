@@ -37,20 +37,18 @@ class CpuBackend:
     def __init__(self, kernels: KernelSet | None = None) -> None:
         """Without `kernels`, the first load takes the best that can hold its model."""
         self._chosen, self._kernels = kernels is not None, kernels or NumpyKernels()
-        self.weight_bytes = 0
+        self.adapter, self.weight_bytes = self._kernels.name, 0
         self.max_tokens = self.slots = 1
         self._packed: dict[Recipe, PackedMatrix] = {}
         self._held = Held({}, {}, {})
-
-    @property
-    def adapter(self) -> str:
-        return self._kernels.name
 
     async def load(self, model: Model, weights: Weights, progress: Progress) -> None:
         size = weights.nbytes(model)
         _check_size(size, MAX_WEIGHT_BYTES)
         _check_hooks(model)
-        kernels = self._kernels if self._chosen else await _best_kernels(model, size)
+        if not self._chosen:
+            self._chosen, self._kernels = True, await _best_kernels(model, size)
+        kernels = self._kernels
         with _reporting_memory():
             if isinstance(kernels, WasmKernels):
                 # An adapter's matrices stand beside the old ones until all are made.
@@ -74,7 +72,7 @@ class CpuBackend:
         )
         await before_commit()
         self._install(kernels, model, held)
-        self._chosen, self._packed, self.weight_bytes = True, packed, weights.nbytes(model)
+        self._packed, self.weight_bytes = packed, weights.nbytes(model)
 
     async def compile(self, model: Model) -> None:
         _check_hooks(model)
@@ -85,6 +83,7 @@ class CpuBackend:
     def _install(self, kernels: KernelSet, model: Model, held: Held) -> None:
         self._program, self.max_tokens = kernels.program(model, held), kernels.max_tokens(model)
         self._kernels, self._model, self._held = kernels, model, held
+        self.adapter = kernels.name
 
     async def reserve(self, slots: int) -> None:
         with _reporting_memory():
@@ -122,6 +121,7 @@ class CpuBackend:
         self._packed, self._held = {}, Held({}, {}, {})
         self._program = lambda step: Results()  # a program keeps its weights alive
         self._kernels.close()
+        self._kernels = NumpyKernels()  # and the others, their memory
 
 
 async def _best_kernels(model: Model, size: int) -> KernelSet:

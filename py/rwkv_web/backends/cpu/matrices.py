@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rwkv_web.arrays import Bytes, Floats
+from rwkv_web.arrays import Floats
 from rwkv_web.backends.base import row_slices
 from rwkv_web.checkpoint.edits import edited
 from rwkv_web.formats.dtypes import F32, DType

@@ -40,7 +40,7 @@ class NumpyKernels:
         return await load_matrix(recipe)
 
     def stored(self, recipe: Recipe, matrix: PackedMatrix, start: int, stop: int) -> Bytes:
-        return matrix.data[start:stop]
+        return np.asarray(matrix.data[start:stop])
 
     def program(self, model: Model, held: Held) -> StepFunction:
         held = replace(held, matrices=_multipliers(held.matrices, model))

@@ -1,9 +1,9 @@
 """The kernels in a browser, from Pyodide. An isolated page's worker may start more to help."""
 
 import asyncio
-import sys
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import js
@@ -16,9 +16,7 @@ from rwkv_web.backends.cpu.wasm.host import FIRST_PAGES, MAX_PAGES, Host, module
 def usable_threads() -> int:
     """Only our own worker can start helpers: see `web/client/threads.ts`."""
     with suppress(ImportError):
-        import rwkv_web_threads
-
-        return int(rwkv_web_threads.usableThreads())
+        return int(import_module("rwkv_web_threads").usableThreads())
     return 1
 
 
@@ -28,7 +26,7 @@ async def open_host(variant: str, threads: int) -> Host | None:
             memory = js.WebAssembly.Memory.new(initial=FIRST_PAGES, maximum=MAX_PAGES, shared=True)
             module = _compiled(variant, shared=True)
             host = BrowserHost(module, memory)
-            start = sys.modules["rwkv_web_threads"].startHelper
+            start = import_module("rwkv_web_threads").startHelper
             helpers = [start(module, memory, n, stack_top(host, n)) for n in range(1, threads)]
             try:
                 host.threads += sum(await asyncio.gather(*helpers))

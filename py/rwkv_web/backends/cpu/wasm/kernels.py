@@ -68,4 +68,3 @@ class WasmKernels:
 
     def close(self) -> None:
         self._library.close()
-        del self._library  # and with it the memory
