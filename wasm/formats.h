@@ -28,9 +28,8 @@ struct Block {
 
 // The 16 levels of NF4 or SF4.
 struct LevelTable {
-  static constexpr int one = 8191;
-  u8x16 low_bytes, high_bytes;  // of each level × one
-  float midpoints[15];
+  u8x16 low_bytes, high_bytes;  // of each level, in steps
+  float step, midpoints[15];
 };
 
 // `start` fills these. Looking a scale up leaves the vector units free for the weights.
@@ -319,7 +318,7 @@ template <int table>
 struct Levels : Block<Wholes, 64, 34> {
   INLINE static void unpack(const Byte* block, auto use) {
     const LevelTable& levels = LEVEL_TABLES[table];
-    Wholes group{.scale = half_at(block) * (1.0f / LevelTable::one)};
+    Wholes group{.scale = half_at(block) * levels.step};
     UNROLL for (int half = 0; half < 2; half++) {
       u8x16 packed = load<u8x16>(block + 2 + 16 * half);
       UNROLL for (int i = 0; i < 4; i++) {

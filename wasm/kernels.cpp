@@ -27,9 +27,19 @@ struct Start {
   int threads;
 };
 
+// Levels become whole numbers of a step. Of the steps that `Wholes` allows, some fit far better.
 static void fill(LevelTable& table, const float* levels) {
+  float least_error = 1;
+  for (int steps = 4096; steps <= 8191; steps++) {
+    float error = 0;
+    KEEP_ROLLED for (int i = 0; i < 16; i++) {
+      float off = levels[i] - __builtin_rintf(levels[i] * steps) / steps;
+      error += off * off;
+    }
+    if (error < least_error) least_error = error, table.step = 1.0f / steps;
+  }
   KEEP_ROLLED for (int i = 0; i < 16; i++) {
-    int whole = __builtin_rintf(levels[i] * LevelTable::one);
+    int whole = __builtin_rintf(levels[i] / table.step);
     table.low_bytes[i] = whole;
     table.high_bytes[i] = whole >> 8;
     if (i) table.midpoints[i - 1] = (levels[i - 1] + levels[i]) / 2;

@@ -1,5 +1,6 @@
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -19,8 +20,10 @@ def model(version, name="model.pth", **sizes):
 
 
 async def logits_of(path, tokens=TOKENS, **options):
-    async with await rwkv_web.load(path, backend="cpu", **options) as engine:
-        return await engine.logits(tokens, all=True)
+    """From NumPy, which rounds no activation, so that only the file is judged."""
+    with mock.patch("rwkv_web.backends.cpu.backend.open_library", return_value=None):
+        async with await rwkv_web.load(path, backend="cpu", **options) as engine:
+            return await engine.logits(tokens, all=True)
 
 
 def assert_same_tensors(got, expected):
