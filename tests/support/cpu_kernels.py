@@ -171,7 +171,7 @@ async def model_error(library, version, width, head_size):
         library.heap.empty((library.heap.nbytes,), np.uint8)
         second = await backend.step(Step(tokens, [Run(2, 0, 2), Run(0, 2, 5)], [1, 5, 6], wants))
         assert np.abs(kept[0]).max() > 65504
-        state = await backend.read_state(0)
+        state = await backend.read_state(0, 12)
         return [first.logits, second.logits, second.hidden, *kept, *state.values()]
 
     ours, expected = await results(WasmKernels(library)), await results(NumpyKernels())

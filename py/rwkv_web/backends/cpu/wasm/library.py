@@ -94,7 +94,7 @@ async def open_library(
         return None
     threads = min(most_threads, hosts.usable_threads(), MAX_THREADS)
     for variant in variants:
-        if module_path(variant, False).exists() and (
+        if module_path(variant, True).exists() and (
             host := await hosts.open_host(variant, threads)
         ):
             return Library(VARIANTS[variant], host)
