@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from rwkv_web.arrays import Floats
 from rwkv_web.backends import open_backend
 from rwkv_web.backends.base import Progress, checked_progress
-from rwkv_web.backends.commit import before_commit
 from rwkv_web.checkpoint import Checkpoint, open_checkpoint
 from rwkv_web.checkpoint.fingerprint import Fingerprinter
 from rwkv_web.errors import OptionError
@@ -150,8 +149,10 @@ class Engine:
                         same = adapted.spec == runner.spec  # or else the adapters add tokens
                         model = runner.model if same else build_model(adapted)
                         await runner.load(model, weights, new.hooks, report)
+                    elif "hooks" in changes:
+                        await runner.compile(new.hooks)
                     else:
-                        await (runner.compile(new.hooks) if "hooks" in changes else before_commit())
+                        await runner.restart()
                     await self._adopt(new, weights, start)
             except BaseException:
                 new.close(keeping=old)

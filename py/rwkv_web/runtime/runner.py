@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 
 from rwkv_web.arrays import Bytes
 from rwkv_web.backends.base import Backend, Progress, max_outputs
+from rwkv_web.backends.commit import before_commit
 from rwkv_web.errors import OptionError, RwkvError
 from rwkv_web.models.hooks import Hook, with_hooks
 from rwkv_web.models.model import Model
@@ -50,6 +51,12 @@ class Runner:
             self.check_alive()
             await self.backend.compile(with_hooks(self.model, hooks))
             self.watched = any(hook.function for hook in hooks)
+            self._end_all()
+
+    async def restart(self) -> None:
+        """End the open sequences, before the initial state changes. The back end is left alone."""
+        async with self.paused():
+            await before_commit()
             self._end_all()
 
     def sequence(self, state: State | None = None, position: int = 0) -> Sequence:
