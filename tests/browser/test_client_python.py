@@ -31,3 +31,7 @@ def test_a_failing_snippet_fails_its_test(python):
 def test_only_the_webgpu_browser_has_an_adapter(client, cpu_client):
     probe = "return Boolean(await navigator.gpu?.requestAdapter())"
     assert (client(probe), cpu_client(probe)) == (True, False)
+
+
+def test_tasks_do_not_switch_stacks(python):
+    assert python("from pyodide.ffi import can_run_sync; can_run_sync()") is False

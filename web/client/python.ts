@@ -12,6 +12,9 @@ type OnProgress = (done: number, total: number) => void;
 
 /** @param site the URL of any file at the site's root */
 export async function startPython(site: string, onProgress: OnProgress): Promise<PyodideAPI> {
+  // Pyodide would run every task on a stack of its own. Nothing here needs that, and in Chromium
+  // it holds on to memory and is reported to crash tabs: pyodide/pyodide#5702 and #6106.
+  Reflect.deleteProperty(WebAssembly, "Suspending");
   const [pyodide, ...wheels] = await watchDownloads(onProgress, () =>
     Promise.all([
       loadPyodide({ indexURL: new URL("pyodide/", site).href, lockFileContents: RUNTIME.lock }),
