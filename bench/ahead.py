@@ -67,9 +67,8 @@ def run(rounds: int) -> None:
                     given = {"model": source, "preset": preset, "ahead": ahead, "tokens": tokens}
                     found = measure(**given, scale=1, delays=[50, 0], rounds=rounds)
                     rates = {"50 ms slower": found["50"]["rate"], "as it is": found["0"]["rate"]}
-                    print(
-                        beside(f"{model}, {name}, run_ahead={ahead}, tokens/s", rates), flush=True
-                    )
+                    print(beside(f"{model}, {name}, run_ahead={ahead}, tokens/s", rates))
+                    print(f"  queue empty, %: {spread(found['0']['empty'])}", flush=True)
         given = {"model": site.publish(random_model("7")), "preset": PRESETS["the chat preset"]}
         for ahead in True, False:
             found = measure(**given, ahead=ahead, tokens=16, scale=6, delays=[0], rounds=rounds)

@@ -13,6 +13,7 @@ SHAPES: dict[str, dict[str, Any]] = {
     "0.1B": {"layers": 12, "width": 768, "ranks": {"w": 64, "a": 64, "v": 32, "g": 128}},
     "0.4B": {"layers": 24, "width": 1024, "ranks": {"w": 64, "a": 64, "v": 32, "g": 128}},
     "1.5B": {"layers": 24, "width": 2048, "ranks": {"w": 96, "a": 96, "v": 64, "g": 256}},
+    "2.9B": {"layers": 32, "width": 2560, "ranks": {"w": 96, "a": 96, "v": 64, "g": 320}},
 }
 
 

@@ -1,7 +1,7 @@
 // The two sides of bench/wllama.py, each in a page of its own. Both write greedily.
 
 /** Timed from the page, so sampling and the worker's messages count against us. */
-async function ours({ model, logit_bias }) {
+export async function ours({ model, logit_bias }) {
   const engine = await createEngine({ model, backend: "cpu" });
   return {
     adapter: engine.info.adapter,
@@ -32,7 +32,8 @@ async function ours({ model, logit_bias }) {
 }
 
 /** Timed by llama.cpp's own clock, inside its worker. */
-async function wllama({ model, logit_bias, peer, threads }) {
+export async function wllama({ model, logit_bias, peer }) {
+  const threads = navigator.hardwareConcurrency;
   const { Wllama } = await import(`${peer}/index.js`);
   const engine = new Wllama({ default: `${peer}/wasm/wllama.wasm` }, { suppressNativeLog: true });
   engine.setCompat(null); // or it fetches another build from the network
@@ -42,6 +43,8 @@ async function wllama({ model, logit_bias, peer, threads }) {
   const complete = (options) =>
     engine.createCompletion({ temperature: 0, logit_bias, cache_prompt: false, ...options });
   return {
+    adapter: `${threads} threads`,
+
     async time(prompt, max_tokens) {
       const { timings } = await complete({ prompt, max_tokens });
       return {
@@ -58,5 +61,3 @@ async function wllama({ model, logit_bias, peer, threads }) {
     },
   };
 }
-
-export const SIDES = { "rwkv-web": ours, wllama };

@@ -1,81 +1,110 @@
-"""The cpu back end beside wllama, on one RWKV-7 Q8_0 file in Chromium without WebGPU.
+"""The cpu back end on one thread and on all, beside wllama, in Chromium without WebGPU."""
 
-Our page has no special headers. wllama's has the two that its threads need.
-"""
-
-import asyncio
 import random
 import shutil
 import subprocess
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
 
-from playwright.sync_api import Browser, Route
+from playwright.sync_api import Browser
 
-import rwkv_web
 from bench.chromium import LONG, chromium, served_site
 from bench.figures import beside, in_turn
-from bench.shapes import CACHE, random_model
+from bench.gguf_files import TYPES, gguf_file
+from bench.shapes import CACHE
 from rwkv_web.text.tokenizers import world_tokenizer
-from tests.support.browser import Script, Site
+from tests.support.browser import Script, Site, serving
 
 WLLAMA_VERSION = "3.13.0"
-THREADS = 2
-PROMPT_TOKENS, REPLY_TOKENS = 128, 64
+# Tokens read, and written.
+WORK = {"0.1B": (128, 64), "0.4B": (64, 32), "1.5B": (32, 8), "2.9B": (32, 8)}
 # llama.cpp rounds activations to 8 bits, which moves a log-probability by a few hundredths.
 # On random weights, the likeliest tokens of an unrelated answer would be off by about 4.
 TOLERANCE = 0.15
-ISOLATION = {
-    "Cross-Origin-Opener-Policy": "same-origin",
-    "Cross-Origin-Embedder-Policy": "require-corp",
-}
+OURS, ALONE, PEER = "rwkv-web", "one thread", "wllama"
+# The others that a size is timed beside. The largest is there to show that it loads.
+BESIDE = {"0.1B": [PEER, ALONE], "0.4B": [PEER, ALONE], "1.5B": [PEER], "2.9B": [ALONE]}
 
 
-def run(rounds: int) -> None:
-    model = _q8_0_file()
-    with served_site() as site, chromium(webgpu=False) as browser:
-        pages = {"rwkv-web": Script(browser.new_page(), site), "wllama": _isolated(browser, site)}
-        options = {
-            "model": site.publish(model),
-            "peer": site.publish(_wllama_package()),
-            "threads": THREADS,
-            "logit_bias": dict.fromkeys(map(str, _not_text()), -100),
-        }
-        start = "globalThis.side = await (await import(script)).SIDES[name](options)"
-        script = site.publish(Path(__file__).with_suffix(".js"))
-        for name, page in pages.items():
-            page(start, script=script, name=name, options=options, timeout=LONG)
-        adapter = pages["rwkv-web"]("return side.adapter")
-        print(f"{adapter} on one thread, beside wllama {WLLAMA_VERSION} on {THREADS}")
-        print(f"log-probabilities differ by at most {_difference(*pages.values()):.3f}")
-        sides = {name: partial(_timed, page, count(1)) for name, page in pages.items()}
-        taken = in_turn(sides, rounds)
-    for work in ("decode", "prefill"):
-        rates = {name: [sample[work] for sample in each] for name, each in taken.items()}
-        print(beside(f"{work}, tokens a second", rates))
+def run(rounds: int, size: str | None = None) -> None:
+    with served_site() as plain, serving(plain.find, isolated=True) as origin:
+        for each in [size] if size else ["0.1B", "1.5B", "2.9B"]:
+            with chromium(webgpu=False) as browser:
+                _compare(browser, plain, replace(plain, origin=origin), each, rounds)
 
 
-def _q8_0_file() -> Path:
-    path = CACHE / "random-v7-0.1B-Q8_0.gguf"
-    if not path.exists():
-        asyncio.run(rwkv_web.convert(random_model("7"), path, dtype="q8_0"))
-    return path
+def _compare(browser: Browser, plain: Site, isolated: Site, size: str, rounds: int) -> None:
+    model, seeds = gguf_file(size), count(1)
+    print(f"RWKV-7 {size} {TYPES[size]}, {model.stat().st_size / 2**30:.2f} GiB", flush=True)
+    pages = {
+        name: _loaded(browser, plain if name == ALONE else isolated, name, model)
+        for name in [OURS, *BESIDE[size]]
+    }
+    for name, page in pages.items():
+        print(f"  {name} {WLLAMA_VERSION * (name == PEER)}".rstrip(), page("return side.adapter"))
+    if PEER in pages:
+        difference = _difference(pages[OURS], pages[PEER], WORK[size][0])
+        print(f"  log-probabilities differ by at most {difference:.3f}", flush=True)
+    _report("", pages, seeds, size, rounds)
+    if size == "0.1B":
+        with _busy_core():
+            _report("a core busy, ", {n: pages[n] for n in (OURS, ALONE)}, seeds, size, rounds)
 
 
-def _timed(page: Script, seeds: Iterator[int]) -> dict[str, float]:
-    prompt = _prompt(next(seeds))
-    rates: dict[str, float] = page(
-        "return side.time(prompt, count)", prompt=prompt, count=REPLY_TOKENS, timeout=LONG
+def _loaded(browser: Browser, site: Site, name: str, model: Path) -> Script:
+    page = Script(browser.new_page(), site)
+    options = {
+        "model": site.publish(model),
+        "peer": site.publish(_wllama_package()),
+        "logit_bias": dict.fromkeys(map(str, _not_text()), -100),
+    }
+    page(
+        "globalThis.side = await (await import(script))[name](options)",
+        script=site.publish(Path(__file__).with_suffix(".js")),
+        name="wllama" if name == PEER else "ours",
+        options=options,
+        timeout=LONG,
     )
-    if (rates["read"], rates["written"]) != (PROMPT_TOKENS, REPLY_TOKENS):
+    return page
+
+
+def _report(
+    label: str, pages: Mapping[str, Script], seeds: Iterator[int], size: str, rounds: int
+) -> None:
+    sides = {name: partial(_timed, page, seeds, *WORK[size]) for name, page in pages.items()}
+    taken = in_turn(sides, rounds)
+    for other in list(pages)[1:]:
+        for work in ("decode", "prefill"):
+            rates = {name: [sample[work] for sample in taken[name]] for name in (OURS, other)}
+            print(beside(f"  {label}{work}, tokens a second", rates), flush=True)
+
+
+@contextmanager
+def _busy_core() -> Iterator[None]:
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def _timed(page: Script, seeds: Iterator[int], read: int, written: int) -> dict[str, float]:
+    prompt = _prompt(next(seeds), read)
+    rates: dict[str, float] = page(
+        "return side.time(prompt, count)", prompt=prompt, count=written, timeout=LONG
+    )
+    if (rates["read"], rates["written"]) != (read, written):
         raise RuntimeError(f"A side did other work than was asked of it: {rates}")
     return rates
 
 
-def _difference(ours: Script, theirs: Script) -> float:
-    prompt = _prompt(0)
+def _difference(ours: Script, theirs: Script, tokens: int) -> float:
+    prompt = _prompt(0, tokens)
     likeliest = theirs("return side.likeliest(prompt)", prompt=prompt, timeout=LONG)
     ids = [token["id"] for token in likeliest]
     own = ours("return side.logprobs(prompt, ids)", prompt=prompt, ids=ids)
@@ -85,11 +114,11 @@ def _difference(ours: Script, theirs: Script) -> float:
     return float(max(differences))
 
 
-def _prompt(seed: int) -> str:
+def _prompt(seed: int, tokens: int) -> str:
     """Words of one token each. They differ in each round, so no cache helps either side."""
     pieces = world_tokenizer().token_bytes
     words = [piece for piece in pieces if piece[:1] == b" " and piece[1:].isalpha()]
-    return b"".join(random.Random(seed).sample(words, PROMPT_TOKENS)).decode()
+    return b"".join(random.Random(seed).sample(words, tokens)).decode()
 
 
 def _not_text() -> list[int]:
@@ -110,13 +139,3 @@ def _wllama_package() -> Path:
         npm = shutil.which("npm") or "npm"
         subprocess.run([npm, "install", *options, f"@wllama/wllama@{WLLAMA_VERSION}"], check=True)
     return package
-
-
-def _isolated(browser: Browser, site: Site) -> Script:
-    def add_headers(route: Route) -> None:
-        response = route.fetch()
-        route.fulfill(response=response, headers=response.headers | ISOLATION)
-
-    page = browser.new_page()
-    page.route("**/blank.html", add_headers, times=1)
-    return Script(page, site)
