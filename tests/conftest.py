@@ -15,6 +15,14 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.is_relative_to(BROWSER_TESTS))
 
 
+@pytest.fixture(autouse=True)
+def download_cache(tmp_path_factory, monkeypatch):
+    """Each test downloads into a folder of its own, and never into the user's cache."""
+    folder = tmp_path_factory.getbasetemp() / "caches" / os.urandom(8).hex()
+    monkeypatch.setenv("RWKV_WEB_CACHE", str(folder))
+    return folder
+
+
 @pytest.fixture(scope="session")
 def built_site(tmp_path_factory):
     """A folder that holds the site, built from the current sources."""

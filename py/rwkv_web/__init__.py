@@ -23,6 +23,7 @@ from rwkv_web.inspection import FileInfo, inspect
 from rwkv_web.models.hooks import Hook
 from rwkv_web.notices import LoadWarning
 from rwkv_web.runtime import State
+from rwkv_web.sources.kept import KeptFile, delete_downloads, list_downloads
 from rwkv_web.variant import LoraReport
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "Info",
     "IsAdapterError",
     "IsStateError",
+    "KeptFile",
     "KnownAnswerError",
     "LoadWarning",
     "LoraAlphaError",
@@ -46,7 +48,9 @@ __all__ = [
     "RwkvError",
     "State",
     "convert",
+    "delete_downloads",
     "forecast",
     "inspect",
+    "list_downloads",
     "load",
 ]

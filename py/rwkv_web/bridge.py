@@ -116,6 +116,27 @@ async def _convert(call: Call, step: str, **options: Any) -> Any:
     return await STEPS[step](call, call.progress, **options)
 
 
+async def _fetch(call: Call, method: str, path: str, body: Any) -> AsyncGenerator[Any]:
+    """The status and headers, and then the body as texts."""
+    from rwkv_web.routes import Routes, error_reply
+
+    try:
+        reply = await Routes(call.engine).answer(method, path, body.tobytes())
+    except NoModelError as failure:
+        reply = error_reply(failure)
+
+    async def parts() -> AsyncGenerator[Any]:
+        yield {"status": reply.status, "headers": reply.headers}
+        if isinstance(reply.body, str):
+            yield reply.body
+            return
+        async with aclosing(reply.body) as events:
+            async for event in events:
+                yield event
+
+    return parts()
+
+
 async def _load_state(call: Call, source: Any = None) -> bytes:
     data: bytes = (await call.engine.load_state(source)).to_bytes()
     return data
@@ -161,6 +182,7 @@ METHODS = {
     "chat": _from_state(lambda engine: engine.chat.completions.create),
     "completions": _from_state(lambda engine: engine.completions.create),
     "embeddings": Method(lambda call, /, **request: call.engine.embeddings.create(**request)),
+    "fetch": Method(_fetch),
     "exportChatState": _from_state(
         lambda engine: functools.partial(engine.export_chat_state, messages=None)
     ),

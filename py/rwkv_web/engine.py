@@ -25,7 +25,7 @@ from rwkv_web.runtime import Runner, State
 from rwkv_web.runtime.inputs import token_ids
 from rwkv_web.serving import Service
 from rwkv_web.serving.requests import check_length
-from rwkv_web.sources import reading_through
+from rwkv_web.sources import keeping, reading_through
 from rwkv_web.text.choosing import choose_tokenizer
 from rwkv_web.text.tokenizers import Tokenizer
 from rwkv_web.variant import LoraReport, Start, Variant, open_start, state_tensors
@@ -78,17 +78,20 @@ async def load(
     hooks: Sequence[Hook] = (),
     on_progress: Progress | None = None,
     run_ahead: bool = True,
+    cache: bool = True,
 ) -> "Engine":
     """Load a path, folder, URL, bytes or Blob, or a list of them; by default, the starter model."""
     started = time.perf_counter()
-    _check_flags(run_ahead=run_ahead)
+    _check_flags(run_ahead=run_ahead, cache=cache)
     with ExitStack() as undo:
         chosen = await open_backend(backend, run_ahead)
         undo.callback(chosen.dispose)
-        checkpoint = await open_checkpoint(STARTER if model is None else model, layout, lora_alpha)
+        async with keeping(cache, checked_progress(on_progress), headers_first=True):
+            given = STARTER if model is None else model
+            checkpoint = await open_checkpoint(given, layout, lora_alpha)
         undo.callback(checkpoint.close)
         weights = Weights(checkpoint, layer_types(quant, checkpoint.spec.layers))
-        engine = Engine(Runner(build_model(checkpoint), chosen), weights)
+        engine = Engine(Runner(build_model(checkpoint), chosen), weights, cache)
         await engine._change(on_progress, lora=lora, state=state, hooks=hooks, tokenizer=tokenizer)
         warn_of(engine.info.warnings)
         undo.pop_all()
@@ -99,8 +102,8 @@ async def load(
 class Engine:
     """A loaded model. Calls may overlap, and then share each read of the weights."""
 
-    def __init__(self, runner: Runner, weights: Weights) -> None:
-        self._runner, self._weights = runner, weights
+    def __init__(self, runner: Runner, weights: Weights, cache: bool = True) -> None:
+        self._runner, self._weights, self._keeps_downloads = runner, weights, cache
         self._variant, self._changing = Variant(), asyncio.Lock()
         self._fingerprinter = Fingerprinter(weights.checkpoint)
         self._quant: str | list[str] = "none"
@@ -134,7 +137,7 @@ class Engine:
         """Change the adapters, the initial state or the hooks. After a failure nothing has."""
         runner, report = self._runner, checked_progress(progress)
         base = self._fingerprinter.checkpoint
-        async with self._changing:
+        async with self._changing, keeping(self._keeps_downloads, report):
             runner.check_alive()
             old = self._variant
             new = await old.changed(base, runner.model, changes)
@@ -227,7 +230,8 @@ class Engine:
     async def load_state(self, source: object) -> State:
         """What `set_state` takes, as a value for one request's `state`. The model is unchanged."""
         self._runner.check_alive()
-        return (await open_start(source, self._runner.model)).state
+        async with keeping(self._keeps_downloads):
+            return (await open_start(source, self._runner.model)).state
 
     async def save(
         self, target: object, overwrite: bool = False, on_progress: Progress | None = None
@@ -260,6 +264,10 @@ class Engine:
     async def detokenize(self, tokens: Iterable[int]) -> str:
         tokenizer = await self._need_tokenizer()
         return tokenizer.decode(token_ids(tokens, self._runner.spec.vocab).tolist())
+
+    async def end_token(self) -> int | None:
+        """The id that ends a text, if the vocabulary has one."""
+        return next(iter((await self._need_tokenizer()).end_ids), None)
 
     async def logits(
         self,

@@ -1,9 +1,10 @@
-// Builds the static site: `npm run build -- [--out FOLDER]`.
+// Builds the static site: `npm run build -- [--out FOLDER]`. With `--package` it builds the npm
+// package's files instead, which are the site without its page.
 // A step adds files to the site, a map from path to bytes. Slow steps keep their results in the
 // cache, and files are replaced atomically, so builds may run side by side.
 import path from "node:path";
 import { parseArgs } from "node:util";
-import { addClient, addPage } from "./bundles.mjs";
+import { addClient, addPage, addVitePlugin } from "./bundles.mjs";
 import { compileCpuKernels } from "./cpu-kernels.mjs";
 import { addEngineWheel } from "./engine-wheel.mjs";
 import { ROOT, writeSite } from "./files.mjs";
@@ -12,6 +13,10 @@ import { addOffline } from "./offline.mjs";
 import { addRuntime } from "./runtime.mjs";
 import { packVocabulary } from "./vocabulary.mjs";
 
+const { values } = parseArgs({
+  options: { out: { type: "string" }, package: { type: "boolean" } },
+});
+
 /** In order: a step may read what the steps before it added. */
 const STEPS = [
   packVocabulary,
@@ -19,14 +24,9 @@ const STEPS = [
   addRuntime,
   addEngineWheel,
   addClient,
-  addPage,
-  addOffline,
+  ...(values.package ? [addVitePlugin] : [addPage, addOffline]),
   addNotices,
 ];
-
-const { values } = parseArgs({
-  options: { out: { type: "string", default: path.join(ROOT, "py/rwkv_web/site") } },
-});
 
 /** @type {import("./files.mjs").Site} */
 const site = new Map();
@@ -40,6 +40,7 @@ for (const step of STEPS) {
 }
 
 // npm runs scripts from the root, and says in INIT_CWD where the command was typed.
-const folder = path.resolve(process.env.INIT_CWD ?? ".", values.out);
+const usual = path.join(ROOT, values.package ? "dist/npm" : "py/rwkv_web/site");
+const folder = path.resolve(process.env.INIT_CWD ?? ".", values.out ?? usual);
 writeSite(site, folder);
 console.log(`Built ${site.size} files in ${folder}`);

@@ -65,7 +65,16 @@ export async function addClient(site) {
   await bundle(site, { entryPoints: { "rwkv-web": "web/client/index.ts" }, minify: false });
   await bundleWorker(site, { "rwkv-web-worker": "web/client/worker.ts" });
   await bundle(site, { entryPoints: { "rwkv-web-helper": "web/client/helper.ts" } });
+  await bundle(site, { entryPoints: { "rwkv-web-library": "web/client/library.ts" } });
+  await bundle(site, { entryPoints: { "download-worker": "web/app/library/worker.ts" } });
   site.set("rwkv-web.d.ts", read("web/client/rwkv-web.d.ts"));
+}
+
+/** @param {Site} site */
+export async function addVitePlugin(site) {
+  const entryPoints = { vite: "web/vite/plugin.ts" };
+  await bundle(site, { entryPoints, platform: "node", minify: false });
+  site.set("vite.d.ts", read("web/vite/vite.d.ts"));
 }
 
 /** @param {Site} site */

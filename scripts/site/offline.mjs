@@ -14,7 +14,6 @@ const NOT_KEPT = /^\.|\.d\.ts$|\.txt$|\/micropip-|^site\.json$/;
  */
 export async function addOffline(site) {
   for (const name of listFiles(PUBLIC)) site.set(name, read(`${PUBLIC}/${name}`));
-  await bundle(site, { entryPoints: { "download-worker": "web/app/library/worker.ts" } });
 
   /** @type {Record<string, string>} */
   const files = {};

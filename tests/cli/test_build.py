@@ -58,6 +58,16 @@ def test_the_config_leads_to_copies_of_every_file(rwkv_web, out, model, lora, st
     assert values == ['<b>"我的"</b>', "Be\nbrief.", "bytes", "int8"]
 
 
+def test_a_publishers_defaults_are_checked_and_written(rwkv_web, out):
+    for flag, wrong in {"--top-p": "2", "--template": "x", "--max-tokens": "0"}.items():
+        assert rwkv_web("build", out, flag, wrong).code == 2
+    assert not out.exists()
+    flags = ["--temperature", "0", "--top-k", "5", "--template", "World", "--thinking", "quick"]
+    assert rwkv_web("build", out, *flags).code == 0
+    expected = {"temperature": 0, "top_k": 5, "template": "world", "thinking": "quick"}
+    assert config_of(out) == {"version": 1, "defaults": expected}
+
+
 def test_a_folder_publishes_its_weights_and_config_only(rwkv_web, out, tmp_path):
     folder = tmp_path / "trained"
     folder.mkdir()

@@ -17,9 +17,8 @@ MODEL = file_of(speller())
 
 
 @pytest.fixture
-def hub(monkeypatch, tmp_path):
+def hub(monkeypatch):
     with running_hub() as hub:
-        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
         monkeypatch.setenv("HF_ENDPOINT", hub.url)
         hub.publish(ENTRY["repo"], {ENTRY["path"]: MODEL})
         yield hub
@@ -35,10 +34,28 @@ def test_a_name_is_downloaded_once_for_build_and_chat(rwkv_web, hub, tmp_path, m
     (published,) = models_of(tmp_path / "site")
     assert (tmp_path / "site" / published).read_bytes() == MODEL
 
-    hub.requests.clear()
+    hub.sent = 0
     monkeypatch.setattr("sys.stdin", io.StringIO("Hello\n"))
     assert rwkv_web("chat", ENTRY["name"], "--backend", "cpu").out.strip() == native_reply(MODEL)
-    assert hub.requests == []
+    assert hub.sent == 0
+
+
+def test_downloads_are_listed_and_deleted(rwkv_web, hub, monkeypatch, download_cache):
+    url = hub.plain_url("mine.st", MODEL)
+    for model in (["--no-cache", url], [ENTRY["name"]], [f"{url}?token=secret"]):
+        assert url not in rwkv_web("downloads").out
+        monkeypatch.setattr("sys.stdin", io.StringIO(""))
+        assert rwkv_web("chat", *model, "--backend", "cpu").code == 0
+
+    def listed():
+        return sorted(line.split()[-1] for line in rwkv_web("downloads").out.splitlines()[:-1])
+
+    assert listed() == [ENTRY["name"], url]
+    assert rwkv_web("downloads", "--delete", "other").code == 1
+    assert rwkv_web("downloads", "--delete", ENTRY["name"].upper()).code == 0
+    assert listed() == [url]
+    assert rwkv_web("downloads", "--clear").code == 0
+    assert sum(path.stat().st_size for path in download_cache.rglob("*") if path.is_file()) == 0
 
 
 def test_a_url_is_checked_and_left_where_it_is(rwkv_web, hub, tmp_path):

@@ -5,4 +5,4 @@ import pytest
 def own_folders(tmp_path, monkeypatch):
     """Default outputs and downloads stay in the test's folder."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("RWKV_WEB_CACHE", str(tmp_path / "cache"))

@@ -22,6 +22,16 @@ async def test_a_reply_is_a_dictionary_with_attributes():
     assert "logprobs" not in reply.model_dump(exclude_none=True)["choices"][0]
 
 
+async def test_a_stream_closes_as_openais_does():
+    create = serve("a" * 50).completions.create
+    closed = await create(prompt="Hi", stream=True)
+    assert (await anext(closed)).choices[0].text == "a"
+    await closed.close()
+    async with await create(prompt="Hi", stream=True) as left:
+        await anext(left)
+    assert [chunk for stream in (closed, left) async for chunk in stream] == []
+
+
 async def test_options_that_change_nothing_are_accepted():
     idle = {"store": False, "metadata": {"a": "b"}, "service_tier": "auto", "modalities": ["text"]}
     idle |= {"tools": [], "tool_choice": "auto", "parallel_tool_calls": False, "audio": None}

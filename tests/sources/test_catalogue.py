@@ -21,7 +21,6 @@ def hub(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(remote, "RETRY_SECONDS", (0.001,))
     with running_hub() as hub:
-        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
         monkeypatch.setenv("HF_ENDPOINT", hub.url)
         monkeypatch.setenv("MODELSCOPE_ENDPOINT", hub.modelscope_ip_url)
         yield hub
@@ -40,7 +39,7 @@ async def logits(model, **options):
 async def test_a_name_is_downloaded_once_and_then_loads_with_no_network(hub, data):
     hub.publish(ENTRY["repo"], {ENTRY["path"]: data})
     assert (await rwkv_web.inspect(ENTRY["name"])).file_bytes == len(data)
-    assert not Path("cache/rwkv-web/models").exists()
+    assert await rwkv_web.list_downloads() == []
 
     reports = []
     first = await logits(ENTRY["name"], on_progress=lambda *report: reports.append(report))

@@ -36,8 +36,8 @@ def save_by_name(weights, path):
     return save_safetensors(dict(sorted(weights.items())), path)
 
 
-async def logits(model, backend="cpu"):
-    async with await rwkv_web.load(model, backend=backend) as engine:
+async def logits(model, backend="cpu", cache=False):
+    async with await rwkv_web.load(model, backend=backend, cache=cache) as engine:
         return await engine.logits(TOKENS)
 
 
@@ -47,9 +47,10 @@ def weights():
 
 
 @pytest.mark.parametrize("save", [save_pth, save_by_name, writers.save_gguf, writers.save_rwkvcpp])
-async def test_a_load_keeps_to_its_budget_of_requests(hub, tmp_path, weights, save):
+@pytest.mark.parametrize("cache", [False, True])
+async def test_a_load_keeps_to_its_budget_of_requests(hub, tmp_path, weights, save, cache):
     data = save(weights, tmp_path / "model").read_bytes()
-    np.testing.assert_array_equal(await logits(publish(hub, data)), await logits(data))
+    np.testing.assert_array_equal(await logits(publish(hub, data), cache=cache), await logits(data))
     assert len(hub.requests) <= request_budget(len(data))
     assert hub.refused == [403]
 

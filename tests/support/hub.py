@@ -62,6 +62,7 @@ class Hub:
     busy_until: float = 0.0
     busy_header: str = "RateLimit"
     blocked: bool = False  # Hugging Face drops every connection, as from China
+    cdn_blocked: bool = False
     refused: list[int] = field(default_factory=list)  # the status of each 403 and 429
     sent: int = 0  # bytes of files
     _commits: dict[str, dict[str, dict[str, bytes]]] = field(default_factory=dict)
@@ -202,6 +203,9 @@ class _CdnHandler(_Handler):
         return {"Access-Control-Allow-Origin": "*", "Access-Control-Expose-Headers": "*"}
 
     def route(self, path, query):
+        if self.hub.cdn_blocked:
+            self.close_connection = True
+            return None
         if path in self.hub._ranges and self.hub._ranges[path] != self.headers.get("Range"):
             return self.reply(403)
         fault = self.next_fault()

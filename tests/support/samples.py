@@ -93,3 +93,9 @@ def supply_files(code, folder):
         if make and not (folder / name).exists():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             make(folder / name)
+
+
+def block_in(page, language, containing):
+    """The first code block of a page in this language that holds this text."""
+    blocks = FENCE.finditer((ROOT / page).read_text("utf-8"))
+    return next(b["code"] for b in blocks if b["language"] == language and containing in b["code"])

@@ -168,6 +168,11 @@ def test_bounds_may_be_far_from_one(bounds, inside, outside):
     assert not accepts(bounds)(outside)
 
 
+@pytest.mark.parametrize("most", [2**63 - 1, 10**400, 1e30], ids=["int64", "huge", "float"])
+def test_a_count_may_stand_for_no_limit(most):
+    assert accepts({"maxItems": most, "items": {"maxLength": most}})('["a", "bc"]')
+
+
 def test_a_recursive_union_costs_its_depth():
     def operation(name):
         properties = {"left": {"$ref": "#"}, name: {"$ref": "#"}}

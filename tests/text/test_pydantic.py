@@ -6,6 +6,7 @@ import ipaddress
 import json
 import pathlib
 import uuid
+from decimal import Decimal
 from typing import Annotated, Literal
 
 import jsonschema
@@ -126,6 +127,11 @@ def test_every_seed_validates(name):
 )
 def test_an_everyday_value_can_be_written(name, text):
     assert accepts(TypeAdapter(TYPES[name]).json_schema())(json.dumps(text))
+
+
+def test_a_decimal_validates_where_its_schema_has_a_pattern():
+    schema = {"type": "string", "pattern": r"^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$"}
+    assert len({TypeAdapter(Decimal).validate_json(text) for text in written(schema, 60)}) > 10
 
 
 @pytest.mark.parametrize("year", [0, 4, 1900, 2000, 2023, 2024])

@@ -1,5 +1,7 @@
 /** The chunks of one streamed reply. The worker never waits for the reader, so they queue here. */
 export class ChunkQueue implements AsyncIterable<unknown> {
+  /** As in OpenAI's client, aborting it stops the reply and ends the loop without an error. */
+  readonly controller = new AbortController();
   #chunks: unknown[] = [];
   #outcome?: { failed: boolean; reason?: unknown };
   #waiting: (() => void)[] = [];
@@ -8,6 +10,10 @@ export class ChunkQueue implements AsyncIterable<unknown> {
   /** `onLeave` is called when the reader's loop ends, whether or not the reply has. */
   constructor(onLeave: () => void) {
     this.#onLeave = onLeave;
+    this.controller.signal.addEventListener("abort", () => {
+      this.discard();
+      onLeave();
+    });
   }
 
   push(chunk: unknown): void {

@@ -2,6 +2,8 @@
 import { Connection } from "./connection.js";
 import { convert, planConversion } from "./convert.js";
 import { RwkvError } from "./errors.js";
+import { fetchOver } from "./fetch.js";
+import { besideClient } from "./location.js";
 import {
   refuseUnknown,
   requireObject,
@@ -9,12 +11,12 @@ import {
   resolveLora,
   resolveModel,
   resolveSources,
-  resolveUrl,
   split,
 } from "./options.js";
 import type * as Api from "./rwkv-web.js";
 
 export type * from "./rwkv-web.js";
+export { deleteDownloads, listDownloads } from "./downloads.js";
 export { RwkvError };
 
 const WORKER = "rwkv-web-worker.js";
@@ -36,7 +38,7 @@ export const startEngine: typeof Api.startEngine = async (options = {}) => {
   const [{ baseUrl }, handlers] = split(options);
   refuseUnknown(options, ["baseUrl", "onProgress", "signal"]);
   handlers.signal?.throwIfAborted();
-  const connection = new Connection(workerUrl(baseUrl));
+  const connection = new Connection(besideClient(WORKER, baseUrl));
   try {
     await connection.started(handlers);
   } catch (error) {
@@ -45,21 +47,6 @@ export const startEngine: typeof Api.startEngine = async (options = {}) => {
   }
   return engineOver(connection);
 };
-
-function workerUrl(baseUrl: string | URL | undefined): URL {
-  let base: string | URL = import.meta.url;
-  if (baseUrl != null) {
-    base = resolveUrl(baseUrl);
-    if (!base.pathname.endsWith("/")) base.pathname += "/";
-  }
-  const url = new URL(WORKER, base);
-  if (url.protocol !== "file:" && url.origin === location.origin) return url;
-  throw new RwkvError(
-    "runtime",
-    `Browsers run workers only over HTTP(S) from the page's own origin, and ${url.href} is not. ` +
-      "Serve the folder that `rwkv-web build` wrote with the page, and name it in baseUrl.",
-  );
-}
 
 function engineOver(connection: Connection): Api.Engine {
   /** `named` holds the positional arguments, under the names that Python gives them. */
@@ -83,6 +70,7 @@ function engineOver(connection: Connection): Api.Engine {
     chat: { completions: endpoint("chat") },
     completions: endpoint("completions"),
     embeddings: endpoint("embeddings"),
+    fetch: fetchOver(connection),
     interruptGenerate: () => connection.interrupt(),
     inspect: async (model, options) => call("inspect", { model: resolveModel(model) }, options),
     forecast: (options) => call("forecast", {}, options),

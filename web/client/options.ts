@@ -125,6 +125,8 @@ const LOAD_OPTIONS = [
   "state",
   "tokenizer",
   "layout",
+  "runAhead",
+  "cache",
   "onProgress",
   "signal",
 ] satisfies (keyof LoadOptions)[];

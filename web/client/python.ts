@@ -2,6 +2,7 @@
 import { unzipSync } from "fflate";
 import { loadPyodide, type Lockfile, type PyodideAPI } from "pyodide";
 import * as replay from "../../py/rwkv_web/backends/webgpu/replay.js";
+import { importLibrary } from "./downloads.js";
 import { messageOf } from "./errors.js";
 import { threadsOf } from "./threads.js";
 
@@ -31,6 +32,8 @@ export async function startPython(site: string, onProgress: OnProgress): Promise
   // Bundled here, Python need not import it from a blob, which a security policy may forbid.
   pyodide.registerJsModule("rwkv_web_replay", { ...replay });
   pyodide.registerJsModule("rwkv_web_threads", threadsOf(site));
+  const open = () => importLibrary(new URL("rwkv-web-library.js", site));
+  pyodide.registerJsModule("rwkv_web_library", { open });
   return pyodide;
 }
 

@@ -6,6 +6,23 @@ export function createEngine(options?: StartOptions & LoadOptions): Promise<Load
 /** Starts Python in a worker without a model. Files can be inspected, and loaded later. */
 export function startEngine(options?: StartOptions): Promise<Engine>;
 
+/** The files that engines, or the chat page, have downloaded on this origin. It needs no engine. */
+export function listDownloads(options?: Pick<StartOptions, "baseUrl">): Promise<KeptFile[]>;
+
+/** Deletes the download of one URL or catalogue name, or else all. Gives what was deleted. */
+export function deleteDownloads(
+  options?: Pick<StartOptions, "baseUrl"> & { source?: string | URL },
+): Promise<KeptFile[]>;
+
+export interface KeptFile {
+  /** Its URL or its catalogue name. */
+  source: string;
+  name: string;
+  /** As stored so far. */
+  bytes: number;
+  complete: boolean;
+}
+
 /** Every failure, except an abort, which rejects with the signal's reason as `fetch` does. */
 export class RwkvError extends Error {
   constructor(code: ErrorCode, message: string);
@@ -35,8 +52,8 @@ export type Sources = Source | readonly Source[] | FileList;
 export type Quant = "none" | "int8" | "nf4" | "sf4";
 
 export interface Progress {
-  /** `python` counts the bytes of the runtime. `weights` and `kernels` belong to loading a model. */
-  stage: "python" | "weights" | "kernels" | "benchmark" | "write" | "verify";
+  /** `python` counts the bytes of the runtime. The next three belong to loading a model. */
+  stage: "python" | "download" | "weights" | "kernels" | "benchmark" | "write" | "verify";
   done: number;
   total: number;
 }
@@ -76,7 +93,7 @@ export type ConvertFormat =
 export type ConvertType = "f32" | "f16" | "bf16" | "q8_0" | "q4_0";
 
 /** `quant` is for the format `saved`. Progress comes as `write`, then `verify`, in bytes. */
-export interface ConvertOptions extends Omit<LoadOptions, "model" | "backend"> {
+export interface ConvertOptions extends Omit<LoadOptions, "model" | "backend" | "runAhead" | "cache"> {
   /** By default, the one that `name` ends in, or `st`. */
   to?: ConvertFormat;
   /** Of the main file. The names of any others follow from it. */
@@ -138,6 +155,8 @@ export interface LoadOptions extends ProgressOptions {
   layout?: string;
   /** With `false` the GPU waits for each token to be drawn. The text is the same. */
   runAhead?: boolean;
+  /** With `false`, files from a server are not kept, and no kept copy is used. */
+  cache?: boolean;
 }
 
 export interface EngineInfo {
@@ -318,10 +337,16 @@ export interface SamplingOptions {
   stream?: boolean | null;
   stream_options?: { include_usage?: boolean } | null;
   response_format?: ResponseFormat | null;
+  /** Forbids white space outside the strings of JSON and of calls. */
+  compact_json?: boolean | null;
+  /** Accepted too, and without effect. */
+  store?: false | null;
+  metadata?: Record<string, string> | null;
 }
 
 export type ResponseFormat =
   | { type: "text" }
+  | { type: "regex"; regex: string }
   | { type: "json_object"; schema?: string | object }
   | { type: "json_schema"; json_schema: { name?: string; schema: object; strict?: boolean } };
 
@@ -330,11 +355,59 @@ export interface ChatMessage {
   content: string | readonly { type: "text"; text: string }[];
   /** An assistant's thoughts. They are read only in a last message, which the reply continues. */
   reasoning_content?: string;
+  name?: string;
+}
+
+export interface Tool {
+  type: "function";
+  function: { name: string; description?: string; parameters?: object; strict?: boolean | null };
+}
+
+export interface ToolCall {
+  id: string;
+  type: "function";
+  /** `arguments` is JSON that meets the tool's `parameters`. */
+  function: { name: string; arguments: string };
+}
+
+/** A reply where tools were offered. One that makes calls has no content. */
+export interface ToolReply {
+  role: "assistant";
+  content: string | null;
+  reasoning_content?: string;
+  tool_calls?: ToolCall[];
+}
+
+export type ToolChatMessage =
+  | ChatMessage
+  | ToolReply
+  | { role: "tool"; tool_call_id: string; content: ChatMessage["content"] };
+
+export interface NamedTool {
+  type: "function";
+  function: { name: string };
+}
+
+export interface ToolOptions {
+  tools?: readonly Tool[] | null;
+  tool_choice?:
+    | "auto"
+    | "required"
+    | "none"
+    | NamedTool
+    | {
+        type: "allowed_tools";
+        allowed_tools: { mode: "auto" | "required"; tools: readonly NamedTool[] };
+      }
+    | null;
+  parallel_tool_calls?: boolean | null;
 }
 
 export interface TemplateOptions {
   template?: "chat" | "world" | "instruction" | null;
   thinking?: "off" | "quick" | "full" | null;
+  /** In place of `thinking`. */
+  reasoning_effort?: "none" | "minimal" | "low" | "medium" | "high" | "xhigh" | null;
 }
 
 export interface ChatOptions extends SamplingOptions, TemplateOptions {
@@ -346,8 +419,14 @@ export interface ChatRequest extends ChatOptions, StateOptions {
   messages: readonly ChatMessage[];
 }
 
+export interface ToolChatRequest extends ChatOptions, StateOptions, ToolOptions {
+  messages: readonly ToolChatMessage[];
+}
+
 export interface CompletionRequest extends SamplingOptions, StateOptions {
-  prompt: string | readonly number[];
+  prompt: string | readonly number[] | readonly (string | readonly number[])[];
+  /** The text begins with the prompt. With `logprobs`, the prompt's first token has `null`. */
+  echo?: boolean | null;
   logprobs?: number | null;
 }
 
@@ -391,6 +470,8 @@ export interface Reply<Kind, Choice> {
   created: number;
   model: string;
   choices: (Choice & { index: number })[];
+  /** What a schema with `strict: false` asked for, and was not enforced. */
+  warnings?: string[];
 }
 
 export interface ChatCompletion extends Reply<
@@ -409,6 +490,32 @@ export interface ChatCompletionChunk extends Reply<
   {
     delta: { role?: "assistant"; content?: string; reasoning_content?: string };
     finish_reason: FinishReason | null;
+    logprobs?: ChatLogprobs | null;
+  }
+> {
+  usage?: Usage | null;
+}
+
+export interface ToolChatCompletion extends Reply<
+  "chat.completion",
+  { message: ToolReply; finish_reason: FinishReason | "tool_calls"; logprobs: ChatLogprobs | null }
+> {
+  usage: Usage;
+}
+
+/** A call's first piece has its id and name. Its arguments follow in parts. */
+export interface ToolCallDelta {
+  index: number;
+  id?: string;
+  type?: "function";
+  function: { name?: string; arguments?: string };
+}
+
+export interface ToolChatCompletionChunk extends Reply<
+  "chat.completion.chunk",
+  {
+    delta: Partial<Omit<ToolReply, "tool_calls">> & { tool_calls?: ToolCallDelta[] };
+    finish_reason: FinishReason | "tool_calls" | null;
     logprobs?: ChatLogprobs | null;
   }
 > {
@@ -442,11 +549,16 @@ export interface EmbeddingReply {
   usage: { prompt_tokens: number; total_tokens: number };
 }
 
+export interface ReplyStream<Chunk> extends AsyncIterable<Chunk> {
+  /** Aborting it stops the reply, and ends the loop without an error. */
+  readonly controller: AbortController;
+}
+
 /** With `stream: true` the reply comes in chunks. Leaving the loop early stops generation. */
 export interface Completions<Request, Whole, Chunk> {
-  create(request: Request & { stream: true }, options?: CallOptions): Promise<AsyncIterable<Chunk>>;
+  create(request: Request & { stream: true }, options?: CallOptions): Promise<ReplyStream<Chunk>>;
   create(request: Request & { stream?: false | null }, options?: CallOptions): Promise<Whole>;
-  create(request: Request, options?: CallOptions): Promise<Whole | AsyncIterable<Chunk>>;
+  create(request: Request, options?: CallOptions): Promise<Whole | ReplyStream<Chunk>>;
 }
 
 /**
@@ -456,11 +568,16 @@ export interface Completions<Request, Whole, Chunk> {
 export interface Engine {
   /** The loaded model, or `null`. */
   readonly info: EngineInfo | null;
-  readonly chat: { completions: Completions<ChatRequest, ChatCompletion, ChatCompletionChunk> };
+  readonly chat: {
+    completions: Completions<ChatRequest, ChatCompletion, ChatCompletionChunk> &
+      Completions<ToolChatRequest, ToolChatCompletion, ToolChatCompletionChunk>;
+  };
   readonly completions: Completions<CompletionRequest, Completion, CompletionChunk>;
   readonly embeddings: {
     create(request: EmbeddingRequest, options?: CallOptions): Promise<EmbeddingReply>;
   };
+  /** Answers OpenAI's routes inside the page, for another client's `fetch` option. */
+  readonly fetch: (input: RequestInfo | URL, init?: RequestInit) => Promise<Response>;
 
   /** Ends every reply in progress with the finish reason `abort`. Does nothing when idle. */
   interruptGenerate(): void;
@@ -493,8 +610,8 @@ export interface Engine {
 
   /** The cached state that lets this chat go on without being read again, if there is one. */
   exportChatState(
-    messages: readonly ChatMessage[],
-    options?: TemplateOptions & StateOptions & CallOptions,
+    messages: readonly ToolChatMessage[],
+    options?: TemplateOptions & ToolOptions & StateOptions & CallOptions,
   ): Promise<Uint8Array | null>;
   /** Resolves to `false` if another model made the state, or the cache is too small for it. */
   importChatState(data: Uint8Array, options?: StateOptions): Promise<boolean>;

@@ -25,6 +25,7 @@ COMMANDS = [
     "convert",
     "bench",
     "chat",
+    "downloads",
 ]
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130

@@ -12,15 +12,15 @@ examples:
 
 import argparse
 import asyncio
-from collections.abc import Callable
 from functools import partial
 
 from rwkv_web.backends import BACKENDS
 from rwkv_web.checkpoint.dialects import LAYOUTS
 from rwkv_web.cli import FAILED, MISUSED
-from rwkv_web.cli.chat_session import SETTINGS, Session, read_setting
+from rwkv_web.cli.chat_session import Session
 from rwkv_web.cli.chat_terminal import Terminal
-from rwkv_web.cli.options import add_model_options, in_flags
+from rwkv_web.cli.options import add_cache_option, add_model_options, in_flags
+from rwkv_web.cli.settings import SETTINGS, add_settings, given_settings
 from rwkv_web.engine import Engine, load
 from rwkv_web.errors import OptionError, RwkvError
 
@@ -45,23 +45,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     model.add_argument(
         "--layout", choices=LAYOUTS, help="the file's layout, where its tensors leave that open"
     )
+    add_cache_option(model)
     replies = parser.add_argument_group(
         "replies", "The defaults are the model's own. In a chat, /set shows and changes them."
     )
     replies.add_argument("--system", default="", metavar="TEXT", help="the system prompt")
-    for name, setting in SETTINGS.items():
-        replies.add_argument(
-            "--" + name.replace("_", "-"),
-            type=_setting_type(name),
-            metavar=setting.metavar,
-            help=setting.meaning,
-        )
+    add_settings(replies, SETTINGS)
 
 
 def run(arguments: argparse.Namespace) -> int:
     terminal = Terminal()
-    given = {name: getattr(arguments, name) for name in SETTINGS}
-    settings = {name: value for name, value in given.items() if value is not None}
+    settings = given_settings(arguments, SETTINGS)
     # The loop runs only while the model works, so that waiting for a line is an ordinary read.
     with asyncio.Runner() as runner:
         session = Session(terminal, partial(_load, arguments, terminal), settings, arguments.system)
@@ -98,15 +92,6 @@ async def _load(arguments: argparse.Namespace, terminal: Terminal) -> Engine:
             state=arguments.state,
             tokenizer=arguments.tokenizer,
             layout=arguments.layout,
+            cache=not arguments.no_cache,
             on_progress=progress,
         )
-
-
-def _setting_type(name: str) -> Callable[[str], object]:
-    def read(text: str) -> object:
-        try:
-            return read_setting(name, text)
-        except OptionError as error:
-            raise argparse.ArgumentTypeError(str(error)) from None
-
-    return read

@@ -1,18 +1,17 @@
 """One terminal chat: its messages and settings, and what each typed line does to them."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing, suppress
-from dataclasses import dataclass, replace
+from contextlib import aclosing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rwkv_web.cli.chat_files import as_json, read_chat, typed_path, write_chat
 from rwkv_web.cli.chat_terminal import Terminal
+from rwkv_web.cli.settings import SETTINGS, read_setting
 from rwkv_web.engine import STARTER, Engine
 from rwkv_web.errors import DeviceLostError, FileError, OptionError
-from rwkv_web.serving.options import OptionReader
-from rwkv_web.serving.requests import CHAT_DEFAULTS, read_request
-from rwkv_web.text.templates import TEMPLATES, THINKING, Message
+from rwkv_web.text.templates import Message
 
 HELP = '''\
 /retry            write the last reply again
@@ -25,43 +24,6 @@ HELP = '''\
 /quit             leave, as Ctrl-D does
 Ctrl-C stops a reply. Put """ before and after a message of several lines.
 Type // for a message that starts with a slash.'''
-
-
-@dataclass(frozen=True)
-class Setting:
-    kind: Callable[[str], object]
-    metavar: str
-    meaning: str
-
-
-SETTINGS = {
-    "template": Setting(str.lower, "{" + ",".join(TEMPLATES) + "}", "how turns are written"),
-    "thinking": Setting(str.lower, "{" + ",".join(THINKING) + "}", "for G1 models"),
-    "max_tokens": Setting(int, "N", "the longest reply"),
-    "temperature": Setting(float, "X", "0 always takes the likeliest token"),
-    "top_p": Setting(float, "X", "draw from the likeliest tokens that add up to this"),
-    "top_k": Setting(int, "N", "draw from this many tokens; 0 is off"),
-    "min_p": Setting(float, "X", "drop tokens below this share of the likeliest one"),
-    "presence_penalty": Setting(float, "X", "taken from each token that the reply has used"),
-    "frequency_penalty": Setting(float, "X", "taken for each time that the reply has used it"),
-    "repetition_penalty": Setting(float, "X", "scales the logit of a used token; 1 is off"),
-    "penalty_decay": Setting(float, "X", "how much of a token's count is left after each step"),
-    "seed": Setting(int, "N", "makes the chat repeatable"),
-}
-
-
-def read_setting(name: str, text: str) -> object:
-    """Checked as a request checks it, so that a wrong value fails before a model is loaded."""
-    if name not in SETTINGS:
-        raise OptionError(f"There is no setting {name!r:.40}. Use one of {', '.join(SETTINGS)}.")
-    value: object = text
-    with suppress(ValueError):
-        value = SETTINGS[name].kind(text)
-    options = OptionReader({name: value})
-    options.choice("template", "chat", TEMPLATES)
-    options.choice("thinking", "off", THINKING)
-    read_request(options, CHAT_DEFAULTS, 1)
-    return value
 
 
 class Session:

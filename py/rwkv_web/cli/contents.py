@@ -14,15 +14,16 @@ from rwkv_web.checkpoint.adapters.files import unmerged_adapter
 from rwkv_web.checkpoint.companions import find_vocabulary
 from rwkv_web.cli.options import add_model_options, path
 from rwkv_web.cli.progress import ProgressLine
+from rwkv_web.cli.settings import SETTINGS, add_settings, given_settings
 from rwkv_web.engine import STARTER
 from rwkv_web.errors import FileError
 from rwkv_web.formats import open_container
 from rwkv_web.models.model import build_model
 from rwkv_web.notices import warn_of
 from rwkv_web.safe_json import parse_json
-from rwkv_web.sources import FileSource, Source, is_url, open_headers, open_sources
+from rwkv_web.sources import FileSource, Source, is_url, keeping, open_headers, open_sources
 from rwkv_web.sources.catalogue import find_entry
-from rwkv_web.sources.downloads import kept_path
+from rwkv_web.sources.keeper import KeptSource
 from rwkv_web.sources.remote import UrlSource
 from rwkv_web.text.choosing import choose_tokenizer
 from rwkv_web.variant import Variant
@@ -30,6 +31,7 @@ from rwkv_web.variant import Variant
 SITE = Path(__file__).parents[1] / "site"
 MANIFEST = "rwkv-web-files.json"
 CONFIGS = ("config.json", "adapter_config.json")
+DEFAULTS = [name for name in SETTINGS if name != "seed"]
 
 # Names from the site's root, each with the file to copy or the bytes to write.
 Contents = dict[str, Path | bytes]
@@ -47,6 +49,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_options(group)
     group.add_argument("--title", metavar="TEXT", help="the page's title")
     group.add_argument("--system", metavar="TEXT", help="the system prompt of new chats")
+    replies = parser.add_argument_group(
+        "the page's replies", "These replace the model's defaults. A visitor can change them."
+    )
+    add_settings(replies, DEFAULTS)
 
 
 def _model(text: str) -> str | Path:
@@ -75,10 +81,9 @@ async def gather(arguments: argparse.Namespace) -> Contents:
     beside = await _check(arguments)
     if is_url(arguments.model):
         config["model"] = await _urls_of(arguments.model)
-        config["model"] += [source.url for source in beside if isinstance(source, UrlSource)]
-    elif entry := find_entry(arguments.model):
-        await _download(arguments.model)
-        config["model"] = publish("model", [kept_path(entry)])
+        config["model"] += [s.url for s in beside if isinstance(s, UrlSource | KeptSource)]
+    elif find_entry(arguments.model):
+        config["model"] = publish("model", [await _download(arguments.model)])
     elif arguments.model:
         files = await _files_of(arguments.model)
         files += [s.path for s in beside if isinstance(s, FileSource) and s.path not in files]
@@ -96,6 +101,8 @@ async def gather(arguments: argparse.Namespace) -> Contents:
     for option in ("tokenizer", "quant", "title", "system"):
         if value := getattr(arguments, option):
             config.setdefault(option, value)
+    if defaults := given_settings(arguments, DEFAULTS):
+        config["defaults"] = defaults
     contents["site.json"] = json_bytes(config)
     return contents
 
@@ -162,18 +169,23 @@ async def _files_of(given: Path) -> list[Path]:
 
 async def _urls_of(url: str) -> list[str]:
     """Of every shard, if it names one or their index."""
-    sources = await open_headers(url)
-    weights = (await open_container(sources)).files
+    async with keeping(False):
+        sources = await open_headers(url)
+        weights = (await open_container(sources)).files
     for source in [*sources, *weights]:
         source.close()
     return [source.url for source in weights if isinstance(source, UrlSource)]
 
 
-async def _download(name: str) -> None:
+async def _download(name: str) -> Path:
     """Into the cache, unless it is there."""
-    (source,), line = await open_sources(name), ProgressLine()
+    line = ProgressLine()
     try:
-        await source.expect_reading(line.show)
+        async with keeping(True, line.show):
+            (source,) = await open_sources(name)
     finally:
         line.clear()
-        source.close()
+    source.close()
+    if isinstance(source, KeptSource) and isinstance(source.file, FileSource):
+        return source.file.path
+    raise FileError(f"{name} could not be stored. Name another folder in RWKV_WEB_CACHE.")

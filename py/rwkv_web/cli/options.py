@@ -49,6 +49,12 @@ def add_model_options(group: argparse._ActionsContainer) -> None:
     )
 
 
+def add_cache_option(group: argparse._ActionsContainer) -> None:
+    group.add_argument(
+        "--no-cache", action="store_true", help="read a remote model without keeping a copy"
+    )
+
+
 def _tokenizer(text: str) -> str | Path:
     return text.lower() if text.lower() in ("world", "bytes") else path(text)
 

@@ -46,6 +46,15 @@ def find_in(folder: Path, name: str) -> Path | None:
     return folder.joinpath(*parts)
 
 
+def file_name(path: str) -> str:
+    """What a URL's decoded path is called in the site."""
+    return (path + "index.html" if path.endswith("/") else path)[1:]
+
+
+def content_type(name: str) -> str:
+    return CONTENT_TYPES.get(Path(name).suffix, "application/octet-stream")
+
+
 class FileServer(ThreadingHTTPServer):
     """Port 0 takes any free port."""
 
@@ -73,8 +82,7 @@ class _Handler(BaseHTTPRequestHandler):
         # Another site could otherwise point its own name at this address and read the model.
         if not LOOPBACK_HOST.fullmatch(self.headers.get("Host", "")):
             return self.send_error(HTTPStatus.FORBIDDEN, "Open this site as localhost")
-        name = unquote(urlsplit(self.path).path)
-        name = (name + "index.html" if name.endswith("/") else name)[1:]
+        name = file_name(unquote(urlsplit(self.path).path))
         found = self.server.find(name)
         if isinstance(found, bytes):
             return self._send(name, io.BytesIO(found), len(found), zlib.crc32(found))
@@ -89,7 +97,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _send(self, name: str, file: BinaryIO, size: int, stamp: int) -> None:
         etag = f'"{stamp:x}-{size:x}"'
         headers = {
-            "Content-Type": CONTENT_TYPES.get(Path(name).suffix, "application/octet-stream"),
+            "Content-Type": content_type(name),
             "Accept-Ranges": "bytes",
             "Cache-Control": "no-cache",
             "ETag": etag,

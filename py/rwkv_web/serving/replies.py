@@ -10,7 +10,7 @@ from typing import Any
 
 from rwkv_web.serving.chats import ChatTurn
 from rwkv_web.serving.generation import Delta, Generation, Pick
-from rwkv_web.serving.results import with_attributes
+from rwkv_web.serving.results import ReplyStream, with_attributes
 from rwkv_web.text.calls import CallPart, CallSplitter
 from rwkv_web.text.streaming import ReplySplitter
 
@@ -32,7 +32,10 @@ class OpenAiReply(ABC):
         self._head = {"id": identity, "created": int(time.time()), "model": model}
 
     async def result(self) -> Json | AsyncGenerator[Json]:
-        return self._chunks() if self._request.stream else with_attributes(await self._whole())
+        if self._request.stream:
+            return ReplyStream(self._chunks())
+        whole: Json = with_attributes(await self._whole())
+        return whole
 
     async def _chunks(self) -> AsyncGenerator[Json]:
         head = {**self._head, "object": self.chunk_object}

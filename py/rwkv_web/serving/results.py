@@ -1,7 +1,8 @@
 """Replies as Python sees them: dictionaries that also answer to attributes, as OpenAI's do."""
 
 import json
-from typing import Any
+from collections.abc import AsyncGenerator, Coroutine
+from typing import Any, Self
 
 # OpenAI's objects have these, as None, where its JSON leaves them out.
 _OPTIONAL = {
@@ -35,6 +36,33 @@ class ReplyObject(dict[str, Any]):
 
     to_dict = model_dump
     to_json = model_dump_json
+
+
+class ReplyStream(AsyncGenerator[Any, None]):
+    """An async generator of chunks that also has OpenAI's `close` and `async with`."""
+
+    def __init__(self, chunks: AsyncGenerator[Any, None]) -> None:
+        self._chunks = chunks
+
+    def __anext__(self) -> Coroutine[Any, Any, Any]:
+        return self._chunks.__anext__()
+
+    def asend(self, value: None) -> Coroutine[Any, Any, Any]:
+        return self._chunks.asend(value)
+
+    def athrow(self, *error: Any) -> Coroutine[Any, Any, Any]:
+        return self._chunks.athrow(*error)
+
+    def aclose(self) -> Coroutine[Any, Any, None]:
+        return self._chunks.aclose()
+
+    close = aclose
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
 
 
 def with_attributes(value: Any) -> Any:

@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 from rwkv_web.errors import OptionError
-from rwkv_web.sources.catalogue import CatalogueEntry, find_entry
+from rwkv_web.sources.catalogue import find_entry
+from rwkv_web.sources.keeper import keeping, open_remote
 from rwkv_web.sources.local import FileSource, open_path
 from rwkv_web.sources.source import MemorySource, Source, reading_through
 
@@ -14,6 +15,7 @@ __all__ = [
     "MemorySource",
     "Source",
     "is_url",
+    "keeping",
     "open_headers",
     "open_sources",
     "reading_through",
@@ -29,7 +31,7 @@ async def open_sources(what: object) -> list[Source]:
     if isinstance(what, list | tuple):
         return await _open_each(list(what))
     if entry := find_entry(what):
-        return [await _open_entry(entry)]
+        return [await open_remote(entry.url, entry)]
     if sys.platform == "emscripten":
         from rwkv_web.sources import browser
 
@@ -38,9 +40,7 @@ async def open_sources(what: object) -> list[Source]:
         if source := await browser.open_source(what):
             return [source]
     elif isinstance(what, str) and is_url(what):
-        from rwkv_web.sources import native
-
-        return [await native.open_url(what)]
+        return [await open_remote(what)]
     if isinstance(what, str | os.PathLike) and what != "":
         return open_path(Path(os.path.expanduser(what)))  # noqa: PTH111 (leaves "~name" alone)
     raise OptionError(f"Expected a path, a URL, bytes, a File or a Blob, but got {what!r:.60}.")
@@ -56,23 +56,6 @@ async def open_headers(what: object) -> list[Source]:
 
 def is_url(what: object) -> bool:
     return isinstance(what, str) and what.lower().startswith(("http://", "https://"))
-
-
-async def _open_entry(entry: CatalogueEntry) -> Source:
-    from rwkv_web.sources.remote import UnreachableError
-
-    try:
-        if sys.platform == "emscripten":
-            from rwkv_web.sources import browser
-
-            return await browser.open_url(entry.url)
-        from rwkv_web.sources import downloads, native
-
-        if (kept := downloads.kept_path(entry)).is_file():
-            return FileSource(kept)
-        return downloads.Download(await native.open_url(entry.url), entry)
-    except UnreachableError as error:
-        raise error.suggesting(entry.if_unreachable) from None
 
 
 async def _open_each(items: list[object]) -> list[Source]:

@@ -9,7 +9,7 @@ from pyodide.ffi import JsException, JsProxy, to_js
 
 from rwkv_web.arrays import Bytes
 from rwkv_web.errors import FileError
-from rwkv_web.sources.remote import UrlSource
+from rwkv_web.sources.keeper import open_remote
 from rwkv_web.sources.replies import HEADERS, Reply, TransferError, meant_status, range_header
 from rwkv_web.sources.source import UNNAMED, Source
 
@@ -56,18 +56,14 @@ async def open_source(what: Any) -> Source | None:
     if kind in ("ArrayBuffer", "Uint8Array"):
         return BlobSource(js.Blob.new(js.Array.of(what)))
     if kind == "URL":
-        return await open_url(what.href)
+        return await open_remote(what.href)
     if not isinstance(what, str) or not what or _is_path(what):
         return None
     try:
         url = js.URL.new(what, js.location.href).href
     except JsException:
         raise FileError(f"{what!r:.200} is not a valid address.") from None
-    return await open_url(url)
-
-
-async def open_url(url: str) -> UrlSource:
-    return await UrlSource.open(url, _request)
+    return await open_remote(url)
 
 
 def _is_path(text: str) -> bool:
@@ -90,7 +86,7 @@ def _copied(buffer: Any, offset: int, size: int) -> Bytes:
     return data
 
 
-async def _request(method: str, url: str, wanted: range | None) -> Reply:
+async def request(method: str, url: str, wanted: range | None) -> Reply:
     controller = js.AbortController.new()
     try:
         response = await js.fetch(

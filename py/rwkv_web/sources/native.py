@@ -6,15 +6,16 @@ import tempfile
 import urllib.error
 import urllib.request
 from email.message import Message
+from typing import IO
 from urllib.parse import quote
 
 from rwkv_web.arrays import Bytes
 from rwkv_web.sources.local import read_range
-from rwkv_web.sources.remote import UrlSource
 from rwkv_web.sources.replies import HEADERS, Reply, TransferError, meant_status, range_header
 from rwkv_web.sources.source import UNNAMED, MemorySource, Source
 
 TIMEOUT_SECONDS = 30
+PEEK_SECONDS = 5
 CHUNK_BYTES = 1 << 20
 
 
@@ -32,21 +33,56 @@ class _SpooledSource(Source):
         self.file.close()
 
 
-async def open_url(url: str) -> UrlSource:
-    return await UrlSource.open(url, _request)
+class _Redirects(urllib.request.HTTPRedirectHandler):
+    """Keeps the method, and the hash that a hub states on the way."""
+
+    def __init__(self) -> None:
+        self.linked: dict[str, str] = {}
+
+    def redirect_request(
+        self,
+        req: urllib.request.Request,
+        fp: IO[bytes],
+        code: int,
+        msg: str,
+        headers: http.client.HTTPMessage,
+        newurl: str,
+    ) -> urllib.request.Request | None:
+        if "x-linked-etag" in headers:
+            self.linked = {"x-linked-etag": headers["x-linked-etag"]}
+        if following := super().redirect_request(req, fp, code, msg, headers, newurl):
+            following.method = req.get_method()
+        return following
 
 
-async def _request(method: str, url: str, wanted: range | None) -> Reply:
+async def peek(url: str) -> Reply | None:
+    """What the server says of a file now, if it answers soon. None of the file is read."""
+    for method, wanted in [("HEAD", None), ("GET", range(1))]:  # a signed URL may refuse HEAD
+        try:
+            reply = await request(method, url, wanted, peeking=True)
+        except TransferError:
+            return None
+        if reply.status not in (400, 401, 403, 405, 501):
+            break
+    is_page = reply.headers.get("content-type", "").startswith("text/html")  # a network's sign-in
+    return reply if reply.status in (200, 206) and not is_page else None
+
+
+async def request(method: str, url: str, wanted: range | None, peeking: bool = False) -> Reply:
     try:
-        request = urllib.request.Request(
+        asked = urllib.request.Request(
             quote(url, safe="%/:=&?#+!$,;'@()*[]"),
             method=method,
             headers={"User-Agent": "rwkv-web", **range_header(wanted)},
         )
-        response = await asyncio.to_thread(urllib.request.urlopen, request, timeout=TIMEOUT_SECONDS)
+        opener = urllib.request.build_opener(redirects := _Redirects())
+        timeout = PEEK_SECONDS if peeking else TIMEOUT_SECONDS
+        response = await asyncio.to_thread(opener.open, asked, timeout=timeout)
         with response:
-            headers = _known(response.headers)
+            headers = _known(response.headers) | redirects.linked
             status, body = meant_status(response.status, headers, wanted), None
+            if peeking:
+                return Reply(status, response.url, headers, None)
             if method == "GET" and status == 200:
                 body = await _download(response)
             elif wanted and status == 206:

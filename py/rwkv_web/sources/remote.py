@@ -12,11 +12,14 @@ import numpy as np
 
 from rwkv_web.arrays import Bytes
 from rwkv_web.errors import FileError
+from rwkv_web.sources.catalogue import CatalogueEntry
 from rwkv_web.sources.replies import (
     Reply,
     Request,
     TransferError,
     content_range,
+    is_replaced,
+    linked_sha256,
     seconds_to_wait,
 )
 from rwkv_web.sources.source import UNNAMED, MemorySource, Progress, Source
@@ -46,14 +49,11 @@ class NotFoundError(FileError):
 class UnreachableError(FileError):
     """The server does not answer, or keeps failing."""
 
-    def suggesting(self, advice: str) -> "UnreachableError":
-        return UnreachableError(f"{self} {advice}".strip())
-
 
 class UrlSource(Source):
     """Once a server sends the whole file in place of a range, that copy is read instead."""
 
-    def __init__(self, url: str, request: Request) -> None:
+    def __init__(self, url: str, request: Request, entry: CatalogueEntry | None) -> None:
         try:
             parts = urlsplit(url)
         except ValueError:
@@ -66,27 +66,30 @@ class UrlSource(Source):
         self._shown = (
             f"{parts.scheme}://{self._host}{parts.path}" if on_web else f"the {parts.scheme}: URL"
         )
-        self._request = request
+        self._request, self._entry = request, entry
         self._direct = url  # where redirects led last time
         self._trial = asyncio.Lock()  # of that address, which reads in flight wait for
         self._busy_until = 0.0  # on the monotonic clock
         self._skimming, self._small_requests = False, 0
         self._window: Window | None = None
-        self._first: Mapping[str, str] = {}  # the first reply's headers
+        self.headers: Mapping[str, str] = {}  # of the first reply
         self._whole: Source | None = None
         self._blocks: dict[int, Bytes] = {}  # by index, the latest used last
         self._fetching: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
 
     @classmethod
-    async def open(cls, url: str, request: Request) -> "UrlSource":
+    async def open(
+        cls, url: str, request: Request, entry: CatalogueEntry | None = None
+    ) -> "UrlSource":
         """One request learns the size, whether ranges work, and the start of the file."""
-        source = cls(url, request)
+        source = cls(url, request, entry)
         reply = await source._get(range(BLOCK))
+        source.headers = reply.headers
         if reply.status == 416:  # only an empty file has no first byte
             source._whole = MemorySource(b"")
         elif reply.status == 206 and (size := await source._size(reply)):
             assert reply.body
-            source.size, source._first = size, reply.headers
+            source.size = size
             if reply.body.size == min(size, BLOCK):
                 source._blocks[0] = await reply.body.read(0, reply.body.size)
         else:
@@ -96,6 +99,11 @@ class UrlSource(Source):
         elif not source.size:
             raise source._misread()
         return source
+
+    @property
+    def sha256(self) -> str | None:
+        """As the catalogue or the hub gives it."""
+        return (self._entry and self._entry.sha256) or linked_sha256(self.headers)
 
     async def _size(self, reply: Reply) -> int | None:
         if reply.headers.get("content-encoding", "identity") != "identity":
@@ -166,10 +174,7 @@ class UrlSource(Source):
             start, size = stated[0].start, stated[1]
         elif reply.status == 200 and reply.body:
             size = reply.body.size
-        # Mirrors of one file can disagree on either mark, so only all of them changing counts.
-        marks = [m for m in ("etag", "last-modified") if m in self._first and m in reply.headers]
-        replaced = marks and all(self._first[mark] != reply.headers[mark] for mark in marks)
-        if reply.body is None or size != self.size or replaced:
+        if reply.body is None or size != self.size or is_replaced(self.headers, reply.headers):
             error = FileError(f"{self._shown} changed on the server while it was read. Try again.")
         elif reply.status == 206 and (start, reply.body.size) != (wanted.start, len(wanted)):
             error = self._misread()
@@ -207,7 +212,9 @@ class UrlSource(Source):
                         continue
                     pauses, advice = [], f"Try again in {math.ceil(wait / 60):,} min, as it asks"
             if not pauses:
-                raise UnreachableError(f"Cannot fetch {self._shown}: {cause}. {advice}.")
+                other_hub = self._entry.if_unreachable if self._entry else ""
+                message = f"Cannot fetch {self._shown}: {cause}. {advice}. {other_hub}"
+                raise UnreachableError(message.strip())
             await asyncio.sleep(pauses.pop(0))
 
     def _hold_requests(self, seconds: float) -> None:
@@ -243,9 +250,8 @@ class UrlSource(Source):
         return reply if reply.body else None
 
     async def sibling(self, name: str) -> Source | None:
-        if self.name == UNNAMED or name in ("", ".", "..") or "/" in name:
+        if self.name == UNNAMED or (url := url_beside(self.url, name)) is None:
             return None
-        url = urljoin(self.url, quote(name, safe="", errors="replace"))
         try:
             other = await UrlSource.open(url, self._request)
         except NotFoundError:
@@ -257,6 +263,12 @@ class UrlSource(Source):
         if self._whole:
             self._whole.close()
         self._whole, self._blocks, self._window = None, {}, None
+
+
+def url_beside(url: str, name: str) -> str | None:
+    if name in ("", ".", "..") or "/" in name:
+        return None
+    return urljoin(url, quote(name, safe="", errors="replace"))
 
 
 def _advice(status: int) -> str:

@@ -11,11 +11,14 @@ HEADERS = (
     "content-range",
     "content-length",
     "content-encoding",
+    "content-type",
     "etag",
     "last-modified",
     "retry-after",
     "ratelimit",
+    "x-linked-etag",  # a hub's SHA-256 of the file. It is on the redirect, which a page cannot read
 )
+MARKS = ("etag", "last-modified")
 
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,20})-(\d{1,20})/(\d{1,20})")
 _SECONDS_TO_RESET = re.compile(r";\s*t=(\d{1,9})")  # Hugging Face's: "resolvers";r=0;t=55
@@ -48,6 +51,28 @@ def content_range(headers: Headers) -> tuple[range, int] | None:
     """The bytes that were sent, and the size of the file."""
     match = _CONTENT_RANGE.fullmatch(headers.get("content-range", ""))
     return (range(int(match[1]), int(match[2]) + 1), int(match[3])) if match else None
+
+
+def stated_size(reply: Reply) -> int | None:
+    """Of the whole file."""
+    if reply.headers.get("content-encoding", "identity") != "identity":
+        return None
+    if stated := content_range(reply.headers):
+        return stated[1]
+    length = reply.headers.get("content-length", "")
+    return int(length) if reply.status == 200 and length.isdecimal() else None
+
+
+def linked_sha256(headers: Headers) -> str | None:
+    """A small file has git's SHA-1 there."""
+    match = re.fullmatch(r'"?([0-9a-f]{64})"?', headers.get("x-linked-etag", ""))
+    return match[1] if match else None
+
+
+def is_replaced(before: Headers, now: Headers) -> bool:
+    """Mirrors of one file can disagree on either mark, so only all of them changing counts."""
+    marks = [mark for mark in MARKS if mark in before and mark in now]
+    return bool(marks) and all(before[mark] != now[mark] for mark in marks)
 
 
 def meant_status(status: int, headers: Headers, wanted: range | None) -> int:

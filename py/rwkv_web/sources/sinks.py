@@ -52,7 +52,7 @@ def file_sink(path: str | os.PathLike[str], overwrite: bool = False) -> Iterator
         temporary = path.with_name(f".rwkv-web-{os.urandom(4).hex()}.partial{path.suffix}")
         file = temporary.open("xb")
         with suppress(OSError):  # a file system with no locks, where nothing is swept either
-            _lock(file)
+            lock(file)
     try:
         yield FileSink(file, path, temporary)
         with _writing(path):
@@ -72,11 +72,11 @@ def sweep_drafts(folder: Path) -> None:
         with suppress(OSError):
             if sys.platform != "emscripten" and draft.is_file():
                 with draft.open("r+b") as file:
-                    _lock(file)
+                    lock(file)
                 draft.unlink()
 
 
-def _lock(file: BinaryIO) -> None:
+def lock(file: BinaryIO) -> None:
     """Lasts until the file is closed. Windows needs none, since it deletes no open file."""
     if sys.platform != "win32" and sys.platform != "emscripten":
         import fcntl

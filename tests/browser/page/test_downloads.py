@@ -413,3 +413,29 @@ def test_full_storage_says_what_to_do_and_a_picked_file_still_runs(models, hub, 
     models.button("Resume", models.row("large.st")).click()
     models.expect_stored("large.st")
     assert sha256(data) in models.stored_hashes()
+
+
+# Goes before the download worker's code. WebKit's `stream()` would read the whole file ahead.
+ONLY_SLICES = """{
+  const { arrayBuffer } = Blob.prototype;
+  Blob.prototype.stream = Blob.prototype.bytes = undefined;
+  Blob.prototype.arrayBuffer = function () {
+    return this.size > 8 << 20 ? Promise.reject(new RangeError()) : arrayBuffer.call(this);
+  };
+}"""
+
+
+def test_a_picked_file_is_copied_in_slices(models, site):
+    data = file_of(speller(layers=7, width=256))
+    assert len(data) > 8 << 20
+    code = ONLY_SLICES + (site.folder / "download-worker.js").read_text(encoding="utf-8")
+    served = []
+
+    def serve(route):
+        served.append(route.fulfill(body=code, content_type="text/javascript"))
+
+    with models.page.context.route("**/download-worker.js", serve):
+        models.pick({"sliced.st": data})
+        models.answer("Load")
+        models.expect_stored("sliced.st")
+    assert served and sha256(data) in models.stored_hashes()

@@ -1,6 +1,6 @@
 // From a branch of a chat to a request, and the stored states that save reading it again.
 import type { ChatMessage, Engine, EngineInfo } from "rwkv-web";
-import { template, thinking } from "../settings/options.js";
+import { modelDefaults, template, thinking } from "../settings/options.js";
 import type { StateKey } from "./store/database.js";
 import { deleteState, readState, writeState } from "./store/states.js";
 import { type Chat, type Message, pathTo } from "./tree.js";
@@ -10,7 +10,10 @@ let held: { model: EngineInfo; key: string } | undefined;
 
 export class Prompt {
   readonly messages: ChatMessage[];
-  readonly format = { template: template.value, thinking: thinking.value };
+  readonly format = {
+    template: template.value ?? modelDefaults.value.template,
+    thinking: thinking.value ?? modelDefaults.value.thinking,
+  };
   /** Where a state may be stored, latest first: before this reply and before each earlier one. */
   readonly #keys: StateKey[];
   readonly #engine: Engine;

@@ -15,7 +15,7 @@ import {
 } from "./store.js";
 import type { Order, Report } from "./worker.js";
 
-const WORKER = new URL("download-worker.js", document.baseURI);
+const WORKER = new URL("download-worker.js", import.meta.url);
 const SPEED_WINDOW_MILLISECONDS = 8000;
 
 export interface Download {

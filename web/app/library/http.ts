@@ -72,8 +72,9 @@ export async function probe(
   name: string,
   signal?: AbortSignal,
   patience?: number,
+  method = "GET",
 ): Promise<Served> {
-  const response = await request(url, { headers: { Range: "bytes=0-" }, signal }, patience);
+  const response = await request(url, { method, headers: { Range: "bytes=0-" }, signal }, patience);
   void response.body?.cancel();
   if (response.status === 416) return { start: 0, bytes: 0, ranges: true };
   check(response, name);

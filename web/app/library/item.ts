@@ -40,6 +40,9 @@ export interface Item extends Described {
 
 export const ITEM_VERSION = 1;
 
+/** Starts the id of a single file that an embedded engine has kept. The page does not offer those. */
+export const ENGINE_PREFIX = "engine:";
+
 export function bytesOf({ files }: { files: readonly { bytes?: number }[] }): number {
   return files.reduce((sum, file) => sum + (file.bytes ?? 0), 0);
 }

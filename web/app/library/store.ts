@@ -1,8 +1,8 @@
 // The library: a record in IndexedDB for each item, and its files beside it. All tabs share it.
-import { signal } from "@preact/signals";
+import { computed, signal } from "@preact/signals";
 import { type IDBPDatabase, openDB } from "idb";
 import { fileHandle, libraryFolder } from "./folders.js";
-import { type Described, type Item, ITEM_VERSION } from "./item.js";
+import { type Described, ENGINE_PREFIX, type Item, ITEM_VERSION } from "./item.js";
 import { Problem, storageProblem } from "./problem.js";
 
 const NAME = "rwkv-web-library";
@@ -12,6 +12,7 @@ type Database = IDBPDatabase<{ items: { key: string; value: Item } }>;
 
 /** Newest first. Records of a later version are left alone and not shown. */
 export const items = signal<readonly Item[]>([]);
+export const pageItems = computed(() => items.value.filter((i) => !i.id.startsWith(ENGINE_PREFIX)));
 export const storageRefused = signal(false);
 /** The browser's own estimate, which is a hint and no promise. `orMore`: it may be far too low. */
 export const space = signal<{ used: number; free: number; orMore: boolean } | undefined>(undefined);

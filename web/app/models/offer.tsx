@@ -3,7 +3,7 @@ import { Download } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { downloads } from "../library/downloads.js";
 import { entryId } from "../library/finding.js";
-import { items } from "../library/store.js";
+import { pageItems } from "../library/store.js";
 import { isSiteItem } from "../session/site.js";
 import { useMeasuredSpeeds } from "../session/speed.js";
 import { engine, loaded } from "../session/state.js";
@@ -16,7 +16,7 @@ import { t } from "./strings.js";
 export function ModelOffer() {
   const { model, lora, state } = loaded.value?.setup ?? {};
   if (!engine.value || model || lora?.length || state) return null;
-  const models = items.value.filter((item) => item.kind === "model" && !isSiteItem(item));
+  const models = pageItems.value.filter((item) => item.kind === "model" && !isSiteItem(item));
   // A download of this visit is shown with the status.
   if (models.some((item) => downloads.value.has(item.id))) return null;
   const unfinished = models.find((item) => !item.complete);

@@ -4,7 +4,7 @@ import { CATALOGUE } from "../library/catalogue.js";
 import { entryId } from "../library/finding.js";
 import { bytesOf, type Item } from "../library/item.js";
 import { Problem } from "../library/problem.js";
-import { items, space, storageRefused } from "../library/store.js";
+import { items, pageItems, space, storageRefused } from "../library/store.js";
 import { isSiteItem, nameOf, site } from "../session/site.js";
 import { engine, loaded } from "../session/state.js";
 import { Menu } from "../ui/index.js";
@@ -20,7 +20,7 @@ import { isInUse, loadSetup, loadSiteModel } from "./using.js";
 export function Library() {
   // A catalogue model shows its progress where it was asked for, and moves here once whole.
   const offered = CATALOGUE.map(entryId);
-  const listed = items.value.filter((item) =>
+  const listed = pageItems.value.filter((item) =>
     item.complete ? !isSiteItem(item) : !offered.includes(item.id),
   );
   listed.sort((a, b) => Number(b.kind === "model") - Number(a.kind === "model"));

@@ -50,6 +50,7 @@ export async function load(wanted: Setup | (() => Promise<Setup>)): Promise<bool
     await client.load({
       ...options,
       backend,
+      cache: false, // The page has stored what it could, and what the user wanted.
       signal,
       onProgress: (progress) => (status.value = { phase: "loading", setup, file, progress }),
     });

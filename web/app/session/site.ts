@@ -1,5 +1,5 @@
 // `site.json`: what the publisher chose. Its files are copied into the library, to work offline.
-import { signal } from "@preact/signals";
+import { computed, signal } from "@preact/signals";
 import type { Lora, Quant } from "rwkv-web";
 import { download, remove } from "../library/downloads.js";
 import { baseName, describeFiles, WEIGHTS } from "../library/finding.js";
@@ -8,6 +8,7 @@ import { decode } from "../library/places.js";
 import { isProblem } from "../library/problem.js";
 import { findItem, items } from "../library/store.js";
 import type { Part, Setup } from "./setup.js";
+import { loaded } from "./state.js";
 
 type Urls = string | string[];
 
@@ -20,6 +21,8 @@ export interface SiteConfig {
   state?: string;
   tokenizer?: string;
   quant?: Quant;
+  /** Options of replies, in place of the model's own. */
+  defaults?: Record<string, unknown>;
 }
 
 const VERSION = 1;
@@ -36,6 +39,13 @@ export function siteChoices(): string {
   const choices = [model, lora, state, tokenizer, quant, ...(loraAlpha == null ? [] : [loraAlpha])];
   return choices.some(Boolean) ? JSON.stringify(choices) : "";
 }
+
+/** They suit the site's own model. Where it names none, they hold for any. */
+export const siteDefaults = computed(() => {
+  const { model, defaults } = site.value;
+  const isOther = model && loaded.value && loaded.value.setup.model?.name !== nameOf(model);
+  return (!isOther && defaults) || {};
+});
 
 export function isSiteItem({ id }: { id?: string }): boolean {
   return id?.startsWith(ID_PREFIX) ?? false;

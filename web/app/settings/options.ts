@@ -1,7 +1,9 @@
 // What the user has changed about replies. Whatever is unset is left to the model's defaults.
 import { computed } from "@preact/signals";
+import type { ChatOptions } from "rwkv-web";
 import { FACTS } from "../session/facts.js";
 import { info } from "../session/index.js";
+import { siteDefaults } from "../session/site.js";
 import { oneOf, preference, type Reader, text } from "./preference.js";
 
 export interface Range {
@@ -71,9 +73,19 @@ export const thinking = optional("thinking", oneOf(THINKING));
 export const systemPrompt = optional("system", text);
 export const stateMegabytes = preference("state-megabytes", 500, within(STATE_MEGABYTES));
 
-export const modelDefaults = computed(() => info.value?.defaults ?? {});
+/** The publisher's, where they are usable, over the checkpoint's. */
+export const modelDefaults = computed<ChatOptions>(() => {
+  const given = siteDefaults.value;
+  const usable = Object.entries({
+    ...readSampling(given),
+    max_tokens: within(MAX_TOKENS)(given.max_tokens),
+    template: oneOf(TEMPLATES)(given.template),
+    thinking: oneOf(THINKING)(given.thinking),
+  }).filter(([, value]) => value !== undefined);
+  return { ...info.value?.defaults, ...Object.fromEntries(usable) };
+});
 
-/** The user's sampling over the model's, so that completions use what Settings shows. */
+/** The user's sampling over the model's, so that replies use what Settings shows. */
 export const effectiveSampling = computed<Sampling>(() =>
   Object.fromEntries(
     SAMPLING_NAMES.map((name) => [

@@ -24,6 +24,7 @@ from rwkv_web.text.schemas.shapes import (
 )
 
 MAX_SCHEMA_DEPTH = 64
+_ENDLESS = 2**53  # a count that no reply reaches, such as the largest 64-bit integer
 
 _ANNOTATIONS = {
     *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
@@ -243,9 +244,10 @@ class _SchemaReader:
     def _counts(self, schema: Json, least: str, most: str, path: str) -> CountRange:
         for keyword in (least, most):
             count = schema.get(keyword, 0)
-            if "integer" not in types_of(count) or not 0 <= count <= 2**53:
-                self._report.refuse(path, f"{keyword} must be a whole number from 0 to 2^53")
-        return CountRange(int(schema.get(least, 0)), schema.get(most, math.inf))
+            if "integer" not in types_of(count) or count < 0:
+                self._report.refuse(path, f"{keyword} must be a whole number, 0 or more")
+        low, high = int(schema.get(least, 0)), schema.get(most, math.inf)
+        return CountRange(min(low, _ENDLESS), high if high < _ENDLESS else math.inf)
 
     def _typed(self, schema: Json, keyword: str, path: str, default: Any) -> Any:
         """The keyword's value, which must have the type of `default`."""

@@ -1,0 +1,153 @@
+"""Files from a server stay downloaded. This decides when; each platform has a shelf for where."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+from rwkv_web.arrays import Bytes
+from rwkv_web.errors import FileError, OptionError
+from rwkv_web.sources.catalogue import CatalogueEntry
+from rwkv_web.sources.source import Progress, Source
+
+if TYPE_CHECKING:
+    from rwkv_web.sources.remote import UrlSource
+
+# A file this small is kept as soon as it is opened: a config or an index is never read through.
+SMALL_BYTES = 4 << 20
+
+
+class CannotKeepError(FileError):
+    """Storage is full or refused."""
+
+
+class Shelf(Protocol):
+    async def find(self, url: str, entry: CatalogueEntry | None) -> Source | None:
+        """The kept copy, unless it is damaged or the server says that it has another file now."""
+
+    async def add(
+        self, remote: UrlSource, entry: CatalogueEntry | None, progress: Progress | None
+    ) -> Source:
+        """Downloads the file, or what is missing of it, and checks it."""
+
+    async def discard(self, url: str, entry: CatalogueEntry | None) -> None: ...
+
+
+@dataclass(frozen=True)
+class _Wish:
+    cache: bool
+    progress: Progress | None
+    headers_first: bool
+    unchecked: list[Callable[[], Awaitable[None]]] = field(default_factory=list)  # discards
+
+
+_wish: ContextVar[_Wish | None] = ContextVar("wish", default=None)
+
+
+@asynccontextmanager
+async def keeping(
+    cache: bool, progress: Progress | None = None, headers_first: bool = False
+) -> AsyncIterator[None]:
+    """What is opened inside is kept or, without `cache`, neither kept nor looked for.
+
+    With `headers_first` a large file waits for `expect_reading`, so that a refusal costs no
+    download. Outside any such block a kept copy is used, and none is made.
+    """
+    if not isinstance(cache, bool):
+        raise OptionError(f"cache is true or false, not {cache!r:.40}.")
+    token = _wish.set(wish := _Wish(cache, progress, headers_first))
+    try:
+        yield
+    except FileError:  # one of them may be a sign-in page, or an LFS pointer
+        for discard in wish.unchecked:
+            with suppress(FileError):
+                await discard()
+        raise
+    finally:
+        _wish.reset(token)
+
+
+class KeptSource(Source):
+    """A file on a server, which is read from the shelf once it is there."""
+
+    def __init__(self, url: str, entry: CatalogueEntry | None, shelf: Shelf, file: Source) -> None:
+        super().__init__(file.name, file.size)
+        self.url, self._entry, self._shelf = url, entry, shelf
+        self.file = file
+        self.waiting: UrlSource | None = None  # until it is downloaded
+
+    async def _read(self, offset: int, size: int) -> Bytes:
+        return await self.file.read(offset, size)
+
+    async def expect_reading(self, progress: Progress | None = None) -> None:
+        if remote := self.waiting:
+            try:
+                copy = await self._shelf.add(remote, self._entry, progress)
+            except CannotKeepError as error:
+                import logging
+
+                logging.getLogger("rwkv_web").warning("%s It is read from its server.", error)
+            else:
+                if copy.size != self.size:
+                    raise FileError(f"{self.name} changed while it was downloaded. Try again.")
+                remote.close()
+                self.file = copy
+            self.waiting = None
+        await self.file.expect_reading(progress)
+
+    def expect_skimming(self) -> None:
+        self.file.expect_skimming()
+
+    async def sibling(self, name: str) -> Source | None:
+        from rwkv_web.sources.remote import NotFoundError, UnreachableError, url_beside
+
+        if (url := url_beside(self.url, name)) is None:
+            return None
+        try:
+            return await open_remote(url)
+        except NotFoundError:
+            return None
+        except UnreachableError:
+            if self.waiting:
+                raise
+            return None  # offline: had it been there, it would have been kept with this file
+
+    def close(self) -> None:
+        self.file.close()
+
+
+async def open_remote(url: str, entry: CatalogueEntry | None = None) -> Source:
+    from rwkv_web.sources.remote import UrlSource
+
+    if sys.platform == "emscripten":
+        from rwkv_web.sources.browser import request
+        from rwkv_web.sources.browser_shelf import open_shelf
+    else:
+        from rwkv_web.sources.folder_shelf import open_shelf
+        from rwkv_web.sources.native import request
+
+    wish = _wish.get()
+    wanted = (wish is None or wish.cache) and url.lower().startswith("http")
+    shelf = await open_shelf() if wanted else None
+    if shelf and (copy := await shelf.find(url, entry)):
+        return KeptSource(url, entry, shelf, copy)
+    remote = await UrlSource.open(url, request, entry)
+    if not (shelf and wish and remote.size):
+        return remote
+    remote.expect_skimming()
+    source = KeptSource(url, entry, shelf, remote)
+    source.waiting = remote
+    if remote.size <= SMALL_BYTES:
+        wish.unchecked.append(lambda: shelf.discard(url, entry))
+    elif wish.headers_first:
+        return source
+    try:
+        await source.expect_reading(wish.progress)
+    except BaseException:
+        source.close()
+        raise
+    return source

@@ -1,0 +1,132 @@
+"""Files that an embedded engine loads from a server stay downloaded."""
+
+import pytest
+
+from tests.formats import writers
+from tests.support.browser import Script
+from tests.support.hub import Fault, running_hub
+from tests.support.library import Models, file_of, native_reply, speller
+
+MODEL, OTHER = (file_of(speller(seed, width=256, layers=3)) for seed in range(2))  # over 4 MiB
+
+ASK = """
+try {
+  await engine.load({ backend: "cpu", ...options });
+} catch (error) {
+  return error.message;
+}
+const request = { messages: [{ role: "user", content: "Hello" }], temperature: 0, max_tokens: 16 };
+return (await engine.chat.completions.create(request)).choices[0].message.content;"""
+
+
+@pytest.fixture
+def hub():
+    with running_hub() as hub:
+        yield hub
+
+
+@pytest.fixture
+def script(cpu_client):
+    cpu_client("await engine.unload(); await deleteDownloads()")
+    return cpu_client
+
+
+def ask(script, model, **options):
+    return script(ASK, options={"model": model, **options})
+
+
+def visit(page, site):
+    script = Script(page, site)
+    script("globalThis.engine = await startEngine()")
+    return script
+
+
+def test_a_second_visit_downloads_nothing_and_needs_no_server(script, site, hub, tmp_path):
+    writers.save_shards(speller(layers=3), tmp_path)
+    hub.publish("owner/repo", {path.name: path.read_bytes() for path in tmp_path.iterdir()})
+    shards = f"{hub.url}/owner/repo/resolve/main/model.safetensors.index.json"
+    model = hub.plain_url("model.st", MODEL)
+    done = script(
+        """const done = [];
+        const onProgress = (step) => step.stage === "download" && done.push(step.done / step.total);
+        await engine.load({ model, onProgress });
+        return done;""",
+        model=model,
+    )
+    assert done == sorted(done) and done[-1] == 1
+    replies = [native_reply(MODEL), ask(script, shards)]
+
+    hub.sent = 0
+    second = visit(script.page, site)  # the tab is loaded anew
+    assert ([ask(second, model), ask(second, shards)], hub.sent) == (replies, 0)
+    hub.blocked = hub.cdn_blocked = True
+    assert [ask(second, model), ask(second, shards)] == replies
+    assert "Cannot fetch" in ask(second, model, cache=False)
+
+
+def test_a_changed_file_is_noticed_and_copies_are_listed_and_deleted(script, hub):
+    for data in (MODEL, OTHER):
+        url = hub.plain_url("model.st", data)
+        assert ask(script, url) == native_reply(data)
+    small = hub.plain_url("small.st", file_of(speller()))
+    ask(script, small, cache=False)
+    listed = {"source": url, "name": "model.st", "bytes": len(OTHER), "complete": True}
+    assert script("return listDownloads()") == [listed]
+
+    ask(script, small)
+    refusal = script("return deleteDownloads({ source: undefined }).catch((e) => e.code)")
+    assert (refusal, script("return deleteDownloads({ source })", source=url)) == (
+        "option",
+        [listed],
+    )
+    assert [file["source"] for file in script("return deleteDownloads()")] == [small]
+    assert Models(script.page).stored_hashes() == []
+
+
+def test_an_aborted_download_goes_on_and_later_calls_wait_for_it(script, hub):
+    url = hub.plain_url("model.st", MODEL)
+    hub.faults += [Fault(hold_at=0.5), Fault(drop_at=0.75)]
+    outcome = script(
+        """const stop = new AbortController();
+        const onProgress = ({ done, total }) => done * 2 >= total - 1 && stop.abort();
+        return engine.load({ model, onProgress, signal: stop.signal }).catch((e) => e.name);""",
+        model=url,
+    )
+    assert outcome == "AbortError"
+    (kept,) = script("return listDownloads()")
+    assert (kept["bytes"], kept["complete"]) == (len(MODEL) // 2, False)
+    later = "const loading = engine.load({ model }); return (await engine.logits([1])).length"
+    assert script(later, model=url) == 256
+    assert hub.starts[:2] == [0, len(MODEL) // 2] and len(hub.starts) == 3
+    assert ask(script, url) == native_reply(MODEL)
+
+
+def test_a_file_that_fails_its_hubs_hash_or_is_no_model_is_not_kept(script, hub):
+    hub.publish_on_modelscope("owner/repo", {"model.st": MODEL})
+    url = f"{hub.modelscope_url}/models/owner/repo/resolve/master/model.st"
+    hub.faults.append(Fault(corrupt=True))
+    assert "SHA-256" in ask(script, url)
+    assert "HTML" in ask(script, hub.plain_url("page.st", b"<!doctype html><html></html>"))
+    assert script("return listDownloads()") == []
+    assert ask(script, url) == native_reply(MODEL)
+
+
+def test_a_page_whose_storage_is_full_still_runs(script, site, hub):
+    session = script.page.context.new_cdp_session(script.page)
+    origin = {"origin": site.origin.rstrip("/")}
+    session.send("Storage.overrideQuotaForOrigin", {**origin, "quotaSize": 1 << 20})
+    try:
+        assert ask(script, hub.plain_url("model.st", MODEL)) == native_reply(MODEL)
+        assert script("return listDownloads()") == []
+    finally:
+        session.send("Storage.overrideQuotaForOrigin", origin)
+
+
+def test_a_page_that_is_refused_storage_still_runs(cpu_page, site, hub):
+    script = visit(cpu_page, site)
+    cpu_page.workers[0].evaluate("""() => {
+        const refusal = new DOMException("", "SecurityError");
+        navigator.storage.getDirectory = () => Promise.reject(refusal);
+    }""")
+    assert ask(script, hub.plain_url("model.st", MODEL)) == native_reply(MODEL)
+    assert script("return listDownloads()") == []

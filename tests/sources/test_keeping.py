@@ -1,0 +1,194 @@
+"""Files from a server stay downloaded, outside a browser."""
+
+import asyncio
+import json
+import os
+
+import numpy as np
+import pytest
+
+import rwkv_web
+from rwkv_web.errors import FileError
+from rwkv_web.sources import downloads, keeper, remote
+from tests.formats import writers
+from tests.sources.server import serving
+from tests.support import hub as hubs
+from tests.support.adapters import keyed, random_pairs, random_state
+from tests.support.library import file_of, speller
+from tests.support.weights import save_pth
+
+pytestmark = pytest.mark.filterwarnings("ignore::rwkv_web.LoadWarning")
+
+WEIGHTS = speller(layers=6)
+MODEL, OTHER = file_of(WEIGHTS), file_of(speller(1, layers=6))
+RANGE = 100_000
+
+
+class LostError(Exception):
+    pass
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    monkeypatch.setattr(remote, "RETRY_SECONDS", ())
+    monkeypatch.setattr(downloads, "RANGE_BYTES", RANGE)
+    monkeypatch.setattr(downloads, "OVERLAP_BYTES", 1000)
+    monkeypatch.setattr(keeper, "SMALL_BYTES", 50_000)
+    with hubs.running_hub() as hub:
+        yield hub
+
+
+def publish(hub, data=MODEL):
+    hub.publish("owner/repo", {"model.st": data})
+    return f"{hub.url}/owner/repo/resolve/main/model.st"
+
+
+async def logits(model, **options):
+    async with await rwkv_web.load(model, backend="cpu", **options) as engine:
+        return (await engine.logits([3, 1, 4])).tolist()
+
+
+async def interrupt(url):
+    def fail(stage, done, total):
+        if done >= 2 * RANGE:
+            raise LostError
+
+    with pytest.raises(LostError):
+        await logits(url, on_progress=fail)
+
+
+async def test_a_second_load_downloads_nothing_and_needs_no_server(hub, tmp_path):
+    (folder := tmp_path / "files").mkdir()
+    writers.save_shards(WEIGHTS, folder)
+    save_pth(keyed(random_pairs(WEIGHTS)), folder / "lora.pth")
+    save_pth(random_state(layers=6), folder / "state.pth")
+    hub.publish("owner/repo", {path.name: path.read_bytes() for path in folder.iterdir()})
+
+    def load(root):
+        lora = [{"source": f"{root}/lora.pth", "alpha": 8}]
+        return logits(f"{root}/model.safetensors.index.json", lora=lora, state=f"{root}/state.pth")
+
+    expected, root = await load(folder), f"{hub.url}/owner/repo/resolve/main"
+    assert await load(root) == expected
+    kept = {file.name for file in await rwkv_web.list_downloads()}
+    assert kept == {path.name for path in folder.iterdir()}
+    hub.sent = 0
+    assert (await load(root), hub.sent) == (expected, 0)
+    hub.blocked = True
+    assert await load(root) == expected
+
+
+@pytest.mark.parametrize("plain", [False, True])
+async def test_a_changed_file_of_the_same_size_is_noticed(hub, plain):
+    for data in (MODEL, OTHER):
+        url = hub.plain_url("model.st", data) if plain else publish(hub, data)
+        assert await logits(url) == await logits(data)
+    (kept,) = await rwkv_web.list_downloads()
+    assert (kept.source, kept.complete, kept.path.read_bytes()) == (url, True, OTHER)
+
+
+async def test_the_copy_outlives_a_failed_update_a_sign_in_page_and_the_file_itself(hub):
+    url, expected = publish(hub), await logits(MODEL)
+    await logits(url)
+    await interrupt(publish(hub, OTHER))
+    hub.publish("owner/repo", {})
+    assert await logits(url) == expected
+    with serving() as server:
+        await logits(url := server.publish("model.st", MODEL))
+        server.publish("model.st", b"<!doctype html>")
+        server.headers["Content-Type"] = "text/html"
+        assert await logits(url) == expected
+
+
+async def test_a_server_with_neither_ranges_nor_head_sends_the_file_once(hub):
+    with serving() as server:
+        server.ranges = False
+        await logits(url := server.publish("model.st", MODEL))
+        assert len(server.requests) == 1
+        await logits(url)
+        assert [method for method, *_ in server.requests] == ["GET", "HEAD"]
+        server.publish("model.st", shorter := file_of(speller(2)))
+        server.script = [405]
+        assert await logits(url) == await logits(shorter)
+
+
+@pytest.mark.parametrize(("then", "first_report"), [(MODEL, 3 * RANGE), (OTHER, RANGE)], ids="ab")
+async def test_a_download_resumes_unless_the_file_has_changed(hub, then, first_report):
+    await interrupt(publish(hub))
+    assert [(f.bytes, f.complete) for f in await rwkv_web.list_downloads()] == [(2 * RANGE, False)]
+    reports = []
+    found = await logits(publish(hub, then), on_progress=lambda *report: reports.append(report))
+    assert (found, reports[0]) == (await logits(then), ("download", first_report, len(MODEL)))
+
+
+async def test_the_hubs_hash_is_checked(hub):
+    await interrupt(url := publish(hub))
+    (partial,) = await rwkv_web.list_downloads()
+    with partial.path.open("r+b") as file:
+        file.seek(RANGE)
+        file.write(b"damage")
+    with pytest.raises(FileError, match="SHA-256"):
+        await logits(url)
+    assert await rwkv_web.list_downloads() == []
+    assert await logits(url) == await logits(MODEL)
+
+
+async def test_an_edited_copy_is_replaced_and_a_touched_one_is_not(hub):
+    expected = await logits(url := publish(hub))
+    (kept,) = await rwkv_web.list_downloads()
+    os.utime(kept.path, (1, 1))
+    hub.sent = 0
+    assert (await logits(url), hub.sent) == (expected, 0)
+    kept.path.write_bytes(OTHER)
+    assert await logits(url) == expected
+
+    record = kept.path.with_name(".record.json")
+    assert json.loads(record.read_bytes())["version"] == 1
+    record.write_text("[")
+    assert await logits(url) == expected
+
+
+async def test_what_is_refused_is_neither_downloaded_nor_kept(hub, tmp_path):
+    transformer = {"model.layers.0.self_attn.q_proj.weight": np.ones((999, 999), np.float32)}
+    for data in (save_pth(transformer, tmp_path / "file").read_bytes(), b"<!doctype html><html>"):
+        with pytest.raises(FileError):
+            await logits(publish(hub, data))
+        assert await rwkv_web.list_downloads() == []
+    assert hub.sent < 500_000
+
+
+async def test_two_loads_at_once_share_a_download(hub):
+    first, second = await asyncio.gather(logits(url := publish(hub)), logits(url))
+    assert first == second == await logits(MODEL)
+    assert hub.sent < 1.8 * len(MODEL)
+
+
+async def test_without_cache_a_copy_is_neither_made_nor_used(hub, download_cache):
+    await logits(url := publish(hub), cache=False)
+    assert not download_cache.exists()
+    await logits(url)
+    hub.blocked = True
+    with pytest.raises(FileError, match="Cannot fetch"):
+        await logits(url, cache=False)
+
+
+async def test_a_cache_that_cannot_be_written_still_loads(hub, download_cache, caplog):
+    download_cache.parent.mkdir(exist_ok=True)
+    download_cache.write_text("A file, where the folder should be.")
+    assert await logits(publish(hub)) == await logits(MODEL)
+    assert "Cannot keep model.st" in caplog.text
+
+
+async def test_a_name_in_a_url_stays_inside_the_cache(hub, download_cache):
+    with serving() as server:
+        server.publish("../../模型 1.st", MODEL)
+        async with await rwkv_web.load(f"{server.url}..%2F..%2F模型 1.st", backend="cpu") as engine:
+            assert engine.info.name.endswith("模型 1.st")
+    (kept,) = await rwkv_web.list_downloads()
+    assert kept.path.resolve().parent.parent == download_cache / "models"
+
+
+def test_the_cache_is_in_the_usual_folder(monkeypatch, tmp_path):
+    monkeypatch.delenv("RWKV_WEB_CACHE")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert downloads.cache_folder() == tmp_path / "rwkv-web"

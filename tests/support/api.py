@@ -1,0 +1,50 @@
+"""The API's server in this process, on a loopback port of its own."""
+
+import asyncio
+import socket
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import httpx2
+import openai
+
+from rwkv_web.cli.api.access import Access
+from rwkv_web.cli.api.application import Application
+from rwkv_web.cli.api.running import ApiServer
+from rwkv_web.routes import Routes
+
+
+@dataclass
+class RunningApi:
+    application: Application
+    port: int
+    http: httpx2.AsyncClient
+    client: openai.AsyncOpenAI
+
+
+@asynccontextmanager
+async def running_api(engine, states=None, access=None, max_requests=128, files=None):
+    """Ending it disposes of the engine, as Ctrl-C does."""
+    routes, ready = Routes(engine, states), asyncio.Event()
+    application = Application(routes, access or Access(), max_requests, (files or {}).get)
+    server = ApiServer(application, engine, ready.set)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+        serving = asyncio.create_task(server.serve([listener]))
+        await ready.wait()
+        url = f"http://127.0.0.1:{port}"
+        try:
+            async with httpx2.AsyncClient(base_url=url, trust_env=False, timeout=60) as http:
+                client = openai.AsyncOpenAI(
+                    base_url=f"{url}/v1", api_key="none", max_retries=0, http_client=http
+                )
+                yield RunningApi(application, port, http, client)
+        finally:
+            server.should_exit = True
+            await serving
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.01)

@@ -1,0 +1,40 @@
+// Listing and deleting kept files, which needs no engine.
+import { messageOf, RwkvError } from "./errors.js";
+import { besideClient } from "./location.js";
+import { refuseUnknown, requireObject, resolveUrl } from "./options.js";
+import type * as Api from "./rwkv-web.js";
+
+export type Library = typeof import("./library.js");
+
+export function importLibrary(url: URL): Promise<Library> {
+  return import(/* @vite-ignore */ /* webpackIgnore: true */ url.href);
+}
+
+function libraryAt(baseUrl: string | URL | undefined): Promise<Library> {
+  const url = besideClient("rwkv-web-library.js", baseUrl);
+  return importLibrary(url).catch(() => {
+    throw new RwkvError("runtime", `${url.href} could not be fetched. Check baseUrl.`);
+  });
+}
+
+export const listDownloads: typeof Api.listDownloads = async (options = {}) => {
+  refuseUnknown(requireObject(options), ["baseUrl"]);
+  return (await libraryAt(options.baseUrl)).listDownloads();
+};
+
+export const deleteDownloads: typeof Api.deleteDownloads = async (options = {}) => {
+  refuseUnknown(requireObject(options), ["source", "baseUrl"]);
+  const spellings = "source" in options ? spellingsOf(options.source) : undefined;
+  const library = await libraryAt(options.baseUrl);
+  return library.deleteDownloads(spellings).catch((error: unknown) => {
+    const message = `A file could not be deleted (${messageOf(error)}). A download may be under way.`;
+    throw new RwkvError("file", message);
+  });
+};
+
+/** A `source` that is undefined by mistake must not delete everything. */
+function spellingsOf(source: string | URL | undefined): string[] {
+  if (source == null) throw new RwkvError("option", "source must be a URL or a catalogue name.");
+  const text = String(source).trim();
+  return [text, text.toLowerCase().replace(/^modelscope:/, ""), resolveUrl(text).href];
+}
