@@ -1,39 +1,29 @@
-// Markdown with TeX: $$…$$ and \[…\] are displayed, $…$ and \(…\) stand in the line.
-import { Marked, type Token, type TokenizerExtension } from "marked";
+// Markdown as models write it. Where the standard would drop or join what was written, this departs.
+import { Marked, type Token, Tokenizer, type TokenizerObject } from "marked";
+import cjkFriendly from "marked-cjk-friendly";
+import { readTable } from "./tables.js";
+import { TEX } from "./tex.js";
 
-export interface MathToken {
-  type: "math";
-  raw: string;
-  text: string;
-  display: boolean;
-}
+/** Chinese has no space after an address. Its words belong to one only as a whole part of it. */
+const ADDRESS = /^(?:https?:\/\/|ftp:\/\/|www\.)(?:[!-~\p{sc=Latin}]|(?<=[/=#_])\p{L}+)+/iu;
 
-const DISPLAY = /^ {0,3}(?:\$\$((?:(?!\$\$)[^])+)\$\$|\\\[((?:\\[^[\]]|[^\\])+)\\\])/;
-// As in Pandoc, no space lies just inside a dollar and no digit follows: "$5 or $6" is money.
-const INLINE = /^(?:\$(?!\s)((?:\\.|[^\\$\n`])+?)(?<!\s)\$(?!\d)|\\\((.+?)\\\))/;
-const BLOCK = new RegExp(`${DISPLAY.source}[ \\t]*(?:\\n+|$)`);
-
-function read(pattern: RegExp, source: string, display: boolean): MathToken | undefined {
-  const match = pattern.exec(source);
-  return match ? { type: "math", raw: match[0], text: match[1] ?? match[2]!, display } : undefined;
-}
-
-const extensions: TokenizerExtension[] = [
-  {
-    name: "math",
-    level: "block",
-    start: (source) => /\n {0,3}(?:\$\$|\\\[)[ \t]*\n/.exec(source)?.index,
-    tokenizer: (source) => read(BLOCK, source, true),
+/** `false` leaves a rule to the tokenizer below, and `undefined` turns it off. */
+const tokenizer: TokenizerObject = {
+  table: readTable,
+  // "[1]: Smith" would vanish.
+  def: () => undefined,
+  // "3~5 or 7~10" is two ranges.
+  del: (source) => (source.startsWith("~~") ? false : undefined),
+  // "2*3*4" is a product.
+  emStrong: (source, _, before = "") =>
+    /^\*+[\w(]/.test(source) && /[a-z\d)]/i.test(before) ? undefined : false,
+  url(source) {
+    const address = ADDRESS.exec(source)?.[0];
+    return address ? Tokenizer.prototype.url.call(this, address) : false;
   },
-  {
-    name: "math",
-    level: "inline",
-    start: (source) => /\$|\\[([]/.exec(source)?.index,
-    tokenizer: (source) => read(DISPLAY, source, true) ?? read(INLINE, source, false),
-  },
-];
+};
 
-const marked = new Marked({ gfm: true, breaks: true, extensions });
+const marked = new Marked(cjkFriendly(), { gfm: true, breaks: true, extensions: TEX, tokenizer });
 
 export function lex(text: string): Token[] {
   return marked.lexer(text);

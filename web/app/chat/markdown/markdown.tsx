@@ -5,19 +5,19 @@ import { type ComponentChildren, h } from "preact";
 import { useErrorBoundary, useMemo } from "preact/hooks";
 import { CopyButton, lazy } from "../../ui/index.js";
 import { t } from "../strings.js";
-import { lex, type MathToken } from "./lexer.js";
+import { lex } from "./lexer.js";
+import type { MathToken } from "./tex.js";
 import "./markdown.css";
 
 const highlighting = lazy(() => import("./highlight.js"));
 const maths = lazy(() => import("./maths.js"));
 
+const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}]/gu;
+
 export function Markdown({ text }: { text: string }) {
   const blocks = useMemo(() => lexOrGiveUp(text), [text]);
   if (!blocks) return <div class="plain-text">{text}</div>;
-  const definitions = blocks.filter(({ type }) => type === "def").map(({ raw }) => raw);
-  return blocks.map((token, index) => (
-    <Block key={index} token={token} links={definitions.join()} />
-  ));
+  return blocks.map((token, index) => <Block key={index} token={token} />);
 }
 
 /** Thousands of nested quotes overflow the lexer's stack. */
@@ -30,9 +30,9 @@ function lexOrGiveUp(text: string): Token[] | undefined {
 }
 
 /** While a reply grows, only its last block changes, and only that one is drawn again. */
-function Block({ token, links }: { token: Token; links: string }) {
+function Block({ token }: { token: Token }) {
   const [failed] = useErrorBoundary();
-  const drawn = useMemo(() => (failed ? null : draw(token)), [token.raw, links, failed]);
+  const drawn = useMemo(() => (failed ? null : draw(token)), [token.raw, failed]);
   return failed ? <div class="plain-text">{token.raw}</div> : drawn;
 }
 
@@ -44,7 +44,6 @@ function draw(any: Token): ComponentChildren {
   const token = any as MarkedToken | MathToken;
   switch (token.type) {
     case "space":
-    case "def":
       return null;
     case "paragraph":
       return <p>{drawAll(token.tokens)}</p>;
@@ -59,7 +58,10 @@ function draw(any: Token): ComponentChildren {
     case "br":
       return h(token.type, null);
     case "list": {
-      const items = token.items.map((item) => <li>{drawAll(item.tokens)}</li>);
+      // Each item keeps the number that it was given.
+      const items = token.items.map(({ raw, tokens }) => (
+        <li value={token.ordered ? parseInt(raw) : undefined}>{drawAll(tokens)}</li>
+      ));
       return token.ordered ? <ol start={Number(token.start)}>{items}</ol> : <ul>{items}</ul>;
     }
     case "checkbox":
@@ -67,15 +69,15 @@ function draw(any: Token): ComponentChildren {
     case "table":
       return <Table table={token} />;
     case "code":
-      return <CodeBlock code={token.text} language={token.lang?.split(/\s/)[0] ?? ""} />;
+      return <CodeBlock code={token.text} label={token.lang ?? ""} />;
     case "codespan":
       return <code>{token.text}</code>;
     case "math":
       return <Formula token={token} />;
     case "link":
-      return <Link href={token.href}>{drawAll(token.tokens)}</Link>;
+      return <Link token={token}>{drawAll(token.tokens)}</Link>;
     case "image":
-      return <Link href={token.href}>{`[${t.image}${token.text && `: ${token.text}`}]`}</Link>;
+      return <Link token={token}>{`[${t.image}${token.text && `: ${token.text}`}]`}</Link>;
     case "html":
       if (/^<br ?\/?>$/i.test(token.raw)) return <br />; // A table cell has no other line break.
       return token.block ? <p class="plain-text">{token.raw.trimEnd()}</p> : token.raw;
@@ -95,18 +97,28 @@ function decodeEntities(text: string): string {
   );
 }
 
-function Link({ href, children }: { href: string; children: ComponentChildren }) {
-  if (!/^(https?:\/\/|mailto:)/i.test(href)) return <>{children}</>;
+/** What leads to no web page or mailbox, as `table[i](x)` does not, stays as it was written. */
+function Link(props: { token: Tokens.Link | Tokens.Image; children: ComponentChildren }) {
+  const { href, title, raw } = props.token;
+  if (!/^(https?:\/\/|mailto:)/i.test(href)) return <>{raw}</>;
   return (
-    <a href={href} title={href} target="_blank" rel="noopener noreferrer">
-      {children}
+    <a
+      href={href}
+      title={title ? `${title}\n${href}` : href}
+      target="_blank"
+      rel="noopener noreferrer"
+    >
+      {props.children}
     </a>
   );
 }
 
 function Table({ table }: { table: Tokens.Table }) {
-  const cell = ({ header, align, tokens }: Tokens.TableCell) =>
-    h(header ? "th" : "td", { style: { textAlign: align } }, drawAll(tokens));
+  const cell = ({ header, align, text, tokens }: Tokens.TableCell) => {
+    // Chinese may break after any character, and a narrow screen would leave one to a line.
+    const minWidth = `${Math.min(text.match(UNSPACED)?.length ?? 0, 8)}em`;
+    return h(header ? "th" : "td", { style: { textAlign: align, minWidth } }, drawAll(tokens));
+  };
   return (
     <div class="table" role="group" aria-label={t.table} tabIndex={0}>
       <table>
@@ -123,12 +135,13 @@ function Table({ table }: { table: Tokens.Table }) {
   );
 }
 
-function CodeBlock({ code, language }: { code: string; language: string }) {
+function CodeBlock({ code, label }: { code: string; label: string }) {
+  const [language] = label.split(/\s/);
   const highlighted = language ? highlighting.value?.highlight(code, language) : undefined;
   return (
     <div class="code-block">
       <div class="row">
-        <span class="grow truncate">{language}</span>
+        <span class="grow truncate">{label}</span>
         <CopyButton text={code} label={t.copyCode} />
       </div>
       <pre tabIndex={0} dir="ltr">
