@@ -89,6 +89,15 @@ def hub_setting(hub):
     return "\n".join(lines)
 
 
+def carrying(page, name, data):
+    """What a drag of this file holds."""
+    return page.evaluate_handle(DROP, [name, base64.b64encode(data).decode()])
+
+
+def drop_on(target, name, data):
+    target.dispatch_event("drop", {"dataTransfer": carrying(target.page, name, data)})
+
+
 class Models:
     def __init__(self, page):
         self.page = page
@@ -133,7 +142,7 @@ class Models:
         chooser.value.set_files(files)
 
     def drop(self, name, data):
-        carried = self.page.evaluate_handle(DROP, [name, base64.b64encode(data).decode()])
+        carried = carrying(self.page, name, data)
         self.page.dispatch_event("main", "dragover", {"dataTransfer": carried})
         expect(self.page.get_by_text("Drop a model")).to_be_visible()
         self.page.dispatch_event("main", "drop", {"dataTransfer": carried})

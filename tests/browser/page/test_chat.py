@@ -246,6 +246,7 @@ def test_settings_follow_the_model_until_they_are_changed(chat):
     page.get_by_role("slider", name="Temperature").fill("1.5")
     expect(temperature).to_have_value("1.5")
     expect(page.get_by_label("Preset")).to_have_value("custom")
+    chat.set_number("Temperature", 11)
     page.get_by_label("Preset").select_option("model")
     expect(temperature).to_have_value("0")
 
@@ -266,6 +267,29 @@ def test_settings_follow_the_model_until_they_are_changed(chat):
     chat.button("Save").click()
     chat.edit(0, "Hey")
     assert chat.usage()[0] == len("System: Be kind.\n\nUser: Hey\n\nAssistant:")
+
+
+def test_stop_texts_end_chats_and_completions_until_a_reset(chat):
+    page = chat.page
+    chat.go("Settings")
+    page.get_by_label("Stop texts").fill("\n\\n\n meet\n")
+    chat.go("New chat")
+    assert chat.ask("My name is Ada.") == "Nice to"
+    chat.go("Completion")
+    page.get_by_label("Text to complete").fill("User: Hi\n\nAssistant:")
+    chat.button("Complete").dblclick(delay=50)
+    result = page.get_by_role("region", name="Result")
+    expect(result).to_contain_text("The text has ended.")
+    assert result.get_by_role("paragraph").first.text_content().endswith("your name?")
+    page.get_by_label("Show probabilities").check()
+    expect(result).to_contain_text("Complete again to see them.")
+
+    chat.go("Settings")
+    for undo in (True, False):
+        chat.button("Reset the prompt and sampling").click()
+        expect(page.get_by_label("Stop texts")).to_have_value("")
+        chat.button("Undo" if undo else "Dismiss").click()
+        expect(page.get_by_label("Stop texts")).to_have_value(re.compile("meet" if undo else "^$"))
 
 
 def test_completion_shows_probabilities_and_goes_on_from_an_alternative(chat):
@@ -293,6 +317,8 @@ def test_completion_shows_probabilities_and_goes_on_from_an_alternative(chat):
     letter = other.locator("code").text_content()
     other.click()
     expect(text).to_contain_text(f"{prompt} {letter}")
+    chat.button("Undo the pick").click()
+    expect(text).to_have_text(f"{prompt} Nice to meet yo")
 
 
 def test_a_reply_cut_off_by_a_closed_tab_keeps_what_was_written(chat, site):

@@ -111,6 +111,24 @@ def test_an_export_comes_back_with_its_branches_however_it_was_saved(chat):
     expect(chat.reply).to_contain_text("tepid")
 
 
+def test_an_import_is_known_by_what_it_says(chat):
+    parts = [{"type": "text", "text": text} for text in ("Name ", "a knot")]
+    chat.import_file(
+        [{"role": "developer", "content": "Be brief."}, KNOTS[0] | {"content": parts}, KNOTS[1]]
+    )
+    expect(chat.messages).to_have_text(texts(KNOTS))
+    chat.dismiss()
+    exported = chat.download("Export as JSON")
+    assert json.loads(exported)["chats"][0]["system"] == "Be brief."
+    changes = [("Be brief.", "Be kind."), ('"title": "', '"title": "2. '), ("bowline", "reef")]
+    for count, change in enumerate(changes, 2):
+        for notice in ("Imported", "already here"):
+            chat.import_file(exported.replace(*change).encode())
+            expect(chat.page.locator(".toast")).to_contain_text(notice)
+            chat.dismiss()
+        expect(chat.titles).to_have_count(count)
+
+
 def test_a_bad_file_is_named_and_changes_nothing(chat):
     chat.import_chat(KNOTS)
     good = json.loads(chat.download("Export as JSON"))
@@ -125,6 +143,7 @@ def test_a_bad_file_is_named_and_changes_nothing(chat):
         (json.dumps(TEA[:3], ensure_ascii=False).encode("gbk"), "Its encoding is not UTF-8"),
         (json.dumps(TEA).encode("utf-16"), "Its encoding is not UTF-8"),
         ([*KNOTS, {"role": "user", "content": 3}], "Message 3 of a chat"),
+        ([{"role": "system", "content": ""}, {"role": "user", "content": [{}]}], "Message 2 of"),
     ]:
         chat.import_file(contents, "bad.json")
         expect(chat.page.get_by_text(f"imported from bad.json. {cause}")).to_be_visible()
@@ -153,6 +172,85 @@ def test_two_tabs_in_one_chat_lose_nothing(chat, profile):
     expect(other.titles).to_have_text(["Ropes"])
     chat.choose("Delete")
     expect(other.titles).to_have_count(0)
+
+
+def test_a_double_click_presses_send_or_stop_once(chat):
+    chat.input.fill("Hello")
+    chat.button("Send").dblclick(delay=50)
+    chat.input.fill("A draft")
+    expect(chat.reply).to_have_attribute("aria-busy", "true")
+    chat.button("Stop").dblclick(delay=200)
+    chat.finished_reply()
+    expect(chat.input).to_have_value("A draft")
+    expect(chat.messages).to_have_count(2)
+
+
+def test_escape_stops_a_reply_unless_it_closes_something(chat):
+    chat.send("Hello")
+    chat.choose("Rename")
+    chat.page.keyboard.press("Escape")
+    expect(chat.button("Chat options")).to_be_focused()
+    expect(chat.reply).to_have_attribute("aria-busy", "true")
+    chat.page.keyboard.press("Escape")
+    expect(chat.turns.last).to_contain_text("Stopped")
+
+
+def test_each_version_keeps_the_choices_below_it_and_a_search_shows_its_branch(chat):
+    chat.import_chat(TEA)
+    for turn in (3, 1):
+        chat.button("Regenerate", chat.turns.nth(turn)).click()
+        chat.button("Stop").click()
+        chat.finished_reply()
+        chat.button("Previous version", chat.turns.nth(turn)).click()
+        expect(chat.messages).to_have_text(texts(TEA))
+    chat.button("Next version", chat.turns.nth(1)).click()
+    rename(chat, "Leaves")
+    chat.wait_until_stored("Leaves")
+    chat.page.reload()
+    chat.button("Previous version").click()
+    expect(chat.messages).to_have_text(texts(TEA))
+
+    chat.button("Next version", chat.turns.nth(1)).click()
+    expect(chat.messages).to_have_count(2)
+    chat.page.get_by_label("Search chats").fill("brew COOLER")
+    chat.titles.click()
+    expect(chat.messages).to_have_text(texts(TEA))
+
+
+def test_what_was_typed_outlasts_another_view_a_reload_and_its_chat(chat, profile):
+    chat.choose("System prompt")
+    chat.page.get_by_role("dialog").get_by_role("textbox").fill("Be brief.")
+    chat.button("Save").click()
+    chat.page.reload()
+    leave_unanswered(chat, "Hello")
+    chat.wait_until_stored("Be brief.")
+
+    chat.button("Edit").click()
+    chat.page.get_by_label("Your text").fill("Good morning")
+    chat.input.fill("A draft")
+    chat.go("Settings")
+    chat.page.reload()
+    chat.go("Hello")
+    expect(chat.page.get_by_label("Your text")).to_have_value("Good morning")
+
+    other = ChatPage(profile.new_page(), chat.page.url)
+    expect(other.messages).to_have_count(2)
+    other.choose("Delete")
+    expect(chat.page.get_by_text("That chat is not in this browser")).to_be_visible()
+    expect(chat.input).to_have_value("A draft")
+    chat.button("Send").click()
+    expect(chat.titles).to_have_text(["A draft"])
+
+
+def test_the_sites_own_system_prompt_can_be_had_back(profile, site):
+    config = {"version": 1, "system": "Be brief."}
+    profile.route("**/site.json", lambda route: route.fulfill(json=config))
+    chat = ChatPage(profile.new_page(), f"{site.url}#/settings")
+    field = chat.page.get_by_label("System prompt")
+    expect(field).to_have_value("Be brief.")
+    field.fill("Mine")
+    chat.button("Use the site's own").click()
+    expect(field).to_have_value("Be brief.")
 
 
 def test_full_storage_keeps_the_chat_until_there_is_room(profile, site):

@@ -11,6 +11,7 @@ import rwkv_web
 from rwkv_web.cli.server import find_in
 from tests.support.adapters import keyed, random_pairs, random_state
 from tests.support.browser import serving
+from tests.support.library import drop_on
 from tests.support.weights import random_weights, save_safetensors
 
 # No test can work the system's dialog. This gives a real file handle in its place.
@@ -118,6 +119,18 @@ def test_a_failure_or_a_cancel_leaves_no_file(view, tmp_path):
     view.convert()
     expect(view.output.get_by_role("alert")).to_contain_text("head.weight holds the value")
     assert view.page.evaluate(STORED).keys() <= before.keys()
+
+
+def test_a_dropped_file_goes_to_the_field_under_it(view):
+    more = view.page.locator(".convert details").first
+    more.evaluate("(details) => (details.open = true)")
+    model, lora = (view.page.get_by_role("group", name=name) for name in ("Model,", "LoRA to"))
+    drop_on(view.output, "base.pth", b"one")
+    drop_on(lora.get_by_role("button"), "mine.pth", b"two")
+    expect(lora).to_contain_text("mine.pth")
+    expect(model).to_contain_text("base.pth")
+    more.evaluate("(details) => (details.open = false)")
+    more.locator("[aria-label=Remove]").dispatch_event("click")
 
 
 def test_it_writes_to_the_file_that_was_picked(view, tmp_path):

@@ -6,7 +6,7 @@ import { formatNumber } from "../i18n/index.js";
 import { formatBytes } from "../models/format.js";
 import { ModelStatus } from "../models/index.js";
 import { engine } from "../session/index.js";
-import { CopyButton } from "../ui/index.js";
+import { CopyButton, firstClick } from "../ui/index.js";
 import { kernelLines, Kernels } from "./kernels.js";
 import { t } from "./strings.js";
 import "../diagnostics/diagnostics.css";
@@ -54,7 +54,7 @@ export function BenchmarkView() {
             type="button"
             class="primary"
             disabled={!run && !engine.value}
-            onClick={() => (run ? run.abort() : void start())}
+            onClick={firstClick(() => (run ? run.abort() : start()))}
           >
             {run ? t.stop : t.run}
           </button>

@@ -1,20 +1,22 @@
 // What the user can do to a chat.
-import { computed, signal } from "@preact/signals";
+import { computed } from "@preact/signals";
 import { site } from "../session/index.js";
 import { systemPrompt } from "../settings/options.js";
 import { navigate, route } from "../shell/route.js";
 import { notify } from "../ui/index.js";
 import { liveReplies, writeReply } from "./replies.js";
 import { addChat, chats, removeChat, updateChat } from "./store/chats.js";
+import { optionalDraft } from "./store/drafts.js";
 import { t } from "./strings.js";
 import {
   type Chat,
   type Message,
-  newestUnder,
+  lastShownUnder,
   newId,
   newMessage,
   pathTo,
   titleFrom,
+  turnTo,
 } from "./tree.js";
 
 export const currentChat = computed(() => {
@@ -24,7 +26,7 @@ export const currentChat = computed(() => {
 
 export const defaultSystem = computed(() => systemPrompt.value ?? site.value.system ?? "");
 /** A system prompt chosen for the next chat alone, before it has a message. */
-export const nextSystem = signal<string>();
+export const nextSystem = optionalDraft("system");
 
 /** The branch on show. While this tab writes a reply, another tab cannot turn it away from it. */
 export function shownPath(chat: Chat): Message[] {
@@ -55,7 +57,7 @@ function ask(chat: Chat, text: string, parent: Message | undefined) {
 function answer(chat: Chat, question: Message | undefined) {
   const reply = newMessage("assistant", "", question);
   const added = question ? [question, reply] : [reply];
-  void updateChat(chat.id, { leaf: reply.id, updated: Date.now() }, added);
+  void updateChat(chat.id, { ...turnTo(chat, reply.id), updated: Date.now() }, added);
   void writeReply(chat.id, reply);
 }
 
@@ -75,7 +77,7 @@ export const edit = onMessage((chat, _, parent, text: string) => ask(chat, text,
 export const regenerate = onMessage((chat, _, parent) => answer(chat, parent));
 export const continueReply = onMessage((chat, reply) => writeReply(chat.id, reply));
 export const showBranch = onMessage((chat, { id }) =>
-  updateChat(chat.id, { leaf: newestUnder(chat, id) }),
+  updateChat(chat.id, turnTo(chat, lastShownUnder(chat, id))),
 );
 
 export function deleteChat(chat: Chat): void {

@@ -2,10 +2,11 @@ import { Download, Upload } from "lucide-preact";
 import { useState } from "preact/hooks";
 import { Menu } from "../ui/index.js";
 import { currentChat } from "./actions.js";
-import { chatsLoaded, recentChats } from "./store/chats.js";
+import { liveReplies } from "./replies.js";
+import { chats, chatsLoaded, recentChats, updateChat } from "./store/chats.js";
 import { t } from "./strings.js";
 import { exportAll, importChats } from "./transfer.js";
-import type { Chat } from "./tree.js";
+import { type Chat, lastShownUnder, pathTo, turnTo } from "./tree.js";
 
 const WEEK_MILLISECONDS = 7 * 24 * 3600 * 1000;
 
@@ -36,14 +37,15 @@ export function ChatList() {
         />
       </div>
       <nav class="chat-list" aria-label={t.chats}>
-        {[...Map.groupBy(found, periodOf)].map(([period, chats]) => (
+        {[...Map.groupBy(found, periodOf)].map(([period, group]) => (
           <div key={period} role="group" aria-label={period}>
             <p aria-hidden>{period}</p>
-            {chats.map(({ id, title }) => (
+            {group.map(({ id, title }) => (
               <a
                 key={id}
                 class="nav-link"
                 href={`#/chat/${id}`}
+                onClick={() => reveal(id, words)}
                 aria-current={id === currentChat.value?.id ? "page" : undefined}
               >
                 <span class="truncate">{title}</span>
@@ -55,6 +57,28 @@ export function ChatList() {
       </nav>
     </>
   );
+}
+
+/** Turns the chat to a branch that holds the words, unless the one on show has as many. */
+function reveal(id: string, words: string[]): void {
+  const chat = chats.value.get(id);
+  if (!chat || !words.length || liveReplies.value.has(id)) return;
+  const count = (leaf: string | null) => {
+    const text = fold(
+      pathTo(chat, leaf)
+        .map(({ content }) => content)
+        .join("\n"),
+    );
+    return words.filter((word) => text.includes(word)).length;
+  };
+  let [best, most] = [chat.leaf, count(chat.leaf)];
+  for (const message of chat.messages) {
+    if (most === words.length) break;
+    if (!words.some((word) => fold(message.content).includes(word))) continue;
+    const found = count(message.id);
+    if (found > most) [best, most] = [lastShownUnder(chat, message.id), found];
+  }
+  if (best !== chat.leaf) void updateChat(id, turnTo(chat, best!));
 }
 
 function periodOf({ updated }: Chat): string {

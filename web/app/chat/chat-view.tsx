@@ -26,7 +26,7 @@ export function ChatView() {
       </div>
       {chat ? <Thread key={chat.id} chat={chat} /> : opening ? <div class="thread" /> : <Welcome />}
       <div class="chat-foot">
-        <Composer chatId={opening ? wanted : (chat?.id ?? "")} />
+        <Composer chatId={wanted ?? ""} />
         <Caveats begun={!!chat} />
       </div>
       <Announcer />

@@ -1,14 +1,14 @@
 import { ArrowUp, Square } from "lucide-preact";
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import { modelDefaults, THINKING, thinking } from "../settings/options.js";
-import { hasKeyboard, IconButton, TextBox } from "../ui/index.js";
+import { firstClick, hasKeyboard, IconButton, isComposing, TextBox } from "../ui/index.js";
 import { send } from "./actions.js";
 import { liveReplies } from "./replies.js";
 import { chatsLoaded } from "./store/chats.js";
 import { draft } from "./store/drafts.js";
 import { t } from "./strings.js";
 
-/** `chatId` is empty for a chat that has not begun. */
+/** `chatId` is empty for a chat that has not begun. One that is gone keeps its draft. */
 export function Composer({ chatId }: { chatId: string }) {
   const field = useRef<HTMLTextAreaElement>(null);
   const text = draft(`chat.${chatId}`);
@@ -19,9 +19,20 @@ export function Composer({ chatId }: { chatId: string }) {
     if (hasKeyboard()) field.current?.focus();
   }
   useLayoutEffect(focus, [chatId]);
-  // Regenerate and Continue vanish once pressed. The focus comes here, where Escape stops the reply.
+  // Regenerate and Continue vanish once pressed. The focus then comes here.
   useEffect(() => {
     if (live && document.activeElement === document.body) focus();
+  }, [live]);
+
+  useLayoutEffect(() => {
+    if (!live) return;
+    function onKeyDown(event: KeyboardEvent) {
+      const closesAnother = document.querySelector("dialog[open], :popover-open, .drawer-open");
+      const isFree = !event.defaultPrevented && !isComposing(event) && !closesAnother;
+      if (event.key === "Escape" && isFree) live?.stop();
+    }
+    document.addEventListener("keydown", onKeyDown);
+    return () => document.removeEventListener("keydown", onKeyDown);
   }, [live]);
 
   function submit() {
@@ -46,13 +57,18 @@ export function Composer({ chatId }: { chatId: string }) {
         value={text.value}
         onChange={(value) => (text.value = value)}
         onEnter={submit}
-        onEscape={stop}
       />
       <div class="row">
         <ThinkingPicker />
         <span class="grow" />
         {live ? (
-          <IconButton key="stop" icon={Square} label={t.stop} class="primary stop" onClick={stop} />
+          <IconButton
+            key="stop"
+            icon={Square}
+            label={t.stop}
+            class="primary stop"
+            onClick={firstClick(stop)}
+          />
         ) : (
           <IconButton
             key="send"
@@ -60,7 +76,7 @@ export function Composer({ chatId }: { chatId: string }) {
             label={t.send}
             class="primary"
             disabled={!canSend()}
-            onClick={submit}
+            onClick={firstClick(submit)}
           />
         )}
       </div>

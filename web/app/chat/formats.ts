@@ -8,7 +8,8 @@ const ENDINGS = ["stop", "length", "abort", "error"] as const;
 const LATEST_DATE = 8e15;
 
 export function toJson(chats: readonly Chat[]): string {
-  return JSON.stringify({ format: FORMAT, version: VERSION, chats }, null, 2) + "\n";
+  const written = chats.map((chat) => ({ ...chat, left: undefined }));
+  return JSON.stringify({ format: FORMAT, version: VERSION, chats: written }, null, 2) + "\n";
 }
 
 export async function isExport(file: File): Promise<boolean> {
@@ -36,7 +37,7 @@ export function fromJson(text: string): Chat[] {
   }
   if (data?.format === FORMAT) {
     if (data.version !== VERSION) throw new Error(t.otherVersion);
-    return listOf(data.chats).map(readChat);
+    return listOf(data.chats).map((chat) => readChat(chat));
   }
   const messages = Array.isArray(data) ? data : data?.messages;
   if (!Array.isArray(messages) || !messages.length) throw new Error(t.notChats);
@@ -46,15 +47,25 @@ export function fromJson(text: string): Chat[] {
 type Fields = Record<string, unknown>;
 
 function readConversation(entries: Fields[]): Chat {
-  const system = entries[0]?.role === "system" ? entries.shift()?.content : "";
+  const hasSystem = ["system", "developer"].includes(entries[0]?.role as string);
+  const system = hasSystem ? textOf(entries.shift()!.content) : "";
+  if (system === undefined) throw new Error(t.badMessage(1));
   const messages = entries.map(({ role, content, reasoning_content: thought }, index) => {
     const parent = index ? String(index - 1) : null;
-    return { id: String(index), parent, role, content, thought, ending: "stop" };
+    return { id: String(index), parent, role, content: textOf(content), thought, ending: "stop" };
   });
-  return readChat({ system, messages });
+  return readChat({ system, messages }, hasSystem ? 2 : 1);
 }
 
-function readChat(fields: Fields): Chat {
+/** A text, or OpenAI's list of parts if they are all text. */
+function textOf(content: unknown): string | undefined {
+  if (!Array.isArray(content)) return optionalText(content);
+  const texts = listOf(content).map(({ type, text }) => type === "text" && optionalText(text));
+  return texts.every((text) => typeof text === "string") ? texts.join("") : undefined;
+}
+
+/** `first` is the number that the file gives the first message. */
+function readChat(fields: Fields, first = 1): Chat {
   const byId = new Map<unknown, Message>();
   let latest = 0;
   for (const [index, entry] of listOf(fields.messages).entries()) {
@@ -65,7 +76,7 @@ function readChat(fields: Fields): Chat {
       byId.has(message.id) ||
       (message.parent !== null && !byId.has(message.parent))
     ) {
-      throw new Error(t.badMessage(index + 1));
+      throw new Error(t.badMessage(index + first));
     }
     byId.set(message.id, message);
     latest = message.created;

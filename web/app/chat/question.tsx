@@ -1,25 +1,27 @@
+import type { Signal } from "@preact/signals";
 import { Pencil } from "lucide-preact";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { CopyButton, IconButton, TextBox } from "../ui/index.js";
 import { edit } from "./actions.js";
+import { optionalDraft } from "./store/drafts.js";
 import { t } from "./strings.js";
 import { type TurnProps, Versions } from "./versions.js";
 
 /** One of the user's messages. It is shown as it was typed. */
 export function Question({ message, busy, ...versions }: TurnProps) {
-  const [editing, setEditing] = useState<string>();
+  const edited = optionalDraft(`edit.${message.id}`);
   const turn = useRef<HTMLElement>(null);
 
   function finish(text?: string) {
-    setEditing(undefined);
+    edited.value = undefined;
     if (text) edit(message.id, text);
     turn.current?.focus({ preventScroll: true });
   }
 
   return (
     <article ref={turn} class="turn question" aria-label={t.user} tabIndex={-1}>
-      {editing === message.id ? (
-        <Editor initial={message.content} busy={busy} onFinish={finish} />
+      {edited.value !== undefined ? (
+        <Editor draft={edited} busy={busy} onFinish={finish} />
       ) : (
         <>
           <div data-role="user" dir="auto">
@@ -33,7 +35,7 @@ export function Question({ message, busy, ...versions }: TurnProps) {
                 label={t.edit}
                 class="quiet small"
                 disabled={busy}
-                onClick={() => setEditing(message.id)}
+                onClick={() => (edited.value = message.content)}
               />
             </span>
             <Versions {...versions} busy={busy} />
@@ -44,9 +46,14 @@ export function Question({ message, busy, ...versions }: TurnProps) {
   );
 }
 
-function Editor(props: { initial: string; busy: boolean; onFinish: (text?: string) => void }) {
-  const { initial, busy, onFinish } = props;
-  const [text, setText] = useState(initial);
+interface EditorProps {
+  draft: Signal<string | undefined>;
+  busy: boolean;
+  onFinish: (text?: string) => void;
+}
+
+function Editor({ draft, busy, onFinish }: EditorProps) {
+  const text = draft.value ?? "";
   const field = useRef<HTMLTextAreaElement>(null);
   useLayoutEffect(() => field.current?.focus(), []);
   const canSubmit = !busy && text.trim() !== "";
@@ -58,7 +65,7 @@ function Editor(props: { initial: string; busy: boolean; onFinish: (text?: strin
         field={field}
         aria-label={t.editing}
         value={text}
-        onChange={setText}
+        onChange={(value) => (draft.value = value)}
         onEnter={submit}
         onEscape={() => onFinish()}
       />

@@ -1,6 +1,6 @@
 // Writing a reply: it is drawn once a frame, and saved a few times a second as it grows.
 import { type Signal, signal } from "@preact/signals";
-import { effectiveSampling, maxTokens, modelDefaults, seed } from "../settings/options.js";
+import { effectiveSampling, maxTokens, modelDefaults, seed, stop } from "../settings/options.js";
 import { modelTitle } from "../shell/model-title.js";
 import { handleFailure, oncePerFrame, readyEngine, Speedometer } from "./generation.js";
 import { Prompt } from "./prompt.js";
@@ -69,6 +69,7 @@ async function* growing(chatId: string, reply: Message, signal: AbortSignal) {
       messages: prompt.messages,
       max_tokens: maxTokens.value ?? modelDefaults.value.max_tokens,
       seed: seed.value,
+      stop: stop.value,
       stream: true,
       stream_options: { include_usage: true },
     },

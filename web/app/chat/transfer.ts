@@ -4,9 +4,10 @@ import { notify, pickFiles, readText, saveFile } from "../ui/index.js";
 import { fromJson, toJson, toMarkdown } from "./formats.js";
 import { addChat, chats, recentChats } from "./store/chats.js";
 import { t } from "./strings.js";
-import { type Chat, newId } from "./tree.js";
+import { type Chat, type Message, newId } from "./tree.js";
 
 const MAX_MEGABYTES = 200;
+const SAID = ["parent", "role", "content", "thought"] as const;
 
 function fileName(title: string): string {
   const words = title.match(/[\p{L}\p{M}\p{N}]+/gu) ?? ["chat"];
@@ -40,19 +41,23 @@ export async function importFiles(files: readonly File[]): Promise<void> {
       const text = await readText(file);
       if (text === undefined) throw new Error(t.notUtf8);
       const found = fromJson(text);
-      const added = found.filter((chat) => !isKnown(chat)).map(addBesideOthers);
+      const ours = Map.groupBy(chats.value.values(), ({ title }) => title);
+      const known = found.map((chat) => ours.get(chat.title)?.find((own) => holds(own, chat))?.id);
+      const added = found.filter((_, index) => !known[index]).map(addBesideOthers);
       notify(added.length ? t.imported(added.length) : t.nothingNew);
-      if (found.length === 1) navigate(`#/chat/${added[0] ?? found[0]!.id}`);
+      if (found.length === 1) navigate(`#/chat/${added[0] ?? known[0]}`);
     } catch (error) {
       notify(t.notImported(file.name, (error as Error).message), { kind: "error" });
     }
   }
 }
 
-function isKnown({ id, messages }: Chat): boolean {
-  const known = chats.value.get(id);
-  const contents = new Map(known?.messages.map((message) => [message.id, message.content]));
-  return !!known && messages.every((message) => contents.get(message.id) === message.content);
+/** A chat is known by what it says, since a copy has another id. */
+function holds(own: Chat, { system, messages }: Chat): boolean {
+  const byId = new Map(own.messages.map((message) => [message.id, message]));
+  const same = (message: Message) =>
+    SAID.every((field) => byId.get(message.id)?.[field] === message[field]);
+  return own.system === system && messages.every(same);
 }
 
 /** An import never replaces a chat: one that differs from ours becomes a copy. */

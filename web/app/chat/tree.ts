@@ -24,6 +24,8 @@ export interface ChatHeader {
   updated: number;
   /** The last message of the branch on show. */
   leaf: string | null;
+  /** The branches that were on show before it, latest first. */
+  left?: readonly string[];
 }
 
 export interface Chat extends ChatHeader {
@@ -31,6 +33,7 @@ export interface Chat extends ChatHeader {
 }
 
 const TITLE_CHARACTERS = 60;
+const MOST_LEFT = 1000;
 
 /** `crypto.randomUUID` is missing on plain HTTP, where the page still runs on the CPU. */
 export function newId(): string {
@@ -63,14 +66,25 @@ export function childrenByParent(chat: Chat): Map<string | null, Message[]> {
   return Map.groupBy(chat.messages, (message) => message.parent);
 }
 
-/** The newest message at or under this one. */
-export function newestUnder(chat: Chat, id: string): string {
+/** What changes when another branch goes on show. */
+export function turnTo({ leaf: old, left = [] }: Chat, leaf: string): Partial<ChatHeader> {
+  return { leaf, left: [...new Set(old === null ? left : [old, ...left])].slice(0, MOST_LEFT) };
+}
+
+/** The end of the branch through this message that was last on show, or else of the newest. */
+export function lastShownUnder(chat: Chat, id: string): string {
+  const branch = branchFrom(chat, id);
+  const shown = [chat.leaf, ...(chat.left ?? [])].find((leaf) => branch.has(leaf));
+  return [...(shown ? branchFrom(chat, shown) : branch)].at(-1)!;
+}
+
+/** This message and all under it, oldest first. */
+function branchFrom(chat: Chat, id: string): Set<string | null> {
   const branch = new Set<string | null>([id]);
-  let newest = id;
   for (const message of chat.messages) {
-    if (branch.has(message.parent)) branch.add((newest = message.id));
+    if (branch.has(message.parent)) branch.add(message.id);
   }
-  return newest;
+  return branch;
 }
 
 /** Adds messages, or replaces those that have their ids. */

@@ -3,17 +3,19 @@ import { draft } from "../chat/store/drafts.js";
 import { formatNumber } from "../i18n/index.js";
 import { ModelStatus } from "../models/index.js";
 import { engine } from "../session/index.js";
-import { NumberField } from "../settings/fields.js";
-import { MAX_TOKENS } from "../settings/options.js";
-import { CopyButton, isComposing } from "../ui/index.js";
+import { NumberField, StopField } from "../settings/fields.js";
+import { MAX_TOKENS, stopLines } from "../settings/options.js";
+import { CopyButton, firstClick, isComposing } from "../ui/index.js";
 import { Inspector } from "./inspector.js";
 import {
   complete,
   type Completion,
   completion,
   length,
+  replaced,
   running,
   showProbabilities,
+  undoBranch,
   wholeText,
 } from "./state.js";
 import { t } from "./strings.js";
@@ -21,6 +23,7 @@ import "./completion.css";
 
 export function CompletionView() {
   const prompt = draft("completion");
+  const [hasStops] = useState(stopLines.value !== "");
   const start = () => void complete(prompt.value);
 
   function onKeyDown(event: KeyboardEvent) {
@@ -61,11 +64,15 @@ export function CompletionView() {
           <button
             type="button"
             class="primary"
-            onClick={() => (running.value ? running.value.abort() : start())}
+            onClick={firstClick(() => (running.value ? running.value.abort() : start()))}
           >
             {running.value ? t.stop : t.complete}
           </button>
         </div>
+        <details class="stop-texts" open={hasStops}>
+          <summary class="small">{t.more}</summary>
+          <StopField />
+        </details>
       </div>
       {completion.value && <Result result={completion.value} />}
     </div>
@@ -101,6 +108,9 @@ function Result({ result }: { result: Completion }) {
             : pieces.map((piece) => piece.text).join("")}
         </p>
         {coloured && <p class="muted small">{t.inspectorHint}</p>}
+        {showProbabilities.value && !coloured && pieces.length > 0 && (
+          <p class="muted small">{t.noProbabilities}</p>
+        )}
         {error && (
           <p class="notice error" role="alert">
             {error}
@@ -109,6 +119,11 @@ function Result({ result }: { result: Completion }) {
         <div class="row">
           <span class="grow muted small">{notes.filter(Boolean).join(" · ")}</span>
           <CopyButton text={wholeText(result)} />
+          {replaced.value.length > 0 && (
+            <button type="button" class="small" disabled={!!running.value} onClick={undoBranch}>
+              {t.undo}
+            </button>
+          )}
           <button
             type="button"
             class="small"

@@ -1,7 +1,7 @@
 import { ChevronLeft, ChevronRight } from "lucide-preact";
 import { locale } from "../i18n/index.js";
 import { IconButton } from "../ui/index.js";
-import { type Alternative, complete, type Completion, running } from "./state.js";
+import { type Alternative, branchOff, type Completion, running } from "./state.js";
 import { t } from "./strings.js";
 
 interface Props {
@@ -11,12 +11,13 @@ interface Props {
 }
 
 /** What else the model might have written in one place. */
-export function Inspector({ result: { prompt, pieces }, index, onSelect }: Props) {
+export function Inspector({ result, index, onSelect }: Props) {
+  const { pieces } = result;
   const { text, probability, alternatives = [] } = pieces[index]!;
 
   function choose(choice: Alternative) {
     const piece = { text: choice.token, probability: choice.probability, alternatives };
-    void complete(prompt, [...pieces.slice(0, index), piece]);
+    branchOff(result, [...pieces.slice(0, index), piece]);
   }
 
   const step = (by: number) => () => onSelect((index + by + pieces.length) % pieces.length);

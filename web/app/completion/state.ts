@@ -2,7 +2,7 @@
 import { signal } from "@preact/signals";
 import type { CompletionLogprobs } from "rwkv-web";
 import { handleFailure, oncePerFrame, readyEngine, Speedometer } from "../chat/generation.js";
-import { effectiveSampling, MAX_TOKENS, seed, within } from "../settings/options.js";
+import { effectiveSampling, MAX_TOKENS, seed, stop, within } from "../settings/options.js";
 import { oneOf, preference } from "../settings/preference.js";
 
 export interface Alternative {
@@ -32,6 +32,19 @@ export const showProbabilities = preference("probabilities", false, oneOf([true,
 export const completion = signal<Completion>();
 export const running = signal<AbortController>();
 
+/** What picking other tokens has replaced, latest last. */
+export const replaced = signal<readonly Completion[]>([]);
+
+export function branchOff(from: Completion, pieces: readonly Piece[]): void {
+  replaced.value = [...replaced.value, from];
+  void complete(from.prompt, pieces);
+}
+
+export function undoBranch(): void {
+  completion.value = replaced.value.at(-1);
+  replaced.value = replaced.value.slice(0, -1);
+}
+
 export function wholeText({ prompt, pieces }: Completion): string {
   return prompt + pieces.map((piece) => piece.text).join("");
 }
@@ -39,6 +52,7 @@ export function wholeText({ prompt, pieces }: Completion): string {
 /** Writes on from the prompt and the pieces that are kept. */
 export async function complete(prompt: string, pieces: readonly Piece[] = []): Promise<void> {
   if (running.value) return;
+  if (!pieces.length) replaced.value = [];
   const { signal } = (running.value = new AbortController());
   let result: Completion = (completion.value = { prompt, pieces });
   const draw = oncePerFrame(() => running.value?.signal === signal && (completion.value = result));
@@ -59,6 +73,7 @@ async function* growing(result: Completion, signal: AbortSignal) {
       prompt: wholeText(result),
       max_tokens: length.value,
       seed: seed.value,
+      stop: stop.value,
       logprobs: showProbabilities.value ? ALTERNATIVES : undefined,
       stream: true,
       stream_options: { include_usage: true },

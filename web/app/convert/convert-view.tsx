@@ -13,15 +13,23 @@ import "./convert.css";
 const QUANTS = ["int8", "nf4", "sf4", "none"] as const;
 const ALPHA = { min: 0, max: 1e6 };
 
+type FileField = keyof typeof t.files;
+const isSingle = (field: FileField) => field === "state" || field === "vocabulary";
+
+function take(field: FileField, files: File[]): void {
+  if (files.length) choose({ [field]: isSingle(field) ? files.slice(0, 1) : files });
+}
+
 export function ConvertView() {
   const running = job.value.phase === "running";
   const { lora, state, vocabulary, padHead } = choices.value;
   const [hasMore] = useState(padHead || [...lora, ...state, ...vocabulary].length > 0);
   function onDrop(event: DragEvent) {
-    const model = [...(event.dataTransfer?.files ?? [])];
-    if (!model.length) return;
+    const files = [...(event.dataTransfer?.files ?? [])];
+    if (!files.length) return;
     event.preventDefault();
-    if (!running) choose({ model });
+    const field = (event.target as Element).closest<HTMLElement>("[data-files]");
+    if (!running) take((field?.dataset.files ?? "model") as FileField, files);
   }
   return (
     <div
@@ -105,27 +113,24 @@ function More() {
           onChange={(alpha) => choose({ alpha })}
         />
       )}
-      <Files of="state" single />
-      {takesVocabulary(choices.value) && <Files of="vocabulary" single />}
+      <Files of="state" />
+      {takesVocabulary(choices.value) && <Files of="vocabulary" />}
       {to !== "saved" && <Flag of="padHead" />}
     </div>
   );
 }
 
-function Files({ of, single = false }: { of: keyof typeof t.files; single?: boolean }) {
+function Files({ of }: { of: FileField }) {
   const id = useId();
   const files = choices.value[of];
   const [label, hint] = t.files[of];
-  async function pick() {
-    const picked = await pickFiles("");
-    if (picked.length) choose({ [of]: single ? picked.slice(0, 1) : picked });
-  }
+  const pick = async () => take(of, await pickFiles(""));
   return (
-    <div class="field" role="group" aria-labelledby={id}>
+    <div class="field" role="group" aria-labelledby={id} data-files={of}>
       <span id={id}>{label}</span>
       <div class="row">
         <button type="button" aria-describedby={id} onClick={() => void pick()}>
-          {single ? t.chooseFile : t.chooseFiles}
+          {isSingle(of) ? t.chooseFile : t.chooseFiles}
         </button>
         {files.length > 0 && (
           <>

@@ -3,7 +3,7 @@ import { Download } from "lucide-preact";
 import { useState } from "preact/hooks";
 import type { Conversion } from "rwkv-web";
 import { formatBytes } from "../models/format.js";
-import { saveFile } from "../ui/index.js";
+import { firstClick, saveFile } from "../ui/index.js";
 import { explainHere } from "./explain.js";
 import { cancel, job, start } from "./state.js";
 import { t } from "./strings.js";
@@ -60,7 +60,7 @@ export function Outcome() {
           type="button"
           class={running ? "" : "primary"}
           disabled={!conversion}
-          onClick={running ? cancel : () => void start()}
+          onClick={firstClick(running ? cancel : start)}
         >
           {running ? t.cancel : t.convert}
         </button>

@@ -1,5 +1,5 @@
 // What the user has changed about replies. Whatever is unset is left to the model's defaults.
-import { computed } from "@preact/signals";
+import { computed, type Signal } from "@preact/signals";
 import type { ChatOptions } from "rwkv-web";
 import { FACTS } from "../session/facts.js";
 import { info } from "../session/index.js";
@@ -71,7 +71,30 @@ export const template = optional("template", oneOf(TEMPLATES));
 export const thinking = optional("thinking", oneOf(THINKING));
 /** For new chats. While it is unset, the site's own applies. */
 export const systemPrompt = optional("system", text);
+/** One to a line, as it was typed. */
+export const stopLines = preference("stop", "", text);
 export const stateMegabytes = preference("state-megabytes", 500, within(STATE_MEGABYTES));
+
+/** `\n` stands for a line break. */
+export const stopTexts = computed(() =>
+  stopLines.value
+    .split("\n")
+    .filter(Boolean)
+    .map((line) => line.replace(/\\([n\\])/g, (_, letter) => (letter === "n" ? "\n" : "\\"))),
+);
+
+/** Returns every choice about replies to the model's or the site's, and gives the way back. */
+export function resetReplies(): () => void {
+  const optionals = [maxTokens, seed, template, thinking, systemPrompt];
+  const all: Signal<unknown>[] = [sampling, stopLines, ...optionals];
+  const before = all.map(({ value }) => value);
+  [sampling.value, stopLines.value] = [{}, ""];
+  for (const setting of optionals) setting.value = undefined;
+  return () => all.forEach((setting, index) => (setting.value = before[index]));
+}
+
+/** For a request. Without any, the model's own apply. */
+export const stop = computed(() => (stopTexts.value.length ? stopTexts.value : undefined));
 
 /** The publisher's, where they are usable, over the checkpoint's. */
 export const modelDefaults = computed<ChatOptions>(() => {

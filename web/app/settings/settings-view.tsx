@@ -3,17 +3,29 @@ import { useEffect, useState } from "preact/hooks";
 import { defaultSystem } from "../chat/actions.js";
 import { storedStateBytes, trimStates } from "../chat/store/states.js";
 import { formatNumber, languageChoice } from "../i18n/index.js";
+import { site } from "../session/index.js";
+import { notify } from "../ui/index.js";
 import { theme } from "./appearance.js";
-import { Choice, NumberField } from "./fields.js";
+import { Choice, NumberField, StopField } from "./fields.js";
 import * as options from "./options.js";
 import { t } from "./strings.js";
 
 export function SettingsView() {
+  const [resets, setResets] = useState(0); // Fresh fields hold no refused number.
+  function reset() {
+    notify(t.wasReset, { action: { label: t.undo, run: options.resetReplies() } });
+    setResets(resets + 1);
+  }
   return (
     <div class="page">
       <Appearance />
-      <Prompting />
-      <Sampling />
+      <Prompting key={`prompting ${resets}`} />
+      <Sampling key={`sampling ${resets}`} />
+      <div class="row">
+        <button type="button" onClick={reset}>
+          {t.reset}
+        </button>
+      </div>
       <StoredStates />
     </div>
   );
@@ -72,6 +84,13 @@ function Prompting() {
         />
         <small id="system-hint">{t.systemHint}</small>
       </div>
+      {site.value.system && defaultSystem.value !== site.value.system && (
+        <div class="row">
+          <button type="button" class="small" onClick={() => (systemPrompt.value = undefined)}>
+            {t.siteSystem}
+          </button>
+        </div>
+      )}
       <div class="fields">
         <Choice<typeof template.value>
           label={t.template}
@@ -91,6 +110,7 @@ function Prompting() {
           onChange={(value) => (maxTokens.value = value)}
         />
       </div>
+      <StopField />
     </Section>
   );
 }
@@ -106,8 +126,15 @@ function Sampling() {
   const preset = PRESET_NAMES.find((name) => matches(PRESETS[name]));
   const listed = [...PRESET_NAMES, ...(preset ? [] : (["custom"] as const))];
 
+  const [presetsChosen, setPresetsChosen] = useState(0);
+  function choose(name: Preset | "custom") {
+    if (name !== "custom") sampling.value = PRESETS[name];
+    setPresetsChosen(presetsChosen + 1);
+  }
+
   const fields = SAMPLING_NAMES.map((name) => (
     <NumberField
+      key={`${name} ${presetsChosen}`}
       label={t.names[name]}
       hint={t.hints[name]}
       range={options.SAMPLING[name]}
@@ -123,7 +150,7 @@ function Sampling() {
           label={t.preset}
           hint={t.presetHint}
           value={preset ?? "custom"}
-          onChange={(name) => name !== "custom" && (sampling.value = PRESETS[name])}
+          onChange={choose}
           choices={listed.map((name) => [name, t.presets[name]])}
         />
         <NumberField

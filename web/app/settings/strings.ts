@@ -20,6 +20,14 @@ export const t = strings({
     },
     modelDefault: "Model’s default",
     maxTokens: "Longest reply, in tokens",
+    stop: "Stop texts",
+    stopHint: "One to a line; \\n is a line break. Chats and completions end before any of them.",
+    tooManyStops: (count: number, length: string) =>
+      `Give at most ${count}, of up to ${length} characters each.`,
+    siteSystem: "Use the site's own",
+    reset: "Reset the prompt and sampling",
+    wasReset: "Replies follow the model's and the site's defaults again.",
+    undo: "Undo",
 
     sampling: "Sampling",
     preset: "Preset",
@@ -84,6 +92,13 @@ export const t = strings({
     },
     modelDefault: "模型默认",
     maxTokens: "回答长度上限（词元）",
+    stop: "停止文本",
+    stopHint: "每行一个，\\n 表示换行。对话和续写遇到其中任何一个即停止。",
+    tooManyStops: (count, length) => `最多 ${count} 个，每个不超过 ${length} 个字符。`,
+    siteSystem: "使用本站默认",
+    reset: "重置提示词和采样",
+    wasReset: "已恢复模型和本站的默认设置。",
+    undo: "撤销",
 
     sampling: "采样",
     preset: "预设",

@@ -27,7 +27,10 @@ export function TextBox({ value, onChange, onEnter, onEscape, field: given, ...r
 
   function onKeyDown(event: KeyboardEvent) {
     if (isComposing(event)) return;
-    if (event.key === "Escape") onEscape?.();
+    if (event.key === "Escape" && onEscape) {
+      event.preventDefault();
+      onEscape();
+    }
     if (event.key !== "Enter" || event.shiftKey) return;
     if (!hasKeyboard() && !event.ctrlKey && !event.metaKey) return;
     event.preventDefault();
