@@ -14,6 +14,7 @@ NAMES = [
     "llama_cpp",
     "division",
     "ahead",
+    "tuning",
     "host_time",
     "masks",
     "startup",
@@ -25,7 +26,7 @@ NAMES = [
     "quantisation",
     "convert",
 ]
-SIZED = ["gpu", "wllama", "llama_cpp", "division"]
+SIZED = ["gpu", "wllama", "llama_cpp", "division", "tuning"]
 
 
 def main() -> None:

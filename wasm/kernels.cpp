@@ -3,10 +3,13 @@
 // Every kernel is `void name(const Arguments&, int rows)`, and every argument takes 32 bits.
 // Python writes a list of calls once (backends/cpu/wasm/), and `run` replays it for each step.
 #include "channels.h"
+#include "derivatives.h"
 #include "description.h"
 #include "matrices.h"
+#include "matrices_back.h"
 #include "quantisers.h"
 #include "recurrences.h"
+#include "recurrences_back.h"
 #include "scans.h"
 
 struct Call {
@@ -82,6 +85,17 @@ static void list(Description& all) {
   add(all, "largest32", largest32);
   add(all, "translate", translate);
 
+  add(all, "pointwise", pointwise);
+  add(all, "cross_entropy", cross_entropy);
+  add(all, "cross_entropy_back", cross_entropy_back);
+  add(all, "product_back", product_back);
+  add(all, "norm_back", norm_back);
+  add(all, "shift_back", shift_back);
+  add(all, "key_control_back", key_control_back);
+  add(all, "readout_back", readout_back);
+  add(all, "linear_attention_back", linear_attention_back);
+  add(all, "delta_rule_back", delta_rule_back);
+
   all.symbol("F32", &type_of<formats::F32>);
   all.symbol("F16", &type_of<formats::F16>);
   all.symbol("BF16", &type_of<formats::BF16>);
@@ -106,6 +120,11 @@ static void list(Description& all) {
   all.symbol("silu", activate<silu>);
   all.symbol("squared_relu", activate<squared_relu>);
   all.symbol("decay", activate<decay>);
+  all.symbol("sigmoid_slope", activate<sigmoid_slope>);
+  all.symbol("tanh_slope", activate<tanh_slope>);
+  all.symbol("silu_slope", activate<silu_slope>);
+  all.symbol("squared_relu_slope", activate<squared_relu_slope>);
+  all.symbol("decay_slope", activate<decay_slope>);
 
   all.symbol("all_work", &POOL.tally.all);
   all.symbol("busiest_work", &POOL.tally.busiest);

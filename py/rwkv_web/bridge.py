@@ -34,6 +34,12 @@ CAMEL_CASED = (
     "write_tokenizer",
     "prompt_tokens",
     "reply_tokens",
+    "learning_rate",
+    "final_learning_rate",
+    "max_length",
+    "held_out",
+    "held_out_every",
+    "save_every",
 )
 
 
@@ -137,6 +143,29 @@ async def _fetch(call: Call, method: str, path: str, body: Any) -> AsyncGenerato
     return parts()
 
 
+async def _tune(call: Call, sendSaves: bool, **options: Any) -> Any:
+    run = await call.engine.tune(
+        **_tuning_options(options),
+        on_step=functools.partial(call.tell, "onStep"),
+        on_save=functools.partial(call.tell, "onSave") if sendSaves else None,
+        signal=call.stopped,
+    )
+    names = [field.name for field in dataclasses.fields(run) if field.name != "tensors"]
+    return {_camel_case(name): getattr(run, name) for name in (*names, "file")}
+
+
+async def _evaluate(call: Call, state: Any = None, **options: Any) -> Any:
+    start = _state(state) if isinstance(state, np.ndarray) else state
+    given = _tuning_options(options)
+    return await call.engine.evaluate(**given, state=start, on_progress=call.progress)
+
+
+def _tuning_options(options: dict[str, Any]) -> dict[str, Any]:
+    names = {_camel_case(name): name for name in CAMEL_CASED}
+    given = {"examples": None} | {names.get(name, name): each for name, each in options.items()}
+    return given | ({} if given.get("resume") is None else {"resume": _bytes(given["resume"])})
+
+
 async def _load_state(call: Call, source: Any = None) -> bytes:
     data: bytes = (await call.engine.load_state(source)).to_bytes()
     return data
@@ -183,6 +212,14 @@ METHODS = {
     "completions": _from_state(lambda engine: engine.completions.create),
     "embeddings": Method(lambda call, /, **request: call.engine.embeddings.create(**request)),
     "fetch": Method(_fetch),
+    "tune": Method(_tune),
+    "estimateTuning": Method(
+        lambda call, **options: call.engine.estimate_tuning(**_tuning_options(options))
+    ),
+    "previewExamples": Method(
+        lambda call, **options: call.engine.preview_examples(**_tuning_options(options))
+    ),
+    "evaluate": Method(_evaluate),
     "exportChatState": _from_state(
         lambda engine: functools.partial(engine.export_chat_state, messages=None)
     ),
@@ -216,6 +253,8 @@ class Bridge:
         elif call := self._calls.get(request.id):
             if request.type == "cancel":
                 call.task.cancel()
+            elif request.type == "stop":
+                call.stopped.set()
             else:
                 call.may_go_on.set()
 
@@ -254,7 +293,7 @@ class Call:
         self.bridge = bridge
         self.id = id
         self.method = method
-        self.may_go_on = asyncio.Event()
+        self.may_go_on, self.stopped = asyncio.Event(), asyncio.Event()
         self.task = asyncio.create_task(self._answer(options, earlier))
 
     @property
@@ -265,6 +304,9 @@ class Call:
 
     def progress(self, stage: str, done: int, total: int) -> None:
         self.bridge.send(type="progress", id=self.id, stage=stage, done=done, total=total)
+
+    def tell(self, name: str, value: Any) -> None:
+        self.bridge.send(type="event", id=self.id, name=name, value=value)
 
     async def write(self, data: bytes) -> None:
         """Waits for the page's stream, so that a slow disk does not fill the memory."""

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -33,6 +33,11 @@ from rwkv_web.variant import LoraReport, Start, Variant, open_start, state_tenso
 if TYPE_CHECKING:
     from rwkv_web.benchmark import Measurement
     from rwkv_web.checkpoint.adapters import LoraInfo
+    from rwkv_web.tuning.evaluation import Evaluation, Subject
+    from rwkv_web.tuning.examples import ExampleReader
+    from rwkv_web.tuning.previews import Preview
+    from rwkv_web.tuning.reports import TuneEstimate, TuneRun
+    from rwkv_web.tuning.training import Training
 
 STARTER = Path(__file__).parent / "data" / "starter.safetensors"
 
@@ -301,6 +306,92 @@ class Engine:
             results = await sequence.run(tokens, embeddings, wants, every_token=all)
             rows = {name: value if all else value[0] for name, value in results.items()}
             return Result(rows["logits"], rows.get("hidden"), await sequence.state())
+
+    async def tune(self, examples: object, **options: Any) -> "TuneRun":
+        """Train a state or a LoRA on a file or a list. The model itself stays as it is.
+
+        What to train: `method`, and for a LoRA `rank`, `alpha` and `matrices`. How: `steps`,
+        `batch`, `learning_rate`, `final_learning_rate`, `warmup`, `clip` and `seed`. On what:
+        `max_length`, `template`, `thinking`, `held_out` and `held_out_every`. While it runs:
+        `on_step`, `signal`, `on_save`, `save_every` and `resume`.
+        """
+        return await (await self._training(examples, **options)).run()
+
+    async def estimate_tuning(self, examples: object, **options: Any) -> "TuneEstimate":
+        """The time and memory that `tune` would take, from a timed step."""
+        return await (await self._training(examples, **options)).estimate()
+
+    async def _training(
+        self,
+        examples: object,
+        /,
+        template: object = None,
+        thinking: object = None,
+        max_length: object = None,
+        held_out: object = None,
+        **options: Any,
+    ) -> "Training":
+        from rwkv_web.tuning.lessons import read_lesson
+        from rwkv_web.tuning.training import Training, check_tunable
+
+        check_tunable(self._runner, options)
+        lesson = await read_lesson(self._reader(template, thinking), examples, max_length, held_out)
+        return Training(self._runner, self._service.fingerprint, lesson, options)
+
+    async def preview_examples(
+        self,
+        examples: object,
+        max_length: int | None = None,
+        template: str | None = None,
+        thinking: str | None = None,
+        first: int = 0,
+        count: int = 20,
+    ) -> "Preview":
+        """Check a file or a list as tuning would, and show `count` of its examples."""
+        from rwkv_web.tuning.previews import preview
+
+        return await preview(self._reader(template, thinking), examples, max_length, first, count)
+
+    async def evaluate(
+        self,
+        examples: object,
+        state: object = None,
+        against: object = None,
+        max_length: int | None = None,
+        template: str | None = None,
+        thinking: str | None = None,
+        on_progress: Progress | None = None,
+    ) -> "Evaluation":
+        """The loss on a file or a list. `against` is an Engine, a model, or "unquantised"."""
+        from rwkv_web.tuning.evaluation import Subject, evaluate
+
+        reader, progress = self._reader(template, thinking), checked_progress(on_progress)
+        start = state if isinstance(state, State | None) else await self.load_state(state)
+        model = Subject(self._runner, self._runner.checked(start), reader.tokenizer)
+        reference = None if against is None else partial(self._reference, against, model, progress)
+        return await evaluate(examples, reader, max_length, model, reference, progress)
+
+    async def _reference(
+        self, what: object, model: "Subject", progress: Progress, loaded: AsyncExitStack
+    ) -> "Subject":
+        from rwkv_web.tuning.evaluation import Subject, unquantised
+
+        if isinstance(what, str) and what.lower() in ("unquantised", "unquantized"):
+            return await unquantised(model, self._weights, progress, loaded)
+        if not isinstance(what, Engine):
+            options = {"backend": self._runner.backend.name, "tokenizer": self._tokenizer_choice}
+            options |= {"cache": self._keeps_downloads}
+            what = await loaded.enter_async_context(
+                await load(what, on_progress=progress, **options)
+            )
+        return Subject(what._runner, None, what._reader().tokenizer)
+
+    def _reader(self, template: object = None, thinking: object = None) -> "ExampleReader":
+        from rwkv_web.tuning.examples import ExampleReader
+
+        self._runner.check_alive()
+        spec, defaults = self._runner.spec, self._service.defaults
+        return ExampleReader(spec, self._tokenizer, defaults, template, thinking)
 
     async def export_chat_state(self, /, messages: object, **options: Any) -> bytes | None:
         return await self._service.export_chat_state(messages, **options)

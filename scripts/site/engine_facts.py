@@ -8,6 +8,9 @@ from rwkv_web.formats.quantisers import QUANTS
 from rwkv_web.models.weights import bits_of, worth_quantising
 from rwkv_web.serving.requests import CHAT_DEFAULTS, MAX_STOP_CHARACTERS, MAX_STOPS, MAX_TOKENS
 from rwkv_web.sources.catalogue import read_catalogue
+from rwkv_web.tuning.data_files import MAX_FILE_BYTES
+from rwkv_web.tuning.example import MAX_LENGTH
+from rwkv_web.tuning.options import MAX_BATCH, MAX_RANK, MAX_STEPS
 
 
 def memory(entry: dict[str, Any]) -> dict[str, int]:
@@ -27,6 +30,13 @@ def facts() -> str:
             "maxTokens": MAX_TOKENS,
             "maxStops": MAX_STOPS,
             "maxStopCharacters": MAX_STOP_CHARACTERS,
+            "tuningLimits": {
+                "steps": MAX_STEPS,
+                "batch": MAX_BATCH,
+                "rank": MAX_RANK,
+                "length": MAX_LENGTH,
+                "fileBytes": MAX_FILE_BYTES,
+            },
             "memory": {entry["name"]: memory(entry) for entry in read_catalogue()["models"]},
         }
     )

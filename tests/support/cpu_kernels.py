@@ -130,7 +130,7 @@ async def twin_errors(library, version, width, head_size):
         {recipe.matrix: await kernels.load_matrix(recipe) for recipe in weights.recipes(model)},
         {name: kernels.hold(values) for name, values in state.items()},
     )
-    space = Workspace(library, held, model, 9)
+    space = Workspace(library, held, model, 9, 9)
 
     tokens = np.array([3, 149, GIVEN, 0, 5, 5, 77, 8, 21], np.uint32)
     step = Step(tokens, [Run(3, 0, 1), Run(0, 1, 6), Run(2, 7, 2)], outputs=[8, 0, 6])

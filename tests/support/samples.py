@@ -54,7 +54,7 @@ def manual(language):
 
 
 @cache
-def _starter():
+def starter_weights():
     from safetensors.torch import load_file
 
     return {name: tensor.float().numpy() for name, tensor in load_file(STARTER).items()}
@@ -65,15 +65,19 @@ def _save(tensors, path):
 
 
 def _model(path):
-    _save(_starter(), path)
+    _save(starter_weights(), path)
 
 
 def _adapter(path):
-    _save(keyed(random_pairs(_starter())), path)
+    _save(keyed(random_pairs(starter_weights())), path)
 
 
 def _state(path):
     _save(random_state(layers=3, heads=2, size=64), path)
+
+
+def _examples(path):
+    path.write_text('{"query": "Hello!", "response": "Ahoy!"}\n')
 
 
 # The first match makes the file. A name that matches nothing is one that the sample writes.
@@ -81,6 +85,7 @@ INPUTS = {
     "*lora*.pth": _adapter,
     "*state*.pth": _state,
     "tuned.state": _state,
+    "*.jsonl": _examples,
     "*.pth": _model,
     "*model.safetensors": _model,
 }

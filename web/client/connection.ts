@@ -3,9 +3,9 @@ import { ChunkQueue } from "./chunk-queue.js";
 import { messageOf, RwkvError } from "./errors.js";
 import { plainCopy } from "./options.js";
 import { type Chunk, type Reply, type Request, START } from "./protocol.js";
-import type { EngineInfo, ProgressOptions } from "./rwkv-web.js";
+import type { EngineInfo, ProgressOptions, TuneOptions } from "./rwkv-web.js";
 
-export interface Handlers extends ProgressOptions {
+export interface Handlers extends ProgressOptions, Pick<TuneOptions, "onStep" | "onSave" | "stop"> {
   write?: (bytes: Uint8Array<ArrayBuffer>) => Promise<void>;
 }
 
@@ -57,7 +57,14 @@ export class Connection {
       if (error instanceof RwkvError) throw error;
       throw new RwkvError("option", `The options must be plain data: ${messageOf(error)}`);
     }
-    return (await this.#expect(id, handlers)) as Result;
+    const stop = () => this.#send({ type: "stop", id });
+    if (handlers.stop?.aborted) stop();
+    handlers.stop?.addEventListener("abort", stop);
+    try {
+      return (await this.#expect(id, handlers)) as Result;
+    } finally {
+      handlers.stop?.removeEventListener("abort", stop);
+    }
   }
 
   interrupt(): void {
@@ -144,6 +151,8 @@ export class Connection {
         return call.reject(new RwkvError(reply.code, reply.message));
       case "progress":
         return call.onProgress?.({ stage: reply.stage, done: reply.done, total: reply.total });
+      case "event":
+        return void call[reply.name]?.(reply.value);
       case "stream":
         return call.open(new ChunkQueue(() => this.#cancel(id, undefined)));
       case "commit":

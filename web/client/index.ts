@@ -14,6 +14,7 @@ import {
   split,
 } from "./options.js";
 import type * as Api from "./rwkv-web.js";
+import { tuningCalls } from "./tune.js";
 
 export type * from "./rwkv-web.js";
 export { deleteDownloads, listDownloads } from "./downloads.js";
@@ -90,6 +91,7 @@ function engineOver(connection: Connection): Api.Engine {
     run: (options) => call("run", {}, options),
     exportChatState: (messages, options) => call("exportChatState", { messages }, options),
     importChatState: (data, options) => call("importChatState", { data }, options),
+    ...tuningCalls(connection),
     benchmark: (options) => call("benchmark", {}, options),
     diagnostics: () => call("diagnostics", {}),
     dispose: () => connection.dispose(),

@@ -8,6 +8,8 @@ export const START = 0;
 export type Request =
   | { type: "call"; id: number; method: string; options: unknown }
   | { type: "cancel"; id: number }
+  /** Ends a run early, with the result that it has. */
+  | { type: "stop"; id: number }
   | { type: "interrupt" }
   /** The answer to a `write`, once its bytes are written, or to a `commit`. */
   | { type: "go-on"; id: number };
@@ -16,6 +18,7 @@ export type Reply =
   | { type: "result"; id: number; value?: unknown }
   | { type: "error"; id: number; code: ErrorCode; message: string }
   | ({ type: "progress"; id: number } & Progress)
+  | { type: "event"; id: number; name: "onStep" | "onSave"; value: never }
   /** The request was accepted and is answered in chunks, up to a `result` or an `error`. */
   | { type: "stream"; id: number }
   | { type: "write"; id: number; bytes: Uint8Array<ArrayBuffer> }

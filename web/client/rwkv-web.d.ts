@@ -53,7 +53,7 @@ export type Quant = "none" | "int8" | "nf4" | "sf4";
 
 export interface Progress {
   /** `python` counts the bytes of the runtime. The next three belong to loading a model. */
-  stage: "python" | "download" | "weights" | "kernels" | "benchmark" | "write" | "verify";
+  stage: "python" | "download" | "weights" | "kernels" | "benchmark" | "write" | "verify" | "evaluate";
   done: number;
   total: number;
 }
@@ -314,6 +314,154 @@ export interface RunResult {
   logits: Float32Array;
   hidden: Float32Array | null;
   state: Uint8Array;
+}
+
+/** Of `tokens`, every one but the first is scored. Of a chat, the replies are. */
+export type ExampleRow =
+  | { text: string }
+  | { tokens: Tokens }
+  | { messages: readonly (ToolChatMessage & { weight?: 0 | 1 })[]; tools?: readonly Tool[] }
+  | { conversations: readonly { from: string; value: string }[] }
+  | { instruction: string; input?: string; output: string }
+  | { query: string; response: string };
+
+/** A file of JSONL, of a JSON array or of plain text; or the rows themselves. */
+export type Examples = Source | readonly ExampleRow[];
+
+export interface ReadingSettings extends Pick<TemplateOptions, "template" | "thinking"> {
+  /** The tokens that an example is cut to. For tuning, 1,024 by default. */
+  maxLength?: number;
+}
+
+export interface ReadingOptions extends ReadingSettings, CallOptions {
+  examples: Examples;
+}
+
+export type TunedMatrix =
+  | `att.${"receptance" | "key" | "value" | "gate" | "output"}`
+  | `ffn.${"receptance" | "key" | "value"}`;
+
+export interface TuneSettings extends ReadingSettings {
+  method?: "state" | "lora";
+  /** Of a LoRA: by default 8, twice that, and every matrix. */
+  rank?: number;
+  alpha?: number;
+  matrices?: readonly TunedMatrix[];
+  steps?: number;
+  batch?: number;
+  learningRate?: number;
+  finalLearningRate?: number;
+  /** 0 turns either off. */
+  warmup?: number;
+  clip?: number;
+  seed?: number;
+  /** To measure on, and keep the best by: a share, `true` for a fitting one, or more examples. */
+  heldOut?: number | boolean | Examples;
+  heldOutEvery?: number;
+}
+
+export interface TuneOptions extends TuneSettings, ReadingOptions {
+  onStep?: (step: TuneStep) => unknown;
+  /** Ends the run early, with its result so far. `signal` rejects instead. */
+  stop?: AbortSignal;
+  /** Is given what `resume` takes, every `saveEvery` seconds (30 by default) and at the end. */
+  onSave?: (saved: Uint8Array) => unknown;
+  saveEvery?: number;
+  resume?: Uint8Array;
+}
+
+export interface TuneStep {
+  /** Done so far, and in all. */
+  step: number;
+  steps: number;
+  /** The mean for a scored token, before this step's update. */
+  loss: number;
+  /** After it, where it was measured. */
+  heldOutLoss: number | null;
+  learningRate: number;
+  gradientNorm: number;
+  tokens: number;
+  seconds: number;
+  secondsLeft: number;
+}
+
+export interface TuneRun {
+  method: "state" | "lora";
+  /** What `state` or `lora` takes. */
+  file: File;
+  /** As planned. */
+  steps: number;
+  losses: number[];
+  heldOutLosses: [step: number, loss: number][];
+  /** The steps behind `file`. */
+  bestStep: number;
+  stopped: "signal" | "not-finite" | null;
+  /** What to change, after a loss that was not finite. */
+  message: string | null;
+  rank: number | null;
+  alpha: number | null;
+  /** How many examples were over the length limit. */
+  cut: number;
+  warnings: string[];
+  /** For `resume`. */
+  saved: Uint8Array;
+}
+
+export interface TuneEstimate {
+  steps: number;
+  batch: number;
+  examples: number;
+  heldOut: number;
+  /** Read in all the steps. */
+  tokens: number;
+  parameters: number;
+  /** With the weights, and beyond the loaded model. */
+  memoryBytes: number;
+  extraBytes: number;
+  stepSeconds: number;
+  seconds: number;
+  warnings: string[];
+}
+
+export interface Preview {
+  examples: number;
+  tokens: number;
+  scored: number;
+  longest: number;
+  cut: number;
+  skipped: number;
+  warnings: string[];
+  shown: {
+    place: string;
+    tokens: number;
+    cut: boolean;
+    parts: { text: string; scored: boolean }[];
+  }[];
+}
+
+export interface EvaluateOptions extends ReadingOptions, ProgressOptions {
+  /** One from `loadState` or `run`, or a tuned-state file. */
+  state?: Uint8Array | Source;
+  /** A model to compare with, or this one without its `quant`. */
+  against?: "unquantised" | Sources;
+}
+
+export interface Losses {
+  /** The mean for a scored token, in nats. */
+  loss: number;
+  perplexity: number;
+  bitsPerByte: number | null;
+}
+
+export interface Evaluation extends Losses {
+  /** How many were scored. */
+  tokens: number;
+  examples: number;
+  cut: number;
+  skipped: number;
+  warnings: string[];
+  /** The other model's own losses, KL(other ‖ this), and how often the likeliest token agrees. */
+  against: (Losses & { kl: number; agreement: number }) | null;
 }
 
 export interface SamplingOptions {
@@ -615,6 +763,14 @@ export interface Engine {
   ): Promise<Uint8Array | null>;
   /** Resolves to `false` if another model made the state, or the cache is too small for it. */
   importChatState(data: Uint8Array, options?: StateOptions): Promise<boolean>;
+
+  /** Trains a state or a LoRA. The model stays as it is, and answers other calls meanwhile. */
+  tune(options: TuneOptions): Promise<TuneRun>;
+  /** The time and memory that `tune` would take, from a timed step. */
+  estimateTuning(options: TuneOptions): Promise<TuneEstimate>;
+  /** Checks examples as `tune` would, and shows `count` of them as the model reads them. */
+  previewExamples(options: ReadingOptions & { first?: number; count?: number }): Promise<Preview>;
+  evaluate(options: EvaluateOptions): Promise<Evaluation>;
 
   /** Times the loaded model on this device. */
   benchmark(options?: BenchmarkOptions): Promise<Measurement>;

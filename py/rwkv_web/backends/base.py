@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 from inspect import iscoroutinefunction
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,9 @@ from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix
 from rwkv_web.models.weights import Weights
 from rwkv_web.text.sampling import Outline, Sampler
+
+if TYPE_CHECKING:
+    from rwkv_web.backends.machine import Machine, Plan
 
 LOGITS_BYTES = 8 << 20  # the most that one step's logits take
 
@@ -103,6 +106,9 @@ class Backend(Protocol):
 
     async def step(self, step: Step) -> Results:
         """Guessed tokens that a slot has read beyond the `position` of a call are taken back."""
+
+    async def machine(self, plan: "Plan", tokens: int) -> "Machine":
+        """For steps of `tokens`, or fewer if those would take too long. A load outdates it."""
 
     def read_matrix(self, matrix: Matrix) -> AsyncIterator[Bytes]:
         """A matrix as it is held, in slices [rows, row_bytes] of its recipe's type."""

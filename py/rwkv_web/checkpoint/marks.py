@@ -23,6 +23,8 @@ OTHER_MATHS = {
     "Bone (gbmm)": re.compile(r"(?P<module>.+)\.gbmm"),
 }
 PISSA_FILE = "init_pissa.pth"
+# Beside an adapter's pairs. The trainers' merge scripts drop every key with "lora" in it.
+ALPHA = "lora_alpha"
 
 _STATE = re.compile(r"\.(time|ts)_state$")
 _EMBEDDING = re.compile(r"(^|\.)(emb|embeddings|token_embd)\.weight$")

@@ -25,6 +25,8 @@ COMMANDS = [
     "convert",
     "bench",
     "chat",
+    "tune",
+    "eval",
     "downloads",
 ]
 

@@ -29,7 +29,8 @@ class Runner:
     def __init__(self, model: Model, backend: Backend) -> None:
         self.model, self.spec, self.backend = model, model.spec, backend
         self.initial_state = State.blank(model)
-        self.watched = False  # by a hook that has a function
+        self.hooks: Listed[Hook] = ()
+        self.changes = 0  # how often the open sequences were ended
         self._disposed = False
         self._pool = SlotPool(backend)
         self._scheduler = Scheduler(self._step, self._pool.open)
@@ -41,8 +42,8 @@ class Runner:
         async with self._pool.turn:
             self.check_alive()
             await self.backend.load(with_hooks(model, hooks), weights, progress)
-            self.watched = any(hook.function for hook in hooks)
-            self.model, self.spec, self._lookups = model, model.spec, Lookups(model, weights)
+            self.model, self.spec, self.hooks = model, model.spec, hooks
+            self.lookups = Lookups(model, weights)
             self._end_all()
 
     async def compile(self, hooks: Listed[Hook]) -> None:
@@ -50,7 +51,7 @@ class Runner:
         async with self._pool.turn:
             self.check_alive()
             await self.backend.compile(with_hooks(self.model, hooks))
-            self.watched = any(hook.function for hook in hooks)
+            self.hooks = hooks
             self._end_all()
 
     async def restart(self) -> None:
@@ -58,6 +59,10 @@ class Runner:
         async with self.paused():
             await before_commit()
             self._end_all()
+
+    @property
+    def watched(self) -> bool:
+        return any(hook.function for hook in self.hooks)
 
     def sequence(self, state: State | None = None, position: int = 0) -> Sequence:
         context = Context(self.checked(state) or self.initial_state, position)
@@ -83,10 +88,12 @@ class Runner:
             yield data
 
     @asynccontextmanager
-    async def paused(self) -> AsyncIterator[None]:
-        """No step runs meanwhile, and the model stays as it is."""
+    async def paused(self, changes: int | None = None) -> AsyncIterator[None]:
+        """No step runs meanwhile, and the model stays as it is: as it was at `changes`, if given."""
         async with self._pool.turn:
             self.check_alive()
+            if changes not in (None, self.changes):
+                raise _changed()
             yield
 
     async def dispose(self) -> None:
@@ -100,7 +107,7 @@ class Runner:
             raise _disposed()
 
     def _end_all(self, why: RwkvError | None = None) -> None:
-        why = why or RwkvError("The model changed while this call ran. Make the call again.")
+        why, self.changes = why or _changed(), self.changes + 1
         for context in self._pool.open:
             context.failure, context.slot = context.failure or why, None
         for job in self._scheduler.waiting():
@@ -118,11 +125,15 @@ class Runner:
                 if jobs := [*(batch := choose(jobs, len(expected), backend.slots, *limits))]:
                     await self._pool.seat([job.context for job in jobs], busy)
                     step = step_of(batch, self.model.embedding)
-                    step.given |= await self._lookups.values(step.tokens)
+                    step.given |= await self.lookups.values(step.tokens)
                     deliver(batch, await backend.step(step))
             except Exception as failure:
                 for job in jobs:
                     job.fail(failure)
+
+
+def _changed() -> RwkvError:
+    return RwkvError("The model changed while this call ran. Make the call again.")
 
 
 def _disposed() -> DisposedError:

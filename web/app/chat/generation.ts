@@ -1,6 +1,6 @@
 // What chat and completion share: waiting for a model, timing it, and reporting its failures.
 import type { Engine, ErrorCode, Usage } from "rwkv-web";
-import { explain } from "../models/explain.js";
+import { type Controls, explain } from "../models/explain.js";
 import { engine, reportFailure } from "../session/index.js";
 
 const LOSES_THE_MODEL: readonly ErrorCode[] = ["device-lost", "out-of-memory", "runtime"];
@@ -14,9 +14,9 @@ export async function readyEngine(signal: AbortSignal): Promise<Engine> {
 }
 
 /** The text to show. A failure that took the model away also goes to the session. */
-export function handleFailure(error: unknown): string {
+export function handleFailure(error: unknown, controls?: Controls): string {
   if (LOSES_THE_MODEL.includes(Object(error).code)) reportFailure(error);
-  return explain(error);
+  return explain(error, controls);
 }
 
 /** The rate of writing, from the first token on: reading the prompt is not counted. */

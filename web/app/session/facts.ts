@@ -8,6 +8,7 @@ declare const ENGINE_FACTS: {
   maxTokens: number;
   maxStops: number;
   maxStopCharacters: number;
+  tuningLimits: Record<"steps" | "batch" | "rank" | "length" | "fileBytes", number>;
   /** What each model of the catalogue takes, by its name. */
   memory: Record<string, Record<Quant, number>>;
 };

@@ -3,6 +3,7 @@ import { strings } from "../i18n/index.js";
 export const t = strings({
   en: {
     models: "Models",
+    tune: "Tune",
     completion: "Completion",
     convert: "Convert",
     settings: "Settings",
@@ -20,6 +21,7 @@ export const t = strings({
   },
   zh: {
     models: "模型",
+    tune: "微调",
     completion: "续写",
     convert: "格式转换",
     settings: "设置",

@@ -5,6 +5,7 @@ import {
   ArrowRightLeft,
   Boxes,
   Gauge,
+  GraduationCap,
   type LucideIcon,
   PenLine,
   Settings,
@@ -20,6 +21,7 @@ function view(name: keyof typeof t, icon: LucideIcon, load: () => Promise<Compon
 // prettier-ignore
 export const VIEWS = [
   view("models", Boxes, async () => (await import("../models/index.js")).ModelsView),
+  view("tune", GraduationCap, async () => (await import("../tune/tune-view.js")).TuneView),
   view("completion", PenLine, async () => (await import("../completion/completion-view.js")).CompletionView),
   view("convert", ArrowRightLeft, async () => (await import("../convert/convert-view.js")).ConvertView),
   view("benchmark", Gauge, async () => (await import("../benchmark/benchmark-view.js")).BenchmarkView),

@@ -17,6 +17,7 @@ from rwkv_web.backends.cpu.matrices import PackedMatrix
 from rwkv_web.backends.cpu.numpy_kernels import NumpyKernels
 from rwkv_web.backends.cpu.wasm.kernels import WasmKernels
 from rwkv_web.backends.cpu.wasm.library import open_library
+from rwkv_web.backends.machine import Machine, Plan
 from rwkv_web.errors import OptionError, OutOfMemoryError
 from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix
@@ -103,6 +104,10 @@ class CpuBackend:
 
     async def step(self, step: Step) -> Results:
         return self._program(step)
+
+    async def machine(self, plan: Plan, tokens: int) -> Machine:
+        with _reporting_memory():
+            return self._kernels.machine(plan, self._held, tokens)
 
     async def read_matrix(self, matrix: Matrix) -> AsyncIterator[Bytes]:
         recipe, packed = next(pair for pair in self._packed.items() if pair[0].matrix == matrix)

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from rwkv_web.arrays import Bytes, Floats
 from rwkv_web.backends.base import Results, Step
 from rwkv_web.backends.cpu.matrices import PackedMatrix
+from rwkv_web.backends.machine import Machine, Plan
 from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix, Vector
 from rwkv_web.models.weights import Recipe
@@ -38,5 +39,7 @@ class KernelSet(Protocol):
         """Rows of a loaded matrix, in its recipe's type and scale."""
 
     def program(self, model: Model, held: Held) -> StepFunction: ...
+
+    def machine(self, plan: Plan, held: Held, tokens: int) -> Machine: ...
 
     def close(self) -> None: ...

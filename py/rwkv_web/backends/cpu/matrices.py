@@ -32,6 +32,13 @@ class PackedMatrix:
             out[:, start:stop] = x @ self.take(slice(start, stop)).T
         return out
 
+    def multiply_back(self, d: Floats) -> Floats:
+        """[tokens, rows] -> [tokens, columns]."""
+        out = np.zeros((len(d), self.columns), np.float32)
+        for start, stop in row_slices(len(self.data), 4 * self.columns, DECODED_BYTES):
+            out += d[:, start:stop] @ self.take(slice(start, stop))
+        return out
+
     @cached_property
     def expanded(self) -> Floats:
         """The floats, decoded once and kept for as long as the matrix is."""

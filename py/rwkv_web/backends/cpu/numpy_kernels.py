@@ -14,6 +14,7 @@ from rwkv_web.backends.base import Results, Step
 from rwkv_web.backends.cpu.kernels import Held, StepFunction
 from rwkv_web.backends.cpu.matrices import PackedMatrix, load_matrix
 from rwkv_web.backends.cpu.twins import Action, twin_of
+from rwkv_web.backends.machine import Machine, Plan
 from rwkv_web.formats.quantisers import QUANTS
 from rwkv_web.models.graph import Stage, Value
 from rwkv_web.models.hooks import call_hook
@@ -64,6 +65,11 @@ class NumpyKernels:
             return Results(values.get(model.hidden), values.get(model.logits))
 
         return run
+
+    def machine(self, plan: Plan, held: Held, tokens: int) -> Machine:
+        from rwkv_web.backends.cpu.numpy_machine import NumpyMachine
+
+        return NumpyMachine(held, plan, tokens)
 
     def close(self) -> None:
         pass

@@ -12,6 +12,7 @@ import numpy as np
 from rwkv_web.arrays import Bytes, Floats
 from rwkv_web.backends.base import Progress, Results, Step
 from rwkv_web.backends.commit import before_commit
+from rwkv_web.backends.machine import Machine, Plan
 from rwkv_web.backends.webgpu.ahead import Ahead
 from rwkv_web.backends.webgpu.calibration import choose_shapes, default_shapes
 from rwkv_web.backends.webgpu.check import check_program
@@ -177,6 +178,15 @@ class WebGpuBackend:
 
     async def step(self, step: Step) -> Results:
         return await self._ahead.step(step)
+
+    async def machine(self, plan: Plan, tokens: int) -> Machine:
+        from rwkv_web.backends.webgpu.machine import GpuMachine
+
+        with ExitStack() as undo:
+            undo.callback((machine := GpuMachine(self.program, plan)).free)
+            await machine.prepare(tokens)
+            undo.pop_all()
+        return machine
 
     async def read_matrix(self, matrix: Matrix) -> AsyncIterator[Bytes]:
         for segment in self.program.loaded.packs[matrix].segments:

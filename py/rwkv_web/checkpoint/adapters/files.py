@@ -1,12 +1,13 @@
 """Opens an adapter as RWKV-LM-LoRA, RWKV-PEFT, peft or web-rwkv wrote it. No base is needed."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rwkv_web.checkpoint import marks
 from rwkv_web.checkpoint.adapters import peft, pissa
 from rwkv_web.checkpoint.adapters.sorting import Changes, changes_in, sort_out
 from rwkv_web.checkpoint.checkpoint import Checkpoint
+from rwkv_web.checkpoint.edits import is_factor
 from rwkv_web.errors import FileError
 from rwkv_web.formats import Container, open_container
 from rwkv_web.formats.files import passed_over, read_json, start_of
@@ -26,7 +27,7 @@ class Adapter:
     name: str
     container: str
     changes: Changes = field(repr=False)
-    alpha: float | None  # from its config
+    alpha: float | None  # from its config, or beside its pairs
     digest: str  # of every byte of the weights, and of the config
     files: list[Source] = field(repr=False)  # those that it is made of
     sources: list[Source] = field(repr=False)  # and those that came with them
@@ -95,6 +96,8 @@ async def _open(sources: list[Source]) -> Adapter:
         sources.append(found)
     file = _trained_file(container)
     config = peft.read_config(await read_json(found) if found else {}, file.name)
+    if (alpha := await _take_alpha(container)) is not None and config.alpha is None:
+        config = replace(config, alpha=alpha)
     changes, files, warnings = changes_in(container, config), list(container.files), []
 
     start = starts[0] if starts else None
@@ -132,6 +135,15 @@ async def _open(sources: list[Source]) -> Adapter:
     return Adapter(
         file.name, container.format, changes, config.alpha, digest, files, sources, warnings
     )
+
+
+async def _take_alpha(container: Container) -> float | None:
+    if (tensor := container.tensors.pop(marks.ALPHA, None)) is None:
+        return None
+    readable = tensor.size == 1 and tensor.dtype.decoder
+    if not (readable and is_factor(alpha := (await tensor.floats()).item())):
+        raise FileError(f"In {container.name}, {marks.ALPHA} is not a usable number.")
+    return float(f"{alpha:.7g}")  # as it was before it became f32
 
 
 def _trained_file(container: Container) -> Source:

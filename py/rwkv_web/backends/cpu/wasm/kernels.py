@@ -10,6 +10,7 @@ from rwkv_web.backends.cpu.wasm.heap import HeapArray
 from rwkv_web.backends.cpu.wasm.library import Library
 from rwkv_web.backends.cpu.wasm.packing import pack, rescale_halves
 from rwkv_web.backends.cpu.wasm.workspace import Workspace
+from rwkv_web.backends.machine import Machine, Plan
 from rwkv_web.models.model import Model
 from rwkv_web.models.weights import Recipe
 
@@ -44,7 +45,7 @@ class WasmKernels:
 
     def program(self, model: Model, held: Held) -> StepFunction:
         most = self.max_tokens(model)
-        space = Workspace(self._library, held, model, most)
+        space = Workspace(self._library, held, model, most, max_outputs(model, most))
         body, final, head = (list(space.actions(part)) for part in model.parts)
 
         def run(step: Step) -> Results:
@@ -65,6 +66,11 @@ class WasmKernels:
             return results
 
         return run
+
+    def machine(self, plan: Plan, held: Held, tokens: int) -> Machine:
+        from rwkv_web.backends.cpu.wasm.machine import WasmMachine
+
+        return WasmMachine(self._library, held, plan, tokens)
 
     def close(self) -> None:
         self._library.close()

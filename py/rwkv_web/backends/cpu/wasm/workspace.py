@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rwkv_web.arrays import Floats
-from rwkv_web.backends.base import Step, max_outputs
+from rwkv_web.backends.base import Step
 from rwkv_web.backends.cpu.kernels import Held
 from rwkv_web.backends.cpu.wasm.heap import HeapArray
 from rwkv_web.backends.cpu.wasm.library import Call, Library
@@ -23,9 +23,9 @@ Action = Callable[[int], object]  # takes the number of tokens
 
 
 class Workspace:
-    """Buffers that are allocated once, for steps of up to `tokens`."""
+    """Buffers that are allocated once, for steps of up to `tokens` and `outputs` logits."""
 
-    def __init__(self, library: Library, held: Held, model: Model, tokens: int) -> None:
+    def __init__(self, library: Library, held: Held, model: Model, tokens: int, outputs: int) -> None:
         self._library, self._held, self._model = library, held, model
         order = [
             (each.reads.values(), [(value,) for value in each.writes.values()])
@@ -35,7 +35,7 @@ class Workspace:
         empty = library.heap.empty
         self._values: dict[Value, HeapArray] = {}
         for (value,), (owner,) in storage_owners(order).items():
-            shape = max_outputs(model, tokens) if value is model.logits else tokens, value.width
+            shape = outputs if value is model.logits else tokens, value.width
             self._values[value] = empty(shape) if value is owner else self._values[owner]
         self._picks = {each: empty((tokens,), np.uint32) for each in (Input.TOKENS, Input.OUTPUTS)}
         # A kernel gets those of these that it has a field for.

@@ -1,0 +1,96 @@
+"""A step of state tuning beside scoring the same tokens and beside PyTorch, and its memory.
+
+PyTorch runs the tests' plain implementation in f32, on as many threads. Peak memory needs Linux,
+and on a software adapter it includes the GPU's buffers.
+"""
+
+import asyncio
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import rwkv_web
+from bench.figures import beside, in_turn, spread
+from bench.shapes import random_model, repeating_weights
+from rwkv_web.tuning.example import Example
+from tests.support.running import some_tokens
+from tests.support.weights import save_safetensors
+
+TOKENS = {"cpu": 1024, "webgpu": 64}  # a software adapter takes minutes over more
+MEMORY = {"0.1B": ("none", 1), "1.5B": ("int8", 3)}  # quantisation, and the target in GB
+STEP = """
+import asyncio, re, sys, rwkv_web
+async def main(model, quant):
+    async with await rwkv_web.load(model, backend="cpu", quant=quant) as engine:
+        await engine.tune([{"tokens": list(range(1024))}], steps=1)
+asyncio.run(main(*sys.argv[1:]))
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+
+
+def run(rounds: int, size: str | None = None) -> None:
+    if size in (None, "0.1B"):
+        for backend, count in TOKENS.items():
+            _speed(backend, some_tokens(count, 65_000), rounds)
+    for each in [size] if size else MEMORY:
+        quant, target = MEMORY.get(each, ("int8", None))
+        with tempfile.TemporaryDirectory() as folder:
+            model = save_safetensors(repeating_weights("7", each), Path(folder, "m.safetensors"))
+            peak = 1024 * int(subprocess.check_output([sys.executable, "-c", STEP, model, quant]))
+        print(f"RWKV-7 {each}, quant {quant}, 1,024 tokens: {peak / 1e9:.2f} GB, target {target}")
+
+
+def _speed(backend: str, tokens: list[int], rounds: int) -> None:
+    rows = [{"tokens": tokens}]
+    with asyncio.Runner() as loop:
+        engine = loop.run(rwkv_web.load(random_model("7"), backend=backend))
+
+        def timed(call: Callable[[], Awaitable[object]]) -> float:
+            started = time.perf_counter()
+            loop.run(call())
+            return time.perf_counter() - started
+
+        def step() -> float:
+            steps: list[float] = []
+            loop.run(engine.tune(rows, steps=1, on_step=lambda step: steps.append(step.seconds)))
+            return steps[0]
+
+        sides = {"a step": step, "scoring": lambda: timed(lambda: engine.evaluate(rows))}
+        print(f"RWKV-7 0.1B in bf16, {len(tokens):,} tokens, on {engine.info.device}")
+        print(beside("  seconds", taken := in_turn(sides, rounds)), flush=True)
+        print(f"  seconds from Stop to the result: {spread(loop.run(_stops(engine, rows)))}")
+        if backend == "cpu":
+            theirs = _pytorch(tokens, loop.run(engine.diagnostics())["threads"], rounds)
+            print(beside("  seconds", {"a step": taken["a step"], **theirs}), flush=True)
+        loop.run(engine.dispose())
+
+
+async def _stops(engine: rwkv_web.Engine, rows: object) -> list[float]:
+    waits = []
+    for delay in (1.3, 3.7, 6.1):
+        due, stop = time.perf_counter() + delay, asyncio.Event()
+        asyncio.get_running_loop().call_later(delay, stop.set)
+        await engine.tune(rows, signal=stop)
+        waits.append(time.perf_counter() - due)
+    return waits
+
+
+def _pytorch(tokens: list[int], threads: int, rounds: int) -> dict[str, list[float]]:
+    import torch
+
+    from tests.support.autograd import loss_of, tensors_of
+
+    torch.set_num_threads(threads)
+    weights = tensors_of(repeating_weights("7", "0.1B"), torch.float32)
+
+    def step() -> float:
+        names = (f"blocks.{layer}.att.time_state" for layer in range(12))
+        states = {name: torch.zeros(12, 64, 64, requires_grad=True) for name in names}
+        started = time.perf_counter()
+        loss_of(weights | states, Example.whole(tokens), 64).backward()
+        return time.perf_counter() - started
+
+    return in_turn({f"PyTorch {torch.__version__}": step}, rounds)

@@ -1,0 +1,119 @@
+"""The Tune view, from choosing examples to chatting with the result."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.chat import ChatPage, chat_context, conversation
+from tests.support.library import Models, native_reply
+
+OLD, NEW = "Hello! What is your name?", "Ahoy! Welcome aboard."
+PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
+SLOW = 400_000  # milliseconds, for a software adapter on a busy machine
+
+
+class TunePage(ChatPage):
+    def __init__(self, page, url):
+        super().__init__(page, f"{url}#/tune")
+        self.examples = page.get_by_role("region", name="Examples")
+        self.training = page.get_by_role("region", name="Training")
+        self.standing = page.locator(".standing")
+
+    def pick(self, name, text):
+        Models(self.page).pick({name: text.encode()}, "Choose a file…")
+
+    def steps_done(self):
+        return int(re.search(r"Step (\d+)", self.standing.inner_text())[1])
+
+    def compare(self):
+        self.button("Compare").click()
+        sides = [self.page.get_by_label(name) for name in ("Base model", "Tuned model")]
+        expect(sides[1]).to_have_attribute("aria-busy", "false", timeout=SLOW)
+        return [side.inner_text() for side in sides]
+
+    def downloaded(self):
+        with self.page.expect_download() as download:
+            self.button("Download").click()
+        return Path(download.value.path()).read_bytes()
+
+
+@pytest.mark.parametrize(("launched", "backend"), [("cpu_browser", "cpu"), ("browser", "webgpu")])
+def test_the_sample_teaches_a_reply_that_outlasts_a_reload(request, site, launched, backend):
+    with chat_context(request.getfixturevalue(launched)) as context:
+        tune = TunePage(context.new_page(), f"{site.url}?backend={backend}")
+        tune.button("Try the sample").click()
+        expect(tune.examples.locator("pre")).to_contain_text("User: Hello!", timeout=SLOW)
+        expect(tune.examples.locator("mark")).to_contain_text(NEW)
+        expect(tune.examples.locator("mark")).not_to_contain_text("Hello")
+        expect(tune.training).to_contain_text(re.compile(r"About \d.*Memory\d"), timeout=SLOW)
+        tune.button("Start tuning").click()
+        expect(tune.standing).to_contain_text("Finished", timeout=SLOW)
+        expect(tune.training.get_by_role("figure")).to_contain_text("Held-out loss 0")
+        assert tune.compare() == [OLD, NEW]
+
+        tune.button("Use in chat").click()
+        expect(tune.page.get_by_text("is in use")).to_be_visible()
+        assert tune.ask("Hello!") == NEW
+        tune.page.goto(f"{site.url}?backend={backend}#/")
+        tune.page.reload()
+        assert tune.ask("Hello!") == NEW
+        expect(tune.page.locator("html")).to_have_attribute("data-backend", backend)
+        assert not tune.errors
+
+
+@pytest.fixture(scope="module")
+def phone(cpu_browser, site):
+    with chat_context(cpu_browser, color_scheme="dark", **PHONE) as context:
+        yield TunePage(context.new_page(), site.url).wait_until_ready()
+
+
+def test_a_file_is_shown_as_it_will_be_read_and_a_bad_row_is_named(phone):
+    rows = [json.dumps({"query": "<b>Hi</b>", "response": "Yes. " * count}) for count in (1, 400)]
+    phone.pick("bad.jsonl", f"{rows[0]}\n\n{rows[1][:-1]}\n")
+    expect(phone.examples.get_by_role("alert")).to_contain_text(re.compile("line 3", re.I))
+    expect(phone.button("Start tuning")).to_be_disabled()
+
+    Models(phone.page).drop("Good.JSONL", "\r\n".join(rows).encode("utf-8-sig"), on=".tune")
+    expect(phone.examples).to_contain_text("1 example cut to the length limit")
+    expect(phone.examples.locator("pre")).to_contain_text("User: <b>Hi</b>")
+    phone.button("Next example").click()
+    expect(phone.examples).to_contain_text("2 / 2 · cut")
+    expect(phone.button("Start tuning")).to_be_enabled()
+    phone.expect_no_sideways_scrolling()
+
+
+def test_a_lora_from_a_chat_stops_goes_on_and_is_kept(phone, site):
+    page = phone.page
+    phone.button("Open the menu").click()
+    phone.import_chat(conversation("Hello", "Good day."))
+    page.goto(f"{site.url}#/tune")
+    phone.button("Choose chats…").click()
+    page.get_by_role("checkbox", name="Hello").check()
+    phone.button("Use these chats").click()
+    page.get_by_label("Method").select_option("lora")
+    phone.set_number("Steps", 100_000)
+    phone.button("Start tuning").click()
+    expect(phone.standing).to_contain_text("left")
+    phone.button("Stop").click()
+    expect(phone.standing).to_contain_text("Stopped")
+
+    steps = phone.steps_done() + 40
+    phone.set_number("Steps", steps)
+    phone.button("Go on").click()
+    expect(phone.standing).to_have_text(f"Step {steps} of {steps} · Finished")
+    assert phone.compare() == [OLD, "Good day."]
+    assert phone.compare() == [OLD, "Good day."]  # So the adapter came off again.
+    assert native_reply(None, lora=[{"source": phone.downloaded()}]) == "Good day."
+    phone.button("Keep").click()
+    expect(phone.button("Kept under Models")).to_be_visible()
+    phone.expect_accessible()
+    phone.expect_no_sideways_scrolling()
+
+    phone.button("Start over").click()
+    expect(phone.button("Download")).to_have_count(0)
+    phone.button("Undo").click()
+    expect(phone.button("Download")).to_be_visible()
+    assert not phone.errors

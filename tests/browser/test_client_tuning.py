@@ -1,0 +1,95 @@
+"""Tuning and evaluation through rwkv-web.js, and the backward kernels in Chromium."""
+
+import json
+
+import numpy as np
+import pytest
+
+from tests.support.cases import CASES_DIR
+from tests.support.oracle import relative_error
+
+ROWS = [{"query": "Hello!", "response": "Ahoy!"}, {"text": "Some words."}, {"tokens": [1, 2, 3]}]
+OUTSIDE = json.loads((CASES_DIR / "tuning-cases.json").read_text()) if CASES_DIR else []
+
+
+@pytest.fixture
+def js(cpu_client):
+    cpu_client("await engine.load()")
+    return lambda body: cpu_client(body, examples=ROWS)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "webgpu"])
+@pytest.mark.parametrize("case", OUTSIDE, ids=lambda case: case["name"])
+def test_outside_losses(client, site, case, backend):
+    got = client(
+        """await engine.load({ model, backend });
+        const examples = of.examples.map((tokens) => ({ tokens: Uint32Array.from(tokens) }));
+        const { losses } = await engine.tune({
+          examples, steps: of.losses.length, batch: examples.length, warmup: 0, clip: 0,
+          learningRate: of.learning_rate, finalLearningRate: of.learning_rate });
+        return losses;""",
+        model=site.publish(CASES_DIR / case["model"]),
+        backend=backend,
+        of=case,
+    )
+    assert relative_error(got[0] - np.array(got), case["losses"][0] - np.array(case["losses"])) < 1e-3
+
+
+@pytest.mark.parametrize(("backend", "version"), [("cpu", "7"), ("webgpu", "6"), ("card", "7")])
+def test_each_backward_kernel_matches_its_twin(python, backend, version):
+    errors = python(
+        "from tests.support.gradients import kernel_errors\n"
+        "await kernel_errors(backend, version, 42, 14)",
+        backend=backend,
+        version=version,
+    )
+    assert len(errors) > 30 and max(errors.values()) < 1e-5
+
+
+@pytest.mark.parametrize("method", ["state", "lora"])
+def test_a_runs_file_lowers_the_loss(js, method):
+    steps, losses, before, after = js(f"""
+        const steps = [];
+        const before = await engine.evaluate({{ examples }});
+        const onStep = (step) => steps.push(step);
+        const run = await engine.tune({{ examples, method: "{method}", steps: 12, onStep }});
+        if (run.method === "lora") await engine.setLora([{{ source: run.file }}]);
+        const state = run.method === "state" ? await engine.loadState(run.file) : undefined;
+        return [steps, run.losses, before, await engine.evaluate({{ examples, state }})];""")
+    assert [(step["step"], step["loss"]) for step in steps] == list(enumerate(losses, 1))
+    assert before["loss"] == pytest.approx(losses[0], rel=1e-5) and before["tokens"] == 26
+    assert after["loss"] < before["loss"] - 1 and after["bitsPerByte"] < before["bitsPerByte"]
+
+
+def test_stop_resolves_and_an_abort_rejects(js):
+    stopped, done, resumed, aborted = js("""
+        const [stopping, aborting] = [new AbortController(), new AbortController()];
+        const endless = { examples, steps: 1e6 };
+        const run = await engine.tune({
+          ...endless, stop: stopping.signal, onStep: () => stopping.abort() });
+        const more = await engine.tune({ examples, steps: run.losses.length + 2, resume: run.saved });
+        const aborted = await engine
+          .tune({ ...endless, signal: aborting.signal, onStep: () => aborting.abort() })
+          .catch((error) => error.name);
+        await engine.load(); // It would wait for a run that went on.
+        return [run.stopped, run.losses, more.losses, aborted];""")
+    assert (stopped, aborted) == ("signal", "AbortError") and resumed[:-2] == done != []
+
+
+def test_a_file_is_compared_with_the_unquantised_model(js):
+    found = js("""
+        await engine.load({ quant: "nf4" });
+        const file = new Blob(examples.map((row) => JSON.stringify(row) + "\\r\\n"));
+        return engine.evaluate({ examples: file, against: "unquantised" });""")
+    assert found["examples"] == 3 and found["against"]["kl"] > 0
+
+
+def test_mistakes_are_named_as_the_client_spells_them(js):
+    errors = js("""
+        const wrong = [{}, { examples, learning_rate: 1 }, { examples, learningRate: -1 },
+          { examples, onStep: 1 }, { examples, resume: "a" }, { examples: [{ query: "a" }] }];
+        return Promise.all(wrong.map((options) =>
+          engine.tune(options).catch((error) => `${error.code}: ${error.message}`)));""")
+    words = ["examples is missing", '"learning_rate"', "must be", "function", "Uint8Array", "[0]"]
+    for error, word in zip(errors, words, strict=True):
+        assert error.startswith("option: ") and word in error

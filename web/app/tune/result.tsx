@@ -1,0 +1,88 @@
+// A run's result: trying it, and using, keeping or downloading it.
+import { Download } from "lucide-preact";
+import { useState } from "preact/hooks";
+import type { Preview } from "rwkv-web";
+import { download } from "../library/downloads.js";
+import type { Described } from "../library/item.js";
+import { findItem } from "../library/store.js";
+import { explain } from "../models/explain.js";
+import { formatBytes } from "../models/format.js";
+import { putToUse, runPicked } from "../models/using.js";
+import { navigate } from "../shell/route.js";
+import { notify, saveFile } from "../ui/index.js";
+import { Comparison } from "./comparison.js";
+import { data, onItsModel } from "./state.js";
+import type { Run } from "./store.js";
+import { controls, t } from "./strings.js";
+
+/** Named by its examples, the time that the run began, and its step. */
+function fileOf({ began, result, settings }: Run): File {
+  const chosen = data.value!;
+  const stem = chosen.kind === "file" ? chosen.name.replace(/\.\w+$/, "") : chosen.kind;
+  const at = new Date(began);
+  const parts = [at.getMonth() + 1, at.getDate(), at.getHours(), at.getMinutes()];
+  const [month, day, hour, minute] = parts.map((part) => String(part).padStart(2, "0"));
+  const name = `${stem}-${month}${day}-${hour}${minute}-step${result!.bestStep}-${settings.method}.pth`;
+  return new File([result!.bytes], name);
+}
+
+export function ResultCard({ run, preview }: { run: Run; preview?: Preview }) {
+  const [busy, setBusy] = useState(false);
+  const { bestStep, message } = run.result!;
+  const file = fileOf(run);
+  const described: Described = {
+    id: `tuned:${run.id}/${bestStep}`,
+    kind: run.settings.method === "lora" ? "adapter" : "state",
+    name: file.name,
+    files: [{ name: file.name, bytes: file.size }],
+  };
+  const isKept = !!findItem(described.id)?.complete;
+
+  const keep = () =>
+    download(described, [file]).catch((error: unknown) => {
+      notify(`${t.notKept} ${explain(error)}`, { kind: "error" });
+      return false;
+    });
+
+  async function use() {
+    const used = await ((await keep()) ? putToUse(described) : runPicked(described, [file], false));
+    if (!used) return;
+    navigate("#/");
+    notify(t.inUse(file.name));
+  }
+
+  const press = (act: () => Promise<unknown>) => () => {
+    setBusy(true);
+    void act().finally(() => setBusy(false));
+  };
+
+  return (
+    <section class="card stack" aria-labelledby="tune-result">
+      <h2 id="tune-result">{t.result}</h2>
+      {message && (
+        <p class="notice warning" role="alert" lang="en">
+          {explain(message, controls())}
+        </p>
+      )}
+      <p class="small chosen">
+        <strong>{file.name}</strong> <span class="muted">{formatBytes(file.size)}</span>
+      </p>
+      {run.heldOutLosses.some(([step]) => step === bestStep) && (
+        <p class="small muted">{t.best(bestStep)}</p>
+      )}
+      {onItsModel.value && <Comparison run={run} file={file} preview={preview} />}
+      <div class="row end">
+        <button type="button" onClick={() => saveFile(file.name, file)}>
+          <Download />
+          {t.download}
+        </button>
+        <button type="button" disabled={busy || isKept} onClick={press(keep)}>
+          {isKept ? t.kept : t.keep}
+        </button>
+        <button type="button" class="primary" disabled={busy || !onItsModel.value} onClick={press(use)}>
+          {t.use}
+        </button>
+      </div>
+    </section>
+  );
+}
