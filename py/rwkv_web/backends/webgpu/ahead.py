@@ -67,6 +67,8 @@ class Ahead:
         guides = {run: last.get(run.first + run.tokens - 1) for run in step.runs}
         guided = {run: guide for run, guide in guides.items() if guide and not guide.sampler.mask}
         bursts = len(guided) == len(step.tokens) and not step.given and self._most(len(guided)) > 0
+        following = {track.sampler for track in self._tracks.values()}
+        begins = any(guide.sampler not in following for guide in guided.values())
         for run in step.runs:
             track, token = self._tracks.get(run.slot), int(step.tokens[run.first])
             sampler = guided[run].sampler if run in guided else None
@@ -77,10 +79,13 @@ class Ahead:
                     self._tracks[run.slot] = Track(sampler)
         outputs = {run: step.outputs.index(run.first + run.tokens - 1) for run in guided}
         if bursts:
-            found = await self._bursts({run.slot: guide for run, guide in guided.items()})
-            results = Results(guesses={outputs[run]: found[run.slot] for run in guided})
+            work = self._bursts({outputs[run]: (run.slot, guided[run]) for run in guided})
         else:
-            results = await self._one_step(step, {outputs[run]: guided[run] for run in guided})
+            work = self._one_step(step, {outputs[run]: guided[run] for run in guided})
+        if begins and self._enabled and perf_counter() > self._busy_until:
+            _, results = await asyncio.gather(self._time_read_back(), work)
+        else:
+            results = await work
         for run, output in outputs.items():
             track = self._tracks[run.slot]
             track.position = run.position + run.tokens - 1
@@ -131,26 +136,25 @@ class Ahead:
         if not guides:
             return await self._program.run(step)
         self._program.guesser.deal({n: guide.sampler.foresee(1) for n, guide in guides.items()})
-        running = self._program.run(step, GUESSING)
-        if self._enabled and len(step.tokens) > len(guides) and perf_counter() > self._busy_until:
-            return (await asyncio.gather(self._time_read_back(), running))[1]
-        return await running
+        return await self._program.run(step, GUESSING)
 
     async def _time_read_back(self) -> None:
+        """Of nothing, just before a reply's first step, while the GPU is idle."""
         started = perf_counter()
         await self._device.run()
         self._latency = min(perf_counter() - started, 0.1)
 
-    async def _bursts(self, guides: dict[int, Guide]) -> dict[int, list[Guess]]:
+    async def _bursts(self, by_output: dict[int, tuple[int, Guide]]) -> Results:
+        guides = dict(by_output.values())
         self._start({slot: each for slot, each in guides.items() if not self._tracks[slot].coming})
         self._start(guides)
         found = {}
-        for slot in guides:
+        for output, (slot, _) in by_output.items():
             track = self._tracks[slot]
             guesses, burst = await self._finish(track.coming[0]), track.coming.popleft()
-            found[slot] = [step[burst.slots.index(slot)] for step in guesses]
+            found[output] = [step[burst.slots.index(slot)] for step in guesses]
             track.copy = 1 - track.copy
-        return found
+        return Results(guesses=found)
 
     def _start(self, guides: dict[int, Guide]) -> None:
         ahead = {slot: sum(each.repeats for each in self._tracks[slot].coming) for slot in guides}
