@@ -34,6 +34,7 @@ BESIDE = {"0.1B": [PEER, ALONE], "0.4B": [PEER, ALONE], "1.5B": [PEER], "2.9B": 
 def run(rounds: int, size: str | None = None) -> None:
     with served_site() as plain, serving(plain.find, isolated=True) as origin:
         for each in [size] if size else ["0.1B", "1.5B", "2.9B"]:
+            gguf_file(each)  # before Playwright takes the event loop
             with chromium(webgpu=False) as browser:
                 _compare(browser, plain, replace(plain, origin=origin), each, rounds)
 
@@ -52,6 +53,8 @@ def _compare(browser: Browser, plain: Site, isolated: Site, size: str, rounds: i
         print(f"  log-probabilities differ by at most {difference:.3f}", flush=True)
     _report("", pages, seeds, size, rounds)
     if size == "0.1B":
+        second = _loaded(browser, plain, ALONE, model)
+        _report_ceiling(pages[ALONE], second, seeds, size, rounds)
         with _busy_core():
             _report("a core busy, ", {n: pages[n] for n in (OURS, ALONE)}, seeds, size, rounds)
 
@@ -82,6 +85,27 @@ def _report(
         for work in ("decode", "prefill"):
             rates = {name: [sample[work] for sample in taken[name]] for name in (OURS, other)}
             print(beside(f"  {label}{work}, tokens a second", rates), flush=True)
+
+
+def _report_ceiling(
+    page: Script, second: Script, seeds: Iterator[int], size: str, rounds: int
+) -> None:
+    """Two engines of one thread each share nothing, so their sum is what the machine can give."""
+    read, written = WORK[size]
+    works = {"decode": (1, 4 * written), "prefill": (4 * read, 2)}
+    for work, (other_read, other_written) in works.items():
+
+        def together(
+            work: str = work, sizes: tuple[int, int] = (other_read, other_written)
+        ) -> float:
+            prompt = _prompt(next(seeds), sizes[0])
+            second("globalThis.other = side.time(prompt, count)", prompt=prompt, count=sizes[1])
+            rate = _timed(page, seeds, read, written)[work]
+            second("await other")
+            return 2 * rate
+
+        sides = {"two engines": together, "one": lambda w=work: _timed(page, seeds, *WORK[size])[w]}
+        print(beside(f"  the machine's limit, {work}", in_turn(sides, rounds)), flush=True)
 
 
 @contextmanager
