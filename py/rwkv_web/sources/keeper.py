@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -79,11 +80,21 @@ class KeptSource(Source):
         self.url, self._entry, self._shelf = url, entry, shelf
         self.file = file
         self.waiting: UrlSource | None = None  # until it is downloaded
+        self.progress: Progress | None = None
+        self._downloading = asyncio.Lock()
 
     async def _read(self, offset: int, size: int) -> Bytes:
+        if self.waiting and self.waiting.is_past_its_header:  # rwkv.cpp has one for each tensor
+            await self.expect_reading(self.progress)
         return await self.file.read(offset, size)
 
     async def expect_reading(self, progress: Progress | None = None) -> None:
+        if self.waiting:
+            async with self._downloading:
+                await self._download(progress)
+        await self.file.expect_reading(progress)
+
+    async def _download(self, progress: Progress | None) -> None:
         if remote := self.waiting:
             try:
                 copy = await self._shelf.add(remote, self._entry, progress)
@@ -97,7 +108,6 @@ class KeptSource(Source):
                 remote.close()
                 self.file = copy
             self.waiting = None
-        await self.file.expect_reading(progress)
 
     def expect_skimming(self) -> None:
         self.file.expect_skimming()
@@ -140,7 +150,7 @@ async def open_remote(url: str, entry: CatalogueEntry | None = None) -> Source:
         return remote
     remote.expect_skimming()
     source = KeptSource(url, entry, shelf, remote)
-    source.waiting = remote
+    source.waiting, source.progress = remote, wish.progress
     if remote.size <= SMALL_BYTES:
         wish.unchecked.append(lambda: shelf.discard(url, entry))
     elif wish.headers_first:

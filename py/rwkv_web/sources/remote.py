@@ -105,6 +105,10 @@ class UrlSource(Source):
         """As the catalogue or the hub gives it."""
         return (self._entry and self._entry.sha256) or linked_sha256(self.headers)
 
+    @property
+    def is_past_its_header(self) -> bool:
+        return self._small_requests > HEADER_REQUESTS
+
     async def _size(self, reply: Reply) -> int | None:
         if reply.headers.get("content-encoding", "identity") != "identity":
             return None  # the ranges are of the compressed form
