@@ -379,11 +379,14 @@ class Engine:
         if isinstance(what, str) and what.lower() in ("unquantised", "unquantized"):
             return await unquantised(model, self._weights, progress, loaded)
         if not isinstance(what, Engine):
-            options = {"backend": self._runner.backend.name, "tokenizer": self._tokenizer_choice}
-            options |= {"cache": self._keeps_downloads}
-            what = await loaded.enter_async_context(
-                await load(what, on_progress=progress, **options)
+            other = await load(
+                what,
+                backend=self._runner.backend.name,
+                tokenizer=self._tokenizer_choice,
+                cache=self._keeps_downloads,
+                on_progress=progress,
             )
+            what = await loaded.enter_async_context(other)
         return Subject(what._runner, None, what._reader().tokenizer)
 
     def _reader(self, template: object = None, thinking: object = None) -> "ExampleReader":

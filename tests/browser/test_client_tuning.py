@@ -32,7 +32,9 @@ def test_outside_losses(client, site, case, backend):
         backend=backend,
         of=case,
     )
-    assert relative_error(got[0] - np.array(got), case["losses"][0] - np.array(case["losses"])) < 1e-3
+    assert (
+        relative_error(got[0] - np.array(got), case["losses"][0] - np.array(case["losses"])) < 1e-3
+    )
 
 
 @pytest.mark.parametrize(("backend", "version"), [("cpu", "7"), ("webgpu", "6"), ("card", "7")])
@@ -67,7 +69,8 @@ def test_stop_resolves_and_an_abort_rejects(js):
         const endless = { examples, steps: 1e6 };
         const run = await engine.tune({
           ...endless, stop: stopping.signal, onStep: () => stopping.abort() });
-        const more = await engine.tune({ examples, steps: run.losses.length + 2, resume: run.saved });
+        const steps = run.losses.length + 2;
+        const more = await engine.tune({ examples, steps, resume: run.saved });
         const aborted = await engine
           .tune({ ...endless, signal: aborting.signal, onStep: () => aborting.abort() })
           .catch((error) => error.name);

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from rwkv_web.cli import main
+from tests.cli.test_chat_terminal import allow_ctrl_c
 
 ROWS = [{"query": text, "response": "Ahoy!"} for text in ("Hello!", "Hi")]
 
@@ -52,7 +53,8 @@ def test_mistakes_are_found_before_any_step(run, tmp_path):
 def test_ctrl_c_keeps_the_result_and_the_run_goes_on(run, tmp_path):
     words = ["tune", "chats.jsonl", "-o", "state.pth", "--backend", "cpu", "--held-out", "50%"]
     endless = [sys.executable, "-m", "rwkv_web", *words, "--steps=1000000", "--held-out-every=5"]
-    with subprocess.Popen(endless, stderr=subprocess.PIPE, text=True) as process:
+    pipes = {"stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(endless, **pipes, preexec_fn=allow_ctrl_c) as process:
         next(line for line in process.stderr if line.startswith("Step 5 "))
         process.send_signal(signal.SIGINT)
         assert "--resume goes on" in process.stderr.read()

@@ -28,7 +28,9 @@ def loss_of(weights, example, size):
 def time_mix_7(p, h, size, first_v):
     x = {c: shifted(p, h, c) for c in "rwkvag"}
     r, k, v = linear(p, "receptance", x["r"]), linear(p, "key", x["k"]), linear(p, "value", x["v"])
-    w = torch.exp(-torch.exp(-F.softplus(-(p["w0"] + torch.tanh(x["w"] @ p["w1"]) @ p["w2"])) - 0.5))
+    w = torch.exp(
+        -torch.exp(-F.softplus(-(p["w0"] + torch.tanh(x["w"] @ p["w1"]) @ p["w2"])) - 0.5)
+    )
     a = torch.sigmoid(p["a0"] + x["a"] @ p["a1"] @ p["a2"])
     if first_v is None:
         first_v = v
@@ -115,7 +117,10 @@ def within(weights, prefix):
 def tensors_of(arrays, dtype=torch.float64):
     """Vectors lose their leading ones."""
     tensors = {name: torch.tensor(array, dtype=dtype) for name, array in arrays.items()}
-    return {name: x.flatten() if x.shape[:2] == (1, 1) and "time_state" not in name else x for name, x in tensors.items()}
+    return {
+        name: x.flatten() if x.shape[:2] == (1, 1) and "time_state" not in name else x
+        for name, x in tensors.items()
+    }
 
 
 def autograd(weights, trained, examples, size, lora_scale=1):

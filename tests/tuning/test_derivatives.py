@@ -1,4 +1,4 @@
-"""Each stage's derivative: its twin against PyTorch's autograd, and its kernels against its twin."""
+"""Each stage's derivative: its twin against autograd, and its kernels against its twin."""
 
 from types import SimpleNamespace
 
@@ -38,16 +38,32 @@ def shaped(values, vectors=""):
 
 
 STAGES = [
-    ("norm", lambda x, weight: {"h": F.layer_norm(x, (SIZE,), weight)}, {"x": (TOKENS, SIZE), "weight": (SIZE,)}),
-    ("shift", lambda last, h: {"d": torch.cat([last[None], h[:-1]]) - h, "last": h[-1]}, {"last": (SIZE,), "h": (TOKENS, SIZE)}),
-    ("product", lambda matrix, x: {"out": x @ matrix.T}, {"matrix": (7, SIZE), "x": (TOKENS, SIZE)}),
+    (
+        "norm",
+        lambda x, weight: {"h": F.layer_norm(x, (SIZE,), weight)},
+        {"x": (TOKENS, SIZE), "weight": (SIZE,)},
+    ),
+    (
+        "shift",
+        lambda last, h: {"d": torch.cat([last[None], h[:-1]]) - h, "last": h[-1]},
+        {"last": (SIZE,), "h": (TOKENS, SIZE)},
+    ),
+    (
+        "product",
+        lambda matrix, x: {"out": x @ matrix.T},
+        {"matrix": (7, SIZE), "x": (TOKENS, SIZE)},
+    ),
     ("readout", readout, shaped("y", "weight bias")),
     ("readout", readout, shaped("y g", "weight bias")),
     ("readout", readout, shaped("y g r k v", "weight bias bonus")),
     ("key_control", key_control, shaped("k a v v_first", "k_k k_a")),
     ("key_control", key_control, shaped("k a v v_first nu", "k_k k_a")),
     ("delta_rule", recurrence(autograd.delta_rule), {"S": STATE, **shaped("r w k v kappa a")}),
-    ("linear_attention", recurrence(autograd.linear_attention), {"S": STATE, **shaped("r k v w", "u")}),
+    (
+        "linear_attention",
+        recurrence(autograd.linear_attention),
+        {"S": STATE, **shaped("r k v w", "u")},
+    ),
 ]
 
 
@@ -69,7 +85,9 @@ def test_a_twin_agrees_with_autograd(name, forward, shapes):
         inputs["matrix"] = SimpleNamespace(multiply_back=lambda d: d @ matrix)
     got = kind.twin(**{role: x for role, x in (inputs | given).items() if role in kind.roles})
     got = given | dict(zip(kind.writes, got if isinstance(got, tuple) else [got], strict=True))
-    wanted = [role for role in leaves if leaves[role].shape not in (VECTOR, (SIZE,)) or role == "last"]
+    wanted = [
+        role for role in leaves if leaves[role].shape not in (VECTOR, (SIZE,)) or role == "last"
+    ]
     for role in wanted:
         expected = leaves[role].grad.numpy()
         np.testing.assert_allclose(got[f"d_{role}"].reshape(expected.shape), expected, atol=1e-10)

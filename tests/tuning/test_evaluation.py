@@ -68,9 +68,13 @@ async def test_replies_from_a_state_in_the_world_vocabulary(backend, tmp_path):
     losses = torch.cat([losses[0][len(encode(prompt)) - 1 :], losses[1]])
     async with await loaded(weights, tmp_path, backend) as engine:
         found = await engine.evaluate(rows, state=save_pth(state, tmp_path / "state.pth", "f32"))
-    assert found.tokens == len(losses) and found.loss == pytest.approx(losses.mean(), rel=1e-5)
+    assert found.tokens == len(losses) and found.loss == pytest.approx(
+        losses.mean().item(), rel=1e-5
+    )
     size = len(reply.encode()) + len(text.removeprefix("The"))  # the end of a text has no bytes
-    assert found.bits_per_byte == pytest.approx(losses[:-1].sum() / math.log(2) / size, rel=1e-5)
+    assert found.bits_per_byte == pytest.approx(
+        losses[:-1].sum().item() / math.log(2) / size, rel=1e-5
+    )
 
 
 async def test_token_ids_need_no_tokenizer(tmp_path):
@@ -80,7 +84,9 @@ async def test_token_ids_need_no_tokenizer(tmp_path):
         with pytest.raises(OptionError, match="tokenizer"):
             await engine.evaluate([{"text": "Hello"}])
     assert (found.tokens, found.cut, found.bits_per_byte) == (19, 1, None)
-    assert found.loss == pytest.approx(functional.nll_loss(*official(weights, tokens[:20])), 1e-5)
+    assert found.loss == pytest.approx(
+        functional.nll_loss(*official(weights, tokens[:20])).item(), 1e-5
+    )
 
 
 @BACKENDS
@@ -102,10 +108,10 @@ async def test_against_another_model(backend, tmp_path):
         with pytest.raises(OptionError, match="loaded without `quant`"):
             await engine.evaluate(rows, against="unquantised")
     kl = functional.kl_div(q, p, reduction="batchmean", log_target=True)
-    assert found.against.kl == pytest.approx(kl, rel=1e-4)
+    assert found.against.kl == pytest.approx(kl.item(), rel=1e-4)
     assert 0.2 < found.against.agreement == (p.argmax(1) == q.argmax(1)).double().mean() < 0.9
-    assert found.loss == pytest.approx(functional.nll_loss(q, targets), rel=1e-5)
-    assert found.against.loss == pytest.approx(functional.nll_loss(p, targets), rel=1e-5)
+    assert found.loss == pytest.approx(functional.nll_loss(q, targets).item(), rel=1e-5)
+    assert found.against.loss == pytest.approx(functional.nll_loss(p, targets).item(), rel=1e-5)
     assert asdict(by_name.against) == pytest.approx(asdict(found.against), rel=1e-4)
 
 

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 
+from rwkv_web.backends import base
+from rwkv_web.formats.dtypes import BF16
 from rwkv_web.models.parameters import Matrix
 from tests.support.autograd import autograd
 from tests.support.gradients import SHAPES, examples_of, gradients_of, opened
 from tests.support.kernels import awkward_weights
 from tests.support.running import distance, held_matrix, stored_as
-from rwkv_web.formats.dtypes import BF16
 
 LORA = {"method": "lora", "rank": 3, "alpha": 4.5}
 # With chunks of 8: one input, a chunk less one, one chunk, one more, two chunks, and many.
@@ -53,6 +54,12 @@ async def test_a_choice_of_matrices(matrices):
         await check(runner, weights, examples_of([20]), 8, **LORA, matrices=matrices)
 
 
+async def test_a_recurrence_that_nothing_trained_comes_before():
+    weights = awkward_weights("7", 42, 14)
+    async with opened(weights, "webgpu") as runner:
+        await check(runner, weights, examples_of([20]), 8, **LORA, matrices=["ffn.value"])
+
+
 @pytest.mark.parametrize("backend", ["cpu", "webgpu"])
 async def test_a_quantised_base_gives_the_gradients_of_its_own_weights(backend):
     weights = awkward_weights("7", 128, 32)
@@ -62,7 +69,8 @@ async def test_a_quantised_base_gives_the_gradients_of_its_own_weights(backend):
         await check(runner, weights | held, examples_of([20]), 8, tolerance=2e-3)
 
 
-async def test_matrices_that_lie_in_several_buffers():
+async def test_matrices_that_lie_in_several_buffers(monkeypatch):
+    monkeypatch.setattr(base, "LOGITS_BYTES", 100_000)  # to fit the small buffers
     weights = awkward_weights("7", 32, 8, vocab=2100)
     async with opened(weights, "webgpu", limit=200_000) as runner:
         assert len(runner.backend.program.loaded.packs[runner.model.operands(Matrix)[-1]].parts) > 1

@@ -25,11 +25,13 @@ async def test_each_scored_token_has_its_loss(backend, version, hooks):
     _, example = examples_of([2, 300 if backend == "cpu" else 90])
     logs = torch.tensor(official_logits(weights, example.tokens.tolist())).log_softmax(1).numpy()
     at, cut = np.flatnonzero(example.scored), 50
-    halves = [Example(example.tokens[s], example.scored[s]) for s in (slice(cut + 1), slice(cut, None))]
+    halves = [
+        Example(example.tokens[s], example.scored[s]) for s in (slice(cut + 1), slice(cut, None))
+    ]
 
     async with running(weights, backend, hooks=hooks) as runner, scorer(runner) as scores:
         whole = [some async for some in scores(example)]
-        parts = [some async for n in (0, 1) for some in scores(halves[n], continued=bool(n))]
+        parts = [some for n in (0, 1) async for some in scores(halves[n], continued=bool(n))]
 
     assert np.concatenate([some.positions for some in whole]).tolist() == at.tolist()
     for got in (whole, parts):

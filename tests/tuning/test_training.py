@@ -28,6 +28,7 @@ ROWS = [{"tokens": some_tokens(count, seed=count)} for count in (5, 23, 12)]
 REPLY = "Ahoy! Welcome aboard."
 GREETINGS = [{"query": text, "response": REPLY} for text in ("Hello!", "Hi", "Hey there.", "hello")]
 OUTSIDE = json.loads((CASES_DIR / "tuning-cases.json").read_text()) if CASES_DIR else []
+OF_PROSE = [CASES_DIR / "pth/tiny-v5.2.pth"] if CASES_DIR else []
 
 
 def tensors_in(file):
@@ -60,7 +61,7 @@ async def test_outside_losses(case, backend):
 @pytest.mark.parametrize("version", ["5.2", "6", "7"])
 async def test_warm_up_decay_and_clipping_are_pytorchs(version, tmp_path):
     steps = []
-    options = {"steps": 6, "batch": 3, "warmup": 2, "clip": 0.5, "learning_rate": 0.05}
+    options = {"steps": 6, "batch": 3, "warmup": 2, "clip": 0.2, "learning_rate": 0.05}
     async with await loaded(tmp_path, version) as engine:
         run = await engine.tune(ROWS, on_step=steps.append, **options)
 
@@ -73,11 +74,11 @@ async def test_warm_up_decay_and_clipping_are_pytorchs(version, tmp_path):
         adam.zero_grad()
         loss = sum(autograd.loss_of(weights | leaves, each, 16) for each in examples) / 37
         loss.backward()
-        norm = torch.nn.utils.clip_grad_norm_(leaves.values(), 0.5)
+        norm = torch.nn.utils.clip_grad_norm_(leaves.values(), 0.2)
         adam.param_groups[0]["lr"] = rate
         adam.step()
         assert (step.loss, step.gradient_norm) == pytest.approx((loss.item(), norm.item()), 1e-3)
-    assert steps[0].gradient_norm > 0.5 and run.losses == [step.loss for step in steps]
+    assert steps[0].gradient_norm > 0.2 and run.losses == [step.loss for step in steps]
     for name, got in tensors_in(run.file).items():
         assert relative_error(got, leaves[name].detach()) < 2e-3
 
@@ -91,7 +92,10 @@ async def test_the_official_package_gives_the_new_reply_from_the_state_file():
     assert reply.choices[0].message.content == REPLY
 
     model, text = OfficialModel(starter_weights()), b""
-    tokens, state = b"User: Hello!\n\nAssistant:", model.tuned_state([*tensors_in(run.file).values()])
+    tokens, state = (
+        b"User: Hello!\n\nAssistant:",
+        model.tuned_state([*tensors_in(run.file).values()]),
+    )
     while not text.endswith(b"User:") and len(text) < 60:
         logits, state = model.forward(tokens, state)
         text += (tokens := bytes([logits[-1].argmax()]))
@@ -114,22 +118,30 @@ async def test_a_lora_merges_as_the_trainers_do_into_what_was_trained(version, t
     assert relative_error(logits, expected) < 1e-4
 
 
-@pytest.mark.parametrize("method", ["state", "lora"])
-async def test_prose_that_was_held_out_gets_likelier(method):
-    """The starter has seen no prose. Where it is at hand, a model that has is tuned instead."""
-    model = CASES_DIR / "pth/tiny-v5.2.pth" if CASES_DIR else STARTER
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [(STARTER, "state"), (STARTER, "lora"), *((path, "lora") for path in OF_PROSE)],
+    ids=lambda each: getattr(each, "stem", each),
+)
+async def test_prose_that_was_held_out_gets_likelier(model, method):
     text = " ".join((ROOT / "LICENSE").read_text().split()).encode()
     async with await rwkv_web.load(model, backend="cpu") as engine:
         run = await engine.tune(text, method=method, max_length=64, steps=30, held_out=True)
     losses = dict(run.held_out_losses)
-    assert losses[run.best_step] == min(losses.values()) < losses[0] - 0.1
+    assert losses[run.best_step] == min(losses.values()) < losses[0] - 0.1 and not run.message
+
+
+async def test_a_held_out_loss_that_only_rose_is_told_of(engine):
+    options = {"method": "lora", "learning_rate": 0.02, "held_out_every": 100}
+    run = await engine.tune([{"tokens": [1, 2]}], held_out=[{"tokens": [1, 3]}], **options)
+    assert "only rose" in run.message and not run.stopped
 
 
 async def test_a_run_from_a_state_with_shifts_keeps_them(tmp_path):
     start = save_pth(random_state() | random_shifts(), tmp_path / "start.pth", "f32")
     async with await loaded(tmp_path, state=start) as engine:
         before = await engine.evaluate(ROWS)
-        run = await engine.tune(ROWS, steps=3, held_out=ROWS)
+        run = await engine.tune(ROWS, steps=3, learning_rate=0.01, held_out=ROWS)
         after = await engine.evaluate(ROWS, state=run.file)
     losses = dict(run.held_out_losses)
     assert (before.loss, after.loss) == pytest.approx((losses[0], losses[run.best_step]), 1e-5)

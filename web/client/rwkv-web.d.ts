@@ -53,7 +53,8 @@ export type Quant = "none" | "int8" | "nf4" | "sf4";
 
 export interface Progress {
   /** `python` counts the bytes of the runtime. The next three belong to loading a model. */
-  stage: "python" | "download" | "weights" | "kernels" | "benchmark" | "write" | "verify" | "evaluate";
+  stage:
+    "python" | "download" | "weights" | "kernels" | "benchmark" | "write" | "verify" | "evaluate";
   done: number;
   total: number;
 }
@@ -93,7 +94,10 @@ export type ConvertFormat =
 export type ConvertType = "f32" | "f16" | "bf16" | "q8_0" | "q4_0";
 
 /** `quant` is for the format `saved`. Progress comes as `write`, then `verify`, in bytes. */
-export interface ConvertOptions extends Omit<LoadOptions, "model" | "backend" | "runAhead" | "cache"> {
+export interface ConvertOptions extends Omit<
+  LoadOptions,
+  "model" | "backend" | "runAhead" | "cache"
+> {
   /** By default, the one that `name` ends in, or `st`. */
   to?: ConvertFormat;
   /** Of the main file. The names of any others follow from it. */
@@ -396,7 +400,7 @@ export interface TuneRun {
   /** The steps behind `file`. */
   bestStep: number;
   stopped: "signal" | "not-finite" | null;
-  /** What to change, after a loss that was not finite. */
+  /** What to change, after a loss that was not finite or a held-out one that only rose. */
   message: string | null;
   rank: number | null;
   alpha: number | null;
@@ -527,9 +531,7 @@ export interface ToolReply {
 }
 
 export type ToolChatMessage =
-  | ChatMessage
-  | ToolReply
-  | { role: "tool"; tool_call_id: string; content: ChatMessage["content"] };
+  ChatMessage | ToolReply | { role: "tool"; tool_call_id: string; content: ChatMessage["content"] };
 
 export interface NamedTool {
   type: "function";

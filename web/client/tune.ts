@@ -1,7 +1,14 @@
 // Tuning and measuring: the checks that only the page can make, and a run's callbacks.
 import type { Connection } from "./connection.js";
 import { RwkvError } from "./errors.js";
-import { kindOf, refuseUnknown, requireObject, resolveModel, resolveSources, split } from "./options.js";
+import {
+  kindOf,
+  refuseUnknown,
+  requireObject,
+  resolveModel,
+  resolveSources,
+  split,
+} from "./options.js";
 import type * as Api from "./rwkv-web.js";
 
 const READING = ["examples", "maxLength", "template", "thinking", "signal"] as const;
@@ -60,7 +67,10 @@ function splitRun(options: Api.TuneOptions) {
     throw new RwkvError("option", "stop must be an AbortSignal.");
   }
   const held = ["number", "boolean"].includes(typeof heldOut) ? heldOut : resolveExamples(heldOut);
-  return [{ ...rest, heldOut: held }, { onStep, onSave, stop }] as const;
+  return [
+    { ...rest, heldOut: held },
+    { onStep, onSave, stop },
+  ] as const;
 }
 
 function resolveExamples(examples: unknown): unknown {

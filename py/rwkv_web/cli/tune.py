@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 _TRAINING: dict[str, tuple[type, str]] = {
     "steps": (int, "default: three passes over the examples, within 100 to 2,000 steps"),
     "batch": (int, "examples in a step (default: 4)"),
-    "learning_rate": (float, "default: by the method"),
+    "learning_rate": (float, "default: 1 for a state, and 0.001 for a LoRA"),
     "final_learning_rate": (float, "default: a tenth of the first"),
     "warmup": (int, "steps over which the rate rises; 0 for none"),
     "clip": (float, "the greatest norm of a gradient; 0 for no limit (default: 1)"),
@@ -173,12 +173,10 @@ async def _finish(result: "TuneRun", arguments: argparse.Namespace, saved: Path)
             kept += f", held-out loss {held_out[0]:.4f} to {held_out[result.best_step]:.4f}"
         size = format_bytes(arguments.output.stat().st_size)
         print(f"Wrote {printable(str(arguments.output))} ({size}): {kept}")
-        if held_out.get(result.best_step, -1) > held_out.get(0, 0):
-            warn(["The held-out loss rose. Try a lower `learning_rate`."], arguments)
     if not (result.stopped and result.best_step):
         saved.unlink(missing_ok=True)
+    warn([result.message] if result.message else [], arguments)
     if result.stopped == "not-finite":
-        warn([str(result.message)], arguments)
         return FAILED
     if result.stopped and result.best_step:
         print("Stopped. The same command with --resume goes on.", file=sys.stderr)

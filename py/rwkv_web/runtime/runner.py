@@ -89,7 +89,7 @@ class Runner:
 
     @asynccontextmanager
     async def paused(self, changes: int | None = None) -> AsyncIterator[None]:
-        """No step runs meanwhile, and the model stays as it is: as it was at `changes`, if given."""
+        """No step runs meanwhile, and the model stays as it is, and as it was at `changes`."""
         async with self._pool.turn:
             self.check_alive()
             if changes not in (None, self.changes):

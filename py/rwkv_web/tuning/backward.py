@@ -1,6 +1,6 @@
 """From a model's stages to those of its loss and its backward pass, by the chain rule."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -19,15 +19,16 @@ def given() -> None:
 
 
 def plan_of(model: Model, states: Collection[Memory] = (), pairs: Pairs | None = None) -> Plan:
-    """With the gradients of `states` and of the factors in `pairs`; with neither, the loss alone."""
+    """With the gradients of `states` and of the factors in `pairs`, or else the loss alone."""
     pairs, host = pairs or {}, Stage(given, {})
     host.writes = {"targets": Value(1, host), "places": Value(1, host)}
     copy = Forward(pairs, apart=bool(states or pairs))
     body, final, head = map(copy.part, model.parts)
-    ends = [copy.values[value] for value in (model.embedding, model.hidden, model.logits)]
-    scores = note(head, cross_entropy, {"scores": 2}, logits=ends[2], targets=host.writes["targets"])
-    lookups = [*model.lookups, host]
-    plan = Plan(model.spec, body, final, head, lookups, *ends, **host.writes, **scores)  # type: ignore[arg-type]
+    first, hidden, logits = (copy.values[v] for v in (model.embedding, model.hidden, model.logits))
+    targets, places = host.writes.values()
+    scores = note(head, cross_entropy, {"scores": 2}, logits=logits, targets=targets)["scores"]
+    parts, lookups = (body, final, head), [*model.lookups, host]
+    plan = Plan(model.spec, *parts, lookups, first, hidden, logits, targets, places, scores)
     if not copy.apart:
         return plan
     factors = tuple(factor for pair in pairs.values() for factor in pair)
@@ -66,7 +67,8 @@ class Forward(Tracer):
     def part(self, part: Part) -> Part:
         self._part = []
         for old in (each for each in part if isinstance(each, Stage)):
-            operands = old.operands | {r: self.values.get(v, v) for r, v in old.reads.items()}
+            operands: dict[str, Any] = dict(old.operands)
+            operands |= {role: self.values.get(each, each) for role, each in old.reads.items()}
             if old.kind is product and self.apart:
                 writes = {"out": self._product(**operands)}
             else:
@@ -98,9 +100,10 @@ class Backward(Tracer):
 
     def part(self, part: Part) -> Part:
         self._part = []
+        rules: dict[Kind, Callable[..., None]] = {product: self._product}
+        rules |= {pointwise: self._pointwise, mix: self._pointwise}
         for each in reversed(part):
             if isinstance(each, Stage) and self._moving.issuperset(each.writes.values()):
-                rules = {product: self._product, pointwise: self._pointwise, mix: self._pointwise}
                 if rule := rules.get(each.kind):
                     d_out = self._d[each.writes["out"]]
                     self._give(each.operands.get("add"), d_out)

@@ -93,7 +93,8 @@ class LoraTuning(TuningMethod):
         """B is zero, and A uniform within ±1/√inputs, as in PyTorch's linear layers."""
         flat, draw = np.zeros(self.size, np.float32), random.Random(self._seed).randbytes
         for A in self.arrays(flat)[::2]:
-            A.flat = np.frombuffer(draw(2 * A.size), "<i2") / (2**15 * math.sqrt(A.shape[1]))
+            A[:] = np.frombuffer(draw(2 * A.size), "<i2").reshape(A.shape) / 2**15
+            A /= math.sqrt(A.shape[1])
         return flat
 
     def install(self, flat: Floats, machine: Machine) -> Arrays:
@@ -120,7 +121,9 @@ def method_of(runner: Runner, options: TuneOptions) -> TuningMethod:
             "of version 7, 6 or 5."
         )
     if runner.hooks:
-        raise OptionError("A model with hooks cannot be tuned: a hook has no gradient. Remove them.")
+        raise OptionError(
+            "A model with hooks cannot be tuned: a hook has no gradient. Remove them."
+        )
     return LoraTuning(runner, options) if options.method == "lora" else StateTuning(runner)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from rwkv_web.errors import OptionError
 from rwkv_web.serving.options import OptionReader, listed, wrong
 
-RATES = {"state": 0.1, "lora": 1e-3}  # the default of each method
+RATES = {"state": 1.0, "lora": 1e-3}  # the default of each method; the first is RWKV-PEFT's
 MAX_STEPS, MAX_BATCH, MAX_RANK = 1_000_000, 4096, 256
 SAVE_SECONDS = 30
 BATCH, EPOCHS, STEPS = 4, 3, (100, 2000)  # the default steps make these epochs, within these bounds
@@ -40,7 +40,9 @@ class TuneOptions:
         """A linear warm-up, and then half a cosine."""
         if done < self.warmup:
             return self.learning_rate * (done + 1) / self.warmup
-        left = (1 + math.cos(math.pi * (done - self.warmup) / max(self.steps - self.warmup - 1, 1))) / 2
+        left = (
+            1 + math.cos(math.pi * (done - self.warmup) / max(self.steps - self.warmup - 1, 1))
+        ) / 2
         return self.final_learning_rate + left * (self.learning_rate - self.final_learning_rate)
 
     def picks(self, done: int, examples: int) -> list[int]:
@@ -53,7 +55,9 @@ def read_options(given: Mapping[str, object], examples: int) -> TuneOptions:
     read = OptionReader(given)
     method = read.choice("method", "state", RATES)
     if method != "lora" and (unused := [*filter(read.has, ("rank", "alpha", "matrices"))]):
-        raise OptionError(f"`{unused[0]}` belongs to a LoRA. Give lora as `method`, or leave it out.")
+        raise OptionError(
+            f"`{unused[0]}` belongs to a LoRA. Give lora as `method`, or leave it out."
+        )
     rank = read.integer("rank", 8, 1, MAX_RANK)
     if (matrices := read.take("matrices")) is not None:
         matrices = tuple(listed("matrices", matrices, "a list of names", 16))

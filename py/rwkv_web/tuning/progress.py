@@ -52,7 +52,7 @@ class TuneProgress:
         change = rate / warm * mean / (np.sqrt(mean_square / warm_square) + EPSILON)
         return replace(
             self,
-            parameters=self.parameters - change,
+            parameters=np.subtract(self.parameters, change, dtype=np.float32),
             mean=mean,
             mean_square=mean_square,
             losses=(*self.losses, loss),
@@ -72,7 +72,9 @@ class TuneProgress:
     @classmethod
     def from_bytes(cls, data: object, identity: str, size: int) -> "TuneProgress":
         if not isinstance(data, bytes | bytearray | memoryview):
-            raise OptionError(f"`resume` takes the bytes of a saved run, not {type(data).__name__}.")
+            raise OptionError(
+                f"`resume` takes the bytes of a saved run, not {type(data).__name__}."
+            )
         data = bytes(data)
         if len(data) < _PREFIX.size or not data.startswith(MAGIC):
             raise FileError("This is not a tuning run that rwkv-web saved.")
@@ -95,6 +97,6 @@ class TuneProgress:
         except (ValueError, TypeError, LookupError, OverflowError):
             raise FileError("This saved run is cut off or damaged. Start again.") from None
         raise OptionError(
-            "This run was saved with another model, other examples, or another method, rank, alpha, "
-            "choice of matrices, batch or seed. Give the same again, or leave `resume` out."
+            "This run was saved with another model, other examples, or another method, rank, "
+            "alpha, choice of matrices, batch or seed. Give the same, or leave `resume` out."
         )

@@ -43,7 +43,7 @@ class TuneRun:
     held_out_losses: list[tuple[int, float]]  # with the steps done before each
     best_step: int  # the steps behind `tensors`
     stopped: Literal["signal", "not-finite"] | None
-    message: str | None  # what to change, after a loss that was not finite
+    message: str | None  # what to change, after a loss that was not finite or that only rose
     rank: int | None
     alpha: float | None
     cut: int  # examples that were over the length limit

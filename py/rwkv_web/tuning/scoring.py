@@ -50,5 +50,7 @@ async def scorer(runner: Runner, state: State | None = None) -> AsyncIterator[Sc
         if runner.hooks:
             yield through_hooks
         else:
-            passes = await opened.enter_async_context(Passes(runner, plan_of(runner.model)).opened())
+            passes = await opened.enter_async_context(
+                Passes(runner, plan_of(runner.model)).opened()
+            )
             yield on_back_end

@@ -132,7 +132,7 @@ class Training:
             held_out_losses=list(last.held_out_losses),
             best_step=kept.best_step or kept.done,
             stopped=stopped,
-            message=self._advice(kept) if stopped == "not-finite" else None,
+            message=self._advice(kept) if stopped == "not-finite" else self._doubt(kept),
             rank=options.rank if lora else None,
             alpha=options.alpha if lora else None,
             tensors=self._method.tensors(kept.best if kept.best_step else kept.parameters),
@@ -149,9 +149,18 @@ class Training:
             )
         clip = "" if self._options.clip else ", and 1 as `clip`"
         return (
-            f"The loss stopped being finite after step {self._progress.done}, so the result is that "
-            f"of step {kept.best_step or kept.done}. Give a lower `learning_rate`, such as "
+            f"The loss stopped being finite after step {self._progress.done}, so the result is "
+            f"that of step {kept.best_step or kept.done}. Give a lower `learning_rate`, such as "
             f"{self._options.learning_rate / 10:g}{clip}."
+        )
+
+    def _doubt(self, kept: TuneProgress) -> str | None:
+        losses = dict(kept.held_out_losses)
+        if not kept.best_step or losses[kept.best_step] <= losses[0]:
+            return None
+        return (
+            "The held-out loss only rose, so the model was better without this. Give more "
+            f"examples, or a lower `learning_rate`, such as {self._options.learning_rate / 10:g}."
         )
 
     async def estimate(self) -> TuneEstimate:
@@ -212,7 +221,9 @@ class Training:
         fixed = trained, options.rank, options.alpha, options.batch, options.seed
         digest = sha256(repr((fingerprint, fixed, len(self._examples))).encode())
         for each in (*self._examples, *self._held_out):
-            digest.update(b"%d %b%b" % (len(each.tokens), each.tokens.tobytes(), each.scored.tobytes()))
+            digest.update(
+                b"%d %b%b" % (len(each.tokens), each.tokens.tobytes(), each.scored.tobytes())
+            )
         return digest.hexdigest()
 
 

@@ -68,7 +68,13 @@ export function choose(changes: Partial<Choices>): void {
 export const settings = computed<TuneSettings>(() => {
   const { rank, alpha, matrices, ...rest } = choices.value;
   const ofLora = rest.method === "lora" && { rank, alpha, matrices: MATRICES[matrices] };
-  return { ...rest, ...ofLora, heldOut: rest.heldOut ?? true, template: template.value, thinking: thinking.value };
+  return {
+    ...rest,
+    ...ofLora,
+    heldOut: rest.heldOut ?? true,
+    template: template.value,
+    thinking: thinking.value,
+  };
 });
 
 /** The settings that a run began with, and what has been changed of those that may be. */

@@ -46,7 +46,9 @@ export function Comparison({ run, file, preview }: { run: Run; file: File; previ
       const chunks = await (isChat
         ? client.chat.completions.create({ ...request, ...chatOf(prompt, run) }, call)
         : client.completions.create({ ...request, prompt }, call));
-      for await (const { choices: [choice] } of chunks) {
+      for await (const {
+        choices: [choice],
+      } of chunks) {
         const text = (choice && ("delta" in choice ? choice.delta.content : choice.text)) ?? "";
         setReplies((before) => ({ ...before!, [side]: before![side] + text }));
       }

@@ -6,8 +6,7 @@ type Row = { messages: { role: "system" | "user" | "assistant"; content: string 
 
 /** A file is held as its bytes, so that it can be stored and may change on disk. */
 export type Dataset =
-  | { kind: "file"; name: string; bytes: ArrayBuffer }
-  | { kind: "chats" | "sample"; rows: Row[] };
+  { kind: "file"; name: string; bytes: ArrayBuffer } | { kind: "chats" | "sample"; rows: Row[] };
 
 export function examplesOf(data: Dataset): Examples {
   return data.kind === "file" ? new File([data.bytes], data.name) : data.rows;

@@ -86,7 +86,9 @@ function Shown({ preview: { shown, cut, skipped } }: { preview: Preview }) {
   return (
     <>
       {cut + skipped > 0 && (
-        <p class="notice warning">{joined(cut > 0 && t.cut(cut), skipped > 0 && t.skipped(skipped))}</p>
+        <p class="notice warning">
+          {joined(cut > 0 && t.cut(cut), skipped > 0 && t.skipped(skipped))}
+        </p>
       )}
       <pre class="example" role="group" aria-label={t.example} tabIndex={0}>
         {example.parts.map(({ text, scored }) => (scored ? <mark>{text}</mark> : text))}
@@ -95,7 +97,9 @@ function Shown({ preview: { shown, cut, skipped } }: { preview: Preview }) {
         <span class="grow">{t.marked}</span>
         <span class="stepper">
           <IconButton icon={ChevronLeft} label={t.previous} {...step(-1)} />
-          <span aria-live="polite">{joined(`${index + 1} / ${shown.length}`, example.cut && t.isCut)}</span>
+          <span aria-live="polite">
+            {joined(`${index + 1} / ${shown.length}`, example.cut && t.isCut)}
+          </span>
           <IconButton icon={ChevronRight} label={t.next} {...step(1)} />
         </span>
       </div>

@@ -1,6 +1,14 @@
 import { useState } from "preact/hooks";
 import { Choice, NumberField } from "../settings/fields.js";
-import { choices, choose, FREE, MATRIX_SETS, METHODS, type NumberName, NUMBERS } from "./choices.js";
+import {
+  choices,
+  choose,
+  FREE,
+  MATRIX_SETS,
+  METHODS,
+  type NumberName,
+  NUMBERS,
+} from "./choices.js";
 import { run, running } from "./state.js";
 import { t } from "./strings.js";
 

@@ -79,7 +79,12 @@ export function ResultCard({ run, preview }: { run: Run; preview?: Preview }) {
         <button type="button" disabled={busy || isKept} onClick={press(keep)}>
           {isKept ? t.kept : t.keep}
         </button>
-        <button type="button" class="primary" disabled={busy || !onItsModel.value} onClick={press(use)}>
+        <button
+          type="button"
+          class="primary"
+          disabled={busy || !onItsModel.value}
+          onClick={press(use)}
+        >
           {t.use}
         </button>
       </div>

@@ -18,7 +18,8 @@ export function TuneView() {
   const written = { maxLength, template, thinking, count: SHOWN_EXAMPLES };
   const preview = useAnswer(
     chosen &&
-      ((client, signal) => client.previewExamples({ examples: examplesOf(chosen), ...written, signal })),
+      ((client, signal) =>
+        client.previewExamples({ examples: examplesOf(chosen), ...written, signal })),
     [chosen, maxLength, template, thinking],
   );
 

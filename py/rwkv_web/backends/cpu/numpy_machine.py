@@ -55,7 +55,9 @@ class NumpyMachine:
                         self._values.pop(value, None)
 
     def write(self, target: Memory | Matrix, values: Floats) -> None:
-        array = self._factors[target] if isinstance(target, Matrix) else self._held.state[target.name]
+        array = (
+            self._factors[target] if isinstance(target, Matrix) else self._held.state[target.name]
+        )
         array[:] = values
 
     async def read_memories(self, memories: Sequence[Memory]) -> list[Floats]:

@@ -121,4 +121,6 @@ def product_back_dispatches(stage: Stage, resources: Resources, counted: int) ->
         inputs = {role: stage.reads[role] for role in ("d_out", "x")}
         buffers = {"d_matrix": resources.memories[memory.name]}
         sizes, groups = {"WIDTH": matrix.columns, "WEIGHTS": memory.size}, -(-memory.size // 256)
-        yield dispatch("training/factor_back", resources, groups, RUNS, inputs, {}, buffers, **sizes)
+        yield dispatch(
+            "training/factor_back", resources, groups, RUNS, inputs, {}, buffers, **sizes
+        )

@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,6 @@ from rwkv_web.backends.webgpu.dispatch import (
     TABLE,
     TOKENS,
     Dispatch,
-    Resources,
     counts_of,
     table_of,
 )
@@ -51,9 +51,14 @@ class GpuMachine:
 
     async def prepare(self, tokens: int) -> None:
         plan, device, arena, loaded = self._plan, self._device, self._arena, self._program.loaded
-        parts = [[e for fused in part for e in _runnable(fused)] for part in fuse(plan)]  # type: ignore[arg-type]
+        training = bool(plan.body_back)
+        grouped: Any = fuse(plan)  # a plan has no hooks
+        parts = [
+            [each for fused in part for each in _runnable(fused, training or part is grouped[0])]
+            for part in grouped  # the first is what the host writes, all of which needs a place
+        ]
         order = [fused for part in parts for fused in part]
-        entry = history_bytes(plan.spec.width, plan.spec.head_size) * bool(plan.body_back)
+        entry = history_bytes(plan.spec.width, plan.spec.head_size) * training
         widest = max(entry, *(4 * stride_of(fused.stored) for fused in order))
         self.tokens = max(1, min(tokens, self._program.tokens, device.binding_limit // widest - 1))
         for factor in plan.factors:
@@ -61,6 +66,8 @@ class GpuMachine:
             self._factors[factor] = Pack(device, [Recipe(factor, F32, (), blank)])
         most = device.pace.budget // self.tokens
         packs = {**loaded.packs, **self._factors}
+        if training:
+            packs = {each: _alone(packs[each], each, most) for each in plan.operands(Matrix)}
         self._resources = replace(
             self._program.resources,
             arena=arena,
@@ -68,11 +75,15 @@ class GpuMachine:
             guessed=arena.buffer(4),
             values=allocate(arena, [*order], self.tokens, {}),
             memories={memory.name: arena.buffer(4 * memory.size) for memory in plan.memories},
-            packs={each: _alone(packs[each], each, most) for each in plan.operands(Matrix)},
+            packs=packs,
         )
         self._history = arena.buffer(entry * (self.tokens + 1))
         lowered = [
-            [d for fused in part for d in self._lower(fused, OUTPUTS if phase.on_outputs else TOKENS)]
+            [
+                d
+                for fused in part
+                for d in self._lower(fused, OUTPUTS if phase.on_outputs else TOKENS)
+            ]
             for phase, part in zip(Phase, parts[1:], strict=True)
         ]
         await device.compile(each.shader for part in lowered for each in part)
@@ -130,12 +141,12 @@ class GpuMachine:
             arena.free()
 
 
-def _runnable(fused: Fused) -> list[Fused]:
-    """A chain's kernel keeps what lies between its stages to itself, and a product may have left
-    its pack's company. Only a norm and its shifts always stay together.
+def _runnable(fused: Fused, apart: bool) -> list[Fused]:
+    """A chain's kernel keeps what lies between its stages to itself, which derivatives need, and a
+    product may have left its pack's company. A norm and its shifts always stay together.
     """
     first = fused.stages[0].kind
-    if first is norm or (first.per_head and len(fused.stages) > 1 == len(fused.stored)):
+    if first is norm or not (apart or first.name in KERNELS):
         return [fused]
     return [
         Fused((each,), dict.fromkeys(each.reads.values()), tuple(each.writes.values()))

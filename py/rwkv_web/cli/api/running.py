@@ -72,7 +72,9 @@ async def _load(arguments: argparse.Namespace) -> Engine:
             lora=arguments.lora,
             lora_alpha=arguments.lora_alpha,
             tokenizer=arguments.tokenizer,
-            on_progress=lambda stage, *sizes: stage == "download" and line.show(stage, *sizes),
+            on_progress=lambda stage, *sizes: (
+                line.show(stage, *sizes) if stage == "download" else 0
+            ),
         )
     finally:
         line.clear()

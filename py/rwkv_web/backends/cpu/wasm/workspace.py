@@ -25,7 +25,9 @@ Action = Callable[[int], object]  # takes the number of tokens
 class Workspace:
     """Buffers that are allocated once, for steps of up to `tokens` and `outputs` logits."""
 
-    def __init__(self, library: Library, held: Held, model: Model, tokens: int, outputs: int) -> None:
+    def __init__(
+        self, library: Library, held: Held, model: Model, tokens: int, outputs: int
+    ) -> None:
         self._library, self._held, self._model = library, held, model
         order = [
             (each.reads.values(), [(value,) for value in each.writes.values()])
