@@ -122,6 +122,11 @@ async def _convert(call: Call, step: str, **options: Any) -> Any:
     return await STEPS[step](call, call.progress, **options)
 
 
+async def _chat(call: Call, /, state: Any = None, sendProgress: Any = False, **request: Any) -> Any:
+    given = {"state": _state(state), "on_progress": call.progress if sendProgress else None}
+    return await call.engine.chat.completions.create(**request | given)
+
+
 async def _fetch(call: Call, method: str, path: str, body: Any) -> AsyncGenerator[Any]:
     """The status and headers, and then the body as texts."""
     from rwkv_web.routes import Routes, error_reply
@@ -208,7 +213,7 @@ METHODS = {
     "detokenize": Method(lambda call, tokens: call.engine.detokenize(tokens)),
     "logits": Method(_logits),
     "run": Method(_run),
-    "chat": _from_state(lambda engine: engine.chat.completions.create),
+    "chat": Method(_chat),
     "completions": _from_state(lambda engine: engine.completions.create),
     "embeddings": Method(lambda call, /, **request: call.engine.embeddings.create(**request)),
     "fetch": Method(_fetch),

@@ -83,8 +83,21 @@ export async function addPage(site) {
   await bundle(site, { entryPoints: { app: "web/app/main.tsx" }, splitting: true, define });
   // app.css also holds the styles of the chunks that load later.
   for (const name of site.keys()) if (/^chunk-.*\.css$/.test(name)) site.delete(name);
+  await addPdfReader(site);
   site.set("index.html", read("web/index.html"));
-  for (const name of listFiles("web/public")) site.set(name, read(`web/public/${name}`));
   site.set("site.json", jsonBytes({ version: 1 }));
   site.set(".nojekyll", new Uint8Array());
+}
+
+/** @param {Site} site */
+async function addPdfReader(site) {
+  const pdfjs = "node_modules/pdfjs-dist";
+  const entryPoints = {
+    "pdf/reader": "web/app/chat/documents/pdf.ts",
+    "pdf/worker": `${pdfjs}/legacy/build/pdf.worker.mjs`,
+  };
+  await bundle(site, { entryPoints });
+  for (const name of listFiles(`${pdfjs}/cmaps`)) {
+    site.set(`pdf/cmaps/${name.replace("LICENSE", "LICENSE.txt")}`, read(`${pdfjs}/cmaps/${name}`));
+  }
 }

@@ -5,8 +5,8 @@ import { listFiles, read, sha256 } from "./files.mjs";
 
 const PUBLIC = "web/app/offline/public";
 
-/** What the page never asks for, and `site.json`, which `rwkv-web build` writes anew. */
-const NOT_KEPT = /^\.|\.d\.ts$|\.txt$|\/micropip-|^site\.json$/;
+/** What the page never asks for, and what `rwkv-web build` writes anew. */
+const NOT_KEPT = /^\.|\.d\.ts$|\.txt$|\/micropip-|^site\.json$|\.webmanifest$/;
 
 /**
  * Comes after every step whose files the page needs.

@@ -58,9 +58,16 @@ function engineOver(connection: Connection): Api.Engine {
 
   /** One of OpenAI's endpoints: the request goes to Python, and `signal` comes beside it. */
   const endpoint = (method: string) => ({
-    async create(request: object, options: Api.CallOptions = {}) {
-      refuseUnknown(requireObject(options), ["signal"]);
-      return call<never>(method, {}, { ...requireObject(request, "The request"), ...options });
+    async create(request: object, options: Api.ProgressOptions = {}) {
+      refuseUnknown(
+        requireObject(options),
+        method === "chat" ? ["signal", "onProgress"] : ["signal"],
+      );
+      const reporting = options.onProgress ? { sendProgress: true } : {};
+      return call<never>(method, reporting, {
+        ...requireObject(request, "The request"),
+        ...options,
+      });
     },
   });
 

@@ -4,7 +4,13 @@ import { effect } from "@preact/signals";
 import { download, downloads, pause, remove } from "../app/library/downloads.js";
 import { entryId, find } from "../app/library/finding.js";
 import { probe } from "../app/library/http.js";
-import { type Described, ENGINE_PREFIX, type Item, type ItemFile } from "../app/library/item.js";
+import {
+  type Described,
+  differ,
+  ENGINE_PREFIX,
+  type Item,
+  type ItemFile,
+} from "../app/library/item.js";
 import { type HubPlace, parsePlace } from "../app/library/places.js";
 import { isProblem, type ProblemKind, storageProblem } from "../app/library/problem.js";
 import {
@@ -57,8 +63,6 @@ async function isCurrent(source: string, kept: ItemFile): Promise<boolean> {
   // HEAD starts no transfer, but some servers refuse it, or answer it otherwise.
   return (await same("HEAD").catch(() => false)) || same("GET");
 }
-
-const differ = (a: unknown, b: unknown) => a !== undefined && b !== undefined && a !== b;
 
 /** What a hub lists there, which includes the hashes. */
 async function onHub(source: string, signal: AbortSignal): Promise<Described | undefined> {

@@ -54,7 +54,15 @@ export type Quant = "none" | "int8" | "nf4" | "sf4";
 export interface Progress {
   /** `python` counts the bytes of the runtime. The next three belong to loading a model. */
   stage:
-    "python" | "download" | "weights" | "kernels" | "benchmark" | "write" | "verify" | "evaluate";
+    | "python"
+    | "download"
+    | "weights"
+    | "kernels"
+    | "benchmark"
+    | "write"
+    | "verify"
+    | "evaluate"
+    | "prompt";
   done: number;
   total: number;
 }
@@ -705,10 +713,10 @@ export interface ReplyStream<Chunk> extends AsyncIterable<Chunk> {
 }
 
 /** With `stream: true` the reply comes in chunks. Leaving the loop early stops generation. */
-export interface Completions<Request, Whole, Chunk> {
-  create(request: Request & { stream: true }, options?: CallOptions): Promise<ReplyStream<Chunk>>;
-  create(request: Request & { stream?: false | null }, options?: CallOptions): Promise<Whole>;
-  create(request: Request, options?: CallOptions): Promise<Whole | ReplyStream<Chunk>>;
+export interface Completions<Request, Whole, Chunk, Options = CallOptions> {
+  create(request: Request & { stream: true }, options?: Options): Promise<ReplyStream<Chunk>>;
+  create(request: Request & { stream?: false | null }, options?: Options): Promise<Whole>;
+  create(request: Request, options?: Options): Promise<Whole | ReplyStream<Chunk>>;
 }
 
 /**
@@ -719,8 +727,8 @@ export interface Engine {
   /** The loaded model, or `null`. */
   readonly info: EngineInfo | null;
   readonly chat: {
-    completions: Completions<ChatRequest, ChatCompletion, ChatCompletionChunk> &
-      Completions<ToolChatRequest, ToolChatCompletion, ToolChatCompletionChunk>;
+    completions: Completions<ChatRequest, ChatCompletion, ChatCompletionChunk, ProgressOptions> &
+      Completions<ToolChatRequest, ToolChatCompletion, ToolChatCompletionChunk, ProgressOptions>;
   };
   readonly completions: Completions<CompletionRequest, Completion, CompletionChunk>;
   readonly embeddings: {

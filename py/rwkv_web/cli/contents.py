@@ -12,6 +12,7 @@ from rwkv_web.checkpoint import open_checkpoint
 from rwkv_web.checkpoint.adapters import open_adapter
 from rwkv_web.checkpoint.adapters.files import unmerged_adapter
 from rwkv_web.checkpoint.companions import find_vocabulary
+from rwkv_web.cli.assistants import apply_assistant
 from rwkv_web.cli.options import add_model_options, path
 from rwkv_web.cli.progress import ProgressLine
 from rwkv_web.cli.settings import SETTINGS, add_settings, given_settings
@@ -30,6 +31,7 @@ from rwkv_web.variant import Variant
 
 SITE = Path(__file__).parents[1] / "site"
 MANIFEST = "rwkv-web-files.json"
+APP_MANIFEST = "manifest.webmanifest"
 CONFIGS = ("config.json", "adapter_config.json")
 DEFAULTS = [name for name in SETTINGS if name != "seed"]
 
@@ -47,6 +49,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "for visitors to fetch (default: the starter model, a tiny demonstration)",
     )
     add_model_options(group)
+    group.add_argument(
+        "--assistant",
+        type=path,
+        metavar="FILE",
+        help="an assistant that the page exported. It gives each option that is left out",
+    )
+    parser.set_defaults(stop=None)
     group.add_argument("--title", metavar="TEXT", help="the page's title")
     group.add_argument("--system", metavar="TEXT", help="the system prompt of new chats")
     replies = parser.add_argument_group(
@@ -69,6 +78,8 @@ async def gather(arguments: argparse.Namespace) -> Contents:
         raise FileError(f"The site has not been built into {SITE}. Run `npm ci && npm run build`.")
     contents: Contents = {name: SITE / name for name in read_manifest(SITE)}
     config: dict[str, Any] = {"version": 1}
+    if arguments.assistant:
+        apply_assistant(arguments)
 
     def publish(folder: str, files: Sequence[Path]) -> list[str]:
         names = [f"models/{folder}/{file.name}" for file in files]
@@ -101,8 +112,11 @@ async def gather(arguments: argparse.Namespace) -> Contents:
     for option in ("tokenizer", "quant", "title", "system"):
         if value := getattr(arguments, option):
             config.setdefault(option, value)
-    if defaults := given_settings(arguments, DEFAULTS):
+    if defaults := given_settings(arguments, [*DEFAULTS, "stop"]):
         config["defaults"] = defaults
+    if (title := arguments.title) and isinstance(app := contents.get(APP_MANIFEST), Path):
+        named = parse_json(app.read_bytes()) | {"name": title, "short_name": title}
+        contents[APP_MANIFEST] = json_bytes(named)
     contents["site.json"] = json_bytes(config)
     return contents
 

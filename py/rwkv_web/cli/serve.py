@@ -26,7 +26,7 @@ from rwkv_web.cli import contents
 from rwkv_web.cli.api import arguments as api_arguments
 from rwkv_web.cli.server import FileServer
 from rwkv_web.cli.signals import ending_as_on_ctrl_c
-from rwkv_web.errors import RwkvError
+from rwkv_web.errors import OptionError, RwkvError
 from rwkv_web.notices import LoadWarning
 
 DEFAULT_PORT = 7958  # RWKV on a keypad. On a common port, the offline page would hide other sites.
@@ -64,6 +64,10 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _run_with_api(arguments: argparse.Namespace) -> None:
     """Opens no browser, where the page would load the model a second time."""
+    if arguments.assistant:
+        raise OptionError(
+            "--assistant is for the page alone. With --api, name its model and state."
+        )
     access, states = api_arguments.read_access(arguments), api_arguments.read_states(arguments)
     if not all(map(find_spec, ("starlette", "uvicorn"))):
         raise RwkvError('--api needs the extra `api`. In a clone, run: pip install ".[api]"')

@@ -62,5 +62,7 @@ class PromptGeneration(Generation):
                     yield delta
             return
         async with self._open(plan.start) as sequence:
-            await plan.read_segments(sequence)  # which leaves the prompt in the cache
+            await plan.read_segments(
+                sequence, self.progress
+            )  # which leaves the prompt in the cache
         yield Delta(choice, "", [], "length")

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from rwkv_web.backends.base import Progress
 from rwkv_web.errors import OptionError
 from rwkv_web.runtime import State
 
@@ -45,6 +46,7 @@ class ChatCompletions:
         n: int | None = None,
         logprobs: bool | None = None,
         top_logprobs: int | None = None,
+        on_progress: Progress | None = None,
         stream_options: Json | None = None,
         state: State | None = None,
         model: str | None = None,

@@ -11,6 +11,7 @@ from random import Random
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+from rwkv_web.backends.base import Progress
 from rwkv_web.runtime import Runner, Sequence
 from rwkv_web.serving.cache import Entry, Origin
 from rwkv_web.serving.prompts import PromptPlan, pack_tokens
@@ -52,6 +53,7 @@ class Generation:
     origin: Callable[[], Origin]
     masks: Masks | None = None
     before: bytes = b""  # the end of the prompt, where a stop may begin
+    progress: Progress | None = None
 
     _prompt_tokens: int = field(default=0, init=False)
     _cached_tokens: int = field(default=0, init=False)
@@ -93,7 +95,7 @@ class Generation:
         self._cached_tokens += plan.start.tokens
         if count > 1 and plan.segments:
             async with self._open(plan.start) as sequence:
-                plan = await plan.read_segments(sequence)
+                plan = await plan.read_segments(sequence, self.progress)
         choices = [self._write(prompt * count + i, plan) for i in range(count)]
         async with aclosing(_merged(choices)) as deltas:
             async for delta in deltas:
@@ -131,7 +133,7 @@ class Generation:
             return Delta(choice, text, picks, finish_reason)
 
         async with self._open(plan.start) as sequence:
-            await plan.read_segments(sequence)
+            await plan.read_segments(sequence, self.progress)
             async with aclosing(
                 sequence.generate(plan.ending, sampler, request.max_tokens)
             ) as tokens:

@@ -7,6 +7,7 @@ from hashlib import sha256
 
 import numpy as np
 
+from rwkv_web.backends.base import Progress
 from rwkv_web.runtime import Sequence
 from rwkv_web.serving.cache import Entry, Origin
 from rwkv_web.text.templates import ChatPrompt
@@ -17,6 +18,7 @@ _TOKENS_KEY = b"ids:"
 _KEPT_TURNS = 4  # of a history that is read afresh; each costs a copy of the state
 _MIN_GAIN = 16  # tokens that a state in the middle of a prompt must save to be worth its copy
 _GUESS_MARGIN = 64
+_REPORTED_TOKENS = 256
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,15 @@ class PromptPlan:
             self.start.tokens + sum(len(tokens) for tokens, _ in self.segments) + len(self.ending)
         )
 
-    async def read_segments(self, sequence: Sequence) -> "PromptPlan":
+    async def read_segments(self, sequence: Sequence, progress: Progress | None) -> "PromptPlan":
         """Read up to the ending, and give the plan for another sequence that starts there."""
-        entry = self.start
+        entry, done, total = self.start, 0, sum(len(tokens) for tokens, _ in self.segments)
         for tokens, key in self.segments:
-            await sequence.read(tokens)
+            size = _REPORTED_TOKENS if progress else max(len(tokens), 1)
+            for first in range(0, len(tokens), size):
+                await sequence.read(part := tokens[first : first + size])
+                if progress and total > _REPORTED_TOKENS:
+                    progress("prompt", done := done + len(part), total)
             entry = Entry(await sequence.state(), entry.tokens + len(tokens))
             self.origin.put(key, entry)
         return replace(self, start=entry, segments=[])

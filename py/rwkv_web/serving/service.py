@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
+from rwkv_web.backends.base import checked_progress
 from rwkv_web.errors import OptionError
 from rwkv_web.runtime import Runner, State
 from rwkv_web.serving import requests
@@ -83,7 +84,7 @@ class Service:
         options = OptionReader(given)
         turn = read_chat(options, self.defaults)
         request = requests.read_request(options, self.defaults, self._runner.spec.outputs)
-        state = self._runner.checked(options.take("state"))
+        state, progress = self._runner.checked(options.take("state")), options.take("on_progress")
         options.finish()
         if turn.is_begun:
             raise OptionError(
@@ -101,6 +102,7 @@ class Service:
             partial(self._origin, state),
             masks,
             before=utf8(prompt.continued[-requests.MAX_STOP_CHARACTERS :]),
+            progress=None if progress is None else checked_progress(progress),
         )
         self._generations.add(generation)
         return await ChatReply(generation, self._model_name, warnings, turn).result()

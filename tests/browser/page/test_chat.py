@@ -7,6 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.chat import ChatPage, chat_context, conversation
+from tests.support.library import Models, file_of
+from tests.support.samples import starter_weights
 
 NICE = "Nice to meet you, Ada."
 
@@ -211,6 +213,11 @@ def test_stored_states_stay_under_their_limit(chat):
 
 
 def test_thoughts_are_folded_and_left_out_of_the_history(chat):
+    expect(chat.page.get_by_label("Thinking")).to_have_count(0)  # The starter cannot think.
+    models = Models(chat.page)
+    models.pick({"g1.st": file_of(starter_weights())})
+    models.answer("Load")
+    models.expect_in_use("g1.st")
     history = conversation("My name is Ada.", NICE)
     history[1]["reasoning_content"] = "She gave her name."
     chat.import_chat(history)
@@ -230,7 +237,11 @@ def test_thoughts_are_folded_and_left_out_of_the_history(chat):
         expect(chat.turns.last).to_contain_text(f"{version} / {version}")
         assert chat.usage()[0] == size + len(f"Assistant: {prefix}")
         expect(chat.reply.get_by_text("Thoughts")).to_have_count(int(mode == "full"))
-    chat.page.get_by_label("Thinking").select_option("off")
+    models.show()
+    models.button("Use Starter model").click()
+    models.expect_in_use("Starter model")
+    chat.go("New chat")
+    assert chat.ask("Hello!") == "Hello! W"  # The choice to think does not reach it.
 
 
 def test_settings_follow_the_model_until_they_are_changed(chat):

@@ -30,7 +30,7 @@ def roots(a, b, c):  # A line that is much too long for a telephone's screen, so
 """
 
 PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
-VIEWS = ["Completion", "Convert", "Benchmark", "Settings", "Diagnostics"]
+VIEWS = ["Tune", "Completion", "Convert", "Benchmark", "Settings", "Diagnostics"]
 
 
 @pytest.fixture

@@ -121,6 +121,14 @@ def test_a_failure_or_a_cancel_leaves_no_file(view, tmp_path):
     assert view.page.evaluate(STORED).keys() <= before.keys()
 
 
+def test_the_picker_which_empties_a_file_is_never_shown_an_input(view, tmp_path):
+    view.page.evaluate("() => { window.showSaveFilePicker = () => (window.asked = true) }")
+    view.pick(save_safetensors(random_weights("7"), tmp_path / "mine.ST"))
+    with view.page.expect_download():
+        view.convert()
+    assert not view.page.evaluate("window.asked")
+
+
 def test_a_dropped_file_goes_to_the_field_under_it(view):
     more = view.page.locator(".convert details").first
     more.evaluate("(details) => (details.open = true)")

@@ -170,8 +170,8 @@ def test_a_folder_is_picked_or_dropped(models, tmp_path):
 
     models.pick(tmp_path, "Choose a folder…")
     models.answer("Load")
-    models.expect_in_use("model.safetensors")
-    models.expect_stored("model.safetensors")
+    models.expect_in_use(tmp_path.name)
+    models.expect_stored(tmp_path.name)
     assert sha256(b"A trainer's file") not in models.stored_hashes()
 
 

@@ -3,9 +3,9 @@ import { useEffect, useState } from "preact/hooks";
 import type { Figure, Measurement } from "rwkv-web";
 import { handleFailure } from "../chat/generation.js";
 import { formatNumber } from "../i18n/index.js";
-import { formatBytes } from "../models/format.js";
+import { formatBytes, joined } from "../models/format.js";
 import { ModelStatus } from "../models/index.js";
-import { engine } from "../session/index.js";
+import { engine, info } from "../session/index.js";
 import { CopyButton, firstClick } from "../ui/index.js";
 import { kernelLines, Kernels } from "./kernels.js";
 import { t } from "./strings.js";
@@ -29,7 +29,11 @@ export function BenchmarkView() {
       const { signal } = controller;
       const onProgress = ({ done, total }: { done: number; total: number }) =>
         setShare(done / total);
-      found.value = await engine.value?.benchmark({ profile: true, signal, onProgress });
+      const { quant, lora } = info.value!;
+      const timed = await engine.value!.benchmark({ profile: true, signal, onProgress });
+      const adapters = lora.map(({ name }) => `+ ${name}`);
+      const model = joined(timed.model, quant !== "none" && String(quant), ...adapters);
+      found.value = { ...timed, model };
     } catch (error) {
       if (!controller.signal.aborted) setFailure(handleFailure(error));
     } finally {

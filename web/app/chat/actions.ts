@@ -2,6 +2,8 @@
 import { computed } from "@preact/signals";
 import { site } from "../session/index.js";
 import { systemPrompt } from "../settings/options.js";
+import { activeId, existing } from "../settings/personal.js";
+import { SITE } from "../settings/preference.js";
 import { navigate, route } from "../shell/route.js";
 import { notify } from "../ui/index.js";
 import { liveReplies, writeReply } from "./replies.js";
@@ -9,6 +11,7 @@ import { addChat, chats, removeChat, updateChat } from "./store/chats.js";
 import { optionalDraft } from "./store/drafts.js";
 import { t } from "./strings.js";
 import {
+  type Attachment,
   type Chat,
   type Message,
   lastShownUnder,
@@ -24,7 +27,9 @@ export const currentChat = computed(() => {
   return view === "chat" ? chats.value.get(detail) : undefined;
 });
 
-export const defaultSystem = computed(() => systemPrompt.value ?? site.value.system ?? "");
+export const defaultSystem = computed(() =>
+  systemPrompt.value === false ? (site.value.system ?? "") : systemPrompt.value,
+);
 /** A system prompt chosen for the next chat alone, before it has a message. */
 export const nextSystem = optionalDraft("system");
 
@@ -35,9 +40,14 @@ export function shownPath(chat: Chat): Message[] {
   return !live || path.at(-1)?.id === live.id ? path : pathTo(chat, live.id);
 }
 
-export function send(text: string): void {
+/** While the chat on show is another assistant's than the one in use, nothing can be asked in it. */
+export const awaitsAssistant = computed(
+  () => !!currentChat.value && existing(currentChat.value.assistant) !== activeId.value,
+);
+
+export function send(text: string, documents: readonly Attachment[] = []): void {
   const chat = currentChat.value ?? startChat(text);
-  ask(chat, text, shownPath(chat).at(-1));
+  ask(chat, text, shownPath(chat).at(-1), documents.length ? documents : undefined);
 }
 
 function startChat(firstText: string): Chat {
@@ -45,13 +55,13 @@ function startChat(firstText: string): Chat {
   const title = titleFrom(firstText);
   const chat = { id: newId(), title, system, updated: Date.now(), leaf: null, messages: [] };
   nextSystem.value = undefined;
-  void addChat(chat);
+  void addChat({ ...chat, site: SITE, assistant: activeId.value || undefined });
   navigate(`#/chat/${chat.id}`, { replace: true });
   return chat;
 }
 
-function ask(chat: Chat, text: string, parent: Message | undefined) {
-  answer(chat, newMessage("user", text, parent));
+function ask(chat: Chat, text: string, parent?: Message, documents?: readonly Attachment[]) {
+  answer(chat, { ...newMessage("user", text, parent), documents });
 }
 
 function answer(chat: Chat, question: Message | undefined) {
@@ -67,13 +77,15 @@ function onMessage<Rest extends unknown[]>(
 ) {
   return (id: string, ...rest: Rest): void => {
     const chat = currentChat.value;
-    if (!chat || liveReplies.value.has(chat.id)) return;
+    if (!chat || liveReplies.value.has(chat.id) || awaitsAssistant.value) return;
     const [message, parent] = pathTo(chat, id).reverse();
     if (message) act(chat, message, parent, ...rest);
   };
 }
 
-export const edit = onMessage((chat, _, parent, text: string) => ask(chat, text, parent));
+export const edit = onMessage((chat, { documents }, parent, text: string) =>
+  ask(chat, text, parent, documents),
+);
 export const regenerate = onMessage((chat, _, parent) => answer(chat, parent));
 export const continueReply = onMessage((chat, reply) => writeReply(chat.id, reply));
 export const showBranch = onMessage((chat, { id }) =>

@@ -1,27 +1,30 @@
-import { FileBraces, FileText, Pencil, ScrollText, Trash2 } from "lucide-preact";
+import { FileBraces, FileText, Pencil, ScrollText, Trash2, Users } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
+import { navigate } from "../shell/route.js";
 import { Dialog, Menu } from "../ui/index.js";
 import { currentChat, defaultSystem, deleteChat, nextSystem } from "./actions.js";
 import { updateChat } from "./store/chats.js";
 import { t } from "./strings.js";
 import { exportJson, exportMarkdown } from "./transfer.js";
 
-/** The options of the chat on show. One that has not begun has only its system prompt. */
+/** The options of the chat on show. One that has not begun has only those for its start. */
 export function ChatMenu() {
   const [open, setOpen] = useState<"rename" | "system">();
   const close = () => setOpen(undefined);
   const chat = currentChat.value;
   const system = { icon: ScrollText, label: t.systemPrompt, run: () => setOpen("system") };
+  const assistants = { icon: Users, label: t.assistants, run: () => navigate("#/assistants") };
   const items = chat
     ? [
         { icon: Pencil, label: t.rename, run: () => setOpen("rename") },
         system,
+        assistants,
         { icon: FileBraces, label: t.exportJson, run: () => exportJson(chat) },
         { icon: FileText, label: t.exportMarkdown, run: () => exportMarkdown(chat) },
         { icon: Trash2, label: t.delete, run: () => deleteChat(chat), danger: true },
       ]
-    : [system];
+    : [system, assistants];
 
   function rename(title: string) {
     if (chat && title) void updateChat(chat.id, { title });
@@ -72,7 +75,7 @@ interface TextDialogProps {
   children: ComponentChildren;
 }
 
-function TextDialog({ title, onSave, onClose, children }: TextDialogProps) {
+export function TextDialog({ title, onSave, onClose, children }: TextDialogProps) {
   function submit(event: Event) {
     event.preventDefault();
     onSave(String(new FormData(event.target as HTMLFormElement).get("text")).trim());

@@ -1,3 +1,4 @@
+import { ChatsAssistant } from "../assistants/picker.js";
 import { ModelStatus } from "../models/index.js";
 import { info } from "../session/index.js";
 import { isStarter } from "../shell/model-title.js";
@@ -22,6 +23,7 @@ export function ChatView() {
       <div class="chat-notices">
         <ModelStatus />
         <StorageNotice />
+        {chat && <ChatsAssistant chat={chat} />}
         {wanted && !chat && !opening && <p class="notice warning">{t.missing}</p>}
       </div>
       {chat ? <Thread key={chat.id} chat={chat} /> : opening ? <div class="thread" /> : <Welcome />}

@@ -1,8 +1,18 @@
-import { ArrowUp, Square } from "lucide-preact";
+import { ArrowUp, Paperclip, Square } from "lucide-preact";
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
-import { modelDefaults, THINKING, thinking } from "../settings/options.js";
-import { firstClick, hasKeyboard, IconButton, isComposing, TextBox } from "../ui/index.js";
-import { send } from "./actions.js";
+import { AssistantPicker } from "../assistants/picker.js";
+import { canThink, chatFormat, THINKING, thinking } from "../settings/options.js";
+import {
+  firstClick,
+  hasKeyboard,
+  IconButton,
+  isComposing,
+  pickFiles,
+  TextBox,
+} from "../ui/index.js";
+import { awaitsAssistant, send } from "./actions.js";
+import { attach, opening, takeAttached } from "./documents/attaching.js";
+import { Attached } from "./documents/chips.js";
 import { liveReplies } from "./replies.js";
 import { chatsLoaded } from "./store/chats.js";
 import { draft } from "./store/drafts.js";
@@ -13,7 +23,8 @@ export function Composer({ chatId }: { chatId: string }) {
   const field = useRef<HTMLTextAreaElement>(null);
   const text = draft(`chat.${chatId}`);
   const live = liveReplies.value.get(chatId);
-  const canSend = () => !live && text.value.trim() !== "" && (!chatId || chatsLoaded.value);
+  const isBusy = () => !!live || opening.value.length > 0 || awaitsAssistant.value;
+  const canSend = () => !isBusy() && text.value.trim() !== "" && (!chatId || chatsLoaded.value);
 
   function focus() {
     if (hasKeyboard()) field.current?.focus();
@@ -39,7 +50,7 @@ export function Composer({ chatId }: { chatId: string }) {
     if (!canSend()) return;
     const message = text.value.trim();
     text.value = "";
-    send(message);
+    send(message, takeAttached(chatId));
     focus();
   }
 
@@ -48,8 +59,17 @@ export function Composer({ chatId }: { chatId: string }) {
     focus();
   }
 
+  /** Text from a word processor comes with a picture of itself, which is not what was meant. */
+  function onPaste(event: ClipboardEvent) {
+    const { files = [], types = [] } = event.clipboardData ?? {};
+    if (!files.length || types.includes("text/html")) return;
+    event.preventDefault();
+    void attach(chatId, [...files]);
+  }
+
   return (
-    <div class="composer">
+    <div class="composer" onPaste={onPaste}>
+      <Attached chatId={chatId} />
       <TextBox
         field={field}
         aria-label={t.message}
@@ -59,7 +79,13 @@ export function Composer({ chatId }: { chatId: string }) {
         onEnter={submit}
       />
       <div class="row">
-        <ThinkingPicker />
+        <IconButton
+          icon={Paperclip}
+          label={t.attach}
+          onClick={async () => attach(chatId, await pickFiles(""))}
+        />
+        {!chatId && <AssistantPicker />}
+        {canThink.value && <ThinkingPicker />}
         <span class="grow" />
         {live ? (
           <IconButton
@@ -86,10 +112,10 @@ export function Composer({ chatId }: { chatId: string }) {
 
 function ThinkingPicker() {
   return (
-    <label class="thinking" title={t.thinkingHint}>
+    <label class="picker" title={t.thinkingHint}>
       <span>{t.thinking}</span>
       <select
-        value={thinking.value ?? modelDefaults.value.thinking ?? "off"}
+        value={chatFormat.value.thinking ?? "off"}
         onChange={(event) => (thinking.value = THINKING[event.currentTarget.selectedIndex])}
       >
         {THINKING.map((mode) => (

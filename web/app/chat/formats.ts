@@ -1,6 +1,6 @@
 // Chats as files: JSON with every branch, which can be imported, and Markdown for reading.
 import { t } from "./strings.js";
-import { type Chat, type Message, newId, pathTo, titleFrom } from "./tree.js";
+import { type Attachment, type Chat, type Message, newId, pathTo, titleFrom } from "./tree.js";
 
 const FORMAT = "rwkv-web-chats";
 const VERSION = 1;
@@ -8,7 +8,7 @@ const ENDINGS = ["stop", "length", "abort", "error"] as const;
 const LATEST_DATE = 8e15;
 
 export function toJson(chats: readonly Chat[]): string {
-  const written = chats.map((chat) => ({ ...chat, left: undefined }));
+  const written = chats.map((chat) => ({ ...chat, left: undefined, site: undefined }));
   return JSON.stringify({ format: FORMAT, version: VERSION, chats: written }, null, 2) + "\n";
 }
 
@@ -19,8 +19,8 @@ export async function isExport(file: File): Promise<boolean> {
 export function toMarkdown(chat: Chat): string {
   const parts = [`# ${chat.title}`];
   if (chat.system) parts.push(`## ${t.systemPrompt}`, chat.system);
-  for (const { role, content, thought } of pathTo(chat, chat.leaf)) {
-    parts.push(`## ${t[role]}`);
+  for (const { role, content, thought, documents = [] } of pathTo(chat, chat.leaf)) {
+    parts.push(`## ${t[role]}`, ...documents.map(({ name }) => `*${name}*`));
     if (thought) parts.push(thought.replace(/^/gm, "> "));
     parts.push(content);
   }
@@ -86,6 +86,7 @@ function readChat(fields: Fields, first = 1): Chat {
     id: typeof fields.id === "string" && /^\w{1,64}$/.test(fields.id) ? fields.id : newId(),
     title: optionalText(fields.title) || titleFrom(messages[0]?.content ?? "") || t.newChat,
     system: optionalText(fields.system) ?? "",
+    assistant: optionalText(fields.assistant),
     updated: optionalNumber(fields.updated) ?? Date.now(),
     leaf: (byId.get(fields.leaf) ?? messages.at(-1))?.id ?? null,
     messages,
@@ -99,18 +100,27 @@ function readMessage(fields: Fields, after: number): Message | undefined {
   if (role !== "user" && role !== "assistant") return;
   const ending = ENDINGS.find((known) => known === fields.ending);
   if (fields.ending != null && !ending) return;
+  const documents =
+    fields.documents == null ? undefined : listOf(fields.documents).map(readDocument);
+  if (documents && !documents.every((each) => !!each)) return;
   return {
     id,
     parent,
     role,
     content,
     created: Math.max(optionalNumber(fields.created) ?? 0, after + 1),
+    documents,
     thought: optionalText(fields.thought),
     ending,
     error: optionalText(fields.error),
     model: optionalText(fields.model),
     tokensPerSecond: optionalNumber(fields.tokensPerSecond),
   };
+}
+
+function readDocument({ id, name, text, tokens }: Fields): Attachment | undefined {
+  if (typeof id !== "string" || typeof name !== "string" || typeof text !== "string") return;
+  return { id, name, text, tokens: optionalNumber(tokens) };
 }
 
 function listOf(value: unknown): Fields[] {

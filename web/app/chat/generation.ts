@@ -19,22 +19,23 @@ export function handleFailure(error: unknown, controls?: Controls): string {
   return explain(error, controls);
 }
 
+/** Chunks come in bursts, so a rate over less time than this means nothing. */
+const TIMED_MILLISECONDS = 500;
+const FEWEST_TIMED = 8;
+
 /** The rate of writing, from the first token on: reading the prompt is not counted. */
 export class Speedometer {
   #first = 0;
-  #last = 0;
-  #tokens = 0;
+  #chunks = 0;
 
-  /** A chunk is a token, unless a character takes several. The usage has the exact count. */
+  /** A chunk is a token, unless a character takes several. The usage has the engine's own rate. */
   count(usage?: Usage | null): number | undefined {
     if (usage) {
-      this.#tokens = usage.completion_tokens;
-    } else {
-      this.#last = performance.now();
-      if (this.#tokens++ === 0) this.#first = this.#last;
+      return usage.completion_tokens < FEWEST_TIMED ? undefined : usage.extra.decode_tokens_per_s;
     }
-    const seconds = (this.#last - this.#first) / 1000;
-    return this.#tokens > 2 && seconds > 0 ? (this.#tokens - 1) / seconds : undefined;
+    if (this.#chunks++ === 0) this.#first = performance.now();
+    const passed = performance.now() - this.#first;
+    return passed < TIMED_MILLISECONDS ? undefined : (1000 * (this.#chunks - 1)) / passed;
   }
 }
 

@@ -1,6 +1,7 @@
 // From a branch of a chat to a request, and the stored states that save reading it again.
 import type { ChatMessage, Engine, EngineInfo } from "rwkv-web";
-import { modelDefaults, template, thinking } from "../settings/options.js";
+import { requestState } from "../session/state.js";
+import { chatFormat } from "../settings/options.js";
 import type { StateKey } from "./store/database.js";
 import { deleteState, readState, writeState } from "./store/states.js";
 import { type Chat, type Message, pathTo } from "./tree.js";
@@ -8,45 +9,63 @@ import { type Chat, type Message, pathTo } from "./tree.js";
 /** The state that the engine gave out last. It still holds that one, so it needs no importing. */
 let held: { model: EngineInfo; key: string } | undefined;
 
+/** A place where a state may be stored: after this many of the request's messages. */
+interface Place {
+  key: StateKey;
+  length: number;
+}
+
 export class Prompt {
-  readonly messages: ChatMessage[];
-  readonly format = {
-    template: template.value ?? modelDefaults.value.template,
-    thinking: thinking.value ?? modelDefaults.value.thinking,
-  };
-  /** Where a state may be stored, latest first: before this reply and before each earlier one. */
-  readonly #keys: StateKey[];
+  readonly messages: ChatMessage[] = [];
+  readonly options = { ...chatFormat.value, state: requestState.value?.bytes };
+  /** Latest first: after each question, and after the documents before one. */
+  readonly #places: Place[] = [];
+  /** The places of the last question. */
+  #due: Place[] = [];
   readonly #engine: Engine;
   readonly #model: EngineInfo;
 
   constructor(engine: Engine, model: EngineInfo, chat: Chat, reply: Message) {
-    const history = pathTo(chat, reply.parent).filter((message) => message.content);
+    [this.#engine, this.#model] = [engine, model];
+    const { messages } = this;
+    const mark = [model.fingerprint, requestState.value?.id ?? []].flat().join(" ");
+    const note = (id: string) => {
+      const place = (mark: string): Place => ({
+        key: [chat.id, id, mark],
+        length: messages.length,
+      });
+      this.#due.push(place(mark));
+      // The first release stored its states under the fingerprint's first part.
+      this.#places.unshift(place(mark), place(model.fingerprint.split("-")[0]!));
+    };
+    if (chat.system.trim()) messages.push({ role: "system", content: chat.system });
     // Earlier thoughts are left out, as they were in training. The one being continued is not.
-    this.messages = history.map(({ role, content }) => ({ role, content }));
-    if (chat.system.trim()) this.messages.unshift({ role: "system", content: chat.system });
+    for (const { id, role, content, documents } of pathTo(chat, reply.parent)) {
+      if (role === "user") this.#due = [];
+      if (documents?.length) {
+        // In a turn of their own, so that the state after them outlasts an edit of the question.
+        const texts = documents.map(({ name, text }) => `${name}:\n${text}`);
+        messages.push({ role, content: texts.join("\n") });
+        note(documents[0]!.id);
+        messages.push({ role: "assistant", content: "OK." });
+      }
+      if (content) messages.push({ role, content });
+      if (role === "user") note(id);
+    }
     if (reply.content || reply.thought) {
       const { role, content, thought } = reply;
-      this.messages.push({ role, content, reasoning_content: thought });
+      messages.push({ role, content, reasoning_content: thought });
     }
-    // The first release stored its states under the fingerprint's first part.
-    const marks = [model.fingerprint.split("-")[0]!, model.fingerprint];
-    this.#keys = [...history, reply]
-      .flatMap(({ role, parent }) => (role === "assistant" && parent ? [parent] : []))
-      .flatMap((parent) => marks.map((mark): StateKey => [chat.id, parent, mark]))
-      .reverse();
-    this.#engine = engine;
-    this.#model = model;
   }
 
   /** Never fails: without a state, the engine reads the text. */
   async restoreState(): Promise<void> {
-    for (const key of this.#keys) {
+    for (const { key } of this.#places) {
       if (held?.model === this.#model && held.key === String(key)) return;
       const data = await readState(key).catch(() => undefined);
       if (!data) continue;
       try {
-        await this.#engine.importChatState(data);
-        return;
+        if (await this.#engine.importChatState(data, { state: this.options.state })) return;
       } catch {
         await deleteState(key).catch(() => undefined);
       }
@@ -56,11 +75,15 @@ export class Prompt {
   /** Call once the prompt has been read. Never fails either. */
   async storeState(): Promise<void> {
     try {
-      const [key] = this.#keys;
-      const data = await this.#engine.exportChatState(this.messages, this.format);
-      if (!key || !data) return;
-      held = { model: this.#model, key: String(key) };
-      await writeState(key, data);
+      for (const { key, length } of this.#due) {
+        const data = await this.#engine.exportChatState(
+          this.messages.slice(0, length),
+          this.options,
+        );
+        if (!data) continue;
+        held = { model: this.#model, key: String(key) };
+        await writeState(key, data);
+      }
     } catch {
       // Storage is full or refused, which saving the text reports.
     }

@@ -3,6 +3,7 @@ import { Pencil } from "lucide-preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { CopyButton, IconButton, TextBox } from "../ui/index.js";
 import { edit } from "./actions.js";
+import { DocumentChips } from "./documents/chips.js";
 import { optionalDraft } from "./store/drafts.js";
 import { t } from "./strings.js";
 import { type TurnProps, Versions } from "./versions.js";
@@ -20,6 +21,7 @@ export function Question({ message, busy, ...versions }: TurnProps) {
 
   return (
     <article ref={turn} class="turn question" aria-label={t.user} tabIndex={-1}>
+      <DocumentChips documents={message.documents ?? []} />
       {edited.value !== undefined ? (
         <Editor draft={edited} busy={busy} onFinish={finish} />
       ) : (

@@ -1,5 +1,6 @@
 // Writing a reply: it is drawn once a frame, and saved a few times a second as it grows.
 import { type Signal, signal } from "@preact/signals";
+import type { Progress } from "rwkv-web";
 import { effectiveSampling, maxTokens, modelDefaults, seed, stop } from "../settings/options.js";
 import { modelTitle } from "../shell/model-title.js";
 import { handleFailure, oncePerFrame, readyEngine, Speedometer } from "./generation.js";
@@ -11,6 +12,8 @@ import type { Message } from "./tree.js";
 export interface LiveReply {
   id: string;
   message: Signal<Message>;
+  /** In tokens, of a long prompt. */
+  reading: Signal<Progress | undefined>;
   stop: () => void;
 }
 
@@ -25,7 +28,9 @@ export const finishedReply = signal<Message>();
 export async function writeReply(chatId: string, start: Message): Promise<void> {
   const stopper = new AbortController();
   let reply: Message = { ...start, ending: undefined, error: undefined, usage: undefined };
-  const live = { id: reply.id, message: signal(reply), stop: () => stopper.abort() };
+  const reading = signal<Progress>();
+  const onProgress = (progress: Progress) => (reading.value = progress);
+  const live = { id: reply.id, message: signal(reply), reading, stop: () => stopper.abort() };
   liveReplies.value = new Map(liveReplies.value).set(chatId, live);
 
   const draw = oncePerFrame(() => (live.message.value = reply));
@@ -39,7 +44,7 @@ export async function writeReply(chatId: string, start: Message): Promise<void> 
     const stopWatching = chats.subscribe((all) => all.has(chatId) || live.stop());
     addEventListener("pagehide", save);
     try {
-      for await (reply of growing(chatId, reply, stopper.signal)) draw();
+      for await (reply of growing(chatId, reply, stopper.signal, onProgress)) draw();
     } catch (error) {
       reply = stopper.signal.aborted
         ? { ...reply, ending: "abort" }
@@ -57,24 +62,28 @@ export async function writeReply(chatId: string, start: Message): Promise<void> 
   liveReplies.value = remaining;
 }
 
-async function* growing(chatId: string, reply: Message, signal: AbortSignal) {
+async function* growing(
+  chatId: string,
+  reply: Message,
+  signal: AbortSignal,
+  onProgress: (progress: Progress) => void,
+) {
   const engine = await readyEngine(signal);
   const model = engine.info!;
   const prompt = new Prompt(engine, model, chats.value.get(chatId)!, reply);
+  // Taken now, before another assistant can come into use.
+  const request = {
+    ...effectiveSampling.value,
+    ...prompt.options,
+    messages: prompt.messages,
+    max_tokens: maxTokens.value ?? modelDefaults.value.max_tokens,
+    seed: seed.value,
+    stop: stop.value,
+    stream: true,
+    stream_options: { include_usage: true },
+  } as const;
   await prompt.restoreState();
-  const chunks = await engine.chat.completions.create(
-    {
-      ...effectiveSampling.value,
-      ...prompt.format,
-      messages: prompt.messages,
-      max_tokens: maxTokens.value ?? modelDefaults.value.max_tokens,
-      seed: seed.value,
-      stop: stop.value,
-      stream: true,
-      stream_options: { include_usage: true },
-    },
-    { signal },
-  );
+  const chunks = await engine.chat.completions.create(request, { signal, onProgress });
 
   const speedometer = new Speedometer();
   let storing: Promise<void> | undefined;

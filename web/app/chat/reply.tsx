@@ -30,9 +30,7 @@ export function Reply(props: TurnProps & { live?: LiveReply; last: boolean }) {
         )}
         <Prose text={content} />
       </div>
-      {live && !content && !thought && (
-        <p class="pending">{engine.value ? t.reading : t.waiting}</p>
-      )}
+      {live && !content && !thought && <Pending {...live} />}
       {error && <p class="notice error">{error}</p>}
       <div class="turn-actions">
         {!writing && (
@@ -59,6 +57,20 @@ export function Reply(props: TurnProps & { live?: LiveReply; last: boolean }) {
         <Speed message={message} quiet={!last} />
       </div>
     </article>
+  );
+}
+
+function Pending({ reading }: LiveReply) {
+  const { done = 0, total = 0 } = reading.value ?? {};
+  const isLong = done < total;
+  return (
+    <>
+      <p class="pending">
+        {engine.value ? t.reading : t.waiting}{" "}
+        {isLong && t.readSoFar(formatNumber(done), formatNumber(total))}
+      </p>
+      {isLong && <progress aria-label={t.reading} value={done} max={total} />}
+    </>
   );
 }
 

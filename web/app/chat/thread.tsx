@@ -2,7 +2,7 @@ import { ArrowDown } from "lucide-preact";
 import { useLayoutEffect } from "preact/hooks";
 import { IconButton } from "../ui/index.js";
 import { useFollowing } from "../ui/following.js";
-import { shownPath } from "./actions.js";
+import { awaitsAssistant, shownPath } from "./actions.js";
 import { Question } from "./question.js";
 import { liveReplies } from "./replies.js";
 import { Reply } from "./reply.js";
@@ -27,7 +27,7 @@ export function Thread({ chat }: { chat: Chat }) {
             const index = siblings.indexOf(message);
             const turn = {
               message,
-              busy: !!live,
+              busy: !!live || awaitsAssistant.value,
               position: index + 1,
               count: siblings.length,
               previous: siblings[index - 1]?.id,

@@ -1,18 +1,14 @@
 // Exporting chats to files, and importing them.
+import { SITE } from "../settings/preference.js";
 import { navigate } from "../shell/route.js";
-import { notify, pickFiles, readText, saveFile } from "../ui/index.js";
+import { fileName, notify, pickFiles, readText, saveFile } from "../ui/index.js";
 import { fromJson, toJson, toMarkdown } from "./formats.js";
-import { addChat, chats, recentChats } from "./store/chats.js";
+import { addChat, chats, foreignChats, recentChats } from "./store/chats.js";
 import { t } from "./strings.js";
 import { type Chat, type Message, newId } from "./tree.js";
 
 const MAX_MEGABYTES = 200;
 const SAID = ["parent", "role", "content", "thought"] as const;
-
-function fileName(title: string): string {
-  const words = title.match(/[\p{L}\p{M}\p{N}]+/gu) ?? ["chat"];
-  return [...words.join("-")].slice(0, 50).join("");
-}
 
 export function exportJson(chat: Chat): void {
   saveFile(
@@ -62,7 +58,7 @@ function holds(own: Chat, { system, messages }: Chat): boolean {
 
 /** An import never replaces a chat: one that differs from ours becomes a copy. */
 function addBesideOthers(chat: Chat): string {
-  const id = chats.value.has(chat.id) ? newId() : chat.id;
-  void addChat({ ...chat, id });
+  const id = chats.value.has(chat.id) || foreignChats.has(chat.id) ? newId() : chat.id;
+  void addChat({ ...chat, id, site: SITE });
   return id;
 }

@@ -1,6 +1,14 @@
 // A chat is a tree: editing or regenerating adds a sibling, and nothing is overwritten.
 import type { FinishReason } from "rwkv-web";
 
+/** The text of a file that comes with a question. */
+export interface Attachment {
+  id: string;
+  name: string;
+  text: string;
+  tokens?: number;
+}
+
 export interface Message {
   id: string;
   parent: string | null;
@@ -8,6 +16,7 @@ export interface Message {
   content: string;
   /** Milliseconds since 1970. Later than the parent's, and so the order of the messages. */
   created: number;
+  documents?: readonly Attachment[];
   thought?: string;
   /** A reply without one is being written, or was cut off by a closed tab. */
   ending?: FinishReason | "error";
@@ -24,6 +33,10 @@ export interface ChatHeader {
   updated: number;
   /** The last message of the branch on show. */
   leaf: string | null;
+  /** The path of its site. One from the first release has none, and shows in every site. */
+  site?: string;
+  /** Without one, it is the default assistant's. */
+  assistant?: string;
   /** The branches that were on show before it, latest first. */
   left?: readonly string[];
 }

@@ -2,6 +2,7 @@
 import { signal } from "@preact/signals";
 import type { CompletionLogprobs } from "rwkv-web";
 import { handleFailure, oncePerFrame, readyEngine, Speedometer } from "../chat/generation.js";
+import { requestState } from "../session/state.js";
 import { effectiveSampling, MAX_TOKENS, seed, stop, within } from "../settings/options.js";
 import { oneOf, preference } from "../settings/preference.js";
 
@@ -74,6 +75,7 @@ async function* growing(result: Completion, signal: AbortSignal) {
       max_tokens: length.value,
       seed: seed.value,
       stop: stop.value,
+      state: requestState.value?.bytes,
       logprobs: showProbabilities.value ? ALTERNATIVES : undefined,
       stream: true,
       stream_options: { include_usage: true },

@@ -16,12 +16,23 @@ type Removable = FileSystemFileHandle & { remove?(): Promise<void> };
 
 const STAGING = "rwkv-web-converted";
 
-/** Call it in the click itself. It rejects with an AbortError if the visitor closes the picker. */
-export async function choosePlace(names: readonly string[]): Promise<Place> {
-  const picker = window as Picker;
-  if (names.length === 1 && picker.showSaveFilePicker) {
+const endingOf = (name: string) => name.slice(name.lastIndexOf(".")).toLowerCase();
+
+/**
+ * Call it in the click itself. It rejects with an AbortError if the visitor closes the picker.
+ * The picker empties the file that is chosen, so it is used only where it cannot list an input.
+ */
+export async function choosePlace(
+  names: readonly string[],
+  inputs: readonly File[],
+): Promise<Place> {
+  const [picker, ending] = [window as Picker, endingOf(names[0]!)];
+  const isSafe = names.length === 1 && !inputs.some(({ name }) => endingOf(name) === ending);
+  if (isSafe && picker.showSaveFilePicker) {
+    const types = [{ accept: { "application/x-rwkv-model": [ending] } }];
     try {
-      return await picked(await picker.showSaveFilePicker({ suggestedName: names[0]! }));
+      const options = { suggestedName: names[0]!, types, excludeAcceptAllOption: true };
+      return await picked(await picker.showSaveFilePicker(options));
     } catch (error) {
       if ((error as Error).name === "AbortError") throw error; // Otherwise a frame may not ask.
     }

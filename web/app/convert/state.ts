@@ -61,7 +61,11 @@ export async function start(): Promise<void> {
   const { conversion } = job.value;
   if (!conversion || choosingPlace) return;
   choosingPlace = true;
-  const place = await choosePlace(conversion.files.map(({ name }) => name)).catch(() => undefined);
+  const { model, lora, state, vocabulary } = choices.value;
+  const names = conversion.files.map(({ name }) => name);
+  const place = await choosePlace(names, [...model, ...lora, ...state, ...vocabulary]).catch(
+    () => undefined,
+  );
   choosingPlace = false;
   if (!place) return; // The picker was closed.
 

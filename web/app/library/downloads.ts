@@ -1,6 +1,6 @@
 // This tab's downloads and copies. A Web Lock lets one tab at a time write an item.
 import { signal } from "@preact/signals";
-import { bytesOf, type Described, type Item } from "./item.js";
+import { bytesOf, type Described, type Item, sameFiles } from "./item.js";
 import { Problem, storageProblem } from "./problem.js";
 import {
   addItem,
@@ -15,7 +15,7 @@ import {
 } from "./store.js";
 import type { Order, Report } from "./worker.js";
 
-const WORKER = new URL("download-worker.js", import.meta.url);
+export const WORKER = new URL("download-worker.js", import.meta.url);
 const SPEED_WINDOW_MILLISECONDS = 8000;
 
 export interface Download {
@@ -51,6 +51,15 @@ export function download(described: Described, picked?: readonly Blob[]): Promis
     running.set(id, { pause, ended });
   }
   return running.get(id)!.ended;
+}
+
+/** What to download to have these files: they go beside a stored item that has others. */
+export async function upToDate(wanted: Described): Promise<Described> {
+  const known = findItem(wanted.id);
+  if (!known || sameFiles(known, wanted)) return wanted;
+  if (known.complete) return upToDate({ ...wanted, id: `${wanted.id} next`, replaces: wanted.id });
+  await remove(known);
+  return wanted;
 }
 
 export async function pause(id: string): Promise<void> {

@@ -24,7 +24,7 @@ export const COMPANION = /^((adapter_)?config\.json|tokenizer\.json|.*vocab.*\.(
 const SHARD = /^(.*-)(\d{5})(-of-(\d{5})\.\w+)$/;
 const MAX_SHARDS = 1024;
 /** The names under which Hugging Face's libraries save weights, beside a config. */
-const USUAL = /^(pytorch_|adapter_)?model[-.]/i;
+export const USUAL = /^(pytorch_|adapter_)?model[-.]/i;
 
 export const baseName = (path: string) => path.slice(path.lastIndexOf("/") + 1);
 const folderOf = (path: string) => path.slice(0, path.lastIndexOf("/") + 1);

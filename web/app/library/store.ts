@@ -12,7 +12,9 @@ type Database = IDBPDatabase<{ items: { key: string; value: Item } }>;
 
 /** Newest first. Records of a later version are left alone and not shown. */
 export const items = signal<readonly Item[]>([]);
-export const pageItems = computed(() => items.value.filter((i) => !i.id.startsWith(ENGINE_PREFIX)));
+export const pageItems = computed(() =>
+  items.value.filter(({ id, files }) => files.length && !id.startsWith(ENGINE_PREFIX)),
+);
 export const storageRefused = signal(false);
 /** The browser's own estimate, which is a hint and no promise. `orMore`: it may be far too low. */
 export const space = signal<{ used: number; free: number; orMore: boolean } | undefined>(undefined);
@@ -76,6 +78,22 @@ export function updateItem(id: string, changes: Partial<Item>): Promise<void> {
     const { store, done } = database.transaction("items", "readwrite");
     const item = await store.get(id);
     await Promise.all([item && store.put({ ...item, ...changes }), done]);
+  });
+}
+
+/** Puts a whole item under the id of the one that it replaces, whose files then go. */
+export function takePlace({ id, replaces, ...rest }: Item): Promise<void> {
+  return change(async (database) => {
+    const { store, done } = database.transaction("items", "readwrite");
+    const [next, old] = await Promise.all([store.get(id), store.get(replaces!)]);
+    if (!next) return; // Another tab has done it.
+    // It stays as an abandoned copy until its files are gone, which a later visit sees to.
+    const retired = old && { ...old, id: `old:${old.folder}`, complete: false, files: [] };
+    const puts = [{ ...rest, id: replaces! }, ...(retired ? [retired] : [])].map((i) =>
+      store.put(i),
+    );
+    await Promise.all([...puts, store.delete(id), done]);
+    if (retired) await deleteItem(retired).catch(() => undefined);
   });
 }
 

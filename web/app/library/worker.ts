@@ -1,15 +1,17 @@
 // Writes and hashes one item's files, off the main thread. The page holds the item's lock.
+import { createSHA256 } from "hash-wasm";
 import type { Item, ItemFile } from "./item.js";
 import { PartialFile } from "./partial-file.js";
 import { Problem, type ProblemKind, storageProblem } from "./problem.js";
 import { transfer } from "./transfer.js";
 
-export type Order = { item: Item; picked?: readonly Blob[] } | "pause";
+export type Order = { item: Item; picked?: readonly Blob[] } | "pause" | Blob; // to hash
 
 export type Report =
   | { type: "progress"; done: number }
   | { type: "described" | "complete"; files: ItemFile[] }
   | { type: "busy"; done: number; seconds: number }
+  | { type: "hashed"; sha256: string }
   | { type: "paused" }
   | { type: "failed"; kind: ProblemKind; subject: string };
 
@@ -79,9 +81,17 @@ async function copy(blob: Blob, target: PartialFile, name: string, onProgress: (
   }
 }
 
+async function hash(blob: Blob): Promise<void> {
+  const hasher = await createSHA256();
+  for (let at = 0; at < blob.size; at += SLICE_BYTES) {
+    hasher.update(new Uint8Array(await blob.slice(at, at + SLICE_BYTES).arrayBuffer()));
+  }
+  report({ type: "hashed", sha256: hasher.digest() });
+}
+
 self.onmessage = ({ data }: MessageEvent<Order>) => {
   if (data === "pause") return pause.abort();
-  store(data.item, data.picked).catch((error: unknown) => {
+  (data instanceof Blob ? hash(data) : store(data.item, data.picked)).catch((error: unknown) => {
     if (pause.signal.aborted) return report({ type: "paused" });
     const { kind, subject } = storageProblem(error);
     report({ type: "failed", kind, subject });

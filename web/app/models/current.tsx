@@ -4,7 +4,7 @@ import type { ComponentChildren } from "preact";
 import { useId, useState } from "preact/hooks";
 import type { FileInfo, Quant } from "rwkv-web";
 import { prefersCpu, QUANTS } from "../session/memory.js";
-import type { Part } from "../session/setup.js";
+import type { Adapter, Part } from "../session/setup.js";
 import { engine, info, loaded } from "../session/state.js";
 import { IconButton } from "../ui/index.js";
 import { formatBytes, joined } from "./format.js";
@@ -29,7 +29,7 @@ export function CurrentModel() {
             {joined(
               `RWKV-${model.version}`,
               t.layers(model.layers),
-              t.inMemory(formatBytes(model.weightBytes)),
+              t.inMemory(formatBytes(file?.memory[quant] ?? model.weightBytes)),
               model.backend === "cpu" ? "CPU" : "WebGPU",
             )}
           </p>
@@ -54,19 +54,8 @@ export function CurrentModel() {
               </button>
             </span>
           )}
-          {lora.map((adapter) => (
-            <Chip part={adapter.part}>
-              {adapter.alpha !== undefined && (
-                <button
-                  type="button"
-                  class="quiet small"
-                  title={t.changeAlpha(adapter.part.name)}
-                  onClick={() => (prompt.value = { type: "alpha", adapter })}
-                >
-                  alpha {adapter.alpha}
-                </button>
-              )}
-            </Chip>
+          {lora.map((adapter, index) => (
+            <AdapterChip adapter={adapter} alpha={adapter.alpha ?? model.lora[index]?.alpha} />
           ))}
           {!lora.length && setup.loraAlpha === undefined && <span class="muted">{t.none}</span>}
         </Setting>
@@ -140,6 +129,32 @@ function Setting({ label, action, run, children }: SettingProps) {
         {action}
       </button>
     </div>
+  );
+}
+
+function AdapterChip({ adapter, alpha }: { adapter: Adapter; alpha?: number | null }) {
+  const { part, strength = 1 } = adapter;
+  return (
+    <Chip part={part}>
+      {alpha != null && (
+        <button
+          type="button"
+          class="quiet small"
+          title={t.changeAlpha(part.name)}
+          onClick={() => (prompt.value = { type: "alpha", adapter: { ...adapter, alpha } })}
+        >
+          alpha {alpha}
+        </button>
+      )}
+      <button
+        type="button"
+        class="quiet small"
+        title={t.changeStrength(part.name)}
+        onClick={() => (prompt.value = { type: "strength", adapter })}
+      >
+        × {strength}
+      </button>
+    </Chip>
   );
 }
 

@@ -14,7 +14,7 @@ import { switchToModelScope } from "./other-hub.js";
 import { closePrompt, type Prompt, prompt } from "./prompt.js";
 import { Review } from "./review.js";
 import { t } from "./strings.js";
-import { applyAdapter, deleteStored, loadSetup, nameOfSetup } from "./using.js";
+import { applyAdapter, deleteStored, loadSetup, nameOfSetup, rename } from "./using.js";
 
 /** A list longer than this gets a filter. */
 const FEW_CHOICES = 8;
@@ -49,19 +49,40 @@ function contents(open: Prompt): [string, ComponentChildren] {
     case "alpha":
       return [
         t.alphaTitle,
-        <Alpha
+        <Asking
+          label={t.alpha}
           about={t.alphaAbout(open.adapter.part.name)}
           given={open.adapter.alpha}
-          use={(alpha) => applyAdapter({ ...open.adapter, alpha })}
+          use={(alpha) => applyAdapter({ ...open.adapter, alpha: Number(alpha) })}
         />,
       ];
     case "model-alpha":
       return [
         t.alphaTitle,
-        <Alpha
+        <Asking
+          label={t.alpha}
           about={t.modelAlphaAbout(nameOfSetup(open.setup))}
           given={open.setup.loraAlpha}
-          use={(loraAlpha) => loadSetup({ ...open.setup, loraAlpha })}
+          use={(alpha) => loadSetup({ ...open.setup, loraAlpha: Number(alpha) })}
+        />,
+      ];
+    case "strength":
+      return [
+        t.strength,
+        <Asking
+          about={t.strengthAbout(open.adapter.part.name)}
+          label={t.strength}
+          given={open.adapter.strength ?? 1}
+          use={(strength) => applyAdapter({ ...open.adapter, strength: Number(strength) })}
+        />,
+      ];
+    case "rename":
+      return [
+        t.rename,
+        <Asking
+          label={t.name}
+          given={open.item.name}
+          use={(name) => name.trim() && rename(open.item, name.trim())}
         />,
       ];
     case "delete":
@@ -175,25 +196,34 @@ function Choices({ repo, choices, gone }: { repo: string; choices: Described[]; 
   );
 }
 
-function Alpha(props: { about: string; given?: number; use: (alpha: number) => unknown }) {
-  const [alpha, setAlpha] = useState(String(props.given ?? ""));
+interface AskingProps {
+  about?: string;
+  label: string;
+  given?: number | string;
+  use: (answer: string) => unknown;
+}
+
+/** For a number, unless it is given a text. */
+function Asking(props: AskingProps) {
+  const [answer, setAnswer] = useState(String(props.given ?? ""));
   function submit(event: Event) {
     event.preventDefault();
     closePrompt();
-    props.use(Number(alpha));
+    props.use(answer);
   }
   return (
     <form class="stack" onSubmit={submit}>
-      <p>{props.about}</p>
+      {props.about && <p>{props.about}</p>}
       <label class="field">
-        <span>{t.alpha}</span>
+        <span>{props.label}</span>
         <input
-          type="number"
-          step="any"
+          {...(typeof props.given === "string"
+            ? { maxLength: 200 }
+            : { type: "number", step: "any" })}
           required
           autofocus
-          value={alpha}
-          onInput={(event) => setAlpha(event.currentTarget.value)}
+          value={answer}
+          onInput={(event) => setAnswer(event.currentTarget.value)}
         />
       </label>
       <div class="row end">

@@ -8,7 +8,7 @@ import { isSiteItem } from "../session/site.js";
 import { IconButton } from "../ui/index.js";
 import { explain } from "./explain.js";
 import { formatBytes, formatDuration, joined } from "./format.js";
-import { downloadAndUse, finishOnModelScope, lookUp, runUnstored } from "./getting.js";
+import { finishOnModelScope, lookUp, resume, runUnstored } from "./getting.js";
 import { modelScopeMayHelp } from "./other-hub.js";
 import { prompt } from "./prompt.js";
 import { t } from "./strings.js";
@@ -83,7 +83,7 @@ function Controls({ item, running }: { item: Item; running: boolean }) {
   }
   return (
     <div class="entry-actions">
-      <button type="button" onClick={() => (running ? pause(item.id) : downloadAndUse(item))}>
+      <button type="button" onClick={() => (running ? pause(item.id) : resume(item))}>
         {running ? <Pause /> : <Play />}
         {running ? t.pause : t.resume}
       </button>

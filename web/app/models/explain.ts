@@ -1,5 +1,6 @@
 // The words for a failure: its cause, and what to do next. The engine's own come ready made.
-import { strings } from "../i18n/index.js";
+import { type ErrorCode, RwkvError } from "rwkv-web";
+import { language, strings } from "../i18n/index.js";
 import { Problem, type ProblemKind } from "../library/problem.js";
 import { formatDuration } from "./format.js";
 import { t } from "./strings.js";
@@ -52,6 +53,24 @@ const words = strings<Record<ProblemKind, (subject: string) => string>>({
   },
 });
 
+/** The engine writes English only. In Chinese, its words follow a sentence on their kind. */
+const ENGINE_IN_CHINESE: Record<ErrorCode, string> = {
+  file: "文件无法读取、已损坏，或不是所需的类型。请检查文件，或重新下载。",
+  "is-adapter": "这是 LoRA 适配器，不是模型。请先加载它的基础模型。",
+  "is-state": "这是微调状态，不是模型。请先加载它的基础模型。",
+  option: "有一项设置或输入不适用，或超出了上限。请修改后重试。",
+  "lora-alpha": "需要填写训练时使用的 alpha。",
+  device: "计算设备不可用或出错。可以改用 CPU。",
+  "known-answer": "GPU 的计算结果有误。请改用 CPU。",
+  "device-lost": "GPU 停止了响应。请重新加载模型。",
+  "out-of-memory": "内存不足。请使用量化，或换一个更小的模型。",
+  "no-model": "还没有加载模型。",
+  runtime: "Python 未能启动或已崩溃。请重新加载页面。",
+  disposed: "引擎已关闭。请重新加载页面。",
+  internal: "rwkv-web 内部出错。请附上“诊断”中的报告反馈。",
+  error: "操作未能完成。请重试。",
+};
+
 /** From the client's options to the labels of the controls that set them. */
 export type Controls = Partial<Record<string, string>>;
 
@@ -68,7 +87,9 @@ const modelControls = (): Controls => ({
 export function explain(error: unknown, controls = modelControls()): string {
   if (error instanceof Problem) return words[error.kind](error.subject);
   const message = error instanceof Error ? error.message : String(error);
-  return message.replace(/(\bas )?`(\w+)`/g, (written, as: string | undefined, option: string) =>
+  const inChinese = error instanceof RwkvError && language.value === "zh";
+  const whole = inChinese ? `${ENGINE_IN_CHINESE[error.code]}详情：${message}` : message;
+  return whole.replace(/(\bas )?`(\w+)`/g, (written, as: string | undefined, option: string) =>
     Object.hasOwn(controls, option) ? `${as ? "with " : ""}“${controls[option]}”` : written,
   );
 }

@@ -2,26 +2,27 @@
 import { signal } from "@preact/signals";
 import type { Sources } from "rwkv-web";
 import type { CatalogueEntry } from "../library/catalogue.js";
-import { download, remove } from "../library/downloads.js";
+import { download, remove, upToDate } from "../library/downloads.js";
 import {
   COMPANION,
   describeFiles,
   entryId,
   find,
   type Found,
+  USUAL,
   WEIGHTS,
 } from "../library/finding.js";
 import { hub } from "../library/hub.js";
-import { bytesOf, type Described, type Item, type Kind } from "../library/item.js";
+import { bytesOf, type Described, type Item, type Kind, sameFiles } from "../library/item.js";
 import { entryPlace, parsePlace, type Place } from "../library/places.js";
 import { isProblem } from "../library/problem.js";
-import { filesOf, findItem, updateItem } from "../library/store.js";
+import { filesOf, findItem, takePlace, updateItem } from "../library/store.js";
 import { hasCode } from "../session/loading.js";
 import { proposeQuant } from "../session/memory.js";
 import { python } from "../session/python.js";
 import { loaded } from "../session/state.js";
 import { notify } from "../ui/index.js";
-import { modelScopeMayHelp, moveDownload, switchToModelScope } from "./other-hub.js";
+import { isOnOtherHub, modelScopeMayHelp, moveDownload, switchToModelScope } from "./other-hub.js";
 import { type Candidate, closePrompt, type Prompt, prompt } from "./prompt.js";
 import { t } from "./strings.js";
 import { putToUse, runPicked } from "./using.js";
@@ -63,7 +64,9 @@ async function reviewOf(described: Described, ranges: boolean, signal: AbortSign
   const stored = findItem(described.id);
   const small = described.files.every((file) => (file.bytes ?? Infinity) < SMALL_BYTES);
   let candidate: Candidate = { described };
-  if (stored?.complete) {
+  // An adapter may have been stored with its second file.
+  const alike = stored && { ...stored, files: stored.files.slice(0, described.files.length) };
+  if (stored?.complete && sameFiles(alike!, described)) {
     candidate = await identify(stored, await filesOf(stored.id, stored.name), signal);
   } else if (ranges || small) {
     candidate = await identify(described, urlsOf(described), signal);
@@ -108,17 +111,25 @@ export function lookUp(text: string, place?: Place): Promise<void> {
 }
 
 /** With a `kind`, the user has said what the files are, and they are used without a question. */
-export async function openPicked(picked: readonly File[], kind?: Kind): Promise<void> {
+export async function openPicked(picked: readonly File[], kind?: Kind, folder?: string) {
   const weight = (file: File) => (file.name.toLowerCase() === PISSA_FILE ? 0 : file.size);
   const largest = picked.toSorted((a, b) => weight(b) - weight(a))[0];
   if (!largest) return;
   const described: Described = {
     id: `file:${picked.map((f) => `${f.name}/${f.size}/${f.lastModified}`).join(" ")}`,
     kind: kind ?? "model",
-    name: largest.name,
+    name: folder && USUAL.test(largest.name) ? folder : largest.name,
     files: picked.map(({ name, size }) => ({ name, bytes: size })),
   };
-  if (kind) return void runPicked({ ...described, ...findItem(described.id) }, picked, true);
+  if (kind) {
+    const found = kind !== "vocabulary" && (await identify(described, picked).catch(() => null));
+    if (!found || !found.file) {
+      return void runPicked({ ...described, ...findItem(described.id), kind }, picked, true);
+    }
+    const action = { label: t.openAsModel, run: () => openPicked(picked, undefined, folder) };
+    const error = t.isWholeModel(described.name, t.kinds[kind]);
+    return void (prompt.value = { type: "problem", title: t.cannotOpen, error, action });
+  }
   return whileReading(largest.name, async (signal) => {
     const { name } = largest;
     const isVocabulary = COMPANION.test(name) && !WEIGHTS.test(name) && !/config/i.test(name);
@@ -137,7 +148,7 @@ export function runUnstored(described: Described): Promise<boolean> {
 export async function getEntry(entry: CatalogueEntry, base = hub.value): Promise<void> {
   const id = entryId(entry);
   const known = findItem(id);
-  if (known) return downloadAndUse(known);
+  if (known) return resume(known);
   asking.value = [...asking.value, id];
   const found = await find(entryPlace(entry, base)).catch((error: unknown) => {
     const action = { label: t.retry, run: () => getEntry(entry, base) };
@@ -151,14 +162,21 @@ export async function getEntry(entry: CatalogueEntry, base = hub.value): Promise
   else if (found) prompt.value = { type: "choices", ...found };
 }
 
-export async function finishOnModelScope(item: Item): Promise<void> {
+export function finishOnModelScope(item: Item): Promise<void> {
   switchToModelScope();
+  return resume(item);
+}
+
+/** On the hub that is set now. */
+export async function resume(item: Item): Promise<void> {
+  if (!isOnOtherHub(item)) return downloadAndUse(item);
   await moveDownload(item).then(downloadAndUse, (error: unknown) => {
     prompt.value = { type: "problem", title: t.cannotDownload, error };
   });
 }
 
-export async function downloadAndUse(described: Described): Promise<void> {
+export async function downloadAndUse(wanted: Described): Promise<void> {
+  const described = await upToDate(wanted).catch(() => wanted);
   const { id, name } = described;
   const wasStored = findItem(id)?.complete;
   const modelBefore = loaded.value?.setup.model?.name;
@@ -177,8 +195,10 @@ export async function downloadAndUse(described: Described): Promise<void> {
     return;
   }
 
-  const item = await settle({ ...findItem(id)!, quant: described.quant });
-  if (!item) return;
+  const settled = await settle({ ...findItem(id)!, quant: described.quant });
+  if (!settled) return;
+  if (settled.replaces) await takePlace(findItem(id)!);
+  const item = { ...settled, id: settled.replaces ?? id };
   if (loaded.value?.setup.model?.name !== modelBefore) {
     // The user has chosen another model meanwhile.
     notify(t.downloaded(name), { action: { label: t.use, run: () => putToUse(item) } });

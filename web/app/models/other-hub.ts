@@ -14,6 +14,12 @@ export function modelScopeMayHelp(error: unknown, address: string, repo?: string
   return unreachable && !isModelScope(address) && !!repo && !!modelScopeRepo(repo);
 }
 
+/** Whether an unfinished download began on another hub than the one set, which has it too. */
+export function isOnOtherHub({ complete, repo, files, replaces }: Item): boolean {
+  const elsewhere = !complete && !replaces && !files[0]?.url?.startsWith(`${hub.value}/`);
+  return elsewhere && !!repo && (!isModelScope(hub.value) || !!modelScopeRepo(repo));
+}
+
 /** For later downloads too. */
 export function switchToModelScope(): void {
   hub.value = modelScope.value;

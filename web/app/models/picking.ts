@@ -1,8 +1,11 @@
 // Files from the picker or a drop. Of a folder, the files that lie directly in it.
+import { importAssistant, isAssistant } from "../assistants/files.js";
+import { attach } from "../chat/documents/attaching.js";
 import { isExport } from "../chat/formats.js";
 import { importFiles } from "../chat/transfer.js";
-import { WEIGHTS } from "../library/finding.js";
+import { COMPANION, WEIGHTS } from "../library/finding.js";
 import type { Kind } from "../library/item.js";
+import { route } from "../shell/route.js";
 import { pickFiles } from "../ui/index.js";
 import { openPicked } from "./getting.js";
 import { prompt } from "./prompt.js";
@@ -22,7 +25,8 @@ export function chooseFolder(): void {
   input.webkitdirectory = true;
   input.onchange = () => {
     const files = [...(input.files ?? [])];
-    void open(files.filter((file) => file.webkitRelativePath.split("/").length === 2));
+    const inside = files.filter((file) => file.webkitRelativePath.split("/").length === 2);
+    void open(inside, undefined, inside[0]?.webkitRelativePath.split("/")[0]);
   };
   input.click();
 }
@@ -37,8 +41,12 @@ export async function openDropped({ items }: DataTransfer): Promise<void> {
       entry?.isDirectory ? filesIn(entry as FileSystemDirectoryEntry) : file ? [file] : [],
     );
     const files = (await Promise.all(lists)).flat();
-    const areChats = files[0] && (await isExport(files[0]));
-    await (areChats ? importFiles(files) : open(files));
+    const folder = dropped.find(({ entry }) => entry?.isDirectory)?.entry?.name;
+    const ofModel = folder || files.some(({ name }) => WEIGHTS.test(name) || COMPANION.test(name));
+    if (files[0] && (await isExport(files[0]))) await importFiles(files);
+    else if (files[0] && (await isAssistant(files[0]))) await importAssistant(files[0]);
+    else if (!ofModel && route.value.view === "chat") await attach(route.value.detail ?? "", files);
+    else await open(files, undefined, folder);
   } catch (error) {
     prompt.value = { type: "problem", title: t.cannotOpen, error };
   }
@@ -57,13 +65,13 @@ async function filesIn(folder: FileSystemDirectoryEntry): Promise<File[]> {
   return files;
 }
 
-async function open(given: readonly File[], kind?: Kind): Promise<void> {
+async function open(given: readonly File[], kind?: Kind, folder?: string): Promise<void> {
   let files = given.length === 1 ? given : given.filter(({ name }) => !name.startsWith("."));
   // Such a folder often holds the model twice, and a trainer's files beside it.
   if (files.some(({ name }) => USUAL_WEIGHTS.test(name))) {
     files = files.filter(({ name }) => USUAL_WEIGHTS.test(name) || !WEIGHTS.test(name));
   }
-  if (files.length && files.length <= MAX_FILES) return openPicked(files, kind);
+  if (files.length && files.length <= MAX_FILES) return openPicked(files, kind, folder);
   const error = files.length ? t.tooManyFiles(MAX_FILES) : t.emptyFolder;
   prompt.value = { type: "problem", title: t.cannotOpen, error };
 }

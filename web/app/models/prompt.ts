@@ -19,7 +19,8 @@ export type Prompt =
   | { type: "link"; text: string; place: Place }
   | { type: "alpha"; adapter: Adapter }
   | { type: "model-alpha"; setup: Setup }
-  | { type: "delete"; item: Item }
+  | { type: "strength"; adapter: Adapter }
+  | { type: "delete" | "rename"; item: Item }
   | {
       type: "problem";
       title: string;

@@ -2,7 +2,7 @@
 import { useState } from "preact/hooks";
 import type { FileInfo, Quant } from "rwkv-web";
 import { formatNumber } from "../i18n/index.js";
-import { bytesOf } from "../library/item.js";
+import { bytesOf, sameFiles } from "../library/item.js";
 import { findItem, storageRefused } from "../library/store.js";
 import { device, fits, proposeQuant, QUANTS } from "../session/memory.js";
 import { loaded } from "../session/state.js";
@@ -16,7 +16,9 @@ export function Review({ described, picked, file }: Candidate) {
   const [quant, setQuant] = useState(described.quant ?? (file && proposeQuant(file.memory)));
   const [keep, setKeep] = useState(!storageRefused.value);
   const isModel = described.kind === "model";
-  const stored = findItem(described.id)?.complete;
+  const known = findItem(described.id);
+  const isNewer = !!known?.complete && !sameFiles(known, described);
+  const stored = known?.complete && !isNewer;
   const fetches = !picked && !stored && !storageRefused.value;
   const url = described.files[0]?.url;
   const bytes = bytesOf(described);
@@ -38,6 +40,7 @@ export function Review({ described, picked, file }: Candidate) {
   return (
     <form class="stack" onSubmit={submit}>
       {!isModel && <p>{t.appliesTo(t.kinds[described.kind], nameOfSetup(loaded.value?.setup))}</p>}
+      {isNewer && <p class="notice">{t.changedThere}</p>}
       <dl class="facts">
         {facts.map(([name, value]) => (
           <>

@@ -3,7 +3,7 @@ import { signal } from "@preact/signals";
 import { downloads } from "../library/downloads.js";
 import { items } from "../library/store.js";
 import { cancelLoad } from "../session/loading.js";
-import { isSiteItem } from "../session/site.js";
+import { isSiteItem, outdated } from "../session/site.js";
 import { crashedOn } from "../session/start.js";
 import { info, type Status, status } from "../session/state.js";
 import { Action } from "./action.js";
@@ -12,10 +12,13 @@ import { explain } from "./explain.js";
 import { Failure } from "./failure.js";
 import { chooseFiles } from "./picking.js";
 import { t } from "./strings.js";
-import { loadSetup, nameOfSetup } from "./using.js";
+import { loadSetup, loadSiteModel, nameOfSetup } from "./using.js";
 
 export function ModelStatus() {
-  const arriving = items.value.filter((item) => !item.complete && downloads.value.has(item.id));
+  const arriving = items.value.filter(
+    (item) =>
+      !item.complete && downloads.value.has(item.id) && !(outdated.value && isSiteItem(item)),
+  );
   return (
     <>
       <EngineStatus />
@@ -42,6 +45,19 @@ export function EngineStatus() {
         <div class="row">
           <Action label={t.retry} run={() => loadSetup(crashedOn.value!)} />
           <Action label={t.dismiss} run={() => (crashedOn.value = undefined)} />
+        </div>
+      </div>
+    );
+  }
+  if (outdated.value) {
+    return (
+      <div class="notice warning stack" role="alert">
+        <p>
+          {t.siteOutdated} {explain(outdated.value)}
+        </p>
+        <div class="row">
+          <Action label={t.retry} run={loadSiteModel} />
+          <Action label={t.dismiss} run={() => (outdated.value = undefined)} />
         </div>
       </div>
     );

@@ -1,5 +1,6 @@
 // The library: what this browser holds.
-import { Info, Link, Trash2 } from "lucide-preact";
+import { Info, Link, Pencil, Trash2 } from "lucide-preact";
+import { locale } from "../i18n/index.js";
 import { CATALOGUE } from "../library/catalogue.js";
 import { entryId } from "../library/finding.js";
 import { bytesOf, type Item } from "../library/item.js";
@@ -15,7 +16,9 @@ import { formatBytes, joined } from "./format.js";
 import { copyShareLink, downloadAndUse, review } from "./getting.js";
 import { prompt } from "./prompt.js";
 import { t } from "./strings.js";
-import { isInUse, loadSetup, loadSiteModel } from "./using.js";
+import { isInUse, loadSiteModel, switchModel } from "./using.js";
+
+const WHEN = { dateStyle: "medium", timeStyle: "short" } as const;
 
 export function Library() {
   // A catalogue model shows its progress where it was asked for, and moves here once whole.
@@ -58,7 +61,7 @@ export function Library() {
           </Entry>
         )}
         <Entry name={t.starter} detail={t.starterAbout}>
-          <Use name={t.starter} inUse={!!current && !current.model} run={() => loadSetup({})} />
+          <Use name={t.starter} inUse={!!current && !current.model} run={() => switchModel({})} />
         </Entry>
       </ul>
     </section>
@@ -67,8 +70,10 @@ export function Library() {
 
 function Stored({ item }: { item: Item }) {
   const { id, kind, name, link } = item;
+  const added = new Date(item.added).toLocaleString(locale.value, WHEN);
   const actions = [
     kind === "model" && { icon: Info, label: t.details, run: () => review(item) },
+    { icon: Pencil, label: t.rename, run: () => (prompt.value = { type: "rename", item }) },
     !!link && { icon: Link, label: t.copyLink, run: () => copyShareLink(link) },
     {
       icon: Trash2,
@@ -78,14 +83,14 @@ function Stored({ item }: { item: Item }) {
     },
   ];
   return (
-    <Entry name={name} detail={joined(t.kinds[kind], formatBytes(bytesOf(item)), item.repo)}>
+    <Entry name={name} detail={joined(t.kinds[kind], formatBytes(bytesOf(item)), item.repo, added)}>
       <Use name={name} inUse={isInUse(id)} run={() => downloadAndUse(item)} />
       <Menu label={t.more(name)} items={actions.filter((action) => action !== false)} />
     </Entry>
   );
 }
 
-function Use({ name, inUse, run }: { name: string; inUse: boolean; run: () => unknown }) {
+export function Use({ name, inUse, run }: { name: string; inUse: boolean; run: () => unknown }) {
   // One element for both, so that the keyboard's focus stays where it is.
   return (
     <button

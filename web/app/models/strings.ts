@@ -75,6 +75,22 @@ export const t = strings({
       `${name} holds a LoRA that was never merged into it. Merging it takes the trainer's lora_alpha: look in the training command or settings. After a PiSSA run, give its rank.`,
     ownLora: "The model's own LoRA",
     alpha: "Alpha",
+    strength: "Strength",
+    changeStrength: (name: string) => `Change the strength of ${name}`,
+    strengthAbout: (name: string) => `At 1, ${name} acts as it was trained. At 0 it does nothing.`,
+    adapterReplaced: (name: string) => `${name} has replaced the adapter of the same name.`,
+    useBoth: "Use both",
+    additionsDropped: (name: string) =>
+      `${name} is loaded without the adapters and the state that it had, which no longer fit it.`,
+    isWholeModel: (name: string, kind: string) =>
+      `${name} is a whole model, so it cannot be added under “${kind}”.`,
+    openAsModel: "Open it as a model",
+    siteOutdated:
+      "This site has a new model that could not be fetched, so the earlier one is in use.",
+    changedThere:
+      "It has changed since you downloaded it. Your copy stays until the new one is whole.",
+    rename: "Rename",
+    name: "Name",
 
     // The library
     library: "In this browser",
@@ -139,7 +155,7 @@ export const t = strings({
     chooseFolder: "Choose a folder…",
     address: "URL, Hugging Face link or owner/repo",
     lookUp: "Look up",
-    drop: "Drop a model, an adapter, a state or exported chats",
+    drop: "Drop a model, an adapter, a state, a document or an export",
     emptyFolder: "There are no files in that folder. Choose the one that holds the weights.",
     tooManyFiles: (limit: number) => `That is over ${limit} files. Choose the model's own folder.`,
     reading: "Finding out what this is…",
@@ -244,6 +260,18 @@ export const t = strings({
     modelAlphaAbout: (name) =>
       `${name} 内含尚未合并的 LoRA。合并需要训练时的 lora_alpha，请查看训练命令或设置。若用 PiSSA 训练，请填写其秩。`,
     ownLora: "模型内含的 LoRA",
+    strength: "强度",
+    changeStrength: (name) => `修改 ${name} 的强度`,
+    strengthAbout: (name) => `强度为 1 时，${name} 的效果与训练时相同；为 0 时不起作用。`,
+    adapterReplaced: (name) => `${name} 已替换同名的适配器。`,
+    useBoth: "两个都用",
+    additionsDropped: (name) => `已加载 ${name}。它原先的适配器和状态已不匹配，没有启用。`,
+    isWholeModel: (name, kind) => `${name} 是完整的模型，不是${kind}。`,
+    openAsModel: "作为模型打开",
+    siteOutdated: "本站有新的模型，但未能下载，现在使用的仍是之前的模型。",
+    changedThere: "此文件在你下载之后有了更新。新文件下载完整之前，旧文件会保留。",
+    rename: "重命名",
+    name: "名称",
     alpha: "Alpha",
 
     library: "已存于此浏览器",
@@ -297,7 +325,7 @@ export const t = strings({
     chooseFolder: "选择文件夹…",
     address: "网址、Hugging Face 链接或 owner/repo",
     lookUp: "查找",
-    drop: "松开即可打开模型、适配器、状态或导出的对话",
+    drop: "松开即可打开模型、适配器、状态、文档或导出的文件",
     emptyFolder: "该文件夹中没有文件。请选择存放权重的文件夹。",
     tooManyFiles: (limit) => `文件超过 ${limit} 个。请选择模型所在的文件夹。`,
     reading: "正在识别…",

@@ -12,8 +12,17 @@ import {
   setTunedState,
 } from "../session/loading.js";
 import { switchBackend } from "../session/memory.js";
-import { type Adapter, forget, type Part, partsOf, type Setup, without } from "../session/setup.js";
-import { siteSetup } from "../session/site.js";
+import {
+  type Adapter,
+  asLastUsed,
+  forget,
+  type Part,
+  partsOf,
+  remember,
+  type Setup,
+  without,
+} from "../session/setup.js";
+import { siteChoices, siteSetup } from "../session/site.js";
 import { crashedOn, openingSetup } from "../session/start.js";
 import { engine, loaded, status } from "../session/state.js";
 import { notify } from "../ui/index.js";
@@ -40,7 +49,7 @@ export function putToUse(what: Described, part: Part = { id: what.id, name: what
     case "model": {
       const vocabulary = findItem(what.vocabulary);
       const tokenizer = vocabulary && { id: vocabulary.id, name: vocabulary.name };
-      return loadSetup({ model: part, quant: what.quant, loraAlpha: what.alpha, tokenizer });
+      return switchModel({ model: part, quant: what.quant, loraAlpha: what.alpha, tokenizer });
     }
     case "adapter":
       return applyAdapter({ part, alpha: what.alpha });
@@ -55,7 +64,19 @@ export function putToUse(what: Described, part: Part = { id: what.id, name: what
 export function runPicked(described: Described, picked: readonly File[], kept: boolean) {
   const part = { id: kept ? described.id : undefined, name: described.name, sources: picked };
   if (kept) uncopied.set(part, { described, picked });
+  const { id, kind } = described; // The first release could file a model as an adapter.
+  if (kind === "model" && findItem(id)) updateItem(id, { kind }).catch(() => undefined);
   return putToUse(described, part);
+}
+
+/** With the adapters and the state that it last had, unless those no longer fit it. */
+export async function switchModel(bare: Setup): Promise<boolean> {
+  const setup = asLastUsed(bare);
+  if (await loadSetup(setup)) return true;
+  if (setup === bare || !hasCode(status.peek().error, "file")) return false;
+  const done = await loadSetup(bare);
+  if (done) notify(t.additionsDropped(nameOfSetup(bare)));
+  return done;
 }
 
 export async function loadSetup(setup: Setup): Promise<boolean> {
@@ -90,11 +111,13 @@ export function requantise(quant: Quant): Promise<boolean> {
   return loadSetup({ ...currentSetup(), quant });
 }
 
-/** Adds an adapter, or changes the alpha of one that is there. */
-export async function applyAdapter(adapter: Adapter): Promise<boolean> {
+/** Adds an adapter, or changes one that is there. A trainer writes again under the same name. */
+export async function applyAdapter(adapter: Adapter, beside = false): Promise<boolean> {
   const lora = [...(currentSetup().lora ?? [])];
   const { id, name } = adapter.part;
-  const index = lora.findIndex(({ part }) => part.id === id && part.name === name);
+  const same = lora.findIndex(({ part }) => part.id === id && part.name === name);
+  const index = same >= 0 || beside ? same : lora.findIndex(({ part }) => part.name === name);
+  const replaced = same < 0 && lora[index];
   lora[index < 0 ? lora.length : index] = adapter;
   try {
     await setAdapters(lora);
@@ -104,6 +127,10 @@ export async function applyAdapter(adapter: Adapter): Promise<boolean> {
     return false;
   }
   keep(adapter.part, { alpha: adapter.alpha });
+  if (replaced) {
+    const action = { label: t.useBoth, run: () => applyAdapter(replaced, true) };
+    notify(t.adapterReplaced(name), { action });
+  }
   return true;
 }
 
@@ -122,6 +149,16 @@ export async function deleteStored(item: Item): Promise<void> {
   await remove(item).catch((error: unknown) => {
     prompt.value = { type: "problem", title: t.deleteName(item.name), error };
   });
+}
+
+export async function rename({ id }: Item, name: string): Promise<void> {
+  await updateItem(id, { name }).catch(refuse);
+  const now = loaded.value;
+  const part = now && partsOf(now.setup).find((each) => each.id === id);
+  if (!part) return;
+  part.name = name;
+  loaded.value = { ...now };
+  remember(now.setup, siteChoices());
 }
 
 /** Follows a part's first success, or a change in how it is used, which the library remembers. */

@@ -1,5 +1,6 @@
 import { FileUp, FolderOpen } from "lucide-preact";
 import { useEffect, useId, useState } from "preact/hooks";
+import { Belonging } from "../assistants/picker.js";
 import { refresh } from "../library/store.js";
 import { Catalogue } from "./catalogue.js";
 import { CurrentModel } from "./current.js";
@@ -16,6 +17,7 @@ export function ModelsView() {
       <div class="models-status">
         <EngineStatus />
       </div>
+      <Belonging />
       <CurrentModel />
       <Library />
       <Catalogue />

@@ -24,18 +24,24 @@ const { scope } = worker.registration;
 /** Other sites may share the origin, and with it the caches. */
 const PREFIX = `rwkv-web ${scope} `;
 const CACHE = PREFIX + BUILD.id;
-const SETTINGS = "site.json";
+/** `rwkv-web build` writes these anew. */
+const SETTINGS = ["site.json", "manifest.webmanifest"];
+/** Few visitors need these, so each is kept once it has been asked for. */
+const ON_DEMAND = "pdf/";
 const SETTINGS_WAIT_MILLISECONDS = 4000;
 
 /** A file of another build fails its hash and with it the installation, which is tried again. */
 async function install(): Promise<void> {
-  const cache = await caches.open(CACHE);
-  const files = Object.entries(BUILD.files).map(async ([name, integrity]) => {
-    const response = await fetch(scope + name, { integrity, cache: "no-cache" });
-    // A copy, since a page cannot be opened from a response that was redirected.
-    await cache.put(scope + name, new Response(response.body, response));
+  const files = Object.keys(BUILD.files).map(async (name) => {
+    if (!name.startsWith(ON_DEMAND) || (await caches.match(scope + name))) await keep(name);
   });
-  await Promise.all([...files, settings()]);
+  await Promise.all([...files, ...SETTINGS.map(settings)]);
+}
+
+async function keep(name: string): Promise<void> {
+  const response = await fetch(scope + name, { integrity: BUILD.files[name], cache: "no-cache" });
+  // A copy, since a page cannot be opened from a response that was redirected.
+  await (await caches.open(CACHE)).put(scope + name, new Response(response.body, response));
 }
 
 async function activate(): Promise<void> {
@@ -46,21 +52,22 @@ async function activate(): Promise<void> {
 }
 
 /** The publisher's choices change without a new build, so the server is asked first. */
-async function settings(): Promise<Response> {
-  const url = scope + SETTINGS;
+async function settings(name: string): Promise<Response> {
+  const url = scope + name;
   const cache = await caches.open(CACHE);
   const kept = await cache.match(url);
   const signal = kept && AbortSignal.timeout(SETTINGS_WAIT_MILLISECONDS);
   const fresh = await fetch(url, { cache: "no-cache", signal }).catch(() => Response.error());
-  if (!fresh.ok || !fresh.headers.get("Content-Type")?.includes("json")) return kept ?? fresh;
+  if (!fresh.ok || fresh.headers.get("Content-Type")?.includes("html")) return kept ?? fresh;
   await cache.put(url, fresh.clone()).catch(() => undefined);
   return fresh;
 }
 
 /** Adds the headers that allow threads, which few static hosts send. CORS downloads still pass. */
 async function built(name: string): Promise<Response> {
-  const kept = await caches.match(scope + name, { cacheName: CACHE, ignoreVary: true });
-  const found = kept ?? (await fetch(scope + name));
+  const kept = () => caches.match(scope + name, { cacheName: CACHE, ignoreVary: true });
+  const found =
+    (await kept()) ?? (await keep(name).then(kept, kept)) ?? (await fetch(scope + name));
   const response = new Response(found.body, found);
   response.headers.set("Cross-Origin-Opener-Policy", "same-origin");
   response.headers.set("Cross-Origin-Embedder-Policy", "require-corp");
@@ -84,7 +91,7 @@ worker.addEventListener("fetch", (event) => {
   const { method, url } = event.request;
   if (method !== "GET" || !url.startsWith(scope)) return;
   const name = url.slice(scope.length).replace(/[?#].*/, "") || "index.html";
-  if (name === SETTINGS) event.respondWith(settings());
+  if (SETTINGS.includes(name)) event.respondWith(settings(name));
   else if (Object.hasOwn(BUILD.files, name)) event.respondWith(built(name));
 });
 

@@ -5,6 +5,8 @@ import { backend, fits } from "./memory.js";
 import { endPython, python } from "./python.js";
 import {
   type Adapter,
+  asStored,
+  isGone,
   loadOptions,
   loraOptions,
   type Part,
@@ -13,12 +15,14 @@ import {
   sourcesOf,
 } from "./setup.js";
 import { siteChoices } from "./site.js";
-import { engine, info, loaded, status } from "./state.js";
+import { engine, info, loaded, requestState, status } from "./state.js";
 
 /** A model up to this size stays until the next has loaded, so that a failure costs nothing. */
 const KEPT_BESIDE_BYTES = 256 << 20;
 
 let latest = new AbortController();
+/** The state that the engine itself starts from. */
+let initialState: Part | undefined;
 
 /** Replaces the model, and says whether it did. A failure goes to `status`. */
 export async function load(wanted: Setup | (() => Promise<Setup>)): Promise<boolean> {
@@ -55,6 +59,7 @@ export async function load(wanted: Setup | (() => Promise<Setup>)): Promise<bool
       onProgress: (progress) => (status.value = { phase: "loading", setup, file, progress }),
     });
     signal.throwIfAborted();
+    [initialState, requestState.value] = [setup.state, undefined];
     ready(client, setup, file);
     return true;
   } catch (error) {
@@ -76,14 +81,51 @@ export async function cancelLoad(): Promise<void> {
 }
 
 /** These two leave the base weights where they are, and throw if the file does not fit them. */
-export function setAdapters(lora: readonly Adapter[]): Promise<void> {
+export async function setAdapters(lora: readonly Adapter[]): Promise<void> {
+  await leaveMovedOriginal();
   return amend({ lora }, async (client) => client.setLora(await loraOptions(lora)));
 }
 
 export function setTunedState(state: Part | undefined): Promise<void> {
-  return amend({ state }, async (client) =>
-    client.setState(state ? (await sourcesOf(state))[0]! : null),
-  );
+  return amend({ state }, async (client) => {
+    await client.setState(state ? (await sourcesOf(state))[0]! : null);
+    [initialState, requestState.value] = [state, undefined];
+  });
+}
+
+/** Goes over to a setup of the same weights. Replies that are being written are not disturbed. */
+export async function switchState(state: Part | undefined): Promise<void> {
+  const [client, before] = [engine.peek()!, loaded.peek()!];
+  let start: typeof requestState.value;
+  if (state && (!state.id || state.id !== initialState?.id)) {
+    const bytes = await client.loadState((await sourcesOf(state))[0]!);
+    start = { id: state.id ?? state.name, bytes };
+  } else if (!state && initialState) {
+    initialState = undefined;
+    void client.setState(null).then(() => (info.value &&= client.info!), reportFailure);
+  }
+  if (loaded.peek() !== before) return;
+  batch(() => {
+    requestState.value = start;
+    loaded.value = { ...before, setup: { ...before.setup, state } };
+  });
+}
+
+/** Gives the engine itself the state in use, for work that takes none with its request. */
+export async function settleState(): Promise<void> {
+  if (requestState.peek()) await setTunedState(loaded.peek()?.setup.state);
+}
+
+/** Adapters are merged from the model's file. If a picked one has moved, its copy takes over. */
+async function leaveMovedOriginal(): Promise<void> {
+  const { setup } = loaded.peek() ?? {};
+  const [original] = setup?.model?.sources ?? [];
+  if (!(original instanceof Blob) || isGone(setup!.model!)) return;
+  const model = asStored(setup!).model;
+  await original
+    .slice(0, 1)
+    .arrayBuffer()
+    .catch(() => load({ ...setup, model }));
 }
 
 async function amend(changes: Setup, apply: (client: Engine) => Promise<unknown>): Promise<void> {

@@ -1,7 +1,8 @@
 // A setup is everything that the engine is loaded with. The last one is kept for the next visit.
 import type { LoadOptions, Lora, Quant, Source } from "rwkv-web";
 import { filesOf, findItem } from "../library/store.js";
-import { preference } from "../settings/preference.js";
+import { personal } from "../settings/personal.js";
+import { preference, type Reader, SITE } from "../settings/preference.js";
 
 /** Files in the library, at hand, or both: a picked file runs while it is still being copied. */
 export interface Part {
@@ -30,8 +31,10 @@ export function partsOf({ model, lora = [], state, tokenizer }: Setup): Part[] {
   return parts.filter((part) => typeof part === "object");
 }
 
+/** The copy comes first, since a picked file may have moved or changed. */
 export async function sourcesOf({ id, name, sources }: Part): Promise<readonly Source[]> {
-  return sources ?? filesOf(id!, name);
+  if (!sources) return filesOf(id!, name);
+  return filesOf(id!, name).catch(() => sources);
 }
 
 export function loraOptions(adapters: readonly Adapter[] = []): Promise<Lora[]> {
@@ -58,30 +61,58 @@ interface Remembered {
   setup: Setup;
 }
 
-// Sites under one origin share the library, but each has its own last model.
-const KEY = `last-setup:${new URL(".", document.baseURI).pathname}`;
-const last = preference<Remembered | null>(KEY, null, (stored) => {
+const readRemembered: Reader<Remembered | null> = (stored) => {
   const { setup } = (stored ?? {}) as Partial<Remembered>;
   return setup && Array.isArray(setup.lora ?? []) ? (stored as Remembered) : undefined;
-});
+};
+
+// Sites under one origin share the library, but each has its own last model.
+const ofDefault = preference(`last-setup:${SITE}`, null, readRemembered);
+export const lastSetup = personal("setup", null, readRemembered, ofDefault);
+
+/** The adapters and the state that each model last had, by the model's id. */
+const additions = personal<Record<string, Setup>>(`additions:${SITE}`, {}, Object);
+
+export function asStored(setup: Setup): Setup {
+  return JSON.parse(JSON.stringify(setup, (key, value) => (key === "sources" ? undefined : value)));
+}
 
 /** A model that is not stored cannot be opened again, so it leaves the record as it is. */
 export function remember(setup: Setup, site: string): void {
   if (setup.model && !setup.model.id) return;
-  const stored = JSON.stringify(setup, (key, value) => (key === "sources" ? undefined : value));
-  last.value = { site, setup: JSON.parse(stored) };
+  const stored = asStored(setup);
+  lastSetup.value = { site, setup: stored };
+  const { model, lora, state } = stored;
+  additions.value = { ...additions.value, [model?.id ?? ""]: { lora, state } };
 }
 
 export function forget(): void {
-  last.value = null;
+  lastSetup.value = null;
 }
 
+export const isGone = (part: Part) => !findItem(part.id)?.complete;
+
 /** The last setup, less the parts that the library no longer has. */
-export function recall(site: string): Setup | undefined {
-  if (last.value?.site !== site) return undefined;
-  const { setup } = last.value;
-  const gone = (part: Part) => !findItem(part.id)?.complete;
-  return setup.model && gone(setup.model) ? undefined : without(setup, gone);
+export function recall(site: string, last = lastSetup.value): Setup | undefined {
+  if (last?.site !== site) return undefined;
+  return last.setup.model && isGone(last.setup.model) ? undefined : without(last.setup, isGone);
+}
+
+/** A model, with the adapters and the state that it had when it was last in use. */
+export function asLastUsed(setup: Setup): Setup {
+  const id = setup.model ? setup.model.id : "";
+  const { lora, state } = without((id !== undefined && additions.value[id]) || {}, isGone);
+  return lora?.length || state ? { ...setup, lora, state } : setup;
+}
+
+/** Whether one can follow the other with no load. */
+export function shareWeights(...setups: [Setup, Setup]): boolean {
+  const key = (part?: Setup["tokenizer"]) => (typeof part === "object" ? (part.id ?? part) : part);
+  const [first, second] = setups.map(({ model, quant, lora = [], loraAlpha, tokenizer }) => {
+    const adapters = lora.map((each) => [key(each.part), each.alpha, each.strength, each.blend]);
+    return JSON.stringify([key(model), quant ?? "none", adapters, loraAlpha, key(tokenizer)]);
+  });
+  return first === second;
 }
 
 export function without(setup: Setup, unwanted: (part: Part) => boolean): Setup {

@@ -1,9 +1,10 @@
 // What the page opens with: the last model used here, else the site's, else the starter.
 import { effect, signal } from "@preact/signals";
 import { openLibrary } from "../library/downloads.js";
+import { activeId } from "../settings/personal.js";
 import { load } from "./loading.js";
 import { measureDevice } from "./memory.js";
-import { partsOf, recall, type Setup } from "./setup.js";
+import { lastSetup, partsOf, recall, type Setup } from "./setup.js";
 import { isSiteItem, readSite, siteChoices, siteSetup } from "./site.js";
 import { status } from "./state.js";
 
@@ -26,11 +27,18 @@ export function startSession(): void {
   addEventListener("pagehide", () => mark(false));
 }
 
+/** Only the default assistant follows the site to other files. */
+export function recalled(assistant: string): Setup | undefined {
+  const last = lastSetup.of(assistant).value;
+  return recall(assistant && last ? last.site : siteChoices(), last);
+}
+
 export async function openingSetup(): Promise<Setup> {
-  const last = recall(siteChoices());
+  const last = recalled(activeId.value);
   if (last && !partsOf(last).some(isSiteItem)) return last;
   const published = await siteSetup(); // Also brings the stored copies up to date.
-  return recall(siteChoices()) ?? published;
+  if (!recalled(activeId.value)) activeId.value = "";
+  return recalled(activeId.value) ?? published;
 }
 
 /** Says whether the mark was set before. */

@@ -17,5 +17,7 @@ export interface Status {
 export const engine = signal<Engine | undefined>(undefined);
 export const info = signal<EngineInfo | undefined>(undefined);
 export const status = signal<Status>({ phase: "starting" });
+/** What each request starts from, where the setup's state is not the one that the engine has. */
+export const requestState = signal<{ id: string; bytes: Uint8Array }>();
 /** The last setup that loaded. `engine` says whether it is still there. */
 export const loaded = signal<{ setup: Setup; file?: FileInfo } | undefined>(undefined);

@@ -1,10 +1,12 @@
 // What the user has changed about replies. Whatever is unset is left to the model's defaults.
-import { computed, type Signal } from "@preact/signals";
+import { computed } from "@preact/signals";
 import type { ChatOptions } from "rwkv-web";
 import { FACTS } from "../session/facts.js";
 import { info } from "../session/index.js";
 import { siteDefaults } from "../session/site.js";
-import { oneOf, preference, type Reader, text } from "./preference.js";
+import { isStarter } from "../shell/model-title.js";
+import { activeId, type Personal, personal } from "./personal.js";
+import { oneOf, preference, type Reader, SITE, text } from "./preference.js";
 
 export interface Range {
   min: number;
@@ -55,46 +57,57 @@ export function within({ min, max, whole }: Range): Reader<number> {
       : undefined;
 }
 
-const readSampling: Reader<Sampling> = (stored) =>
+export const readSampling: Reader<Sampling> = (stored) =>
   Object.fromEntries(
     SAMPLING_NAMES.map((name) => [name, within(SAMPLING[name])(Object(stored)[name])]),
   );
 
+const readSystem: Reader<string | false> = (stored) => stored !== false && text(stored);
+
 function optional<Value>(name: string, read: Reader<Value>) {
-  return preference<Value | undefined>(name, undefined, read);
+  return personal<Value | undefined>(name, undefined, read);
 }
 
-export const sampling = preference<Sampling>("sampling", {}, readSampling);
+export const sampling = personal<Sampling>("sampling", {}, readSampling);
 export const maxTokens = optional("max-tokens", within(MAX_TOKENS));
 export const seed = optional("seed", within(SEED));
 export const template = optional("template", oneOf(TEMPLATES));
 export const thinking = optional("thinking", oneOf(THINKING));
-/** For new chats. While it is unset, the site's own applies. */
-export const systemPrompt = optional("system", text);
+/** The first release kept one for all the sites of an origin. It holds where none has been set. */
+const sharedSystem = preference("system", false, readSystem).value;
+const ownSystem = preference(`system:${SITE}`, sharedSystem, readSystem);
+/** For new chats. While it is false, the site's own applies. */
+export const systemPrompt = personal("system", false, readSystem, ownSystem);
 /** One to a line, as it was typed. */
-export const stopLines = preference("stop", "", text);
+export const stopLines = personal("stop", "", text);
 export const stateMegabytes = preference("state-megabytes", 500, within(STATE_MEGABYTES));
 
 /** `\n` stands for a line break. */
-export const stopTexts = computed(() =>
-  stopLines.value
-    .split("\n")
-    .filter(Boolean)
-    .map((line) => line.replace(/\\([n\\])/g, (_, letter) => (letter === "n" ? "\n" : "\\"))),
-);
+export function stopsIn(lines: string): string[] {
+  const unescape = (_: string, letter: string) => (letter === "n" ? "\n" : "\\");
+  return lines.split("\n").flatMap((line) => line.replace(/\\([n\\])/g, unescape) || []);
+}
+
+export function linesOf(stops: unknown): string {
+  const texts = Array.isArray(stops) ? stops.flatMap((stop) => text(stop) ?? []) : [];
+  return texts.map((stop) => stop.replaceAll("\\", "\\\\").replaceAll("\n", "\\n")).join("\n");
+}
+
+export const stopTexts = computed(() => stopsIn(stopLines.value));
 
 /** Returns every choice about replies to the model's or the site's, and gives the way back. */
 export function resetReplies(): () => void {
-  const optionals = [maxTokens, seed, template, thinking, systemPrompt];
-  const all: Signal<unknown>[] = [sampling, stopLines, ...optionals];
+  const optionals = [maxTokens, seed, template, thinking];
+  const settings: Personal<unknown>[] = [sampling, stopLines, systemPrompt, ...optionals];
+  const all = settings.map((setting) => setting.of(activeId.value));
   const before = all.map(({ value }) => value);
-  [sampling.value, stopLines.value] = [{}, ""];
+  [sampling.value, stopLines.value, systemPrompt.value] = [{}, "", false];
   for (const setting of optionals) setting.value = undefined;
   return () => all.forEach((setting, index) => (setting.value = before[index]));
 }
 
-/** For a request. Without any, the model's own apply. */
-export const stop = computed(() => (stopTexts.value.length ? stopTexts.value : undefined));
+/** For a request. Without any, the site's apply. */
+export const stop = computed(() => stopsIn(stopLines.value || linesOf(siteDefaults.value.stop)));
 
 /** The publisher's, where they are usable, over the checkpoint's. */
 export const modelDefaults = computed<ChatOptions>(() => {
@@ -117,3 +130,17 @@ export const effectiveSampling = computed<Sampling>(() =>
     ]),
   ),
 );
+
+/** Only RWKV-7 G1 models were trained to think, and a checkpoint does not say whether it is one. */
+export const canThink = computed(() => {
+  const model = info.value;
+  if (!model || (modelDefaults.value.thinking ?? "off") !== "off") return !!model;
+  const isOlder = /world|pile/i.test(model.name) && !/g1/i.test(model.name);
+  return model.version.startsWith("7") && !isOlder && !isStarter(model);
+});
+
+/** How a chat is written. */
+export const chatFormat = computed(() => ({
+  template: template.value ?? modelDefaults.value.template,
+  thinking: canThink.value ? (thinking.value ?? modelDefaults.value.thinking) : "off",
+}));

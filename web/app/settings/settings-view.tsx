@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useState } from "preact/hooks";
+import { Belonging } from "../assistants/picker.js";
 import { defaultSystem } from "../chat/actions.js";
 import { storedStateBytes, trimStates } from "../chat/store/states.js";
 import { formatNumber, languageChoice } from "../i18n/index.js";
@@ -19,6 +20,7 @@ export function SettingsView() {
   return (
     <div class="page">
       <Appearance />
+      <Belonging />
       <Prompting key={`prompting ${resets}`} />
       <Sampling key={`sampling ${resets}`} />
       <div class="row">
@@ -86,7 +88,7 @@ function Prompting() {
       </div>
       {site.value.system && defaultSystem.value !== site.value.system && (
         <div class="row">
-          <button type="button" class="small" onClick={() => (systemPrompt.value = undefined)}>
+          <button type="button" class="small" onClick={() => (systemPrompt.value = false)}>
             {t.siteSystem}
           </button>
         </div>

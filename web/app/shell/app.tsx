@@ -1,11 +1,14 @@
 import { Menu } from "lucide-preact";
 import { useEffect, useErrorBoundary, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { nameOf } from "../assistants/actions.js";
 import { currentChat } from "../chat/actions.js";
 import { ChatMenu } from "../chat/chat-menu.js";
 import { ChatView } from "../chat/chat-view.js";
 import { t as chatWords } from "../chat/strings.js";
+import { joined } from "../models/format.js";
 import { ModelDropZone } from "../models/index.js";
 import { info, site, status } from "../session/index.js";
+import { activeId } from "../settings/personal.js";
 import { IconButton, Toasts } from "../ui/index.js";
 import { modelTitle } from "./model-title.js";
 import { route } from "./route.js";
@@ -97,7 +100,11 @@ function ModelChip() {
   return (
     <a class="button quiet small model-chip" href="#/models" title={model?.adapter ?? undefined}>
       <span class="truncate">
-        {isReady ? modelTitle(model) : phase === "failed" ? t.noModel : t.loading}
+        {isReady
+          ? joined(!!activeId.value && nameOf(activeId.value), modelTitle(model))
+          : phase === "failed"
+            ? t.noModel
+            : t.loading}
       </span>
       {isReady && model.backend === "cpu" && <span class="badge warning">CPU</span>}
       {isReady && model.backend === "webgpu" && <span class="badge accent">WebGPU</span>}

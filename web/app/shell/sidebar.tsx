@@ -1,10 +1,11 @@
 import { SquarePen, X } from "lucide-preact";
 import { ChatList } from "../chat/chat-list.js";
 import { t as chatWords } from "../chat/strings.js";
+import { assistants } from "../settings/personal.js";
 import { IconButton } from "../ui/index.js";
 import { route } from "./route.js";
 import { t } from "./strings.js";
-import { VIEWS } from "./views.js";
+import { CHOICES, TOOLS } from "./views.js";
 
 /** On a narrow screen it is a drawer, which following any link closes. */
 export function Sidebar({ title, onClose }: { title: string; onClose: () => void }) {
@@ -20,17 +21,28 @@ export function Sidebar({ title, onClose }: { title: string; onClose: () => void
       </a>
       <ChatList />
       <nav class="views" aria-label={t.views}>
-        {VIEWS.map(({ name, icon: Icon }) => (
-          <a
-            class="nav-link"
-            href={`#/${name}`}
-            aria-current={route.value.view === name ? "page" : undefined}
-          >
-            <Icon />
-            {t[name]}
-          </a>
-        ))}
+        <div>
+          <Links
+            views={CHOICES.filter(({ name }) => name !== "assistants" || assistants.value[0])}
+          />
+        </div>
+        <div role="group" aria-label={t.tools}>
+          <Links views={TOOLS} />
+        </div>
       </nav>
     </aside>
   );
+}
+
+function Links({ views }: { views: typeof TOOLS }) {
+  return views.map(({ name, icon: Icon }) => (
+    <a
+      class="nav-link"
+      href={`#/${name}`}
+      aria-current={route.value.view === name ? "page" : undefined}
+    >
+      <Icon />
+      {t[name]}
+    </a>
+  ));
 }

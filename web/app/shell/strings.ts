@@ -3,6 +3,8 @@ import { strings } from "../i18n/index.js";
 export const t = strings({
   en: {
     models: "Models",
+    assistants: "Assistants",
+    tools: "Tools",
     tune: "Tune",
     completion: "Completion",
     convert: "Convert",
@@ -21,6 +23,8 @@ export const t = strings({
   },
   zh: {
     models: "模型",
+    assistants: "助手",
+    tools: "工具",
     tune: "微调",
     completion: "续写",
     convert: "格式转换",

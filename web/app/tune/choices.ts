@@ -2,7 +2,7 @@
 import { computed } from "@preact/signals";
 import type { TunedMatrix, TuneSettings } from "rwkv-web";
 import { FACTS } from "../session/facts.js";
-import { type Range, template, thinking, within } from "../settings/options.js";
+import { chatFormat, type Range, within } from "../settings/options.js";
 import { oneOf, preference } from "../settings/preference.js";
 
 const { steps, batch, rank, length } = FACTS.tuningLimits;
@@ -68,13 +68,7 @@ export function choose(changes: Partial<Choices>): void {
 export const settings = computed<TuneSettings>(() => {
   const { rank, alpha, matrices, ...rest } = choices.value;
   const ofLora = rest.method === "lora" && { rank, alpha, matrices: MATRICES[matrices] };
-  return {
-    ...rest,
-    ...ofLora,
-    heldOut: rest.heldOut ?? true,
-    template: template.value,
-    thinking: thinking.value,
-  };
+  return { ...rest, ...ofLora, heldOut: rest.heldOut ?? true, ...chatFormat.value };
 });
 
 /** The settings that a run began with, and what has been changed of those that may be. */

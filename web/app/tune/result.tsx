@@ -2,23 +2,29 @@
 import { Download } from "lucide-preact";
 import { useState } from "preact/hooks";
 import type { Preview } from "rwkv-web";
+import { createAssistant } from "../assistants/actions.js";
 import { download } from "../library/downloads.js";
 import type { Described } from "../library/item.js";
 import { findItem } from "../library/store.js";
 import { explain } from "../models/explain.js";
 import { formatBytes } from "../models/format.js";
 import { putToUse, runPicked } from "../models/using.js";
+import { loaded } from "../session/state.js";
 import { navigate } from "../shell/route.js";
 import { notify, saveFile } from "../ui/index.js";
 import { Comparison } from "./comparison.js";
+import type { Dataset } from "./data.js";
 import { data, onItsModel } from "./state.js";
 import type { Run } from "./store.js";
 import { controls, t } from "./strings.js";
 
+function stemOf(chosen: Dataset): string {
+  return chosen.kind === "file" ? chosen.name.replace(/\.\w+$/, "") : chosen.kind;
+}
+
 /** Named by its examples, the time that the run began, and its step. */
 function fileOf({ began, result, settings }: Run): File {
-  const chosen = data.value!;
-  const stem = chosen.kind === "file" ? chosen.name.replace(/\.\w+$/, "") : chosen.kind;
+  const stem = stemOf(data.value!);
   const at = new Date(began);
   const parts = [at.getMonth() + 1, at.getDate(), at.getHours(), at.getMinutes()];
   const [month, day, hour, minute] = parts.map((part) => String(part).padStart(2, "0"));
@@ -51,6 +57,14 @@ export function ResultCard({ run, preview }: { run: Run; preview?: Preview }) {
     notify(t.inUse(file.name));
   }
 
+  async function makeAssistant() {
+    if (!(await keep())) return;
+    const part = { id: described.id, name: file.name };
+    const lora = [...(loaded.value?.setup.lora ?? []), { part }];
+    const changes = described.kind === "state" ? { state: part } : { lora };
+    if (await createAssistant(stemOf(data.value!), changes)) navigate("#/");
+  }
+
   const press = (act: () => Promise<unknown>) => () => {
     setBusy(true);
     void act().finally(() => setBusy(false));
@@ -78,6 +92,9 @@ export function ResultCard({ run, preview }: { run: Run; preview?: Preview }) {
         </button>
         <button type="button" disabled={busy || isKept} onClick={press(keep)}>
           {isKept ? t.kept : t.keep}
+        </button>
+        <button type="button" disabled={busy || !onItsModel.value} onClick={press(makeAssistant)}>
+          {t.makeAssistant}
         </button>
         <button
           type="button"

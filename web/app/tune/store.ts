@@ -1,9 +1,10 @@
 // The chosen examples and the latest run, in IndexedDB. Each site under an origin has its own.
 import { type IDBPDatabase, openDB } from "idb";
 import type { TuneRun, TuneSettings } from "rwkv-web";
+import { SITE } from "../settings/preference.js";
 import type { Dataset } from "./data.js";
 
-const NAME = `rwkv-web-tuning ${new URL(".", document.baseURI).pathname}`;
+const NAME = `rwkv-web-tuning ${SITE}`;
 const VERSION = 1;
 
 export interface Run extends Pick<TuneRun, "losses" | "heldOutLosses" | "steps"> {

@@ -104,6 +104,7 @@ export const t = strings({
     kept: "Kept under Models",
     notKept: "The result could not be kept.",
     use: "Use in chat",
+    makeAssistant: "Make it an assistant",
     inUse: (name: string) => `${name} is in use. Models can take it off again.`,
   },
   zh: {
@@ -205,6 +206,7 @@ export const t = strings({
     kept: "已存入“模型”",
     notKept: "无法保存结果。",
     use: "用于对话",
+    makeAssistant: "存为助手",
     inUse: (name) => `已启用 ${name}。可在“模型”中停用。`,
   },
 });

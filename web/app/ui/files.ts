@@ -1,3 +1,9 @@
+/** A title, as any file system takes it. */
+export function fileName(title: string): string {
+  const words = title.match(/[\p{L}\p{M}\p{N}]+/gu) ?? ["chat"];
+  return [...words.join("-")].slice(0, 50).join("");
+}
+
 /** Hands a file to the browser's downloads. */
 export function saveFile(name: string, contents: Blob): void {
   const link = document.createElement("a");

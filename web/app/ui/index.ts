@@ -2,7 +2,7 @@
 export { firstClick } from "./clicks.js";
 export { CopyButton } from "./copy-button.js";
 export { Dialog } from "./dialog.js";
-export { pickFiles, readText, saveFile } from "./files.js";
+export { fileName, pickFiles, readText, saveFile } from "./files.js";
 export { IconButton } from "./icon-button.js";
 export { lazy } from "./lazy.js";
 export { Menu } from "./menu.js";

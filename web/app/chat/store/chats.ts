@@ -1,6 +1,7 @@
 // The chats, in memory. Changes show at once and are written behind; one that cannot be written
 // stays here and is tried again, so a storage failure loses nothing while the tab is open.
 import { computed, signal } from "@preact/signals";
+import { SITE } from "../../settings/preference.js";
 import { type Chat, type ChatHeader, type Message, withMessages } from "../tree.js";
 import { type Changes, database, eraseChat, readChats, writeChat } from "./database.js";
 import { clearStates } from "./states.js";
@@ -16,6 +17,8 @@ export const recentChats = computed(() =>
 
 const unsaved = new Map<string, Changes>();
 const otherTabs = new BroadcastChannel("rwkv-web.chats");
+/** The ids of other sites' chats, which share the database. */
+export const foreignChats = new Set<string>();
 let queue = Promise.resolve();
 
 /** Reads and writes take turns, so a read never brings back what a write is replacing. */
@@ -48,6 +51,7 @@ export function startChats(): void {
 
 /** Takes a stored chat, with this tab's unsaved changes on top. */
 function adopt(stored: Chat) {
+  if ((stored.site ?? SITE) !== SITE) return void foreignChats.add(stored.id);
   const mine = chats.peek().get(stored.id);
   const changes = unsaved.get(stored.id);
   if (!changes) return show(stored.id, stored);

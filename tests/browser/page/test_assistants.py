@@ -1,0 +1,164 @@
+"""Assistants: making, switching, exporting, importing and publishing them."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.page.test_offline import BUILD
+from tests.support.adapters import keyed, merged, random_pairs, random_state
+from tests.support.browser import ROOT
+from tests.support.chat import ChatPage, chat_context
+from tests.support.library import Models, file_of, native_reply, sha256, speller
+
+WEIGHTS = speller()
+MODEL, PAIRS = file_of(WEIGHTS), random_pairs(WEIGHTS)
+STATE = file_of({name: 8 * value for name, value in random_state().items()}, "f32")
+GREETING = "Hello! What is your name?"
+# The names of the calls that the page makes of its worker.
+NOTE_CALLS = """
+const { postMessage } = Worker.prototype;
+globalThis.calls = [];
+Worker.prototype.postMessage = function (message) {
+  calls.push(message?.method);
+  return postMessage.call(this, message);
+};"""
+
+
+class AssistantsPage(ChatPage):
+    def __init__(self, page, url):
+        super().__init__(page, url)
+        self.models, self.picker = Models(page), page.get_by_role("combobox", name="Assistant")
+        self.wait_until_ready()
+
+    def create(self, name):
+        self.models.show("")
+        self.choose("Assistants")
+        self.page.get_by_label("Name of a new assistant").fill(name)
+        self.button("Create").click()
+        expect(self.page.locator(".model-chip")).to_contain_text(name)
+
+    def load(self, name, data):
+        self.models.pick({name: data})
+        self.models.answer("Load")
+        self.models.expect_stored(name)
+        self.models.expect_in_use(name)
+
+    def begin(self, assistant, text):
+        self.go("New chat")
+        self.picker.select_option(label=assistant)
+        return self.ask(text)
+
+
+@pytest.fixture
+def page(cpu_browser, site):
+    with chat_context(cpu_browser) as context:
+        context.add_init_script(NOTE_CALLS)
+        yield AssistantsPage(context.new_page(), site.url)
+
+
+def test_chats_keep_to_their_assistants_and_shared_weights_are_not_loaded_again(page):
+    expect(page.picker).to_have_count(0)
+    expect(page.page.get_by_role("link", name="Assistants")).to_have_count(0)
+    assert page.ask("Hi") == GREETING
+
+    page.create("Plain")
+    page.load("base.st", MODEL)
+    page.create("Pirate")
+    page.models.pick({"state.st": STATE}, "Choose a state…")
+    page.models.expect_stored("state.st")
+    page.go("Settings")
+    expect(page.page.get_by_text("of the assistant “Pirate”")).to_be_visible()
+    page.set_number("Longest reply", 9)
+    plain, pirate = native_reply(MODEL), native_reply(MODEL, state=STATE)[:9]
+    assert plain[:9] != pirate
+
+    page.page.evaluate("calls.length = 0")
+    assert page.begin("Plain", "Hello") == plain
+    assert page.begin("Pirate", "Hello") == pirate
+    for expected in (plain, pirate):  # each in turn moves to the top of the list
+        page.titles.nth(1).click()
+        expect(page.reply).to_have_text(expected)
+        page.button("Regenerate").click()
+        expect(page.turns.last).to_contain_text("2 / 2")
+        assert page.finished_reply() == expected and page.usage()[1] > 0
+    assert "load" not in page.page.evaluate("calls")
+
+    page.page.reload()
+    page.wait_until_ready().titles.filter(has_text="Hi").click()
+    expect(page.page.get_by_text("with “Default”, which needs the starter")).to_be_visible()
+    page.input.fill("My name is Ada.")
+    expect(page.button("Send")).to_be_disabled()
+    page.expect_accessible()
+    page.button("Load the starter model").click()
+    assert page.ask("My name is Ada.") == "Nice to meet you, Ada."
+
+    page.go("Assistants")
+    page.choose("Delete", "More about Pirate")
+    expect(page.button("Use Pirate")).to_have_count(0)
+    page.button("Undo").click()
+    page.button("Use Pirate").click()
+    expect(page.page.locator(".model-chip")).to_contain_text("Pirate")
+    page.expect_accessible()
+    assert page.begin("Pirate", "Hello") == pirate and not page.errors
+
+
+def test_an_export_is_imported_elsewhere_and_published(page, cpu_browser, site, tmp_path):
+    page.load("base.st", MODEL)
+    page.create("海盗 <b>")
+    page.models.pick({"lora.st": file_of(keyed(PAIRS), "f32")}, "Add an adapter…")
+    page.models.dialog.get_by_role("spinbutton").fill("8")
+    page.models.answer("Apply")
+    page.models.expect_stored("lora.st")
+    page.models.pick({"state.st": STATE}, "Choose a state…")
+    page.models.expect_stored("state.st")
+    whole = native_reply(file_of(merged(WEIGHTS, PAIRS, 8), "f32"), state=STATE)
+    page.go("Settings")
+    page.page.get_by_label("Stop texts").fill(stop := whole[5:8])
+    expected = whole[: whole.index(stop)]
+    page.go("Assistants")
+    text = page.download("Export", "More about 海盗 <b>")
+    assert json.loads(text)["model"]["files"][0]["sha256"] == sha256(MODEL)
+
+    with chat_context(cpu_browser) as context:
+        other = AssistantsPage(context.new_page(), site.url)
+        for data, words in [(text[:-9], "cut off"), (text, "needs the model base.st")]:
+            other.models.drop("a.json", data.encode("utf-8-sig"))
+            expect(other.page.get_by_text(words)).to_be_visible()
+        other.load("renamed.st", MODEL)
+        other.models.drop("a.json", text.replace("\n", "\r\n").encode())
+        other.button("Use 海盗 <b>").click()
+        expect(other.page.locator(".model-chip")).to_contain_text("海盗 <b>")
+        assert other.begin("海盗 <b>", "Hello") == expected
+
+        (tmp_path / "a.json").write_text(text, "utf-8")
+        (tmp_path / "base.st").write_bytes(MODEL)
+        command = [
+            sys.executable,
+            "-c",
+            BUILD,
+            site.folder,
+            "build",
+            "out",
+            "--assistant",
+            "a.json",
+        ]
+        subprocess.run(command, cwd=tmp_path, env={"PYTHONPATH": str(ROOT / "py")}, check=True)
+        published = ChatPage(other.page, f"{site.publish(tmp_path / 'out')}/").wait_until_ready()
+        expect(published.page).to_have_title("海盗 <b>")
+        assert published.ask("Hello") == expected
+
+
+def test_a_tuned_result_becomes_an_assistant_and_leaves_the_default_alone(page):
+    page.go("Tune")
+    row = json.dumps({"query": "Hello!", "response": "Ahoy!"})
+    with page.page.expect_file_chooser() as chooser:
+        page.button("Choose a file…").click()
+    chooser.value.set_files({"name": "sailor.jsonl", "mimeType": "", "buffer": row.encode()})
+    page.button("Start tuning").click()
+    page.button("Make it an assistant").click()
+    expect(page.picker.locator(":checked")).to_have_text("sailor")
+    assert page.ask("Hello!") == "Ahoy!"
+    assert page.begin("Default", "Hello!") == GREETING

@@ -1,0 +1,94 @@
+// Making assistants, and going from one to another.
+import { newId } from "../chat/tree.js";
+import { explain } from "../models/explain.js";
+import { load, switchState } from "../session/loading.js";
+import {
+  asStored,
+  isGone,
+  lastSetup,
+  partsOf,
+  type Setup,
+  shareWeights,
+} from "../session/setup.js";
+import { siteChoices, siteSetup, storedSiteSetup } from "../session/site.js";
+import { recalled } from "../session/start.js";
+import { engine, loaded } from "../session/state.js";
+import { activeId, type Assistant, assistants, copySettings } from "../settings/personal.js";
+import { notify } from "../ui/index.js";
+import { t } from "./strings.js";
+
+export function nameOf(id: string): string {
+  return assistants.value.find((assistant) => assistant.id === id)?.name ?? t.default;
+}
+
+/** The default one has the site's until it has chosen. */
+export function setupOf(id: string): Setup {
+  if (id === activeId.value && loaded.value) return loaded.value.setup;
+  return (id ? lastSetup.of(id).value?.setup : (recalled(id) ?? storedSiteSetup())) ?? {};
+}
+
+export function switchesAtOnce(id: string): boolean {
+  const setup = setupOf(id);
+  return !!engine.value && shareWeights(loaded.value!.setup, setup) && !partsOf(setup).some(isGone);
+}
+
+let turn: Promise<unknown> = Promise.resolve();
+
+/** Loads its model, if that is another. Says whether the assistant is now in use. */
+export function switchTo(id: string): Promise<boolean> {
+  const done = turn
+    .then(() => change(id))
+    .catch((error: unknown) => {
+      notify(t.cannotUse(nameOf(id), explain(error)), { kind: "error" });
+      return false;
+    });
+  return (turn = done);
+}
+
+async function change(id: string): Promise<boolean> {
+  if (id === activeId.value) return true;
+  const setup = setupOf(id);
+  if (switchesAtOnce(id)) {
+    await switchState(setup.state);
+  } else {
+    const gone = id ? partsOf(setup).find(isGone) : undefined;
+    if (gone) throw new Error(t.partGone(gone.name));
+    if (!(await load(id || recalled(id) ? setup : siteSetup))) return false;
+  }
+  activeId.value = id;
+  return true;
+}
+
+/** Gives its id. It has the settings of `like`, or else none. */
+export function addAssistant(name: string, setup: Setup, like?: string): string {
+  const unstored = partsOf(setup).find(({ id }) => !id);
+  if (unstored) throw new Error(t.unstored(unstored.name));
+  const id = newId();
+  if (like !== undefined) copySettings(like, id);
+  lastSetup.of(id).value = { site: siteChoices(), setup: asStored(setup) };
+  assistants.value = [...assistants.value, { id, name }];
+  return id;
+}
+
+/** A copy of the one in use, but for `changes`, which then takes its place. */
+export async function createAssistant(name: string, changes: Setup = {}): Promise<boolean> {
+  try {
+    const setup = { ...setupOf(activeId.value), ...changes };
+    return await switchTo(addAssistant(name, setup, activeId.value));
+  } catch (error) {
+    notify(explain(error), { kind: "error" });
+    return false;
+  }
+}
+
+export function renameAssistant(id: string, name: string): void {
+  assistants.value = assistants.value.map((each) => (each.id === id ? { id, name } : each));
+}
+
+/** Its settings are small, and stay for an undo. */
+export async function deleteAssistant(assistant: Assistant): Promise<void> {
+  if (assistant.id === activeId.value && !(await switchTo(""))) activeId.value = "";
+  assistants.value = assistants.value.filter(({ id }) => id !== assistant.id);
+  const undo = () => (assistants.value = [...assistants.value, assistant]);
+  notify(t.deleted(assistant.name), { action: { label: t.undo, run: undo } });
+}
