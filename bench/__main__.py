@@ -23,6 +23,7 @@ NAMES = [
     "batches",
     "growth",
     "long_chat",
+    "documents",
     "quantisation",
     "convert",
 ]

@@ -2,17 +2,14 @@
 
 import re
 import shutil
+from functools import partial
 
 import pytest
 
 from tests.support.browser import ROOT, Script, node
+from tests.support.samples import block_in
 
-
-def sample(language, containing):
-    """A code block from the manual."""
-    text = (ROOT / "docs/embedding.md").read_text("utf-8")
-    blocks = re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
-    return next(block for block in blocks if containing in block)
+sample = partial(block_in, "docs/embedding.md")
 
 
 @pytest.fixture
@@ -34,12 +31,13 @@ def test_the_script_tag_sample_answers_and_asks_nothing_elsewhere(page, site, pr
     assert not any("micropip" in url for url in requests)
 
 
-def test_the_vite_sample_type_checks_and_answers(page, site, project):
+def test_a_copy_of_the_client_type_checks_is_bundled_and_answers(page, site, project):
     shutil.copytree(site.folder, project / "public/rwkv")
     (project / "src").mkdir()
     for name in ("rwkv-web.js", "rwkv-web.d.ts"):
         shutil.copy(site.folder / name, project / "src")
-    (project / "src/main.ts").write_text(sample("ts", "baseUrl"))
+    code = sample("ts", "createEngine").replace('"rwkv-web"', '"./rwkv-web.js"')
+    (project / "src/main.ts").write_text(code.replace("Engine()", 'Engine({ baseUrl: "./rwkv/" })'))
     (project / "index.html").write_text('<script type="module" src="/src/main.ts"></script>')
     tools = ROOT / "node_modules"
     checks = ["--noEmit", "--strict", "--module", "esnext", "--target", "es2022"]

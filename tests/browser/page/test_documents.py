@@ -83,6 +83,7 @@ def test_a_document_is_read_once_for_questions_edits_and_a_reload(chat):
     chat.edit(0, "My name is Ada.")
     assert chat.unread() == len("Assistant: OK.\n\nUser: My name is Ada.\n\nAssistant:")
     chat.page.reload()
+    expect(chat.messages).to_have_count(2)
     chat.ask("What is my name?")
     assert chat.unread() < 200
 

@@ -48,7 +48,7 @@ def test_a_sites_model_stays_until_the_next_is_whole(cpu_browser, site, hub):
         context.route("**/site.json", lambda route: route.fulfill(json=config))
         models = Models(context.new_page()).visit(site.url)
         same_name = hub.plain_url("model.st", NEWER)
-        hub.faults += [Fault(), *[Fault(drop_at=0)] * 5]
+        hub.faults += [Fault(), *[Fault(drop_at=0.5)] * 5]
         for config["model"] in (same_name, same_name.replace("model.st", "not-there.st")):
             models.visit(site.url)
             expect(models.alert).to_contain_text("the earlier one is in use")

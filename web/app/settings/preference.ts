@@ -4,7 +4,7 @@ import { signal, type Signal } from "@preact/signals";
 const VERSION = 1;
 
 /** Sites under one origin, as on GitHub Pages, share its storage. This tells them apart. */
-export const SITE = new URL(".", document.baseURI).pathname;
+export const SITE = new URL(".", globalThis.document?.baseURI ?? location.href).pathname;
 
 /** Gives the stored value if it is usable, else undefined. */
 export type Reader<Value> = (stored: unknown) => Value | undefined;
