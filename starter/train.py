@@ -36,7 +36,6 @@ Batch = tuple[Tensor, Tensor]  # tokens and whether the model writes each, both 
 
 def train(steps: int, seed: int, output: Path) -> None:
     torch.set_num_threads(1)
-    torch.set_flush_denormal(True)  # tiny gradients would otherwise slow the late steps
     torch.manual_seed(seed)
     model = Model()
     optimizers = make_optimizers(model)
@@ -132,6 +131,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--output", type=Path, default=WEIGHTS)
     arguments = parser.parse_args()
+    torch.set_flush_denormal(True)  # tiny gradients would otherwise slow the late steps
     train(arguments.steps, arguments.seed, arguments.output)
 
 

@@ -29,6 +29,13 @@ INLINE inline f32x4 accumulate(const Wholes& weights, const Rounded& x, f32x4 su
 }
 
 template <bool>
+INLINE inline f32x4 accumulate(const FineWholes& weights, const Rounded& x, f32x4 sum) {
+  i32x4 first = dot(weights.values[0], x.values[0]) + dot(weights.values[1], x.values[1]);
+  i32x4 second = dot(weights.values[2], x.values[2]) + dot(weights.values[3], x.values[3]);
+  return multiply_add(to_floats(first) + to_floats(second), weights.scale, sum);
+}
+
+template <bool>
 INLINE inline f32x4 accumulate(const Reals& weights, const Reals& x, f32x4 sum) {
   UNROLL for (int i = 0; i < 4; i++) sum = multiply_add(weights.values[i], x.values[i], sum);
   return sum;

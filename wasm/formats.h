@@ -18,6 +18,9 @@ struct Wholes {
   f32x4 offset;  // a lane for each vector of values
 };
 
+// The same with values of up to ±16383, of whose products only four fit.
+struct FineWholes : Wholes {};
+
 template <class Unpacked, int values, int bytes, bool offset = false>
 struct Block {
   using Group = Unpacked;
@@ -315,10 +318,10 @@ struct INT8 : Block<Wholes, 128, 132, true> {
 };
 
 template <int table>
-struct Levels : Block<Wholes, 64, 34> {
+struct Levels : Block<FineWholes, 64, 34> {
   INLINE static void unpack(const Byte* block, auto use) {
     const LevelTable& levels = LEVEL_TABLES[table];
-    Wholes group{.scale = half_at(block) * levels.step};
+    FineWholes group{{.scale = half_at(block) * levels.step}};
     UNROLL for (int half = 0; half < 2; half++) {
       u8x16 packed = load<u8x16>(block + 2 + 16 * half);
       UNROLL for (int i = 0; i < 4; i++) {

@@ -30,10 +30,10 @@ struct Start {
   int threads;
 };
 
-// Levels become whole numbers of a step. Of the steps that `Wholes` allows, some fit far better.
+// Levels become whole numbers of a step. Of those that `FineWholes` allows, some fit far better.
 static void fill(LevelTable& table, const float* levels) {
   float least_error = 1;
-  for (int steps = 4096; steps <= 8191; steps++) {
+  for (int steps = 8192; steps <= 16383; steps++) {
     float error = 0;
     KEEP_ROLLED for (int i = 0; i < 16; i++) {
       float off = levels[i] - __builtin_rintf(levels[i] * steps) / steps;

@@ -33,7 +33,9 @@ INLINE inline float decay(float x) { return exponential(-0.606531f * sigmoid(x))
 // An f16's bits, moved to their places in an f32, give its value divided by this.
 constexpr float HALF_UNIT = 0x1p112f;
 
+// No step is subnormal in f32, since another library may have told the processor to flush those.
 INLINE inline float from_half(uint16_t half) {
+  if (!(half & 0x7C00)) return (half & 0x3FF) * (half >> 15 ? -0x1p-24f : 0x1p-24f);
   return bits_as<float>((uint32_t(int16_t(half)) << 13) & 0x8FFFE000) * HALF_UNIT;
 }
 

@@ -159,16 +159,14 @@ async def _tune(call: Call, sendSaves: bool, **options: Any) -> Any:
     return {_camel_case(name): getattr(run, name) for name in (*names, "file")}
 
 
-async def _evaluate(call: Call, state: Any = None, **options: Any) -> Any:
-    start = _state(state) if isinstance(state, np.ndarray) else state
-    given = _tuning_options(options)
-    return await call.engine.evaluate(**given, state=start, on_progress=call.progress)
-
-
 def _tuning_options(options: dict[str, Any]) -> dict[str, Any]:
     names = {_camel_case(name): name for name in CAMEL_CASED}
     given = {"examples": None} | {names.get(name, name): each for name, each in options.items()}
-    return given | ({} if given.get("resume") is None else {"resume": _bytes(given["resume"])})
+    if isinstance(given.get("state"), np.ndarray):  # or else it is a file
+        given["state"] = _state(given["state"])
+    if given.get("resume") is not None:
+        given["resume"] = _bytes(given["resume"])
+    return given
 
 
 async def _load_state(call: Call, source: Any = None) -> bytes:
@@ -224,7 +222,11 @@ METHODS = {
     "previewExamples": Method(
         lambda call, **options: call.engine.preview_examples(**_tuning_options(options))
     ),
-    "evaluate": Method(_evaluate),
+    "evaluate": Method(
+        lambda call, **given: call.engine.evaluate(
+            **_tuning_options(given), on_progress=call.progress
+        )
+    ),
     "exportChatState": _from_state(
         lambda engine: functools.partial(engine.export_chat_state, messages=None)
     ),

@@ -235,6 +235,9 @@ class Engine:
     async def load_state(self, source: object) -> State:
         """What `set_state` takes, as a value for one request's `state`. The model is unchanged."""
         self._runner.check_alive()
+        if source is None:  # the model's own
+            bare, base = replace(self._variant, start=None), self._fingerprinter.checkpoint
+            return (await bare.initial(base, self._runner.model)).state
         async with keeping(self._keeps_downloads):
             return (await open_start(source, self._runner.model)).state
 
@@ -310,7 +313,7 @@ class Engine:
     async def tune(self, examples: object, **options: Any) -> "TuneRun":
         """Train a state or a LoRA on a file or a list. The model itself stays as it is.
 
-        What to train: `method`, and for a LoRA `rank`, `alpha` and `matrices`. How: `steps`,
+        What to train: `method`, `state`, and a LoRA's `rank`, `alpha` and `matrices`. How: `steps`,
         `batch`, `learning_rate`, `final_learning_rate`, `warmup`, `clip` and `seed`. On what:
         `max_length`, `template`, `thinking`, `held_out` and `held_out_every`. While it runs:
         `on_step`, `signal`, `on_save`, `save_every` and `resume`.
@@ -329,6 +332,7 @@ class Engine:
         thinking: object = None,
         max_length: object = None,
         held_out: object = None,
+        state: object = None,
         **options: Any,
     ) -> "Training":
         from rwkv_web.tuning.lessons import read_lesson
@@ -336,7 +340,12 @@ class Engine:
 
         check_tunable(self._runner, options)
         lesson = await read_lesson(self._reader(template, thinking), examples, max_length, held_out)
-        return Training(self._runner, self._service.fingerprint, lesson, options)
+        start = await self._start(state)
+        return Training(self._runner, start, self._service.identity(start), lesson, options)
+
+    async def _start(self, state: object) -> State:
+        given = state if isinstance(state, State | None) else await self.load_state(state)
+        return self._runner.checked(given) or self._runner.initial_state
 
     async def preview_examples(
         self,
@@ -366,8 +375,7 @@ class Engine:
         from rwkv_web.tuning.evaluation import Subject, evaluate
 
         reader, progress = self._reader(template, thinking), checked_progress(on_progress)
-        start = state if isinstance(state, State | None) else await self.load_state(state)
-        model = Subject(self._runner, self._runner.checked(start), reader.tokenizer)
+        model = Subject(self._runner, await self._start(state), reader.tokenizer)
         reference = None if against is None else partial(self._reference, against, model, progress)
         return await evaluate(examples, reader, max_length, model, reference, progress)
 

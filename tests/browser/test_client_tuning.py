@@ -79,6 +79,15 @@ def test_stop_resolves_and_an_abort_rejects(js):
     assert (stopped, aborted) == ("signal", "AbortError") and resumed[:-2] == done != []
 
 
+def test_a_stop_does_not_wait_longer_as_the_run_goes_on(js):
+    late = js("""
+        const stopping = new AbortController();
+        const onStep = ({ step }) => step === 300 && stopping.abort();
+        const run = await engine.tune({ examples, steps: 1e6, stop: stopping.signal, onStep });
+        return run.losses.length - 300;""")
+    assert late < 50  # steps. With Pyodide's own scheduler, it is as many again.
+
+
 def test_a_file_is_compared_with_the_unquantised_model(js):
     found = js("""
         await engine.load({ quant: "nf4" });

@@ -45,6 +45,7 @@ def test_it_gives_the_options_that_are_left_out(rwkv_web, assistant, model, tmp_
     ("changes", "words"),
     [
         ({}, "needs the model a.st. Name its file with --model"),
+        ({"model": {"name": "m", "files": [{"name": "a"}, {"name": "b"}]}}, "their folder"),
         ({"version": 2}, "not an assistant that this"),
         ({"state": {"files": [{"name": "a", "data": "?"}]}}, "not an assistant"),
         ({"defaults": {"top_p": 7}}, "top_p must be"),

@@ -1,6 +1,7 @@
 """`rwkv-web tune`, from a file of examples to a built site."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import sys
 import pytest
 
 from rwkv_web.cli import main
+from rwkv_web.engine import STARTER
 from tests.cli.test_chat_terminal import allow_ctrl_c
 
 ROWS = [{"query": text, "response": "Ahoy!"} for text in ("Hello!", "Hi")]
@@ -37,12 +39,17 @@ def test_a_dry_run_shows_what_is_scored_and_writes_nothing(run, tmp_path):
 
 def test_mistakes_are_found_before_any_step(run, tmp_path):
     (tmp_path / "old.pth").write_text("mine")
+    (tmp_path / "base").mkdir()
+    shutil.copy(STARTER, tmp_path / "base/m.safetensors")
     (tmp_path / "bad.jsonl").write_text('{"text": "a"}\n{"query": "b"}')
     for words, message in [
         (["chats.jsonl", "-o", "old.pth"], "--overwrite"),
-        (["chats.jsonl", "-o", "chats.jsonl", "--overwrite"], "is an input"),
+        (["chats.jsonl", "-o", "old.pth", "--state", "old.pth", "--overwrite"], "is an input"),
         (["chats.jsonl", "-o", "new.pth", "--resume"], "no new.pth.resume"),
         (["chats.jsonl", "-o", "new.pth", "--rank", 4], "--rank belongs to a LoRA"),
+        (["chats.jsonl", "-o", "new.gguf"], "written as .pth"),
+        (["chats.jsonl", "-o", "new.state", "--method", "lora"], "written as .pth"),
+        (["base", "chats.jsonl", "-o", "base/m.safetensors", "--overwrite"], "is an input"),
         (["bad.jsonl", "-o", "new.pth"], "line 2"),
     ]:
         code, _, err = run("tune", *words)

@@ -98,7 +98,7 @@ def test_build_writes_the_whole_site(command, built_site, tmp_path):
 
 
 def test_serve_gives_the_page_and_ranges_of_the_model(command, tmp_path):
-    model = save_safetensors(random_weights("7"), tmp_path / "my model.st")
+    model = save_safetensors(random_weights("7", vocab=256), tmp_path / "my model.st")
     arguments = [command, "serve", "--model", model.name]
     with running_server(*arguments, cwd=tmp_path, env=ENVIRONMENT) as server:
         assert server.startswith("http://127.0.0.1:")

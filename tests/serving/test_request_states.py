@@ -101,3 +101,14 @@ async def test_a_hook_sees_every_token_of_every_request_with_its_position(engine
     seen.clear()
     await engine.completions.create(prompt="abc", max_tokens=2, n=2, logit_bias={0: -100})
     assert sorted(seen) == [0, 1, 2, 2, 3, 3]
+
+
+async def test_a_chats_state_serves_whether_its_start_is_the_initial_one_or_the_requests(engine):
+    state, plain = await told(engine, "Tom"), await engine.logits([1])
+    await answer(engine, state=state)
+    of_request = await engine.export_chat_state(CHAT, state=state)
+    assert not await engine.import_chat_state(of_request)
+    await engine.set_state(state)
+    assert await engine.import_chat_state(of_request)
+    assert await engine.import_chat_state(await engine.export_chat_state(CHAT), state)
+    assert (await engine.logits([1], state=await engine.load_state(None)) == plain).all()

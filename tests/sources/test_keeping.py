@@ -192,3 +192,39 @@ def test_the_cache_is_in_the_usual_folder(monkeypatch, tmp_path):
     monkeypatch.delenv("RWKV_WEB_CACHE")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     assert downloads.cache_folder() == tmp_path / "rwkv-web"
+
+
+async def test_a_config_that_fails_is_never_passed_over_unless_it_was_missing_before(
+    hub, monkeypatch
+):
+    hub.publish(
+        "owner/lora",
+        {
+            "adapter_model.safetensors": file_of(
+                keyed(
+                    random_pairs(WEIGHTS), ".lora_A.weight", ".lora_B.weight", "base_model.model."
+                ),
+                "f32",
+            )
+        },
+    )
+    lora = [{"source": f"{hub.url}/owner/lora/resolve/main/adapter_model.safetensors", "alpha": 8}]
+    opening, trouble = remote.UrlSource.open, None
+
+    async def troubled(url, *rest):
+        if trouble and url.endswith(".json"):
+            await trouble()
+        return await opening(url, *rest)
+
+    async def failing():
+        raise remote.UnreachableError("The server failed.")
+
+    monkeypatch.setattr(remote.UrlSource, "open", troubled)
+    monkeypatch.setattr(keeper, "DOUBTING_SECONDS", 0.1)
+    for trouble in (failing, failing):  # noqa: B007
+        with pytest.raises(FileError, match="The server failed"):
+            await logits(MODEL, lora=lora)
+    trouble = None
+    expected = await logits(MODEL, lora=lora)
+    for trouble in (failing, asyncio.Event().wait):  # noqa: B007
+        assert await logits(MODEL, lora=lora) == expected

@@ -113,8 +113,8 @@ async def _run_apart(runner, kinds, tokens=11):
     for memory in plan.memories:
         machine.write(memory, random.standard_normal(memory.shape, np.float32))
     machine.describe(Step(np.zeros(tokens, np.uint32), [Run(0, 0, tokens)], given=inputs))
-    for piece in machine.pieces([Phase.BODY_BACK]):
-        await piece()
+    for task in machine.tasks([Phase.BODY_BACK]):
+        await task()
     results = {
         f"{name}: {role}": await machine.read_value(value, tokens)
         for name, stage in names.items()

@@ -36,6 +36,8 @@ SHAPES = {
     "query": {"query": QUESTION, "response": ANSWER, "history": [], "system": None},
     "typed": {"Query ": f" {QUESTION}\r\n", "Response": ANSWER.replace("\n", "\r\n") + " "},
     "capitals": {"Messages": chat(QUESTION, ANSWER, roles=("User", "ASSISTANT"))},
+    "blank instruction": {"instruction": "", "query": QUESTION, "response": ANSWER},
+    "said twice": {"prompt": QUESTION, "question": QUESTION, "answer": ANSWER},
     "trl": {"prompt": chat(QUESTION), "completion": chat(QUESTION, ANSWER)[1:]},
 }
 
@@ -265,3 +267,21 @@ async def test_too_much_is_refused_before_any_of_it_is_encoded(engine, monkeypat
         await engine.preview_examples(jsonl(rows[:6]).encode())
     with pytest.raises(OptionError, match="max_length must be a whole number from 2 to 8,192"):
         await engine.preview_examples(rows[:1], max_length=10_000)
+
+
+async def test_no_part_of_a_question_is_passed_over(engine):
+    row = {"question": "Why?", "context": "So.", "instruction": "Say.", "system_prompt": "Be."}
+    expected = "System: Be.\n\nUser: Say.\nSo.\nWhy?\n\nAssistant:[ Yes\n\nUser:]"
+    assert await marked(engine, [row | {"answer": "Yes"}]) == [expected]
+    assert await marked(engine, b'["ab", "cd"]') == ["a[b␃]", "c[d␃]"]
+    with pytest.raises(OptionError, match="label is false"):
+        await marked(engine, [{"prompt": "a", "completion": "b", "label": False}])
+
+
+async def test_llama_factorys_calls(engine):
+    call, tool = {"name": "now", "arguments": {}}, {"name": "now", "parameters": {"type": "object"}}
+    turns = {"human": "Time?", "function_call": json.dumps(call), "observation": "9", "gpt": "Nine"}
+    row = {"conversations": [{"from": who, "value": text} for who, text in turns.items()]}
+    (text,) = await marked(engine, [row | {"tools": json.dumps([tool])}])
+    assert text.startswith("System: Tools:") and '[ ```json\n{"name":"now","arguments":{}}' in text
+    assert text.endswith("Function output:\n9\n\nAssistant:[ Nine\n\nUser:]")

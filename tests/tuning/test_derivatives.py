@@ -135,3 +135,11 @@ async def test_each_kernel_matches_its_twin(backend, shape):
 @pytest.mark.parametrize("name", kernels.TYPE_NAMES)
 async def test_every_type_is_read_packed_on_the_way_back(backend, name):
     assert await gradients.type_error(backend, name) < (2e-4 if name in ("NF4", "SF4") else 1e-5)
+
+
+async def test_small_scales_survive_a_process_that_flushes_subnormals():
+    torch.set_flush_denormal(True)
+    try:
+        assert await gradients.type_error("cpu", "Q8_0") < 1e-5
+    finally:
+        torch.set_flush_denormal(False)

@@ -137,6 +137,15 @@ async def test_a_held_out_loss_that_only_rose_is_told_of(engine):
     assert "only rose" in run.message and not run.stopped
 
 
+async def test_a_state_that_can_change_nothing_is_told_of(tmp_path):
+    weights = random_weights("7")
+    faint = {name: x * 1e-6 for name, x in weights.items() if name.endswith("att.output.weight")}
+    file = save_pth(weights | faint, tmp_path / "model.pth", "f32")
+    async with await rwkv_web.load(file, backend="cpu", tokenizer="bytes") as engine:
+        run = await engine.tune(ROWS, steps=2, held_out=[{"tokens": [1] * 9}], max_length=8)
+    assert "Give lora" in run.message and "Of those held out, 1 of 1" in run.warnings[-1]
+
+
 async def test_a_run_from_a_state_with_shifts_keeps_them(tmp_path):
     start = save_pth(random_state() | random_shifts(), tmp_path / "start.pth", "f32")
     async with await loaded(tmp_path, state=start) as engine:

@@ -4,6 +4,7 @@ import { loadPyodide, type Lockfile, type PyodideAPI } from "pyodide";
 import * as replay from "../../py/rwkv_web/backends/webgpu/replay.js";
 import { importLibrary } from "./downloads.js";
 import { messageOf } from "./errors.js";
+import { scheduleCallback } from "./scheduling.js";
 import { threadsOf } from "./threads.js";
 
 /** Filled in by the build: the wheels' paths, the size of all downloads, and the lock file. */
@@ -29,6 +30,7 @@ export async function startPython(site: string, onProgress: OnProgress): Promise
     pyodide.FS.mkdirTree(path.slice(0, path.lastIndexOf("/")));
     pyodide.FS.writeFile(path, bytes, { canOwn: true });
   }
+  pyodide.pyimport("pyodide.webloop").scheduleCallback = scheduleCallback;
   // Bundled here, Python need not import it from a blob, which a security policy may forbid.
   pyodide.registerJsModule("rwkv_web_replay", { ...replay });
   pyodide.registerJsModule("rwkv_web_threads", threadsOf(site));

@@ -372,7 +372,7 @@ export interface TuneSettings extends ReadingSettings {
   heldOutEvery?: number;
 }
 
-export interface TuneOptions extends TuneSettings, ReadingOptions {
+export interface TuneOptions extends TuneSettings, ReadingOptions, StartingOptions {
   onStep?: (step: TuneStep) => unknown;
   /** Ends the run early, with its result so far. `signal` rejects instead. */
   stop?: AbortSignal;
@@ -451,9 +451,12 @@ export interface Preview {
   }[];
 }
 
-export interface EvaluateOptions extends ReadingOptions, ProgressOptions {
-  /** One from `loadState` or `run`, or a tuned-state file. */
+export interface StartingOptions {
+  /** In place of the initial state: one from `loadState` or `run`, or a tuned-state file. */
   state?: Uint8Array | Source;
+}
+
+export interface EvaluateOptions extends ReadingOptions, StartingOptions, ProgressOptions {
   /** A model to compare with, or this one without its `quant`. */
   against?: "unquantised" | Sources;
 }
@@ -756,8 +759,8 @@ export interface Engine {
   setLora(lora: readonly Lora[], options?: ProgressOptions): Promise<LoraReport>;
   /** Starts every sequence from a tuned state, or with `null` from the model's own. */
   setState(state: Source | null, options?: CallOptions): Promise<void>;
-  /** Reads a tuned state, or a state from `run`, for the `state` of any one request. */
-  loadState(source: Source, options?: CallOptions): Promise<Uint8Array>;
+  /** Reads a tuned state, one from `run` or, with `null`, the model's own, for a request's `state`. */
+  loadState(source: Source | null, options?: CallOptions): Promise<Uint8Array>;
   /** Writes the merged, quantised model. Closes the stream, or aborts it on failure. */
   save(sink: WritableStream<Uint8Array<ArrayBuffer>>, options?: ProgressOptions): Promise<void>;
 

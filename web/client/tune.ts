@@ -17,15 +17,20 @@ const READING = ["examples", "maxLength", "template", "thinking", "signal"] as c
 const TUNING = [
   ...READING, "method", "rank", "alpha", "matrices", "steps", "batch", "learningRate",
   "finalLearningRate", "warmup", "clip", "seed", "heldOut", "heldOutEvery", "resume", "saveEvery",
-  "onStep", "onSave", "stop",
+  "onStep", "onSave", "stop", "state",
 ] satisfies (keyof Api.TuneOptions)[];
 
 type Calls = Pick<Api.Engine, "tune" | "estimateTuning" | "previewExamples" | "evaluate">;
 
 export function tuningCalls(connection: Connection): Calls {
-  async function call<Result>(method: string, options: Api.ReadingOptions, events = {}) {
-    const [{ examples, ...rest }, handlers] = split(options);
-    const request = { ...rest, examples: resolveExamples(examples) };
+  async function call<Result>(
+    method: string,
+    options: Api.ReadingOptions & Api.StartingOptions,
+    events = {},
+  ) {
+    const [{ examples, state, ...rest }, handlers] = split(options);
+    const start = ArrayBuffer.isView(state) ? state : resolveSources(state);
+    const request = { ...rest, examples: resolveExamples(examples), state: start };
     return connection.call<Result>(method, request, { ...handlers, ...events });
   }
 
@@ -44,10 +49,9 @@ export function tuningCalls(connection: Connection): Calls {
     },
     async evaluate(options) {
       refuseUnknown(requireObject(options), [...READING, "state", "against", "onProgress"]);
-      const { state, against } = options;
+      const { against } = options;
       const request = {
         ...options,
-        state: ArrayBuffer.isView(state) ? state : resolveSources(state),
         against: against === "unquantised" ? against : resolveModel(against),
       };
       return call("evaluate", request);

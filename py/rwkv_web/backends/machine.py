@@ -13,7 +13,7 @@ from rwkv_web.models.graph import Kind, Value
 from rwkv_web.models.model import Model, Part
 from rwkv_web.models.parameters import Matrix, Memory
 
-Piece = Callable[[], Awaitable[object]]  # short enough for a stop request to wait for
+Task = Callable[[], Awaitable[object]]  # short enough for a stop request to wait for
 
 
 class Derivative(Kind):
@@ -60,7 +60,7 @@ class Plan(Model):
 
 
 class Machine(Protocol):
-    """Has values and memories of its own, so the back end's steps may come between its pieces."""
+    """Has values and memories of its own, so the back end's steps may come between its tasks."""
 
     tokens: int  # in a step, at most
     nbytes: int
@@ -68,7 +68,7 @@ class Machine(Protocol):
     def describe(self, step: Step) -> None:
         """One run, in slot 0."""
 
-    def pieces(self, phases: Sequence[Phase]) -> Iterator[Piece]:
+    def tasks(self, phases: Sequence[Phase]) -> Iterator[Task]:
         """Of the step that was described. A phase that has no rows is left out."""
 
     def write(self, target: Memory | Matrix, values: Floats) -> None: ...

@@ -13,6 +13,7 @@ from typing import Any
 from rwkv_web.cli.settings import SETTINGS, read_setting
 from rwkv_web.errors import FileError, OptionError
 from rwkv_web.models.quantisation import NAMES as QUANTS
+from rwkv_web.notices import some_of
 from rwkv_web.safe_json import parse_json
 from rwkv_web.serving.options import OptionReader
 from rwkv_web.serving.requests import CHAT_DEFAULTS, read_request
@@ -91,17 +92,24 @@ def _plain(name: str) -> str:
 
 def _checked_model(model: dict[str, Any], given: str | Path | None, file: Path) -> str | Path:
     """The one that was named, or else the one beside the assistant, or else the hub's."""
-    largest = max(model["files"], key=lambda each: each["bytes"])
-    beside = [file.with_name(_plain(name)) for name in (model["name"], largest["name"])]
-    found = given or next(filter(Path.exists, beside), None) or largest.get("url")
-    if not (given or isinstance(found, Path) or is_url(found)):
-        raise FileError(f"{file} needs the model {model['name']}. Name its file with --model.")
-    if isinstance(found, Path):
-        weights = found / _plain(largest["name"]) if found.is_dir() else found
-        with weights.open("rb") as stream:
-            if hashlib.file_digest(stream, "sha256").hexdigest() != largest["sha256"]:
+    files, name = model["files"], model["name"]
+    if isinstance(given, str):  # a URL or a catalogue name
+        return given
+    beside = [file.with_name(_plain(each)) for each in (name, files[0]["name"])]
+    found = given or next(filter(Path.exists, beside), None)
+    if files[1:] and not (found and found.is_dir()):
+        names = some_of(each["name"] for each in files)
+        raise FileError(f"{file} needs the model {name}: {names}. Name their folder with --model.")
+    if not found:
+        if is_url(files[0].get("url")):
+            return str(files[0]["url"])
+        raise FileError(f"{file} needs the model {name}. Name its file with --model.")
+    for each in files:
+        path = found / Path(each["name"]).name if found.is_dir() else found
+        with path.open("rb") as stream:
+            if hashlib.file_digest(stream, "sha256").hexdigest() != each["sha256"]:
                 raise FileError(
-                    f"{weights} is not the {model['name']} that {file} was made with: its SHA-256 "
-                    "differs. Name that model with --model."
+                    f"{path} is not of the {name} that {file} was made with: its SHA-256 differs. "
+                    "Name that model with --model."
                 )
     return found

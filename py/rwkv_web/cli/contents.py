@@ -96,11 +96,11 @@ async def gather(arguments: argparse.Namespace) -> Contents:
     elif find_entry(arguments.model):
         config["model"] = publish("model", [await _download(arguments.model)])
     elif arguments.model:
-        files = await _files_of(arguments.model)
+        files = await files_of(arguments.model)
         files += [s.path for s in beside if isinstance(s, FileSource) and s.path not in files]
         config["model"] = publish("model", files)
     for number, adapter in enumerate(arguments.lora or [], start=1):
-        urls = publish(f"lora-{number}", await _files_of_adapter(adapter["source"]))
+        urls = publish(f"lora-{number}", await files_of_adapter(adapter["source"]))
         listed = {**adapter, "source": urls if len(urls) > 1 else urls[0]}
         config.setdefault("lora", []).append(listed)
     if arguments.lora_alpha is not None:
@@ -159,14 +159,14 @@ async def _check(arguments: argparse.Namespace) -> list[Source]:
         return (await unmerged_adapter(base)).files if base.unmerged else []
 
 
-async def _files_of_adapter(given: Path) -> list[Path]:
+async def files_of_adapter(given: Path) -> list[Path]:
     """With its config or PiSSA's second file, which may only lie beside it."""
     adapter = await open_adapter(given)
     adapter.close()
     return [source.path for source in adapter.files if isinstance(source, FileSource)]
 
 
-async def _files_of(given: Path) -> list[Path]:
+async def files_of(given: Path) -> list[Path]:
     """The weights, with their config and vocabulary. Whatever else a folder holds stays private."""
     with ExitStack() as stack:
         sources = await open_sources(given)

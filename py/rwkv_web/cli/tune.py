@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rwkv_web.cli import FAILED, INTERRUPTED
+from rwkv_web.cli.contents import files_of, files_of_adapter
 from rwkv_web.cli.examples import (
     add_model_and_data,
     load_model,
@@ -30,7 +31,7 @@ from rwkv_web.cli.examples import (
 from rwkv_web.cli.options import format_bytes, path, printable
 from rwkv_web.convert import convert
 from rwkv_web.engine import Engine
-from rwkv_web.errors import FileError
+from rwkv_web.errors import FileError, OptionError
 from rwkv_web.formats.safetensors_writer import write_safetensors
 from rwkv_web.sources.sinks import file_sink
 
@@ -56,7 +57,14 @@ SHOWN_EXAMPLES, TRIED_TOKENS = 3, 200
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [MODEL] DATA -o OUT [--method state|lora] [options]"
     add = parser.add_argument
-    add("-o", "--output", type=path, metavar="OUT", required=True, help="usually a .pth")
+    add(
+        "-o",
+        "--output",
+        type=path,
+        metavar="OUT",
+        required=True,
+        help="a .pth, .safetensors or .st",
+    )
     add("--method", type=str.lower, choices=("state", "lora"), help="(default: state)")
     add("--overwrite", action="store_true", help="replace OUT if it exists")
     add("--resume", action="store_true", help="go on from OUT.resume")
@@ -104,7 +112,14 @@ async def run(arguments: argparse.Namespace) -> int:
 async def _check_outputs(arguments: argparse.Namespace, saved: Path) -> None:
     """Whatever would stop the result from being written is found before the long work."""
     output, adapters = arguments.output, [each["source"] for each in arguments.lora or ()]
-    inputs = arguments.model, arguments.data, arguments.state, arguments.tokenizer, *adapters
+    endings = {"state": (".state",), "lora": ()}[arguments.method or "state"]
+    if output.suffix.lower() not in (endings := (".pth", ".safetensors", ".st", *endings)):
+        raise OptionError(f"The result of this method is written as {', '.join(endings)}.")
+    inputs = [arguments.model, arguments.data, arguments.state, arguments.tokenizer, *adapters]
+    if os.path.isfile(output):  # noqa: PTH113 (false for any bad name)
+        inputs += [file for each in adapters for file in await files_of_adapter(each)]
+        if arguments.data and os.path.exists(model := os.path.expanduser(arguments.model)):  # noqa: PTH110, PTH111
+            inputs += await files_of(Path(model))
     for given in (*inputs, arguments.held_out):
         with suppress(OSError, ValueError):
             if isinstance(given, str | Path) and output.samefile(Path(given).expanduser()):

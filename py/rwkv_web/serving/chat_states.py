@@ -33,10 +33,10 @@ def write_chat_state(key: bytes, entry: Entry, fingerprint: str) -> bytes:
     return b"".join([_PREAMBLE.pack(_MAGIC, _VERSION, checksum), header, state])
 
 
-def read_chat_state(data: object, fingerprint: str) -> tuple[bytes, Entry] | None:
+def read_chat_state(data: object, *fingerprints: str) -> tuple[bytes, Entry] | None:
     """The key and the entry, or None if another model or another version of this form made it."""
     stored = unpack_chat_state(data)
-    known_by = (fingerprint, sampled_part(fingerprint))  # the first release knew only the second
+    known_by = (*fingerprints, *map(sampled_part, fingerprints))  # the first release knew that part
     if stored and stored.maker in [sha256(mark.encode()).digest() for mark in known_by]:
         return stored.key, stored.entry
     return None

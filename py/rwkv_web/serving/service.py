@@ -72,12 +72,12 @@ class Service:
         origin = self._origin(state)
         if not keys or (entry := origin.get(keys[-1])) is None:
             return None
-        return write_chat_state(keys[-1], entry, origin.fingerprint)
+        return write_chat_state(keys[-1], entry, self.identity(origin.state))
 
     async def import_chat_state(self, data: bytes, state: State | None = None) -> bool:
         """Put an exported state back. False if another model made it, or the cache is too small."""
         origin = self._origin(self._runner.checked(state))
-        stored = read_chat_state(data, origin.fingerprint)
+        stored = read_chat_state(data, self.identity(origin.state), origin.fingerprint)
         return stored is not None and origin.put(*stored)
 
     async def _chat(self, /, **given: Any) -> Any:
@@ -162,13 +162,15 @@ class Service:
         }
         return with_attributes(reply)
 
+    def identity(self, start: State) -> str:
+        """Of the model from this state, whether that is its initial one or a request's."""
+        return f"{start.digest}:{self.bare_fingerprint}"
+
     def _origin(self, state: State | None) -> Origin:
-        if self._runner.watched:
-            return Origin(
-                state or self._runner.initial_state, "", self.cache
-            )  # it sees every token
+        if self._runner.watched:  # a hook sees every token
+            return Origin(state or self._runner.initial_state, "", self.cache)
         if state:
-            return Origin(state, f"{state.digest}:{self.bare_fingerprint}", self.cache)
+            return Origin(state, self.identity(state), self.cache)
         return Origin(self._runner.initial_state, self.fingerprint, self.cache)
 
     async def _tokenizer(self) -> Tokenizer:

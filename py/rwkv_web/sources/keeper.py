@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # A file this small is kept as soon as it is opened: a config or an index is never read through.
 SMALL_BYTES = 4 << 20
+DOUBTING_SECONDS = 5
 
 
 class CannotKeepError(FileError):
@@ -80,6 +81,7 @@ class KeptSource(Source):
         self.url, self._entry, self._shelf = url, entry, shelf
         self.file = file
         self.waiting: UrlSource | None = None  # until it is downloaded
+        self.is_new = False  # or else it was found on the shelf
         self.progress: Progress | None = None
         self._downloading = asyncio.Lock()
 
@@ -113,25 +115,31 @@ class KeptSource(Source):
         self.file.expect_skimming()
 
     async def sibling(self, name: str) -> Source | None:
+        """A copy stays only if its server said what lies beside it, so later that may be silent."""
         from rwkv_web.sources.remote import NotFoundError, UnreachableError, url_beside
 
         if (url := url_beside(self.url, name)) is None:
             return None
         try:
-            return await open_remote(url)
+            return await open_remote(url, doubting=not self.is_new)
         except NotFoundError:
             return None
         except UnreachableError:
-            if self.waiting:
-                raise
-            return None  # offline: had it been there, it would have been kept with this file
+            if not self.is_new:
+                return None
+            if not self.waiting:
+                await self._shelf.discard(self.url, self._entry)
+            raise
 
     def close(self) -> None:
         self.file.close()
 
 
-async def open_remote(url: str, entry: CatalogueEntry | None = None) -> Source:
-    from rwkv_web.sources.remote import UrlSource
+async def open_remote(
+    url: str, entry: CatalogueEntry | None = None, doubting: bool = False
+) -> Source:
+    """With `doubting`, a server that is silent or answers with a web page is unreachable."""
+    from rwkv_web.sources.remote import UnreachableError, UrlSource
 
     if sys.platform == "emscripten":
         from rwkv_web.sources.browser import request
@@ -145,12 +153,19 @@ async def open_remote(url: str, entry: CatalogueEntry | None = None) -> Source:
     shelf = await open_shelf() if wanted else None
     if shelf and (copy := await shelf.find(url, entry)):
         return KeptSource(url, entry, shelf, copy)
-    remote = await UrlSource.open(url, request, entry)
-    if not (shelf and wish and remote.size):
+    try:
+        async with asyncio.timeout(DOUBTING_SECONDS if doubting else None):
+            remote = await UrlSource.open(url, request, entry)
+    except TimeoutError:
+        raise UnreachableError from None
+    is_page = remote.headers.get("content-type", "").startswith("text/html")  # such as a sign-in
+    if is_page and doubting:
+        raise UnreachableError
+    if is_page or not (shelf and wish and remote.size):
         return remote
     remote.expect_skimming()
     source = KeptSource(url, entry, shelf, remote)
-    source.waiting, source.progress = remote, wish.progress
+    source.waiting, source.is_new, source.progress = remote, True, wish.progress
     if remote.size <= SMALL_BYTES:
         wish.unchecked.append(lambda: shelf.discard(url, entry))
     elif wish.headers_first:

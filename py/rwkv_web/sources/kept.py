@@ -25,7 +25,7 @@ async def list_downloads() -> list[KeptFile]:
 async def delete_downloads(source: str | None = None) -> list[KeptFile]:
     """Delete the file of this catalogue name or URL, or else every one. Gives what was deleted."""
     from rwkv_web.sources.downloads import cache_folder
-    from rwkv_web.sources.folder_shelf import locked, public_url
+    from rwkv_web.sources.folder_shelf import folder_of, locked, public_url
 
     if not isinstance(source, str | None):
         raise OptionError(f"Give a catalogue name or a URL, not {source!r:.60}.")
@@ -34,9 +34,10 @@ async def delete_downloads(source: str | None = None) -> list[KeptFile]:
         spellings = [source.strip().lower().removeprefix("modelscope:")]
         with suppress(ValueError):
             spellings.append(public_url(source.strip()))
-    deleted = []
+    deleted, kept = [], _by_folder()
+    exact = None if source is None else folder_of(source.strip(), None)  # with the URL's query
     try:
-        for folder, files in _by_folder().items():
+        for folder, files in ({exact: kept[exact]} if exact and exact in kept else kept).items():
             if source is None or any(file.source in spellings for file in files):
                 async with locked(folder, wait=False):
                     shutil.rmtree(folder)

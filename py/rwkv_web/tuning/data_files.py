@@ -17,7 +17,7 @@ SLICE_BYTES = 256 << 10
 
 _JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
 _TABLE_ENDINGS = (".csv", ".tsv", ".parquet", ".arrow", ".xls", ".xlsx")
-_JSON_START = re.compile(r'\s*(\[\s*){0,2}\{\s*"')
+_JSON_START = re.compile(r'\s*((\[\s*){0,2}\{\s*"|\[\s*"(\\.|[^"\\\n])*+"\s*[,\]])')
 # An array, or an object whose first line leaves it open. Anything else is a value to a line.
 _DOCUMENT_START = re.compile(r"\s*(\[|[^\n]*[{\[,][ \t]*\n)")
 _BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")

@@ -18,7 +18,7 @@ from rwkv_web.serving.options import integer
 from rwkv_web.sources import reading_through
 from rwkv_web.text.tokenizers import Tokenizer
 from rwkv_web.tuning.example import Example
-from rwkv_web.tuning.examples import Entry, ExampleReader, Tally, open_data
+from rwkv_web.tuning.examples import ExampleReader, PlacedExample, Tally, open_data
 from rwkv_web.tuning.scoring import scorer
 
 COMPARED_LOGITS = 1 << 21  # of each model at a time
@@ -68,7 +68,7 @@ async def unquantised(
     loaded.push_async_callback(runner.dispose)
     async with reading_through(weights.checkpoint.sources, progress):
         await runner.load(runner.model, replace(weights, quant={}), model.runner.hooks, progress)
-    return Subject(runner, model.state or model.runner.initial_state, model.tokenizer)
+    return Subject(runner, model.state, model.tokenizer)
 
 
 class _Sums:
@@ -144,7 +144,7 @@ def _spellings(tokenizer: Tokenizer) -> dict[int, bytes]:
 
 
 async def _score(
-    entries: AsyncIterator[Entry], model: Subject, sums: _Sums, advance: Callable[[], None]
+    entries: AsyncIterator[PlacedExample], model: Subject, sums: _Sums, advance: Callable[[], None]
 ) -> None:
     async with scorer(model.runner, model.state) as scores:
         async for entry in entries:
@@ -154,7 +154,7 @@ async def _score(
 
 
 async def _compare(
-    entries: AsyncIterator[Entry],
+    entries: AsyncIterator[PlacedExample],
     model: Subject,
     reference: Subject,
     own: _Sums,
@@ -173,7 +173,7 @@ async def _compare(
 
 
 async def _predictions(
-    entries: AsyncIterator[Entry], *subjects: Subject
+    entries: AsyncIterator[PlacedExample], *subjects: Subject
 ) -> AsyncIterator[tuple[NDArray[np.uint32], list[NDArray[np.float64]]]]:
     """Some scored tokens, and each model's log probabilities in their places, [tokens, outputs].
 

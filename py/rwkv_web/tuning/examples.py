@@ -31,7 +31,7 @@ Data = Source | Sequence[Any]
 
 
 @dataclass(frozen=True)
-class Entry:
+class PlacedExample:
     example: Example
     place: str
     cut: bool = False
@@ -47,7 +47,7 @@ class Tally:
     max_length: int | None = None
     first_skipped: list[str] = field(default_factory=list)
 
-    def keeps(self, entry: Entry) -> bool:
+    def keeps(self, entry: PlacedExample) -> bool:
         if targets := entry.example.targets:
             self.examples += not entry.continues
             self.scored, self.cut = self.scored + targets, self.cut + entry.cut
@@ -74,7 +74,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class Examples:
-    entries: list[Entry]
+    entries: list[PlacedExample]
     tally: Tally
 
     @property
@@ -115,7 +115,7 @@ class ExampleReader:
                     raise _too_much(data, f"over {MAX_TOKENS:,} tokens")
             return Examples(entries, tally)
 
-    async def entries(self, data: Data, tally: Tally) -> AsyncIterator[Entry]:
+    async def entries(self, data: Data, tally: Tally) -> AsyncIterator[PlacedExample]:
         """Those with something to score, in constant memory. `tally` says where they are cut."""
         breath = time.monotonic()
         is_text = isinstance(data, Source) and not await holds_json(data)
@@ -140,7 +140,7 @@ class ExampleReader:
         if count > MAX_EXAMPLES:
             raise _too_much(data, f"over {MAX_EXAMPLES:,} examples")
 
-    async def _of_rows(self, data: Data, length: int | None) -> AsyncIterator[Entry]:
+    async def _of_rows(self, data: Data, length: int | None) -> AsyncIterator[PlacedExample]:
         async for place, value in _rows(data):
             with _naming(data, place):
                 row = read_row(value, self._spec.vocab, self._template)
@@ -152,18 +152,18 @@ class ExampleReader:
                 else:
                     whole = Example.whole(row)
                 kept = self._checked(whole.tokens[:length], whole.scored[:length])
-            yield Entry(kept, place, cut=len(whole.tokens) > (length or math.inf))
+            yield PlacedExample(kept, place, cut=len(whole.tokens) > (length or math.inf))
 
-    async def _of_text(self, data: Any, length: int | None) -> AsyncIterator[Entry]:
+    async def _of_text(self, data: Any, length: int | None) -> AsyncIterator[PlacedExample]:
         """In windows of `length`, or in parts. Each begins with the token that ended the last."""
         held: list[int] = []
         count = 0
 
-        def entry(tokens: list[int]) -> Entry:
+        def entry(tokens: list[int]) -> PlacedExample:
             nonlocal count
             whole, count = Example.whole(tokens), count + 1
             kept = self._checked(whole.tokens, whole.scored)
-            return Entry(kept, f"part {count}", continues=count > 1 and not length)
+            return PlacedExample(kept, f"part {count}", continues=count > 1 and not length)
 
         with _naming(data, "the text"):
             async for tokens in encode_slices(slices_of(data), self._need_tokenizer()):

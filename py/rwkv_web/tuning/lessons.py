@@ -6,7 +6,7 @@ from numbers import Real
 
 from rwkv_web.serving.options import number
 from rwkv_web.tuning.example import Example
-from rwkv_web.tuning.examples import ExampleReader, Tally
+from rwkv_web.tuning.examples import ExampleReader
 from rwkv_web.tuning.options import shuffled
 
 HELD_OUT_FROM, HELD_OUT_MOST = 20, 32  # examples
@@ -16,7 +16,8 @@ HELD_OUT_FROM, HELD_OUT_MOST = 20, 32  # examples
 class Lesson:
     examples: list[Example]
     held_out: list[Example]
-    tally: Tally
+    cut: int
+    warnings: list[str]
 
 
 async def read_lesson(
@@ -32,7 +33,9 @@ async def read_lesson(
     elif held_out is None or isinstance(held_out, bool | float):
         count = min(math.ceil(round((held_out or 0) * total, 6)), total - 1)
     else:
-        return Lesson(items, (await reader.read(held_out, max_length)).items, read.tally)
+        other = await reader.read(held_out, max_length)
+        warnings = [f"Of those held out, {warning}" for warning in other.tally.warnings]
+        return Lesson(items, other.items, read.tally.cut, read.tally.warnings + warnings)
     held = set(shuffled(total, "held out")[:count])  # by no seed, so that runs compare
     kept = [each for n, each in enumerate(items) if n not in held]
-    return Lesson(kept, [items[n] for n in sorted(held)], read.tally)
+    return Lesson(kept, [items[n] for n in sorted(held)], read.tally.cut, read.tally.warnings)

@@ -13,7 +13,7 @@ from rwkv_web.backends.machine import Machine, Plan
 from rwkv_web.errors import OptionError
 from rwkv_web.models.parameters import Matrix, Memory
 from rwkv_web.models.weights import PROJECTION
-from rwkv_web.runtime import Runner
+from rwkv_web.runtime import Runner, State
 from rwkv_web.tuning.backward import plan_of
 from rwkv_web.tuning.options import TuneOptions
 from rwkv_web.tuning.passes import Arrays
@@ -53,8 +53,8 @@ class TuningMethod(ABC):
 
 
 class StateTuning(TuningMethod):
-    def __init__(self, runner: Runner) -> None:
-        self._start = runner.initial_state.arrays
+    def __init__(self, runner: Runner, start: Arrays) -> None:
+        self._start = start
         self.trained = states = [each for each in runner.model.memories if len(each.shape) == 3]
         self.plan = plan_of(runner.model, states)
 
@@ -77,8 +77,8 @@ class StateTuning(TuningMethod):
 class LoraTuning(TuningMethod):
     """W becomes W + alpha / rank · B A. The machine holds B with that factor."""
 
-    def __init__(self, runner: Runner, options: TuneOptions) -> None:
-        self._start, self._seed, rank = runner.initial_state.arrays, options.seed, options.rank
+    def __init__(self, runner: Runner, start: Arrays, options: TuneOptions) -> None:
+        self._start, self._seed, rank = start, options.seed, options.rank
         pairs = {
             matrix: (
                 Matrix(matrix.name.replace("weight", "lora_A"), rank, matrix.columns),
@@ -112,7 +112,7 @@ class LoraTuning(TuningMethod):
         return [x * np.float32(scale) for x, scale in zip(arrays, self._scales, strict=True)]
 
 
-def method_of(runner: Runner, options: TuneOptions) -> TuningMethod:
+def method_of(runner: Runner, options: TuneOptions, state: State | None = None) -> TuningMethod:
     version = runner.spec.version
     if version in ("4", "7a"):
         lacking = "its recurrence" if version == "4" else "its embeddings in each layer"
@@ -124,7 +124,9 @@ def method_of(runner: Runner, options: TuneOptions) -> TuningMethod:
         raise OptionError(
             "A model with hooks cannot be tuned: a hook has no gradient. Remove them."
         )
-    return LoraTuning(runner, options) if options.method == "lora" else StateTuning(runner)
+    start = (state or runner.initial_state).arrays
+    lora = options.method == "lora"
+    return LoraTuning(runner, start, options) if lora else StateTuning(runner, start)
 
 
 def _chosen(matrices: list[Matrix], wanted: Sequence[str] | None) -> list[Matrix]:

@@ -31,7 +31,7 @@ class Scores(NamedTuple):
 
 
 class Passes:
-    """`check` is called between pieces of work, and may raise to end a pass."""
+    """`check` is called between tasks, and may raise to end a pass."""
 
     machine: Machine
 
@@ -104,9 +104,9 @@ class Passes:
         return step
 
     async def _run(self, *phases: Phase) -> None:
-        for piece in self.machine.pieces(phases):
+        for task in self.machine.tasks(phases):
             self.check()
-            await self._alone(piece)
+            await self._alone(task)
 
     async def _scores(self, step: Step) -> Floats:
         read = partial(self.machine.read_value, self.plan.scores, len(step.outputs))

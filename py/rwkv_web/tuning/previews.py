@@ -6,7 +6,7 @@ from itertools import groupby
 
 from rwkv_web.serving.options import integer
 from rwkv_web.text.tokenizers import Tokenizer
-from rwkv_web.tuning.examples import Entry, ExampleReader
+from rwkv_web.tuning.examples import ExampleReader, PlacedExample
 
 END_MARK = "␃"
 MAX_SHOWN = 1000
@@ -56,7 +56,7 @@ async def preview(
     )
 
 
-def _shown(entry: Entry, tokenizer: Tokenizer | None) -> ShownExample:
+def _shown(entry: PlacedExample, tokenizer: Tokenizer | None) -> ShownExample:
     """A character that spans two parts is shown in the later one."""
     decoder, parts = codecs.getincrementaldecoder("utf-8")("replace"), []
     pairs = zip(entry.example.tokens.tolist(), entry.example.scored.tolist(), strict=True)

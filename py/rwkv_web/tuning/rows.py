@@ -1,5 +1,6 @@
 """The shapes in which people hold an example, each brought to a text, a chat or token ids."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from rwkv_web.errors import OptionError
 from rwkv_web.notices import some_of
 from rwkv_web.runtime.inputs import token_ids
+from rwkv_web.safe_json import parse_json
 from rwkv_web.serving.chats import with_tools
 from rwkv_web.serving.forms import read_tools
 from rwkv_web.serving.messages import MAX_MESSAGES, read_messages
@@ -20,10 +22,13 @@ from rwkv_web.tuning.data_files import is_message
 EXPORT, EXPORT_VERSION = "rwkv-web-chats", 1  # the page's
 
 _CHATS = ("messages", "conversations", "conversation")
-_QUESTIONS = ("instruction", "query", "question", "prompt", "input")
+# A question is all of these that a row has, in this order.
+_QUESTIONS = ("instruction", "prompt", "context", "input", "query", "question")
+_SYSTEMS = ("system", "system_prompt")
 _ANSWERS = ("output", "response", "answer", "completion")
 _WRAPPERS = ("data", "examples", "train")
 _SPEAKERS = {"human": "user", **dict.fromkeys(("gpt", "chatgpt", "bot", "model"), "assistant")}
+_SPEAKERS |= {"observation": "tool"}
 _OF_MESSAGE = ("reasoning_content", "tool_calls", "tool_call_id")
 
 
@@ -61,6 +66,10 @@ def read_row(value: object, vocab: int, template: str) -> Row:
     if not isinstance(value, Mapping):
         raise wrong("An example", 'an object such as {"text": "..."}', value)
     row = _fields(value)
+    row["system"] = next((_text(row, key) for key in _SYSTEMS if row.get(key)), None)
+    row = _fields(row)
+    if row.get("label") is False:
+        raise OptionError("Its label is false, which marks a reply to avoid. Leave such rows out.")
     if chat := next((key for key in _CHATS if key in row), None):
         return _chat(listed(chat, row[chat], "a list of messages", MAX_MESSAGES), row)
     question = next((key for key in _QUESTIONS if key in row), None)
@@ -92,14 +101,15 @@ def _turns(row: dict[str, Any], question: str, answer: str, template: str) -> li
         if not isinstance(pair, list | tuple) or len(pair) != 2:
             raise wrong("Each entry of history", "a question and its answer", pair)
         turns += [("user", pair[0]), ("assistant", pair[1])]
-    asked = _text(row, question)
-    more = _text(row, "input").strip() if "input" in row and question != "input" else ""
+    parts = [_text(row, key).strip() for key in _QUESTIONS if key in row]
+    first, *more = dict.fromkeys(filter(None, parts)) or [""]
     if more and template == "instruction" and not turns and not row.get("system"):
-        turns += [("system", asked), ("user", more)]  # its Instruction and its Input
+        turns += [("system", first), ("user", "\n".join(more))]  # its Instruction and its Input
     else:
-        turns.append(("user", f"{asked.rstrip()}\n{more}"))
-    turns.append(("assistant", _text(row, answer)))
-    return [{"role": role, "content": content} for role, content in turns]
+        turns.append(("user", "\n".join([first, *more])))
+    thought = {key: row[key] for key in ["reasoning_content"] if key in row}
+    reply = {"role": "assistant", "content": _text(row, answer), **thought}
+    return [*({"role": role, "content": content} for role, content in turns), reply]
 
 
 def _chat(entries: Sequence[Any], row: dict[str, Any]) -> ChatRow:
@@ -110,6 +120,10 @@ def _chat(entries: Sequence[Any], row: dict[str, Any]) -> ChatRow:
         given = _fields(entry)
         role = str(given.get("role", given.get("from", ""))).strip().lower()
         role, content = _SPEAKERS.get(role, role), given.get("content", given.get("value"))
+        if role == "function_call":  # LLaMA-Factory's, which an observation answers
+            role, given["tool_calls"], content = "assistant", [_call(content, index)], None
+        if role == "tool":
+            given.setdefault("tool_call_id", str(index - 1))
         if content is None and not given.get("tool_calls"):
             raise wrong(f"messages[{index}].content", "a string", None)
         kept = {key: given[key] for key in _OF_MESSAGE if given.get(key)}
@@ -123,8 +137,28 @@ def _chat(entries: Sequence[Any], row: dict[str, Any]) -> ChatRow:
     read = read_messages([*messages, {"role": "user", "content": ""}])[:-1]
     if row.get("system") and read[0].role != "system":
         read.insert(0, Message("system", _text(row, "system")))
-    tools = read_tools(OptionReader({"tools": row.get("tools") or None}))[0]
+    offered = _parsed("tools", row.get("tools") or [])
+    if isinstance(offered, list):  # LLaMA-Factory lists bare functions
+        offered = [{"type": "function", "function": t} if _is_bare(t) else t for t in offered]
+    tools = read_tools(OptionReader({"tools": offered or None}))[0]
     return ChatRow(with_tools(read, tools), frozenset(n for n, w in enumerate(weights) if not w))
+
+
+def _is_bare(tool: object) -> bool:
+    return isinstance(tool, Mapping) and "name" in tool
+
+
+def _call(written: object, index: int) -> dict[str, Any]:
+    call = OptionReader(_parsed("function_call", written), "function_call")
+    function = {"name": call.text("name"), "arguments": json.dumps(call.take("arguments", {}))}
+    return {"id": str(index), "type": "function", "function": function}
+
+
+def _parsed(name: str, value: object) -> Any:
+    try:
+        return parse_json(value) if isinstance(value, str) else value
+    except ValueError:
+        raise wrong(name, "JSON", value) from None
 
 
 def _shown_branch(chat: Any) -> list[dict[str, Any]]:
@@ -135,13 +169,22 @@ def _shown_branch(chat: Any) -> list[dict[str, Any]]:
         while at is not None:
             path.append(message := by_id.pop(at))
             at = message["parent"]
-        return [
-            {"role": m["role"], "content": m["content"], "reasoning_content": m.get("thought")}
-            | {"weight": int(m.get("ending") in (None, "stop"))}  # one that was cut teaches no end
-            for m in reversed(path)
-        ]
+        return [turn for message in reversed(path) for turn in _as_read(message)]
     except (TypeError, LookupError, AttributeError):
         raise OptionError("These chats are damaged. Export them again.") from None
+
+
+def _as_read(message: Any) -> Iterator[dict[str, Any]]:
+    """As `web/app/chat/prompt.ts` has it. A reply that was cut short would teach a wrong end."""
+    if documents := message.get("documents"):
+        yield {
+            "role": "user",
+            "content": "\n".join(f"{d['name']}:\n{d['text']}" for d in documents),
+        }
+        yield {"role": "assistant", "content": "OK.", "weight": 0}
+    said = {key: message[key] for key in ("role", "content")}
+    weight = int(message.get("ending") in (None, "stop"))
+    yield said | {"reasoning_content": message.get("thought"), "weight": weight}
 
 
 def _text(row: dict[str, Any], key: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rwkv_web.runtime import Runner
+from rwkv_web.runtime import Runner, State
 from rwkv_web.tuning.example import Example
 from rwkv_web.tuning.lessons import Lesson
 from rwkv_web.tuning.methods import method_of
@@ -20,6 +20,7 @@ from rwkv_web.tuning.passes import Passes
 from rwkv_web.tuning.progress import TuneProgress
 from rwkv_web.tuning.reports import TuneEstimate, TuneRun, TuneStep
 
+FLAT_GRADIENT = 1e-4  # as a share of the loss
 TIMED_SECONDS = 1.0  # an estimate starts no further example after this
 HOST_COPIES = 12  # of the parameters: two values of progress, a gradient and the bytes of a save
 
@@ -42,17 +43,23 @@ class Training:
     """One run. Making it touches no back end."""
 
     def __init__(
-        self, runner: Runner, fingerprint: str, lesson: Lesson, given: Mapping[str, Any]
+        self,
+        runner: Runner,
+        start: State,
+        fingerprint: str,
+        lesson: Lesson,
+        given: Mapping[str, Any],
     ) -> None:
         self._runner, self._examples, self._held_out = runner, lesson.examples, lesson.held_out
-        self._tally, self._options = lesson.tally, read_options(given, len(lesson.examples))
-        self._method = method_of(runner, self._options)
+        self._lesson, self._options = lesson, read_options(given, len(lesson.examples))
+        self._method = method_of(runner, self._options, start)
         identity = self._identity(fingerprint)
         if (resume := self._options.resume) is None:
             self._progress = TuneProgress.start(identity, self._method.initial())
         else:
             self._progress = TuneProgress.from_bytes(resume, identity, self._method.size)
         self._good = self._progress  # the latest that is known to give a finite loss
+        self._steepest = 0.0  # of the gradients' norms
         self._passes = Passes(runner, self._method.plan)
 
     async def run(self) -> TuneRun:
@@ -103,7 +110,7 @@ class Training:
                 gradient *= self._options.clip / norm
             stepped = self._progress.stepped(loss, gradient, rate)
         _finite(float(np.abs(stepped.parameters).max()))
-        self._progress = stepped
+        self._progress, self._steepest = stepped, max(self._steepest, norm)
         return loss, norm
 
     async def _measure(self) -> float:
@@ -137,8 +144,8 @@ class Training:
             alpha=options.alpha if lora else None,
             tensors=self._method.tensors(kept.best if kept.best_step else kept.parameters),
             saved=kept.to_bytes(),
-            cut=self._tally.cut,
-            warnings=self._tally.warnings,
+            cut=self._lesson.cut,
+            warnings=self._lesson.warnings,
         )
 
     def _advice(self, kept: TuneProgress) -> str:
@@ -156,6 +163,8 @@ class Training:
 
     def _doubt(self, kept: TuneProgress) -> str | None:
         losses = dict(kept.held_out_losses)
+        if self._options.method == "state" and 0 < self._steepest < FLAT_GRADIENT * kept.losses[0]:
+            return "This model's state has next to no effect on the loss. Give lora as `method`."
         if not kept.best_step or losses[kept.best_step] <= losses[0]:
             return None
         return (
@@ -198,7 +207,7 @@ class Training:
             extra_bytes=extra,
             step_seconds=step_seconds,
             seconds=left * step_seconds + (-(-left // options.held_out_every) + 1) * measuring,
-            warnings=self._tally.warnings,
+            warnings=self._lesson.warnings,
         )
 
     def _work(self, example: Example, back: bool = True) -> float:

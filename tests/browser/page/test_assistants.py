@@ -7,6 +7,7 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.page.test_models import HOLD_READS
 from tests.browser.page.test_offline import BUILD
 from tests.support.adapters import keyed, merged, random_pairs, random_state
 from tests.support.browser import ROOT
@@ -25,6 +26,12 @@ Worker.prototype.postMessage = function (message) {
   calls.push(message?.method);
   return postMessage.call(this, message);
 };"""
+
+FAIL_READS = """() => {
+  const { arrayBuffer } = Blob.prototype;
+  Blob.prototype.arrayBuffer = () => Promise.reject(new DOMException("", "NotReadableError"));
+  globalThis.mend = () => void (Blob.prototype.arrayBuffer = arrayBuffer);
+}"""
 
 
 class AssistantsPage(ChatPage):
@@ -161,4 +168,40 @@ def test_a_tuned_result_becomes_an_assistant_and_leaves_the_default_alone(page):
     page.button("Make it an assistant").click()
     expect(page.picker.locator(":checked")).to_have_text("sailor")
     assert page.ask("Hello!") == "Ahoy!"
+    page.ask("Hi")
+    page.page.reload()  # Its state is now the engine's own, and no longer each request's.
+    expect(page.messages).to_have_count(4)
+    page.ask("Hey")
+    assert page.usage()[1] > len("User: Hello!\n\nAssistant: Ahoy!")
+    assert page.begin("Default", "Hello!") == GREETING
+
+    page.go("Models")
+    page.page.get_by_role("button", name="More about sailor").click()
+    page.button("Delete", page.models.library).click()
+    expect(page.models.dialog).to_contain_text("The assistant “sailor” uses it")
+    page.models.answer("Delete")
+    page.go("Assistants")
+    page.button("Use sailor").click()
+    page.button("Use it without").click()
+    expect(page.page.locator(".model-chip")).to_contain_text("sailor")
+
+
+def test_a_switch_that_is_slow_or_fails_mixes_no_assistants_up(page):
+    page.create("Other")
+    page.load("base.st", MODEL)
+    page.go("New chat")
+    page.picker.select_option(label="Default")
+    expect(page.page.locator(".model-chip")).to_contain_text("Starter model")
+
+    page.page.workers[0].evaluate(FAIL_READS)
+    page.picker.select_option(label="Other")
+    expect(page.models.alert).to_contain_text("Could not load base.st")
+    expect(page.picker).to_have_value("")
+    page.page.workers[0].evaluate("mend()")
+    page.page.workers[0].evaluate(HOLD_READS)
+    page.button("Try again").click()
+    page.send("Hello")
+    page.page.workers[0].evaluate("release()")
+    assert page.finished_reply() == native_reply(MODEL)
+    expect(page.turns.last).to_contain_text("Other · base.st")
     assert page.begin("Default", "Hello!") == GREETING

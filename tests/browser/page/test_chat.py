@@ -163,29 +163,6 @@ def test_reopening_editing_and_branching_restore_stored_states(chat):
     assert chat.usage()[1] == history_size(*texts[:3])
 
 
-# The page of the first release knew the part of a fingerprint before its hyphen, and no more.
-REKEY_STATES = """new Promise((resolve) => {
-  indexedDB.open("rwkv-web-chats").onsuccess = ({ target: { result } }) => {
-    const store = result.transaction("states", "readwrite").objectStore("states");
-    const [keys, values] = [store.getAllKeys(), store.getAll()];
-    store.clear().onsuccess = () => keys.result.forEach(([chat, message, mark], index) => {
-      store.put(values.result[index], [chat, message, mark.split("-")[0]]);
-    });
-    store.transaction.oncomplete = () => resolve(result.close());
-  };
-})"""
-
-
-def test_states_that_the_first_release_stored_are_found(chat):
-    chat.ask("My name is Gus.")
-    chat.page.wait_for_function(f"async () => await {COUNT_STATES}")
-    chat.page.evaluate(REKEY_STATES)
-    chat.page.reload()
-    expect(chat.messages).to_have_count(2)
-    assert chat.ask("What is my name?") == "Your name is Gus."
-    assert chat.usage()[1] == history_size("My name is Gus.")
-
-
 def test_a_state_serves_only_the_weights_that_made_it(chat):
     chat.ask("My name is Gus.")
     for quant, cached in [("int8", 0), ("none", history_size("My name is Gus."))]:

@@ -1,4 +1,5 @@
 // Making assistants, and going from one to another.
+import { batch } from "@preact/signals";
 import { newId } from "../chat/tree.js";
 import { explain } from "../models/explain.js";
 import { load, switchState } from "../session/loading.js";
@@ -8,7 +9,8 @@ import {
   lastSetup,
   partsOf,
   type Setup,
-  shareWeights,
+  weightsKey,
+  without,
 } from "../session/setup.js";
 import { siteChoices, siteSetup, storedSiteSetup } from "../session/site.js";
 import { recalled } from "../session/start.js";
@@ -23,13 +25,17 @@ export function nameOf(id: string): string {
 
 /** The default one has the site's until it has chosen. */
 export function setupOf(id: string): Setup {
-  if (id === activeId.value && loaded.value) return loaded.value.setup;
+  if (id === loaded.value?.assistant) return loaded.value.setup;
   return (id ? lastSetup.of(id).value?.setup : (recalled(id) ?? storedSiteSetup())) ?? {};
 }
 
 export function switchesAtOnce(id: string): boolean {
   const setup = setupOf(id);
-  return !!engine.value && shareWeights(loaded.value!.setup, setup) && !partsOf(setup).some(isGone);
+  return (
+    !!engine.value &&
+    weightsKey(loaded.value!.setup) === weightsKey(setup) &&
+    !partsOf(setup).some(isGone)
+  );
 }
 
 let turn: Promise<unknown> = Promise.resolve();
@@ -49,14 +55,25 @@ async function change(id: string): Promise<boolean> {
   if (id === activeId.value) return true;
   const setup = setupOf(id);
   if (switchesAtOnce(id)) {
-    await switchState(setup.state);
-  } else {
-    const gone = id ? partsOf(setup).find(isGone) : undefined;
-    if (gone) throw new Error(t.partGone(gone.name));
-    if (!(await load(id || recalled(id) ? setup : siteSetup))) return false;
+    await switchState(id, setup.state);
+    return id === activeId.value;
   }
-  activeId.value = id;
-  return true;
+  const gone = id && partsOf(setup).find(isGone);
+  if (gone) {
+    const action = { label: t.useWithout, run: () => switchWithout(id, without(setup, isGone)) };
+    notify(t.cannotUse(nameOf(id), t.partGone(gone.name)), { kind: "error", action });
+    return false;
+  }
+  // Together, so that no message is sent to this assistant and answered by the model before.
+  return batch(() => {
+    activeId.value = id;
+    return load(id || recalled(id) ? setup : siteSetup);
+  });
+}
+
+function switchWithout(id: string, setup: Setup): Promise<boolean> {
+  lastSetup.of(id).value = { site: siteChoices(), setup };
+  return switchTo(id);
 }
 
 /** Gives its id. It has the settings of `like`, or else none. */
@@ -87,7 +104,7 @@ export function renameAssistant(id: string, name: string): void {
 
 /** Its settings are small, and stay for an undo. */
 export async function deleteAssistant(assistant: Assistant): Promise<void> {
-  if (assistant.id === activeId.value && !(await switchTo(""))) activeId.value = "";
+  if (assistant.id === activeId.value && !(await switchTo(""))) return;
   assistants.value = assistants.value.filter(({ id }) => id !== assistant.id);
   const undo = () => (assistants.value = [...assistants.value, assistant]);
   notify(t.deleted(assistant.name), { action: { label: t.undo, run: undo } });

@@ -1,10 +1,11 @@
 // From a branch of a chat to a request, and the stored states that save reading it again.
 import type { ChatMessage, Engine, EngineInfo } from "rwkv-web";
-import { requestState } from "../session/state.js";
+import { setupKey } from "../session/setup.js";
+import { loaded, requestState } from "../session/state.js";
 import { chatFormat } from "../settings/options.js";
 import type { StateKey } from "./store/database.js";
 import { deleteState, readState, writeState } from "./store/states.js";
-import { type Chat, type Message, pathTo } from "./tree.js";
+import { type Attachment, type Chat, type Message, pathTo } from "./tree.js";
 
 /** The state that the engine gave out last. It still holds that one, so it needs no importing. */
 let held: { model: EngineInfo; key: string } | undefined;
@@ -15,9 +16,18 @@ interface Place {
   length: number;
 }
 
+/** A turn of their own, so that the state after them outlasts an edit of the question. */
+export function documentTurn(documents: readonly Attachment[]) {
+  const content = documents.map(({ name, text }) => `${name}:\n${text}`).join("\n");
+  return [
+    { role: "user", content },
+    { role: "assistant", content: "OK." },
+  ] as const;
+}
+
 export class Prompt {
   readonly messages: ChatMessage[] = [];
-  readonly options = { ...chatFormat.value, state: requestState.value?.bytes };
+  readonly options = { ...chatFormat.value, state: requestState.value };
   /** Latest first: after each question, and after the documents before one. */
   readonly #places: Place[] = [];
   /** The places of the last question. */
@@ -28,7 +38,7 @@ export class Prompt {
   constructor(engine: Engine, model: EngineInfo, chat: Chat, reply: Message) {
     [this.#engine, this.#model] = [engine, model];
     const { messages } = this;
-    const mark = [model.fingerprint, requestState.value?.id ?? []].flat().join(" ");
+    const mark = setupKey(loaded.value!.setup);
     const note = (id: string) => {
       const place = (mark: string): Place => ({
         key: [chat.id, id, mark],
@@ -43,11 +53,10 @@ export class Prompt {
     for (const { id, role, content, documents } of pathTo(chat, reply.parent)) {
       if (role === "user") this.#due = [];
       if (documents?.length) {
-        // In a turn of their own, so that the state after them outlasts an edit of the question.
-        const texts = documents.map(({ name, text }) => `${name}:\n${text}`);
-        messages.push({ role, content: texts.join("\n") });
+        const [given, received] = documentTurn(documents);
+        messages.push(given);
         note(documents[0]!.id);
-        messages.push({ role: "assistant", content: "OK." });
+        messages.push(received);
       }
       if (content) messages.push({ role, content });
       if (role === "user") note(id);

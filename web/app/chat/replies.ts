@@ -1,12 +1,16 @@
 // Writing a reply: it is drawn once a frame, and saved a few times a second as it grows.
 import { type Signal, signal } from "@preact/signals";
 import type { Progress } from "rwkv-web";
+import { nameOf } from "../assistants/actions.js";
+import { joined } from "../models/format.js";
 import { effectiveSampling, maxTokens, modelDefaults, seed, stop } from "../settings/options.js";
+import { activeId, existing } from "../settings/personal.js";
 import { modelTitle } from "../shell/model-title.js";
 import { handleFailure, oncePerFrame, readyEngine, Speedometer } from "./generation.js";
 import { Prompt } from "./prompt.js";
 import { holdingReply } from "./store/locks.js";
 import { chats, updateChat } from "./store/chats.js";
+import { t } from "./strings.js";
 import type { Message } from "./tree.js";
 
 export interface LiveReply {
@@ -69,8 +73,10 @@ async function* growing(
   onProgress: (progress: Progress) => void,
 ) {
   const engine = await readyEngine(signal);
-  const model = engine.info!;
-  const prompt = new Prompt(engine, model, chats.value.get(chatId)!, reply);
+  const [model, chat] = [engine.info!, chats.value.get(chatId)!];
+  const assistant = existing(chat.assistant);
+  if (assistant !== activeId.value) throw new Error(t.assistantNotLoaded(nameOf(assistant)));
+  const prompt = new Prompt(engine, model, chat, reply);
   // Taken now, before another assistant can come into use.
   const request = {
     ...effectiveSampling.value,
@@ -93,7 +99,7 @@ async function* growing(
       const [choice] = choices;
       yield (reply = {
         ...reply,
-        model: modelTitle(model),
+        model: joined(!!assistant && nameOf(assistant), modelTitle(model)),
         content: reply.content + (choice?.delta.content ?? ""),
         thought: (reply.thought ?? "") + (choice?.delta.reasoning_content ?? "") || undefined,
         ending: choice?.finish_reason ?? reply.ending,

@@ -2,6 +2,7 @@ import { ModelOffer } from "../models/index.js";
 import { isStarter } from "../shell/model-title.js";
 import { info } from "../session/index.js";
 import { send } from "./actions.js";
+import { takeAttached } from "./documents/attaching.js";
 import { t } from "./strings.js";
 
 /** The starter model reads English only, so these are not translated. */
@@ -21,7 +22,7 @@ export function Welcome() {
             <p class="small">{t.starter}</p>
             <div class="row openers" lang="en">
               {OPENERS.map((text) => (
-                <button type="button" onClick={() => send(text)}>
+                <button type="button" onClick={() => send(text, takeAttached(""))}>
                   {text}
                 </button>
               ))}

@@ -75,7 +75,7 @@ async function* growing(result: Completion, signal: AbortSignal) {
       max_tokens: length.value,
       seed: seed.value,
       stop: stop.value,
-      state: requestState.value?.bytes,
+      state: requestState.value,
       logprobs: showProbabilities.value ? ALTERNATIVES : undefined,
       stream: true,
       stream_options: { include_usage: true },

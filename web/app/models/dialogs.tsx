@@ -1,11 +1,13 @@
 // The dialog for each kind of prompt.
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
+import { nameOf } from "../assistants/actions.js";
 import { entryTitle } from "../library/catalogue.js";
 import { entryId } from "../library/finding.js";
 import { bytesOf, type Described } from "../library/item.js";
 import { hostOf, type Place } from "../library/places.js";
 import { findItem } from "../library/store.js";
+import { assistantsUsing } from "../session/setup.js";
 import { Dialog } from "../ui/index.js";
 import { explain } from "./explain.js";
 import { formatBytes } from "./format.js";
@@ -90,6 +92,9 @@ function contents(open: Prompt): [string, ComponentChildren] {
         t.deleteTitle,
         <>
           <p>{t.deleteAbout(open.item.name, formatBytes(bytesOf(open.item)))}</p>
+          {assistantsUsing(open.item.id).map((id) => (
+            <p class="notice warning">{t.neededBy(nameOf(id))}</p>
+          ))}
           <Answers no={t.cancel} yes={t.delete} look="danger" run={() => deleteStored(open.item)} />
         </>,
       ];

@@ -1,10 +1,11 @@
 // A model that failed, and the ways on from there.
 import { entryId } from "../library/finding.js";
 import { findItem } from "../library/store.js";
-import { dismissFailure, hasCode, load } from "../session/loading.js";
+import { dismissFailure, fallBack, hasCode, load } from "../session/loading.js";
 import { backend, device, fitsCpu, QUANTS, smallerQuant } from "../session/memory.js";
 import { openingSetup } from "../session/start.js";
 import { engine, loaded, type Status } from "../session/state.js";
+import { activeId } from "../settings/personal.js";
 import { route } from "../shell/route.js";
 import { Action } from "./action.js";
 import { explain } from "./explain.js";
@@ -25,11 +26,19 @@ function titleOf({ error, setup }: Status): string {
   return t.notLoaded(typeof vocabulary === "object" ? vocabulary.name : nameOfSetup(setup));
 }
 
+/** Another try is for the assistant that it failed for, which may have left use since. */
+function again({ assistant = "" }: Status, run: () => unknown) {
+  return () => {
+    activeId.value = assistant;
+    return run();
+  };
+}
+
 export function Failure(failure: Status) {
   const { error, setup } = failure;
   const strained = hasCode(error, "device-lost", "out-of-memory");
-  const before = loaded.value?.setup;
-  const fallback = before?.model && before.model !== setup?.model ? before : {};
+  const before = loaded.value;
+  const fallback = before?.setup.model !== setup?.model ? before?.setup.model : undefined;
   const unusableGpu =
     hasCode(error, "device", "known-answer") || (!loaded.value && hasCode(error, "option"));
 
@@ -43,16 +52,19 @@ export function Failure(failure: Status) {
         </p>
       </div>
       <div class="row">
-        <Action label={t.retry} run={() => (setup ? loadSetup(setup) : load(openingSetup))} />
+        <Action
+          label={t.retry}
+          run={again(failure, () => (setup ? loadSetup(setup) : load(openingSetup)))}
+        />
         {strained && <Lighter {...failure} />}
         {unusableGpu && backend !== "cpu" && (
-          <Action label={t.useCpu} run={() => moveTo("cpu", setup)} />
+          <Action label={t.useCpu} run={again(failure, () => moveTo("cpu", setup))} />
         )}
         {engine.value && <Action label={t.dismiss} run={dismissFailure} />}
         {!engine.value && (!setup || setup.model) && !hasCode(error, "runtime") && (
           <Action
-            label={fallback.model ? t.backTo(fallback.model.name) : t.useStarter}
-            run={() => load(fallback)}
+            label={fallback ? t.backTo(fallback.name) : t.useStarter}
+            run={() => fallBack(fallback ? before : { setup: {}, assistant: "" })}
           />
         )}
         {!engine.value && route.value.view !== "models" && (
@@ -66,7 +78,8 @@ export function Failure(failure: Status) {
 }
 
 /** What would ask less of the device: fewer bits, a smaller model, or no GPU at all. */
-function Lighter({ setup = {}, file }: Status) {
+function Lighter(failure: Status) {
+  const { setup = {}, file } = failure;
   const quant = setup.quant ?? "none";
   const fewerBits = file && smallerQuant(file.memory, quant);
   const entry = file && smallerEntry(file.memory[quant]);
@@ -77,7 +90,7 @@ function Lighter({ setup = {}, file }: Status) {
       {fewerBits && (
         <Action
           label={t.retryAs(fewerBits, formatBytes(file.memory[fewerBits]))}
-          run={() => loadSetup({ ...setup, quant: fewerBits })}
+          run={again(failure, () => loadSetup({ ...setup, quant: fewerBits }))}
         />
       )}
       {entry && (
@@ -93,7 +106,7 @@ function Lighter({ setup = {}, file }: Status) {
       {onGpu && cpuQuant && (
         <Action
           label={cpuQuant === quant ? t.useCpu : t.useCpuAs(cpuQuant)}
-          run={() => moveTo("cpu", { ...setup, quant: cpuQuant })}
+          run={again(failure, () => moveTo("cpu", { ...setup, quant: cpuQuant }))}
         />
       )}
     </>

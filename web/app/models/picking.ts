@@ -3,7 +3,7 @@ import { importAssistant, isAssistant } from "../assistants/files.js";
 import { attach } from "../chat/documents/attaching.js";
 import { isExport } from "../chat/formats.js";
 import { importFiles } from "../chat/transfer.js";
-import { COMPANION, WEIGHTS } from "../library/finding.js";
+import { WEIGHTS } from "../library/finding.js";
 import type { Kind } from "../library/item.js";
 import { route } from "../shell/route.js";
 import { pickFiles } from "../ui/index.js";
@@ -12,6 +12,7 @@ import { prompt } from "./prompt.js";
 import { t } from "./strings.js";
 
 const MAX_FILES = 2000;
+const VOCABULARY = /^tokenizer\.json$|vocab(?!ulary).*\.(txt|json)$/i;
 const USUAL_WEIGHTS = /^(adapter_)?model(-\d+-of-\d+)?\.safetensors$/i;
 
 export async function chooseFiles(kind?: Kind): Promise<void> {
@@ -42,7 +43,7 @@ export async function openDropped({ items }: DataTransfer): Promise<void> {
     );
     const files = (await Promise.all(lists)).flat();
     const folder = dropped.find(({ entry }) => entry?.isDirectory)?.entry?.name;
-    const ofModel = folder || files.some(({ name }) => WEIGHTS.test(name) || COMPANION.test(name));
+    const ofModel = folder || files.some(({ name }) => WEIGHTS.test(name) || VOCABULARY.test(name));
     if (files[0] && (await isExport(files[0]))) await importFiles(files);
     else if (files[0] && (await isAssistant(files[0]))) await importAssistant(files[0]);
     else if (!ofModel && route.value.view === "chat") await attach(route.value.detail ?? "", files);

@@ -2,7 +2,7 @@
 import { signal } from "@preact/signals";
 import { downloads } from "../library/downloads.js";
 import { items } from "../library/store.js";
-import { cancelLoad } from "../session/loading.js";
+import { fallBack } from "../session/loading.js";
 import { isSiteItem, outdated } from "../session/site.js";
 import { crashedOn } from "../session/start.js";
 import { info, type Status, status } from "../session/state.js";
@@ -107,7 +107,7 @@ function Loading({ phase, progress, setup }: Status) {
         {measured && (
           <span class="muted figures">{Math.floor((100 * progress.done) / progress.total)}%</span>
         )}
-        {phase === "loading" && setup?.model && <Action label={t.cancel} run={cancelLoad} />}
+        {phase === "loading" && setup?.model && <Action label={t.cancel} run={() => fallBack()} />}
       </div>
       <progress
         key={measured}

@@ -80,6 +80,7 @@ export const t = strings({
     strengthAbout: (name: string) => `At 1, ${name} acts as it was trained. At 0 it does nothing.`,
     adapterReplaced: (name: string) => `${name} has replaced the adapter of the same name.`,
     useBoth: "Use both",
+    neededBy: (assistant: string) => `The assistant “${assistant}” uses it.`,
     additionsDropped: (name: string) =>
       `${name} is loaded without the adapters and the state that it had, which no longer fit it.`,
     isWholeModel: (name: string, kind: string) =>
@@ -265,6 +266,7 @@ export const t = strings({
     strengthAbout: (name) => `强度为 1 时，${name} 的效果与训练时相同；为 0 时不起作用。`,
     adapterReplaced: (name) => `${name} 已替换同名的适配器。`,
     useBoth: "两个都用",
+    neededBy: (assistant) => `助手“${assistant}”正在使用它。`,
     additionsDropped: (name) => `已加载 ${name}。它原先的适配器和状态已不匹配，没有启用。`,
     isWholeModel: (name, kind) => `${name} 是完整的模型，不是${kind}。`,
     openAsModel: "作为模型打开",

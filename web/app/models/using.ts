@@ -25,6 +25,7 @@ import {
 import { siteChoices, siteSetup } from "../session/site.js";
 import { crashedOn, openingSetup } from "../session/start.js";
 import { engine, loaded, status } from "../session/state.js";
+import { activeId } from "../settings/personal.js";
 import { notify } from "../ui/index.js";
 import { explain } from "./explain.js";
 import { prompt } from "./prompt.js";
@@ -101,10 +102,13 @@ export async function moveTo(backend: "cpu" | "auto", setup: Setup | undefined):
   return setup ? loadSetup(setup) : load(openingSetup);
 }
 
-export function loadSiteModel(): Promise<boolean> {
+/** The default assistant then follows the site again. */
+export async function loadSiteModel(): Promise<boolean> {
   crashedOn.value = undefined;
-  forget();
-  return load(siteSetup);
+  if (!(await load(siteSetup))) return false;
+  if (activeId.value) remember(currentSetup(), siteChoices());
+  else forget();
+  return true;
 }
 
 export function requantise(quant: Quant): Promise<boolean> {

@@ -1,6 +1,7 @@
 // Changing what the engine holds, and what is left when that fails.
 import { batch } from "@preact/signals";
 import { type Engine, type FileInfo, RwkvError } from "rwkv-web";
+import { activeId } from "../settings/personal.js";
 import { backend, fits } from "./memory.js";
 import { endPython, python } from "./python.js";
 import {
@@ -24,7 +25,7 @@ let latest = new AbortController();
 /** The state that the engine itself starts from. */
 let initialState: Part | undefined;
 
-/** Replaces the model, and says whether it did. A failure goes to `status`. */
+/** Replaces the model for the assistant in use, and says whether it did. A failure goes to `status`. */
 export async function load(wanted: Setup | (() => Promise<Setup>)): Promise<boolean> {
   latest.abort();
   const { signal } = (latest = new AbortController());
@@ -75,9 +76,10 @@ export async function choose(setup: Setup): Promise<boolean> {
   return done;
 }
 
-/** Gives up the load in progress for the model before it, or else the starter. */
-export async function cancelLoad(): Promise<void> {
-  await load(loaded.peek()?.setup ?? {});
+/** Gives up a load for the model before it, with its assistant, or else for the starter. */
+export function fallBack(before = loaded.peek()): Promise<boolean> {
+  activeId.value = before?.assistant ?? "";
+  return load(before?.setup ?? {});
 }
 
 /** These two leave the base weights where they are, and throw if the file does not fit them. */
@@ -93,27 +95,17 @@ export function setTunedState(state: Part | undefined): Promise<void> {
   });
 }
 
-/** Goes over to a setup of the same weights. Replies that are being written are not disturbed. */
-export async function switchState(state: Part | undefined): Promise<void> {
+/** Goes over to an assistant of the same weights. Work that is under way is not disturbed. */
+export async function switchState(assistant: string, state: Part | undefined): Promise<void> {
   const [client, before] = [engine.peek()!, loaded.peek()!];
-  let start: typeof requestState.value;
-  if (state && (!state.id || state.id !== initialState?.id)) {
-    const bytes = await client.loadState((await sourcesOf(state))[0]!);
-    start = { id: state.id ?? state.name, bytes };
-  } else if (!state && initialState) {
-    initialState = undefined;
-    void client.setState(null).then(() => (info.value &&= client.info!), reportFailure);
-  }
-  if (loaded.peek() !== before) return;
+  const isInitial = state ? !!state.id && state.id === initialState?.id : !initialState;
+  const source = state && !isInitial ? (await sourcesOf(state))[0]! : null;
+  const start = isInitial ? undefined : await client.loadState(source);
+  if (loaded.peek() !== before || !engine.peek()) return;
   batch(() => {
-    requestState.value = start;
-    loaded.value = { ...before, setup: { ...before.setup, state } };
+    [activeId.value, requestState.value] = [assistant, start];
+    loaded.value = { ...before, assistant, setup: { ...before.setup, state } };
   });
-}
-
-/** Gives the engine itself the state in use, for work that takes none with its request. */
-export async function settleState(): Promise<void> {
-  if (requestState.peek()) await setTunedState(loaded.peek()?.setup.state);
 }
 
 /** Adapters are merged from the model's file. If a picked one has moved, its copy takes over. */
@@ -174,7 +166,7 @@ function stillHeld(client: Engine): boolean {
 function ready(client: Engine, setup: Setup, file?: FileInfo): void {
   document.documentElement.dataset.backend = client.info!.backend;
   batch(() => {
-    loaded.value = { setup, file };
+    loaded.value = { setup, file, assistant: activeId.value };
     info.value = client.info!;
     engine.value = client;
     status.value = { phase: "ready" };
@@ -189,6 +181,8 @@ function failed(cause: unknown, client?: Engine, setup?: Setup, file?: FileInfo)
   batch(() => {
     engine.value = survivor;
     if (!survivor) info.value = undefined;
-    status.value = { phase: survivor ? "ready" : "failed", error, setup, file };
+    const assistant = activeId.value;
+    status.value = { phase: survivor ? "ready" : "failed", error, setup, file, assistant };
+    if (survivor) activeId.value = loaded.value!.assistant;
   });
 }

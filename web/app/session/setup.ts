@@ -1,7 +1,7 @@
 // A setup is everything that the engine is loaded with. The last one is kept for the next visit.
 import type { LoadOptions, Lora, Quant, Source } from "rwkv-web";
 import { filesOf, findItem } from "../library/store.js";
-import { personal } from "../settings/personal.js";
+import { assistants, personal } from "../settings/personal.js";
 import { preference, type Reader, SITE } from "../settings/preference.js";
 
 /** Files in the library, at hand, or both: a picked file runs while it is still being copied. */
@@ -105,14 +105,25 @@ export function asLastUsed(setup: Setup): Setup {
   return lora?.length || state ? { ...setup, lora, state } : setup;
 }
 
-/** Whether one can follow the other with no load. */
-export function shareWeights(...setups: [Setup, Setup]): boolean {
-  const key = (part?: Setup["tokenizer"]) => (typeof part === "object" ? (part.id ?? part) : part);
-  const [first, second] = setups.map(({ model, quant, lora = [], loraAlpha, tokenizer }) => {
-    const adapters = lora.map((each) => [key(each.part), each.alpha, each.strength, each.blend]);
-    return JSON.stringify([key(model), quant ?? "none", adapters, loraAlpha, key(tokenizer)]);
-  });
-  return first === second;
+const keyOf = (part?: Setup["tokenizer"]) =>
+  typeof part === "object" ? (part.id ?? part.name) : part;
+
+/** Setups with the same one can follow each other with no load. */
+export function weightsKey({ model, quant, lora = [], loraAlpha, tokenizer }: Setup): string {
+  const adapters = lora.map((each) => [keyOf(each.part), each.alpha, each.strength, each.blend]);
+  return JSON.stringify([keyOf(model), quant ?? "none", adapters, loraAlpha, keyOf(tokenizer)]);
+}
+
+export function setupKey(setup: Setup): string {
+  return `${weightsKey(setup)} ${keyOf(setup.state) ?? ""}`;
+}
+
+/** The ids of those, beside the default one, that use this item of the library. */
+export function assistantsUsing(id: string): string[] {
+  const uses = (setup?: Setup) => setup && partsOf(setup).some((part) => part.id === id);
+  return assistants.value.flatMap((each) =>
+    uses(lastSetup.of(each.id).value?.setup) ? each.id : [],
+  );
 }
 
 export function without(setup: Setup, unwanted: (part: Part) => boolean): Setup {

@@ -8,7 +8,7 @@ import { decode } from "../library/places.js";
 import { isProblem } from "../library/problem.js";
 import { findItem, items, takePlace } from "../library/store.js";
 import { preference, SITE } from "../settings/preference.js";
-import { asStored, isGone, type Part, partsOf, type Setup } from "./setup.js";
+import { assistantsUsing, asStored, isGone, type Part, partsOf, type Setup } from "./setup.js";
 import { loaded } from "./state.js";
 
 type Urls = string | string[];
@@ -90,7 +90,7 @@ export async function siteSetup(): Promise<Setup> {
   const ids = partsOf(setup).map(({ id }) => id);
   if (ids.includes(undefined)) return setup;
   const stale = items.value.filter((item) => isSiteItem(item) && !ids.includes(item.id));
-  await Promise.allSettled(stale.map(remove));
+  await Promise.allSettled(stale.filter(({ id }) => !assistantsUsing(id).length).map(remove));
   lastWhole.value = asStored(setup);
   return setup;
 }

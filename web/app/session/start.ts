@@ -4,7 +4,7 @@ import { openLibrary } from "../library/downloads.js";
 import { activeId } from "../settings/personal.js";
 import { load } from "./loading.js";
 import { measureDevice } from "./memory.js";
-import { lastSetup, partsOf, recall, type Setup } from "./setup.js";
+import { isGone, lastSetup, partsOf, recall, type Setup } from "./setup.js";
 import { isSiteItem, readSite, siteChoices, siteSetup } from "./site.js";
 import { status } from "./state.js";
 
@@ -20,24 +20,27 @@ export function startSession(): void {
     await Promise.all([measureDevice(), openLibrary().then(readSite)]);
     const setup = await openingSetup();
     if (!crashed || !setup.model) return setup;
-    crashedOn.value = setup;
+    if (activeId.value)
+      activeId.value = ""; // Its chats will ask before loading it again.
+    else crashedOn.value = setup;
     return {};
   });
   effect(() => void mark(status.value.phase === "loading"));
   addEventListener("pagehide", () => mark(false));
 }
 
-/** Only the default assistant follows the site to other files. */
+/** Only the default assistant follows the site to other files, and does without a missing part. */
 export function recalled(assistant: string): Setup | undefined {
   const last = lastSetup.of(assistant).value;
-  return recall(assistant && last ? last.site : siteChoices(), last);
+  if (!assistant) return recall(siteChoices(), last);
+  return last && !partsOf(last.setup).some(isGone) ? last.setup : undefined;
 }
 
 export async function openingSetup(): Promise<Setup> {
+  if (!recalled(activeId.value)) activeId.value = "";
   const last = recalled(activeId.value);
   if (last && !partsOf(last).some(isSiteItem)) return last;
   const published = await siteSetup(); // Also brings the stored copies up to date.
-  if (!recalled(activeId.value)) activeId.value = "";
   return recalled(activeId.value) ?? published;
 }
 

@@ -11,6 +11,8 @@ export interface Status {
   /** What is being loaded or has failed, and its model's header once that has been read. */
   setup?: Setup;
   file?: FileInfo;
+  /** The one that it failed for. */
+  assistant?: string;
 }
 
 /** The engine while it has a model that is ready to answer. */
@@ -18,6 +20,6 @@ export const engine = signal<Engine | undefined>(undefined);
 export const info = signal<EngineInfo | undefined>(undefined);
 export const status = signal<Status>({ phase: "starting" });
 /** What each request starts from, where the setup's state is not the one that the engine has. */
-export const requestState = signal<{ id: string; bytes: Uint8Array }>();
-/** The last setup that loaded. `engine` says whether it is still there. */
-export const loaded = signal<{ setup: Setup; file?: FileInfo } | undefined>(undefined);
+export const requestState = signal<Uint8Array>();
+/** The last setup that loaded, and for whom. `engine` says whether it is still there. */
+export const loaded = signal<{ setup: Setup; file?: FileInfo; assistant: string }>();

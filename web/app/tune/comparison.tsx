@@ -6,7 +6,7 @@ import { handleFailure } from "../chat/generation.js";
 import { optionalDraft } from "../chat/store/drafts.js";
 import { engine } from "../session/index.js";
 import { loraOptions } from "../session/setup.js";
-import { loaded } from "../session/state.js";
+import { loaded, requestState } from "../session/state.js";
 import { firstClick, TextBox } from "../ui/index.js";
 import { data } from "./state.js";
 import type { Run } from "./store.js";
@@ -41,7 +41,7 @@ export function Comparison({ run, file, preview }: { run: Run; file: File; previ
     setError(undefined);
     setReplies({ base: "", tuned: "" });
     const ask: Ask = async (side, options) => {
-      const request = { ...GREEDY, ...options };
+      const request = { ...GREEDY, state: requestState.value, ...options };
       const call = { signal: stop.signal };
       const chunks = await (isChat
         ? client.chat.completions.create({ ...request, ...chatOf(prompt, run) }, call)

@@ -1,8 +1,9 @@
 // What to learn from: a file, chats from the list, or the built-in sample.
 import type { Examples } from "rwkv-web";
+import { documentTurn } from "../chat/prompt.js";
 import { type Chat, pathTo } from "../chat/tree.js";
 
-type Row = { messages: { role: "system" | "user" | "assistant"; content: string }[] };
+type Row = { messages: { role: "system" | "user" | "assistant"; content: string; weight?: 0 }[] };
 
 /** A file is held as its bytes, so that it can be stored and may change on disk. */
 export type Dataset =
@@ -17,7 +18,14 @@ export function rowOf(chat: Chat): Row | undefined {
   const path = pathTo(chat, chat.leaf).filter(({ content }) => content.trim());
   const turns = path.slice(0, path.findLastIndex(({ role }) => role === "assistant") + 1);
   if (!turns.length) return undefined;
-  const messages: Row["messages"] = turns.map(({ role, content }) => ({ role, content }));
+  const messages: Row["messages"] = turns.flatMap(
+    ({ role, content, documents, ending = "stop" }) => {
+      const [given, received] = documents?.length ? documentTurn(documents) : [];
+      // A reply that was cut short would teach the model to end there.
+      const own = { role, content, weight: ending === "stop" ? undefined : (0 as const) };
+      return given ? [given, { ...received!, weight: 0 }, own] : [own];
+    },
+  );
   if (chat.system.trim()) messages.unshift({ role: "system", content: chat.system });
   return { messages };
 }

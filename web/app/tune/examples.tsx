@@ -75,7 +75,7 @@ export function ExamplesCard({ preview: { value, error } }: { preview: Answer<Pr
   );
 }
 
-function Shown({ preview: { shown, cut, skipped } }: { preview: Preview }) {
+function Shown({ preview: { shown, examples, cut, skipped } }: { preview: Preview }) {
   const [wanted, setWanted] = useState(0);
   const index = Math.min(wanted, shown.length - 1);
   const example = shown[index]!;
@@ -98,7 +98,7 @@ function Shown({ preview: { shown, cut, skipped } }: { preview: Preview }) {
         <span class="stepper">
           <IconButton icon={ChevronLeft} label={t.previous} {...step(-1)} />
           <span aria-live="polite">
-            {joined(`${index + 1} / ${shown.length}`, example.cut && t.isCut)}
+            {joined(`${index + 1} / ${examples}`, example.cut && t.isCut)}
           </span>
           <IconButton icon={ChevronRight} label={t.next} {...step(1)} />
         </span>

@@ -4,6 +4,9 @@ import type { TuneStep } from "rwkv-web";
 import { handleFailure } from "../chat/generation.js";
 import { newId } from "../chat/tree.js";
 import { engine, info } from "../session/index.js";
+import { setupKey } from "../session/setup.js";
+import { loaded, requestState } from "../session/state.js";
+import { activeId } from "../settings/personal.js";
 import { modelTitle } from "../shell/model-title.js";
 import { notify } from "../ui/index.js";
 import { choices, goingOn, settings } from "./choices.js";
@@ -23,7 +26,7 @@ export const unstored = signal(false);
 
 /** Whether the engine holds the model that the run began from, with nothing added. */
 export const onItsModel = computed(
-  () => !!engine.value && info.value?.fingerprint === run.value?.model.fingerprint,
+  () => !!engine.value && setupKey(loaded.value!.setup) === run.value?.model.key,
 );
 
 export const stepsLeft = computed(() => {
@@ -71,7 +74,11 @@ export async function start(): Promise<void> {
     : {
         ...{ id: newId(), began: Date.now(), steps: 0, losses: [], heldOutLosses: [] },
         settings: settings.value,
-        model: { title: modelTitle(model), fingerprint: model.fingerprint },
+        model: {
+          title: modelTitle(model),
+          key: setupKey(loaded.value!.setup),
+          assistant: activeId.value,
+        },
       };
   const stopper = new AbortController();
   batch(() => {
@@ -103,6 +110,7 @@ export async function start(): Promise<void> {
     const { file, bestStep, message, ...ended } = await client.tune({
       ...kept.settings,
       examples: examplesOf(learning),
+      state: requestState.value,
       resume: kept.saved,
       saveEvery: SAVE_SECONDS,
       stop: stopper.signal,

@@ -12,7 +12,7 @@ export interface Run extends Pick<TuneRun, "losses" | "heldOutLosses" | "steps">
   /** Milliseconds since 1970. */
   began: number;
   settings: TuneSettings;
-  model: { title: string; fingerprint: string };
+  model: { title: string; key: string; assistant: string };
   /** Lets it go on from the last of `losses`. */
   saved?: Uint8Array;
   /** Absent while it runs, and after it was cut off. */

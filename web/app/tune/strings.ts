@@ -92,6 +92,9 @@ export const t = strings({
     otherModel: (title: string) =>
       `This run belongs to ${title}, with the state, adapters and quantisation that it had then. Restore those under Models to go on with it or to try it.`,
 
+    otherAssistant: (name: string) => `This run began from the assistant “${name}”.`,
+    switchBack: "Switch to it",
+
     result: "Result",
     best: (step: number) => `This is step ${n(step)}, which had the lowest held-out loss.`,
     prompt: "Prompt",
@@ -120,7 +123,7 @@ export const t = strings({
     chats: (count) => `${n(count)} 个对话`,
     reading: "正在读取…",
     counts: (examples, tokens, scored) =>
-      `${n(examples)} 条 · ${n(tokens)} 个 token，其中 ${n(scored)} 个计入损失`,
+      `${n(examples)} 条 · ${n(tokens)} 个词元，其中 ${n(scored)} 个计入损失`,
     cut: (count) => `${n(count)} 条超过长度上限，已截断`,
     skipped: (count) => `${n(count)} 条没有可学的内容，已略去`,
     isCut: "已截断",
@@ -153,7 +156,7 @@ export const t = strings({
       warmup: ["预热步数", "0 表示不预热。"],
       clip: ["梯度裁剪", "梯度范数的上限，0 表示不裁剪。"],
       batch: ["批大小", "每一步使用的示例数。"],
-      maxLength: ["长度上限", "以 token 计，更长的对话会被截断。"],
+      maxLength: ["长度上限", "以词元计，更长的对话会被截断。"],
       heldOut: ["验证集比例", "0.1 表示留出十分之一用于检验。"],
       seed: ["随机种子", "决定示例的顺序。"],
       rank: ["秩", "越大容量越大，文件也越大。"],
@@ -193,6 +196,9 @@ export const t = strings({
     unstored: "浏览器无法保存这次训练，关闭标签页后就会丢失。",
     otherModel: (title) =>
       `这次训练属于“${title}”及其当时的状态、适配器和量化。在“模型”中恢复后才能继续或试用。`,
+
+    otherAssistant: (name) => `这次训练是从助手“${name}”开始的。`,
+    switchBack: "切换到该助手",
 
     result: "结果",
     best: (step) => `保留的是验证损失最低的第 ${n(step)} 步。`,

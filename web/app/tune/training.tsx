@@ -1,14 +1,18 @@
 // What a run will take, how far it has come, and its buttons.
 import type { TuneEstimate } from "rwkv-web";
+import { nameOf, switchTo } from "../assistants/actions.js";
+import { Action } from "../models/action.js";
 import { formatBytes, formatDuration, joined } from "../models/format.js";
 import { engine } from "../session/index.js";
 import { fits } from "../session/memory.js";
+import { activeId, existing } from "../settings/personal.js";
 import { firstClick } from "../ui/index.js";
 import { useAnswer } from "./answer.js";
 import { settings } from "./choices.js";
 import { examplesOf } from "./data.js";
 import { Plot } from "./plot.js";
 import * as state from "./state.js";
+import type { Run } from "./store.js";
 import { t } from "./strings.js";
 
 export function TrainingCard({ readable }: { readable: boolean }) {
@@ -36,9 +40,7 @@ export function TrainingCard({ readable }: { readable: boolean }) {
         </p>
       )}
       {run && state.unstored.value && <p class="notice warning">{t.unstored}</p>}
-      {run && !running && engine.value && !state.onItsModel.value && (
-        <p class="notice">{t.otherModel(run.model.title)}</p>
-      )}
+      {run && !running && engine.value && !state.onItsModel.value && <OtherModel {...run.model} />}
       <div class="row end">
         <p class="small muted standing" role={running ? undefined : "status"}>
           {run ? standing() : !readable ? t.chooseFirst : !estimate.value && !error && t.measuring}
@@ -59,6 +61,17 @@ export function TrainingCard({ readable }: { readable: boolean }) {
         </button>
       </div>
     </section>
+  );
+}
+
+function OtherModel({ title, assistant }: Run["model"]) {
+  const id = existing(assistant);
+  if (id === activeId.value) return <p class="notice">{t.otherModel(title)}</p>;
+  return (
+    <div class="notice row">
+      <span class="grow">{t.otherAssistant(nameOf(id))}</span>
+      <Action label={t.switchBack} run={() => switchTo(id)} />
+    </div>
   );
 }
 

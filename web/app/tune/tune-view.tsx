@@ -1,6 +1,4 @@
-import { useEffect } from "preact/hooks";
 import { ModelStatus } from "../models/index.js";
-import { reportFailure, settleState } from "../session/loading.js";
 import { useAnswer } from "./answer.js";
 import { settings } from "./choices.js";
 import { examplesOf } from "./data.js";
@@ -24,9 +22,6 @@ export function TuneView() {
         client.previewExamples({ examples: examplesOf(chosen), ...written, signal })),
     [chosen, maxLength, template, thinking],
   );
-
-  // A run starts from the state that the engine itself has.
-  useEffect(() => void settleState().catch(reportFailure), []);
 
   function onDrop(event: DragEvent) {
     const file = event.dataTransfer?.files[0];

@@ -11,13 +11,13 @@ from rwkv_web.backends.base import Step
 from rwkv_web.backends.cpu.kernels import Held
 from rwkv_web.backends.cpu.matrices import PackedMatrix
 from rwkv_web.backends.cpu.twins import twin_of
-from rwkv_web.backends.machine import Derivative, Phase, Piece, Plan
+from rwkv_web.backends.machine import Derivative, Phase, Plan, Task
 from rwkv_web.formats.dtypes import F32
 from rwkv_web.models.graph import Stage, Value
 from rwkv_web.models.parameters import Matrix, Memory, Vector
 
 MAX_TOKENS = 32  # a derivative stacks several states for each
-PIECE_STAGES = 16
+TASK_STAGES = 16
 
 
 class NumpyMachine:
@@ -41,10 +41,10 @@ class NumpyMachine:
     def describe(self, step: Step) -> None:
         self._step, self._values = step, dict(step.given)
 
-    def pieces(self, phases: Sequence[Phase]) -> Iterator[Piece]:
+    def tasks(self, phases: Sequence[Phase]) -> Iterator[Task]:
         stages = [e for p in phases if p.rows(self._step) for e in self._plan.parts[p]]
-        for first in range(0, len(stages), PIECE_STAGES):
-            yield partial(self._run, stages[first : first + PIECE_STAGES])
+        for first in range(0, len(stages), TASK_STAGES):
+            yield partial(self._run, stages[first : first + TASK_STAGES])
 
     async def _run(self, stages: list[Any]) -> None:
         with np.errstate(all="ignore"):  # the caller reports a loss that is not finite

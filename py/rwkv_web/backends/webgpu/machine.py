@@ -11,7 +11,7 @@ import numpy as np
 
 from rwkv_web.arrays import Floats
 from rwkv_web.backends.base import Step
-from rwkv_web.backends.machine import Phase, Piece, Plan
+from rwkv_web.backends.machine import Phase, Plan, Task
 from rwkv_web.backends.webgpu.derivatives import (
     KERNELS,
     history_bytes,
@@ -109,7 +109,7 @@ class GpuMachine:
         for buffer, data in joined(self._resources.values, step.given).items():
             self._device.write(buffer, 0, data)
 
-    def pieces(self, phases: Sequence[Phase]) -> Iterator[Piece]:
+    def tasks(self, phases: Sequence[Phase]) -> Iterator[Task]:
         counts = counts_of(self._step)
         dispatches = (each for p in phases if p.rows(self._step) for each in self._bound[p])
         commands = [dispatch.command(bound, counts) for dispatch, bound in dispatches]

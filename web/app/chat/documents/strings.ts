@@ -25,7 +25,7 @@ export const t = strings({
     documents: "文档",
     remove: (name) => `移除 ${name}`,
     opening: "正在打开…",
-    tokens: (count) => `${n(count)} 个 token`,
+    tokens: (count) => `${n(count)} 个词元`,
     toRead: (duration) => `约 ${duration}`,
     caveat: "小模型只能记住长文的一部分。",
     notAttached: (name, why) => `未添加 ${name}。${why}`,

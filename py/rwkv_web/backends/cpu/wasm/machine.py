@@ -11,19 +11,19 @@ from rwkv_web.backends.cpu.matrices import PackedMatrix
 from rwkv_web.backends.cpu.wasm.library import Call, Library
 from rwkv_web.backends.cpu.wasm.packing import blank_rows
 from rwkv_web.backends.cpu.wasm.workspace import Workspace
-from rwkv_web.backends.machine import Derivative, Phase, Piece, Plan
+from rwkv_web.backends.machine import Derivative, Phase, Plan, Task
 from rwkv_web.formats.dtypes import F32
 from rwkv_web.models.graph import Stage, Value
 from rwkv_web.models.model import Part
 from rwkv_web.models.parameters import Matrix, Memory
 
 # A desktop core does this many in a fifth of a second. One product may take up to four times that.
-PIECE_MULTIPLICATIONS = 1 << 31
+TASK_MULTIPLICATIONS = 1 << 31
 
 
 class WasmMachine(Workspace):
     def __init__(self, library: Library, held: Held, plan: Plan, tokens: int) -> None:
-        self._budget = PIECE_MULTIPLICATIONS * library.threads
+        self._budget = TASK_MULTIPLICATIONS * library.threads
         largest = max(each.multiplications for each in plan.stages)
         self.tokens = min(tokens, max(16, 4 * self._budget // largest // 16 * 16))
         own = {
@@ -41,7 +41,7 @@ class WasmMachine(Workspace):
         self.nbytes = sum(array.nbytes for array in arrays)
         self._recorded = [list(self._record(part)) for part in plan.parts]
 
-    def pieces(self, phases: Sequence[Phase]) -> Iterator[Piece]:
+    def tasks(self, phases: Sequence[Phase]) -> Iterator[Task]:
         async def run(recording: Callable[[int], object], rows: int) -> None:
             recording(rows)
 
