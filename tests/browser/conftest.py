@@ -29,6 +29,8 @@ from tests.support.other_browsers import firefox
 # Two busy cores are slow to start Python, and a passing wait costs nothing.
 TIMEOUT_MILLISECONDS = 90_000
 expect.set_options(timeout=TIMEOUT_MILLISECONDS)
+# Most pages last seconds, and optimising Python's WebAssembly would be a third of their work.
+FLAGS = [*QUIET_FLAGS, "--js-flags=--wasm-tiering-budget=500000000"]
 
 
 @pytest.fixture(scope="session")
@@ -42,13 +44,13 @@ def site(built_site, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def browser_type_launch_args(browser_type_launch_args):
-    flags = [*QUIET_FLAGS, WEBGPU_FLAG]
+    flags = [*FLAGS, WEBGPU_FLAG]
     return {**browser_type_launch_args, "executable_path": find_chromium(), "args": flags}
 
 
 @pytest.fixture(scope="session")
 def cpu_browser(browser_type, browser_type_launch_args):
-    with browser_type.launch(**{**browser_type_launch_args, "args": QUIET_FLAGS}) as browser:
+    with browser_type.launch(**{**browser_type_launch_args, "args": FLAGS}) as browser:
         yield browser
 
 

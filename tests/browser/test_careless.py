@@ -75,7 +75,7 @@ def js(cpu_client):
         "chat.completions.create({ messages, max_tokens: 1, seed: odd })",
         "chat.completions.create({ messages, max_tokens: 1, logit_bias: odd })",
         "chat.completions.create({ messages, max_tokens: 1, "
-        "response_format: { type: 'json_object', schema: { const: odd, pattern: 'a' } } })",
+        "response_format: { type: 'json_object', schema: { const: odd, contains: {} } } })",
     ],
 )
 def test_any_value_works_or_gives_our_error(js, call):

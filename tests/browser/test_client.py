@@ -194,7 +194,7 @@ def test_without_a_model_files_can_be_inspected_and_nothing_run(js, model):
         ("tokenize(() => 1)", "option", "plain data"),
         ("save({})", "option", "WritableStream"),
         ("chat.completions.create()", "option", "object"),
-        ("chat.completions.create({ ...hello, tools: [] })", "option", "tools"),
+        ("chat.completions.create({ ...hello, tools: [1] })", "option", "tools"),
         ("chat.completions.create({ ...hello, call: 1, stream: true })", "option", "call"),
         ("chat.completions.create(hello, { timeout: 5 })", "option", "timeout"),
         ("completions.create({ prompt: 'a', temperature: NaN })", "option", "temperature"),

@@ -130,7 +130,7 @@ def test_only_an_isolated_page_gets_threads_and_they_end_with_their_model(
         assert isolated(load, model=wide_model) == [f"{kernels}, {threads} threads", expected]
     while len(cpu_page.workers) > threads:  # the engine's, and the last model's helpers
         cpu_page.workers[1].wait_for_event("close")
-    assert len(ended) == 2 * (threads - 1)
+    assert sum(url.endswith("helper.js") for url in ended) == 2 * (threads - 1)
 
 
 def test_the_kernels_do_without_helpers_that_cannot_start(cpu_page, site, wide_model):

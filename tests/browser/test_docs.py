@@ -8,7 +8,7 @@ SAMPLES = [sample for samples in manual("js").values() for sample in samples]
 
 # Starting Python takes seconds, so here a new engine is the shared one with another model.
 CLIENT = """
-export const { RwkvError } = globalThis;
+export const { RwkvError, listDownloads, deleteDownloads } = globalThis;
 export const startEngine = async () => ({ __proto__: engine, dispose: engine.unload });
 export const createEngine = async (options) => engine.load(options).then(startEngine);
 """

@@ -44,11 +44,11 @@ def test_webkit_chats_reloads_and_runs_a_picked_model_that_it_cannot_keep(site, 
         tab.goto(site.url)
         introduce_and_reload(tab)
         assert tab.backend() == "cpu"
-        label, menu = (tab.find(f".thinking > {name}").rect for name in ("span", "select"))
-        assert menu["x"] - label["x"] - label["width"] >= 4
 
         expected = load_picked(tab, tmp_path / "mine.st")
         tab.find("//p[contains(., 'is not kept')]")
         tab.show("")
         tab.find(".welcome")
+        label, menu = (tab.find(f".picker > {name}").rect for name in ("span", "select"))
+        assert menu["x"] - label["x"] - label["width"] >= 4
         assert tab.ask("Hello") == expected

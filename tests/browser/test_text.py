@@ -1,6 +1,5 @@
 """Tokenizers and deep JSON in Pyodide, where too deep a recursion ends Python for good."""
 
-import json
 
 import pytest
 
@@ -44,7 +43,7 @@ def test_a_long_chain_of_references_compiles_and_is_dropped(cpu_client):
         for (let other = 0; other < 5; other++) await ask({ const: other });
         return text"""
     )
-    assert json.loads(text) == 7
+    assert text.strip() == "7"
 
 
 def test_deep_values_from_python_are_refused(python):

@@ -7,6 +7,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from tests.support.browser import ROOT
+from tests.support.library import speed_setting
 
 AXE = ROOT / "node_modules/axe-core/axe.min.js"
 
@@ -22,6 +23,7 @@ def chat_context(browser, *, python=True, **options):
     """A fresh profile. Without `python` its pages stay in start-up, which costs no time."""
     with browser.new_context(service_workers="block", **options) as context:
         context.set_default_timeout(90_000)
+        context.add_init_script(speed_setting())  # or each empty chat would time the device
         context.grant_permissions(["clipboard-read", "clipboard-write"])
         if not python:
             idle = {"body": "", "content_type": "text/javascript"}

@@ -85,6 +85,7 @@ INPUTS = {
     "*lora*.pth": _adapter,
     "*state*.pth": _state,
     "tuned.state": _state,
+    "pirate.state": _state,
     "*.jsonl": _examples,
     "*.pth": _model,
     "*model.safetensors": _model,

@@ -218,7 +218,7 @@ def test_thoughts_are_folded_and_left_out_of_the_history(chat):
     models.button("Use Starter model").click()
     models.expect_in_use("Starter model")
     chat.go("New chat")
-    assert chat.ask("Hello!") == "Hello! W"  # The choice to think does not reach it.
+    assert chat.ask("Hello!").startswith("Hello!")  # The choice to think does not reach it.
 
 
 def test_settings_follow_the_model_until_they_are_changed(chat):

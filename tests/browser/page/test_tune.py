@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.chat import ChatPage, chat_context, conversation
-from tests.support.library import Models, native_reply
+from tests.support.library import drop_on, native_reply
 
 OLD, NEW = "Hello! What is your name?", "Ahoy! Welcome aboard."
 PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
@@ -23,7 +23,9 @@ class TunePage(ChatPage):
         self.standing = page.locator(".standing")
 
     def pick(self, name, text):
-        Models(self.page).pick({name: text.encode()}, "Choose a file…")
+        with self.page.expect_file_chooser() as chooser:
+            self.button("Choose a file…").click()
+        chooser.value.set_files({"name": name, "mimeType": "", "buffer": text.encode()})
 
     def steps_done(self):
         return int(re.search(r"Step (\d+)", self.standing.inner_text())[1])
@@ -49,6 +51,10 @@ def test_the_sample_teaches_a_reply_that_outlasts_a_reload(request, site, launch
         expect(tune.examples.locator("mark")).to_contain_text(NEW)
         expect(tune.examples.locator("mark")).not_to_contain_text("Hello")
         expect(tune.training).to_contain_text(re.compile(r"About \d.*Memory\d"), timeout=SLOW)
+        if backend == "webgpu":  # The default of four takes a software adapter several minutes.
+            tune.page.get_by_text("More options").click()
+            tune.set_number("Batch", 1)
+            expect(tune.training).to_contain_text("100 steps of 1", timeout=SLOW)
         tune.button("Start tuning").click()
         expect(tune.standing).to_contain_text("Finished", timeout=SLOW)
         expect(tune.training.get_by_role("figure")).to_contain_text("Held-out loss 0")
@@ -76,7 +82,7 @@ def test_a_file_is_shown_as_it_will_be_read_and_a_bad_row_is_named(phone):
     expect(phone.examples.get_by_role("alert")).to_contain_text(re.compile("line 3", re.I))
     expect(phone.button("Start tuning")).to_be_disabled()
 
-    Models(phone.page).drop("Good.JSONL", "\r\n".join(rows).encode("utf-8-sig"), on=".tune")
+    drop_on(phone.examples, "Good.JSONL", "\r\n".join(rows).encode("utf-8-sig"))
     expect(phone.examples).to_contain_text("1 example cut to the length limit")
     expect(phone.examples.locator("pre")).to_contain_text("User: <b>Hi</b>")
     phone.button("Next example").click()
