@@ -1,6 +1,5 @@
 """Tokenizers and deep JSON in Pyodide, where too deep a recursion ends Python for good."""
 
-
 import pytest
 
 from tests.text.test_tokenizer_json import CORPUS, both, written
@@ -44,6 +43,20 @@ def test_a_long_chain_of_references_compiles_and_is_dropped(cpu_client):
         return text"""
     )
     assert text.strip() == "7"
+
+
+def test_a_grammar_that_is_a_long_chain_is_dropped(python):
+    code = """
+        import gc, json, weakref
+        from rwkv_web.text.schemas import schema_rule
+        from rwkv_web.text.schemas.layout import json_layout
+        links = {i: {"type": "array", "items": {"$ref": f"#/$defs/{i + 1}"}} for i in range(3000)}
+        schema = {"$defs": links | {3000: {"const": 7}}, "$ref": "#/$defs/0"}
+        first = weakref.ref(schema_rule(json.dumps(schema), json_layout(True))[0])
+        gc.collect()
+        first() is None
+    """
+    assert python(code)
 
 
 def test_deep_values_from_python_are_refused(python):

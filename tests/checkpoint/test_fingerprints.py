@@ -5,7 +5,7 @@ import numpy as np
 import rwkv_web
 from rwkv_web.checkpoint import open_checkpoint
 from rwkv_web.checkpoint.fingerprint import Fingerprinter, sampled_part
-from rwkv_web.serving.chat_states import read_chat_state, write_chat_state
+from rwkv_web.serving.chat_states import unpack_chat_state, write_chat_state
 from rwkv_web.sources import MemorySource
 from tests.support.adapters import keyed, random_pairs, random_state, save_st
 from tests.support.weights import random_weights, save_pth, save_safetensors
@@ -69,7 +69,8 @@ async def test_a_chat_state_goes_to_its_own_model_only(tmp_path):
         await own.chat.completions.create(messages=CHAT, max_tokens=1)
         data, mark = await own.export_chat_state(CHAT), own.info.fingerprint
         assert await own.import_chat_state(data) and not await other.import_chat_state(data)
-        as_first_released = write_chat_state(*read_chat_state(data, mark), sampled_part(mark))
+        stored = unpack_chat_state(data)
+        as_first_released = write_chat_state(stored.key, stored.entry, sampled_part(mark))
         assert await own.import_chat_state(as_first_released)
 
 

@@ -12,6 +12,8 @@ from heapq import heappop, heappush
 from typing import NamedTuple, Protocol
 from weakref import WeakValueDictionary
 
+from rwkv_web.text.freeing import ChainLink
+
 
 class Expandable(Protocol):
     """A symbol that stands for any one of its options, which may be worked out on demand."""
@@ -32,7 +34,7 @@ Rule = tuple[Symbol, ...]
 Position = frozenset[Rule]
 
 
-class Alternatives:
+class Alternatives(ChainLink):
     """Its options may be filled in later, which is how a grammar recurses."""
 
     def __init__(self, options: Iterable[Rule] = ()) -> None:

@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple, NoReturn
 
 from rwkv_web.errors import OptionError
+from rwkv_web.text.freeing import ChainLink
 from rwkv_web.text.patterns import matches
 from rwkv_web.text.schemas.numbers import LARGEST, common_multiple
 
@@ -17,7 +18,7 @@ _MAX_WORK = 200_000  # combinations and comparisons, a few seconds in a browser
 
 
 @dataclass(eq=False)
-class SchemaNode:
+class SchemaNode(ChainLink):
     """A value must meet `shape`, and one option of each union. A lone option is a plain "and"."""
 
     shape: ValueShape
