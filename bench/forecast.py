@@ -22,10 +22,12 @@ return [tokensPerS[name], found.decodeTokensPerS.median, seconds];
 
 
 def run(rounds: int) -> None:
+    # Before Playwright takes the event loop.
+    files = {size: _q8_0_file(size) for size in ("0.1B", "0.4B")}
     with served_site() as site, chromium(webgpu=True) as browser:
         script = Script(browser.new_page(), site)
         for backend, size in [("cpu", "0.1B"), ("cpu", "0.4B"), ("webgpu", "0.1B")]:
-            given = {"model": site.publish(_q8_0_file(size)), "name": f"g1-{size.lower()}-q8"}
+            given = {"model": site.publish(files[size]), "name": f"g1-{size.lower()}-q8"}
             samples = [script(ROUND, backend=backend, timeout=LONG, **given) for _ in range(rounds)]
             forecast, real, seconds = map(median, zip(*samples, strict=True))
             print(
