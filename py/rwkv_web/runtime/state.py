@@ -6,7 +6,6 @@ As bytes: the magic, u32 format version, u32 header length, a JSON header
 
 import json
 import math
-import struct
 from collections.abc import Mapping
 from functools import cached_property
 from hashlib import sha256
@@ -17,12 +16,13 @@ import numpy as np
 
 from rwkv_web.arrays import Floats
 from rwkv_web.errors import FileError, OptionError
+from rwkv_web.formats.envelope import Envelope
 from rwkv_web.models.model import Model
 from rwkv_web.safe_json import parse_json
 
 MAGIC = b"RWKVSTAT"
 FORMAT_VERSION = 1
-_PREFIX = struct.Struct("<8s2I")
+_ENVELOPE = Envelope(MAGIC, FORMAT_VERSION, "state", "This is not a state that rwkv-web exported.")
 
 
 class State:
@@ -77,24 +77,17 @@ class State:
         header = json.dumps({"rwkv": self.version, "pieces": shapes}).encode()
         header += b" " * (-len(header) % 4)
         data = (array.data for array in self.arrays.values())
-        return b"".join([_PREFIX.pack(MAGIC, FORMAT_VERSION, len(header)), header, *data])
+        return _ENVELOPE.pack(header, data)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "State":
         if not isinstance(data, bytes | bytearray | memoryview):
             raise OptionError(f"A state is the bytes from to_bytes(), not {type(data).__name__}.")
         data = bytes(data)
-        if len(data) < _PREFIX.size or not data.startswith(MAGIC):
-            raise FileError("This is not a state that rwkv-web exported.")
-        _, format_version, length = _PREFIX.unpack_from(data)
-        if format_version != FORMAT_VERSION:
-            raise FileError(
-                f"This state has format version {format_version}, and this rwkv-web reads "
-                f"version {FORMAT_VERSION}. Update rwkv-web."
-            )
+        header_text, offset = _ENVELOPE.open(data)
         try:
-            header = parse_json(data[_PREFIX.size : _PREFIX.size + length])
-            values = np.frombuffer(data, "<f4", offset=_PREFIX.size + length)
+            header = parse_json(header_text)
+            values = np.frombuffer(data, "<f4", offset=offset)
             arrays = {}
             for name, shape in header["pieces"].items():
                 size = math.prod(map(int, shape))

@@ -5,18 +5,20 @@ not arrays, then the parameters, their two moments and the best parameters, as f
 """
 
 import json
-import struct
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rwkv_web.arrays import Floats
 from rwkv_web.errors import FileError, OptionError
+from rwkv_web.formats.envelope import Envelope
 from rwkv_web.safe_json import parse_json
 
 MAGIC = b"RWKVTUNE"
 FORMAT_VERSION = 1
-_PREFIX = struct.Struct("<8s2I")
+_ENVELOPE = Envelope(
+    MAGIC, FORMAT_VERSION, "saved run", "This is not a tuning run that rwkv-web saved."
+)
 
 BETAS, EPSILON = (0.9, 0.99), 1e-8  # RWKV-PEFT's
 
@@ -66,8 +68,7 @@ class TuneProgress:
         fields = {name: getattr(self, name) for name in ("identity", "losses", "held_out_losses")}
         header = json.dumps(fields).encode()
         arrays = self.parameters, self.mean, self.mean_square, self.best
-        prefix = _PREFIX.pack(MAGIC, FORMAT_VERSION, len(header))
-        return b"".join([prefix, header, *(array.data for array in arrays)])
+        return _ENVELOPE.pack(header, (array.data for array in arrays))
 
     @classmethod
     def from_bytes(cls, data: object, identity: str, size: int) -> "TuneProgress":
@@ -76,18 +77,11 @@ class TuneProgress:
                 f"`resume` takes the bytes of a saved run, not {type(data).__name__}."
             )
         data = bytes(data)
-        if len(data) < _PREFIX.size or not data.startswith(MAGIC):
-            raise FileError("This is not a tuning run that rwkv-web saved.")
-        _, version, length = _PREFIX.unpack_from(data)
-        if version != FORMAT_VERSION:
-            raise FileError(
-                f"This saved run has format version {version}, and this rwkv-web reads version "
-                f"{FORMAT_VERSION}. Update rwkv-web."
-            )
+        header_text, offset = _ENVELOPE.open(data)
         try:
-            header = parse_json(data[_PREFIX.size : _PREFIX.size + length])
+            header = parse_json(header_text)
             if header["identity"] == identity:
-                arrays = np.frombuffer(data, "<f4", offset=_PREFIX.size + length).reshape(4, size)
+                arrays = np.frombuffer(data, "<f4", offset=offset).reshape(4, size)
                 losses = tuple(map(float, header["losses"]))
                 held_out = tuple((int(n), float(loss)) for n, loss in header["held_out_losses"])
                 if not np.isfinite(arrays).all():
