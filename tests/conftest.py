@@ -9,9 +9,17 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 BROWSER_TESTS = Path(__file__).parent / "browser"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the tests marked `full`")
+
+
 @pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(items):
-    """Browser tests run last: once Playwright has its event loop, asyncio can start no other."""
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        repeats = [item for item in items if item.get_closest_marker("full")]
+        config.hook.pytest_deselected(items=repeats)
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+    # Browser tests run last: once Playwright has its event loop, asyncio can start no other.
     items.sort(key=lambda item: item.path.is_relative_to(BROWSER_TESTS))
 
 

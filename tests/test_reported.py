@@ -6,7 +6,8 @@ import pytest
 
 from tests.support.cases import CASES_DIR
 
-CHECKS = sorted(CASES_DIR.glob("reported/*/check.py")) if CASES_DIR else []
+FOLDERS = [CASES_DIR / "reported", CASES_DIR.parent / "found" / "inputs"] if CASES_DIR else []
+CHECKS = [check for folder in FOLDERS for check in sorted(folder.glob("*/check.py"))]
 
 
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.parent.name)

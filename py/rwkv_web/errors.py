@@ -1,11 +1,51 @@
-"""The errors that callers see. Each message names the cause and what to do about it.
+"""The errors that callers see.
 
-A message names an option as Python does, in backticks: "Give it as `lora`". The command line, the
-JavaScript client and the page each put their own flag, name or button in its place.
+An error has an English message that names the cause and what to do about it. Programs read its
+fields, and never its text:
+
+    raise FileError(f"{name} ends too soon. Download it again.", reason="cut-off", file=name)
+    raise IsAdapterError(f"{name} is an adapter. Give it as ", Option("lora"), ".", file=name)
 """
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Self
+
+# The common causes, each with the `details` that come with it. The page translates these.
+Reason = Literal[
+    "not-found",  # file
+    "unreadable",  # file
+    "cut-off",  # file
+    "damaged",  # file
+    "web-page",  # file
+    "lfs-pointer",  # file
+    "unknown-format",  # file
+    "not-rwkv",  # file, seen: some of its tensors' names
+    "missing-tensor",  # file, tensor
+    "missing-file",  # file, missing: the name of a shard or a companion
+    "not-utf8",  # file
+    "layout-needed",  # file
+    "wrong-model",  # file, if there is one: an adapter or a state that was made for another model
+    "vocabulary-needed",  # rows
+    "vocabulary-mismatch",  # tokens, rows
+    "bad-row",  # file, place: "line" or "row", number, and key if one is at fault
+    "no-examples",  # file
+    "out-of-range",  # option, value, and minimum or maximum or both
+    "unsupported",  # option
+    "too-long",  # size, limit, unit: "characters", "tokens" or "bytes"
+    "too-large",  # needed, limit: both in bytes
+    "exists",  # file
+    "network",  # host
+    "gated",  # file
+    "rate-limited",  # seconds
+    "server",  # status
+    "wrong-size",  # file
+    "wrong-hash",  # file
+    "storage-full",
+    "storage-refused",
+]
+Detail = str | int | float
 
 
 def rename_options(message: str, rename: Callable[[str], str | None]) -> str:
@@ -13,10 +53,53 @@ def rename_options(message: str, rename: Callable[[str], str | None]) -> str:
     return re.sub(r"`([a-z_]+)`", lambda option: rename(option[1]) or option[0], message)
 
 
+@dataclass(frozen=True)
+class Option:
+    """The name of an option in a message, as Python spells it."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return f"`{self.name}`"
+
+
+class Message(str):
+    """The text of an error or a warning, which remembers where it names options.
+
+    The command line, the JavaScript client and the page each show their own flag, name or
+    button for an option. Join messages by passing them as parts: an f-string forgets the options.
+    """
+
+    parts: tuple[str | Option, ...]
+
+    def __new__(cls, *parts: str | Option) -> Self:
+        flat: list[str | Option] = []
+        for part in parts:
+            flat += part.parts if isinstance(part, Message) else [part]
+        message = super().__new__(cls, "".join(map(str, flat)))
+        message.parts = tuple(flat)
+        return message
+
+    def spell_options(self, spell: Callable[[Option], str]) -> str:
+        """The text, with each option as `spell` writes it."""
+        return "".join(spell(part) if isinstance(part, Option) else part for part in self.parts)
+
+
 class RwkvError(Exception):
-    """A failure that the caller can act on. `code` tells the kinds apart in JavaScript."""
+    """A failure that the caller can act on.
+
+    `code` is its kind. For a common cause, `reason` names it and `details` holds the facts.
+    """
 
     code = "error"
+
+    def __init__(
+        self, *parts: str | Option, reason: Reason | None = None, **details: Detail
+    ) -> None:
+        self.message = Message(*parts)
+        self.reason = reason
+        self.details = details
+        super().__init__(str(self.message))
 
 
 class FileError(RwkvError):

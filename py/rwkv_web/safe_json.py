@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from rwkv_web.decoding import codec_of
+
 MAX_DEPTH = 200  # a schema may nest 64 deep, with two levels for each
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
@@ -21,9 +23,9 @@ class TooDeepError(ValueError):
 
 
 def parse_json(data: str | bytes, **options: Any) -> Any:
-    """As `json.loads`, so bytes may be UTF-8, UTF-16 or UTF-32. Every fault is a ValueError."""
+    """As `json.loads`, with a limit on nesting. Every fault is a ValueError."""
     if not isinstance(data, str):
-        data = data.decode(json.detect_encoding(data), "surrogatepass")
+        data = data.decode(codec_of(data))
     check_depth(data)
     return json.loads(data, **options)
 

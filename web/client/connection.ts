@@ -148,7 +148,7 @@ export class Connection {
       case "result":
         return call.resolve(reply.value);
       case "error":
-        return call.reject(new RwkvError(reply.code, reply.message));
+        return call.reject(new RwkvError(reply.code, reply.message, reply.fields));
       case "progress":
         return call.onProgress?.({ stage: reply.stage, done: reply.done, total: reply.total });
       case "event":

@@ -1,12 +1,18 @@
-import type { ErrorCode } from "./rwkv-web.js";
+import type { ErrorCode, ErrorFields, ErrorReason, MessagePart } from "./rwkv-web.js";
 
 export class RwkvError extends Error {
   override readonly name = "RwkvError";
   readonly code: ErrorCode;
+  readonly reason: ErrorReason | null;
+  readonly details: Readonly<Record<string, string | number>>;
+  readonly parts: readonly MessagePart[];
 
-  constructor(code: ErrorCode, message: string) {
+  constructor(code: ErrorCode, message: string, fields: ErrorFields = {}) {
     super(message);
     this.code = code;
+    this.reason = fields.reason ?? null;
+    this.details = fields.details ?? {};
+    this.parts = fields.parts ?? [message];
   }
 }
 

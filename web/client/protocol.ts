@@ -1,6 +1,6 @@
 // Everything that passes between the client and its worker. `py/rwkv_web/bridge.py` lists the
 // methods, and writes most of the replies.
-import type { EngineInfo, ErrorCode, Progress } from "./rwkv-web.js";
+import type { EngineInfo, ErrorCode, ErrorFields, Progress } from "./rwkv-web.js";
 
 /** The call that the worker answers, unasked, once Python has started. */
 export const START = 0;
@@ -16,7 +16,7 @@ export type Request =
 
 export type Reply =
   | { type: "result"; id: number; value?: unknown }
-  | { type: "error"; id: number; code: ErrorCode; message: string }
+  | { type: "error"; id: number; code: ErrorCode; message: string; fields?: ErrorFields }
   | ({ type: "progress"; id: number } & Progress)
   | { type: "event"; id: number; name: "onStep" | "onSave"; value: never }
   /** The request was accepted and is answered in chunks, up to a `result` or an `error`. */

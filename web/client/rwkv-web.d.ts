@@ -25,9 +25,53 @@ export interface KeptFile {
 
 /** Every failure, except an abort, which rejects with the signal's reason as `fetch` does. */
 export class RwkvError extends Error {
-  constructor(code: ErrorCode, message: string);
+  constructor(code: ErrorCode, message: string, fields?: ErrorFields);
   readonly code: ErrorCode;
+  /** The cause, if it is a common one. */
+  readonly reason: ErrorReason | null;
+  /** The facts that go with `reason`. */
+  readonly details: Readonly<Record<string, string | number>>;
+  /** `message` in pieces, for an application that has its own names for the options. */
+  readonly parts: readonly MessagePart[];
 }
+
+export type ErrorFields = Partial<Pick<RwkvError, "reason" | "details" | "parts">>;
+
+/** A piece of a message: text, or the name of an option. */
+export type MessagePart = string | { option: string };
+
+/** The common causes of errors, each with the `details` that come with it. */
+export type ErrorReason =
+  | "not-found" // file
+  | "unreadable" // file
+  | "cut-off" // file
+  | "damaged" // file
+  | "web-page" // file
+  | "lfs-pointer" // file
+  | "unknown-format" // file
+  | "not-rwkv" // file, seen: some of its tensors' names
+  | "missing-tensor" // file, tensor
+  | "missing-file" // file, missing: the name of a shard or a companion
+  | "not-utf8" // file
+  | "layout-needed" // file
+  | "wrong-model" // file, if there is one: an adapter or a state that was made for another model
+  | "vocabulary-needed" // rows
+  | "vocabulary-mismatch" // tokens, rows
+  | "bad-row" // file, place: "line" or "row", number, and key if one is at fault
+  | "no-examples" // file
+  | "out-of-range" // option, value, and minimum or maximum or both
+  | "unsupported" // option
+  | "too-long" // size, limit, unit: "characters", "tokens" or "bytes"
+  | "too-large" // needed, limit: both in bytes
+  | "exists" // file
+  | "network" // host
+  | "gated" // file
+  | "rate-limited" // seconds
+  | "server" // status
+  | "wrong-size" // file
+  | "wrong-hash" // file
+  | "storage-full"
+  | "storage-refused";
 
 export type ErrorCode =
   | "file" // A file cannot be fetched or read, or is not what it was offered as.
