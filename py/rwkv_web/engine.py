@@ -25,7 +25,7 @@ from rwkv_web.runtime import Runner, State
 from rwkv_web.runtime.inputs import token_ids
 from rwkv_web.serving import Service
 from rwkv_web.serving.requests import check_length
-from rwkv_web.sources import keeping, reading_through
+from rwkv_web.sources import DownloadOptions, reading_through
 from rwkv_web.text.choosing import choose_tokenizer
 from rwkv_web.text.tokenizers import Tokenizer
 from rwkv_web.variant import LoraReport, Start, Variant, open_start, state_tensors
@@ -91,9 +91,9 @@ async def load(
     with ExitStack() as undo:
         chosen = await open_backend(backend, run_ahead)
         undo.callback(chosen.dispose)
-        async with keeping(cache, checked_progress(on_progress), headers_first=True):
-            given = STARTER if model is None else model
-            checkpoint = await open_checkpoint(given, layout, lora_alpha)
+        downloads = DownloadOptions(cache, checked_progress(on_progress), headers_first=True)
+        given = STARTER if model is None else model
+        checkpoint = await open_checkpoint(given, layout, lora_alpha, downloads)
         undo.callback(checkpoint.close)
         weights = Weights(checkpoint, layer_types(quant, checkpoint.spec.layers))
         engine = Engine(Runner(build_model(checkpoint), chosen), weights, cache)
@@ -121,14 +121,20 @@ class Engine:
         self.chat = self._service.chat
         self.embeddings = self._service.embeddings
 
-    async def _choose_tokenizer(self, choice: object, adapted: Checkpoint) -> None:
+    async def _choose_tokenizer(
+        self, choice: object, adapted: Checkpoint, downloads: DownloadOptions
+    ) -> None:
         """Added tokens make room for a longer vocabulary, but do not change the default."""
         self._tokenizer_choice = choice
         checkpoint = self._weights.checkpoint if choice is None else adapted
         self._tokenizer: Tokenizer | OptionError
         try:
             self._tokenizer = await choose_tokenizer(
-                choice, checkpoint.spec.vocab, checkpoint.vocabulary, checkpoint.vocabulary_file
+                choice,
+                checkpoint.spec.vocab,
+                checkpoint.vocabulary,
+                checkpoint.vocabulary_file,
+                downloads,
             )
             self._warnings += self._tokenizer.warnings
         except OptionError as error:
@@ -142,15 +148,16 @@ class Engine:
         """Change the adapters, the initial state or the hooks. After a failure nothing has."""
         runner, report = self._runner, checked_progress(progress)
         base = self._fingerprinter.checkpoint
-        async with self._changing, keeping(self._keeps_downloads, report):
+        downloads = DownloadOptions(self._keeps_downloads, report)
+        async with self._changing:
             runner.check_alive()
             old = self._variant
-            new = await old.changed(base, runner.model, changes)
+            new = await old.changed(base, runner.model, changes, downloads)
             try:
                 start = await new.initial(base, runner.model)
                 adapted = new.checkpoint(base)
                 if "tokenizer" in changes:
-                    await self._choose_tokenizer(changes["tokenizer"], adapted)
+                    await self._choose_tokenizer(changes["tokenizer"], adapted, downloads)
                 weights = replace(self._weights, checkpoint=adapted, edits=new.edits)
                 async with reading_through(base.sources, report):
                     if "lora" in changes:
@@ -238,8 +245,8 @@ class Engine:
         if source is None:  # the model's own
             bare, base = replace(self._variant, start=None), self._fingerprinter.checkpoint
             return (await bare.initial(base, self._runner.model)).state
-        async with keeping(self._keeps_downloads):
-            return (await open_start(source, self._runner.model)).state
+        downloads = DownloadOptions(self._keeps_downloads)
+        return (await open_start(source, self._runner.model, downloads)).state
 
     async def save(
         self, target: object, overwrite: bool = False, on_progress: Progress | None = None

@@ -21,7 +21,7 @@ from rwkv_web.formats.tensor import Tensor
 from rwkv_web.models.hooks import Hook
 from rwkv_web.models.model import Model
 from rwkv_web.runtime.state import MAGIC, State
-from rwkv_web.sources import open_sources
+from rwkv_web.sources import DownloadOptions, open_sources
 
 if TYPE_CHECKING:
     from rwkv_web.checkpoint.adapters import LoraInfo, Stack
@@ -74,7 +74,13 @@ class Variant:
         digest = (self.start.state if self.start else State("", {})).digest
         return self.stack.identity if self.stack else (), digest, self.hook_mark
 
-    async def changed(self, base: Checkpoint, model: Model, options: Mapping[str, Any]) -> Variant:
+    async def changed(
+        self,
+        base: Checkpoint,
+        model: Model,
+        options: Mapping[str, Any],
+        downloads: DownloadOptions | None = None,
+    ) -> Variant:
         """With the options `hooks`, `state` and `lora`, or those of them that are given."""
         new = self
         if "hooks" in options:
@@ -84,9 +90,13 @@ class Variant:
             new = replace(new, hooks=hooks, hook_mark=os.urandom(16) if hooks else b"")
         if "state" in options:
             state = options["state"]
-            new = replace(new, start=None if state is None else await open_start(state, model))
+            new = replace(
+                new, start=None if state is None else await open_start(state, model, downloads)
+            )
         if "lora" in options:  # last, so that no failure leaves its files open
-            new = replace(new, stack=await _open_stack(options["lora"], base, self.stack))
+            new = replace(
+                new, stack=await _open_stack(options["lora"], base, self.stack, downloads)
+            )
         return new
 
     async def initial(self, base: Checkpoint, model: Model) -> Start:
@@ -105,20 +115,22 @@ class Variant:
             self.stack.close(keeping.stack if keeping else None)
 
 
-async def _open_stack(lora: object, base: Checkpoint, previous: Stack | None) -> Stack | None:
+async def _open_stack(
+    lora: object, base: Checkpoint, previous: Stack | None, downloads: DownloadOptions | None
+) -> Stack | None:
     if not base.unmerged and (lora is None or (isinstance(lora, list | tuple) and not lora)):
         return None
     from rwkv_web.checkpoint.adapters import open_stack
 
-    return await open_stack(lora, base, previous)
+    return await open_stack(lora, base, previous, downloads)
 
 
-async def open_start(what: object, model: Model) -> Start:
+async def open_start(what: object, model: Model, downloads: DownloadOptions | None = None) -> Start:
     """From a tuned-state file, a merged model, a State or an exported State."""
     if isinstance(what, State):
         what.check_fits(model)
         return Start("a state", what)
-    sources = await open_sources(what)
+    sources = await open_sources(what, downloads)
     try:
         first = sources[0]
         if (await first.read(0, min(first.size, len(MAGIC)))).tobytes() != MAGIC:

@@ -17,14 +17,17 @@ from rwkv_web.checkpoint.spec import UNUSED, conform
 from rwkv_web.errors import FileError, OptionError
 from rwkv_web.formats import Container, open_container
 from rwkv_web.formats.files import passed_over
-from rwkv_web.sources import Source, open_sources
+from rwkv_web.sources import DownloadOptions, Source, open_sources
 
 _LAYOUT_KEYS = (saved.KEY, dialects.LAYOUT_KEY)
 _LAYER_COUNTS = ("num_hidden_layers", "n_layer", "rwkv6.block_count", "rwkv7.block_count")
 
 
 async def open_checkpoint(
-    what: object, layout: str | None = None, lora_alpha: object = None
+    what: object,
+    layout: str | None = None,
+    lora_alpha: object = None,
+    downloads: DownloadOptions | None = None,
 ) -> Checkpoint:
     """Open a path, folder, URL, bytes or Blob, or a list of them.
 
@@ -39,7 +42,7 @@ async def open_checkpoint(
         raise OptionError(f"layout must be {' or '.join(dialects.LAYOUTS)}, not {layout!r:.60}.")
     if lora_alpha is not None and not is_factor(lora_alpha):
         raise OptionError(f"`lora_alpha` is a number, not {lora_alpha!r:.40}.")
-    sources = await open_sources(what)
+    sources = await open_sources(what, downloads)
     try:
         starts = [source for source in sources if source.name.lower() == PISSA_FILE]
         container = await open_container([s for s in sources if s not in starts] or sources)

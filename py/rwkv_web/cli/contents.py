@@ -22,7 +22,7 @@ from rwkv_web.formats import open_container
 from rwkv_web.models.model import build_model
 from rwkv_web.notices import warn_of
 from rwkv_web.safe_json import parse_json
-from rwkv_web.sources import FileSource, Source, is_url, keeping, open_headers, open_sources
+from rwkv_web.sources import DownloadOptions, FileSource, Source, is_url, open_headers, open_sources
 from rwkv_web.sources.catalogue import find_entry
 from rwkv_web.sources.keeper import KeptSource
 from rwkv_web.sources.remote import UrlSource
@@ -183,9 +183,8 @@ async def files_of(given: Path) -> list[Path]:
 
 async def _urls_of(url: str) -> list[str]:
     """Of every shard, if it names one or their index."""
-    async with keeping(False):
-        sources = await open_headers(url)
-        weights = (await open_container(sources)).files
+    sources = await open_headers(url, DownloadOptions(cache=False))
+    weights = (await open_container(sources)).files
     for source in [*sources, *weights]:
         source.close()
     return [source.url for source in weights if isinstance(source, UrlSource)]
@@ -195,8 +194,7 @@ async def _download(name: str) -> Path:
     """Into the cache, unless it is there."""
     line = ProgressLine()
     try:
-        async with keeping(True, line.show):
-            (source,) = await open_sources(name)
+        (source,) = await open_sources(name, DownloadOptions(progress=line.show))
     finally:
         line.clear()
     source.close()

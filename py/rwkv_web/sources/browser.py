@@ -9,7 +9,7 @@ from pyodide.ffi import JsException, JsProxy, to_js
 
 from rwkv_web.arrays import Bytes
 from rwkv_web.errors import FileError
-from rwkv_web.sources.keeper import open_remote
+from rwkv_web.sources.keeper import DownloadOptions, open_remote
 from rwkv_web.sources.replies import HEADERS, Reply, TransferError, meant_status, range_header
 from rwkv_web.sources.source import UNNAMED, Source
 
@@ -48,7 +48,7 @@ def items_of(what: Any) -> list[object] | None:
     return list(what) if _kind(what) in ("Array", "FileList") else None
 
 
-async def open_source(what: Any) -> Source | None:
+async def open_source(what: Any, downloads: DownloadOptions | None) -> Source | None:
     """None for what is not the browser's to open, such as a path in Pyodide's file system."""
     kind = _kind(what)
     if kind in ("Blob", "File"):
@@ -56,14 +56,14 @@ async def open_source(what: Any) -> Source | None:
     if kind in ("ArrayBuffer", "Uint8Array"):
         return BlobSource(js.Blob.new(js.Array.of(what)))
     if kind == "URL":
-        return await open_remote(what.href)
+        return await open_remote(what.href, None, downloads)
     if not isinstance(what, str) or not what or _is_path(what):
         return None
     try:
         url = js.URL.new(what, js.location.href).href
     except JsException:
         raise FileError(f"{what!r:.200} is not a valid address.") from None
-    return await open_remote(url)
+    return await open_remote(url, None, downloads)
 
 
 def _is_path(text: str) -> bool:

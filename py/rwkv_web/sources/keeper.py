@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 from rwkv_web.arrays import Bytes
-from rwkv_web.errors import FileError, OptionError
+from rwkv_web.errors import FileError
 from rwkv_web.sources.catalogue import CatalogueEntry
 from rwkv_web.sources.source import Progress, Source
 
@@ -40,37 +37,16 @@ class Shelf(Protocol):
 
 
 @dataclass(frozen=True)
-class _Wish:
-    cache: bool
-    progress: Progress | None
-    headers_first: bool
-    unchecked: list[Callable[[], Awaitable[None]]] = field(default_factory=list)  # discards
+class DownloadOptions:
+    """How to get a file that is on a server.
 
-
-_wish: ContextVar[_Wish | None] = ContextVar("wish", default=None)
-
-
-@asynccontextmanager
-async def keeping(
-    cache: bool, progress: Progress | None = None, headers_first: bool = False
-) -> AsyncIterator[None]:
-    """What is opened inside is kept or, without `cache`, neither kept nor looked for.
-
-    With `headers_first` a large file waits for `expect_reading`, so that a refusal costs no
-    download. Outside any such block a kept copy is used, and none is made.
+    Where no options are given, a cached copy is used if there is one, and none is made.
     """
-    if not isinstance(cache, bool):
-        raise OptionError(f"cache is true or false, not {cache!r:.40}.")
-    token = _wish.set(wish := _Wish(cache, progress, headers_first))
-    try:
-        yield
-    except FileError:  # one of them may be a sign-in page, or an LFS pointer
-        for discard in wish.unchecked:
-            with suppress(FileError):
-                await discard()
-        raise
-    finally:
-        _wish.reset(token)
+
+    cache: bool = True  # False neither looks in the download cache nor stores anything there
+    progress: Progress | None = None
+    # Download a large file only once its header has been accepted, so a refusal costs nothing.
+    headers_first: bool = False
 
 
 class KeptSource(Source):
@@ -82,12 +58,12 @@ class KeptSource(Source):
         self.file = file
         self.waiting: UrlSource | None = None  # until it is downloaded
         self.is_new = False  # or else it was found on the shelf
-        self.progress: Progress | None = None
+        self.options: DownloadOptions | None = None
         self._downloading = asyncio.Lock()
 
     async def _read(self, offset: int, size: int) -> Bytes:
         if self.waiting and self.waiting.is_past_its_header:  # rwkv.cpp has one for each tensor
-            await self.expect_reading(self.progress)
+            await self.expect_reading(self.options.progress if self.options else None)
         return await self.file.read(offset, size)
 
     async def expect_reading(self, progress: Progress | None = None) -> None:
@@ -121,7 +97,7 @@ class KeptSource(Source):
         if (url := url_beside(self.url, name)) is None:
             return None
         try:
-            return await open_remote(url, doubting=not self.is_new)
+            return await open_remote(url, None, self.options, doubting=not self.is_new)
         except NotFoundError:
             return None
         except UnreachableError:
@@ -136,7 +112,10 @@ class KeptSource(Source):
 
 
 async def open_remote(
-    url: str, entry: CatalogueEntry | None = None, doubting: bool = False
+    url: str,
+    entry: CatalogueEntry | None = None,
+    wish: DownloadOptions | None = None,
+    doubting: bool = False,
 ) -> Source:
     """With `doubting`, a server that is silent or answers with a web page is unreachable."""
     from rwkv_web.sources.remote import UnreachableError, UrlSource
@@ -148,27 +127,28 @@ async def open_remote(
         from rwkv_web.sources.folder_shelf import open_shelf
         from rwkv_web.sources.native import request
 
-    wish = _wish.get()
     wanted = (wish is None or wish.cache) and url.lower().startswith("http")
     shelf = await open_shelf() if wanted else None
     if shelf and (copy := await shelf.find(url, entry)):
-        return KeptSource(url, entry, shelf, copy)
+        found = KeptSource(url, entry, shelf, copy)
+        found.options = wish
+        return found
     try:
         async with asyncio.timeout(DOUBTING_SECONDS if doubting else None):
             remote = await UrlSource.open(url, request, entry)
     except TimeoutError:
         raise UnreachableError from None
     is_page = remote.headers.get("content-type", "").startswith("text/html")  # such as a sign-in
+    first_bytes = (await remote.read(0, min(remote.size, 14))).tobytes()
+    is_page = is_page or first_bytes.lower() == b"<!doctype html"
     if is_page and doubting:
         raise UnreachableError
     if is_page or not (shelf and wish and remote.size):
         return remote
     remote.expect_skimming()
     source = KeptSource(url, entry, shelf, remote)
-    source.waiting, source.is_new, source.progress = remote, True, wish.progress
-    if remote.size <= SMALL_BYTES:
-        wish.unchecked.append(lambda: shelf.discard(url, entry))
-    elif wish.headers_first:
+    source.waiting, source.is_new, source.options = remote, True, wish
+    if remote.size > SMALL_BYTES and wish.headers_first:
         return source
     try:
         await source.expect_reading(wish.progress)

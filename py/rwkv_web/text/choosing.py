@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rwkv_web.errors import FileError, OptionError
-from rwkv_web.sources import Source, open_sources
+from rwkv_web.sources import DownloadOptions, Source, open_sources
 from rwkv_web.text.components import UnsupportedTokenizerError
 from rwkv_web.text.tokenizers import ByteTokenizer, Tokenizer, world_tokenizer
 
@@ -18,6 +18,7 @@ async def choose_tokenizer(
     rows: int,
     embedded: Sequence[bytes] | None = None,
     beside: Source | None = None,
+    downloads: DownloadOptions | None = None,
 ) -> Tokenizer:
     """The tokenizer for a model whose embedding has `rows` rows.
 
@@ -33,18 +34,18 @@ async def choose_tokenizer(
     elif choice is None:
         tokenizer = _suggested_by(rows)
     else:
-        tokenizer = await _named(choice, rows)
+        tokenizer = await _named(choice, rows, downloads)
     _check_fit(tokenizer, rows)
     return tokenizer
 
 
-async def _named(choice: Any, rows: int) -> Tokenizer:
+async def _named(choice: Any, rows: int, downloads: DownloadOptions | None) -> Tokenizer:
     name = choice.strip().lower() if isinstance(choice, str) else None
     if name == "world":
         return world_tokenizer()
     if name == "bytes":
         return ByteTokenizer(min(rows, 256))
-    sources = await open_sources(choice)
+    sources = await open_sources(choice, downloads)
     try:
         if len(sources) != 1:
             raise OptionError(

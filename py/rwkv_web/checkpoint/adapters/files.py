@@ -12,7 +12,7 @@ from rwkv_web.errors import FileError
 from rwkv_web.formats import Container, open_container
 from rwkv_web.formats.files import passed_over, read_json, start_of
 from rwkv_web.notices import some_of
-from rwkv_web.sources import Source, open_sources
+from rwkv_web.sources import DownloadOptions, Source, open_sources
 
 SLICE_BYTES = 8 << 20
 CONFIG_BYTES = 1 << 20  # a larger file is not searched for peft's keys
@@ -38,9 +38,9 @@ class Adapter:
             source.close()
 
 
-async def open_adapter(what: object) -> Adapter:
+async def open_adapter(what: object, downloads: DownloadOptions | None = None) -> Adapter:
     """Open a path, folder, URL, bytes or Blob, or a list of them."""
-    sources = await open_sources(what)
+    sources = await open_sources(what, downloads)
     try:
         return await _open(sources)
     except BaseException:

@@ -16,6 +16,7 @@ from rwkv_web.checkpoint.marks import PISSA_FILE
 from rwkv_web.checkpoint.spec import STATE
 from rwkv_web.errors import FileError, LoraAlphaError, OptionError
 from rwkv_web.notices import some_of
+from rwkv_web.sources import DownloadOptions
 
 _OWN = "unmerged"  # the key of the adapter inside the base
 
@@ -59,7 +60,12 @@ class Stack:
                 fitted.adapter.close()
 
 
-async def open_stack(lora: object, base: Checkpoint, previous: Stack | None = None) -> Stack:
+async def open_stack(
+    lora: object,
+    base: Checkpoint,
+    previous: Stack | None = None,
+    downloads: DownloadOptions | None = None,
+) -> Stack:
     """`lora` is the option. One that the base's own file holds unmerged comes before them all.
 
     An adapter that `previous` has open is shared with it. Its edits then compare equal, which is
@@ -68,7 +74,9 @@ async def open_stack(lora: object, base: Checkpoint, previous: Stack | None = No
     known = dict(previous.opened) if previous else {}
     with ExitStack() as undo:
         adapters = {key: fitted.adapter for key, fitted in known.items()}
-        chosen = [(await _opened(c.source, adapters, undo), c) for c in read_choices(lora)]
+        chosen = [
+            (await _opened(c.source, adapters, undo, downloads), c) for c in read_choices(lora)
+        ]
         if base.unmerged:
             adapters[_OWN] = adapters.get(_OWN) or await unmerged_adapter(base)
             chosen.insert(0, (_OWN, Choice(None, base.lora_alpha, 1.0, None)))
@@ -88,8 +96,10 @@ async def open_stack(lora: object, base: Checkpoint, previous: Stack | None = No
     return stack
 
 
-async def _opened(source: object, adapters: dict[str, Adapter], undo: ExitStack) -> str:
-    adapter = await open_adapter(source)
+async def _opened(
+    source: object, adapters: dict[str, Adapter], undo: ExitStack, downloads: DownloadOptions | None
+) -> str:
+    adapter = await open_adapter(source, downloads)
     undo.callback(adapter.close)
     # The ending can decide how the same bytes are read.
     key = adapter.digest + (".st" if adapter.name.lower().endswith(".st") else "")
