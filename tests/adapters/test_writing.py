@@ -7,8 +7,9 @@ import pytest
 from safetensors import safe_open
 
 from rwkv_web import FileError, OptionError
-from rwkv_web.formats import Tensor, safetensors_writer
-from rwkv_web.formats.safetensors_writer import write_safetensors
+from rwkv_web.formats import Tensor
+from rwkv_web.formats.writers import safetensors as safetensors_writer
+from rwkv_web.formats.writers.safetensors import write_safetensors
 from rwkv_web.sources.sinks import file_sink, open_sink
 
 

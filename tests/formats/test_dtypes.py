@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from rwkv_web.formats.dtypes import BY_NAME
-from rwkv_web.formats.gguf import TENSOR_TYPES
+from rwkv_web.formats.readers.gguf import TENSOR_TYPES
 
 
 @pytest.mark.parametrize("dtype", BY_NAME.values(), ids=BY_NAME)

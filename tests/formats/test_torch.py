@@ -224,7 +224,7 @@ async def test_tensors_outside_the_state_dict_are_named():
     ids=["length", "memo", "steps", "list"],
 )
 async def test_a_bad_pickle_is_explained(monkeypatch, content, message):
-    monkeypatch.setattr("rwkv_web.formats.pickles.MAX_PICKLE_STEPS", 50_000)
+    monkeypatch.setattr("rwkv_web.formats.readers.torch.unpickler.MAX_PICKLE_STEPS", 50_000)
     with pytest.raises(FileError, match=message):
         await opened(with_pickle(content))
 

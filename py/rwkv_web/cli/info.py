@@ -12,8 +12,8 @@ import sys
 from contextlib import ExitStack
 from dataclasses import asdict
 
+from rwkv_web.checkpoint import kind_of_files
 from rwkv_web.checkpoint.dialects import LAYOUTS
-from rwkv_web.checkpoint.opening import kind_of_files
 from rwkv_web.cli.describing import Facts, adapter_facts, exported_state_facts, tuned_state_facts
 from rwkv_web.cli.options import format_bytes, printable
 from rwkv_web.errors import FileError

@@ -32,7 +32,7 @@ from rwkv_web.cli.options import format_bytes, path, printable
 from rwkv_web.convert import convert
 from rwkv_web.engine import Engine
 from rwkv_web.errors import FileError, OptionError
-from rwkv_web.formats.safetensors_writer import write_safetensors
+from rwkv_web.formats.writers.safetensors import write_safetensors
 from rwkv_web.sources.sinks import file_sink
 
 if TYPE_CHECKING:

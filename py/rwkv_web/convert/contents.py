@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rwkv_web.checkpoint import Checkpoint, open_checkpoint
+from rwkv_web.checkpoint import Checkpoint, kind_of_files, open_checkpoint
 from rwkv_web.checkpoint.adapters import Adapter, open_adapter, open_stack, terms_of
 from rwkv_web.checkpoint.dialects import blinkdl
 from rwkv_web.checkpoint.edits import Edits, edited
-from rwkv_web.checkpoint.opening import kind_of_files
 from rwkv_web.checkpoint.saved import STATE_PREFIX
 from rwkv_web.checkpoint.spec import STATE_PARTS, family_of
 from rwkv_web.checkpoint.tuned_states import own_state, read_tuned_state

@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 
 from rwkv_web.errors import FileError
 from rwkv_web.formats.container import Container, is_bookkeeping
-from rwkv_web.formats.header import HeaderFile
 from rwkv_web.formats.limits import MAX_HEADER_BYTES, check_count, damaged
+from rwkv_web.formats.readers.header import HeaderFile
 from rwkv_web.formats.sniff import CONTAINERS, not_a_model, sniff
 from rwkv_web.safe_json import TooDeepError, parse_json
 from rwkv_web.sources import Source
@@ -105,7 +105,7 @@ async def _open(given: list[Source], found: list[Source]) -> Container:
     for shard in shards:
         kind = kinds.get(shard) or await sniff(shard)
         if kind == "rwkv7.c":
-            from rwkv_web.formats import rwkv7c
+            from rwkv_web.formats.readers import rwkv7c
 
             others = [source for source in given if source not in shards]
             parts.append(await rwkv7c.read(shard, others, beside))
@@ -167,23 +167,23 @@ def _listed(sources: list[Source]) -> str:
 async def _read(source: Source, kind: str) -> Container:
     """Each parser is imported on demand, which shortens start-up in Pyodide."""
     if kind == "safetensors":
-        from rwkv_web.formats import safetensors
+        from rwkv_web.formats.readers import safetensors
 
         return await safetensors.read(source)
     if kind in ("torch", "torch-legacy"):
-        from rwkv_web.formats import torch
+        from rwkv_web.formats.readers.torch import archive as torch
 
         return await (torch.read_zip if kind == "torch" else torch.read_legacy)(source)
     if kind == "gguf":
-        from rwkv_web.formats import gguf
+        from rwkv_web.formats.readers import gguf
 
         return await gguf.read(source)
     if kind == "rwkv.cpp":
-        from rwkv_web.formats import rwkvcpp
+        from rwkv_web.formats.readers import rwkvcpp
 
         return await rwkvcpp.read(source)
     if kind == "pickle":  # if it asks for something unknown, that is the better message
-        from rwkv_web.formats.pickles import Unpickler
+        from rwkv_web.formats.readers.torch.unpickler import Unpickler
 
         def refuse(file: HeaderFile) -> None:
             with Unpickler(file) as unpickler:

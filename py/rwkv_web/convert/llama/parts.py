@@ -10,7 +10,7 @@ import numpy as np
 
 from rwkv_web.arrays import Bytes
 from rwkv_web.errors import FileError
-from rwkv_web.formats import ggml
+from rwkv_web.formats.readers import ggml
 from rwkv_web.formats.sniff import not_a_model, sniff
 from rwkv_web.formats.tensor import Shape, Tensor, concatenate
 from rwkv_web.sources import FileSource, Source

@@ -14,8 +14,8 @@ from rwkv_web.convert.targets.common import chosen_type
 from rwkv_web.errors import OptionError
 from rwkv_web.formats import Tensor
 from rwkv_web.formats.encoding import encoded
-from rwkv_web.formats.safetensors_writer import write_safetensors
-from rwkv_web.formats.torch_writer import write_torch
+from rwkv_web.formats.writers.safetensors import write_safetensors
+from rwkv_web.formats.writers.torch import write_torch
 from rwkv_web.notices import some_of
 
 _OUTSIDE = {"model.embed_tokens": "tok_embeddings", "model.norm": "norm", "lm_head": "output"}

@@ -5,8 +5,8 @@ from rwkv_web.convert.contents import Contents
 from rwkv_web.convert.options import ConvertOptions
 from rwkv_web.convert.plan import Output
 from rwkv_web.convert.targets.common import chosen_type, copied_extras, metadata_for, typed
-from rwkv_web.formats.safetensors_writer import write_safetensors
-from rwkv_web.formats.torch_writer import can_hold, write_torch
+from rwkv_web.formats.writers.safetensors import write_safetensors
+from rwkv_web.formats.writers.torch import can_hold, write_torch
 
 
 async def outputs(contents: Contents, name: str, options: ConvertOptions) -> list[Output]:

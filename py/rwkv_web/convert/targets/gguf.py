@@ -15,7 +15,7 @@ from rwkv_web.convert.targets.common import chosen_type, longest_match_tokenizer
 from rwkv_web.formats import DType, Tensor
 from rwkv_web.formats.dtypes import BF16, F16, F32, Q4_0, Q8_0
 from rwkv_web.formats.encoding import encoded
-from rwkv_web.formats.gguf_writer import Value, write_gguf
+from rwkv_web.formats.writers.gguf import Value, write_gguf
 from rwkv_web.notices import some_of
 from rwkv_web.text.tokenizers import NO_TEXT, Tokenizer
 

@@ -10,9 +10,9 @@ from rwkv_web.convert.targets.common import longest_match_tokenizer, plain_model
 from rwkv_web.errors import OptionError
 from rwkv_web.formats.dtypes import F32
 from rwkv_web.formats.encoding import encoded
-from rwkv_web.formats.rwkv7c import Header, extra_layout, layout
-from rwkv_web.formats.rwkv7c_writer import tokenizer_file, write_rwkv7c
+from rwkv_web.formats.readers.rwkv7c import Header, extra_layout, layout
 from rwkv_web.formats.tensor import Shape, Tensor
+from rwkv_web.formats.writers.rwkv7c import tokenizer_file, write_rwkv7c
 from rwkv_web.text.tokenizers import NO_TEXT
 
 

@@ -8,7 +8,7 @@ from rwkv_web.convert.plan import Output, TensorInfo
 from rwkv_web.convert.targets.common import leave_out, whole_model
 from rwkv_web.formats.dtypes import F16, F32
 from rwkv_web.formats.encoding import encoded
-from rwkv_web.formats.safetensors_writer import slices_of
+from rwkv_web.formats.writers.safetensors import slices_of
 from rwkv_web.models.model import build_model
 from rwkv_web.models.quantisation import layer_types
 from rwkv_web.models.saving import write_saved_model

@@ -10,7 +10,7 @@ from rwkv_web.convert.targets.common import copied_extras, metadata_for
 from rwkv_web.formats import Tensor
 from rwkv_web.formats.dtypes import F16
 from rwkv_web.formats.encoding import encoded
-from rwkv_web.formats.safetensors_writer import write_safetensors
+from rwkv_web.formats.writers.safetensors import write_safetensors
 
 _FACTORS = {"lora_A": "lora.0", "lora_B": "lora.1"}
 

@@ -9,7 +9,6 @@ from rwkv_web.errors import FileError
 from rwkv_web.formats import dtypes
 from rwkv_web.formats.container import Container
 from rwkv_web.formats.dtypes import DType
-from rwkv_web.formats.header import HeaderFile
 from rwkv_web.formats.limits import (
     MAX_TENSORS,
     check_count,
@@ -17,6 +16,7 @@ from rwkv_web.formats.limits import (
     checked_tensor,
     damaged,
 )
+from rwkv_web.formats.readers.header import HeaderFile
 from rwkv_web.formats.tensor import Tensor
 from rwkv_web.sources import Source
 

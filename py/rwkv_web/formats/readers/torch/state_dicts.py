@@ -9,8 +9,8 @@ from typing import Any
 from rwkv_web.errors import FileError
 from rwkv_web.formats.container import is_bookkeeping
 from rwkv_web.formats.limits import MAX_TENSORS
-from rwkv_web.formats.pickle_values import Placeholder, View
-from rwkv_web.formats.pickles import Unpickler
+from rwkv_web.formats.readers.torch.pickle_values import Placeholder, View
+from rwkv_web.formats.readers.torch.unpickler import Unpickler
 
 WRAPPERS = ("state_dict", "model_state_dict", "module", "model")  # keys that trainers nest under
 

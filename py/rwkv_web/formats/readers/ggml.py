@@ -8,8 +8,8 @@ import numpy as np
 from rwkv_web.arrays import Bytes, Floats
 from rwkv_web.errors import FileError
 from rwkv_web.formats.dtypes import F16, F32, DType
-from rwkv_web.formats.header import HeaderFile
 from rwkv_web.formats.limits import check_count, checked_tensor, damaged
+from rwkv_web.formats.readers.header import HeaderFile
 from rwkv_web.formats.tensor import Tensor
 from rwkv_web.sources import Source
 

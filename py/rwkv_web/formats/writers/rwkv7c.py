@@ -3,9 +3,9 @@
 import struct
 from collections.abc import Mapping, Sequence
 
-from rwkv_web.formats.rwkv7c import HEADER, MAGIC, Header
-from rwkv_web.formats.safetensors_writer import slices_of
+from rwkv_web.formats.readers.rwkv7c import HEADER, MAGIC, Header
 from rwkv_web.formats.tensor import Tensor
+from rwkv_web.formats.writers.safetensors import slices_of
 from rwkv_web.sources.sinks import Sink
 
 

@@ -10,9 +10,15 @@ from typing import IO, Any, cast
 
 from rwkv_web.errors import FileError
 from rwkv_web.formats.dtypes import DType
-from rwkv_web.formats.header import HeaderFile
 from rwkv_web.formats.limits import MAX_PICKLE_STEPS, MAX_TUPLE_DEPTH, are_counts, damaged
-from rwkv_web.formats.pickle_values import TYPES, Global, Placeholder, Storage, rebuilt
+from rwkv_web.formats.readers.header import HeaderFile
+from rwkv_web.formats.readers.torch.pickle_values import (
+    TYPES,
+    Global,
+    Placeholder,
+    Storage,
+    rebuilt,
+)
 
 _USUAL = ("collections.OrderedDict", "torch._utils._rebuild_", "torch.Size", "torch.device")
 _LITERALS = {

@@ -10,11 +10,11 @@ from typing import IO, cast
 from rwkv_web.arrays import Bytes
 from rwkv_web.errors import FileError
 from rwkv_web.formats.container import Container
-from rwkv_web.formats.header import HeaderFile
 from rwkv_web.formats.limits import check_count, checked_shape, damaged
-from rwkv_web.formats.pickle_values import View
-from rwkv_web.formats.pickles import Unpickler
-from rwkv_web.formats.state_dicts import tensors_elsewhere, weights_in
+from rwkv_web.formats.readers.header import HeaderFile
+from rwkv_web.formats.readers.torch.pickle_values import View
+from rwkv_web.formats.readers.torch.state_dicts import tensors_elsewhere, weights_in
+from rwkv_web.formats.readers.torch.unpickler import Unpickler
 from rwkv_web.formats.tensor import Tensor
 from rwkv_web.sources import Source
 from rwkv_web.sources.source import cut_off

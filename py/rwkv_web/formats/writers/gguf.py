@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from rwkv_web.formats.gguf import ARRAY, DEFAULT_ALIGNMENT, STRING, TENSOR_TYPES
-from rwkv_web.formats.safetensors_writer import slices_of
+from rwkv_web.formats.readers.gguf import ARRAY, DEFAULT_ALIGNMENT, STRING, TENSOR_TYPES
 from rwkv_web.formats.tensor import Tensor
+from rwkv_web.formats.writers.safetensors import slices_of
 from rwkv_web.sources.sinks import Sink
 
 # As the reader gives them. An int is written as u32 and a float as f32.

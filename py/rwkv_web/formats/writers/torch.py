@@ -8,9 +8,9 @@ from math import prod
 from typing import IO, cast
 
 from rwkv_web.formats.dtypes import DType
-from rwkv_web.formats.pickle_values import TORCH_TYPES
-from rwkv_web.formats.safetensors_writer import slices_of
+from rwkv_web.formats.readers.torch.pickle_values import TORCH_TYPES
 from rwkv_web.formats.tensor import Tensor
+from rwkv_web.formats.writers.safetensors import slices_of
 from rwkv_web.sources.sinks import Sink
 
 ALIGNMENT = 64  # of each entry's data, for `torch.load(mmap=True)`
