@@ -9,7 +9,7 @@ MEASURE = """
 import time
 from collections import Counter
 import rwkv_web
-from rwkv_web.text.constraint import Constraint
+from rwkv_web.text.grammar.masks import Constraint
 from rwkv_web.text.sampling import Sampler
 
 spent = Counter()

@@ -9,7 +9,7 @@ from rwkv_web.models.model import build_model
 from rwkv_web.models.quantisation import NAMES, layer_types
 from rwkv_web.models.weights import Weights
 from rwkv_web.sources import open_headers
-from rwkv_web.text.choosing import choose_tokenizer
+from rwkv_web.text.tokenizers import choose_tokenizer
 
 
 @dataclass(frozen=True)

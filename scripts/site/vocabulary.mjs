@@ -5,7 +5,7 @@ import { unzipSync } from "fflate";
 import { download, hostPython, PINS } from "./downloads.mjs";
 import { cached, read, ROOT, writeIfChanged } from "./files.mjs";
 
-const PACKER = "py/rwkv_web/text/packing.py";
+const PACKER = "py/rwkv_web/text/tokenizers/world_format.py";
 const PACK = `
 import runpy, sys
 sys.path.insert(0, "py")

@@ -48,8 +48,8 @@ def test_a_long_chain_of_references_compiles_and_is_dropped(cpu_client):
 def test_a_grammar_that_is_a_long_chain_is_dropped(python):
     code = """
         import gc, json, weakref
-        from rwkv_web.text.schemas import schema_rule
-        from rwkv_web.text.schemas.layout import json_layout
+        from rwkv_web.text.grammar.json_schema import schema_rule
+        from rwkv_web.text.grammar.json_schema.layout import json_layout
         links = {i: {"type": "array", "items": {"$ref": f"#/$defs/{i + 1}"}} for i in range(3000)}
         schema = {"$defs": links | {3000: {"const": 7}}, "$ref": "#/$defs/0"}
         first = weakref.ref(schema_rule(json.dumps(schema), json_layout(True))[0])
@@ -83,7 +83,7 @@ def test_deep_values_from_python_are_refused(python):
 @pytest.mark.parametrize("kind", ["defaults", "words"])
 def test_a_tokenizer_json_gives_the_packages_ids(python, kind):
     code = """
-        from rwkv_web.text.vocabularies import read_vocabulary
+        from rwkv_web.text.tokenizers.files import read_vocabulary
         read_vocabulary("tokenizer.json", file.encode()).encode(text)
     """
     assert python(code, file=written(kind), text=CORPUS[1]) == both(kind)[1].encode(CORPUS[1]).ids

@@ -5,11 +5,11 @@ from random import Random
 
 import numpy as np
 
-from rwkv_web.text.constraint import Masks
-from rwkv_web.text.grammar import advance, shortest, start
+from rwkv_web.text.grammar.json_schema import schema_rule
+from rwkv_web.text.grammar.json_schema.layout import json_layout
+from rwkv_web.text.grammar.masks import Masks
+from rwkv_web.text.grammar.rules import advance, shortest, start
 from rwkv_web.text.sampling import Sampler
-from rwkv_web.text.schemas import schema_rule
-from rwkv_web.text.schemas.layout import json_layout
 
 # Every byte, and tokens that cross from one value to the next.
 TOKENS = [b"", *(bytes([byte]) for byte in range(256))]

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from rwkv_web.errors import FileError
-from rwkv_web.text.vocabularies import read_vocabulary
+from rwkv_web.text.tokenizers.files import read_vocabulary
 
 AWKWARD = [
     *("it's", "I'LL", "we've", " 123", "½²Ⅷ٣", "e\u0301", "你好", "안녕", "🦢", "aaaaaaa", "_"),

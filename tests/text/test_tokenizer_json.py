@@ -14,7 +14,7 @@ from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
 
 from rwkv_web.errors import FileError, OptionError
-from rwkv_web.text.vocabularies import read_vocabulary
+from rwkv_web.text.tokenizers.files import read_vocabulary
 from tests.serving.fakes import assistant, serve, user
 from tests.text.test_bpe import AWKWARD
 

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from rwkv_web.errors import FileError, OptionError
 from rwkv_web.sources import MemorySource
-from rwkv_web.text import choose_tokenizer, packing
-from rwkv_web.text.tokenizers import ByteTokenizer, world_tokenizer
-from rwkv_web.text.vocabularies import read_vocabulary
+from rwkv_web.text.tokenizers import ByteTokenizer, choose_tokenizer, world_tokenizer
+from rwkv_web.text.tokenizers import world_format as packing
+from rwkv_web.text.tokenizers.files import read_vocabulary
 from tests.support.cases import CASES_DIR
 
 WORLD_FILE = Path(distribution("rwkv").locate_file("rwkv/rwkv_vocab_v20230424.txt"))
@@ -91,7 +91,7 @@ def test_no_world_token_spans_the_start_of_a_turn():
 
 def test_packing_runs_alone_and_makes_the_shipped_file():
     packed = runpy.run_path(packing.__file__)["pack_world"](WORLD_FILE.read_bytes())
-    assert packed == (Path(packing.__file__).parents[1] / "data" / "world.bin").read_bytes()
+    assert packed == (Path(packing.__file__).parents[2] / "data" / "world.bin").read_bytes()
 
 
 def test_ids_without_bytes_spoil_nothing_around_them():

@@ -11,7 +11,7 @@ import rwkv_web
 from rwkv_web import FileError, OptionError
 from rwkv_web.serving.prompts import plan_chat
 from rwkv_web.sources import MemorySource
-from rwkv_web.text.choosing import choose_tokenizer
+from rwkv_web.text.tokenizers import choose_tokenizer
 from rwkv_web.tuning import data_files, examples
 from rwkv_web.tuning.encoding import encode_slices
 from tests.support.samples import ROOT

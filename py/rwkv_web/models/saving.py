@@ -24,8 +24,7 @@ from rwkv_web.models.parameters import Matrix
 from rwkv_web.models.weights import Recipe, Weights
 from rwkv_web.sources import open_sources
 from rwkv_web.sources.sinks import Sink
-from rwkv_web.text.choosing import choose_tokenizer
-from rwkv_web.text.tokenizers import ByteTokenizer, LongestMatchTokenizer
+from rwkv_web.text.tokenizers import ByteTokenizer, LongestMatchTokenizer, choose_tokenizer
 
 ReadMatrix = Callable[[Matrix], AsyncIterator[Bytes]]
 

@@ -8,8 +8,8 @@ from rwkv_web.errors import OptionError
 from rwkv_web.serving.forms import ReplyForm, Tool, read_form, read_tools
 from rwkv_web.serving.messages import read_messages
 from rwkv_web.serving.options import OptionReader
-from rwkv_web.text.calls import describe_tools
 from rwkv_web.text.templates import EFFORTS, TEMPLATES, THINKING, ChatPrompt, Message, render_chat
+from rwkv_web.text.tool_calls import describe_tools
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from rwkv_web.text.streaming import TextStream
 from rwkv_web.text.tokenizers import Tokenizer
 
 if TYPE_CHECKING:
-    from rwkv_web.text.constraint import Constraint, Masks
+    from rwkv_web.text.grammar.masks import Constraint, Masks
 
 
 @dataclass(frozen=True)

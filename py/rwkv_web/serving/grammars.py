@@ -4,12 +4,12 @@ import math
 
 from rwkv_web.errors import OptionError
 from rwkv_web.serving.forms import ReplyForm
-from rwkv_web.text.calls import FENCE
-from rwkv_web.text.grammar import Position, Rule, either, length, repeat, start
-from rwkv_web.text.patterns import PatternError, parse, text_rule
-from rwkv_web.text.schemas import schema_rule
-from rwkv_web.text.schemas.layout import json_layout
+from rwkv_web.text.grammar.json_schema import schema_rule
+from rwkv_web.text.grammar.json_schema.layout import json_layout
+from rwkv_web.text.grammar.regex import PatternError, parse, text_rule
+from rwkv_web.text.grammar.rules import Position, Rule, either, length, repeat, start
 from rwkv_web.text.streaming import THOUGHT_CLOSE, THOUGHT_OPEN
+from rwkv_web.text.tool_calls import FENCE
 
 # A prompt never ends in a space, so the model is used to writing one.
 _SPACE: Rule = (frozenset(b" \n"),)

@@ -3,8 +3,8 @@
 from rwkv_web.errors import OptionError
 from rwkv_web.serving.options import OptionReader, listed, wrong
 from rwkv_web.serving.requests import check_length
-from rwkv_web.text.calls import write_calls, write_result
 from rwkv_web.text.templates import Message
+from rwkv_web.text.tool_calls import write_calls, write_result
 
 MAX_MESSAGES = 20_000
 

@@ -11,8 +11,8 @@ from typing import Any
 from rwkv_web.serving.chats import ChatTurn
 from rwkv_web.serving.generation import Delta, Generation, Pick
 from rwkv_web.serving.results import ReplyStream, with_attributes
-from rwkv_web.text.calls import CallPart, CallSplitter
 from rwkv_web.text.streaming import ReplySplitter
+from rwkv_web.text.tool_calls import CallPart, CallSplitter
 
 Json = dict[str, Any]
 

@@ -6,7 +6,7 @@ from rwkv_web.convert.contents import Contents
 from rwkv_web.convert.options import ConvertOptions
 from rwkv_web.convert.plan import ConversionPlan, Output
 from rwkv_web.errors import OptionError
-from rwkv_web.text.choosing import choose_tokenizer
+from rwkv_web.text.tokenizers import choose_tokenizer
 
 _MODULES = {"st": "web_rwkv", "st-0.6.8": "web_rwkv", "pth": "blinkdl", "safetensors": "blinkdl"}
 

@@ -12,8 +12,12 @@ from rwkv_web.formats import DType, Tensor
 from rwkv_web.formats.dtypes import BY_NAME, PLAIN
 from rwkv_web.formats.encoding import encoded
 from rwkv_web.notices import some_of
-from rwkv_web.text.choosing import choose_tokenizer
-from rwkv_web.text.tokenizers import ByteTokenizer, LongestMatchTokenizer, Tokenizer
+from rwkv_web.text.tokenizers import (
+    ByteTokenizer,
+    LongestMatchTokenizer,
+    Tokenizer,
+    choose_tokenizer,
+)
 
 
 def whole_model(contents: Contents, to: object) -> Checkpoint:

@@ -12,7 +12,7 @@ from rwkv_web.convert.targets.common import metadata_for, plain_model, typed
 from rwkv_web.errors import OptionError
 from rwkv_web.formats import Tensor
 from rwkv_web.formats.safetensors_writer import write_safetensors
-from rwkv_web.text.choosing import choose_tokenizer
+from rwkv_web.text.tokenizers import choose_tokenizer
 
 _TORCH_TYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 

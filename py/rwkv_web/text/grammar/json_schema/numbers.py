@@ -6,7 +6,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from rwkv_web.text.grammar import Expandable, Rule, between, either, repeat
+from rwkv_web.text.grammar.rules import Expandable, Rule, between, either, repeat
 
 MAX_DIGITS = 15  # every such number survives a round trip through a double
 _LONGEST_BOUND = 20  # digits of a 64-bit integer

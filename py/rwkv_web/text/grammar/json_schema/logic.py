@@ -3,9 +3,8 @@
 import math
 from typing import Any
 
-from rwkv_web.text.patterns import matches
-from rwkv_web.text.schemas.numbers import exact
-from rwkv_web.text.schemas.shapes import (
+from rwkv_web.text.grammar.json_schema.numbers import exact
+from rwkv_web.text.grammar.json_schema.shapes import (
     ANY_SHAPE,
     TYPES,
     Nodes,
@@ -15,6 +14,7 @@ from rwkv_web.text.schemas.shapes import (
     identity,
     types_of,
 )
+from rwkv_web.text.grammar.regex import matches
 
 _PROOF_DEPTH = 4
 _MAX_CHECK_DEPTH = 100

@@ -4,6 +4,6 @@ Every text that the grammar allows meets the schema. The reverse need not hold: 
 the schema's order, and where it lists some, no others are written.
 """
 
-from rwkv_web.text.schemas.compiler import schema_rule
+from rwkv_web.text.grammar.json_schema.compiler import schema_rule
 
 __all__ = ["schema_rule"]

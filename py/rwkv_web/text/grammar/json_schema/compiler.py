@@ -6,16 +6,14 @@ from dataclasses import replace
 
 from rwkv_web.errors import OptionError
 from rwkv_web.safe_json import parse_json
-from rwkv_web.text.grammar import Alternatives, Rule, either, length, shortest, start, words
-from rwkv_web.text.patterns import UnsupportedPatternError, text_rule
-from rwkv_web.text.schemas.distinct import MAX_REQUIRED_BYTES, distinct_items
-from rwkv_web.text.schemas.formats import FORMATS, WIDER_FORMATS
-from rwkv_web.text.schemas.layout import BOOLEAN, NULL, JsonLayout, quoted, string
-from rwkv_web.text.schemas.logic import SchemaLogic
-from rwkv_web.text.schemas.numbers import number_rule
-from rwkv_web.text.schemas.reading import read_schema
-from rwkv_web.text.schemas.rivals import keep_apart
-from rwkv_web.text.schemas.shapes import (
+from rwkv_web.text.grammar.json_schema.distinct import MAX_REQUIRED_BYTES, distinct_items
+from rwkv_web.text.grammar.json_schema.formats import FORMATS, WIDER_FORMATS
+from rwkv_web.text.grammar.json_schema.layout import BOOLEAN, NULL, JsonLayout, quoted, string
+from rwkv_web.text.grammar.json_schema.logic import SchemaLogic
+from rwkv_web.text.grammar.json_schema.numbers import number_rule
+from rwkv_web.text.grammar.json_schema.reading import read_schema
+from rwkv_web.text.grammar.json_schema.rivals import keep_apart
+from rwkv_web.text.grammar.json_schema.shapes import (
     ANY_SHAPE,
     TYPES,
     CountRange,
@@ -24,6 +22,8 @@ from rwkv_web.text.schemas.shapes import (
     SchemaReport,
     ValueShape,
 )
+from rwkv_web.text.grammar.regex import UnsupportedPatternError, text_rule
+from rwkv_web.text.grammar.rules import Alternatives, Rule, either, length, shortest, start, words
 
 MAX_SCHEMA_CHARACTERS = 1_000_000
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from rwkv_web.errors import FileError
 from rwkv_web.safe_json import parse_json
-from rwkv_web.text.components import UnsupportedTokenizerError
-from rwkv_web.text.packing import list_by_id, parse_world, search_index
-from rwkv_web.text.tokenizers import LongestMatchTokenizer, Tokenizer, world_tokenizer
+from rwkv_web.text.tokenizers.base import LongestMatchTokenizer, Tokenizer, world_tokenizer
+from rwkv_web.text.tokenizers.huggingface.components import UnsupportedTokenizerError
+from rwkv_web.text.tokenizers.world_format import list_by_id, parse_world, search_index
 
 MAX_FILE_BYTES = 64 * 2**20
 MAX_TOKEN_BYTES = 4096  # finding each token of a text costs as much as the longest one
@@ -69,7 +69,7 @@ def _read_text(name: str, text: str) -> Tokenizer:
         return from_token_bytes(name, parse_world(text))
     description = parse_json(text)
     if isinstance(description.get("model"), dict):
-        from rwkv_web.text.tokenizer_json import JsonTokenizer
+        from rwkv_web.text.tokenizers.huggingface.tokenizer import JsonTokenizer
 
         return JsonTokenizer(name, description, zlib.crc32(text.encode()))
     if not all(key.isdecimal() for key in description):

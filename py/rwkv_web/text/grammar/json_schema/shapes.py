@@ -9,9 +9,9 @@ from fractions import Fraction
 from typing import Any, NamedTuple, NoReturn
 
 from rwkv_web.errors import OptionError
-from rwkv_web.text.freeing import ChainLink
-from rwkv_web.text.patterns import matches
-from rwkv_web.text.schemas.numbers import LARGEST, common_multiple
+from rwkv_web.text.grammar.freeing import ChainLink
+from rwkv_web.text.grammar.json_schema.numbers import LARGEST, common_multiple
+from rwkv_web.text.grammar.regex import matches
 
 TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 _MAX_WORK = 200_000  # combinations and comparisons, a few seconds in a browser

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
-from rwkv_web.text.patterns import characters
-from rwkv_web.text.patterns.characters import CharacterSet, Ranges
-from rwkv_web.text.patterns.parser import (
+from rwkv_web.text.grammar.regex import characters
+from rwkv_web.text.grammar.regex.characters import CharacterSet, Ranges
+from rwkv_web.text.grammar.regex.parser import (
     Branches,
     Counted,
     Expression,

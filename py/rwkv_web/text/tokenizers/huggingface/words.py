@@ -6,7 +6,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Literal
 
-from rwkv_web.text.components import Component, UnsupportedTokenizerError, refuse_others
+from rwkv_web.text.tokenizers.huggingface.components import (
+    Component,
+    UnsupportedTokenizerError,
+    refuse_others,
+)
 
 # Unicode's White_Space. Python's own notion adds U+001C to U+001F.
 SPACES = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(

@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from rwkv_web.errors import FileError, OptionError
-from rwkv_web.text import markers
+from rwkv_web.text.tokenizers import special_tokens as markers
 
 NO_TEXT = (b"", b"\0")  # at id 0, as in the World vocabulary and in bytes: the end of a text
 
@@ -151,10 +151,10 @@ def _special_among(token_bytes: Sequence[bytes]) -> dict[int, str]:
 
 @cache
 def world_tokenizer() -> Tokenizer:
-    from rwkv_web.text.packing import unpack_world
+    from rwkv_web.text.tokenizers.world_format import unpack_world
 
     try:
-        packed = unpack_world((Path(__file__).parents[1] / "data" / "world.bin").read_bytes())
+        packed = unpack_world((Path(__file__).parents[2] / "data" / "world.bin").read_bytes())
     except (OSError, ValueError) as error:
         raise FileError(
             f"The World vocabulary that comes with rwkv-web cannot be read ({error}). "

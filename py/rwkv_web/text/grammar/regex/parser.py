@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
-from rwkv_web.text.patterns import characters
-from rwkv_web.text.patterns.characters import CharacterSet
+from rwkv_web.text.grammar.regex import characters
+from rwkv_web.text.grammar.regex.characters import CharacterSet
 
 MAX_PATTERN_CHARACTERS = 20_000
 _MAX_GROUP_DEPTH = 32

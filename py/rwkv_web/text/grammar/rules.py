@@ -12,7 +12,7 @@ from heapq import heappop, heappush
 from typing import NamedTuple, Protocol
 from weakref import WeakValueDictionary
 
-from rwkv_web.text.freeing import ChainLink
+from rwkv_web.text.grammar.freeing import ChainLink
 
 
 class Expandable(Protocol):

@@ -7,11 +7,17 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from rwkv_web.errors import OptionError
-from rwkv_web.text import markers, words
-from rwkv_web.text.bpe import BytePairs
-from rwkv_web.text.components import Component, UnsupportedTokenizerError, refuse_others, steps
-from rwkv_web.text.packing import list_by_id
-from rwkv_web.text.tokenizers import Tokenizer, utf8
+from rwkv_web.text.tokenizers import special_tokens as markers
+from rwkv_web.text.tokenizers.base import Tokenizer, utf8
+from rwkv_web.text.tokenizers.huggingface import words
+from rwkv_web.text.tokenizers.huggingface.bpe import BytePairs
+from rwkv_web.text.tokenizers.huggingface.components import (
+    Component,
+    UnsupportedTokenizerError,
+    refuse_others,
+    steps,
+)
+from rwkv_web.text.tokenizers.world_format import list_by_id
 
 Part = str | int  # text, or the id of an added token
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rwkv_web.text.grammar import Expandable, Rule, either, length, words
-from rwkv_web.text.patterns.automata import Dfa, automaton
-from rwkv_web.text.patterns.characters import Ranges, clipped
-from rwkv_web.text.patterns.parser import UnsupportedPatternError
+from rwkv_web.text.grammar.regex.automata import Dfa, automaton
+from rwkv_web.text.grammar.regex.characters import Ranges, clipped
+from rwkv_web.text.grammar.regex.parser import UnsupportedPatternError
+from rwkv_web.text.grammar.rules import Expandable, Rule, either, length, words
 
 MAX_LEAST = 10_000
 _MAX_TABLE = 2_000_000

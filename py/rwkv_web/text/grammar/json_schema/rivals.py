@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from rwkv_web.text.patterns import escape
-from rwkv_web.text.schemas.logic import SchemaLogic
-from rwkv_web.text.schemas.shapes import (
+from rwkv_web.text.grammar.json_schema.logic import SchemaLogic
+from rwkv_web.text.grammar.json_schema.shapes import (
     NEVER,
     MemberSchemas,
     SchemaReport,
     ValueShape,
     types_of,
 )
+from rwkv_web.text.grammar.regex import escape
 
 
 def keep_apart(

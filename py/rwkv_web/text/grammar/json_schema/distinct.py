@@ -8,8 +8,16 @@ from heapq import heappop, heappush
 from itertools import islice
 from typing import NamedTuple
 
-from rwkv_web.text import grammar
-from rwkv_web.text.grammar import Expandable, Position, Rule, between, either, successors, within
+from rwkv_web.text.grammar import rules as grammar
+from rwkv_web.text.grammar.rules import (
+    Expandable,
+    Position,
+    Rule,
+    between,
+    either,
+    successors,
+    within,
+)
 
 MAX_REQUIRED_BYTES = 2000  # of the fewest and shortest items
 _FORGOTTEN = b"\xff"  # begins no JSON

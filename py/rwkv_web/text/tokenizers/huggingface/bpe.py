@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from heapq import heappop, heappush
 
-from rwkv_web.text.components import Component, refuse_others
+from rwkv_web.text.tokenizers.huggingface.components import Component, refuse_others
 
 _LONGEST_KEPT = 256  # of the words whose tokens are remembered
 

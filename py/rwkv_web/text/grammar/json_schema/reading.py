@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
-from rwkv_web.text import patterns
-from rwkv_web.text.schemas.formats import FORMATS, FREE_FORMATS, PATTERN_FORMATS
-from rwkv_web.text.schemas.numbers import LARGEST, exact, lower_bound
-from rwkv_web.text.schemas.shapes import (
+from rwkv_web.text.grammar import regex as patterns
+from rwkv_web.text.grammar.json_schema.formats import FORMATS, FREE_FORMATS, PATTERN_FORMATS
+from rwkv_web.text.grammar.json_schema.numbers import LARGEST, exact, lower_bound
+from rwkv_web.text.grammar.json_schema.shapes import (
     ANY_SHAPE,
     NEVER,
     TYPES,

@@ -5,8 +5,8 @@ import math
 from functools import cache
 from typing import Any
 
-from rwkv_web.text.grammar import Rule, Trie, between, either, literal, repeat
-from rwkv_web.text.schemas.numbers import NUMBER
+from rwkv_web.text.grammar.json_schema.numbers import NUMBER
+from rwkv_web.text.grammar.rules import Rule, Trie, between, either, literal, repeat
 
 MAX_FREE_DEPTH = 16
 _MAX_INDENT = 24

@@ -1,0 +1,1 @@
+"""Constrained decoding: JSON Schemas and regular expressions as grammars that mask tokens."""

@@ -1,7 +1,0 @@
-"""Regular expressions as grammar rules: parsed, made deterministic, then spelt in bytes."""
-
-from rwkv_web.text.patterns.automata import matches
-from rwkv_web.text.patterns.parser import PatternError, UnsupportedPatternError, escape, parse
-from rwkv_web.text.patterns.spelling import text_rule
-
-__all__ = ["PatternError", "UnsupportedPatternError", "escape", "matches", "parse", "text_rule"]

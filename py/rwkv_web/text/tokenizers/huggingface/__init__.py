@@ -1,0 +1,1 @@
+"""A reader of Hugging Face's `tokenizer.json`, whose own package Pyodide lacks."""
