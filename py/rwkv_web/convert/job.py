@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ from rwkv_web.errors import FileError, OptionError
 from rwkv_web.formats.sniff import sniff
 from rwkv_web.sources import FileSource, open_sources
 from rwkv_web.sources.downloads import Download, downloadable
-from rwkv_web.sources.sinks import file_sink
+from rwkv_web.sources.sinks import check_outputs, file_sink, resolve_output
 
 
 @dataclass
@@ -28,7 +28,7 @@ class ConversionJob:
 
     async def run(self, report: Progress | None = None) -> Conversion:
         with ExitStack() as stack:
-            stack.enter_context(_folder(self.paths[0].parent))
+            stack.enter_context(_folder(resolve_output(self.paths[0]).parent))
             sinks = [stack.enter_context(file_sink(path, self.overwrite)) for path in self.paths]
             for download in self.downloads:
                 await download.fetch(report)
@@ -44,7 +44,7 @@ class ConversionJob:
                 for file in written:
                     file.close()
             await _check_with_safetensors(written[0])
-            _check_free(self.paths, self.overwrite)  # one may have appeared meanwhile
+            check_outputs(self.paths, [], self.overwrite)  # one may have appeared meanwhile
         for download in self.downloads:
             download.discard()
         sizes = zip(self.paths, receipts, strict=True)
@@ -74,15 +74,12 @@ async def open_job(
             contents = await open_contents(sources, options, files)
             plan, used = await plan_for(contents, path.name, options), contents.sources
 
-        if not plan.in_folder and path.is_dir():
+        if not plan.in_folder and resolve_output(path).is_dir():
             raise FileError(f"{path} is a folder. Name a file to write.")
         folder = path if plan.in_folder else path.parent
         paths = [folder / output.name for output in plan.outputs]
-        inputs = [source.path for source in used if isinstance(source, FileSource)]
-        if isinstance(options.tokenizer, str | os.PathLike):
-            inputs.append(Path(options.tokenizer))
-        _check_not_input(paths, inputs)
-        _check_free(paths, overwrite)
+        inputs = [sources, used, options.lora, options.state, options.tokenizer]
+        check_outputs(paths, inputs, overwrite)
         yield ConversionJob(plan, paths, [s for s in used if isinstance(s, Download)], overwrite)
 
 
@@ -92,18 +89,6 @@ def _as_path(output: object) -> Path | None:
     if not isinstance(output, str | os.PathLike) or output == "":
         raise OptionError(f"The output is a path, not {output!r:.60}.")
     return Path(os.path.expanduser(output))  # noqa: PTH111 (leaves "~name" alone)
-
-
-def _check_not_input(paths: Sequence[Path], inputs: Sequence[Path]) -> None:
-    for path in filter(os.path.exists, paths):
-        if any(path.samefile(given) for given in filter(os.path.exists, inputs)):
-            raise FileError(f"{path} is an input, which is never overwritten. Choose another name.")
-
-
-def _check_free(paths: Sequence[Path], overwrite: bool) -> None:
-    for path in paths:
-        if not overwrite and os.path.lexists(path):
-            raise FileError(f"{path} exists already. Choose another name, or use `overwrite`.")
 
 
 @contextmanager

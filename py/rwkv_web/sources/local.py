@@ -1,5 +1,7 @@
 """Files and folders on a file system."""
 
+import os
+import sys
 from io import BufferedIOBase
 from pathlib import Path
 
@@ -8,6 +10,9 @@ import numpy as np
 from rwkv_web.arrays import Bytes
 from rwkv_web.errors import FileError
 from rwkv_web.sources.source import Source
+
+# Windows can neither replace nor delete an open file, so there a file is closed after each read.
+HOLD_FILES_OPEN = sys.platform != "win32"
 
 
 def read_range(file: BufferedIOBase, name: str, offset: int, size: int) -> Bytes:
@@ -22,16 +27,27 @@ class FileSource(Source):
     """Opened on the first read, so that listing a large folder holds no handles."""
 
     def __init__(self, path: Path) -> None:
-        super().__init__(path.name, path.stat().st_size)
+        status = path.stat()
+        super().__init__(path.name, status.st_size)
+        self._modified = status.st_mtime_ns
         self.path = path.absolute()
         self._file: BufferedIOBase | None = None
 
     async def _read(self, offset: int, size: int) -> Bytes:
         try:
+            if not HOLD_FILES_OPEN:
+                return self._read_and_close(offset, size)
             self._file = self._file or self.path.open("rb")
             return read_range(self._file, self.name, offset, size)
         except OSError as error:
             raise FileError(f"Cannot read {self.path}: {error.strerror}.") from None
+
+    def _read_and_close(self, offset: int, size: int) -> Bytes:
+        with self.path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            if (status.st_size, status.st_mtime_ns) != (self.size, self._modified):
+                raise FileError(f"{self.path} has changed since it was opened. Open it again.")
+            return read_range(file, self.name, offset, size)
 
     async def sibling(self, name: str) -> Source | None:
         path = self.path.parent / name
