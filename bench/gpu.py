@@ -24,7 +24,7 @@ from bench.shapes import SHAPES, repeating_weights
 from rwkv_web.backends.webgpu.calibration import default_shapes, trials
 from rwkv_web.backends.webgpu.opening import open_device
 from rwkv_web.backends.webgpu.program import Program
-from rwkv_web.cli.bench import profile_lines
+from rwkv_web.cli.commands.bench import profile_lines
 from rwkv_web.formats.dtypes import BY_NAME
 from tests.support.kernels import random_blocks
 from tests.support.running import distance, some_tokens

@@ -2,7 +2,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from rwkv_web.cli import contents, main
+from rwkv_web.cli import main
+from rwkv_web.cli.static_site import contents
 from tests.support.weights import random_weights, save_safetensors
 
 

@@ -4,7 +4,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from rwkv_web.cli.contents import MANIFEST
+from rwkv_web.cli.static_site.contents import MANIFEST
 from rwkv_web.sources.sinks import file_sink
 from tests.support.adapters import keyed, random_pairs, random_state
 from tests.support.weights import random_weights, save_pth, save_safetensors

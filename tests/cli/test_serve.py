@@ -3,7 +3,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from rwkv_web.cli.server import find_in
+from rwkv_web.cli.static_site.server import find_in
 from tests.support.browser import serving
 from tests.support.commands import fetch
 

@@ -8,8 +8,8 @@ import sys
 import openai
 import pytest
 
-from rwkv_web.cli import serve
 from rwkv_web.cli.api.arguments import KEY_VARIABLE
+from rwkv_web.cli.commands import serve
 from rwkv_web.engine import STARTER
 from tests.support.adapters import random_state
 from tests.support.commands import fetch, running_server
@@ -19,7 +19,8 @@ HELLO = [{"role": "user", "content": "My name is Ada."}]
 # The command, with two files for its site.
 COMMAND = """
 import pathlib, sys
-from rwkv_web.cli import contents, main
+from rwkv_web.cli.static_site import contents
+from rwkv_web.cli import main
 contents.SITE = pathlib.Path(sys.argv[1])
 sys.exit(main(["serve", "--api", "--backend", "cpu", *sys.argv[2:]]))
 """

@@ -60,7 +60,7 @@ def test_chat(monkeypatch, capsys):
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(text), model_writer=file, vocab_size=VOCAB, model_type="bpe"
         )
-    monkeypatch.setattr("rwkv_web.cli.llama_chat.MAX_REPLY_TOKENS", 8)
+    monkeypatch.setattr("rwkv_web.cli.chat.llama.MAX_REPLY_TOKENS", 8)
     monkeypatch.setattr("sys.stdin", io.StringIO("hello\n\nand again\n"))
     torch.manual_seed(0)
     assert main(arguments) == 0

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from rwkv_web.cli.server import FileServer, find_in
+from rwkv_web.cli.static_site.server import FileServer, find_in
 
 ROOT = Path(__file__).parents[2]
 

@@ -14,7 +14,8 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module, metadata
 
-from rwkv_web.cli.options import in_flags, printable
+from rwkv_web.cli.console.exit_codes import FAILED, INTERRUPTED, MISUSED
+from rwkv_web.cli.console.text import in_flags, printable
 from rwkv_web.errors import OptionError, RwkvError
 from rwkv_web.notices import LoadWarning
 
@@ -29,8 +30,6 @@ COMMANDS = [
     "eval",
     "downloads",
 ]
-
-FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -76,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {_version()}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name in COMMANDS:
-        module = import_module(f"{__name__}.{name}")
+        module = import_module(f"{__name__}.commands.{name}")
         description = module.__doc__ or ""
         command = commands.add_parser(
             name,

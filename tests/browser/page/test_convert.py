@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import rwkv_web
-from rwkv_web.cli.server import find_in
+from rwkv_web.cli.static_site.server import find_in
 from tests.support.adapters import keyed, random_pairs, random_state
 from tests.support.browser import serving
 from tests.support.library import drop_on

@@ -11,7 +11,7 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
-from rwkv_web.cli.server import find_in
+from rwkv_web.cli.static_site.server import find_in
 from tests.support.adapters import keyed, merged, random_pairs, random_state
 from tests.support.browser import ROOT, serving
 from tests.support.hub import running_hub
@@ -20,7 +20,8 @@ from tests.support.library import Models, file_of, hub_setting, native_reply, sh
 BUILD = """
 import sys
 from pathlib import Path
-from rwkv_web.cli import contents, main
+from rwkv_web.cli.static_site import contents
+from rwkv_web.cli import main
 contents.SITE = Path(sys.argv.pop(1))
 sys.exit(main())
 """

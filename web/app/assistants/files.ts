@@ -1,5 +1,5 @@
 // An assistant as one JSON file: its small parts inside, and its model by name and hash.
-// `py/rwkv_web/cli/assistants.py` reads the same.
+// `py/rwkv_web/cli/static_site/assistants.py` reads the same.
 import { download } from "../library/downloads.js";
 import { hashedFiles, sha256 } from "../library/hashes.js";
 import { bytesOf, type Item, type ItemFile, type Kind } from "../library/item.js";

@@ -13,7 +13,7 @@ from starlette.responses import FileResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from rwkv_web.cli.api.access import Access
-from rwkv_web.cli.server import ISOLATION, Finder, content_type, file_name
+from rwkv_web.cli.static_site.server import ISOLATION, Finder, content_type, file_name
 from rwkv_web.routes import HttpError, HttpReply, Routes, check_body_size, error_reply
 
 BODY_SECONDS = 60  # a request that never arrives must not hold its place for good

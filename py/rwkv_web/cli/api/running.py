@@ -10,8 +10,8 @@ import uvicorn
 from rwkv_web.cli.api.access import Access
 from rwkv_web.cli.api.application import Application
 from rwkv_web.cli.api.arguments import MAX_REQUESTS
-from rwkv_web.cli.progress import ProgressLine
-from rwkv_web.cli.server import Finder
+from rwkv_web.cli.console.progress import ProgressLine
+from rwkv_web.cli.static_site.server import Finder
 from rwkv_web.engine import Engine, load
 from rwkv_web.errors import OptionError
 from rwkv_web.routes import Routes

@@ -2,7 +2,7 @@
 
 import sys
 
-from rwkv_web.cli.options import format_bytes
+from rwkv_web.cli.console.text import format_bytes
 
 _STAGES = {"download": "Downloading", "write": "Writing", "verify": "Verifying"}
 

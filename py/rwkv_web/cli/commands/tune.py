@@ -19,16 +19,17 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rwkv_web.cli import FAILED, INTERRUPTED
-from rwkv_web.cli.contents import files_of, files_of_adapter
-from rwkv_web.cli.examples import (
+from rwkv_web.cli.console.exit_codes import FAILED, INTERRUPTED
+from rwkv_web.cli.console.text import format_bytes, printable
+from rwkv_web.cli.options.examples import (
     add_model_and_data,
     load_model,
     progress_bar,
     reading_options,
     warn,
 )
-from rwkv_web.cli.options import format_bytes, path, printable
+from rwkv_web.cli.options.model import path
+from rwkv_web.cli.static_site.contents import files_of, files_of_adapter
 from rwkv_web.convert import convert
 from rwkv_web.engine import Engine
 from rwkv_web.errors import FileError, OptionError

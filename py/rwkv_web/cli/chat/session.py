@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rwkv_web.cli.chat_files import as_json, read_chat, typed_path, write_chat
-from rwkv_web.cli.chat_terminal import Terminal
-from rwkv_web.cli.settings import SETTINGS, read_setting
+from rwkv_web.cli.chat.files import as_json, read_chat, typed_path, write_chat
+from rwkv_web.cli.chat.terminal import Terminal
+from rwkv_web.cli.options.replies import SETTINGS, read_setting
 from rwkv_web.engine import STARTER, Engine
 from rwkv_web.errors import DeviceLostError, FileError, OptionError
 from rwkv_web.text.templates import Message

@@ -15,7 +15,7 @@ import json
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from rwkv_web.cli.examples import (
+from rwkv_web.cli.options.examples import (
     add_model_and_data,
     load_model,
     progress_by_stage,

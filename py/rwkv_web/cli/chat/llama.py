@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from rwkv_web.cli.options import printable
+from rwkv_web.cli.console.text import printable
 from rwkv_web.errors import FileError, OptionError
 
 PREAMBLE = "A dialogue in which a user talks to an assistant, who answers briefly and well.\n"

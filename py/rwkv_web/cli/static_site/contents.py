@@ -12,10 +12,10 @@ from rwkv_web.checkpoint import open_checkpoint
 from rwkv_web.checkpoint.adapters import open_adapter
 from rwkv_web.checkpoint.adapters.files import unmerged_adapter
 from rwkv_web.checkpoint.companions import find_vocabulary
-from rwkv_web.cli.assistants import apply_assistant
-from rwkv_web.cli.options import add_model_options, path
-from rwkv_web.cli.progress import ProgressLine
-from rwkv_web.cli.settings import SETTINGS, add_settings, given_settings
+from rwkv_web.cli.console.progress import ProgressLine
+from rwkv_web.cli.options.model import add_model_options, path
+from rwkv_web.cli.options.replies import SETTINGS, add_settings, given_settings
+from rwkv_web.cli.static_site.assistants import apply_assistant
 from rwkv_web.engine import STARTER
 from rwkv_web.errors import FileError
 from rwkv_web.formats import open_container
@@ -29,7 +29,7 @@ from rwkv_web.sources.remote import UrlSource
 from rwkv_web.text.choosing import choose_tokenizer
 from rwkv_web.variant import Variant
 
-SITE = Path(__file__).parents[1] / "site"
+SITE = Path(__file__).parents[2] / "site"
 MANIFEST = "rwkv-web-files.json"
 APP_MANIFEST = "manifest.webmanifest"
 CONFIGS = ("config.json", "adapter_config.json")

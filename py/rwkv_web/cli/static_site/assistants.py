@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from rwkv_web.cli.settings import SETTINGS, read_setting
+from rwkv_web.cli.options.replies import SETTINGS, read_setting
 from rwkv_web.errors import FileError, OptionError
 from rwkv_web.models.quantisation import NAMES as QUANTS
 from rwkv_web.notices import some_of

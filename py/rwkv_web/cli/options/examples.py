@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from rwkv_web.backends import BACKENDS
 from rwkv_web.backends.base import Progress
 from rwkv_web.checkpoint.dialects import LAYOUTS
-from rwkv_web.cli.options import add_cache_option, add_model_options, in_flags, printable
+from rwkv_web.cli.console.text import in_flags, printable
+from rwkv_web.cli.options.model import add_cache_option, add_model_options
 from rwkv_web.engine import Engine, load
 from rwkv_web.errors import OptionError
 from rwkv_web.sources import open_headers

@@ -14,11 +14,12 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
-from rwkv_web.cli import contents
-from rwkv_web.cli.contents import MANIFEST, Contents
-from rwkv_web.cli.options import format_bytes, path
-from rwkv_web.cli.server import find_in
-from rwkv_web.cli.signals import ending_as_on_ctrl_c
+from rwkv_web.cli.console.signals import ending_as_on_ctrl_c
+from rwkv_web.cli.console.text import format_bytes
+from rwkv_web.cli.options.model import path
+from rwkv_web.cli.static_site import contents
+from rwkv_web.cli.static_site.contents import MANIFEST, Contents
+from rwkv_web.cli.static_site.server import find_in
 from rwkv_web.errors import FileError
 from rwkv_web.sources.sinks import file_sink, sweep_drafts
 

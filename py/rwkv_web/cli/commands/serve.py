@@ -22,10 +22,10 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.util import find_spec
 
-from rwkv_web.cli import contents
 from rwkv_web.cli.api import arguments as api_arguments
-from rwkv_web.cli.server import FileServer
-from rwkv_web.cli.signals import ending_as_on_ctrl_c
+from rwkv_web.cli.console.signals import ending_as_on_ctrl_c
+from rwkv_web.cli.static_site import contents
+from rwkv_web.cli.static_site.server import FileServer
 from rwkv_web.errors import OptionError, RwkvError
 from rwkv_web.notices import LoadWarning
 

@@ -5,11 +5,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from rwkv_web.errors import rename_options
 from rwkv_web.models.quantisation import NAMES as QUANTS
-
-_RENAMED = {"alpha": "lora_alpha", "dtype": "type"}
-_OF_CHAT = ("lora", "lora_alpha", "state", "tokenizer", "layout")
 
 
 def path(text: str) -> Path:
@@ -72,28 +68,3 @@ class _SetAlpha(argparse.Action):
             adapter["alpha"] = values
         else:
             namespace.lora_alpha = values
-
-
-def in_flags(message: str, arguments: argparse.Namespace) -> str:
-    """The engine's message, with this command's flags in place of the options that it names."""
-
-    def flag(option: str) -> str | None:
-        name = _RENAMED.get(option, option)
-        spelled = "--" + name.replace("_", "-")
-        if name in arguments:
-            return spelled
-        return f"{spelled} to `rwkv-web chat`" if name in _OF_CHAT else None
-
-    return rename_options(message, flag)
-
-
-def format_bytes(count: int) -> str:
-    for unit, size in [("GB", 1e9), ("MB", 1e6), ("kB", 1e3)]:
-        if count >= size:
-            return f"{count / size:.1f} {unit}"
-    return f"{count} bytes"
-
-
-def printable(text: str) -> str:
-    """Text from a file, with whatever would steer a terminal spelled out."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -14,8 +14,8 @@ from dataclasses import asdict
 
 from rwkv_web.checkpoint import kind_of_files
 from rwkv_web.checkpoint.dialects import LAYOUTS
-from rwkv_web.cli.describing import Facts, adapter_facts, exported_state_facts, tuned_state_facts
-from rwkv_web.cli.options import format_bytes, printable
+from rwkv_web.cli.console.text import format_bytes, printable
+from rwkv_web.cli.file_facts import Facts, adapter_facts, exported_state_facts, tuned_state_facts
 from rwkv_web.errors import FileError
 from rwkv_web.formats.sniff import sniff
 from rwkv_web.inspection import FileInfo, inspect

@@ -15,7 +15,7 @@ import rwkv_web
 from rwkv_web.backends import BACKENDS
 from rwkv_web.backends.webgpu.profiling import Profile
 from rwkv_web.benchmark import Figure, Measurement
-from rwkv_web.cli.options import format_bytes, printable
+from rwkv_web.cli.console.text import format_bytes, printable
 from rwkv_web.models.quantisation import NAMES as QUANTS
 
 

@@ -16,11 +16,12 @@ from functools import partial
 
 from rwkv_web.backends import BACKENDS
 from rwkv_web.checkpoint.dialects import LAYOUTS
-from rwkv_web.cli import FAILED, MISUSED
-from rwkv_web.cli.chat_session import Session
-from rwkv_web.cli.chat_terminal import Terminal
-from rwkv_web.cli.options import add_cache_option, add_model_options, in_flags
-from rwkv_web.cli.settings import SETTINGS, add_settings, given_settings
+from rwkv_web.cli.chat.session import Session
+from rwkv_web.cli.chat.terminal import Terminal
+from rwkv_web.cli.console.exit_codes import FAILED, MISUSED
+from rwkv_web.cli.console.text import in_flags
+from rwkv_web.cli.options.model import add_cache_option, add_model_options
+from rwkv_web.cli.options.replies import SETTINGS, add_settings, given_settings
 from rwkv_web.engine import Engine, load
 from rwkv_web.errors import OptionError, RwkvError
 

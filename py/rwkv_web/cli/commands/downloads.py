@@ -10,7 +10,7 @@ examples:
 
 import argparse
 
-from rwkv_web.cli.options import format_bytes, printable
+from rwkv_web.cli.console.text import format_bytes, printable
 from rwkv_web.errors import FileError
 from rwkv_web.sources.downloads import cache_folder
 from rwkv_web.sources.kept import delete_downloads, list_downloads

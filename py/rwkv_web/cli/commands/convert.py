@@ -23,9 +23,10 @@ from contextlib import closing
 from pathlib import Path
 
 from rwkv_web.checkpoint.dialects import LAYOUTS
-from rwkv_web.cli.options import add_model_options, format_bytes, in_flags, path, printable
-from rwkv_web.cli.progress import ProgressLine
-from rwkv_web.cli.signals import ending_as_on_ctrl_c
+from rwkv_web.cli.console.progress import ProgressLine
+from rwkv_web.cli.console.signals import ending_as_on_ctrl_c
+from rwkv_web.cli.console.text import format_bytes, in_flags, printable
+from rwkv_web.cli.options.model import add_model_options, path
 from rwkv_web.convert.options import DTYPES, FORMATS, ConvertOptions
 from rwkv_web.errors import OptionError
 from rwkv_web.formats.sniff import sniff
@@ -63,7 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
     if not arguments.chat:
         asyncio.run(_convert(source, output, arguments))
         return
-    from rwkv_web.cli import llama_chat
+    from rwkv_web.cli.chat import llama as llama_chat
 
     if Path(source).is_file() and asyncio.run(_kind_of(Path(source))) != "llama":
         raise OptionError("--chat is for legacy LLaMA files. For RWKV, run `rwkv-web chat`.")

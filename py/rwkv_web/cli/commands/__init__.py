@@ -1,0 +1,1 @@
+"""The subcommands of `rwkv-web`, one module each."""

@@ -1,0 +1,1 @@
+"""How commands talk to a terminal: text, progress, signals and exit codes."""

@@ -1,0 +1,1 @@
+"""The site that `build` writes and `serve` serves."""
