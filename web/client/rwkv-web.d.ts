@@ -609,7 +609,7 @@ export interface ToolOptions {
 }
 
 export interface TemplateOptions {
-  template?: "chat" | "world" | "instruction" | null;
+  template?: "chat" | "world" | "instruction" | "flower" | null;
   thinking?: "off" | "quick" | "full" | null;
   /** In place of `thinking`. */
   reasoning_effort?: "none" | "minimal" | "low" | "medium" | "high" | "xhigh" | null;

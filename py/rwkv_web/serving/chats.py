@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from rwkv_web.errors import OptionError
 from rwkv_web.serving.forms import ReplyForm, Tool, read_form, read_tools
@@ -38,8 +38,10 @@ def read_chat(options: OptionReader, defaults: Mapping[str, Any]) -> ChatTurn:
         raise OptionError("A call could be taken for a match. Give tools or a regex, not both.")
     prompt = render_chat(messages, template, "full" if thinking == "full" else "off")
     if thinking == "quick":  # the grammar begins after the tag, so that is finished here
-        prompt = replace(prompt, ending=f"{prompt.ending} {THINKING['quick']}>")
-    form = replace(form, follows="thought" if thinking == "full" else "label")
+        ending = template.open_turn(template.assistant, THINKING["quick"] + ">")
+        prompt = replace(prompt, ending=ending)
+    follows: Literal["thought", "label"] = "thought" if thinking == "full" else "label"
+    form = replace(form, follows=follows, turn_stops=template.stops)
     return ChatTurn(prompt, form, stops, messages[-1].role == "assistant")
 
 

@@ -29,7 +29,7 @@ class ChatCompletions:
         parallel_tool_calls: bool | None = None,
         response_format: Json | None = None,
         compact_json: bool | None = None,
-        template: Literal["chat", "world", "instruction"] | None = None,
+        template: Literal["chat", "world", "instruction", "flower"] | None = None,
         thinking: Literal["off", "quick", "full"] | None = None,
         reasoning_effort: str | None = None,
         temperature: float | None = None,

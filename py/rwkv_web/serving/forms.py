@@ -40,6 +40,7 @@ class ReplyForm:
     must_call: bool = False
     parallel: bool = True
     follows: Literal["prompt", "label", "thought"] = "prompt"  # the label is "Assistant:"
+    turn_stops: tuple[str, ...] = ()  # the chat template's, which a thought may not hold
 
     @property
     def is_free(self) -> bool:

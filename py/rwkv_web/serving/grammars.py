@@ -6,7 +6,7 @@ from rwkv_web.errors import OptionError
 from rwkv_web.serving.forms import ReplyForm
 from rwkv_web.text.grammar.json_schema import schema_rule
 from rwkv_web.text.grammar.json_schema.layout import json_layout
-from rwkv_web.text.grammar.regex import PatternError, parse, text_rule
+from rwkv_web.text.grammar.regex import PatternError, escape, parse, text_rule
 from rwkv_web.text.grammar.rules import Position, Rule, either, length, repeat, start
 from rwkv_web.text.streaming import THOUGHT_CLOSE, THOUGHT_OPEN
 from rwkv_web.text.tool_calls import FENCE
@@ -34,14 +34,16 @@ def compile_form(form: ReplyForm) -> tuple[Position, list[str]]:
         options.append(text_rule((), (rf"^\s*({FENCE}|{THOUGHT_OPEN})",)))
     answer = either(*options)
     if form.follows == "thought":  # the prompt ends one byte short of the tag
-        answer = (b">", *_thought(), *answer)
+        answer = (b">", *_thought(form), *answer)
     elif form.allows_words:
-        answer = either(answer, (*_GAP, THOUGHT_OPEN.encode(), *_thought(), *answer))
+        answer = either(answer, (*_GAP, THOUGHT_OPEN.encode(), *_thought(form), *answer))
     return start(answer), list(dict.fromkeys(warnings))
 
 
-def _thought() -> Rule:
-    return text_rule((f"{THOUGHT_CLOSE}$",), (rf"{THOUGHT_CLOSE}[\s\S]|\n\nUser:",))
+def _thought(form: ReplyForm) -> Rule:
+    """Any text up to the first closing tag, but none that runs into the next turn."""
+    forbidden = "|".join([rf"{THOUGHT_CLOSE}[\s\S]", *map(escape, form.turn_stops)])
+    return text_rule((f"{THOUGHT_CLOSE}$",), (forbidden,))
 
 
 def _match(regex: str, spaced: bool) -> Rule:

@@ -77,21 +77,22 @@ def _sections(row: ChatRow, template: Template, thinking: str) -> Iterator[Secti
             yield [(section, False)]
             continue
         index = next(replies)
-        reply, rest = f" {cleaned(row.messages[index], template)}".rstrip(), section[len(label) :]
+        reply = template.open_turn("", cleaned(row.messages[index], template))
+        rest = section[len(label) :]
         stop = next((s for s in template.stops if rest.startswith(s, len(reply))), "")
         counts = bool(reply) and earlier.index(index) not in row.unscored
         yield [(label, False), (reply + stop, counts), (rest[len(reply + stop) :], False)]
     reply = _last_reply(row.messages[last], template, thinking)
     opening = next(o for o in (THINKING[thinking], THINKING["full"], "") if reply.startswith(o))
-    ending = f"{label} {opening}".rstrip()
-    rest = f"{label} {reply}"[len(ending) :] + template.stops[0]
+    ending = template.open_turn(label, opening)
+    rest = template.open_turn(label, reply)[len(ending) :] + template.stops[0]
     yield [(ending, False), (rest, bool(reply) and len(earlier) not in row.unscored)]
 
 
 def _last_reply(message: Message, template: Template, thinking: str) -> str:
     """Only this one keeps its thought: chatting drops those of the history."""
-    answer, thought = cleaned(message, template), unix_lines(message.thought)
-    if (text := unix_lines(message.content).lstrip()).startswith(THOUGHT_OPEN):
+    answer, thought = cleaned(message, template), template.escape(message.thought)
+    if (text := template.escape(message.content).lstrip()).startswith(THOUGHT_OPEN):
         thought = text.removeprefix(THOUGHT_OPEN).partition(THOUGHT_CLOSE)[0]
     if not thought.strip():
         thought = ""

@@ -47,7 +47,7 @@ export const PRESETS = {
   facts: { ...CHAT, temperature: 0.3, top_p: 0.3, presence_penalty: 0, frequency_penalty: 0 },
 } satisfies Record<string, Sampling>;
 
-export const TEMPLATES = ["chat", "world", "instruction"] as const;
+export const TEMPLATES = ["chat", "world", "instruction", "flower"] as const;
 export const THINKING = ["off", "quick", "full"] as const;
 
 export function within({ min, max, whole }: Range): Reader<number> {
