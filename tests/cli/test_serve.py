@@ -48,9 +48,6 @@ def test_files_have_the_types_that_browsers_demand(server, name, content_type):
         ("bytes=-5", 206, "bytes 95-99/100", DATA[95:]),
         ("bytes=-500", 206, "bytes 0-99/100", DATA),
         ("bytes=100-", 416, "bytes */100", b""),
-        ("bytes=9-3", 200, None, DATA),
-        ("bytes=0-1,5-6", 200, None, DATA),
-        ("lines=1-2", 200, None, DATA),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

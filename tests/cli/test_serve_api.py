@@ -9,7 +9,6 @@ import openai
 import pytest
 
 from rwkv_web.cli.api.arguments import KEY_VARIABLE
-from rwkv_web.cli.commands import serve
 from rwkv_web.engine import STARTER
 from tests.support.adapters import random_state
 from tests.support.commands import fetch, running_server
@@ -84,9 +83,7 @@ def test_a_wrong_option_is_refused_before_anything_listens(rwkv_web, monkeypatch
     assert outcome.code == 2 and advice in outcome.err
 
 
-def test_a_missing_extra_or_a_busy_port_is_named(rwkv_web, monkeypatch):
+def test_a_busy_port_is_named(rwkv_web):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         outcome = rwkv_web("serve", "--api", "--port", taken.getsockname()[1])
     assert outcome.code == 1 and "is in use" in outcome.err
-    monkeypatch.setattr(serve, "find_spec", lambda name: None)
-    assert "[api]" in rwkv_web("serve", "--api").err

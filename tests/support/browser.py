@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from rwkv_web.cli.static_site.server import FileServer, find_in
+from rwkv_web.cli.static_site.listener import DEFAULT_HOST, listen, url_of
+from rwkv_web.cli.static_site.server import StaticServer, find_in
 
 ROOT = Path(__file__).parents[2]
 
@@ -54,13 +55,30 @@ def node(*arguments, cwd=ROOT):
 
 @contextmanager
 def serving(find, isolated=False):
-    """Serves the files that `find` names, as a plain static host does, and gives its URL."""
-    with FileServer(find, isolated=isolated) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+    """Serves the files that `find` names, as a plain static host does, and gives its URL.
+
+    If `find` raises ConnectionAbortedError, the server hangs up.
+    """
+
+    def find_or_hang_up(name):
         try:
-            yield server.url
+            return find(name)
+        except ConnectionAbortedError:
+            for connection in list(server.server_state.connections):
+                connection.transport.abort()
+            return None
+
+    ready = threading.Event()
+    server = StaticServer(find_or_hang_up, ready.set, isolated)
+    with listen(DEFAULT_HOST, 0) as listener:
+        thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+        thread.start()
+        assert ready.wait(60), "The server did not start."
+        try:
+            yield url_of(listener)
         finally:
-            server.shutdown()
+            server.should_exit = True
+            thread.join(60)
 
 
 @dataclass

@@ -1,1 +1,1 @@
-"""`rwkv-web serve --api`. Only `arguments` and `access` can be imported without the extra `api`."""
+"""`rwkv-web serve --api`: OpenAI's routes on a local port."""

@@ -1,19 +1,17 @@
 """The ASGI application: the routes, behind their guards, and the page's files."""
 
 import asyncio
-import os
 from collections.abc import Coroutine
 from contextlib import aclosing
-from pathlib import Path
 from typing import Any
 
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import FileResponse, Response
+from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from rwkv_web.cli.api.access import Access
-from rwkv_web.cli.static_site.server import ISOLATION, Finder, content_type, file_name
+from rwkv_web.cli.static_site.server import Finder, static_response
 from rwkv_web.routes import HttpError, HttpReply, Routes, check_body_size, error_reply
 
 BODY_SECONDS = 60  # a request that never arrives must not hold its place for good
@@ -64,14 +62,9 @@ class Application:
 
     def _file(self, request: Request) -> Response | None:
         """A browser sends no key, so a server that has one keeps the model's files to itself."""
-        if self._access.key is not None or request.method not in ("GET", "HEAD"):
+        if self._access.key is not None:
             return None
-        name = file_name(request.scope["path"])
-        found = self._find(name)
-        headers = {"Content-Type": content_type(name), "Cache-Control": "no-cache", **ISOLATION}
-        if isinstance(found, Path):
-            return FileResponse(found, headers=headers) if os.path.isfile(found) else None  # noqa: PTH113
-        return None if found is None else Response(found, headers=headers)
+        return static_response(self._find, request)
 
 
 async def _read_body(request: Request) -> bytes:

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 from rwkv_web.backends import BACKENDS
 from rwkv_web.cli.api.access import Access, is_loopback
 from rwkv_web.cli.options.model import path
+from rwkv_web.cli.static_site.listener import DEFAULT_HOST
 from rwkv_web.errors import OptionError
 
 KEY_VARIABLE = "RWKV_WEB_API_KEY"
-DEFAULT_HOST = "127.0.0.1"
 MAX_REQUESTS = 128
 
 _ONLY_WITH_API = ("backend", "host", "api_key", "allow_host", "allow_origin", "max_requests")
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--api",
         action="store_true",
-        help="also load the model here, and answer OpenAI's routes under /v1/ (the extra `api`)",
+        help="also load the model here, and answer OpenAI's routes under /v1/",
     )
     group.add_argument(
         "--state",  # in place of the page's, which it gives too

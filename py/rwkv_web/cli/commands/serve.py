@@ -11,22 +11,19 @@ examples:
 
 import argparse
 import asyncio
-import errno
-import socket
 import sys
 import threading
 import warnings
 import webbrowser
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
 
 from rwkv_web.cli.api import arguments as api_arguments
 from rwkv_web.cli.console.signals import ending_as_on_ctrl_c
 from rwkv_web.cli.static_site import contents
-from rwkv_web.cli.static_site.server import FileServer
-from rwkv_web.errors import OptionError, RwkvError
+from rwkv_web.cli.static_site.listener import DEFAULT_HOST, listen, url_of
+from rwkv_web.cli.static_site.server import StaticServer
+from rwkv_web.errors import OptionError
 from rwkv_web.notices import LoadWarning
 
 DEFAULT_PORT = 7958  # RWKV on a keypad. On a common port, the offline page would hide other sites.
@@ -48,18 +45,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     if arguments.api:
-        return _run_with_api(arguments)
-    api_arguments.refuse_without_api(arguments)
+        _run_with_api(arguments)
+    else:
+        api_arguments.refuse_without_api(arguments)
+        _serve_page(arguments)
+
+
+def _serve_page(arguments: argparse.Namespace) -> None:
+    """Serve the static site until Ctrl-C."""
     site = asyncio.run(contents.gather(arguments))
-    with _explaining(arguments.port):
-        server = FileServer(site.get, arguments.port)
-    with server, suppress(KeyboardInterrupt):
-        print(f"The chat is at {server.url} (Ctrl-C to stop)", flush=True)
+    listener = listen(DEFAULT_HOST, arguments.port)
+    url = url_of(listener)
+
+    def announce() -> None:
+        print(f"The chat is at {url} (Ctrl-C to stop)", flush=True)
         if sys.stdout.isatty() and not arguments.no_open:
             # Some browsers do not return until they are closed.
-            threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
-        server.serve_forever()
-    return None
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+    with listener, ending_as_on_ctrl_c(), suppress(KeyboardInterrupt):
+        StaticServer(site.get, announce).run([listener])
 
 
 def _run_with_api(arguments: argparse.Namespace) -> None:
@@ -69,32 +74,17 @@ def _run_with_api(arguments: argparse.Namespace) -> None:
             "--assistant is for the page alone. With --api, name its model and state."
         )
     access, states = api_arguments.read_access(arguments), api_arguments.read_states(arguments)
-    if not all(map(find_spec, ("starlette", "uvicorn"))):
-        raise RwkvError('--api needs the extra `api`. In a clone, run: pip install ".[api]"')
     from rwkv_web.cli.api.running import serve
 
-    host = arguments.host or api_arguments.DEFAULT_HOST
-    with _explaining(arguments.port, host):  # first, so that a port in use costs no load
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, arguments.port), family=family)
-    url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
+    host = arguments.host or DEFAULT_HOST
+    listener = listen(host, arguments.port)  # first, so that a port in use costs no load
+    url = url_of(listener, host)
     places = f"The chat is at {url} and the API" if access.key is None else "The API is"
     ready = partial(print, f"{places} at {url}v1 (Ctrl-C to stop)", flush=True)
     with listener, ending_as_on_ctrl_c(), suppress(KeyboardInterrupt):
         with warnings.catch_warnings(action="ignore", category=LoadWarning):  # loading tells them
             site = asyncio.run(contents.gather(arguments)) if access.key is None else {}
         asyncio.run(serve(arguments, states, access, site.get, listener, ready))
-
-
-@contextmanager
-def _explaining(port: int, host: str = api_arguments.DEFAULT_HOST) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if isinstance(error, socket.gaierror) or error.errno == errno.EADDRNOTAVAIL:
-            raise RwkvError(f"{host} is not an address of this computer. Check --host.") from None
-        cause = "is in use" if error.errno == errno.EADDRINUSE else f"failed: {error.strerror}"
-        raise RwkvError(f"Port {port} {cause}. Choose another with --port.") from None
 
 
 def _port(text: str) -> int:
