@@ -1,7 +1,7 @@
 // Making assistants, and going from one to another.
 import { batch } from "@preact/signals";
-import { newId } from "../chat/tree.js";
-import { explain } from "../models/explain.js";
+import { newId } from "../storage/ids.js";
+import { explain } from "../errors/explain.js";
 import { load, switchState } from "../session/loading.js";
 import {
   asStored,
@@ -15,11 +15,16 @@ import {
 import { siteChoices, siteSetup, storedSiteSetup } from "../session/site.js";
 import { recalled } from "../session/start.js";
 import { engine, loaded } from "../session/state.js";
-import { activeId, type Assistant, assistants, copySettings } from "../settings/personal.js";
+import {
+  activeAssistantId,
+  type Assistant,
+  assistants,
+  copySettings,
+} from "../storage/assistant-settings.js";
 import { notify } from "../ui/index.js";
 import { t } from "./strings.js";
 
-export function nameOf(id: string): string {
+export function assistantName(id: string): string {
   return assistants.value.find((assistant) => assistant.id === id)?.name ?? t.default;
 }
 
@@ -45,28 +50,28 @@ export function switchTo(id: string): Promise<boolean> {
   const done = turn
     .then(() => change(id))
     .catch((error: unknown) => {
-      notify(t.cannotUse(nameOf(id), explain(error)), { kind: "error" });
+      notify(t.cannotUse(assistantName(id), explain(error)), { kind: "error" });
       return false;
     });
   return (turn = done);
 }
 
 async function change(id: string): Promise<boolean> {
-  if (id === activeId.value) return true;
+  if (id === activeAssistantId.value) return true;
   const setup = setupOf(id);
   if (switchesAtOnce(id)) {
     await switchState(id, setup.state);
-    return id === activeId.value;
+    return id === activeAssistantId.value;
   }
   const gone = id && partsOf(setup).find(isGone);
   if (gone) {
     const action = { label: t.useWithout, run: () => switchWithout(id, without(setup, isGone)) };
-    notify(t.cannotUse(nameOf(id), t.partGone(gone.name)), { kind: "error", action });
+    notify(t.cannotUse(assistantName(id), t.partGone(gone.name)), { kind: "error", action });
     return false;
   }
   // Together, so that no message is sent to this assistant and answered by the model before.
   return batch(() => {
-    activeId.value = id;
+    activeAssistantId.value = id;
     return load(id || recalled(id) ? setup : siteSetup);
   });
 }
@@ -90,8 +95,8 @@ export function addAssistant(name: string, setup: Setup, like?: string): string 
 /** A copy of the one in use, but for `changes`, which then takes its place. */
 export async function createAssistant(name: string, changes: Setup = {}): Promise<boolean> {
   try {
-    const setup = { ...setupOf(activeId.value), ...changes };
-    return await switchTo(addAssistant(name, setup, activeId.value));
+    const setup = { ...setupOf(activeAssistantId.value), ...changes };
+    return await switchTo(addAssistant(name, setup, activeAssistantId.value));
   } catch (error) {
     notify(explain(error), { kind: "error" });
     return false;
@@ -104,7 +109,7 @@ export function renameAssistant(id: string, name: string): void {
 
 /** Its settings are small, and stay for an undo. */
 export async function deleteAssistant(assistant: Assistant): Promise<void> {
-  if (assistant.id === activeId.value && !(await switchTo(""))) return;
+  if (assistant.id === activeAssistantId.value && !(await switchTo(""))) return;
   assistants.value = assistants.value.filter(({ id }) => id !== assistant.id);
   const undo = () => (assistants.value = [...assistants.value, assistant]);
   notify(t.deleted(assistant.name), { action: { label: t.undo, run: undo } });

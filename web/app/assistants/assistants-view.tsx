@@ -2,12 +2,12 @@ import { Download, Pencil, Trash2 } from "lucide-preact";
 import { useId, useState } from "preact/hooks";
 import { TextDialog } from "../chat/chat-menu.js";
 import { Entry } from "../models/entry.js";
-import { joined } from "../models/format.js";
+import { joinDetails } from "../i18n/format.js";
 import { ModelStatus } from "../models/index.js";
 import { Use } from "../models/stored.js";
 import { t as modelWords } from "../models/strings.js";
 import { engine } from "../session/index.js";
-import { activeId, assistants } from "../settings/personal.js";
+import { activeAssistantId, assistants } from "../storage/assistant-settings.js";
 import { Menu, pickFiles } from "../ui/index.js";
 import * as actions from "./actions.js";
 import { exportAssistant, importAssistant } from "./files.js";
@@ -65,7 +65,7 @@ export function AssistantsView() {
 
 function Row({ id }: { id: string }) {
   const [renaming, setRenaming] = useState(false);
-  const name = actions.nameOf(id);
+  const name = actions.assistantName(id);
   const { model, quant, lora = [], state } = actions.setupOf(id);
   const parts = [model?.name ?? modelWords.starter, quant !== "none" && quant];
   const own = [
@@ -82,8 +82,11 @@ function Row({ id }: { id: string }) {
     ...(id ? own : []),
   ];
   return (
-    <Entry name={name} detail={joined(...parts, ...lora.map(({ part }) => part.name), state?.name)}>
-      <Use name={name} inUse={id === activeId.value} run={() => actions.switchTo(id)} />
+    <Entry
+      name={name}
+      detail={joinDetails(...parts, ...lora.map(({ part }) => part.name), state?.name)}
+    >
+      <Use name={name} inUse={id === activeAssistantId.value} run={() => actions.switchTo(id)} />
       <Menu label={modelWords.more(name)} items={items} />
       {renaming && (
         <TextDialog

@@ -4,17 +4,17 @@ import { download } from "../library/downloads.js";
 import { hashedFiles, sha256 } from "../library/hashes.js";
 import { bytesOf, type Item, type ItemFile, type Kind } from "../library/item.js";
 import { findItem, pageItems } from "../library/store.js";
-import { explain } from "../models/explain.js";
-import { formatBytes } from "../models/format.js";
+import { explain } from "../errors/explain.js";
+import { formatBytes } from "../i18n/format.js";
 import { lookUp } from "../models/getting.js";
 import { QUANTS } from "../session/memory.js";
 import { type Adapter, type Part, type Setup, sourcesOf } from "../session/setup.js";
 import { site } from "../session/site.js";
-import * as options from "../settings/options.js";
-import { oneOf, text } from "../settings/preference.js";
-import { navigate } from "../shell/route.js";
+import * as options from "../options/reply-options.js";
+import { numberIn, oneOf, text } from "../storage/preference.js";
+import { navigate } from "../ui/route.js";
 import { fileName, notify, saveFile } from "../ui/index.js";
-import { addAssistant, nameOf, setupOf } from "./actions.js";
+import { addAssistant, assistantName, setupOf } from "./actions.js";
 import { t } from "./strings.js";
 
 const FORMAT = "rwkv-web-assistant";
@@ -50,7 +50,7 @@ export async function exportAssistant(id: string): Promise<void> {
   try {
     const contents = new Blob([JSON.stringify(await written(id), null, 2), "\n"]);
     if (contents.size > MAX_MEGABYTES * 1e6) throw new Error(t.tooLarge(MAX_MEGABYTES));
-    saveFile(`${fileName(nameOf(id))}.assistant.json`, contents);
+    saveFile(`${fileName(assistantName(id))}.assistant.json`, contents);
   } catch (error) {
     notify(t.notExported(explain(error)), { kind: "error" });
   }
@@ -61,7 +61,7 @@ async function written(id: string): Promise<Exported> {
   const { model, lora = [], state, tokenizer, quant, loraAlpha } = setupOf(id);
   const system = options.systemPrompt.of(id).value;
   return {
-    ...{ format: FORMAT, version: VERSION, name: nameOf(id), quant, loraAlpha },
+    ...{ format: FORMAT, version: VERSION, name: assistantName(id), quant, loraAlpha },
     system: system === false ? site.value.system : system,
     defaults: {
       ...options.sampling.of(id).value,
@@ -177,9 +177,9 @@ function adopt({ system, defaults }: Exported, id: string): void {
   const given = Object(defaults);
   options.systemPrompt.of(id).value = text(system) ?? "";
   options.sampling.of(id).value = options.readSampling(given)!;
-  options.maxTokens.of(id).value = options.within(options.MAX_TOKENS)(given.max_tokens);
+  options.maxTokens.of(id).value = numberIn(options.MAX_TOKENS)(given.max_tokens);
   options.template.of(id).value = oneOf(options.TEMPLATES)(given.template);
   options.thinking.of(id).value = oneOf(options.THINKING)(given.thinking);
-  options.seed.of(id).value = options.within(options.SEED)(given.seed);
+  options.seed.of(id).value = numberIn(options.SEED)(given.seed);
   options.stopLines.of(id).value = options.linesOf(given.stop);
 }

@@ -5,8 +5,12 @@ import type { Chat } from "../chat/tree.js";
 import { Action } from "../models/action.js";
 import { nameOfSetup } from "../models/using.js";
 import { status } from "../session/state.js";
-import { activeId, assistants, existing } from "../settings/personal.js";
-import { nameOf, setupOf, switchesAtOnce, switchTo } from "./actions.js";
+import {
+  activeAssistantId,
+  assistants,
+  existingAssistantId,
+} from "../storage/assistant-settings.js";
+import { assistantName, setupOf, switchesAtOnce, switchTo } from "./actions.js";
 import { t } from "./strings.js";
 
 /** For a chat that has not begun. */
@@ -14,13 +18,13 @@ export function AssistantPicker() {
   if (!assistants.value.length) return null;
   async function choose({ currentTarget: select }: { currentTarget: HTMLSelectElement }) {
     await switchTo(select.value);
-    select.value = activeId.value;
+    select.value = activeAssistantId.value;
   }
   return (
     <span class="picker">
-      <select aria-label={t.assistant} value={activeId.value} onChange={choose}>
+      <select aria-label={t.assistant} value={activeAssistantId.value} onChange={choose}>
         {["", ...assistants.value.map(({ id }) => id)].map((id) => (
-          <option value={id}>{nameOf(id)}</option>
+          <option value={id}>{assistantName(id)}</option>
         ))}
       </select>
     </span>
@@ -29,19 +33,19 @@ export function AssistantPicker() {
 
 /** Brings a chat's assistant back or, if that takes a load, asks first. */
 export function ChatsAssistant({ chat }: { chat: Chat }) {
-  const wanted = existing(chat.assistant);
-  const isOther = wanted !== activeId.value;
+  const wanted = existingAssistantId(chat.assistant);
+  const isOther = wanted !== activeAssistantId.value;
   const atOnce = isOther && switchesAtOnce(wanted);
   useEffect(() => void (atOnce && switchTo(wanted)), [atOnce, wanted]);
   if (!isOther || atOnce || ["starting", "loading"].includes(status.value.phase)) return null;
   const model = nameOfSetup(setupOf(wanted));
-  const stay = () => updateChat(chat.id, { assistant: activeId.value });
+  const stay = () => updateChat(chat.id, { assistant: activeAssistantId.value });
   return (
     <div class="notice stack" role="status">
-      <p>{t.needsModel(nameOf(wanted), model)}</p>
+      <p>{t.needsModel(assistantName(wanted), model)}</p>
       <div class="row">
         <Action label={t.load(model)} run={() => switchTo(wanted)} />
-        <Action label={t.stayWith(nameOf(activeId.value))} run={stay} />
+        <Action label={t.stayWith(assistantName(activeAssistantId.value))} run={stay} />
       </div>
     </div>
   );
@@ -52,7 +56,7 @@ export function Belonging() {
   if (!assistants.value.length) return null;
   return (
     <p class="small muted">
-      {t.belongs(nameOf(activeId.value))} <a href="#/assistants">{t.all}</a>
+      {t.belongs(assistantName(activeAssistantId.value))} <a href="#/assistants">{t.all}</a>
     </p>
   );
 }

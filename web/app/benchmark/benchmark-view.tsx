@@ -1,12 +1,12 @@
 import { signal } from "@preact/signals";
 import { useEffect, useState } from "preact/hooks";
 import type { Figure, Measurement } from "rwkv-web";
-import { handleFailure } from "../chat/generation.js";
+import { handleFailure } from "../session/generation.js";
 import { formatNumber } from "../i18n/index.js";
-import { formatBytes, joined } from "../models/format.js";
+import { formatBytes, joinDetails } from "../i18n/format.js";
 import { ModelStatus } from "../models/index.js";
 import { engine, info } from "../session/index.js";
-import { CopyButton, firstClick } from "../ui/index.js";
+import { CopyButton, ignoreDoubleClick } from "../ui/index.js";
 import { kernelLines, Kernels } from "./kernels.js";
 import { t } from "./strings.js";
 import "../diagnostics/diagnostics.css";
@@ -32,7 +32,7 @@ export function BenchmarkView() {
       const { quant, lora } = info.value!;
       const timed = await engine.value!.benchmark({ profile: true, signal, onProgress });
       const adapters = lora.map(({ name }) => `+ ${name}`);
-      const model = joined(timed.model, quant !== "none" && String(quant), ...adapters);
+      const model = joinDetails(timed.model, quant !== "none" && String(quant), ...adapters);
       found.value = { ...timed, model };
     } catch (error) {
       if (!controller.signal.aborted) setFailure(handleFailure(error));
@@ -58,7 +58,7 @@ export function BenchmarkView() {
             type="button"
             class="primary"
             disabled={!run && !engine.value}
-            onClick={firstClick(() => (run ? run.abort() : start()))}
+            onClick={ignoreDoubleClick(() => (run ? run.abort() : start()))}
           >
             {run ? t.stop : t.run}
           </button>

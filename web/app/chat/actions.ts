@@ -1,21 +1,20 @@
 // What the user can do to a chat.
 import { computed } from "@preact/signals";
-import { site } from "../session/index.js";
-import { systemPrompt } from "../settings/options.js";
-import { activeId, existing } from "../settings/personal.js";
-import { SITE } from "../settings/preference.js";
-import { navigate, route } from "../shell/route.js";
+import { defaultSystem } from "../options/reply-options.js";
+import { activeAssistantId, existingAssistantId } from "../storage/assistant-settings.js";
+import { SITE } from "../storage/preference.js";
+import { navigate, route } from "../ui/route.js";
 import { notify } from "../ui/index.js";
 import { liveReplies, writeReply } from "./replies.js";
 import { addChat, chats, removeChat, updateChat } from "./store/chats.js";
-import { optionalDraft } from "./store/drafts.js";
+import { optionalDraft } from "../storage/drafts.js";
 import { t } from "./strings.js";
+import { newId } from "../storage/ids.js";
 import {
   type Attachment,
   type Chat,
   type Message,
   lastShownUnder,
-  newId,
   newMessage,
   pathTo,
   titleFrom,
@@ -27,9 +26,6 @@ export const currentChat = computed(() => {
   return view === "chat" ? chats.value.get(detail) : undefined;
 });
 
-export const defaultSystem = computed(() =>
-  systemPrompt.value === false ? (site.value.system ?? "") : systemPrompt.value,
-);
 /** A system prompt chosen for the next chat alone, before it has a message. */
 export const nextSystem = optionalDraft("system");
 
@@ -42,7 +38,9 @@ export function shownPath(chat: Chat): Message[] {
 
 /** While the chat on show is another assistant's than the one in use, nothing can be asked in it. */
 export const awaitsAssistant = computed(
-  () => !!currentChat.value && existing(currentChat.value.assistant) !== activeId.value,
+  () =>
+    !!currentChat.value &&
+    existingAssistantId(currentChat.value.assistant) !== activeAssistantId.value,
 );
 
 export function send(text: string, documents: readonly Attachment[] = []): void {
@@ -55,7 +53,7 @@ function startChat(firstText: string): Chat {
   const title = titleFrom(firstText);
   const chat = { id: newId(), title, system, updated: Date.now(), leaf: null, messages: [] };
   nextSystem.value = undefined;
-  void addChat({ ...chat, site: SITE, assistant: activeId.value || undefined });
+  void addChat({ ...chat, site: SITE, assistant: activeAssistantId.value || undefined });
   navigate(`#/chat/${chat.id}`, { replace: true });
   return chat;
 }

@@ -5,7 +5,7 @@ import { currentChat } from "./actions.js";
 import { liveReplies } from "./replies.js";
 import { chats, chatsLoaded, recentChats, updateChat } from "./store/chats.js";
 import { t } from "./strings.js";
-import { exportAll, importChats } from "./transfer.js";
+import { exportAll, importChats } from "./import-export.js";
 import { type Chat, lastShownUnder, pathTo, turnTo } from "./tree.js";
 
 const WEEK_MILLISECONDS = 7 * 24 * 3600 * 1000;

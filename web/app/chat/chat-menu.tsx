@@ -1,12 +1,13 @@
 import { FileBraces, FileText, Pencil, ScrollText, Trash2, Users } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
-import { navigate } from "../shell/route.js";
+import { navigate } from "../ui/route.js";
 import { Dialog, Menu } from "../ui/index.js";
-import { currentChat, defaultSystem, deleteChat, nextSystem } from "./actions.js";
+import { currentChat, deleteChat, nextSystem } from "./actions.js";
+import { defaultSystem } from "../options/reply-options.js";
 import { updateChat } from "./store/chats.js";
 import { t } from "./strings.js";
-import { exportJson, exportMarkdown } from "./transfer.js";
+import { exportJson, exportMarkdown } from "./import-export.js";
 
 /** The options of the chat on show. One that has not begun has only those for its start. */
 export function ChatMenu() {

@@ -1,15 +1,15 @@
 import { ChatsAssistant } from "../assistants/picker.js";
 import { ModelStatus } from "../models/index.js";
 import { info } from "../session/index.js";
-import { isStarter } from "../shell/model-title.js";
-import { route } from "../shell/route.js";
+import { isStarter } from "../session/model-title.js";
+import { route } from "../ui/route.js";
 import { currentChat } from "./actions.js";
 import { Composer } from "./composer.js";
 import { finishedReply } from "./replies.js";
 import { chatsLoaded, saveChats, storageProblem } from "./store/chats.js";
 import { t } from "./strings.js";
 import { Thread } from "./thread.js";
-import { exportAll } from "./transfer.js";
+import { exportAll } from "./import-export.js";
 import { Welcome } from "./welcome.js";
 import "./chat.css";
 

@@ -1,9 +1,9 @@
 import { ArrowUp, Paperclip, Square } from "lucide-preact";
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import { AssistantPicker } from "../assistants/picker.js";
-import { canThink, chatFormat, THINKING, thinking } from "../settings/options.js";
+import { canThink, chatFormat, THINKING, thinking } from "../options/reply-options.js";
 import {
-  firstClick,
+  ignoreDoubleClick,
   hasKeyboard,
   IconButton,
   isComposing,
@@ -11,11 +11,11 @@ import {
   TextBox,
 } from "../ui/index.js";
 import { awaitsAssistant, send } from "./actions.js";
-import { attach, opening, takeAttached } from "./documents/attaching.js";
+import { attach, opening, takeAttached } from "./documents/attachments.js";
 import { Attached } from "./documents/chips.js";
 import { liveReplies } from "./replies.js";
 import { chatsLoaded } from "./store/chats.js";
-import { draft } from "./store/drafts.js";
+import { draft } from "../storage/drafts.js";
 import { t } from "./strings.js";
 
 /** `chatId` is empty for a chat that has not begun. One that is gone keeps its draft. */
@@ -93,7 +93,7 @@ export function Composer({ chatId }: { chatId: string }) {
             icon={Square}
             label={t.stop}
             class="primary stop"
-            onClick={firstClick(stop)}
+            onClick={ignoreDoubleClick(stop)}
           />
         ) : (
           <IconButton
@@ -102,7 +102,7 @@ export function Composer({ chatId }: { chatId: string }) {
             label={t.send}
             class="primary"
             disabled={!canSend()}
-            onClick={firstClick(submit)}
+            onClick={ignoreDoubleClick(submit)}
           />
         )}
       </div>

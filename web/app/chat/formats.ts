@@ -1,6 +1,7 @@
 // Chats as files: JSON with every branch, which can be imported, and Markdown for reading.
 import { t } from "./strings.js";
-import { type Attachment, type Chat, type Message, newId, pathTo, titleFrom } from "./tree.js";
+import { newId } from "../storage/ids.js";
+import { type Attachment, type Chat, type Message, pathTo, titleFrom } from "./tree.js";
 
 const FORMAT = "rwkv-web-chats";
 const VERSION = 1;
@@ -12,7 +13,7 @@ export function toJson(chats: readonly Chat[]): string {
   return JSON.stringify({ format: FORMAT, version: VERSION, chats: written }, null, 2) + "\n";
 }
 
-export async function isExport(file: File): Promise<boolean> {
+export async function isChatExport(file: File): Promise<boolean> {
   return /\.json$/i.test(file.name) && (await file.slice(0, 200).text()).includes(`"${FORMAT}"`);
 }
 

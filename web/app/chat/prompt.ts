@@ -2,7 +2,7 @@
 import type { ChatMessage, Engine, EngineInfo } from "rwkv-web";
 import { setupKey } from "../session/setup.js";
 import { loaded, requestState } from "../session/state.js";
-import { chatFormat } from "../settings/options.js";
+import { chatFormat } from "../options/reply-options.js";
 import type { StateKey } from "./store/database.js";
 import { deleteState, readState, writeState } from "./store/states.js";
 import { type Attachment, type Chat, type Message, pathTo } from "./tree.js";

@@ -4,7 +4,7 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import { CopyButton, IconButton, TextBox } from "../ui/index.js";
 import { edit } from "./actions.js";
 import { DocumentChips } from "./documents/chips.js";
-import { optionalDraft } from "./store/drafts.js";
+import { optionalDraft } from "../storage/drafts.js";
 import { t } from "./strings.js";
 import { type TurnProps, Versions } from "./versions.js";
 

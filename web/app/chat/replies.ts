@@ -1,12 +1,18 @@
 // Writing a reply: it is drawn once a frame, and saved a few times a second as it grows.
 import { type Signal, signal } from "@preact/signals";
 import type { Progress } from "rwkv-web";
-import { nameOf } from "../assistants/actions.js";
-import { joined } from "../models/format.js";
-import { effectiveSampling, maxTokens, modelDefaults, seed, stop } from "../settings/options.js";
-import { activeId, existing } from "../settings/personal.js";
-import { modelTitle } from "../shell/model-title.js";
-import { handleFailure, oncePerFrame, readyEngine, Speedometer } from "./generation.js";
+import { assistantName } from "../assistants/actions.js";
+import { joinDetails } from "../i18n/format.js";
+import {
+  effectiveSampling,
+  maxTokens,
+  modelDefaults,
+  seed,
+  stop,
+} from "../options/reply-options.js";
+import { activeAssistantId, existingAssistantId } from "../storage/assistant-settings.js";
+import { modelTitle } from "../session/model-title.js";
+import { handleFailure, oncePerFrame, readyEngine, Speedometer } from "../session/generation.js";
 import { Prompt } from "./prompt.js";
 import { holdingReply } from "./store/locks.js";
 import { chats, updateChat } from "./store/chats.js";
@@ -74,8 +80,9 @@ async function* growing(
 ) {
   const engine = await readyEngine(signal);
   const [model, chat] = [engine.info!, chats.value.get(chatId)!];
-  const assistant = existing(chat.assistant);
-  if (assistant !== activeId.value) throw new Error(t.assistantNotLoaded(nameOf(assistant)));
+  const assistant = existingAssistantId(chat.assistant);
+  if (assistant !== activeAssistantId.value)
+    throw new Error(t.assistantNotLoaded(assistantName(assistant)));
   const prompt = new Prompt(engine, model, chat, reply);
   // Taken now, before another assistant can come into use.
   const request = {
@@ -99,7 +106,7 @@ async function* growing(
       const [choice] = choices;
       yield (reply = {
         ...reply,
-        model: joined(!!assistant && nameOf(assistant), modelTitle(model)),
+        model: joinDetails(!!assistant && assistantName(assistant), modelTitle(model)),
         content: reply.content + (choice?.delta.content ?? ""),
         thought: (reply.thought ?? "") + (choice?.delta.reasoning_content ?? "") || undefined,
         ending: choice?.finish_reason ?? reply.ending,

@@ -1,7 +1,7 @@
 import { ArrowDown } from "lucide-preact";
 import { useLayoutEffect } from "preact/hooks";
 import { IconButton } from "../ui/index.js";
-import { useFollowing } from "../ui/following.js";
+import { useFollowing } from "../ui/auto-scroll.js";
 import { awaitsAssistant, shownPath } from "./actions.js";
 import { Question } from "./question.js";
 import { liveReplies } from "./replies.js";

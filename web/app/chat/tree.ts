@@ -1,5 +1,6 @@
 // A chat is a tree: editing or regenerating adds a sibling, and nothing is overwritten.
 import type { FinishReason } from "rwkv-web";
+import { newId } from "../storage/ids.js";
 
 /** The text of a file that comes with a question. */
 export interface Attachment {
@@ -47,12 +48,6 @@ export interface Chat extends ChatHeader {
 
 const TITLE_CHARACTERS = 60;
 const MOST_LEFT = 1000;
-
-/** `crypto.randomUUID` is missing on plain HTTP, where the page still runs on the CPU. */
-export function newId(): string {
-  const bytes = crypto.getRandomValues(new Uint8Array(10));
-  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
-}
 
 export function titleFrom(text: string): string {
   const characters = [...text.trim().slice(0, 1000).replace(/\s+/g, " ")];

@@ -1,8 +1,8 @@
 import { ModelOffer } from "../models/index.js";
-import { isStarter } from "../shell/model-title.js";
+import { isStarter } from "../session/model-title.js";
 import { info } from "../session/index.js";
 import { send } from "./actions.js";
-import { takeAttached } from "./documents/attaching.js";
+import { takeAttached } from "./documents/attachments.js";
 import { t } from "./strings.js";
 
 /** The starter model reads English only, so these are not translated. */

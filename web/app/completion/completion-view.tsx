@@ -1,11 +1,12 @@
 import { useState } from "preact/hooks";
-import { draft } from "../chat/store/drafts.js";
+import { draft } from "../storage/drafts.js";
 import { formatNumber } from "../i18n/index.js";
 import { ModelStatus } from "../models/index.js";
 import { engine } from "../session/index.js";
-import { NumberField, StopField } from "../settings/fields.js";
-import { MAX_TOKENS, stopLines } from "../settings/options.js";
-import { CopyButton, firstClick, isComposing } from "../ui/index.js";
+import { NumberField } from "../ui/fields.js";
+import { StopField } from "../options/stop-field.js";
+import { MAX_TOKENS, stopLines } from "../options/reply-options.js";
+import { CopyButton, ignoreDoubleClick, isComposing } from "../ui/index.js";
 import { Inspector } from "./inspector.js";
 import {
   complete,
@@ -64,7 +65,7 @@ export function CompletionView() {
           <button
             type="button"
             class="primary"
-            onClick={firstClick(() => (running.value ? running.value.abort() : start()))}
+            onClick={ignoreDoubleClick(() => (running.value ? running.value.abort() : start()))}
           >
             {running.value ? t.stop : t.complete}
           </button>

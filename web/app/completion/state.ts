@@ -1,10 +1,10 @@
 // The completion on show. It goes on, and is kept, while another view is open.
 import { signal } from "@preact/signals";
 import type { CompletionLogprobs } from "rwkv-web";
-import { handleFailure, oncePerFrame, readyEngine, Speedometer } from "../chat/generation.js";
+import { handleFailure, oncePerFrame, readyEngine, Speedometer } from "../session/generation.js";
 import { requestState } from "../session/state.js";
-import { effectiveSampling, MAX_TOKENS, seed, stop, within } from "../settings/options.js";
-import { oneOf, preference } from "../settings/preference.js";
+import { effectiveSampling, MAX_TOKENS, seed, stop } from "../options/reply-options.js";
+import { numberIn, oneOf, preference } from "../storage/preference.js";
 
 export interface Alternative {
   token: string;
@@ -28,7 +28,7 @@ export interface Completion {
 
 const ALTERNATIVES = 5;
 
-export const length = preference("completion-length", 128, within(MAX_TOKENS));
+export const length = preference("completion-length", 128, numberIn(MAX_TOKENS));
 export const showProbabilities = preference("probabilities", false, oneOf([true, false]));
 export const completion = signal<Completion>();
 export const running = signal<AbortController>();

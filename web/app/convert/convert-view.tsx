@@ -1,8 +1,8 @@
 import { X } from "lucide-preact";
 import { useId, useState } from "preact/hooks";
 import type { ConvertFormat } from "rwkv-web";
-import { formatBytes } from "../models/format.js";
-import { Choice, NumberField } from "../settings/fields.js";
+import { formatBytes } from "../i18n/format.js";
+import { Choice, NumberField } from "../ui/fields.js";
 import { IconButton, pickFiles } from "../ui/index.js";
 import { choices, FORMATS, takesVocabulary } from "./choices.js";
 import { Outcome } from "./outcome.js";

@@ -1,4 +1,4 @@
-import { explain } from "../models/explain.js";
+import { explain } from "../errors/explain.js";
 import { t } from "./strings.js";
 
 /** A failure or a warning, naming this view's controls. */

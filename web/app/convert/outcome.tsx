@@ -2,8 +2,8 @@
 import { Download } from "lucide-preact";
 import { useState } from "preact/hooks";
 import type { Conversion } from "rwkv-web";
-import { formatBytes } from "../models/format.js";
-import { firstClick, saveFile } from "../ui/index.js";
+import { formatBytes } from "../i18n/format.js";
+import { ignoreDoubleClick, saveFile } from "../ui/index.js";
 import { explainHere } from "./explain.js";
 import { cancel, job, start } from "./state.js";
 import { t } from "./strings.js";
@@ -60,7 +60,7 @@ export function Outcome() {
           type="button"
           class={running ? "" : "primary"}
           disabled={!conversion}
-          onClick={firstClick(running ? cancel : start)}
+          onClick={ignoreDoubleClick(running ? cancel : start)}
         >
           {running ? t.cancel : t.convert}
         </button>

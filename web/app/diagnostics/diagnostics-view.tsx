@@ -1,7 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
-import { explain } from "../models/explain.js";
+import { explain } from "../errors/explain.js";
 import { status } from "../session/index.js";
-import { modelTitle } from "../shell/model-title.js";
+import { modelTitle } from "../session/model-title.js";
 import { CopyButton } from "../ui/index.js";
 import { makeReport, type Report } from "./report.js";
 import { t } from "./strings.js";

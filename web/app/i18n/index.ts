@@ -1,6 +1,6 @@
 // Each feature keeps its own words: `const t = strings({ en: {...}, zh: {...} })`, then `t.send`.
 import { computed } from "@preact/signals";
-import { oneOf, preference } from "../settings/preference.js";
+import { oneOf, preference } from "../storage/preference.js";
 
 export type Language = "en" | "zh";
 

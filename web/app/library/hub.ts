@@ -1,5 +1,5 @@
 // Hugging Face, a mirror of it, or ModelScope: what a repository holds, and where.
-import { preference } from "../settings/preference.js";
+import { preference } from "../storage/preference.js";
 import { CATALOGUE, DEFAULT_HUB, MODELSCOPE } from "./catalogue.js";
 import { check, request } from "./http.js";
 import { isProblem, Problem } from "./problem.js";

@@ -9,7 +9,7 @@ import { estimateMemory, fits, proposeQuant } from "../session/memory.js";
 import { useMeasuredSpeeds } from "../session/speed.js";
 import { DownloadRow } from "./download-row.js";
 import { Entry } from "./entry.js";
-import { formatBytes, joined } from "./format.js";
+import { formatBytes, joinDetails } from "../i18n/format.js";
 import { asking, getEntry } from "./getting.js";
 import { bestEntry, speedOf } from "./recommending.js";
 import { t } from "./strings.js";
@@ -66,7 +66,7 @@ function Offered({ entry }: { entry: CatalogueEntry }) {
     <Entry
       name={entry.title}
       badge={badge}
-      detail={joined(
+      detail={joinDetails(
         formatBytes(entry.bytes),
         entry.type,
         entry.repo.split("/")[0],

@@ -7,7 +7,7 @@ import { prefersCpu, QUANTS } from "../session/memory.js";
 import type { Adapter, Part } from "../session/setup.js";
 import { engine, info, loaded } from "../session/state.js";
 import { IconButton } from "../ui/index.js";
-import { formatBytes, joined } from "./format.js";
+import { formatBytes, joinDetails } from "../i18n/format.js";
 import { chooseFiles } from "./picking.js";
 import { prompt } from "./prompt.js";
 import { t } from "./strings.js";
@@ -26,7 +26,7 @@ export function CurrentModel() {
           <p class="small muted">{t.inUse}</p>
           <h2>{setup.model?.name ?? t.starter}</h2>
           <p class="small muted">
-            {joined(
+            {joinDetails(
               `RWKV-${model.version}`,
               t.layers(model.layers),
               t.inMemory(formatBytes(file?.memory[quant] ?? model.weightBytes)),
@@ -99,7 +99,7 @@ function Quantisation({ quant, file }: { quant: Quant; file?: FileInfo }) {
         >
           {QUANTS.map((name) => (
             <option value={name}>
-              {joined(t.quants[name], file && formatBytes(file.memory[name]))}
+              {joinDetails(t.quants[name], file && formatBytes(file.memory[name]))}
             </option>
           ))}
         </select>

@@ -1,7 +1,7 @@
 // The dialog for each kind of prompt.
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
-import { nameOf } from "../assistants/actions.js";
+import { assistantName } from "../assistants/actions.js";
 import { entryTitle } from "../library/catalogue.js";
 import { entryId } from "../library/finding.js";
 import { bytesOf, type Described } from "../library/item.js";
@@ -9,8 +9,8 @@ import { hostOf, type Place } from "../library/places.js";
 import { findItem } from "../library/store.js";
 import { assistantsUsing } from "../session/setup.js";
 import { Dialog } from "../ui/index.js";
-import { explain } from "./explain.js";
-import { formatBytes } from "./format.js";
+import { explain } from "../errors/explain.js";
+import { formatBytes } from "../i18n/format.js";
 import { getEntry, lookUp, review } from "./getting.js";
 import { switchToModelScope } from "./other-hub.js";
 import { closePrompt, type Prompt, prompt } from "./prompt.js";
@@ -93,7 +93,7 @@ function contents(open: Prompt): [string, ComponentChildren] {
         <>
           <p>{t.deleteAbout(open.item.name, formatBytes(bytesOf(open.item)))}</p>
           {assistantsUsing(open.item.id).map((id) => (
-            <p class="notice warning">{t.neededBy(nameOf(id))}</p>
+            <p class="notice warning">{t.neededBy(assistantName(id))}</p>
           ))}
           <Answers no={t.cancel} yes={t.delete} look="danger" run={() => deleteStored(open.item)} />
         </>,

@@ -6,8 +6,8 @@ import { isProblem } from "../library/problem.js";
 import { storedBytes } from "../library/store.js";
 import { isSiteItem } from "../session/site.js";
 import { IconButton } from "../ui/index.js";
-import { explain } from "./explain.js";
-import { formatBytes, formatDuration, joined } from "./format.js";
+import { explain } from "../errors/explain.js";
+import { formatBytes, formatDuration, joinDetails } from "../i18n/format.js";
 import { finishOnModelScope, lookUp, resume, runUnstored } from "./getting.js";
 import { modelScopeMayHelp } from "./other-hub.js";
 import { prompt } from "./prompt.js";
@@ -35,7 +35,7 @@ export function DownloadRow({ item }: { item: Item }) {
     if (running && !isCopy) row.current?.scrollIntoView({ block: "nearest" });
   }, [running]);
 
-  const detail = joined(
+  const detail = joinDetails(
     elsewhere ? t.elsewhere : isCopy ? t.copying : !running && !problem && t.paused,
     !!waitSeconds && t.hubBusy(formatDuration(waitSeconds)),
     total ? t.progress(formatBytes(done), formatBytes(total)) : formatBytes(done),

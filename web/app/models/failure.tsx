@@ -5,11 +5,11 @@ import { dismissFailure, fallBack, hasCode, load } from "../session/loading.js";
 import { backend, device, fitsCpu, QUANTS, smallerQuant } from "../session/memory.js";
 import { openingSetup } from "../session/start.js";
 import { engine, loaded, type Status } from "../session/state.js";
-import { activeId } from "../settings/personal.js";
-import { route } from "../shell/route.js";
+import { activeAssistantId } from "../storage/assistant-settings.js";
+import { route } from "../ui/route.js";
 import { Action } from "./action.js";
-import { explain } from "./explain.js";
-import { formatBytes } from "./format.js";
+import { explain } from "../errors/explain.js";
+import { formatBytes } from "../i18n/format.js";
 import { getEntry } from "./getting.js";
 import { smallerEntry } from "./recommending.js";
 import { t } from "./strings.js";
@@ -29,7 +29,7 @@ function titleOf({ error, setup }: Status): string {
 /** Another try is for the assistant that it failed for, which may have left use since. */
 function again({ assistant = "" }: Status, run: () => unknown) {
   return () => {
-    activeId.value = assistant;
+    activeAssistantId.value = assistant;
     return run();
   };
 }

@@ -8,7 +8,7 @@ import { isSiteItem } from "../session/site.js";
 import { useMeasuredSpeeds } from "../session/speed.js";
 import { engine, loaded } from "../session/state.js";
 import { DownloadRow } from "./download-row.js";
-import { formatBytes } from "./format.js";
+import { formatBytes } from "../i18n/format.js";
 import { asking, downloadAndUse, getEntry } from "./getting.js";
 import { bestEntry, speedOf } from "./recommending.js";
 import { t } from "./strings.js";

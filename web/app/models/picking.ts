@@ -1,11 +1,11 @@
 // Files from the picker or a drop. Of a folder, the files that lie directly in it.
 import { importAssistant, isAssistant } from "../assistants/files.js";
-import { attach } from "../chat/documents/attaching.js";
-import { isExport } from "../chat/formats.js";
-import { importFiles } from "../chat/transfer.js";
+import { attach } from "../chat/documents/attachments.js";
+import { isChatExport } from "../chat/formats.js";
+import { importChatFiles } from "../chat/import-export.js";
 import { WEIGHTS } from "../library/finding.js";
 import type { Kind } from "../library/item.js";
-import { route } from "../shell/route.js";
+import { route } from "../ui/route.js";
 import { pickFiles } from "../ui/index.js";
 import { openPicked } from "./getting.js";
 import { prompt } from "./prompt.js";
@@ -44,7 +44,7 @@ export async function openDropped({ items }: DataTransfer): Promise<void> {
     const files = (await Promise.all(lists)).flat();
     const folder = dropped.find(({ entry }) => entry?.isDirectory)?.entry?.name;
     const ofModel = folder || files.some(({ name }) => WEIGHTS.test(name) || VOCABULARY.test(name));
-    if (files[0] && (await isExport(files[0]))) await importFiles(files);
+    if (files[0] && (await isChatExport(files[0]))) await importChatFiles(files);
     else if (files[0] && (await isAssistant(files[0]))) await importAssistant(files[0]);
     else if (!ofModel && route.value.view === "chat") await attach(route.value.detail ?? "", files);
     else await open(files, undefined, folder);

@@ -6,7 +6,7 @@ import { bytesOf, sameFiles } from "../library/item.js";
 import { findItem, storageRefused } from "../library/store.js";
 import { device, fits, proposeQuant, QUANTS } from "../session/memory.js";
 import { loaded } from "../session/state.js";
-import { formatBytes, formatParameters } from "./format.js";
+import { formatBytes, formatParameters } from "../i18n/format.js";
 import { downloadAndUse, runUnstored } from "./getting.js";
 import { type Candidate, closePrompt } from "./prompt.js";
 import { t } from "./strings.js";

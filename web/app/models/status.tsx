@@ -8,7 +8,7 @@ import { crashedOn } from "../session/start.js";
 import { info, type Status, status } from "../session/state.js";
 import { Action } from "./action.js";
 import { DownloadRow } from "./download-row.js";
-import { explain } from "./explain.js";
+import { explain } from "../errors/explain.js";
 import { Failure } from "./failure.js";
 import { chooseFiles } from "./picking.js";
 import { t } from "./strings.js";

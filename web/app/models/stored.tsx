@@ -11,8 +11,8 @@ import { engine, loaded } from "../session/state.js";
 import { Menu } from "../ui/index.js";
 import { DownloadRow } from "./download-row.js";
 import { Entry } from "./entry.js";
-import { explain } from "./explain.js";
-import { formatBytes, joined } from "./format.js";
+import { explain } from "../errors/explain.js";
+import { formatBytes, joinDetails } from "../i18n/format.js";
 import { copyShareLink, downloadAndUse, review } from "./getting.js";
 import { prompt } from "./prompt.js";
 import { t } from "./strings.js";
@@ -55,7 +55,7 @@ export function Library() {
         {published && (
           <Entry
             name={published}
-            detail={joined(t.siteModel, publishedBytes > 0 && formatBytes(publishedBytes))}
+            detail={joinDetails(t.siteModel, publishedBytes > 0 && formatBytes(publishedBytes))}
           >
             <Use name={published} inUse={current?.model?.name === published} run={loadSiteModel} />
           </Entry>
@@ -83,7 +83,10 @@ function Stored({ item }: { item: Item }) {
     },
   ];
   return (
-    <Entry name={name} detail={joined(t.kinds[kind], formatBytes(bytesOf(item)), item.repo, added)}>
+    <Entry
+      name={name}
+      detail={joinDetails(t.kinds[kind], formatBytes(bytesOf(item)), item.repo, added)}
+    >
       <Use name={name} inUse={isInUse(id)} run={() => downloadAndUse(item)} />
       <Menu label={t.more(name)} items={actions.filter((action) => action !== false)} />
     </Entry>

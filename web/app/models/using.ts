@@ -25,9 +25,9 @@ import {
 import { siteChoices, siteSetup } from "../session/site.js";
 import { crashedOn, openingSetup } from "../session/start.js";
 import { engine, loaded, status } from "../session/state.js";
-import { activeId } from "../settings/personal.js";
+import { activeAssistantId } from "../storage/assistant-settings.js";
 import { notify } from "../ui/index.js";
-import { explain } from "./explain.js";
+import { explain } from "../errors/explain.js";
 import { prompt } from "./prompt.js";
 import { t } from "./strings.js";
 
@@ -106,7 +106,7 @@ export async function moveTo(backend: "cpu" | "auto", setup: Setup | undefined):
 export async function loadSiteModel(): Promise<boolean> {
   crashedOn.value = undefined;
   if (!(await load(siteSetup))) return false;
-  if (activeId.value) remember(currentSetup(), siteChoices());
+  if (activeAssistantId.value) remember(currentSetup(), siteChoices());
   else forget();
   return true;
 }

@@ -1,7 +1,7 @@
 // Changing what the engine holds, and what is left when that fails.
 import { batch } from "@preact/signals";
 import { type Engine, type FileInfo, RwkvError } from "rwkv-web";
-import { activeId } from "../settings/personal.js";
+import { activeAssistantId } from "../storage/assistant-settings.js";
 import { backend, fits } from "./memory.js";
 import { endPython, python } from "./python.js";
 import {
@@ -78,7 +78,7 @@ export async function choose(setup: Setup): Promise<boolean> {
 
 /** Gives up a load for the model before it, with its assistant, or else for the starter. */
 export function fallBack(before = loaded.peek()): Promise<boolean> {
-  activeId.value = before?.assistant ?? "";
+  activeAssistantId.value = before?.assistant ?? "";
   return load(before?.setup ?? {});
 }
 
@@ -103,7 +103,7 @@ export async function switchState(assistant: string, state: Part | undefined): P
   const start = isInitial ? undefined : await client.loadState(source);
   if (loaded.peek() !== before || !engine.peek()) return;
   batch(() => {
-    [activeId.value, requestState.value] = [assistant, start];
+    [activeAssistantId.value, requestState.value] = [assistant, start];
     loaded.value = { ...before, assistant, setup: { ...before.setup, state } };
   });
 }
@@ -166,7 +166,7 @@ function stillHeld(client: Engine): boolean {
 function ready(client: Engine, setup: Setup, file?: FileInfo): void {
   document.documentElement.dataset.backend = client.info!.backend;
   batch(() => {
-    loaded.value = { setup, file, assistant: activeId.value };
+    loaded.value = { setup, file, assistant: activeAssistantId.value };
     info.value = client.info!;
     engine.value = client;
     status.value = { phase: "ready" };
@@ -181,8 +181,8 @@ function failed(cause: unknown, client?: Engine, setup?: Setup, file?: FileInfo)
   batch(() => {
     engine.value = survivor;
     if (!survivor) info.value = undefined;
-    const assistant = activeId.value;
+    const assistant = activeAssistantId.value;
     status.value = { phase: survivor ? "ready" : "failed", error, setup, file, assistant };
-    if (survivor) activeId.value = loaded.value!.assistant;
+    if (survivor) activeAssistantId.value = loaded.value!.assistant;
   });
 }

@@ -2,7 +2,7 @@
 import { signal } from "@preact/signals";
 import type { LoadOptions, Quant } from "rwkv-web";
 import type { CatalogueEntry } from "../library/catalogue.js";
-import { oneOf, preference } from "../settings/preference.js";
+import { oneOf, preference } from "../storage/preference.js";
 import { FACTS } from "./facts.js";
 
 const GIB = 2 ** 30;

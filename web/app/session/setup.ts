@@ -1,8 +1,8 @@
 // A setup is everything that the engine is loaded with. The last one is kept for the next visit.
 import type { LoadOptions, Lora, Quant, Source } from "rwkv-web";
 import { filesOf, findItem } from "../library/store.js";
-import { assistants, personal } from "../settings/personal.js";
-import { preference, type Reader, SITE } from "../settings/preference.js";
+import { assistants, assistantSetting } from "../storage/assistant-settings.js";
+import { preference, type Parser, SITE } from "../storage/preference.js";
 
 /** Files in the library, at hand, or both: a picked file runs while it is still being copied. */
 export interface Part {
@@ -61,17 +61,17 @@ interface Remembered {
   setup: Setup;
 }
 
-const readRemembered: Reader<Remembered | null> = (stored) => {
+const readRemembered: Parser<Remembered | null> = (stored) => {
   const { setup } = (stored ?? {}) as Partial<Remembered>;
   return setup && Array.isArray(setup.lora ?? []) ? (stored as Remembered) : undefined;
 };
 
 // Sites under one origin share the library, but each has its own last model.
 const ofDefault = preference(`last-setup:${SITE}`, null, readRemembered);
-export const lastSetup = personal("setup", null, readRemembered, ofDefault);
+export const lastSetup = assistantSetting("setup", null, readRemembered, ofDefault);
 
 /** The adapters and the state that each model last had, by the model's id. */
-const additions = personal<Record<string, Setup>>(`additions:${SITE}`, {}, Object);
+const additions = assistantSetting<Record<string, Setup>>(`additions:${SITE}`, {}, Object);
 
 export function asStored(setup: Setup): Setup {
   return JSON.parse(JSON.stringify(setup, (key, value) => (key === "sources" ? undefined : value)));

@@ -7,7 +7,7 @@ import type { Described, Kind } from "../library/item.js";
 import { decode } from "../library/places.js";
 import { isProblem } from "../library/problem.js";
 import { findItem, items, takePlace } from "../library/store.js";
-import { preference, SITE } from "../settings/preference.js";
+import { preference, SITE } from "../storage/preference.js";
 import { assistantsUsing, asStored, isGone, type Part, partsOf, type Setup } from "./setup.js";
 import { loaded } from "./state.js";
 

@@ -1,7 +1,7 @@
 // How fast the catalogue's models would run here. It is measured when first wanted, and then kept.
 import { computed, signal, useSignalEffect } from "@preact/signals";
 import type { Engine } from "rwkv-web";
-import { preference } from "../settings/preference.js";
+import { preference } from "../storage/preference.js";
 import { backend, device } from "./memory.js";
 import { engine } from "./state.js";
 

@@ -1,7 +1,7 @@
 // What the page opens with: the last model used here, else the site's, else the starter.
 import { effect, signal } from "@preact/signals";
 import { openLibrary } from "../library/downloads.js";
-import { activeId } from "../settings/personal.js";
+import { activeAssistantId } from "../storage/assistant-settings.js";
 import { load } from "./loading.js";
 import { measureDevice } from "./memory.js";
 import { isGone, lastSetup, partsOf, recall, type Setup } from "./setup.js";
@@ -20,8 +20,8 @@ export function startSession(): void {
     await Promise.all([measureDevice(), openLibrary().then(readSite)]);
     const setup = await openingSetup();
     if (!crashed || !setup.model) return setup;
-    if (activeId.value)
-      activeId.value = ""; // Its chats will ask before loading it again.
+    if (activeAssistantId.value)
+      activeAssistantId.value = ""; // Its chats will ask before loading it again.
     else crashedOn.value = setup;
     return {};
   });
@@ -37,11 +37,11 @@ export function recalled(assistant: string): Setup | undefined {
 }
 
 export async function openingSetup(): Promise<Setup> {
-  if (!recalled(activeId.value)) activeId.value = "";
-  const last = recalled(activeId.value);
+  if (!recalled(activeAssistantId.value)) activeAssistantId.value = "";
+  const last = recalled(activeAssistantId.value);
   if (last && !partsOf(last).some(isSiteItem)) return last;
   const published = await siteSetup(); // Also brings the stored copies up to date.
-  return recalled(activeId.value) ?? published;
+  return recalled(activeAssistantId.value) ?? published;
 }
 
 /** Says whether the mark was set before. */

@@ -1,14 +1,15 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { Belonging } from "../assistants/picker.js";
-import { defaultSystem } from "../chat/actions.js";
+import { defaultSystem } from "../options/reply-options.js";
 import { storedStateBytes, trimStates } from "../chat/store/states.js";
 import { formatNumber, languageChoice } from "../i18n/index.js";
 import { site } from "../session/index.js";
 import { notify } from "../ui/index.js";
 import { theme } from "./appearance.js";
-import { Choice, NumberField, StopField } from "./fields.js";
-import * as options from "./options.js";
+import { Choice, NumberField } from "../ui/fields.js";
+import { StopField } from "../options/stop-field.js";
+import * as options from "../options/reply-options.js";
 import { t } from "./strings.js";
 
 export function SettingsView() {

@@ -21,10 +21,6 @@ export const t = strings({
     },
     modelDefault: "Model’s default",
     maxTokens: "Longest reply, in tokens",
-    stop: "Stop texts",
-    stopHint: "One to a line; \\n is a line break. Chats and completions end before any of them.",
-    tooManyStops: (count: number, length: string) =>
-      `Give at most ${count}, of up to ${length} characters each.`,
     siteSystem: "Use the site's own",
     reset: "Reset the prompt and sampling",
     wasReset: "Replies follow the model's and the site's defaults again.",
@@ -64,8 +60,6 @@ export const t = strings({
     seed: "Seed",
     seedHint: "With a seed, the same request gives the same reply.",
     random: "Random",
-    outOfRange: (min: string, max: string, whole: boolean) =>
-      `Not saved. Give a ${whole ? "whole " : ""}number from ${min} to ${max}.`,
 
     storage: "Stored states",
     statesHint:
@@ -94,9 +88,6 @@ export const t = strings({
     },
     modelDefault: "模型默认",
     maxTokens: "回答长度上限（词元）",
-    stop: "停止文本",
-    stopHint: "每行一个，\\n 表示换行。对话和续写遇到其中任何一个即停止。",
-    tooManyStops: (count, length) => `最多 ${count} 个，每个不超过 ${length} 个字符。`,
     siteSystem: "使用本站默认",
     reset: "重置提示词和采样",
     wasReset: "已恢复模型和本站的默认设置。",
@@ -136,8 +127,6 @@ export const t = strings({
     seed: "随机种子",
     seedHint: "设定种子后，相同的请求会得到相同的回答。",
     random: "随机",
-    outOfRange: (min, max, whole) =>
-      `未保存。请输入 ${min} 到 ${max} 之间的${whole ? "整数" : "数"}。`,
 
     storage: "已存状态",
     statesHint: "有了已存状态，对话无需从头重读即可继续。删除状态不会丢失任何文字。",

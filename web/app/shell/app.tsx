@@ -1,17 +1,17 @@
 import { Menu } from "lucide-preact";
 import { useEffect, useErrorBoundary, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { nameOf } from "../assistants/actions.js";
+import { assistantName } from "../assistants/actions.js";
 import { currentChat } from "../chat/actions.js";
 import { ChatMenu } from "../chat/chat-menu.js";
 import { ChatView } from "../chat/chat-view.js";
 import { t as chatWords } from "../chat/strings.js";
-import { joined } from "../models/format.js";
+import { joinDetails } from "../i18n/format.js";
 import { ModelDropZone } from "../models/index.js";
 import { info, site, status } from "../session/index.js";
-import { activeId } from "../settings/personal.js";
+import { activeAssistantId } from "../storage/assistant-settings.js";
 import { IconButton, Toasts } from "../ui/index.js";
-import { modelTitle } from "./model-title.js";
-import { route } from "./route.js";
+import { modelTitle } from "../session/model-title.js";
+import { route } from "../ui/route.js";
 import { Sidebar } from "./sidebar.js";
 import { t } from "./strings.js";
 import { VIEWS } from "./views.js";
@@ -101,7 +101,10 @@ function ModelChip() {
     <a class="button quiet small model-chip" href="#/models" title={model?.adapter ?? undefined}>
       <span class="truncate">
         {isReady
-          ? joined(!!activeId.value && nameOf(activeId.value), modelTitle(model))
+          ? joinDetails(
+              !!activeAssistantId.value && assistantName(activeAssistantId.value),
+              modelTitle(model),
+            )
           : phase === "failed"
             ? t.noModel
             : t.loading}

@@ -1,9 +1,9 @@
 import { SquarePen, X } from "lucide-preact";
 import { ChatList } from "../chat/chat-list.js";
 import { t as chatWords } from "../chat/strings.js";
-import { assistants } from "../settings/personal.js";
+import { assistants } from "../storage/assistant-settings.js";
 import { IconButton } from "../ui/index.js";
-import { route } from "./route.js";
+import { route } from "../ui/route.js";
 import { t } from "./strings.js";
 import { CHOICES, TOOLS } from "./views.js";
 

@@ -1,6 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
 import type { Engine } from "rwkv-web";
-import { handleFailure } from "../chat/generation.js";
+import { handleFailure } from "../session/generation.js";
 import { engine } from "../session/index.js";
 import { controls } from "./strings.js";
 

@@ -2,8 +2,8 @@
 import { computed } from "@preact/signals";
 import type { TunedMatrix, TuneSettings } from "rwkv-web";
 import { FACTS } from "../session/facts.js";
-import { chatFormat, type Range, within } from "../settings/options.js";
-import { oneOf, preference } from "../settings/preference.js";
+import { chatFormat } from "../options/reply-options.js";
+import { numberIn, oneOf, preference, type Range } from "../storage/preference.js";
 
 const { steps, batch, rank, length } = FACTS.tuningLimits;
 
@@ -49,7 +49,7 @@ function read(stored: unknown): Choices {
   const fields = Object(stored) as Record<string, unknown>;
   const numbers = Object.entries(NUMBERS).map(([name, range]) => [
     name,
-    within(range)(fields[name]),
+    numberIn(range)(fields[name]),
   ]);
   return {
     ...Object.fromEntries(numbers),

@@ -1,13 +1,13 @@
 // One prompt, put to the model as it is and as it was tuned.
 import { useEffect, useState } from "preact/hooks";
 import type { Engine, Preview, StateOptions } from "rwkv-web";
-import { defaultSystem } from "../chat/actions.js";
-import { handleFailure } from "../chat/generation.js";
-import { optionalDraft } from "../chat/store/drafts.js";
+import { defaultSystem } from "../options/reply-options.js";
+import { handleFailure } from "../session/generation.js";
+import { optionalDraft } from "../storage/drafts.js";
 import { engine } from "../session/index.js";
 import { loraOptions } from "../session/setup.js";
 import { loaded, requestState } from "../session/state.js";
-import { firstClick, TextBox } from "../ui/index.js";
+import { ignoreDoubleClick, TextBox } from "../ui/index.js";
 import { data } from "./state.js";
 import type { Run } from "./store.js";
 import { controls, t } from "./strings.js";
@@ -74,7 +74,7 @@ export function Comparison({ run, file, preview }: { run: Run; file: File; previ
         <button
           type="button"
           disabled={!prompt.trim()}
-          onClick={firstClick(asking ? () => asking.abort() : compare)}
+          onClick={ignoreDoubleClick(asking ? () => asking.abort() : compare)}
         >
           {asking ? t.stop : t.compare}
         </button>

@@ -3,8 +3,8 @@ import { ChevronLeft, ChevronRight } from "lucide-preact";
 import { useState } from "preact/hooks";
 import type { Preview } from "rwkv-web";
 import { recentChats } from "../chat/store/chats.js";
-import { explain } from "../models/explain.js";
-import { formatBytes, joined } from "../models/format.js";
+import { explain } from "../errors/explain.js";
+import { formatBytes, joinDetails } from "../i18n/format.js";
 import { FACTS } from "../session/facts.js";
 import { Dialog, IconButton, notify, pickFiles } from "../ui/index.js";
 import type { Answer } from "./answer.js";
@@ -87,7 +87,7 @@ function Shown({ preview: { shown, examples, cut, skipped } }: { preview: Previe
     <>
       {cut + skipped > 0 && (
         <p class="notice warning">
-          {joined(cut > 0 && t.cut(cut), skipped > 0 && t.skipped(skipped))}
+          {joinDetails(cut > 0 && t.cut(cut), skipped > 0 && t.skipped(skipped))}
         </p>
       )}
       <pre class="example" role="group" aria-label={t.example} tabIndex={0}>
@@ -98,7 +98,7 @@ function Shown({ preview: { shown, examples, cut, skipped } }: { preview: Previe
         <span class="stepper">
           <IconButton icon={ChevronLeft} label={t.previous} {...step(-1)} />
           <span aria-live="polite">
-            {joined(`${index + 1} / ${examples}`, example.cut && t.isCut)}
+            {joinDetails(`${index + 1} / ${examples}`, example.cut && t.isCut)}
           </span>
           <IconButton icon={ChevronRight} label={t.next} {...step(1)} />
         </span>

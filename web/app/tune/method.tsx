@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { Choice, NumberField } from "../settings/fields.js";
+import { Choice, NumberField } from "../ui/fields.js";
 import {
   choices,
   choose,

@@ -1,13 +1,13 @@
 // The run in hand. It is kept here, so that it goes on while another view is shown.
 import { batch, computed, signal } from "@preact/signals";
 import type { TuneStep } from "rwkv-web";
-import { handleFailure } from "../chat/generation.js";
-import { newId } from "../chat/tree.js";
+import { handleFailure } from "../session/generation.js";
+import { newId } from "../storage/ids.js";
 import { engine, info } from "../session/index.js";
 import { setupKey } from "../session/setup.js";
 import { loaded, requestState } from "../session/state.js";
-import { activeId } from "../settings/personal.js";
-import { modelTitle } from "../shell/model-title.js";
+import { activeAssistantId } from "../storage/assistant-settings.js";
+import { modelTitle } from "../session/model-title.js";
 import { notify } from "../ui/index.js";
 import { choices, goingOn, settings } from "./choices.js";
 import { type Dataset, examplesOf } from "./data.js";
@@ -77,7 +77,7 @@ export async function start(): Promise<void> {
         model: {
           title: modelTitle(model),
           key: setupKey(loaded.value!.setup),
-          assistant: activeId.value,
+          assistant: activeAssistantId.value,
         },
       };
   const stopper = new AbortController();

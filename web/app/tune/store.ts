@@ -1,7 +1,7 @@
 // The chosen examples and the latest run, in IndexedDB. Each site under an origin has its own.
 import { type IDBPDatabase, openDB } from "idb";
 import type { TuneRun, TuneSettings } from "rwkv-web";
-import { SITE } from "../settings/preference.js";
+import { SITE } from "../storage/preference.js";
 import type { Dataset } from "./data.js";
 
 const NAME = `rwkv-web-tuning ${SITE}`;

@@ -1,5 +1,5 @@
 import { formatNumber as n, strings } from "../i18n/index.js";
-import type { Controls } from "../models/explain.js";
+import type { Controls } from "../errors/explain.js";
 
 const some = (count: number, thing: string) => `${n(count)} ${thing}${count === 1 ? "" : "s"}`;
 

@@ -1,12 +1,12 @@
 // What a run will take, how far it has come, and its buttons.
 import type { TuneEstimate } from "rwkv-web";
-import { nameOf, switchTo } from "../assistants/actions.js";
+import { assistantName, switchTo } from "../assistants/actions.js";
 import { Action } from "../models/action.js";
-import { formatBytes, formatDuration, joined } from "../models/format.js";
+import { formatBytes, formatDuration, joinDetails } from "../i18n/format.js";
 import { engine } from "../session/index.js";
 import { fits } from "../session/memory.js";
-import { activeId, existing } from "../settings/personal.js";
-import { firstClick } from "../ui/index.js";
+import { activeAssistantId, existingAssistantId } from "../storage/assistant-settings.js";
+import { ignoreDoubleClick } from "../ui/index.js";
 import { useAnswer } from "./answer.js";
 import { settings } from "./choices.js";
 import { examplesOf } from "./data.js";
@@ -46,7 +46,7 @@ export function TrainingCard({ readable }: { readable: boolean }) {
           {run ? standing() : !readable ? t.chooseFirst : !estimate.value && !error && t.measuring}
         </p>
         {run && !running && (
-          <button type="button" onClick={firstClick(state.startOver)}>
+          <button type="button" onClick={ignoreDoubleClick(state.startOver)}>
             {t.startOver}
           </button>
         )}
@@ -55,7 +55,7 @@ export function TrainingCard({ readable }: { readable: boolean }) {
           type="button"
           class={running || run?.result ? "" : "primary"}
           disabled={running ? running.stopping : !ready}
-          onClick={firstClick(running ? state.stop : state.start)}
+          onClick={ignoreDoubleClick(running ? state.stop : state.start)}
         >
           {running ? t.stop : run ? t.goOn : t.start}
         </button>
@@ -65,11 +65,11 @@ export function TrainingCard({ readable }: { readable: boolean }) {
 }
 
 function OtherModel({ title, assistant }: Run["model"]) {
-  const id = existing(assistant);
-  if (id === activeId.value) return <p class="notice">{t.otherModel(title)}</p>;
+  const id = existingAssistantId(assistant);
+  if (id === activeAssistantId.value) return <p class="notice">{t.otherModel(title)}</p>;
   return (
     <div class="notice row">
-      <span class="grow">{t.otherAssistant(nameOf(id))}</span>
+      <span class="grow">{t.otherAssistant(assistantName(id))}</span>
       <Action label={t.switchBack} run={() => switchTo(id)} />
     </div>
   );
@@ -80,8 +80,8 @@ function standing(): string {
   if (running?.stopping) return t.stopping;
   if (running && !running.last) return t.starting;
   const step = t.step(losses.length, steps);
-  if (running) return joined(step, t.left(formatDuration(running.last!.secondsLeft)));
-  return joined(step, !result ? t.cutOff : losses.length < steps ? t.stopped : t.finished);
+  if (running) return joinDetails(step, t.left(formatDuration(running.last!.secondsLeft)));
+  return joinDetails(step, !result ? t.cutOff : losses.length < steps ? t.stopped : t.finished);
 }
 
 function Estimate({ seconds, memoryBytes, steps, batch, heldOut }: TuneEstimate) {

@@ -1,4 +1,4 @@
 /** For a button that a click turns into another, as Send into Stop: a double click presses once. */
-export function firstClick(act: () => unknown): (event: MouseEvent) => void {
+export function ignoreDoubleClick(act: () => unknown): (event: MouseEvent) => void {
   return (event) => void (event.detail < 2 && act());
 }

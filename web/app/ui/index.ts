@@ -1,5 +1,5 @@
 // Shared components. The classes that go with them are described in ../styles/.
-export { firstClick } from "./clicks.js";
+export { ignoreDoubleClick } from "./clicks.js";
 export { CopyButton } from "./copy-button.js";
 export { Dialog } from "./dialog.js";
 export { fileName, pickFiles, readText, saveFile } from "./files.js";

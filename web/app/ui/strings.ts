@@ -7,6 +7,8 @@ export const t = strings({
     copy: "Copy",
     copied: "Copied",
     copyRefused: "The browser did not allow copying. Select the text and copy it yourself.",
+    outOfRange: (min: string, max: string, whole: boolean) =>
+      `Not saved. Give a ${whole ? "whole " : ""}number from ${min} to ${max}.`,
   },
   zh: {
     close: "关闭",
@@ -14,5 +16,7 @@ export const t = strings({
     copy: "复制",
     copied: "已复制",
     copyRefused: "浏览器不允许复制。请选中文字后手动复制。",
+    outOfRange: (min, max, whole) =>
+      `未保存。请输入 ${min} 到 ${max} 之间的${whole ? "整数" : "数"}。`,
   },
 });

@@ -1,12 +1,12 @@
 import { FileText, X } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import { formatDuration, joined } from "../../models/format.js";
+import { formatDuration, joinDetails } from "../../i18n/format.js";
 import { engine, info } from "../../session/index.js";
 import { IconButton } from "../../ui/index.js";
 import type { Attachment } from "../tree.js";
-import { attachedTo, opening, setAttached } from "./attaching.js";
-import { countTokens, readingRate } from "./measuring.js";
+import { attachedTo, opening, setAttached } from "./attachments.js";
+import { countTokens, readingRate } from "./reading-time.js";
 import { t } from "./strings.js";
 
 /** Those of a message that has been sent. */
@@ -58,7 +58,7 @@ export function Attached({ chatId }: { chatId: string }) {
             name={name}
             detail={
               tokens
-                ? joined(t.tokens(tokens), !!rate && t.toRead(formatDuration(tokens / rate)))
+                ? joinDetails(t.tokens(tokens), !!rate && t.toRead(formatDuration(tokens / rate)))
                 : ""
             }
           >

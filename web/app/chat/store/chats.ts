@@ -1,7 +1,7 @@
 // The chats, in memory. Changes show at once and are written behind; one that cannot be written
 // stays here and is tried again, so a storage failure loses nothing while the tab is open.
 import { computed, signal } from "@preact/signals";
-import { SITE } from "../../settings/preference.js";
+import { SITE } from "../../storage/preference.js";
 import { type Chat, type ChatHeader, type Message, withMessages } from "../tree.js";
 import { type Changes, database, eraseChat, readChats, writeChat } from "./database.js";
 import { clearStates } from "./states.js";

@@ -1,6 +1,6 @@
 // The model's state after each of the user's messages, so that no chat is read twice.
 // This is a cache: the engine checks what it is given, and reads the text if nothing fits.
-import { stateMegabytes } from "../../settings/options.js";
+import { stateMegabytes } from "../../options/reply-options.js";
 import { database, type StateKey } from "./database.js";
 
 export async function readState(key: StateKey): Promise<Uint8Array | undefined> {

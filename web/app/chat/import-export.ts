@@ -1,11 +1,12 @@
 // Exporting chats to files, and importing them.
-import { SITE } from "../settings/preference.js";
-import { navigate } from "../shell/route.js";
+import { SITE } from "../storage/preference.js";
+import { navigate } from "../ui/route.js";
 import { fileName, notify, pickFiles, readText, saveFile } from "../ui/index.js";
 import { fromJson, toJson, toMarkdown } from "./formats.js";
 import { addChat, chats, foreignChats, recentChats } from "./store/chats.js";
 import { t } from "./strings.js";
-import { type Chat, type Message, newId } from "./tree.js";
+import { newId } from "../storage/ids.js";
+import { type Chat, type Message } from "./tree.js";
 
 const MAX_MEGABYTES = 200;
 const SAID = ["parent", "role", "content", "thought"] as const;
@@ -27,10 +28,10 @@ export function exportAll(): void {
 }
 
 export async function importChats(): Promise<void> {
-  await importFiles(await pickFiles(".json,application/json"));
+  await importChatFiles(await pickFiles(".json,application/json"));
 }
 
-export async function importFiles(files: readonly File[]): Promise<void> {
+export async function importChatFiles(files: readonly File[]): Promise<void> {
   for (const file of files) {
     try {
       if (file.size > MAX_MEGABYTES * 1e6) throw new Error(t.tooLarge(MAX_MEGABYTES));

@@ -1,9 +1,10 @@
 // The documents that will go with a chat's next message. They are drafts, and outlast a reload.
 import { signal } from "@preact/signals";
 import { notify } from "../../ui/index.js";
-import { draft } from "../store/drafts.js";
-import { type Attachment, newId } from "../tree.js";
-import { MAX_CHARACTERS, readDocument } from "./reading.js";
+import { draft } from "../../storage/drafts.js";
+import { newId } from "../../storage/ids.js";
+import { type Attachment } from "../tree.js";
+import { MAX_CHARACTERS, readDocument } from "./file-text.js";
 import { t } from "./strings.js";
 
 /** The files whose text is being taken out. */

@@ -1,7 +1,6 @@
 import { useId, useState } from "preact/hooks";
 import { formatNumber } from "../i18n/index.js";
-import { FACTS } from "../session/facts.js";
-import { type Range, stopLines, stopTexts, within } from "./options.js";
+import { numberIn, type Range } from "../storage/preference.js";
 import { t } from "./strings.js";
 import "./fields.css";
 
@@ -35,31 +34,6 @@ export function Choice<const Value>(
   );
 }
 
-/** Chat and completion share it. */
-export function StopField() {
-  const id = useId();
-  const { maxStops, maxStopCharacters } = FACTS;
-  const texts = stopTexts.value;
-  const refused =
-    texts.length > maxStops || texts.some((text) => [...text].length > maxStopCharacters);
-  return (
-    <div class="field">
-      <label for={id}>{t.stop}</label>
-      <textarea
-        id={id}
-        rows={2}
-        aria-invalid={refused}
-        aria-describedby={`${id}-hint`}
-        value={stopLines.value}
-        onInput={(event) => (stopLines.value = event.currentTarget.value)}
-      />
-      <small id={`${id}-hint`} class={refused ? "refused" : ""} aria-live="polite">
-        {refused ? t.tooManyStops(maxStops, formatNumber(maxStopCharacters)) : t.stopHint}
-      </small>
-    </div>
-  );
-}
-
 interface NumberProps extends FieldProps<number | undefined> {
   range: Range;
   placeholder?: string;
@@ -72,7 +46,7 @@ export function NumberField({ label, hint, value, onChange, range, placeholder }
   const [refused, setRefused] = useState(false);
 
   function commit({ currentTarget: input }: { currentTarget: HTMLInputElement }) {
-    const number = within(range)(input.valueAsNumber);
+    const number = numberIn(range)(input.valueAsNumber);
     const isBad = number === undefined && (input.value !== "" || input.validity.badInput);
     setRefused(isBad);
     if (isBad) return;

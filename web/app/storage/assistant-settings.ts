@@ -1,8 +1,8 @@
 // Settings that each assistant has its own of. The default one, whose id is empty, has the page's.
 import { type Signal, signal } from "@preact/signals";
-import { preference, type Reader, SITE, text } from "./preference.js";
+import { preference, type Parser, SITE, text } from "./preference.js";
 
-export interface Personal<Value> {
+export interface AssistantSetting<Value> {
   /** That of the assistant in use. */
   value: Value;
   of(assistant: string): Signal<Value>;
@@ -21,23 +21,23 @@ export const assistants = preference<readonly Assistant[]>(`assistants:${SITE}`,
 const last = preference(`last-assistant:${SITE}`, "", text);
 
 /** An assistant that has been deleted has left its chats to the default one. */
-export function existing(id: string | undefined): string {
+export function existingAssistantId(id: string | undefined): string {
   return assistants.value.find((assistant) => assistant.id === id)?.id ?? "";
 }
 
 /** Each tab has its own. */
-export const activeId = signal(existing(last.value));
-activeId.subscribe((id) => (last.value = id));
+export const activeAssistantId = signal(existingAssistantId(last.value));
+activeAssistantId.subscribe((id) => (last.value = id));
 
-const everySetting: Personal<unknown>[] = [];
+const everySetting: AssistantSetting<unknown>[] = [];
 
 /** `ofDefault` is where the default assistant keeps it. */
-export function personal<Value>(
+export function assistantSetting<Value>(
   name: string,
   initial: Value,
-  read: Reader<Value>,
+  read: Parser<Value>,
   ofDefault = preference(name, initial, read),
-): Personal<Value> {
+): AssistantSetting<Value> {
   const signals = new Map([["", ofDefault]]);
   function of(id: string) {
     if (!signals.has(id)) signals.set(id, preference(`assistant.${id}.${name}`, initial, read));
@@ -46,10 +46,10 @@ export function personal<Value>(
   const setting = {
     of,
     get value() {
-      return of(activeId.value).value;
+      return of(activeAssistantId.value).value;
     },
     set value(value) {
-      of(activeId.value).value = value;
+      of(activeAssistantId.value).value = value;
     },
   };
   everySetting.push(setting);

@@ -1,7 +1,7 @@
 // What chat and completion share: waiting for a model, timing it, and reporting its failures.
 import type { Engine, ErrorCode, Usage } from "rwkv-web";
-import { type Controls, explain } from "../models/explain.js";
-import { engine, reportFailure } from "../session/index.js";
+import { type Controls, explain } from "../errors/explain.js";
+import { engine, reportFailure } from "./index.js";
 
 const LOSES_THE_MODEL: readonly ErrorCode[] = ["device-lost", "out-of-memory", "runtime"];
 

@@ -3,18 +3,22 @@ import { computed } from "@preact/signals";
 import type { ChatOptions } from "rwkv-web";
 import { FACTS } from "../session/facts.js";
 import { info } from "../session/index.js";
-import { siteDefaults } from "../session/site.js";
-import { isStarter } from "../shell/model-title.js";
-import { activeId, type Personal, personal } from "./personal.js";
-import { oneOf, preference, type Reader, SITE, text } from "./preference.js";
-
-export interface Range {
-  min: number;
-  max: number;
-  whole?: boolean;
-  /** The part of the range that is worth a slider. */
-  slider?: [min: number, max: number, step: number];
-}
+import { site, siteDefaults } from "../session/site.js";
+import { isStarter } from "../session/model-title.js";
+import {
+  activeAssistantId,
+  type AssistantSetting,
+  assistantSetting,
+} from "../storage/assistant-settings.js";
+import {
+  numberIn,
+  oneOf,
+  preference,
+  type Parser,
+  type Range,
+  SITE,
+  text,
+} from "../storage/preference.js";
 
 export const SAMPLING = {
   temperature: { min: 0, max: 10, slider: [0, 2, 0.05] },
@@ -50,37 +54,34 @@ export const PRESETS = {
 export const TEMPLATES = ["chat", "world", "instruction", "flower"] as const;
 export const THINKING = ["off", "quick", "full"] as const;
 
-export function within({ min, max, whole }: Range): Reader<number> {
-  return (value) =>
-    typeof value === "number" && value >= min && value <= max && !(whole && value % 1)
-      ? value
-      : undefined;
-}
-
-export const readSampling: Reader<Sampling> = (stored) =>
+export const readSampling: Parser<Sampling> = (stored) =>
   Object.fromEntries(
-    SAMPLING_NAMES.map((name) => [name, within(SAMPLING[name])(Object(stored)[name])]),
+    SAMPLING_NAMES.map((name) => [name, numberIn(SAMPLING[name])(Object(stored)[name])]),
   );
 
-const readSystem: Reader<string | false> = (stored) => stored !== false && text(stored);
+const readSystem: Parser<string | false> = (stored) => stored !== false && text(stored);
 
-function optional<Value>(name: string, read: Reader<Value>) {
-  return personal<Value | undefined>(name, undefined, read);
+function optional<Value>(name: string, read: Parser<Value>) {
+  return assistantSetting<Value | undefined>(name, undefined, read);
 }
 
-export const sampling = personal<Sampling>("sampling", {}, readSampling);
-export const maxTokens = optional("max-tokens", within(MAX_TOKENS));
-export const seed = optional("seed", within(SEED));
+export const sampling = assistantSetting<Sampling>("sampling", {}, readSampling);
+export const maxTokens = optional("max-tokens", numberIn(MAX_TOKENS));
+export const seed = optional("seed", numberIn(SEED));
 export const template = optional("template", oneOf(TEMPLATES));
 export const thinking = optional("thinking", oneOf(THINKING));
 /** The first release kept one for all the sites of an origin. It holds where none has been set. */
 const sharedSystem = preference("system", false, readSystem).value;
 const ownSystem = preference(`system:${SITE}`, sharedSystem, readSystem);
 /** For new chats. While it is false, the site's own applies. */
-export const systemPrompt = personal("system", false, readSystem, ownSystem);
+export const systemPrompt = assistantSetting("system", false, readSystem, ownSystem);
+/** The system prompt of a new chat: the user's, or else the site's. */
+export const defaultSystem = computed(() =>
+  systemPrompt.value === false ? (site.value.system ?? "") : systemPrompt.value,
+);
 /** One to a line, as it was typed. */
-export const stopLines = personal("stop", "", text);
-export const stateMegabytes = preference("state-megabytes", 500, within(STATE_MEGABYTES));
+export const stopLines = assistantSetting("stop", "", text);
+export const stateMegabytes = preference("state-megabytes", 500, numberIn(STATE_MEGABYTES));
 
 /** `\n` stands for a line break. */
 export function stopsIn(lines: string): string[] {
@@ -98,8 +99,8 @@ export const stopTexts = computed(() => stopsIn(stopLines.value));
 /** Returns every choice about replies to the model's or the site's, and gives the way back. */
 export function resetReplies(): () => void {
   const optionals = [maxTokens, seed, template, thinking];
-  const settings: Personal<unknown>[] = [sampling, stopLines, systemPrompt, ...optionals];
-  const all = settings.map((setting) => setting.of(activeId.value));
+  const settings: AssistantSetting<unknown>[] = [sampling, stopLines, systemPrompt, ...optionals];
+  const all = settings.map((setting) => setting.of(activeAssistantId.value));
   const before = all.map(({ value }) => value);
   [sampling.value, stopLines.value, systemPrompt.value] = [{}, "", false];
   for (const setting of optionals) setting.value = undefined;
@@ -114,7 +115,7 @@ export const modelDefaults = computed<ChatOptions>(() => {
   const given = siteDefaults.value;
   const usable = Object.entries({
     ...readSampling(given),
-    max_tokens: within(MAX_TOKENS)(given.max_tokens),
+    max_tokens: numberIn(MAX_TOKENS)(given.max_tokens),
     template: oneOf(TEMPLATES)(given.template),
     thinking: oneOf(THINKING)(given.thinking),
   }).filter(([, value]) => value !== undefined);

@@ -1,5 +1,7 @@
 import type { EngineInfo } from "rwkv-web";
-import { t } from "./strings.js";
+import { strings } from "../i18n/index.js";
+
+const t = strings({ en: { starter: "Starter model" }, zh: { starter: "入门模型" } });
 
 const titleOf = (model?: EngineInfo | null): unknown => Object(model?.defaults).title;
 

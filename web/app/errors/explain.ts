@@ -2,8 +2,8 @@
 import { type ErrorCode, RwkvError } from "rwkv-web";
 import { language, strings } from "../i18n/index.js";
 import { Problem, type ProblemKind } from "../library/problem.js";
-import { formatDuration } from "./format.js";
-import { t } from "./strings.js";
+import { formatDuration } from "../i18n/format.js";
+import { controlLabels } from "../i18n/controls.js";
 
 const words = strings<Record<ProblemKind, (subject: string) => string>>({
   en: {
@@ -74,14 +74,7 @@ const ENGINE_IN_CHINESE: Record<ErrorCode, string> = {
 /** From the client's options to the labels of the controls that set them. */
 export type Controls = Partial<Record<string, string>>;
 
-const modelControls = (): Controls => ({
-  lora: t.addAdapter,
-  alpha: t.alpha,
-  loraAlpha: t.alpha,
-  state: t.chooseState,
-  tokenizer: t.chooseVocabulary,
-  quant: t.quantisation,
-});
+const modelControls = (): Controls => ({ ...controlLabels, loraAlpha: controlLabels.alpha });
 
 /** Takes a warning's text too. Where the engine names an option, the page names its control. */
 export function explain(error: unknown, controls = modelControls()): string {

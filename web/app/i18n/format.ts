@@ -1,4 +1,4 @@
-import { formatNumber, locale } from "../i18n/index.js";
+import { formatNumber, locale } from "./index.js";
 
 const UNITS = ["B", "kB", "MB", "GB", "TB"];
 
@@ -24,6 +24,6 @@ export function formatParameters(count: number): string {
   return count.toLocaleString("en", { notation: "compact" });
 }
 
-export function joined(...parts: (string | false | null | undefined)[]): string {
+export function joinDetails(...parts: (string | false | null | undefined)[]): string {
   return parts.filter(Boolean).join(" · ");
 }

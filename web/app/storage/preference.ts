@@ -7,19 +7,34 @@ const VERSION = 1;
 export const SITE = new URL(".", globalThis.document?.baseURI ?? location.href).pathname;
 
 /** Gives the stored value if it is usable, else undefined. */
-export type Reader<Value> = (stored: unknown) => Value | undefined;
+export type Parser<Value> = (stored: unknown) => Value | undefined;
 
-export const text: Reader<string> = (stored) => (typeof stored === "string" ? stored : undefined);
+export const text: Parser<string> = (stored) => (typeof stored === "string" ? stored : undefined);
 
-export function oneOf<const Value>(allowed: readonly Value[]): Reader<Value> {
+export function oneOf<const Value>(allowed: readonly Value[]): Parser<Value> {
   return (stored) => allowed.find((value) => value === stored);
+}
+
+export interface Range {
+  min: number;
+  max: number;
+  whole?: boolean;
+  /** The part of the range that is worth a slider. */
+  slider?: [min: number, max: number, step: number];
+}
+
+export function numberIn({ min, max, whole }: Range): Parser<number> {
+  return (value) =>
+    typeof value === "number" && value >= min && value <= max && !(whole && value % 1)
+      ? value
+      : undefined;
 }
 
 /** A signal that is kept in localStorage and follows other tabs. */
 export function preference<Value>(
   name: string,
   initial: Value,
-  read: Reader<Value>,
+  read: Parser<Value>,
 ): Signal<Value> {
   const key = `rwkv-web.${name}`;
 
