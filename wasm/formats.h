@@ -225,17 +225,34 @@ struct Q5_1 : Block<Wholes, 32, 24, true> {
   }
 };
 
+// As `nibbles`, with each four bits naming one of the 16 levels of IQ4_NL and IQ4_XS.
+INLINE inline Wholes iq4_levels(const Byte* at, f32x4 scale) {
+  const Lanes<int8_t, 16> levels = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                    1,    13,   25,  38,  53,  69,  89,  113};
+  u8x16 packed = load<u8x16>(at);
+  Wholes group{.scale = scale};
+  UNROLL for (int i = 0; i < 4; i++) {
+    u8x16 found = look_up((u8x16)levels, i < 2 ? packed & 15 : packed >> 4);
+    group.values[i] = (i16x8)zip(found, found, i % 2) >> 8;
+  }
+  return group;
+}
+
 struct IQ4_NL : Block<Wholes, 32, 18> {
   INLINE static void unpack(const Byte* block, auto use) {
-    const Lanes<int8_t, 16> levels = {-127, -104, -83, -65, -49, -35, -22, -10,
-                                      1,    13,   25,  38,  53,  69,  89,  113};
-    u8x16 packed = load<u8x16>(block + 2);
-    Wholes group{.scale = half_at(block)};
-    UNROLL for (int i = 0; i < 4; i++) {
-      u8x16 found = look_up((u8x16)levels, i < 2 ? packed & 15 : packed >> 4);
-      group.values[i] = (i16x8)zip(found, found, i % 2) >> 8;
+    use(iq4_levels(block + 2, half_at(block)));
+  }
+};
+
+// d, the top 2 and the low 4 bits of eight scales, then 16 bytes of nibbles for each scale.
+struct IQ4_XS : Block<Wholes, 256, 136> {
+  INLINE static void unpack(const Byte* block, auto use) {
+    uint32_t high = load<uint16_t>(block + 2), low = load<uint32_t>(block + 4);
+    f32x4 shared = half_at(block);
+    KEEP_ROLLED for (int i = 0; i < 8; i++, high >>= 2, low >>= 4) {
+      int scale = int((low & 15) | (high & 3) << 4) - 32;
+      use(iq4_levels(block + 8 + 16 * i, shared * float(scale)));
     }
-    use(group);
   }
 };
 

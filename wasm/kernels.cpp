@@ -108,6 +108,7 @@ static void list(Description& all) {
   all.symbol("Q5_1", &type_of<formats::Q5_1>);
   all.symbol("Q8_0", &type_of<formats::Q8_0>);
   all.symbol("IQ4_NL", &type_of<formats::IQ4_NL>);
+  all.symbol("IQ4_XS", &type_of<formats::IQ4_XS>);
   all.symbol("Q2_K", &type_of<formats::Q2_K>);
   all.symbol("Q3_K", &type_of<formats::Q3_K>);
   all.symbol("Q4_K", &type_of<formats::Q4_K>);

@@ -72,6 +72,13 @@ def iq4_nl(raw: Bytes) -> Floats:
     return _half(raw, 0) * IQ4_NL_VALUES[_unpack(raw[:, 2:], 4, 16)]
 
 
+def iq4_xs(raw: Bytes) -> Floats:
+    """d, the top 2 and the low 4 bits of eight scales, then 16 bytes of nibbles for each scale."""
+    scales = _joined(_unpack(raw[:, 4:8], 4, 1), _unpack(raw[:, 2:4], 2, 1), 4)
+    levels = IQ4_NL_VALUES[_unpack(raw[:, 8:], 4, 16)]
+    return _per_group(levels, _half(raw, 0) * _centred(scales, 32))
+
+
 def q2_k(raw: Bytes) -> Floats:
     """16 bytes of 4-bit scales and minima, 64 of 2-bit values, d, dmin."""
     scale, minimum = _half(raw, 80) * (raw[:, :16] & 15), _half(raw, 82) * (raw[:, :16] >> 4)

@@ -49,13 +49,14 @@ Q5_0 = DType("Q5_0", 32, 22, blocks.q5_0)
 Q5_1 = DType("Q5_1", 32, 24, blocks.q5_1)
 Q8_0 = DType("Q8_0", 32, 34, blocks.q8_0)
 IQ4_NL = DType("IQ4_NL", 32, 18, blocks.iq4_nl)
+IQ4_XS = DType("IQ4_XS", 256, 136, blocks.iq4_xs)
 Q2_K = DType("Q2_K", 256, 84, blocks.q2_k)
 Q3_K = DType("Q3_K", 256, 110, blocks.q3_k)
 Q4_K = DType("Q4_K", 256, 144, blocks.q4_k)
 Q5_K = DType("Q5_K", 256, 176, blocks.q5_k)
 Q6_K = DType("Q6_K", 256, 210, blocks.q6_k)
 
-QUANTISED = (Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, IQ4_NL, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K)
+QUANTISED = (Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, IQ4_NL, IQ4_XS, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K)
 
 # The types that weights may have.
 BY_NAME = {dtype.name: dtype for dtype in (F32, F16, BF16, *QUANTISED)}

@@ -19,7 +19,7 @@ from rwkv_web.formats.quantisers import LEVELS
 from rwkv_web.models.weights import Recipe
 
 STRIP_ROWS = 32
-LOOKED_UP = {"IQ4_NL": IQ4_NL_VALUES, **LEVELS}
+LOOKED_UP = {"IQ4_NL": IQ4_NL_VALUES, "IQ4_XS": IQ4_NL_VALUES, **LEVELS}
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,7 @@ FORMATS = {
         "Q5_0": (16, (6, 22), 1),
         "Q5_1": (16, (8, 24), 1),
         "IQ4_NL": (16, (2, 18), 1),
+        "IQ4_XS": (16, (8, 136), 1),
         "Q2_K": (16, (0, 80), 2),
         "Q3_K": (16, (0, 96), 0),
         "Q4_K": (16, (0, 144), 2),

@@ -36,6 +36,7 @@ TENSOR_TYPES = {
     13: dtypes.Q5_K,
     14: dtypes.Q6_K,
     20: dtypes.IQ4_NL,
+    23: dtypes.IQ4_XS,
     28: dtypes.F64,
     30: dtypes.BF16,
     # Known by size alone, so that a refusal can name the type, or the architecture first.
@@ -46,7 +47,6 @@ TENSOR_TYPES = {
     19: DType("IQ1_S", 256, 50),
     21: DType("IQ3_S", 256, 110),
     22: DType("IQ2_S", 256, 82),
-    23: DType("IQ4_XS", 256, 136),
     24: dtypes.PLAIN["I8"],
     25: dtypes.PLAIN["I16"],
     26: dtypes.PLAIN["I32"],
