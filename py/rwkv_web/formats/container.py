@@ -7,6 +7,8 @@ from typing import Any
 from rwkv_web.formats.tensor import Tensor
 from rwkv_web.sources import Source
 
+OWN_METADATA_PREFIX = "rwkv_web."  # of the keys that rwkv-web writes
+
 # In the name of a key or a file: what a trainer keeps to resume, which changes no result.
 _BOOKKEEPING = re.compile(
     r"(?<![a-z])(opt|optim|optimi[sz]ers?|schedulers?|scaler|rng|random|callbacks|loops|steps?"
@@ -28,7 +30,8 @@ class Container:
     format: str  # "torch", "torch-legacy", "safetensors", "gguf", "rwkv.cpp" or "rwkv7.c"
     files: list[Source]  # those that hold the tensors
     tensors: dict[str, Tensor]
-    metadata: dict[str, str] = field(default_factory=dict)  # safetensors' __metadata__
+    # safetensors' __metadata__, or what rwkv-web stored in a GGUF or PyTorch file in its place
+    metadata: dict[str, str] = field(default_factory=dict)
     fields: dict[str, Any] = field(default_factory=dict)  # other values in the header
     elsewhere: list[str] = field(default_factory=list)  # a pickle's tensors outside its state dict
 

@@ -32,6 +32,7 @@ class Adapter:
     files: list[Source] = field(repr=False)  # those that it is made of
     sources: list[Source] = field(repr=False)  # and those that came with them
     warnings: list[str] = field(default_factory=list)
+    metadata: dict[str, str] = field(default_factory=dict, repr=False)
 
     def close(self) -> None:
         for source in self.sources:
@@ -133,7 +134,15 @@ async def _open(sources: list[Source]) -> Adapter:
     digest = await _digest(files, config)
     files += [found] if found else []
     return Adapter(
-        file.name, container.format, changes, config.alpha, digest, files, sources, warnings
+        file.name,
+        container.format,
+        changes,
+        config.alpha,
+        digest,
+        files,
+        sources,
+        warnings,
+        container.metadata,
     )
 
 

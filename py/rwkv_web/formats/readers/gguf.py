@@ -7,7 +7,7 @@ import numpy as np
 
 from rwkv_web.errors import FileError
 from rwkv_web.formats import dtypes
-from rwkv_web.formats.container import Container
+from rwkv_web.formats.container import OWN_METADATA_PREFIX, Container
 from rwkv_web.formats.dtypes import DType
 from rwkv_web.formats.limits import (
     MAX_TENSORS,
@@ -100,7 +100,12 @@ def _header(file: HeaderFile) -> Container:
         if offset % alignment:
             raise damaged(source, f"tensor {name!r:.100} has an impossible offset")
         tensors[name] = checked_tensor(source, name, data_start + offset, shape, TENSOR_TYPES[kind])
-    return Container("gguf", [source], tensors, fields=fields)
+    metadata = {
+        key: value
+        for key, value in fields.items()
+        if key.startswith(OWN_METADATA_PREFIX) and isinstance(value, str)
+    }
+    return Container("gguf", [source], tensors, metadata, fields)
 
 
 def _entry(file: HeaderFile) -> tuple[str, tuple[int, ...], int, int]:

@@ -1,5 +1,6 @@
 """Writes what `torch.save` would, without PyTorch and without holding a tensor whole."""
 
+import json
 import pickle
 import struct
 import zipfile
@@ -8,6 +9,7 @@ from math import prod
 from typing import IO, cast
 
 from rwkv_web.formats.dtypes import DType
+from rwkv_web.formats.readers.torch.archive import METADATA_ENTRY
 from rwkv_web.formats.readers.torch.pickle_values import TORCH_TYPES
 from rwkv_web.formats.tensor import Tensor
 from rwkv_web.formats.writers.safetensors import slices_of
@@ -23,12 +25,16 @@ def can_hold(dtype: DType) -> bool:
     return TORCH_TYPES.get(dtype.name, ("",))[0].endswith("Storage")
 
 
-async def write_torch(sink: Sink, tensors: Mapping[str, object]) -> None:
+async def write_torch(
+    sink: Sink, tensors: Mapping[str, object], metadata: Mapping[str, str] | None = None
+) -> None:
     """Beside tensors there may be text, bytes, numbers, lists, tuples and further mappings."""
     storages: list[Tensor] = []
     pickled = pickle.PROTO + b"\2" + _pickled(tensors, storages) + pickle.STOP
     entries: dict[str, bytes | Tensor] = {"data.pkl": pickled, "byteorder": b"little"}
     entries |= {f"data/{key}": tensor for key, tensor in enumerate(storages)}
+    if metadata:
+        entries[METADATA_ENTRY] = json.dumps(dict(metadata)).encode()
     entries["version"] = b"3\n"
 
     spool = _Spool()

@@ -10,16 +10,20 @@ from typing import IO, cast
 from rwkv_web.arrays import Bytes
 from rwkv_web.errors import FileError
 from rwkv_web.formats.container import Container
-from rwkv_web.formats.limits import check_count, checked_shape, damaged
+from rwkv_web.formats.limits import check_count, check_header_size, checked_shape, damaged
 from rwkv_web.formats.readers.header import HeaderFile
 from rwkv_web.formats.readers.torch.pickle_values import View
 from rwkv_web.formats.readers.torch.state_dicts import tensors_elsewhere, weights_in
 from rwkv_web.formats.readers.torch.unpickler import Unpickler
 from rwkv_web.formats.tensor import Tensor
+from rwkv_web.safe_json import parse_json
 from rwkv_web.sources import Source
 from rwkv_web.sources.source import cut_off
 
 MAX_REPEATED_VALUES = 1 << 20  # in a tensor that `expand` made larger than its storage
+# A JSON table of strings, like safetensors' metadata. As an entry of the archive, which
+# `torch.load` passes over, it adds no key to the state dict for other programs to trip on.
+METADATA_ENTRY = "rwkv_web.metadata.json"
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # signature, name length, extra length
 
@@ -84,7 +88,21 @@ async def read_zip(source: Source) -> Container:
             }
             return replace(_container("torch", unpickler, saved, data), files=[source])
 
-    return await HeaderFile(_ZipEntry(source, entries[pickles[0]])).parse(unpickle)
+    container = await HeaderFile(_ZipEntry(source, entries[pickles[0]])).parse(unpickle)
+    if stored := entries.get(folder + METADATA_ENTRY):
+        container.metadata = await _read_metadata(_ZipEntry(source, stored))
+    return container
+
+
+async def _read_metadata(entry: Source) -> dict[str, str]:
+    check_header_size(entry, entry.size)
+    try:
+        metadata = parse_json((await entry.read(0, entry.size)).tobytes())
+    except ValueError:
+        metadata = None
+    if not isinstance(metadata, dict) or not all(isinstance(v, str) for v in metadata.values()):
+        raise damaged(entry, "its metadata is not a table of strings")
+    return metadata
 
 
 def _zip_entries(file: HeaderFile) -> dict[str, zipfile.ZipInfo]:
