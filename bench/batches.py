@@ -20,7 +20,7 @@ async with await rwkv_web.load(model, backend=backend) as engine:
     for n in (1, 4, 16):
         await seconds(n, 2)
         rates[n] = [n * tokens / await seconds(n, tokens) for _ in range(rounds)]
-engine.info.adapter, rates
+engine.info.device, rates
 """
 
 

@@ -27,7 +27,7 @@ def run(rounds: int, size: str | None = None) -> None:
 
 async def _gains(model: os.PathLike[str]) -> str:
     async with await rwkv_web.load(model, backend="cpu") as engine:
-        backend: Any = engine._runner.backend
+        backend: Any = engine.loaded.runner.backend
         library, gains = backend._kernels._library, []
         for work, tokens in WORK.items():
             before = library.tally()

@@ -105,7 +105,7 @@ def _alone(loop: asyncio.Runner, files: Files, size: str, count: int, rounds: in
 
 async def _every_choice(engine: rwkv_web.Engine) -> list[str]:
     """The whole search, for which a load may not have had time."""
-    running, times = engine._runner.backend.program, defaultdict(list)
+    running, times = engine.loaded.runner.backend.program, defaultdict(list)
     device = running.device
     program = Program(device, running.loaded, default_shapes(device), running.tokens, slots=1)
     async for trial in trials(program):
@@ -115,7 +115,7 @@ async def _every_choice(engine: rwkv_web.Engine) -> list[str]:
 
 
 async def _our_run(engine: rwkv_web.Engine, steps: list[list[int]]) -> Sample:
-    async with engine._runner.sequence() as sequence:
+    async with engine.loaded.runner.sequence() as sequence:
         started = time.perf_counter()
         logits = [await sequence.predict(step) for step in steps]
         return time.perf_counter() - started, np.array(logits)

@@ -11,7 +11,7 @@ rows = []
 async with await rwkv_web.load(backend=backend) as engine:
     await engine.logits([1] * 100)
     for context in (100, 1_000, 10_000):
-        async with engine._runner.sequence() as sequence:
+        async with engine.loaded.runner.sequence() as sequence:
             started = time.perf_counter()
             await sequence.predict([32 + n % 90 for n in range(context)])
             prefill, decode = time.perf_counter() - started, []
@@ -22,7 +22,7 @@ async with await rwkv_web.load(backend=backend) as engine:
                 decode.append((time.perf_counter() - started) / 40)
             buffers = (await engine.diagnostics()).get("counts", {}).get("buffer_bytes", 0)
         rows.append((context, prefill / context, statistics.median(decode), heap_bytes(), buffers))
-engine.info.adapter, rows
+engine.info.device, rows
 """
 
 

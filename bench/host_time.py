@@ -11,7 +11,7 @@ import numpy as np
 import rwkv_web
 
 engine = await rwkv_web.load(model, backend="webgpu")
-counts = engine._runner.backend.device.counts
+counts = engine.loaded.runner.backend.device.counts
 logits = await engine.logits([1, 2, 3])
 samples = {"a token": [], "argsort": []}
 for seed in range(rounds + 1):
@@ -29,7 +29,7 @@ for seed in range(rounds + 1):
         np.argsort(logits)
     samples["argsort"].append(1e2 * (time.perf_counter() - started))
 
-async with engine._runner.sequence() as sequence:
+async with engine.loaded.runner.sequence() as sequence:
     before = counts.copy()
     await sequence.predict([1])
     step = counts - before

@@ -49,7 +49,7 @@ def _compare(size: str, rounds: int) -> None:
         theirs = partial(_llama_bench, model, threads, read, written)
         taken = in_turn({"rwkv-web": ours, "llama.cpp": theirs}, rounds)
         print(
-            f"RWKV-7 {size} {TYPES[size]}: {engine.info.adapter} in wasmtime {version('wasmtime')},"
+            f"RWKV-7 {size} {TYPES[size]}: {engine.info.device} in wasmtime {version('wasmtime')},"
             f" beside llama.cpp b{taken['llama.cpp'][0]['build']:.0f}"
         )
         loop.run(engine.dispose())

@@ -27,7 +27,7 @@ time_draws(Constraint)
 time_draws(Sampler)
 samples = {"the mask": [], "the rest": []}
 async with await rwkv_web.load(model, backend="webgpu") as engine:
-    counts = engine._runner.backend.device.counts
+    counts = engine.loaded.runner.backend.device.counts
     for seed in range(warming + rounds):
         spent.clear()
         before, started = counts.copy(), time.perf_counter()

@@ -4,7 +4,7 @@
 export async function ours({ model, logit_bias }) {
   const engine = await createEngine({ model, backend: "cpu" });
   return {
-    adapter: engine.info.adapter,
+    adapter: engine.info.device,
 
     async time(prompt, max_tokens) {
       const start = performance.now();

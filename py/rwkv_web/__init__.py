@@ -5,7 +5,7 @@ reply = await engine.chat.completions.create(messages=[{"role": "user", "content
 """
 
 from rwkv_web.convert import convert
-from rwkv_web.engine import Engine, Info, Result, load
+from rwkv_web.engine import Engine, Result, load
 from rwkv_web.errors import (
     DeviceError,
     DeviceLostError,
@@ -20,11 +20,12 @@ from rwkv_web.errors import (
 )
 from rwkv_web.forecasting import Forecast, forecast
 from rwkv_web.inspection import FileInfo, inspect
+from rwkv_web.loaded.info import Info
+from rwkv_web.loaded.variant import LoraReport
 from rwkv_web.models.hooks import Hook
 from rwkv_web.notices import LoadWarning
 from rwkv_web.runtime import State
 from rwkv_web.sources.kept import KeptFile, delete_downloads, list_downloads
-from rwkv_web.variant import LoraReport
 
 __all__ = [
     "DeviceError",

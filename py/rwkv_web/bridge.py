@@ -20,7 +20,6 @@ import numpy as np
 from pyodide.ffi import jsnull, to_js
 
 import rwkv_web
-from rwkv_web.backends.commit import CONSENT
 from rwkv_web.errors import OptionError, OutOfMemoryError, RwkvError, rename_options
 
 # A request from the page is seen only when Python yields, and yielding is slow in Safari.
@@ -66,17 +65,6 @@ async def _load(call: Call, loraAlpha: Any = None, runAhead: Any = True, **optio
         raise
     await call.bridge.replace(engine)
     return engine.info
-
-
-def _change(change: Callable[..., Awaitable[Any]]) -> Method:
-    """A change to the loaded model, which takes effect only if the page has not aborted it."""
-
-    @functools.wraps(change)
-    async def run(call: Call, **options: Any) -> Any:
-        CONSENT.set(call.consent)  # for this call's task alone
-        return await change(call, **options)
-
-    return Method(run, changes_model=True)
 
 
 async def _logits(
@@ -203,8 +191,14 @@ METHODS = {
     "convert": Method(_convert, uses_model=False),
     "load": Method(_load, changes_model=True),
     "unload": Method(lambda call: call.bridge.replace(None), changes_model=True),
-    "setLora": _change(lambda call, lora: call.engine.set_lora(lora, call.progress)),
-    "setState": _change(lambda call, state=None: call.engine.set_state(state)),
+    "setLora": Method(
+        lambda call, lora: call.engine.set_lora(lora, call.progress, confirm=call.consent),
+        changes_model=True,
+    ),
+    "setState": Method(
+        lambda call, state=None: call.engine.set_state(state, confirm=call.consent),
+        changes_model=True,
+    ),
     "loadState": Method(_load_state),
     "save": Method(lambda call: call.engine.save(call, on_progress=call.progress)),
     "tokenize": Method(lambda call, text: call.engine.tokenize(text)),

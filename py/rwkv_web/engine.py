@@ -4,35 +4,31 @@ import asyncio
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rwkv_web.arrays import Floats
 from rwkv_web.backends import open_backend
-from rwkv_web.backends.base import Progress, checked_progress
-from rwkv_web.checkpoint import Checkpoint, open_checkpoint
-from rwkv_web.checkpoint.fingerprint import Fingerprinter
+from rwkv_web.backends.base import Confirm, Progress, always_confirm, checked_progress
+from rwkv_web.checkpoint import open_checkpoint
 from rwkv_web.errors import OptionError
-from rwkv_web.formats.quantisers import QUANTS
+from rwkv_web.loaded import LoadedModel
+from rwkv_web.loaded.info import Info, describe
+from rwkv_web.loaded.initial_state import open_initial_state, state_tensors
+from rwkv_web.loaded.loading import change_model, load_model
+from rwkv_web.loaded.variant import LoraReport
 from rwkv_web.models.hooks import Hook, hook_points
-from rwkv_web.models.model import build_model
-from rwkv_web.models.quantisation import describe_types, layer_types
-from rwkv_web.models.weights import PROJECTION, Weights
 from rwkv_web.notices import warn_of
-from rwkv_web.runtime import Runner, State
+from rwkv_web.runtime import State
 from rwkv_web.runtime.inputs import token_ids
 from rwkv_web.serving import Service
-from rwkv_web.serving.requests import check_length
-from rwkv_web.sources import DownloadOptions, reading_through
-from rwkv_web.text.choosing import choose_tokenizer
-from rwkv_web.text.tokenizers import Tokenizer
-from rwkv_web.variant import LoraReport, Start, Variant, open_start, state_tensors
+from rwkv_web.serving.requests import check_length, read_model_defaults
+from rwkv_web.sources import DownloadOptions
 
 if TYPE_CHECKING:
     from rwkv_web.benchmark import Measurement
-    from rwkv_web.checkpoint.adapters import LoraInfo
     from rwkv_web.tuning.evaluation import Evaluation, Subject
     from rwkv_web.tuning.examples import ExampleReader
     from rwkv_web.tuning.previews import Preview
@@ -43,28 +39,9 @@ STARTER = Path(__file__).parent / "data" / "starter.safetensors"
 
 
 @dataclass(frozen=True)
-class Info:
-    name: str
-    version: str
-    layers: int
-    width: int
-    vocab: int
-    outputs: int
-    backend: str
-    adapter: str
-    weight_bytes: int
-    tokenizer: str | None  # None if the model suggests none; only text calls need one
-    defaults: dict[str, Any]
-    quant: str | list[str]
-    lora: "list[LoraInfo]"
-    state: str | None  # the file that the initial state came from, unless that is blank
-    fingerprint: str  # of all that gives a state its meaning
-    warnings: list[str] = field(default_factory=list)  # each was also issued as a LoadWarning
-    device: str = ""  # the GPU or the CPU's kernels; `adapter` is its first name
-
-
-@dataclass(frozen=True)
 class Result:
+    """What `Engine.run` gives."""
+
     logits: Floats  # [outputs], or with `all` [tokens, outputs]
     hidden: Floats | None  # likewise, of the width: the input of the head
     state: State
@@ -88,165 +65,106 @@ async def load(
     """Load a path, folder, URL, bytes or Blob, or a list of them; by default, the starter model."""
     started = time.perf_counter()
     _check_flags(run_ahead=run_ahead, cache=cache)
+    progress = checked_progress(on_progress)
     with ExitStack() as undo:
-        chosen = await open_backend(backend, run_ahead)
-        undo.callback(chosen.dispose)
-        downloads = DownloadOptions(cache, checked_progress(on_progress), headers_first=True)
-        given = STARTER if model is None else model
-        checkpoint = await open_checkpoint(given, layout, lora_alpha, downloads)
+        opened_backend = await open_backend(backend, run_ahead)
+        undo.callback(opened_backend.dispose)
+        downloads = DownloadOptions(cache, progress, headers_first=True)
+        source = STARTER if model is None else model
+        checkpoint = await open_checkpoint(source, layout, lora_alpha, downloads)
         undo.callback(checkpoint.close)
-        weights = Weights(checkpoint, layer_types(quant, checkpoint.spec.layers))
-        engine = Engine(Runner(build_model(checkpoint), chosen), weights, cache)
-        await engine._change(on_progress, lora=lora, state=state, hooks=hooks, tokenizer=tokenizer)
-        warn_of(engine.info.warnings)
+        loaded = await load_model(
+            checkpoint,
+            opened_backend,
+            quant=quant,
+            variant_options={"lora": lora, "state": state, "hooks": hooks},
+            tokenizer_option=tokenizer,
+            defaults=read_model_defaults(checkpoint.metadata),
+            cache_downloads=cache,
+            progress=progress,
+            started=started,
+        )
+        undo.callback(loaded.variant.close)
+        warn_of(loaded.warnings)  # raises, where warnings are errors
         undo.pop_all()
-    engine._load_seconds = time.perf_counter() - started
-    return engine
+    return Engine(loaded)
 
 
 class Engine:
-    """A loaded model. Calls may overlap, and then share each read of the weights."""
+    """The calls on a loaded model. They may overlap, and then share each read of the weights."""
 
-    def __init__(self, runner: Runner, weights: Weights, cache: bool = True) -> None:
-        self._runner, self._weights, self._keeps_downloads = runner, weights, cache
-        self._variant, self._changing = Variant(), asyncio.Lock()
-        self._fingerprinter = Fingerprinter(weights.checkpoint)
-        self._quant: str | list[str] = "none"
-        self._load_seconds = 0.0
-        self._state_name: str | None = None
-        checkpoint = weights.checkpoint
-        self._warnings = checkpoint.warnings
-        self._service = Service(runner, self._need_tokenizer, checkpoint.name, checkpoint.metadata)
-        self.completions = self._service.completions
-        self.chat = self._service.chat
-        self.embeddings = self._service.embeddings
+    def __init__(self, loaded: LoadedModel) -> None:
+        self._loaded = loaded
+        self._change_lock = asyncio.Lock()  # one change at a time, and none during a save
+        self.service = Service(lambda: self._loaded)
+        self.completions = self.service.completions
+        self.chat = self.service.chat
+        self.embeddings = self.service.embeddings
 
-    async def _choose_tokenizer(
-        self, choice: object, adapted: Checkpoint, downloads: DownloadOptions
-    ) -> None:
-        """Added tokens make room for a longer vocabulary, but do not change the default."""
-        self._tokenizer_choice = choice
-        checkpoint = self._weights.checkpoint if choice is None else adapted
-        self._tokenizer: Tokenizer | OptionError
-        try:
-            self._tokenizer = await choose_tokenizer(
-                choice,
-                checkpoint.spec.vocab,
-                checkpoint.vocabulary,
-                checkpoint.vocabulary_file,
-                downloads,
-            )
-            self._warnings += self._tokenizer.warnings
-        except OptionError as error:
-            if choice is not None:
-                raise
-            self._tokenizer = error
-            if checkpoint.vocabulary_file:
-                self._warnings.append(f"The model runs on token ids only. {error}")
-
-    async def _change(self, progress: Progress | None = None, **changes: object) -> LoraReport:
-        """Change the adapters, the initial state or the hooks. After a failure nothing has."""
-        runner, report = self._runner, checked_progress(progress)
-        base = self._fingerprinter.checkpoint
-        downloads = DownloadOptions(self._keeps_downloads, report)
-        async with self._changing:
-            runner.check_alive()
-            old = self._variant
-            new = await old.changed(base, runner.model, changes, downloads)
-            try:
-                start = await new.initial(base, runner.model)
-                adapted = new.checkpoint(base)
-                if "tokenizer" in changes:
-                    await self._choose_tokenizer(changes["tokenizer"], adapted, downloads)
-                weights = replace(self._weights, checkpoint=adapted, edits=new.edits)
-                async with reading_through(base.sources, report):
-                    if "lora" in changes:
-                        same = adapted.spec == runner.spec  # or else the adapters add tokens
-                        model = runner.model if same else build_model(adapted)
-                        await runner.load(model, weights, new.hooks, report)
-                    elif "hooks" in changes:
-                        await runner.compile(new.hooks)
-                    else:
-                        await runner.restart()
-                    await self._adopt(new, weights, start)
-            except BaseException:
-                new.close(keeping=old)
-                raise
-            old.close(keeping=new)
-            return new.report(old)
-
-    async def _adopt(self, variant: Variant, weights: Weights, start: Start) -> None:
-        """Only the first call waits: for any weights that the back end did not read."""
-        quant = sorted((layer, dtype.name) for layer, dtype in weights.quant.items())
-        service, fingerprint = self._service, partial(self._fingerprinter.of, quant)
-        bare = await fingerprint(replace(variant, start=None).identity)
-        if bare != service.bare_fingerprint:
-            service.cache.clear()
-        service.bare_fingerprint, service.fingerprint = bare, await fingerprint(variant.identity)
-        self._weights, self._variant, self._state_name = weights, variant, start.name
-        self._runner.initial_state, self._quant = start.state, self._describe_quant()
-
-    def _describe_quant(self) -> str | list[str]:
-        """As asked for, or as a saved model came."""
-        held = {
-            int(projection[1]): recipe.dtype
-            for recipe in self._weights.recipes(self._runner.model)
-            if recipe.dtype in QUANTS.values()
-            and (projection := PROJECTION.fullmatch(recipe.matrix.name))
-        }
-        return describe_types({**self._weights.quant, **held}, self._runner.spec.layers)
+    @property
+    def loaded(self) -> LoadedModel:
+        """The model as it is now. Every change puts a new value in its place."""
+        return self._loaded
 
     @property
     def info(self) -> Info:
-        spec, backend = self._runner.spec, self._runner.backend
-        return Info(
-            name=self._weights.checkpoint.name,
-            version=spec.version,
-            layers=spec.layers,
-            width=spec.width,
-            vocab=spec.vocab,
-            outputs=spec.outputs,
-            backend=backend.name,
-            adapter=backend.adapter,
-            weight_bytes=backend.weight_bytes,
-            tokenizer=None if isinstance(self._tokenizer, OptionError) else self._tokenizer.name,
-            defaults=dict(self._service.defaults),
-            quant=self._quant,
-            lora=self._variant.adapters,
-            state=self._state_name,
-            fingerprint=self._service.fingerprint,
-            device=backend.adapter,
-            warnings=self._warnings + self._variant.warnings,
-        )
+        return describe(self._loaded, self.service.defaults)
 
     @property
     def hook_points(self) -> dict[str, list[str]]:
         """Where hooks can run in this model, with the names of the values at each point."""
-        return hook_points(self._runner.model)
+        return hook_points(self._loaded.runner.model)
 
     async def set_hooks(self, hooks: Sequence[Hook]) -> None:
-        await self._change(hooks=hooks)
+        await self._change({"hooks": hooks})
 
     async def set_lora(
-        self, lora: Sequence[Mapping[str, object]] | None, on_progress: Progress | None = None
+        self,
+        lora: Sequence[Mapping[str, object]] | None,
+        on_progress: Progress | None = None,
+        *,
+        confirm: Confirm = always_confirm,
     ) -> LoraReport:
-        """Replace the adapters: `[{"source", "alpha", "strength", "blend"}]`, applied in order."""
-        report = await self._change(on_progress, lora=lora)
-        warn_of(self._variant.warnings)
-        return report
+        """Replace the adapters: `[{"source", "alpha", "strength", "blend"}]`, applied in order.
 
-    async def set_state(self, state: object) -> None:
+        `confirm` is awaited just before the change takes effect, and may raise to call it off.
+        """
+        before = await self._change({"lora": lora}, on_progress, confirm)
+        variant = self._loaded.variant
+        warn_of(variant.warnings)
+        return variant.report(before.variant)
+
+    async def set_state(self, state: object, *, confirm: Confirm = always_confirm) -> None:
         """Start from a tuned-state file or a State or, with None, from the model's own."""
-        await self._change(state=state)
+        await self._change({"state": state}, confirm=confirm)
+
+    async def _change(
+        self,
+        options: Mapping[str, object],
+        on_progress: Progress | None = None,
+        confirm: Confirm = always_confirm,
+    ) -> LoadedModel:
+        """Swap in a changed model, and return the one that it replaced."""
+        progress = checked_progress(on_progress)
+        async with self._change_lock:
+            old = self._loaded
+            self._loaded = await change_model(old, options, progress, confirm)
+            if self._loaded.fingerprints.with_hooks != old.fingerprints.with_hooks:
+                self.service.cache.clear()
+            return old
 
     async def load_state(self, source: object) -> State:
         """What `set_state` takes, as a value for one request's `state`. The model is unchanged."""
-        self._runner.check_alive()
-        if source is None:  # the model's own
-            bare, base = replace(self._variant, start=None), self._fingerprinter.checkpoint
-            return (await bare.initial(base, self._runner.model)).state
-        downloads = DownloadOptions(self._keeps_downloads)
-        return (await open_start(source, self._runner.model, downloads)).state
+        loaded = self._loaded
+        loaded.runner.check_alive()
+        model = loaded.runner.model
+        if source is None:
+            initial = await loaded.variant.own_state(loaded.base.checkpoint, model)
+        else:
+            downloads = DownloadOptions(loaded.base.cache_downloads)
+            initial = await open_initial_state(source, model, downloads)
+        initial.state.check_made_by(loaded.fingerprints.weights)
+        return initial.state
 
     async def save(
         self, target: object, overwrite: bool = False, on_progress: Progress | None = None
@@ -256,16 +174,17 @@ class Engine:
         from rwkv_web.sources.sinks import open_sink
 
         _check_flags(overwrite=overwrite)
-        runner, progress = self._runner, checked_progress(on_progress)
-        async with self._changing:
+        progress = checked_progress(on_progress)
+        async with self._change_lock:
+            runner = self._loaded.runner
             runner.check_alive()
-            start = self._variant.start
+            start = self._loaded.variant.chosen_state
             with open_sink(target, overwrite) as sink:
                 await write_saved_model(
                     sink,
-                    self._weights,
+                    self._loaded.runner.weights,
                     state=state_tensors(start.state, runner.model) if start else None,
-                    tokenizer=self._tokenizer_choice,
+                    tokenizer=self._loaded.base.tokenizer_option,
                     read_matrix=runner.read_matrix,
                     progress=lambda _, done, total: progress("weights", done, total),
                 )
@@ -274,15 +193,15 @@ class Engine:
         if not isinstance(text, str):
             raise OptionError(f"text must be a string, not {type(text).__name__}.")
         check_length("tokenize", len(text))
-        return (await self._need_tokenizer()).encode(text)
+        return self._loaded.require_tokenizer().encode(text)
 
     async def detokenize(self, tokens: Iterable[int]) -> str:
-        tokenizer = await self._need_tokenizer()
-        return tokenizer.decode(token_ids(tokens, self._runner.spec.vocab).tolist())
+        tokenizer = self._loaded.require_tokenizer()
+        return tokenizer.decode(token_ids(tokens, self._loaded.runner.spec.vocab).tolist())
 
     async def end_token(self) -> int | None:
         """The id that ends a text, if the vocabulary has one."""
-        return next(iter((await self._need_tokenizer()).end_ids), None)
+        return next(iter(self._loaded.require_tokenizer().end_ids), None)
 
     async def logits(
         self,
@@ -295,7 +214,8 @@ class Engine:
         _check_flags(all=all)
         if chunk is not None and (type(chunk) is not int or chunk < 1):
             raise OptionError(f"chunk is a number of tokens, 1 or more; not {chunk!r:.40}.")
-        async with self._runner.sequence(state) as sequence:
+        loaded = self._loaded
+        async with loaded.runner.sequence(loaded.checked_state(state)) as sequence:
             rows = (await sequence.run(tokens, every_token=all, chunk=chunk))["logits"]
         return rows if all else rows.reshape(-1)
 
@@ -312,10 +232,14 @@ class Engine:
         if (tokens is None) == (embeddings is None):
             raise OptionError("Give either tokens or embeddings.")
         wants = ("logits", "hidden") if hidden else ("logits",)
-        async with self._runner.sequence(state) as sequence:
+        loaded = self._loaded
+        async with loaded.runner.sequence(loaded.checked_state(state)) as sequence:
             results = await sequence.run(tokens, embeddings, wants, every_token=all)
-            rows = {name: value if all else value[0] for name, value in results.items()}
-            return Result(rows["logits"], rows.get("hidden"), await sequence.state())
+            reached = await sequence.state()
+        if not all:
+            results = {name: rows[0] for name, rows in results.items()}
+        signed = State(reached.version, reached.arrays, made_by=loaded.fingerprints.weights)
+        return Result(results["logits"], results.get("hidden"), signed)
 
     async def tune(self, examples: object, **options: Any) -> "TuneRun":
         """Train a state or a LoRA on a file or a list. The model itself stays as it is.
@@ -345,14 +269,16 @@ class Engine:
         from rwkv_web.tuning.lessons import read_lesson
         from rwkv_web.tuning.training import Training, check_tunable
 
-        check_tunable(self._runner, options)
+        check_tunable(self._loaded.runner, options)
         lesson = await read_lesson(self._reader(template, thinking), examples, max_length, held_out)
         start = await self._start(state)
-        return Training(self._runner, start, self._service.identity(start), lesson, options)
+        return Training(
+            self._loaded.runner, start, self._loaded.fingerprint_from(start), lesson, options
+        )
 
     async def _start(self, state: object) -> State:
         given = state if isinstance(state, State | None) else await self.load_state(state)
-        return self._runner.checked(given) or self._runner.initial_state
+        return self._loaded.checked_state(given) or self._loaded.runner.initial_state
 
     async def preview_examples(
         self,
@@ -382,7 +308,7 @@ class Engine:
         from rwkv_web.tuning.evaluation import Subject, evaluate
 
         reader, progress = self._reader(template, thinking), checked_progress(on_progress)
-        model = Subject(self._runner, await self._start(state), reader.tokenizer)
+        model = Subject(self._loaded.runner, await self._start(state), reader.tokenizer)
         reference = None if against is None else partial(self._reference, against, model, progress)
         return await evaluate(examples, reader, max_length, model, reference, progress)
 
@@ -392,34 +318,37 @@ class Engine:
         from rwkv_web.tuning.evaluation import Subject, unquantised
 
         if isinstance(what, str) and what.lower() in ("unquantised", "unquantized"):
-            return await unquantised(model, self._weights, progress, loaded)
+            return await unquantised(model, self._loaded.runner.weights, progress, loaded)
         if not isinstance(what, Engine):
             other = await load(
                 what,
-                backend=self._runner.backend.name,
-                tokenizer=self._tokenizer_choice,
-                cache=self._keeps_downloads,
+                backend=self._loaded.runner.backend.name,
+                tokenizer=self._loaded.base.tokenizer_option,
+                cache=self._loaded.base.cache_downloads,
                 on_progress=progress,
             )
             what = await loaded.enter_async_context(other)
-        return Subject(what._runner, None, what._reader().tokenizer)
+        return Subject(what.loaded.runner, None, what._reader().tokenizer)
 
     def _reader(self, template: object = None, thinking: object = None) -> "ExampleReader":
         from rwkv_web.tuning.examples import ExampleReader
 
-        self._runner.check_alive()
-        spec, defaults = self._runner.spec, self._service.defaults
-        return ExampleReader(spec, self._tokenizer, defaults, template, thinking)
+        self._loaded.runner.check_alive()
+        base = self._loaded.base
+        spec, defaults = self._loaded.runner.spec, self.service.defaults
+        return ExampleReader(
+            spec, base.tokenizer or base.tokenizer_problem, defaults, template, thinking
+        )
 
     async def export_chat_state(self, /, messages: object, **options: Any) -> bytes | None:
-        return await self._service.export_chat_state(messages, **options)
+        return await self.service.export_chat_state(messages, **options)
 
     async def import_chat_state(self, data: bytes, state: State | None = None) -> bool:
-        return await self._service.import_chat_state(data, state)
+        return await self.service.import_chat_state(data, state)
 
     def interrupt(self) -> None:
         """End every reply in progress, keeping what it has written."""
-        self._service.interrupt()
+        self.service.interrupt()
 
     async def benchmark(
         self,
@@ -435,30 +364,29 @@ class Engine:
         sizes = {"prompt_tokens": prompt_tokens, "reply_tokens": reply_tokens, "rounds": rounds}
         progress = checked_progress(on_progress)
         return await measure(
-            self._runner, self._weights, self._load_seconds, progress, profile, **sizes
+            self._loaded.runner,
+            self._loaded.runner.weights,
+            self._loaded.base.load_seconds,
+            progress,
+            profile,
+            **sizes,
         )
 
     async def diagnostics(self) -> dict[str, Any]:
-        backend = self._runner.backend
+        backend = self._loaded.runner.backend
         return {"backend": backend.name, "adapter": backend.adapter, **backend.diagnostics()}
 
     async def dispose(self) -> None:
-        await self._runner.dispose()
-        self._service.cache.clear()
-        self._variant.close()
-        self._weights.checkpoint.close()
+        await self._loaded.runner.dispose()
+        self.service.cache.clear()
+        self._loaded.variant.close()
+        self._loaded.base.checkpoint.close()
 
     async def __aenter__(self) -> "Engine":
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.dispose()
-
-    async def _need_tokenizer(self) -> Tokenizer:
-        self._runner.check_alive()
-        if isinstance(self._tokenizer, OptionError):
-            raise OptionError(str(self._tokenizer))
-        return self._tokenizer
 
 
 def _check_flags(**flags: object) -> None:

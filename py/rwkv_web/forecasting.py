@@ -46,7 +46,7 @@ async def forecast(backend: str = "auto") -> Forecast:
     speeds = {
         entry["name"]: 1 / extrapolate(entry, *seconds) for entry in read_catalogue()["models"]
     }
-    return Forecast(info.backend, info.adapter, speeds)
+    return Forecast(info.backend, info.device, speeds)
 
 
 def extrapolate(entry: dict[str, Any], few: float, more: float) -> float:

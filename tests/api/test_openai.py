@@ -4,6 +4,7 @@ import asyncio
 import datetime
 import json
 from typing import Literal
+from unittest import mock
 
 import numpy as np
 import openai
@@ -83,9 +84,11 @@ async def test_64_clients_share_steps_and_each_gets_the_text_it_would_alone(monk
     assert len(set(alone)) > 48
 
     engine, sizes = await rwkv_web.load(backend="cpu"), []
-    step = engine._runner.backend.step
+    step = engine.loaded.runner.backend.step
     monkeypatch.setattr(
-        engine._runner.backend, "step", lambda work: sizes.append(len(work.runs)) or step(work)
+        engine.loaded.runner.backend,
+        "step",
+        lambda work: sizes.append(len(work.runs)) or step(work),
     )
     async with running_api(engine) as api:
 
@@ -105,10 +108,12 @@ async def test_a_dropped_client_stops_its_reply(api, engine, stream):
     body = json.dumps(ENDLESS | {"stream": stream})
     head = f"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
     writer.write(f"{head}\r\n\r\n{body}".encode())
-    sequences = engine._runner._pool.open
-    await until(lambda: any(context.position > 5 for context in sequences))
+    runner = engine.loaded.runner
+    with mock.patch.object(runner.backend, "step", wraps=runner.backend.step) as step:
+        await until(lambda: step.call_count > 5)
+    assert runner.open_sequences == 1
     writer.close()
-    await until(lambda: not sequences and not api.application.requests)
+    await until(lambda: not runner.open_sequences and not api.application.requests)
 
 
 async def test_tuned_states_are_models(engine, tmp_path):
@@ -156,7 +161,7 @@ async def test_a_failure_of_the_engine_reaches_the_client(
     def fail(step):
         raise failure
 
-    monkeypatch.setattr(engine._runner.backend, "step", fail)
+    monkeypatch.setattr(engine.loaded.runner.backend, "step", fail)
     with pytest.raises(openai.InternalServerError, match=words) as caught:
         await api.client.completions.create(**ENDLESS)
     assert caught.value.status_code == status and "secret" not in str(caught.value)

@@ -121,7 +121,7 @@ def test_a_program_runs_and_ends_without_closing_its_engine(wide_model, before, 
 async def main():
     global engine
     engine = await rwkv_web.load(sys.argv[1], backend="cpu")
-    print(engine.info.adapter, len(await engine.logits([1, 2, 3])))
+    print(engine.info.device, len(await engine.logits([1, 2, 3])))
 asyncio.run(main())"""
     env = os.environ | {"RWKV_WEB_THREADS": "2", "PYTHONPATH": os.pathsep.join(sys.path)}
     command = [sys.executable, "-c", program, wide_model]
@@ -134,7 +134,7 @@ async def test_numpy_takes_a_model_that_outgrows_the_kernels_memory(wide_model, 
         expected = await engine.logits([1, 2, 3])
     monkeypatch.setattr(cpu, "WASM_WEIGHT_BYTES", 1000)
     async with await rwkv_web.load(wide_model, backend="cpu") as engine:
-        assert engine.info.adapter == "NumPy"
+        assert engine.info.device == "NumPy"
         assert distance(await engine.logits([1, 2, 3]), expected) < 1e-5
 
 

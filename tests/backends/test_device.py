@@ -83,8 +83,8 @@ async def test_running_out_of_memory_in_a_reload_leaves_the_model_whole(monkeypa
 
             with monkeypatch.context() as patch, pytest.raises(OutOfMemoryError, match="int8"):
                 patch.setattr(device, "create_buffer", scarce)
-                await runner.load(
-                    runner.model, replace(runner.weights, edits=edits), (), lambda *_: 0
+                await runner.replace(
+                    runner.model, replace(runner.weights, edits=edits), (), runner.initial_state
                 )
             assert device.counts["buffer_bytes"] == held
             np.testing.assert_array_equal(await all_logits(runner, TOKENS), expected)

@@ -21,7 +21,7 @@ async def test_a_profile_accounts_for_a_step(monkeypatch, tmp_path, timestamps):
     path = save_pth(weights, tmp_path / "m.pth")
     async with await rwkv_web.load(path, backend="webgpu") as engine:
         expected = await engine.logits([1, 2, 3], chunk=1)
-        async with engine._runner.sequence() as sequence:
+        async with engine.loaded.runner.sequence() as sequence:
             await sequence.predict([1])
             before = device.counts["dispatches"]
             await sequence.predict([2])

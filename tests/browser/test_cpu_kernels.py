@@ -117,7 +117,7 @@ def test_only_an_isolated_page_gets_threads_and_they_end_with_their_model(
     cpu_client, cpu_page, isolated_site, wide_model
 ):
     load = """await engine.load({ model: new URL(model, location).href, backend: "cpu" });
-        return [engine.info.adapter, [...await engine.logits([1, 2, 3, 4, 5])]]"""
+        return [engine.info.device, [...await engine.logits([1, 2, 3, 4, 5])]]"""
     kernels, expected = cpu_client(load, model=wide_model)
     assert kernels == "WebAssembly relaxed SIMD"
 
@@ -138,7 +138,7 @@ def test_the_kernels_do_without_helpers_that_cannot_start(cpu_page, site, wide_m
         return None if name.endswith("helper.js") else site.find(name)
 
     code = """const engine = await createEngine({ model: new URL(model, location).href });
-        return [engine.info.adapter, (await engine.logits([1, 2, 3, 4, 5])).length]"""
+        return [engine.info.device, (await engine.logits([1, 2, 3, 4, 5])).length]"""
     with serving(find, isolated=True) as origin:
         found = Script(cpu_page, replace(site, origin=origin))(code, model=wide_model)
     assert found == ["WebAssembly relaxed SIMD", 256]
@@ -158,7 +158,7 @@ def test_an_older_browser_gets_the_kernels_that_it_can_run(python, refused, kern
 
         with mock.patch.object(browser, "_compiled", compiled):
             async with await rwkv_web.load(backend="cpu") as engine:
-                result = engine.info.adapter, len(await engine.logits([1, 2, 3])) > 0
+                result = engine.info.device, len(await engine.logits([1, 2, 3])) > 0
         result
     """
     assert python(code, refused=refused) == [kernels, True]
@@ -181,7 +181,7 @@ def test_the_kernels_load_in_a_bare_pyodide_page_that_forbids_eval(cpu_page, sit
             import rwkv_web
             engine = await rwkv_web.load()
             await engine.logits([1, 2, 3])
-            engine.info.adapter
+            engine.info.device
           `));
     """)
     cpu_page.goto(site.publish(tmp_path) + "/")

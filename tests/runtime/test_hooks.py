@@ -81,7 +81,7 @@ async def test_a_bad_hook_is_refused_and_the_model_still_works(backend, hook, me
     async with running(awkward_weights("7", 40, 8), backend) as runner:
         expected = await all_logits(runner, TOKENS)
         with pytest.raises(OptionError, match=message):
-            await runner.compile([hook])
+            await runner.replace(runner.model, runner.weights, (hook,), runner.initial_state)
         np.testing.assert_array_equal(await all_logits(runner, TOKENS), expected)
 
 

@@ -112,7 +112,7 @@ async def test_a_stop_a_limit_and_an_abort_leave_what_the_next_request_needs():
 
 async def test_every_reply_times_a_read_back_though_its_prompt_ends_in_one_token():
     async with await rwkv_web.load(backend="webgpu") as engine:
-        ahead = engine._runner.backend._ahead
+        ahead = engine.loaded.runner.backend._ahead
         with mock.patch.object(ahead, "_time_read_back", wraps=ahead._time_read_back) as timing:
             for _ in range(2):
                 await engine.completions.create(prompt="Once upon", max_tokens=6, temperature=0)

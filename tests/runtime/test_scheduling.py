@@ -5,32 +5,37 @@ import asyncio
 import numpy as np
 
 from rwkv_web.runtime import scheduler
-from rwkv_web.runtime.jobs import Job, choose
+from rwkv_web.runtime.jobs import Job, choose_batch
 from rwkv_web.runtime.slots import Context
 
 LOGITS = frozenset(["logits"])
 
 
 def job(tokens, slot=0, **more):
-    return Job(Context(None, slot=slot), np.zeros(tokens, np.uint32), **more)
+    context = Context(None)
+    if slot is not None:
+        context.enter_slot(slot)
+    return Job(context, np.zeros(tokens, np.uint32), **more)
 
 
 async def test_replies_go_before_prompts_which_take_what_is_left():
     long, short, reply = job(500), job(20), job(1, wants=LOGITS)
-    batch = choose([long, short, reply], late=0, slots=4, tokens=32, outputs=16)
+    batch = choose_batch(
+        [long, short, reply], reserved_slots=0, slots=4, max_tokens=32, max_outputs=16
+    )
     assert list(batch.items()) == [(reply, 1), (short, 20), (long, 11)]
 
 
 async def test_no_step_has_more_outputs_than_fit():
     scored, reply, other = job(40, wants=LOGITS, every_token=True), job(1, wants=LOGITS), job(41)
-    assert choose([scored, reply, other], 0, 4, 32, 16) == {reply: 1, scored: 15, other: 16}
-    assert choose([job(9, chunk=4)], 0, 1, 32, 16).popitem()[1] == 4
+    assert choose_batch([scored, reply, other], 0, 4, 32, 16) == {reply: 1, scored: 15, other: 16}
+    assert choose_batch([job(9, chunk=4)], 0, 1, 32, 16).popitem()[1] == 4
 
 
 async def test_a_late_sequence_keeps_its_slot_unless_nothing_else_can_run():
     seated, first, second = job(5), job(1, slot=None), job(1, slot=None)
-    assert choose([first, second, seated], 1, 3, 32, 16).keys() == {first, seated}
-    assert choose([first, second], 2, 2, 32, 16).keys() == {first, second}
+    assert choose_batch([first, second, seated], 1, 3, 32, 16).keys() == {first, seated}
+    assert choose_batch([first, second], 2, 2, 32, 16).keys() == {first, second}
 
 
 async def test_a_step_waits_for_those_that_the_last_one_answered(monkeypatch):

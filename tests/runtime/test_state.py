@@ -51,10 +51,10 @@ async def test_a_damaged_header_is_not_taken_for_another_model(old, new):
 
 def test_the_stored_form():
     state = State.from_bytes(STORED)
-    assert state.pieces["blocks.0.att.wkv"].tolist() == [[2], [3], [4]]
+    assert state.arrays["blocks.0.att.wkv"].tolist() == [[2], [3], [4]]
     assert state.to_bytes() == STORED
     with pytest.raises(ValueError, match="read-only"):
-        state.pieces["blocks.0.att.shift"][0] = 1
+        state.arrays["blocks.0.att.shift"][0] = 1
 
 
 @pytest.mark.parametrize(

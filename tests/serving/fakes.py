@@ -3,12 +3,15 @@
 import asyncio
 import zlib
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import numpy as np
 
+from rwkv_web.loaded.initial_state import InitialState
+from rwkv_web.loaded.model import Fingerprints, LoadedModel
 from rwkv_web.serving import Service
+from rwkv_web.serving.requests import read_model_defaults
 from rwkv_web.text.tokenizers import ByteTokenizer
 
 
@@ -16,6 +19,9 @@ from rwkv_web.text.tokenizers import ByteTokenizer
 class FakeState:
     tokens: tuple
     nbytes = 1000
+
+    def check_made_by(self, fingerprint):
+        """Any model may start from it."""
 
 
 class FakeSequence:
@@ -43,7 +49,7 @@ class FakeRunner:
     def __init__(self, model, size):
         self.model = model
         self.spec = SimpleNamespace(vocab=size, outputs=size, width=8)
-        self.watched = False
+        self.has_python_hooks = False
         self.initial_state = FakeState(())
         self.tokens_read = []
         self.open_sequences = 0
@@ -86,6 +92,17 @@ def scripted(tokens, size):
     return model
 
 
+class FakeService(Service):
+    """A service whose loaded model a test can look into and replace."""
+
+    def __init__(self, loaded, **options):
+        self.loaded, self.runner = loaded, loaded.runner
+        super().__init__(lambda: self.loaded, **options)
+
+    def change_weights(self, fingerprint):
+        self.loaded = replace(self.loaded, fingerprints=Fingerprints(*[fingerprint] * 3))
+
+
 def serve(model=None, tokenizer=None, metadata=None, **options):
     """`model` is a function, or the text or tokens to write. The runner is `service.runner`."""
     tokenizer = tokenizer or ByteTokenizer()
@@ -95,13 +112,16 @@ def serve(model=None, tokenizer=None, metadata=None, **options):
     if isinstance(model, list):
         model = scripted(model, size)
 
-    async def load():
-        return tokenizer
-
     runner = FakeRunner(model or noise(size), size)
-    service = Service(runner, load, "fake", metadata or {}, **options)
-    service.runner, service.fingerprint = runner, "base"
-    return service
+    base = SimpleNamespace(
+        checkpoint=SimpleNamespace(name="fake"),
+        defaults=read_model_defaults(metadata or {}),
+        tokenizer=tokenizer,
+    )
+    initial = InitialState(None, runner.initial_state)
+    return FakeService(
+        LoadedModel(base, None, runner, Fingerprints(*["base"] * 3), initial), **options
+    )
 
 
 def user(content):

@@ -109,7 +109,7 @@ async def test_completions_reuse_a_repeated_a_continued_and_a_shared_prompt():
 async def test_another_fingerprint_finds_nothing_in_the_cache():
     service = serve()
     await read_for(service, THREE_TURNS)
-    service.fingerprint = "with an adapter"
+    service.change_weights("with an adapter")
     assert (await read_for(service, THREE_TURNS))[1] == 0
 
 
@@ -117,7 +117,7 @@ async def test_a_state_from_before_a_change_of_model_is_not_used():
     service = serve("abc")
     stream = await service.completions.create(prompt="Once", stream=True)
     await anext(stream)
-    service.fingerprint = "with an adapter"
+    service.change_weights("with an adapter")
     assert [chunk async for chunk in stream]
     reply = await service.completions.create(prompt="Onceabc")
     assert reply["usage"]["prompt_tokens_details"]["cached_tokens"] == 0

@@ -39,8 +39,8 @@ async def test_requests_from_different_states_share_steps_and_each_has_its_own_c
         await engine.set_state(state)
         alone.append(await answer(engine))
     assert len({text for text, _, _ in alone}) == 3
-    engine._service.cache.clear()
-    backend, fingerprint = engine._runner.backend, engine.info.fingerprint
+    engine.service.cache.clear()
+    backend, fingerprint = engine.loaded.runner.backend, engine.info.fingerprint
     with mock.patch.object(backend, "step", wraps=backend.step) as step:
         first = await asyncio.gather(*(answer(engine, state=state) for state in states))
     assert max(len(call.args[0].runs) for call in step.call_args_list) == 3
@@ -65,7 +65,7 @@ async def test_a_chat_state_belongs_to_the_state_that_its_chat_started_from(engi
     await answer(engine, state=priya)
     assert await engine.export_chat_state(CHAT) is None
     data = await engine.export_chat_state(CHAT, state=priya)
-    engine._service.cache.clear()
+    engine.service.cache.clear()
     assert not await engine.import_chat_state(data)
     assert not await engine.import_chat_state(data, tom)
     assert await engine.import_chat_state(data, priya)
@@ -84,7 +84,7 @@ async def test_what_is_no_state_of_this_model_is_refused_at_once(engine):
 
 async def test_a_new_state_or_hook_loads_no_weights(engine):
     state = await told(engine, "Tom")
-    with mock.patch.object(engine._runner.backend, "load") as load:
+    with mock.patch.object(engine.loaded.runner.backend, "load") as load:
         await engine.set_state(state)
         assert "Tom" in (await answer(engine))[0]
         await engine.set_hooks([Hook("hidden", lambda values: values["x"].fill(0))])

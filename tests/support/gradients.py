@@ -35,9 +35,8 @@ async def opened(weights, backend, **options):
     """`backend` may also be "numpy", or "card" for WebGPU with the tile shapes of a GPU."""
     if backend == "numpy":
         checkpoint = checkpoint_of(weights)
-        runner = Runner(build_model(checkpoint), CpuBackend(NumpyKernels()))
-        await runner.load(runner.model, Weights(checkpoint), (), lambda *_: None)
-        yield runner
+        numpy_backend = CpuBackend(NumpyKernels())
+        yield await Runner.load(numpy_backend, build_model(checkpoint), Weights(checkpoint))
         return
     if backend == "card":
         backend, options = "webgpu", {**options, "shapes": shapes.HARDWARE}

@@ -43,17 +43,19 @@ async def running(
     """A runner with the model loaded. `limit` stands in for the device's binding limit."""
     checkpoint = checkpoint_of(tensors)
     chosen = await open_backend(backend, run_ahead)
-    runner = Runner(build_model(checkpoint), chosen)
-    runner.weights = Weights(checkpoint, layer_types(quant, checkpoint.spec.layers), edits or {})
+    weights = Weights(checkpoint, layer_types(quant, checkpoint.spec.layers), edits or {})
     if backend == "webgpu":
         chosen.shapes = shapes
         if limit:
             chosen.device.binding_limit = limit
     try:
-        await runner.load(runner.model, runner.weights, hooks, lambda *_: None)
-        yield runner
+        runner = await Runner.load(chosen, build_model(checkpoint), weights, tuple(hooks))
+        try:
+            yield runner
+        finally:
+            await runner.dispose()
     finally:
-        await runner.dispose()
+        chosen.dispose()
         if limit:
             del chosen.device.binding_limit
 

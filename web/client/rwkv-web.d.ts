@@ -225,8 +225,6 @@ export interface EngineInfo {
   backend: "webgpu" | "cpu";
   /** The GPU, or the CPU's kernels. */
   device: string;
-  /** The first name of `device`. */
-  adapter: string;
   weightBytes: number;
   tokenizer: string | null;
   /** The chat options that apply unless a request sets them, and the checkpoint's own notes. */

@@ -1,6 +1,7 @@
 """What the runtime asks of a back end."""
 
-from collections.abc import AsyncIterator, Callable, Mapping
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -23,6 +24,19 @@ if TYPE_CHECKING:
 LOGITS_BYTES = 8 << 20  # the most that one step's logits take
 
 Progress = Callable[[str, int, int], object]  # "weights" or "kernels", done, total
+
+# The last moment at which a change to a loaded model can be called off. A change prepares all
+# that can fail, awaits this, and then takes effect with no further await.
+Confirm = Callable[[], Awaitable[None]]
+
+
+def ignore_progress(stage: str, done: int, total: int) -> None:
+    """The `Progress` of a caller who gave none."""
+
+
+async def always_confirm() -> None:
+    """The `Confirm` of a caller who gave none. It yields, so that a pending cancel arrives."""
+    await asyncio.sleep(0)
 
 
 class Run(NamedTuple):
@@ -88,13 +102,15 @@ class Backend(Protocol):
     def max_tokens(self) -> int:
         """In the next step."""
 
-    async def load(self, model: Model, weights: Weights, progress: Progress) -> None:
+    async def load(
+        self, model: Model, weights: Weights, progress: Progress, confirm: Confirm = always_confirm
+    ) -> None:
         """Take a model from `with_hooks` or, called again, other edits. All slots are then blank.
 
         Matrices whose recipe has not changed are kept. After a failure the last load still stands.
         """
 
-    async def compile(self, model: Model) -> None:
+    async def compile(self, model: Model, confirm: Confirm = always_confirm) -> None:
         """The same, for other hooks on the weights that are held."""
 
     async def reserve(self, slots: int) -> None:
@@ -131,7 +147,7 @@ def row_slices(rows: int, row_bytes: int, limit: int = 8 << 20) -> list[tuple[in
 
 def checked_progress(progress: Progress | None) -> Progress:
     if progress is None:
-        return lambda *_: None
+        return ignore_progress
     if not callable(progress) or iscoroutinefunction(progress):
         raise OptionError("on_progress must be a function of (stage, done, total), and not async.")
     return progress

@@ -15,19 +15,49 @@ from rwkv_web.runtime.slots import Context
 
 @dataclass(eq=False)
 class Job:
+    """Tokens that one sequence wants read. A long job takes several steps."""
+
     context: Context
     tokens: NDArray[np.uint32]  # those still to read; all GIVEN with embeddings
-    embeddings: Floats | None = None
-    wants: frozenset[str] = frozenset()  # as in a Step
-    every_token: bool = False  # or only the last
+    embeddings: Floats | None = None  # [tokens, width], in place of the tokens' own
+    wants: frozenset[str] = frozenset()  # of "hidden" and "logits"
+    every_token: bool = False  # whether results are wanted for every token, or only the last
     chunk: int | None = None  # the most tokens in one step
-    guide: Guide | None = None
+    guide: Guide | None = None  # how the next token will be drawn, while a reply is written
     done: "asyncio.Future[None]" = field(default_factory=asyncio.Future)
     results: dict[str, Floats] = field(default_factory=dict)  # each [tokens or 1, width]
 
     def outputs(self, count: int) -> int:
         """How many of the next `count` tokens have results that are wanted."""
-        return bool(self.wants) * (count if self.every_token else count == len(self.tokens))
+        if not self.wants:
+            return 0
+        if self.every_token:
+            return count
+        return 1 if count == len(self.tokens) else 0
+
+    def receive(self, count: int, results: Results, first_row: int) -> None:
+        """Note that a step has read `count` tokens, whose results start at `first_row`."""
+        rows = self.outputs(count)
+        if rows and self.guide:
+            guesses = results.guesses.get(first_row) or [Guess(results.of("logits")[first_row])]
+            self.context.guesses.extend(guesses)
+        elif rows:
+            for name in self.wants:
+                self._store(name, results.of(name)[first_row : first_row + rows])
+
+        self.tokens = self.tokens[count:]
+        if self.embeddings is not None:
+            self.embeddings = self.embeddings[count:]
+        self.context.advance(count)
+        if len(self.tokens) == 0 and not self.done.done():
+            self.done.set_result(None)
+
+    def _store(self, name: str, rows: Floats) -> None:
+        rows_left = self.outputs(len(self.tokens))  # these included
+        if name not in self.results:
+            self.results[name] = np.empty((rows_left, rows.shape[1]), np.float32)
+        start = len(self.results[name]) - rows_left
+        self.results[name][start : start + len(rows)] = rows
 
     def fail(self, failure: Exception) -> None:
         if not self.done.done():
@@ -37,61 +67,75 @@ class Job:
 Batch = dict[Job, int]  # how many tokens each job reads in one step
 
 
-def choose(jobs: list[Job], late: int, slots: int, tokens: int, outputs: int) -> Batch:
-    """Jobs with a slot go first, and `late` sequences keep theirs: moving a state costs a step.
+def choose_batch(
+    jobs: list[Job], reserved_slots: int, slots: int, max_tokens: int, max_outputs: int
+) -> Batch:
+    """The jobs of the next step, and how many tokens each reads.
 
-    The shortest are served first, so that a long prompt does not hold up replies in progress.
+    Moving a state costs about a step, so jobs that have a slot go first, and `reserved_slots`
+    are left to sequences that are about to come back. The shortest jobs are served first, so
+    that a long prompt does not hold up the replies in progress.
     """
-    seated = [job for job in jobs if job.context.slot is not None]
-    others = [job for job in jobs if job.context.slot is None]
-    room = max(0, slots - len(seated) - late * bool(seated))
+    with_slot = [job for job in jobs if job.context.slot is not None]
+    without_slot = [job for job in jobs if job.context.slot is None]
+    free_slots = slots - len(with_slot)
+    if with_slot:  # or else the step would be empty
+        free_slots = max(0, free_slots - reserved_slots)
+    admitted = with_slot + without_slot[:free_slots]
+
     batch = {}
-    for job in sorted(seated + others[:room], key=lambda job: len(job.tokens)):
-        count = min(len(job.tokens), job.chunk or tokens, tokens)
-        count = min(count, outputs) if job.every_token else count
-        if count and job.outputs(count) <= outputs:
+    tokens_left = max_tokens
+    outputs_left = max_outputs
+    for job in sorted(admitted, key=lambda job: len(job.tokens)):
+        count = min(len(job.tokens), tokens_left)
+        if job.chunk:
+            count = min(count, job.chunk)
+        if job.every_token:
+            count = min(count, outputs_left)
+        if count > 0 and job.outputs(count) <= outputs_left:
             batch[job] = count
-            tokens, outputs = tokens - count, outputs - job.outputs(count)
+            tokens_left -= count
+            outputs_left -= job.outputs(count)
     return batch
 
 
-def step_of(batch: Batch, embedding: Value) -> Step:
-    step, first = Step(np.concatenate([job.tokens[:n] for job, n in batch.items()]), []), 0
+def build_step(batch: Batch, embedding: Value) -> Step:
+    """The back end's input for a batch: every job's tokens, end to end."""
+    tokens = np.concatenate([job.tokens[:count] for job, count in batch.items()])
+    runs = []
+    outputs: list[int] = []
+    wants: frozenset[str] = frozenset()
+    given: dict[Value, Floats] = {}
+    guides = {}
+    start = 0
     for job, count in batch.items():
         assert job.context.slot is not None
-        step.runs.append(Run(job.context.slot, first, count, job.context.position))
-        if outputs := job.outputs(count):
-            step.wants |= job.wants
-            step.guides |= {len(step.outputs): job.guide} if job.guide else {}
-            step.outputs += range(first + count - outputs, first + count)
+        end = start + count
+        runs.append(Run(job.context.slot, start, count, job.context.position))
+        rows = job.outputs(count)
+        if rows:
+            if job.guide:
+                guides[len(outputs)] = job.guide
+            wants |= job.wants
+            outputs.extend(range(end - rows, end))
         if job.embeddings is not None:
-            blank = np.zeros((len(step.tokens), embedding.width), np.float32)
-            step.given.setdefault(embedding, blank)[first : first + count] = job.embeddings[:count]
-        first += count
-    return step
+            if embedding not in given:
+                given[embedding] = np.zeros((len(tokens), embedding.width), np.float32)
+            given[embedding][start:end] = job.embeddings[:count]
+        start = end
+    return Step(tokens, runs, outputs, wants, given, guides)
 
 
 def deliver(batch: Batch, results: Results) -> None:
-    first = 0
+    """Hand each job its rows of a step's results."""
+    first_row = 0
     for job, count in batch.items():
-        outputs, left = job.outputs(count), len(job.tokens)
-        if job.guide and outputs:
-            guesses = results.guesses.get(first)
-            job.context.guesses += guesses or [Guess(results.of("logits")[first])]
-        for name in job.wants if outputs and not job.guide else ():
-            part = results.of(name)[first : first + outputs]
-            if name not in job.results:
-                job.results[name] = np.empty((job.outputs(left), part.shape[1]), np.float32)
-            job.results[name][-job.outputs(left) :][:outputs] = part
-        job.tokens = job.tokens[count:]
-        job.embeddings = None if job.embeddings is None else job.embeddings[count:]
-        job.context.position += count
-        first += outputs
-        if count == left and not job.done.done():
-            job.done.set_result(None)
+        rows = job.outputs(count)
+        job.receive(count, results, first_row)
+        first_row += rows
 
 
-def finite(values: Floats) -> Floats:
+def require_finite(values: Floats) -> Floats:
     if not np.isfinite(values.sum()):
         raise RwkvError(
             "The model's output is not finite (NaN or infinity). Its weights, an adapter or a "

@@ -1,74 +1,111 @@
-"""A model on a back end: loading it, changing it, and the steps that its sequences share."""
+"""A model on a back end, and the steps that its sequences share."""
 
 import asyncio
 from collections.abc import AsyncIterator
-from collections.abc import Sequence as Listed
 from contextlib import asynccontextmanager
 
 from rwkv_web.arrays import Bytes
-from rwkv_web.backends.base import Backend, Progress, max_outputs
-from rwkv_web.backends.commit import before_commit
+from rwkv_web.backends.base import (
+    Backend,
+    Confirm,
+    Progress,
+    always_confirm,
+    ignore_progress,
+    max_outputs,
+)
 from rwkv_web.errors import OptionError, RwkvError
 from rwkv_web.models.hooks import Hook, with_hooks
 from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix
 from rwkv_web.models.weights import Weights
-from rwkv_web.runtime.jobs import choose, deliver, step_of
+from rwkv_web.runtime.jobs import build_step, choose_batch, deliver
 from rwkv_web.runtime.lookups import Lookups
 from rwkv_web.runtime.scheduler import Scheduler
 from rwkv_web.runtime.sequence import Sequence
+from rwkv_web.runtime.shared_backend import SharedBackend, disposed_error
 from rwkv_web.runtime.slots import Context, SlotPool
 from rwkv_web.runtime.state import State
 
 
-class DisposedError(RwkvError):
-    code = "disposed"
-
-
 class Runner:
-    def __init__(self, model: Model, backend: Backend) -> None:
-        self.model, self.spec, self.backend = model, model.spec, backend
-        self.initial_state = State.blank(model)
-        self.hooks: Listed[Hook] = ()
-        self.changes = 0  # how often the open sequences were ended
-        self._disposed = False
-        self._pool = SlotPool(backend)
+    """Runs sequences on one model, with one set of weights, hooks and initial state.
+
+    Those never change. `load` makes the first runner on a back end. `replace` makes its
+    successor, and from then on every call on the old runner fails.
+    """
+
+    def __init__(
+        self,
+        shared: SharedBackend,
+        model: Model,
+        weights: Weights,
+        hooks: tuple[Hook, ...],
+        initial_state: State,
+    ) -> None:
+        self.backend = shared.backend
+        self.model = model
+        self.spec = model.spec
+        self.weights = weights
+        self.hooks = hooks
+        self.initial_state = initial_state
+        self.lookups = Lookups(model, weights)
+        self._shared = shared
+        self._replaced = False
+        self._pool = SlotPool(shared)
         self._scheduler = Scheduler(self._step, self._pool.open)
 
+    @classmethod
     async def load(
-        self, model: Model, weights: Weights, hooks: Listed[Hook], progress: Progress
-    ) -> None:
-        """Load the weights or, again, with other edits. That ends the open sequences."""
-        async with self._pool.turn:
-            self.check_alive()
-            await self.backend.load(with_hooks(model, hooks), weights, progress)
-            self.model, self.spec, self.hooks = model, model.spec, hooks
-            self.lookups = Lookups(model, weights)
-            self._end_all()
+        cls,
+        backend: Backend,
+        model: Model,
+        weights: Weights,
+        hooks: tuple[Hook, ...] = (),
+        initial_state: State | None = None,
+        progress: Progress = ignore_progress,
+    ) -> "Runner":
+        """Put the weights on an empty back end."""
+        await backend.load(with_hooks(model, hooks), weights, progress)
+        initial_state = initial_state or State.blank(model)
+        return cls(SharedBackend(backend), model, weights, hooks, initial_state)
 
-    async def compile(self, hooks: Listed[Hook]) -> None:
-        """Run the same weights with other hooks. That ends the open sequences too."""
-        async with self._pool.turn:
-            self.check_alive()
-            await self.backend.compile(with_hooks(self.model, hooks))
-            self.hooks = hooks
-            self._end_all()
-
-    async def restart(self) -> None:
-        """End the open sequences, before the initial state changes. The back end is left alone."""
+    async def replace(
+        self,
+        model: Model,
+        weights: Weights,
+        hooks: tuple[Hook, ...],
+        initial_state: State,
+        progress: Progress = ignore_progress,
+        confirm: Confirm = always_confirm,
+    ) -> "Runner":
+        """A runner that takes this one's place. After a failure this one still works."""
         async with self.paused():
-            await before_commit()
-            self._end_all()
+            if weights is not self.weights:
+                await self.backend.load(with_hooks(model, hooks), weights, progress, confirm)
+            elif hooks != self.hooks:
+                await self.backend.compile(with_hooks(model, hooks), confirm)
+            else:
+                await confirm()
+            self._replaced = True
+            self._end_sequences(_changed_error())
+            return Runner(self._shared, model, weights, hooks, initial_state)
 
     @property
-    def watched(self) -> bool:
+    def has_python_hooks(self) -> bool:
+        """Whether a Python function must see every token, so that no state may be cached."""
         return any(hook.function for hook in self.hooks)
 
+    @property
+    def open_sequences(self) -> int:
+        return len(self._pool.open)
+
     def sequence(self, state: State | None = None, position: int = 0) -> Sequence:
+        """A new sequence that starts from `state`, which has read `position` tokens."""
         context = Context(self.checked(state) or self.initial_state, position)
         return Sequence(self.spec, self._scheduler, self._pool, context)
 
     def checked(self, state: object) -> State | None:
+        """A caller's `state` option, once it is known to have this model's shapes."""
         self.check_alive()
         if not isinstance(state, State | None):
             raise OptionError("state must be a State: from load_state(), run() or from_bytes().")
@@ -77,64 +114,68 @@ class Runner:
         return state
 
     async def read_matrix(self, matrix: Matrix) -> AsyncIterator[Bytes]:
-        """The back end's slices, taking turns with the steps of open sequences."""
+        """A matrix as the back end holds it, in slices. Open sequences step between them."""
         slices = self.backend.read_matrix(matrix)
 
-        async def read() -> Bytes | None:
+        async def read_slice() -> Bytes | None:
             async with self.paused():
                 return await anext(slices, None)
 
-        while (data := await asyncio.shield(read())) is not None:
+        # A back end's read must not be cancelled halfway.
+        while (data := await asyncio.shield(read_slice())) is not None:
             yield data
 
     @asynccontextmanager
-    async def paused(self, changes: int | None = None) -> AsyncIterator[None]:
-        """No step runs meanwhile, and the model stays as it is, and as it was at `changes`."""
-        async with self._pool.turn:
+    async def paused(self) -> AsyncIterator[None]:
+        """Sole use of the back end: meanwhile no step runs, and the model is not replaced."""
+        async with self._shared.lock:
             self.check_alive()
-            if changes not in (None, self.changes):
-                raise _changed()
             yield
 
     async def dispose(self) -> None:
-        self._disposed = True
-        self._end_all(_disposed())
-        async with self._pool.turn:
-            self.backend.dispose()
+        """End every sequence, and free the back end."""
+        self._end_sequences(disposed_error())
+        await self._shared.dispose()
 
     def check_alive(self) -> None:
-        if self._disposed:
-            raise _disposed()
+        if self._shared.disposed:
+            raise disposed_error()
+        if self._replaced:
+            raise _changed_error()
 
-    def _end_all(self, why: RwkvError | None = None) -> None:
-        why, self.changes = why or _changed(), self.changes + 1
-        for context in self._pool.open:
-            context.failure, context.slot = context.failure or why, None
+    def _end_sequences(self, failure: RwkvError) -> None:
+        self._pool.end_all(failure)
         for job in self._scheduler.waiting():
-            job.fail(why)
+            job.fail(failure)
 
     async def _step(self) -> None:
-        backend, expected = self.backend, self._scheduler.expected
-        async with self._pool.turn:
+        """Advance as many of the waiting jobs as fit in one step of the back end."""
+        backend = self.backend
+        expected = self._scheduler.expected
+        async with self._shared.lock:
             jobs = self._scheduler.waiting()
             busy = expected | {job.context for job in jobs}
             try:
                 self.check_alive()
                 await self._pool.grow()
-                limits = backend.max_tokens, max_outputs(self.model, backend.max_tokens)
-                if jobs := [*(batch := choose(jobs, len(expected), backend.slots, *limits))]:
-                    await self._pool.seat([job.context for job in jobs], busy)
-                    step = step_of(batch, self.model.embedding)
-                    step.given |= await self.lookups.values(step.tokens)
-                    deliver(batch, await backend.step(step))
+                batch = choose_batch(
+                    jobs,
+                    reserved_slots=len(expected),
+                    slots=backend.slots,
+                    max_tokens=backend.max_tokens,
+                    max_outputs=max_outputs(self.model, backend.max_tokens),
+                )
+                if not batch:
+                    return
+                jobs = list(batch)  # from here on, a failure concerns only these
+                await self._pool.assign([job.context for job in jobs], busy)
+                step = build_step(batch, self.model.embedding)
+                step.given.update(await self.lookups.values(step.tokens))
+                deliver(batch, await backend.step(step))
             except Exception as failure:
                 for job in jobs:
                     job.fail(failure)
 
 
-def _changed() -> RwkvError:
+def _changed_error() -> RwkvError:
     return RwkvError("The model changed while this call ran. Make the call again.")
-
-
-def _disposed() -> DisposedError:
-    return DisposedError("This engine was disposed of. Load the model again.")

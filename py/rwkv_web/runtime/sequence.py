@@ -10,7 +10,7 @@ from rwkv_web.checkpoint import Spec
 from rwkv_web.errors import OptionError, RwkvError
 from rwkv_web.models.stages import GIVEN
 from rwkv_web.runtime.inputs import checked_embeddings, token_ids
-from rwkv_web.runtime.jobs import Job, finite
+from rwkv_web.runtime.jobs import Job, require_finite
 from rwkv_web.runtime.scheduler import Scheduler
 from rwkv_web.runtime.slots import Context, SlotPool
 from rwkv_web.runtime.state import State
@@ -46,12 +46,12 @@ class Sequence:
         while True:
             self._check()
             if context.guesses:  # the back end guessed right, and has read that token already
-                context.position += 1
+                context.advance(1)
             else:
                 guide = Guide(sampler, wanted)
                 await self._submit(Job(context, unread, wants=frozenset({"logits"}), guide=guide))
             guess = context.guesses.popleft()
-            token = sampler.pick(finite(guess.logits), guess.outline)
+            token = sampler.pick(require_finite(guess.logits), guess.outline)
             if token != guess.token:
                 context.guesses.clear()
             yield token, guess.logits
@@ -86,16 +86,16 @@ class Sequence:
             )
         job = Job(self.context, ids, given, frozenset(wants), every_token, chunk)
         await self._submit(job)
-        return {name: finite(values) for name, values in job.results.items()}
+        return {name: require_finite(values) for name, values in job.results.items()}
 
     async def state(self) -> State:
-        async with self._pool.turn:
+        async with self._pool.lock:
             self._check()
             return await self._pool.state_of(self.context)
 
     def abort(self, failure: Exception) -> None:
         """Fail the call in progress, however much it has left to read, and every later one."""
-        self.context.failure = self.context.failure or failure
+        self.context.fail(failure)
         if self._job:
             self._job.fail(failure)
 

@@ -3,63 +3,96 @@
 import asyncio
 from collections import deque
 from collections.abc import Collection
-from dataclasses import dataclass, field
 
-from rwkv_web.backends.base import Backend, Guess
+from rwkv_web.backends.base import Guess
 from rwkv_web.errors import OutOfMemoryError
+from rwkv_web.runtime.shared_backend import SharedBackend
 from rwkv_web.runtime.state import State
 
 MAX_SLOTS = 16  # sequences in one step; more wait until one ends or rests
+FEW_SLOTS = 4  # reserved first, so that a small batch does not pay for sixteen states
 
 
-@dataclass(eq=False)
 class Context:
-    """What one sequence has read. Its state is in a slot or, while it has none, `parked`."""
+    """What one sequence has read. Its state is in a slot of the back end, or else on the host."""
 
-    parked: State
-    position: int = 0
-    slot: int | None = None
-    guesses: deque[Guess] = field(default_factory=deque)  # that Python has yet to confirm
-    failure: Exception | None = None
+    def __init__(self, state: State, position: int = 0) -> None:
+        self.host_state = state  # current only while there is no slot
+        self.position = position  # how many tokens it has read
+        self.slot: int | None = None
+        self.guesses: deque[Guess] = deque()  # draft tokens that Python has yet to confirm
+        self.failure: Exception | None = None  # once set, every call raises it
+
+    def advance(self, tokens: int) -> None:
+        self.position += tokens
+
+    def enter_slot(self, slot: int) -> None:
+        self.slot = slot
+
+    def leave_slot(self, state: State) -> None:
+        """Keep `state` on the host, since another sequence needs the slot."""
+        self.host_state = state
+        self.slot = None
+
+    def fail(self, failure: Exception) -> None:
+        """End the sequence. The first failure is the one that callers see."""
+        if self.failure is None:
+            self.failure = failure
 
 
 class SlotPool:
-    def __init__(self, backend: Backend) -> None:
-        self._backend, self._most = backend, MAX_SLOTS
+    """Gives the open sequences the back end's slots, swapping states out when there are too few."""
+
+    def __init__(self, shared: SharedBackend) -> None:
         self.open: set[Context] = set()
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._shared = shared
+        self._backend = shared.backend
+        self._max_slots = MAX_SLOTS  # lowered when memory runs out
 
     @property
-    def turn(self) -> asyncio.Lock:
-        """To call the back end. A lock belongs to one loop, and `asyncio.run` makes a new one."""
-        if (loop := asyncio.get_running_loop()) is not self._loop:
-            self._turn, self._loop = asyncio.Lock(), loop
-        return self._turn
+    def lock(self) -> asyncio.Lock:
+        """Hold this to call the pool's coroutines, which use the back end."""
+        return self._shared.lock
 
     async def grow(self) -> None:
-        while min(len(self.open), self._most) > self._backend.slots:
-            slots = min(self._most, 4 if len(self.open) <= 4 else MAX_SLOTS)
+        """Reserve a slot for every open sequence, as far as memory allows."""
+        while self._backend.slots < min(len(self.open), self._max_slots):
+            wanted = FEW_SLOTS if len(self.open) <= FEW_SLOTS else MAX_SLOTS
+            slots = min(wanted, self._max_slots)
             try:
                 await self._backend.reserve(slots)
             except OutOfMemoryError:
-                self._most = max(slots // 2, self._backend.slots)
+                self._max_slots = max(slots // 2, self._backend.slots)
 
-    async def seat(self, contexts: Collection[Context], busy: Collection[Context]) -> None:
-        """Give each a slot: a free one, or else one whose holder is not `busy`, if there is any."""
-        for context in (each for each in contexts if each.slot is None):
-            holders = {each.slot: each for each in (*self.open, *contexts)}
-            slot = min(
-                range(self._backend.slots),
-                key=lambda n: (n in holders, holders.get(n) in contexts, holders.get(n) in busy),
-            )
-            if holder := holders.get(slot):
-                holder.parked, holder.slot = await self.state_of(holder), None
-            self._backend.write_state(slot, context.parked.arrays)
-            context.slot = slot
+    async def assign(self, contexts: Collection[Context], busy: Collection[Context]) -> None:
+        """Give each of `contexts` a slot. `busy` are those that will soon need theirs again."""
+        for context in contexts:
+            if context.slot is None:
+                slot = await self._free_a_slot(contexts, busy)
+                self._backend.write_state(slot, context.host_state.arrays)
+                context.enter_slot(slot)
+
+    async def _free_a_slot(self, in_step: Collection[Context], busy: Collection[Context]) -> int:
+        """An unused slot, or else an idle sequence's, or else a busy one's."""
+        holders = {context.slot: context for context in (*self.open, *in_step)}
+
+        def cost(slot: int) -> tuple[bool, bool, bool]:
+            holder = holders.get(slot)
+            return holder is not None, holder in in_step, holder in busy
+
+        slot = min(range(self._backend.slots), key=cost)
+        if slot in holders:
+            holder = holders[slot]
+            holder.leave_slot(await self.state_of(holder))
+        return slot
 
     async def state_of(self, context: Context) -> State:
         if context.slot is None:
-            return context.parked
-        context.guesses.clear()  # the back end takes them back
+            return context.host_state
+        context.guesses.clear()  # reading the state makes the back end drop its drafts
         arrays = await self._backend.read_state(context.slot, context.position)
-        return State(context.parked.version, arrays)
+        return State(context.host_state.version, arrays)
+
+    def end_all(self, failure: Exception) -> None:
+        for context in self.open:
+            context.fail(failure)

@@ -1,7 +1,8 @@
 """All that a model remembers of what it has read, as a value.
 
 As bytes: the magic, u32 format version, u32 header length, a JSON header
-`{"rwkv": version, "pieces": {name: shape}}`, then each array in that order as f32.
+`{"rwkv": version, "pieces": {name: shape}}`, then each array in that order as f32. The header
+also has `"model": fingerprint` if it is known which model made the state.
 """
 
 import json
@@ -30,15 +31,20 @@ class State:
 
     `arrays` has `blocks.N.att.shift` and `blocks.N.ffn.shift`, [width], and `blocks.N.att.wkv`:
     [heads, key, value] or, in RWKV-4, [3, width].
+
+    `made_by` is the fingerprint of the weights that read the text. It is None for a state that
+    any model of its shapes may start from, such as a tuned one.
     """
 
-    def __init__(self, version: str, pieces: Mapping[str, Floats]) -> None:
+    def __init__(
+        self, version: str, arrays: Mapping[str, Floats], made_by: str | None = None
+    ) -> None:
         self.version = version
-        self.arrays = MappingProxyType({name: _frozen(array) for name, array in pieces.items()})
-        self.pieces = self.arrays  # its first name
+        self.arrays = MappingProxyType({name: _frozen(array) for name, array in arrays.items()})
+        self.made_by = made_by
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return State, (self.version, dict(self.arrays))
+        return State, (self.version, dict(self.arrays), self.made_by)
 
     @cached_property
     def digest(self) -> str:
@@ -64,7 +70,8 @@ class State:
         if self.version != model.spec.version or _is_regular(shapes):
             raise OptionError(
                 f"This state is for {own}, but the model is {needed}. Use a state made with this "
-                "model."
+                "model.",
+                reason="wrong-model",
             )
         odd = next(name for name in [*wanted, *shapes] if shapes.get(name) != wanted.get(name))
         raise OptionError(
@@ -72,9 +79,28 @@ class State:
             "shape. Export it again."
         )
 
+    def check_made_by(self, fingerprint: str, is_initial: bool = False) -> None:
+        """Refuse a state that other weights made: its numbers would mean nothing to these."""
+        if self.made_by in (None, fingerprint):
+            return
+        if is_initial:
+            raise OptionError(
+                "The initial state was made by the model with its present adapters. Remove it "
+                "before changing them, and then read its text again.",
+                reason="wrong-model",
+            )
+        raise OptionError(
+            "This state was made by another model, or by this one with other adapters or another "
+            "quantisation. Read its text again with this model.",
+            reason="wrong-model",
+        )
+
     def to_bytes(self) -> bytes:
         shapes = {name: array.shape for name, array in self.arrays.items()}
-        header = json.dumps({"rwkv": self.version, "pieces": shapes}).encode()
+        fields: dict[str, object] = {"rwkv": self.version, "pieces": shapes}
+        if self.made_by is not None:
+            fields["model"] = self.made_by
+        header = json.dumps(fields).encode()
         header += b" " * (-len(header) % 4)
         data = (array.data for array in self.arrays.values())
         return _ENVELOPE.pack(header, data)
@@ -94,7 +120,7 @@ class State:
                 arrays[name], values = values[:size].reshape(shape), values[size:]
             if len(values) or not all(np.isfinite(array).all() for array in arrays.values()):
                 raise ValueError
-            return cls(str(header["rwkv"]), arrays)
+            return cls(str(header["rwkv"]), arrays, header.get("model"))
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError):
             raise FileError("This state is cut off or damaged. Export it again.") from None
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,8 @@ from weakref import WeakSet
 
 from rwkv_web.backends.base import checked_progress
 from rwkv_web.errors import OptionError
-from rwkv_web.runtime import Runner, State
+from rwkv_web.loaded import LoadedModel
+from rwkv_web.runtime import State
 from rwkv_web.serving import requests
 from rwkv_web.serving.cache import Origin, PrefixCache
 from rwkv_web.serving.chat_states import read_chat_state, write_chat_state
@@ -23,7 +24,7 @@ from rwkv_web.serving.options import OptionReader, integer
 from rwkv_web.serving.prompts import chat_keys, plan_chat, plan_tokens
 from rwkv_web.serving.replies import ChatReply, CompletionReply, CountedLogprobsReply
 from rwkv_web.serving.results import with_attributes
-from rwkv_web.text.tokenizers import Tokenizer, utf8
+from rwkv_web.text.tokenizers import utf8
 
 if TYPE_CHECKING:
     from rwkv_web.text.constraint import Masks
@@ -32,31 +33,24 @@ _KEPT_FORMS = 4
 
 
 class Service:
-    """`tokenizer` is called when text is first needed; `metadata` is the checkpoint's."""
+    """Answers requests with whichever model is loaded when each one comes."""
 
     def __init__(
-        self,
-        runner: Runner,
-        tokenizer: Callable[[], Awaitable[Tokenizer]],
-        model_name: str,
-        metadata: Mapping[str, str],
-        cache_bytes: int | None = None,
+        self, current_model: Callable[[], LoadedModel], cache_bytes: int | None = None
     ) -> None:
-        self._runner = runner
-        self._load_tokenizer = tokenizer
-        self._loaded_tokenizer: Tokenizer | None = None
-        self._model_name = model_name
+        model = current_model()
+        self._current_model = current_model
         self._masks: dict[ReplyForm, tuple[Masks, list[str]]] = {}
         self._generations: WeakSet[Generation] = WeakSet()
-        stored = requests.read_model_defaults(metadata)
-        self._completion_defaults = requests.COMPLETION_DEFAULTS | stored
-        self.defaults = requests.CHAT_DEFAULTS | stored
-        self.cache = PrefixCache(runner.initial_state.nbytes, cache_bytes)
-        # Of all that gives a state its meaning, and of the same but for the initial state.
-        self.fingerprint = self.bare_fingerprint = ""
+        self.cache = PrefixCache(model.runner.initial_state.nbytes, cache_bytes)
         self.completions = Completions(self._complete)
         self.chat = Chat(ChatCompletions(self._chat))
         self.embeddings = Embeddings(self._embed)
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """The options of a chat request that gives none."""
+        return requests.CHAT_DEFAULTS | self._current_model().defaults
 
     def interrupt(self) -> None:
         for generation in self._generations:
@@ -64,48 +58,51 @@ class Service:
 
     async def export_chat_state(self, /, messages: object, **given: Any) -> bytes | None:
         """The state before this history's last reply, written or still to come, if it is cached."""
+        model = self._current_model()
         options = OptionReader(given | {"messages": messages})
         prompt = read_chat(options, self.defaults).prompt
-        state = self._runner.checked(options.take("state"))
+        state = model.checked_state(options.take("state"))
         options.finish()
-        keys = chat_keys(prompt, await self._tokenizer())
-        origin = self._origin(state)
+        keys = chat_keys(prompt, model.require_tokenizer())
+        origin = self._origin(model, state)
         if not keys or (entry := origin.get(keys[-1])) is None:
             return None
-        return write_chat_state(keys[-1], entry, self.identity(origin.state))
+        return write_chat_state(keys[-1], entry, model.fingerprint_from(origin.state))
 
     async def import_chat_state(self, data: bytes, state: State | None = None) -> bool:
         """Put an exported state back. False if another model made it, or the cache is too small."""
-        origin = self._origin(self._runner.checked(state))
-        stored = read_chat_state(data, self.identity(origin.state), origin.fingerprint)
+        model = self._current_model()
+        origin = self._origin(model, model.checked_state(state))
+        stored = read_chat_state(data, model.fingerprint_from(origin.state), origin.fingerprint)
         return stored is not None and origin.put(*stored)
 
     async def _chat(self, /, **given: Any) -> Any:
+        model = self._current_model()
         options = OptionReader(given)
         turn = read_chat(options, self.defaults)
-        request = requests.read_request(options, self.defaults, self._runner.spec.outputs)
-        state, progress = self._runner.checked(options.take("state")), options.take("on_progress")
+        request = requests.read_request(options, self.defaults, model.spec.outputs)
+        state, progress = model.checked_state(options.take("state")), options.take("on_progress")
         options.finish()
         if turn.is_begun:
             raise OptionError(
                 "response_format and tools shape the whole reply, so they cannot continue a final "
                 "assistant message. Leave one of them out."
             )
-        prompt, tokenizer = turn.prompt, await self._tokenizer()
-        masks, warnings = self._masks_for(turn.form, request.stops, tokenizer)
+        prompt, tokenizer = turn.prompt, model.require_tokenizer()
+        masks, warnings = self._masks_for(turn.form, request.stops, model)
         request = replace(request, stops=(*request.stops, *turn.stops))
         generation = PromptGeneration(
-            self._runner,
+            model.runner,
             tokenizer,
             request,
             [partial(plan_chat, prompt, tokenizer)],
-            partial(self._origin, state),
+            partial(self._origin, model, state),
             masks,
             before=utf8(prompt.continued[-requests.MAX_STOP_CHARACTERS :]),
             progress=None if progress is None else checked_progress(progress),
         )
         self._generations.add(generation)
-        return await ChatReply(generation, self._model_name, warnings, turn).result()
+        return await ChatReply(generation, model.name, warnings, turn).result()
 
     async def _complete(self, /, **given: Any) -> Any:
         counted = not isinstance(given.get("logprobs"), bool | None)
@@ -114,73 +111,66 @@ class Service:
                 raise OptionError("top_logprobs needs logprobs: true, not a count.")
             count = integer("logprobs", given["logprobs"], 0, requests.MAX_TOP_LOGPROBS)
             given |= {"logprobs": True, "top_logprobs": count}
+        model = self._current_model()
         options = OptionReader(given)
-        spec = self._runner.spec
-        request = requests.read_request(options, self._completion_defaults, spec.outputs)
+        spec = model.spec
+        request = requests.read_request(
+            options, requests.COMPLETION_DEFAULTS | model.defaults, spec.outputs
+        )
         prompts = requests.read_prompts(options, spec.vocab, request.choices)
         echo, form = options.flag("echo"), read_form(options)
-        state = self._runner.checked(options.take("state"))
+        state = model.checked_state(options.take("state"))
         options.finish()
-        tokenizer = await self._tokenizer()
-        masks, warnings = self._masks_for(form, request.stops, tokenizer)
+        tokenizer = model.require_tokenizer()
+        masks, warnings = self._masks_for(form, request.stops, model)
         encoded = list(map(tokenizer.encode_prompt, prompts))
         texts = (text if isinstance(text, str) else tokenizer.decode(text) for text in prompts)
         generation = PromptGeneration(
-            self._runner,
+            model.runner,
             tokenizer,
             request,
             [partial(plan_tokens, tokens) for tokens in encoded],
-            partial(self._origin, state),
+            partial(self._origin, model, state),
             masks,
             echoed=list(zip(texts, encoded, strict=True)) if echo else [],
         )
         self._generations.add(generation)
         reply = CountedLogprobsReply if counted else CompletionReply
-        return await reply(generation, self._model_name, warnings).result()
+        return await reply(generation, model.name, warnings).result()
 
     async def _embed(self, /, **given: Any) -> Any:
         from rwkv_web.serving.embeddings import MAX_INPUTS, embed
 
+        model = self._current_model()
         options = OptionReader(given)
-        inputs = requests.read_texts(
-            "input", options.take("input"), self._runner.spec.vocab, MAX_INPUTS
-        )
+        inputs = requests.read_texts("input", options.take("input"), model.spec.vocab, MAX_INPUTS)
         encoding = options.choice("encoding_format", "float", ("float", "base64"))
         options.text("model", "")
         options.text("user", "")
         options.finish()
         tokens = [
-            (await self._tokenizer()).encode(entry) if isinstance(entry, str) else entry
+            model.require_tokenizer().encode(entry) if isinstance(entry, str) else entry
             for entry in inputs
         ]
         count = sum(map(len, tokens))
         reply = {
             "object": "list",
-            "model": self._model_name,
-            "data": await embed(self._runner, tokens, encoding),
+            "model": model.name,
+            "data": await embed(model.runner, tokens, encoding),
             "usage": {"prompt_tokens": count, "total_tokens": count},
         }
         return with_attributes(reply)
 
-    def identity(self, start: State) -> str:
-        """Of the model from this state, whether that is its initial one or a request's."""
-        return f"{start.digest}:{self.bare_fingerprint}"
-
-    def _origin(self, state: State | None) -> Origin:
-        if self._runner.watched:  # a hook sees every token
-            return Origin(state or self._runner.initial_state, "", self.cache)
+    def _origin(self, model: LoadedModel, state: State | None) -> Origin:
+        runner = model.runner
+        if runner.has_python_hooks:  # a hook sees every token, so nothing is cached
+            return Origin(state or runner.initial_state, "", self.cache)
         if state:
-            return Origin(state, self.identity(state), self.cache)
-        return Origin(self._runner.initial_state, self.fingerprint, self.cache)
-
-    async def _tokenizer(self) -> Tokenizer:
-        self._runner.check_alive()
-        if self._loaded_tokenizer is None:
-            self._loaded_tokenizer = await self._load_tokenizer()
-        return self._loaded_tokenizer
+            return Origin(state, model.fingerprint_from(state), self.cache)
+        return Origin(runner.initial_state, model.fingerprints.with_initial_state, self.cache)
 
     def _masks_for(
-        self, form: ReplyForm, stops: tuple[bytes, ...], tokenizer: Tokenizer
+        self, form: ReplyForm, stops: tuple[bytes, ...], model: LoadedModel
     ) -> tuple[Masks | None, list[str]]:
         """With the warnings about the form's schemas. The masks of the last few stay warm."""
         if form.is_free:
@@ -192,7 +182,8 @@ class Service:
 
         if (kept := self._masks.pop(form, None)) is None:
             start, warnings = compile_form(form)
-            token_bytes = tokenizer.token_bytes[: self._runner.spec.outputs]
+            tokenizer = model.require_tokenizer()
+            token_bytes = tokenizer.token_bytes[: model.spec.outputs]
             kept = Masks(start, token_bytes, tokenizer.end_ids), warnings
         self._masks[form] = kept
         if len(self._masks) > _KEPT_FORMS:

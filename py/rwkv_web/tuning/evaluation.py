@@ -64,10 +64,17 @@ async def unquantised(
             "This model was loaded without `quant`, so there is no unquantised form to compare it "
             "with. Give another model as `against`."
         )
-    runner = Runner(model.runner.model, await open_backend(model.runner.backend.name))
-    loaded.push_async_callback(runner.dispose)
+    backend = await open_backend(model.runner.backend.name)
+    loaded.callback(backend.dispose)
     async with reading_through(weights.checkpoint.sources, progress):
-        await runner.load(runner.model, replace(weights, quant={}), model.runner.hooks, progress)
+        runner = await Runner.load(
+            backend,
+            model.runner.model,
+            replace(weights, quant={}),
+            model.runner.hooks,
+            progress=progress,
+        )
+    loaded.push_async_callback(runner.dispose)
     return Subject(runner, model.state, model.tokenizer)
 
 

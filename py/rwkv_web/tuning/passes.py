@@ -36,7 +36,7 @@ class Passes:
     machine: Machine
 
     def __init__(self, runner: Runner, plan: Plan) -> None:
-        self._runner, self._changes, self.plan = runner, runner.changes, plan
+        self._runner, self.plan = runner, plan
         self._memories = runner.model.memories
         self._pending: asyncio.Task[Any] | None = None
         self.check: Callable[[], object] = lambda: None
@@ -123,7 +123,7 @@ class Passes:
         """Between the steps of other calls. What a back end has begun, it finishes."""
 
         async def in_turn() -> T:
-            async with self._runner.paused(self._changes):
+            async with self._runner.paused():
                 return await call()
 
         self._pending = task = asyncio.create_task(in_turn())
@@ -132,7 +132,7 @@ class Passes:
     @asynccontextmanager
     async def opened(self, longest: int = MOST_TOKENS) -> AsyncIterator["Passes"]:
         affordable = max(FEWEST_TOKENS, VALUE_BYTES // self.plan.token_bytes // 16 * 16)
-        async with self._runner.paused(self._changes):
+        async with self._runner.paused():
             tokens = min(MOST_TOKENS, affordable, longest)
             self.machine = await self._runner.backend.machine(self.plan, tokens)
         try:

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from rwkv_web.arrays import Bytes, Floats
-from rwkv_web.backends.base import Progress, Results, Step, row_slices
-from rwkv_web.backends.commit import before_commit
+from rwkv_web.backends.base import Confirm, Progress, Results, Step, always_confirm, row_slices
 from rwkv_web.backends.cpu.kernels import Held, KernelSet
 from rwkv_web.backends.cpu.matrices import PackedMatrix
 from rwkv_web.backends.cpu.numpy_kernels import NumpyKernels
@@ -43,7 +42,9 @@ class CpuBackend:
         self._packed: dict[Recipe, PackedMatrix] = {}
         self._held = Held({}, {}, {})
 
-    async def load(self, model: Model, weights: Weights, progress: Progress) -> None:
+    async def load(
+        self, model: Model, weights: Weights, progress: Progress, confirm: Confirm = always_confirm
+    ) -> None:
         size = weights.nbytes(model)
         _check_size(size, MAX_WEIGHT_BYTES)
         _check_hooks(model)
@@ -54,13 +55,18 @@ class CpuBackend:
             if isinstance(kernels, WasmKernels):
                 # An adapter's matrices stand beside the old ones until all are made.
                 with suppress(*[MemoryError] * (NUMPY_WEIGHT_BYTES > WASM_WEIGHT_BYTES)):
-                    return await self._load(kernels, model, weights, progress)
+                    return await self._load(kernels, model, weights, progress, confirm)
                 kernels = NumpyKernels()
             _check_size(size, NUMPY_WEIGHT_BYTES)
-            return await self._load(kernels, model, weights, progress)
+            return await self._load(kernels, model, weights, progress, confirm)
 
     async def _load(
-        self, kernels: KernelSet, model: Model, weights: Weights, progress: Progress
+        self,
+        kernels: KernelSet,
+        model: Model,
+        weights: Weights,
+        progress: Progress,
+        confirm: Confirm,
     ) -> None:
         known = self._packed if kernels is self._kernels else {}
         packed = await _pack(kernels, weights.recipes(model), known, progress)
@@ -71,13 +77,13 @@ class CpuBackend:
             {recipe.matrix: matrix for recipe, matrix in packed.items()},
             {name: kernels.hold(np.stack([zeros] * self.slots)) for name, zeros in blank.items()},
         )
-        await before_commit()
+        await confirm()
         self._install(kernels, model, held)
         self._packed, self.weight_bytes = packed, weights.nbytes(model)
 
-    async def compile(self, model: Model) -> None:
+    async def compile(self, model: Model, confirm: Confirm = always_confirm) -> None:
         _check_hooks(model)
-        await before_commit()
+        await confirm()
         with _reporting_memory():
             self._install(self._kernels, model, self._held)
 

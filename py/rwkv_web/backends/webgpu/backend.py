@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from rwkv_web.arrays import Bytes, Floats
-from rwkv_web.backends.base import Progress, Results, Step
-from rwkv_web.backends.commit import before_commit
+from rwkv_web.backends.base import Confirm, Progress, Results, Step, always_confirm
 from rwkv_web.backends.machine import Machine, Plan
 from rwkv_web.backends.webgpu.ahead import Ahead
 from rwkv_web.backends.webgpu.calibration import choose_shapes, default_shapes
@@ -58,7 +57,9 @@ class WebGpuBackend:
         paced = STEP_SUBMITS * self.device.pace.budget / self.program.loaded.model.multiplications
         return min(self.program.tokens, max(32, power_of_two(paced)))
 
-    async def load(self, model: Model, weights: Weights, progress: Progress) -> None:
+    async def load(
+        self, model: Model, weights: Weights, progress: Progress, confirm: Confirm = always_confirm
+    ) -> None:
         if model.spec.head_size > MAX_HEAD_SIZE:
             raise DeviceError(
                 f"This model's heads hold {model.spec.head_size} values, and the webgpu back end "
@@ -68,7 +69,7 @@ class WebGpuBackend:
             packs = await self._pack(model, weights, progress, undo)
             vectors = await weights.vectors(model)
             by_matrix = {r.matrix: pack for recipes, pack in packs.items() for r in recipes}
-            await self._install(Loaded(model, by_matrix, vectors), progress)
+            await self._install(Loaded(model, by_matrix, vectors), progress, confirm)
             undo.pop_all()
         for recipes in self._packs.keys() - packs.keys():
             self._packs[recipes].arena.free()
@@ -76,10 +77,10 @@ class WebGpuBackend:
         self.weight_bytes = sum(pack.nbytes for pack in packs.values())
         self.weight_bytes += sum(vector.nbytes for vector in vectors.values())
 
-    async def compile(self, model: Model) -> None:
-        await self._install(replace(self.program.loaded, model=model), lambda *_: None)
+    async def compile(self, model: Model, confirm: Confirm = always_confirm) -> None:
+        await self._install(replace(self.program.loaded, model=model), lambda *_: None, confirm)
 
-    async def _install(self, loaded: Loaded, progress: Progress) -> None:
+    async def _install(self, loaded: Loaded, progress: Progress, confirm: Confirm) -> None:
         progress("kernels", 0, 1)
         tokens, plain = self._capacity(loaded.model), self.shapes or default_shapes(self.device)
         shapes = self.shapes or await choose_shapes(self.device, loaded, tokens)
@@ -90,7 +91,7 @@ class WebGpuBackend:
                 await check_program(program, partial(progress, "kernels"))
                 await self.device.run()
                 progress("kernels", 1, 1)
-                await before_commit()
+                await confirm()
                 break
             except BaseException as error:
                 program.free()

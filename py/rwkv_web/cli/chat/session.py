@@ -48,7 +48,7 @@ class Session:
         await engine.tokenize("")  # A model without a tokenizer says so now, not after a message.
         info = engine.info
         self._defaults = info.defaults
-        self._terminal.note(f"{info.name}: RWKV-{info.version} on {info.backend} ({info.adapter})")
+        self._terminal.note(f"{info.name}: RWKV-{info.version} on {info.backend} ({info.device})")
         if info.name == STARTER.name:
             self._terminal.note("This tiny model can only greet you and remember your name.")
         self._terminal.note("/help lists the commands.")

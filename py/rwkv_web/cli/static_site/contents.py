@@ -19,6 +19,7 @@ from rwkv_web.cli.static_site.assistants import apply_assistant
 from rwkv_web.engine import STARTER
 from rwkv_web.errors import FileError
 from rwkv_web.formats import open_container
+from rwkv_web.loaded.variant import Variant
 from rwkv_web.models.model import build_model
 from rwkv_web.notices import warn_of
 from rwkv_web.safe_json import parse_json
@@ -27,7 +28,6 @@ from rwkv_web.sources.catalogue import find_entry
 from rwkv_web.sources.keeper import KeptSource
 from rwkv_web.sources.remote import UrlSource
 from rwkv_web.text.choosing import choose_tokenizer
-from rwkv_web.variant import Variant
 
 SITE = Path(__file__).parents[2] / "site"
 MANIFEST = "rwkv-web-files.json"
@@ -150,7 +150,7 @@ async def _check(arguments: argparse.Namespace) -> list[Source]:
         model, changes = build_model(base), {"lora": arguments.lora, "state": arguments.state}
         variant = await Variant().changed(base, model, changes)
         stack.callback(variant.close)
-        await variant.initial(base, model)
+        await variant.initial_state(base, model)
         rows = (base if arguments.tokenizer is None else variant.checkpoint(base)).spec.vocab
         tokenizer = await choose_tokenizer(
             arguments.tokenizer, rows, base.vocabulary, base.vocabulary_file

@@ -1,0 +1,146 @@
+"""Loading a model, and changing its adapters, initial state or hooks."""
+
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from rwkv_web.backends.base import Backend, Confirm, Progress
+from rwkv_web.checkpoint import Checkpoint
+from rwkv_web.checkpoint.fingerprint import Fingerprinter
+from rwkv_web.errors import Message, OptionError
+from rwkv_web.loaded.model import BaseModel, Fingerprints, LoadedModel
+from rwkv_web.loaded.variant import Variant
+from rwkv_web.models.model import build_model
+from rwkv_web.models.quantisation import layer_types
+from rwkv_web.models.weights import Weights
+from rwkv_web.runtime import Runner
+from rwkv_web.sources import DownloadOptions, reading_through
+from rwkv_web.text.choosing import choose_tokenizer
+from rwkv_web.text.tokenizers import Tokenizer
+
+
+async def load_model(
+    checkpoint: Checkpoint,
+    backend: Backend,
+    *,
+    quant: object,
+    variant_options: Mapping[str, Any],
+    tokenizer_option: object,
+    defaults: Mapping[str, Any],
+    cache_downloads: bool,
+    progress: Progress,
+    started: float,
+) -> LoadedModel:
+    """Put an open checkpoint on a back end. `variant_options` are `lora`, `state` and `hooks`."""
+    quant_types = layer_types(quant, checkpoint.spec.layers)
+    fingerprinter = Fingerprinter(checkpoint)
+    checkpoint = fingerprinter.checkpoint  # the same, but summed as it is read
+    model = build_model(checkpoint)
+    downloads = DownloadOptions(cache_downloads, progress)
+
+    with ExitStack() as undo:
+        variant = await Variant().changed(checkpoint, model, variant_options, downloads)
+        undo.callback(variant.close)
+        initial = await variant.initial_state(checkpoint, model)
+        adapted = variant.checkpoint(checkpoint)
+        if adapted.spec != model.spec:  # the adapters add tokens
+            model = build_model(adapted)
+        tokenizer, problem = await _open_tokenizer(tokenizer_option, checkpoint, adapted, downloads)
+
+        weights = Weights(adapted, quant_types, variant.edits)
+        async with reading_through(checkpoint.sources, progress):
+            runner = await Runner.load(
+                backend, model, weights, variant.hooks, initial.state, progress
+            )
+            fingerprints = await _fingerprints(fingerprinter, weights, variant)
+        initial.state.check_made_by(fingerprints.weights)
+        undo.pop_all()
+
+    warnings = list(checkpoint.warnings)
+    if tokenizer is not None:
+        warnings += tokenizer.warnings
+    if problem is not None and checkpoint.vocabulary_file:
+        warnings.append(Message("The model runs on token ids only. ", problem.message))
+    base = BaseModel(
+        fingerprinter=fingerprinter,
+        defaults=defaults,
+        tokenizer=tokenizer,
+        tokenizer_problem=problem,
+        tokenizer_option=tokenizer_option,
+        cache_downloads=cache_downloads,
+        warnings=tuple(warnings),
+        load_seconds=time.perf_counter() - started,
+    )
+    return LoadedModel(base, variant, runner, fingerprints, initial)
+
+
+async def change_model(
+    old: LoadedModel, options: Mapping[str, Any], progress: Progress, confirm: Confirm
+) -> LoadedModel:
+    """The successor of `old`, with another `lora`, `state` or `hooks`.
+
+    After a failure, `old` works as before.
+    """
+    old.runner.check_alive()
+    checkpoint = old.base.checkpoint
+    model = old.runner.model
+    weights = old.runner.weights
+    downloads = DownloadOptions(old.base.cache_downloads, progress)
+
+    with ExitStack() as undo:
+        variant = await old.variant.changed(checkpoint, model, options, downloads)
+        undo.callback(variant.close, keeping=old.variant)
+        initial = await variant.initial_state(checkpoint, model)
+        if "lora" in options:
+            adapted = variant.checkpoint(checkpoint)
+            weights = replace(weights, checkpoint=adapted, edits=variant.edits)
+            if adapted.spec != model.spec:  # the adapters add tokens
+                model = build_model(adapted)
+        fingerprints = await _fingerprints(old.base.fingerprinter, weights, variant)
+        initial.state.check_made_by(fingerprints.weights, is_initial="state" not in options)
+
+        async with reading_through(checkpoint.sources, progress):
+            runner = await old.runner.replace(
+                model, weights, variant.hooks, initial.state, progress, confirm
+            )
+        undo.pop_all()
+
+    old.variant.close(keeping=variant)
+    return LoadedModel(old.base, variant, runner, fingerprints, initial)
+
+
+async def _open_tokenizer(
+    option: object, base: Checkpoint, adapted: Checkpoint, downloads: DownloadOptions
+) -> tuple[Tokenizer | None, OptionError | None]:
+    """The tokenizer, or why the model has none. One that the caller named must work."""
+    # Tokens that adapters add make room for a longer vocabulary, but do not change the default.
+    checkpoint = base if option is None else adapted
+    try:
+        tokenizer = await choose_tokenizer(
+            option,
+            checkpoint.spec.vocab,
+            checkpoint.vocabulary,
+            checkpoint.vocabulary_file,
+            downloads,
+        )
+    except OptionError as problem:
+        if option is not None:
+            raise
+        return None, problem
+    return tokenizer, None
+
+
+async def _fingerprints(
+    fingerprinter: Fingerprinter, weights: Weights, variant: Variant
+) -> Fingerprints:
+    """Only the first call on a checkpoint waits: for any weights that the back end did not read."""
+    quant = sorted((layer, dtype.name) for layer, dtype in weights.quant.items())
+    without_state = replace(variant, chosen_state=None)
+    without_hooks = replace(without_state, hooks_id=b"")
+    return Fingerprints(
+        weights=await fingerprinter.of(quant, without_hooks.identity),
+        with_hooks=await fingerprinter.of(quant, without_state.identity),
+        with_initial_state=await fingerprinter.of(quant, variant.identity),
+    )

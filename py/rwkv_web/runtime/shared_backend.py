@@ -1,0 +1,42 @@
+"""A back end with the lock that its users share."""
+
+import asyncio
+
+from rwkv_web.backends.base import Backend
+from rwkv_web.errors import RwkvError
+
+
+class DisposedError(RwkvError):
+    """The engine was disposed of."""
+
+    code = "disposed"
+
+
+class SharedBackend:
+    """A back end that outlives each change of its model. It takes one call at a time."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.disposed = False
+        self._lock = asyncio.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    @property
+    def lock(self) -> asyncio.Lock:
+        """Hold this to call the back end."""
+        # A lock belongs to one event loop, and every `asyncio.run` makes a new loop.
+        loop = asyncio.get_running_loop()
+        if loop is not self._loop:
+            self._loop = loop
+            self._lock = asyncio.Lock()
+        return self._lock
+
+    async def dispose(self) -> None:
+        """Free the back end, once the call in progress has ended."""
+        self.disposed = True
+        async with self.lock:
+            self.backend.dispose()
+
+
+def disposed_error() -> DisposedError:
+    return DisposedError("This engine was disposed of. Load the model again.")
