@@ -129,9 +129,11 @@ class Engine:
 
         `confirm` is awaited just before the change takes effect, and may raise to call it off.
         """
+        known = list(self._loaded.runner.backend.warnings)
         before = await self._change({"lora": lora}, on_progress, confirm)
         variant = self._loaded.variant
         warn_of(variant.warnings)
+        warn_of(new for new in self._loaded.runner.backend.warnings if new not in known)
         return variant.report(before.variant)
 
     async def set_state(self, state: object, *, confirm: Confirm = always_confirm) -> None:

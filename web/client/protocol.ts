@@ -1,4 +1,4 @@
-// Everything that passes between the client and its worker. `py/rwkv_web/bridge.py` lists the
+// Everything that passes between the client and its worker. `py/rwkv_web/bridge/` lists the
 // methods, and writes most of the replies.
 import type { EngineInfo, ErrorCode, ErrorFields, Progress } from "./rwkv-web.js";
 

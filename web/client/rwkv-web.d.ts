@@ -167,6 +167,8 @@ export interface Conversion {
   files: { name: string; bytes: number }[];
   tensors: { name: string; shape: number[]; dtype: string }[];
   warnings: string[];
+  /** The same, each in pieces like an error's `parts`. */
+  warningParts: MessagePart[][];
 }
 
 /** A `FileSystemFileHandle`, or whatever else can be written and then read back. */
@@ -237,6 +239,8 @@ export interface EngineInfo {
   state: string | null;
   /** What the user should know of this load, such as tensors that it left out. */
   warnings: string[];
+  /** The same, each in pieces like an error's `parts`. */
+  warningParts: MessagePart[][];
 }
 
 export interface FileInfo {
@@ -264,6 +268,8 @@ export interface FileInfo {
   needsLoraAlpha: boolean;
   /** What loading the file would warn of. */
   warnings: string[];
+  /** The same, each in pieces like an error's `parts`. */
+  warningParts: MessagePart[][];
 }
 
 export interface LoraReport {
@@ -457,6 +463,8 @@ export interface TuneRun {
   /** How many examples were over the length limit. */
   cut: number;
   warnings: string[];
+  /** The same, each in pieces like an error's `parts`. */
+  warningParts: MessagePart[][];
   /** For `resume`. */
   saved: Uint8Array;
 }
@@ -475,6 +483,8 @@ export interface TuneEstimate {
   stepSeconds: number;
   seconds: number;
   warnings: string[];
+  /** The same, each in pieces like an error's `parts`. */
+  warningParts: MessagePart[][];
 }
 
 export interface Preview {
@@ -485,6 +495,8 @@ export interface Preview {
   cut: number;
   skipped: number;
   warnings: string[];
+  /** The same, each in pieces like an error's `parts`. */
+  warningParts: MessagePart[][];
   shown: {
     place: string;
     tokens: number;
@@ -517,6 +529,8 @@ export interface Evaluation extends Losses {
   cut: number;
   skipped: number;
   warnings: string[];
+  /** The same, each in pieces like an error's `parts`. */
+  warningParts: MessagePart[][];
   /** The other model's own losses, KL(other ‖ this), and how often the likeliest token agrees. */
   against: (Losses & { kl: number; agreement: number }) | null;
 }

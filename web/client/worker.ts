@@ -3,7 +3,7 @@ import { messageOf } from "./errors.js";
 import { type Reply, type Request, START } from "./protocol.js";
 import { startPython } from "./python.js";
 
-/** `py/rwkv_web/bridge.py` */
+/** `py/rwkv_web/bridge/` */
 interface BridgeModule {
   connect(post: typeof send): (request: Request) => void;
 }

@@ -97,6 +97,7 @@ class Backend(Protocol):
     adapter: str
     weight_bytes: int
     slots: int
+    warnings: list[str]  # about the last load, such as a fall back to slower kernels
 
     @property
     def max_tokens(self) -> int:

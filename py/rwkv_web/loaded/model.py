@@ -71,7 +71,7 @@ class LoadedModel:
 
     @property
     def warnings(self) -> list[str]:
-        return [*self.base.warnings, *self.variant.warnings]
+        return [*self.base.warnings, *self.variant.warnings, *self.runner.backend.warnings]
 
     def require_tokenizer(self) -> Tokenizer:
         """The tokenizer, or the error that says why there is none."""

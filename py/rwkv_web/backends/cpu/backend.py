@@ -39,6 +39,7 @@ class CpuBackend:
         self._chosen, self._kernels = kernels is not None, kernels or NumpyKernels()
         self.adapter, self.weight_bytes = self._kernels.name, 0
         self.max_tokens = self.slots = 1
+        self.warnings: list[str] = []
         self._packed: dict[Recipe, PackedMatrix] = {}
         self._held = Held({}, {}, {})
 

@@ -44,6 +44,7 @@ class WebGpuBackend:
         self.weight_bytes = 0
         self.slots = 1
         self.run_ahead = run_ahead
+        self.warnings: list[str] = []
         self._packs: Packs = {}
         self._program: Program | None = None
 

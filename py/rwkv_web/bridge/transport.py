@@ -1,0 +1,178 @@
+"""Carries the page's calls to Python and their answers back. It knows no particular call."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import json
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Any
+
+from rwkv_web.bridge.values import describe_failure, from_javascript, to_javascript
+from rwkv_web.engine import Engine
+from rwkv_web.errors import OptionError, RwkvError
+
+# A request from the page is seen only when Python yields, and yielding is slow in Safari.
+SECONDS_BETWEEN_YIELDS = 0.03
+
+
+class NoModelError(RwkvError):
+    """The call needs a model, and none is loaded."""
+
+    code = "no-model"
+
+
+@dataclass(frozen=True)
+class Method:
+    """A call that the client can make. `run` takes the `Call`, then the options by name."""
+
+    run: Callable[..., Awaitable[Any]]
+    changes_model: bool = False
+    uses_model: bool = True
+
+    def conflicts_with(self, other: Method) -> bool:
+        """Whether the two must not overlap: both use the model, and one of them changes it."""
+        both_use_it = self.uses_model and other.uses_model
+        return both_use_it and (self.changes_model or other.changes_model)
+
+
+class Bridge:
+    """The worker's end of the connection: the engine and the calls in progress."""
+
+    def __init__(self, post: Callable[..., None], methods: Mapping[str, Method]) -> None:
+        self.post = post
+        self.engine: Engine | None = None
+        self._methods = methods
+        self._calls: dict[int, Call] = {}
+
+    def receive(self, request: Any) -> None:
+        """Act on one message from the page."""
+        if request.type == "call":
+            self._start(request.id, self._methods[request.method], request.options)
+            return
+        if request.type == "interrupt":
+            if self.engine is not None:  # It waits its turn, so that a call just made has begun.
+                asyncio.get_event_loop().call_soon(self.engine.interrupt)
+            return
+
+        call = self._calls.get(request.id)
+        if call is None:  # it ended while this message was under way
+            return
+        if request.type == "cancel":
+            call.task.cancel()
+        elif request.type == "stop":
+            call.stop_requested.set()
+        elif request.type == "go-on":
+            call.page_answered.set()
+
+    def send(self, **reply: Any) -> None:
+        self.post(*to_javascript(reply))
+
+    async def replace_engine(self, engine: Engine | None) -> None:
+        previous = self.engine
+        self.engine = engine
+        if previous is not None:
+            await asyncio.shield(previous.dispose())
+
+    def _start(self, id: int, method: Method, options: Any) -> None:
+        earlier = [call.task for call in self._calls.values() if method.conflicts_with(call.method)]
+        call = Call(self, id, method, options, earlier)
+        self._calls[id] = call
+        call.task.add_done_callback(lambda _: self._calls.pop(id))
+
+
+class Call:
+    """One request from the page, answered by a task of its own once `earlier` have ended."""
+
+    def __init__(
+        self,
+        bridge: Bridge,
+        id: int,
+        method: Method,
+        options: Any,
+        earlier: list[asyncio.Task[None]],
+    ) -> None:
+        self.bridge = bridge
+        self.id = id
+        self.method = method
+        self.page_answered = asyncio.Event()
+        self.stop_requested = asyncio.Event()  # end early, with the result so far
+        self.task = asyncio.create_task(self._answer(options, earlier))
+
+    @property
+    def engine(self) -> Engine:
+        if self.bridge.engine is None:
+            raise NoModelError("No model is loaded. Call engine.load() first.")
+        return self.bridge.engine
+
+    def progress(self, stage: str, done: int, total: int) -> None:
+        self.bridge.send(type="progress", id=self.id, stage=stage, done=done, total=total)
+
+    def emit(self, callback: str, value: Any) -> None:
+        """Have the page call the option named `callback`, such as `onStep`."""
+        self.bridge.send(type="event", id=self.id, name=callback, value=value)
+
+    async def write(self, data: bytes) -> None:
+        """Write to the page's stream, and wait, so that a slow disk does not fill the memory."""
+        await self._ask(type="write", bytes=bytes(data))
+
+    async def confirm(self) -> None:
+        """Return once the page has given up its right to abort. An earlier abort cancels this."""
+        await self._ask(type="commit")
+
+    async def _ask(self, **question: Any) -> None:
+        self.page_answered.clear()
+        self.bridge.send(id=self.id, **question)
+        await self.page_answered.wait()
+
+    async def _answer(self, options: Any, earlier: list[asyncio.Task[None]]) -> None:
+        if earlier:
+            await asyncio.wait(earlier)
+        try:
+            value = await self._run(from_javascript(options.to_py()))
+            self.bridge.send(type="result", id=self.id, value=value)
+        except Exception as failure:
+            self.bridge.send(type="error", id=self.id, **describe_failure(failure))
+
+    async def _run(self, options: dict[str, Any]) -> Any:
+        _check_option_names(self.method, options)
+        try:
+            value = await self.method.run(self, **options)
+        finally:
+            if self.method.changes_model:
+                engine = self.bridge.engine
+                self.bridge.send(type="info", info=None if engine is None else engine.info)
+        if isinstance(value, AsyncGenerator):
+            await self._stream(value)
+            return None
+        return value
+
+    async def _stream(self, chunks: AsyncGenerator[Any, None]) -> None:
+        self.bridge.send(type="stream", id=self.id)
+        last_yield = time.monotonic()
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                # One message a token: JSON text is the quickest thing to hand to JavaScript.
+                self.bridge.post(json.dumps((self.id, chunk), allow_nan=False))
+                if time.monotonic() - last_yield > SECONDS_BETWEEN_YIELDS:
+                    await asyncio.sleep(0)
+                    last_yield = time.monotonic()
+
+
+def _check_option_names(method: Method, options: dict[str, Any]) -> None:
+    """Refuse a missing or unknown option as an OptionError, where Python's would be a TypeError."""
+    _call, *parameters = inspect.signature(method.run).parameters.values()
+    named = [each for each in parameters if each.kind is not each.VAR_KEYWORD]
+    for parameter in named:
+        if parameter.default is parameter.empty and parameter.name not in options:
+            raise OptionError(f"The call was refused: missing a required argument: {parameter.name!r}.")
+    takes_any_option = len(named) < len(parameters)
+    unknown = options.keys() - {parameter.name for parameter in named}
+    if unknown and not takes_any_option:
+        name = min(unknown)
+        raise OptionError(
+            f"The call was refused: unknown option {name!r}.", reason="unsupported", option=name
+        )
