@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.word_piece import world_word_piece_json
 from tests.text.test_tokenizer_json import CORPUS, both, written
 
 ASK = """
@@ -87,3 +88,21 @@ def test_a_tokenizer_json_gives_the_packages_ids(python, kind):
         read_vocabulary("tokenizer.json", file.encode()).encode(text)
     """
     assert python(code, file=written(kind), text=CORPUS[1]) == both(kind)[1].encode(CORPUS[1]).ids
+
+
+def test_a_releases_world_vocabulary_takes_no_more_memory_than_the_built_in_one(python):
+    code = """
+        import tracemalloc
+        from rwkv_web.text.tokenizers import world_tokenizer
+        from rwkv_web.text.tokenizers.files import read_vocabulary
+        data, peaks = file.encode(), []
+        for load in (world_tokenizer, lambda: read_vocabulary("tokenizer.json", data)):
+            world_tokenizer.cache_clear()
+            tracemalloc.start()
+            assert load().encode("Hello world") == [33155, 40213]
+            peaks.append(tracemalloc.get_traced_memory()[1])
+            tracemalloc.stop()
+        peaks
+    """
+    built_in, from_file = python(code, file=world_word_piece_json().decode())
+    assert from_file < 1.05 * built_in

@@ -92,12 +92,38 @@ KINDS = {
             "normalizer": norm.Sequence([norm.NFKD(), norm.Replace("\n", ",")]),
         },
     ),
+    "bert": (
+        lambda: models.WordPiece(unk_token="[UNK]", max_input_chars_per_word=12),
+        ["[UNK]", "[CLS]", "[SEP]"],
+        [],
+        {
+            "normalizer": norm.BertNormalizer(),
+            "pre_tokenizer": pre.BertPreTokenizer(),
+            "post_processor": processors.BertProcessing(("[SEP]", 2), ("[CLS]", 1)),
+            "decoder": decoders.WordPiece(),
+        },
+    ),
+    "cased pieces": (
+        lambda: models.WordPiece(unk_token="[UNK]"),
+        ["[UNK]"],
+        ADDED,
+        {
+            "normalizer": norm.BertNormalizer(handle_chinese_chars=False, lowercase=False),
+            "pre_tokenizer": pre.Whitespace(),
+            "decoder": decoders.WordPiece(cleanup=False),
+        },
+    ),
     "characters": (
         lambda: models.WordLevel(unk_token="[UNK]"),
         FIRST,
         [],
         {"pre_tokenizer": pre.Split("", "isolated"), "decoder": decoders.Fuse()},
     ),
+}
+TRAINERS = {
+    models.BPE: trainers.BpeTrainer,
+    models.WordLevel: trainers.WordLevelTrainer,
+    models.WordPiece: trainers.WordPieceTrainer,
 }
 # Characters that Unicode has long had, since the two sides may know different versions of it.
 TEXTS = st.lists(st.sampled_from(FRAGMENTS) | st.text(st.characters(max_codepoint=0x52F))).map(
@@ -111,8 +137,7 @@ def written(kind):
     tokenizer = Tokenizer(model())
     for name, step in others.items():
         setattr(tokenizer, name, step)
-    is_bpe = isinstance(tokenizer.model, models.BPE)
-    trainer = trainers.BpeTrainer if is_bpe else trainers.WordLevelTrainer
+    trainer = TRAINERS[type(tokenizer.model)]
     # A word list's trainer would give a special token that it meets in the text a second id.
     corpus = CORPUS
     for token in special:
@@ -126,6 +151,15 @@ def written(kind):
 @cache
 def both(kind):
     return read_vocabulary(kind, written(kind).encode()), Tokenizer.from_str(written(kind))
+
+
+def continuation(tokenizer, tokens):
+    """The subword prefix, if the first of these tokens that is decoded has it."""
+    decoded = [token for token in tokens if tokenizer.decode([token])]
+    is_word_piece = isinstance(tokenizer.decoder, decoders.WordPiece)
+    if is_word_piece and decoded and tokenizer.id_to_token(decoded[0]).startswith("##"):
+        return "##"
+    return ""
 
 
 def changed(kind, change):
@@ -142,7 +176,10 @@ def test_ids_and_text_are_the_packages(kind, text, picks):
     ids = theirs.encode(text).ids
     assert ours.encode(text) == ids
     for tokens in (ids, [pick % len(ours.token_bytes) for pick in picks]):
-        assert ours.decode(tokens) == theirs.decode(tokens)
+        # The package shows the prefix of a piece that continues a word but comes first.
+        assert ours.decode(tokens) == theirs.decode(tokens).removeprefix(
+            continuation(theirs, tokens)
+        )
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -209,13 +246,13 @@ async def test_a_chat_has_the_tokens_of_its_whole_text_and_hits_the_cache(kind):
     [
         (lambda t: t.enable_truncation(5), "truncation"),
         (lambda t: t.enable_padding(), "padding"),
-        (lambda t: setattr(t, "normalizer", norm.BertNormalizer()), "BertNormalizer"),
+        (lambda t: setattr(t, "normalizer", norm.Nmt()), "Nmt"),
         (lambda t: setattr(t, "normalizer", norm.Replace(Regex("a+"), "")), "Replace with a Regex"),
         (lambda t: setattr(t, "pre_tokenizer", pre.Sequence([pre.Metaspace()])), "Metaspace"),
         (lambda t: setattr(t, "pre_tokenizer", pre.Split("a", "removed", True)), "invert"),
         (lambda t: setattr(t, "pre_tokenizer", pre.Split("a", "contiguous")), "Contiguous"),
-        (lambda t: setattr(t, "decoder", decoders.WordPiece()), "WordPiece decoder"),
-        (lambda t: setattr(t, "model", models.WordPiece()), "WordPiece model"),
+        (lambda t: setattr(t, "decoder", decoders.CTC()), "CTC decoder"),
+        (lambda t: setattr(t, "model", models.Unigram()), "Unigram model"),
         (lambda t: setattr(t.model, "dropout", 0.1), "dropout"),
         (lambda t: setattr(t.model, "byte_fallback", True), "byte_fallback"),
         (lambda t: setattr(t.model, "end_of_word_suffix", "</w>"), "end_of_word_suffix"),

@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 
 from rwkv_web.errors import FileError, OptionError
 from rwkv_web.sources import MemorySource
-from rwkv_web.text.tokenizers import ByteTokenizer, choose_tokenizer, world_tokenizer
-from rwkv_web.text.tokenizers import world_format as packing
+from rwkv_web.text.tokenizers import ByteTokenizer, choose_tokenizer, world_format, world_tokenizer
 from rwkv_web.text.tokenizers.files import read_vocabulary
 from tests.support.cases import CASES_DIR
 
@@ -90,8 +89,8 @@ def test_no_world_token_spans_the_start_of_a_turn():
 
 
 def test_packing_runs_alone_and_makes_the_shipped_file():
-    packed = runpy.run_path(packing.__file__)["pack_world"](WORLD_FILE.read_bytes())
-    assert packed == (Path(packing.__file__).parents[2] / "data" / "world.bin").read_bytes()
+    packed = runpy.run_path(world_format.__file__)["pack_world"](WORLD_FILE.read_bytes())
+    assert packed == (Path(world_format.__file__).parents[2] / "data" / "world.bin").read_bytes()
 
 
 def test_ids_without_bytes_spoil_nothing_around_them():
@@ -141,7 +140,6 @@ def test_a_file_may_be_utf16(write):
         (b'{"1": "a", "2"', "cut off"),
         (b'{"1": 1000000000000}', "shape"),
         (b'{"hidden_size": 768}', "neither"),
-        (b'{"model": {"type": "Unigram"}}', "Unigram"),
         (as_rwkv7c(TOKEN_BYTES)[:-1], "cut off"),
         ("1 '\u597d' 3\n".encode("gbk"), "UTF-8"),
         (b"1 ''+" + b"-" * 4000 + b"1 1", "line 1"),
@@ -150,9 +148,17 @@ def test_a_file_may_be_utf16(write):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_bad_file_is_named_with_its_fault(data, cause):
+async def test_a_bad_file_is_named_with_its_fault(data, cause):
     with pytest.raises(FileError, match=f"words.txt.*{cause}"):
-        read_vocabulary("words.txt", data)
+        await choose_tokenizer(None, 300, beside=MemorySource(data, "words.txt"))
+
+
+async def test_an_unsupported_file_beside_a_model_is_a_misfit_and_a_chosen_one_an_error():
+    data = b'{"model": {"type": "Unigram"}}'
+    with pytest.raises(OptionError, match="Unigram"):
+        await choose_tokenizer(None, 300, beside=MemorySource(data, "tokenizer.json"))
+    with pytest.raises(FileError, match="Unigram"):
+        await choose_tokenizer(data, 300)
 
 
 @pytest.mark.filterwarnings("ignore:invalid escape", "ignore:.*is an invalid escape")

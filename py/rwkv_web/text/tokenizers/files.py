@@ -1,17 +1,21 @@
-"""Vocabulary files, told apart by their content."""
+"""Readers of vocabulary files, whose kinds are told apart by their content."""
 
 import json
 import struct
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
+from rwkv_web.decoding import decode_text
 from rwkv_web.errors import FileError
 from rwkv_web.safe_json import parse_json
-from rwkv_web.text.tokenizers.base import LongestMatchTokenizer, Tokenizer, world_tokenizer
+from rwkv_web.text.tokenizers.base import Tokenizer
 from rwkv_web.text.tokenizers.huggingface.components import UnsupportedTokenizerError
+from rwkv_web.text.tokenizers.huggingface.world import is_released_world, is_world
+from rwkv_web.text.tokenizers.longest_match import LongestMatchTokenizer
+from rwkv_web.text.tokenizers.world import WORLD_IDS, world_tokenizer
 from rwkv_web.text.tokenizers.world_format import list_by_id, parse_world, search_index
 
-MAX_FILE_BYTES = 64 * 2**20
 MAX_TOKEN_BYTES = 4096  # finding each token of a text costs as much as the longest one
 
 _KINDS = (
@@ -21,25 +25,22 @@ _KINDS = (
 
 
 def read_vocabulary(name: str, data: bytes) -> Tokenizer:
+    """The tokenizer that the file called `name` describes."""
     try:
-        # rwkv7.c's file opens with a count, then the score and length of the empty entry 0.
-        if data[4:12] == bytes(8):
-            return from_token_bytes(name, _parse_rwkv7c(data))
-        return _read_text(name, data.decode(json.detect_encoding(data)))
-    except UnicodeDecodeError:
-        cause = "it is neither UTF-8 or UTF-16 text nor rwkv7.c's binary form"
+        tokenizer = _read_any_kind(name, data)
     except json.JSONDecodeError as error:
-        cause = f"its JSON is cut off or broken at line {error.lineno}"
+        raise _unusable(name, f"its JSON is cut off or broken at line {error.lineno}") from None
     except UnsupportedTokenizerError as error:
         raise FileError(
             f"{name} cannot be used as a vocabulary: {error}. Tokenize with the tokenizers "
             "package, and run the model on those ids."
         ) from error
     except ValueError as error:
-        cause = str(error)
+        raise _unusable(name, str(error)) from None
     except (LookupError, TypeError, AttributeError):
-        cause = "its JSON does not have the shape of one"
-    raise FileError(f"{name} cannot be used as a vocabulary: {cause}. {_KINDS}")
+        raise _unusable(name, "its JSON does not have the shape of one") from None
+    # World is loaded only now, into the memory that the parsed file has given back.
+    return tokenizer or world_tokenizer()
 
 
 def from_token_bytes(name: str, token_bytes: Sequence[bytes]) -> Tokenizer:
@@ -49,46 +50,74 @@ def from_token_bytes(name: str, token_bytes: Sequence[bytes]) -> Tokenizer:
         token_bytes.pop()
     if not token_bytes:
         raise FileError(f"The vocabulary of {name} has no tokens. Choose another tokenizer.")
-    if (longest := max(map(len, token_bytes))) > MAX_TOKEN_BYTES:
-        raise FileError(
-            f"The vocabulary of {name} has a token of {longest:,} bytes, and the limit is "
-            f"{MAX_TOKEN_BYTES:,}. Choose another tokenizer."
-        )
-    if len(token_bytes) == 65530 and token_bytes == world_tokenizer().token_bytes:
+    _check_token_size(name, token_bytes)
+    if len(token_bytes) == WORLD_IDS and token_bytes == world_tokenizer().token_bytes:
         return world_tokenizer()
     return LongestMatchTokenizer(name, token_bytes, *search_index(token_bytes))
 
 
-def _read_text(name: str, text: str) -> Tokenizer:
-    start = text.lstrip()[:64]
-    if start.startswith("version https://git-lfs"):
-        raise ValueError("it is a git-lfs pointer, not the file itself; run `git lfs pull`")
-    if start.startswith("<"):
-        raise ValueError("it is an HTML page; use the link to the raw file")
-    if not start.startswith("{"):
+def _unusable(name: str, cause: str) -> FileError:
+    return FileError(f"{name} cannot be used as a vocabulary: {cause}. {_KINDS}")
+
+
+def _check_token_size(name: str, token_bytes: Sequence[bytes]) -> None:
+    longest = max(map(len, token_bytes))
+    if longest > MAX_TOKEN_BYTES:
+        raise FileError(
+            f"The vocabulary of {name} has a token of {longest:,} bytes, and the limit is "
+            f"{MAX_TOKEN_BYTES:,}. Choose another tokenizer.",
+            reason="too-long",
+            size=longest,
+            limit=MAX_TOKEN_BYTES,
+            unit="bytes",
+        )
+
+
+def _read_any_kind(name: str, data: bytes) -> Tokenizer | None:
+    """The file's tokenizer, or None for a `tokenizer.json` that holds the World vocabulary."""
+    # rwkv7.c's file opens with a count, then the score and length of the empty entry 0.
+    if data[4:12] == bytes(8):
+        return from_token_bytes(name, _parse_rwkv7c(data))
+    if is_released_world(data):
+        return None
+    text = decode_text(data, name)
+    if not text.lstrip().startswith("{"):
         return from_token_bytes(name, parse_world(text))
     description = parse_json(text)
-    if isinstance(description.get("model"), dict):
-        from rwkv_web.text.tokenizers.huggingface.tokenizer import JsonTokenizer
+    if not isinstance(description.get("model"), dict):
+        return from_token_bytes(name, _parse_id_map(description))
+    if is_world(description):
+        return None
 
-        return JsonTokenizer(name, description, zlib.crc32(text.encode()))
+    # Imported here, since most models never need it.
+    from rwkv_web.text.tokenizers.huggingface.tokenizer import JsonTokenizer
+
+    tokenizer = JsonTokenizer(name, description, zlib.crc32(text.encode()))
+    if tokenizer.matches_longest:
+        _check_token_size(name, tokenizer.token_bytes)
+    return tokenizer
+
+
+def _parse_id_map(description: dict[str, Any]) -> list[bytes]:
+    """The bytes of each id, from JSON whose keys are ids and whose values are text or bytes."""
     if not all(key.isdecimal() for key in description):
         raise ValueError("its JSON has neither a tokenizer's model nor token ids for keys")
     token_bytes = {
         int(key): value.encode() if isinstance(value, str) else bytes(list(value))
         for key, value in description.items()
     }
-    return from_token_bytes(name, list_by_id(token_bytes))
+    return list_by_id(token_bytes)
 
 
 def _parse_rwkv7c(data: bytes) -> list[bytes]:
-    """u32 count, then for each id from 0: u32 score, u32 length, the bytes."""
+    """The bytes of each id, from a u32 count and then, for each id: u32 score, u32 size, bytes."""
     (count,) = struct.unpack_from("<I", data)
     token_bytes: list[bytes] = []
     end = 4
     while len(token_bytes) < count and end + 8 <= len(data):
+        _score, size = struct.unpack_from("<II", data, end)
         start = end + 8
-        end = start + struct.unpack_from("<I", data, end + 4)[0]
+        end = start + size
         token_bytes.append(data[start:end])
     if len(token_bytes) < count or end != len(data):
         raise ValueError(

@@ -1,6 +1,6 @@
 """The World vocabulary's text form, and the packed form that loads with no parsing.
 
-The build hook loads this file by its path, so it imports the standard library only.
+The build loads this file by its path, so it imports the standard library only.
 
 Packed, little-endian, for n ids of which m have bytes:
 
@@ -16,6 +16,7 @@ import io
 import re
 import struct
 from collections.abc import Sequence
+from typing import NamedTuple
 
 MAX_ID = 2**20
 
@@ -23,6 +24,20 @@ _MAGIC = b"RWKVVOC\x01"
 _HEADER = struct.Struct("<8sII")
 # The parser gets one string and no expression, which could nest deeper than a browser's stack.
 _STRING = re.compile(r"""b?('([^'\\]|\\.)*'|"([^"\\]|\\.)*")""")
+_MAX_LITERAL = 4096  # characters
+
+
+class PackedVocabulary(NamedTuple):
+    """The sections of the packed form."""
+
+    lengths: bytes
+    order: Sequence[int]
+    parents: Sequence[int]
+    joined: bytes
+
+    def token_bytes(self) -> list[bytes]:
+        """The bytes of each id. `map` keeps the loop out of Python, which is slow in Pyodide."""
+        return list(map(io.BytesIO(self.joined).read, self.lengths))
 
 
 def pack_world(text: bytes) -> bytes:
@@ -39,8 +54,8 @@ def pack_world(text: bytes) -> bytes:
     )
 
 
-def unpack_world(data: bytes) -> tuple[list[bytes], Sequence[int], Sequence[int]]:
-    """The bytes of each id, and their search index. No step loops in Python."""
+def read_packed(data: bytes) -> PackedVocabulary:
+    """The sections of a packed vocabulary."""
     stream = io.BytesIO(data)
     magic, count, indexed = _HEADER.unpack(stream.read(_HEADER.size))
     if magic != _MAGIC:
@@ -48,25 +63,27 @@ def unpack_world(data: bytes) -> tuple[list[bytes], Sequence[int], Sequence[int]
     lengths = stream.read(count)
     order = memoryview(stream.read(2 * indexed)).cast("H")
     parents = memoryview(stream.read(2 * indexed)).cast("H")
-    return list(map(stream.read, lengths)), order, parents
+    return PackedVocabulary(lengths, order, parents, joined=stream.read())
 
 
 def search_index(token_bytes: Sequence[bytes]) -> tuple[list[int], list[int]]:
-    """The ids that have bytes, sorted by them, and the parent of each.
+    """The index for a longest-match search: the ids in the order of their bytes, and their parents.
 
-    A parent is the position of the longest other token that starts this one, plus one; 0 is none.
+    A token's parent is the longest other token that is a prefix of it. It is given as its position
+    in that order plus one, so that 0 can mean none. Of equal tokens, the lowest id is indexed.
     """
-    lowest_id = {
-        spelling: token for token, spelling in reversed(list(enumerate(token_bytes))) if spelling
-    }
-    ordered = sorted(lowest_id)
+    id_of: dict[bytes, int] = {}
+    for token, spelling in enumerate(token_bytes):
+        if spelling:
+            id_of.setdefault(spelling, token)
+    ordered = sorted(id_of)
     parents: list[int] = []
     for position, spelling in enumerate(ordered):
-        parent = position
+        parent = position  # the token just before this one, and then that token's own parents
         while parent and not spelling.startswith(ordered[parent - 1]):
             parent = parents[parent - 1]
         parents.append(parent)
-    return [lowest_id[spelling] for spelling in ordered], parents
+    return [id_of[spelling] for spelling in ordered], parents
 
 
 def parse_world(text: str) -> list[bytes]:
@@ -89,6 +106,7 @@ def parse_world(text: str) -> list[bytes]:
 
 
 def list_by_id(token_bytes: dict[int, bytes]) -> list[bytes]:
+    """The mapping as a list, with no bytes at the ids that it lacks."""
     if not token_bytes:
         raise ValueError("it lists no tokens")
     if min(token_bytes) < 0 or max(token_bytes) > MAX_ID:
@@ -97,12 +115,14 @@ def list_by_id(token_bytes: dict[int, bytes]) -> list[bytes]:
 
 
 def _parse_line(line: str) -> tuple[int, bytes]:
+    """The id and the bytes in one line, whose literal is a Python string or bytes."""
     token, rest = line.split(maxsplit=1)
     literal, length = rest.rsplit(maxsplit=1)
     quote = literal[0]
-    if quote in "'\"" and literal.find(quote, 1) == len(literal) - 1 and "\\" not in literal:
+    is_quoted = quote in "'\"" and literal.find(quote, 1) == len(literal) - 1
+    if is_quoted and "\\" not in literal:
         value: object = literal[1:-1]  # nearly every line, and far quicker than the parser
-    elif len(literal) <= 4096 and _STRING.fullmatch(literal):
+    elif len(literal) <= _MAX_LITERAL and _STRING.fullmatch(literal):
         value = ast.literal_eval(literal)
     else:
         raise ValueError(literal)

@@ -1,68 +1,72 @@
-"""A Hugging Face `tokenizer.json`: added tokens, normalizers, words, then BPE or a word list.
+"""The tokenizer that a `tokenizer.json` describes.
 
-It gives what the `tokenizers` package gives, which Pyodide lacks, or is refused when it is read.
+It gives the ids that the `tokenizers` package gives, or the file is refused when it is read. A text
+goes through added tokens, normalizers, pre-tokenizers, the model and the post-processor.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from rwkv_web.errors import OptionError
-from rwkv_web.text.tokenizers import special_tokens as markers
+from rwkv_web.text.tokenizers import special_tokens
 from rwkv_web.text.tokenizers.base import Tokenizer, utf8
-from rwkv_web.text.tokenizers.huggingface import words
-from rwkv_web.text.tokenizers.huggingface.bpe import BytePairs
+from rwkv_web.text.tokenizers.huggingface.added_tokens import AddedTokens, Part
+from rwkv_web.text.tokenizers.huggingface.bpe import BytePairEncoder
 from rwkv_web.text.tokenizers.huggingface.components import (
     Component,
     UnsupportedTokenizerError,
     refuse_others,
     steps,
 )
+from rwkv_web.text.tokenizers.huggingface.decoders import read_decoder
+from rwkv_web.text.tokenizers.huggingface.normalizers import normalizer
+from rwkv_web.text.tokenizers.huggingface.post_processors import surrounding_ids
+from rwkv_web.text.tokenizers.huggingface.pre_tokenizers import cuts_at_line_ends, pre_tokenizer
+from rwkv_web.text.tokenizers.huggingface.word_piece import WordPieceEncoder, as_word_piece
 from rwkv_web.text.tokenizers.world_format import list_by_id
 
-Part = str | int  # text, or the id of an added token
-
 _SECTIONS = ("added_tokens", "normalizer", "pre_tokenizer", "model", "post_processor", "decoder")
-_ADDED_KEYS = ("id", "content", "special", "normalized", "lstrip", "rstrip", "single_word")
-_SPACE_RUN = re.compile(f"[{words.SPACES}]*")
 
 
 class JsonTokenizer(Tokenizer):
-    """`checksum` is the file's: its every part bears on the ids."""
+    """A tokenizer made from a parsed `tokenizer.json`, and the checksum of that whole file."""
 
     def __init__(self, name: str, file: Component, checksum: int) -> None:
+        file = as_word_piece(file)
         refuse_others(file, "version", *_SECTIONS)
         self._encode_word = _word_encoder(file["model"])
-        normalizers = list(steps(file.get("normalizer"), "normalizers"))
-        splitters = list(steps(file.get("pre_tokenizer"), "pretokenizers"))
-        self._normalizers = list(map(words.normalizer, normalizers))
-        self._splitters = list(map(words.splitter, splitters))
-        self._opening, self._closing = _frame(file.get("post_processor"))
+        normalizers = steps(file.get("normalizer"), "normalizers")
+        pre_tokenizers = steps(file.get("pre_tokenizer"), "pretokenizers")
+        self._normalizers = [normalizer(step) for step in normalizers]
+        self._pre_tokenizers = [pre_tokenizer(step) for step in pre_tokenizers]
+        self._opening, self._closing = surrounding_ids(file.get("post_processor"))
+        self._decoder = read_decoder(file.get("decoder"), pre_tokenizers)
 
+        # An added token is looked for either in the raw text or in the normalized text.
         added = file.get("added_tokens") or []
         raw = {entry["content"]: entry for entry in added if not entry["normalized"]}
         normalized = {self._normalize(e["content"]): e for e in added if e["normalized"]}
-        self._raw_tokens, self._normalized_tokens = _AddedTokens(raw), _AddedTokens(normalized)
+        self._raw_tokens = AddedTokens(raw)
+        self._normalized_tokens = AddedTokens(normalized)
+
+        self._cuts_at_line_ends = bool(pre_tokenizers) and cuts_at_line_ends(pre_tokenizers[0])
         self._parts_at_turns = (
-            any(map(words.ends_words_at_lines, splitters[:1]))
-            and not any(step["type"] in ("Strip", "Replace") for step in normalizers)
+            self._cuts_at_line_ends
+            and not _can_move_line_ends(normalizers, pre_tokenizers[0])
             and not any(re.search("(^|\n)[A-Za-z]", text) for text in (*raw, *normalized))
         )
 
-        decoder = _decoder(file.get("decoder"), splitters)
-        self._spaced = decoder is None
-        space = b" " * self._spaced
-        spell = words.spelt_bytes if decoder == "ByteLevel" else utf8
         vocabulary = file["model"]["vocab"]
-        token_bytes = {token: space + spell(spelling) for spelling, token in vocabulary.items()}
-        for spelling, entry in (raw | normalized).items():
-            token_bytes[entry["id"]] = b"" if entry["special"] else space + utf8(spelling)
-        special = {entry["id"]: entry["content"] for entry in added if entry["special"]}
-        if not special and self._spaced:  # a word list that was made by hand flags nothing
-            special = {token: word for word, token in vocabulary.items() if markers.is_marker(word)}
-        super().__init__(name, list_by_id(token_bytes), special)
+        token_bytes = self._bytes_by_id(vocabulary, raw | normalized)
         if not all(token in token_bytes for token in (*self._opening, *self._closing)):
             raise ValueError("its post-processor adds an id that is not in its vocabulary")
+        super().__init__(name, list_by_id(token_bytes), self._special_tokens(vocabulary, added))
         self.fingerprint = f"tokenizer.json-{checksum:08x}"
+
+    @property
+    def matches_longest(self) -> bool:
+        """Whether it looks for longest matches, whose cost grows with its longest token."""
+        return isinstance(self._encode_word, WordPieceEncoder)
 
     @property
     def parts_at_turns(self) -> bool:
@@ -72,66 +76,75 @@ class JsonTokenizer(Tokenizer):
         return self.encode_part(text, first=True, last=True)
 
     def encode_part(self, text: str, first: bool, last: bool) -> list[int]:
-        # Words depend on their neighbours, so a line end and a letter stand in for those.
-        parts = self._parts(("" if first else "\n") + text + ("" if last else "A"))
-        start = 0 if first else len(self._parts("\nA")) - 1
-        tokens = list(self._opening if first else ())
-        for part in parts[start : None if last else -1]:
-            try:
-                tokens += [part] if isinstance(part, int) else self._encode_word(part)
-            except KeyError:
-                raise OptionError(
-                    f"The text holds {part!r:.40}, for which the {self.name} tokenizer has no "
-                    "token, nor one for unknown words. Remove it, or choose another tokenizer."
-                ) from None
+        tokens = list(self._opening) if first else []
+        for part in self._words_within(text, first, last):
+            tokens += [part] if isinstance(part, int) else self._word_ids(part)
         return tokens + self._closing if last else tokens
 
     def decode(self, tokens: Sequence[int]) -> str:
         text = super().decode(tokens)
-        return text.removeprefix(" ") if self._spaced else text
+        return text.removeprefix(" ") if self._decoder.is_spaced else text
 
-    def _parts(self, text: str) -> list[Part]:
+    def _bytes_by_id(
+        self, vocabulary: dict[str, int], added: dict[str, Component]
+    ) -> dict[int, bytes]:
+        decoder = self._decoder
+        by_id = {token: decoder.token_bytes(spelling) for spelling, token in vocabulary.items()}
+        for spelling, entry in added.items():
+            by_id[entry["id"]] = b"" if entry["special"] else decoder.added_token_bytes(spelling)
+        return by_id
+
+    def _special_tokens(self, vocabulary: dict[str, int], added: list[Component]) -> dict[int, str]:
+        flagged = {entry["id"]: entry["content"] for entry in added if entry["special"]}
+        if flagged or not self._decoder.is_spaced:
+            return flagged
+        # A word list that was made by hand flags nothing.
+        return {token: w for w, token in vocabulary.items() if special_tokens.looks_special(w)}
+
+    def _words_within(self, text: str, first: bool, last: bool) -> list[Part]:
+        """The words that a part has within a longer text.
+
+        Words depend on their neighbours. So a line end stands in for the text before the part and
+        a letter for the text after it, and the words that those make are dropped again.
+        """
+        if not self._cuts_at_line_ends:  # the stand-ins would become part of a word
+            return self._words(text)
+        words = self._words(("" if first else "\n") + text + ("" if last else "A"))
+        if not last:
+            words = words[:-1]
+        if not first:
+            words_of_line_end = len(self._words("\nA")) - 1
+            words = words[words_of_line_end:]
+        return words
+
+    def _words(self, text: str) -> list[Part]:
+        """The text's words, and the ids of the added tokens among them."""
         parts = self._raw_tokens.split(utf8(text).decode())
-        parts = _each_text(parts, lambda text: self._normalized_tokens.split(self._normalize(text)))
-        for split in self._splitters:
-            parts = _each_text(parts, split)
+        parts = _split_each(parts, self._normalize_and_split)
+        for split in self._pre_tokenizers:
+            parts = _split_each(parts, split)
         return parts
+
+    def _normalize_and_split(self, text: str) -> list[Part]:
+        return self._normalized_tokens.split(self._normalize(text))
 
     def _normalize(self, text: str) -> str:
         for normalize in self._normalizers:
             text = normalize(text)
         return text
 
-
-class _AddedTokens:
-    """Tokens that are cut out of the text whole, longest first, before words are found."""
-
-    def __init__(self, entries: dict[str, Component]) -> None:
-        for entry in entries.values():
-            refuse_others(entry, *_ADDED_KEYS)
-        self._entries = entries
-        longest_first = sorted(filter(None, entries), key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
-
-    def split(self, text: str) -> list[Part]:
-        return [part for part in self._cut(text) if part != ""]
-
-    def _cut(self, text: str) -> Iterator[Part]:
-        done = 0
-        for match in self._pattern.finditer(text):
-            entry, (start, end) = self._entries[match[0]], match.span()
-            neighbours = text[max(start - 1, 0) : start] + text[end : end + 1]
-            if entry.get("single_word") and any(map(words.is_word_character, neighbours)):
-                continue
-            yield text[done:start].rstrip(words.SPACES if entry.get("lstrip") else "")
-            yield entry["id"]
-            if entry.get("rstrip") and (spaces := _SPACE_RUN.match(text, max(done, end))):
-                end = spaces.end()
-            done = end
-        yield text[done:]
+    def _word_ids(self, word: str) -> list[int]:
+        try:
+            return self._encode_word(word)
+        except KeyError:
+            raise OptionError(
+                f"The text holds {word!r:.40}, for which the {self.name} tokenizer has no "
+                "token, nor one for unknown words. Remove it, or choose another tokenizer."
+            ) from None
 
 
-def _each_text(parts: list[Part], split: Callable[[str], Sequence[Part]]) -> list[Part]:
+def _split_each(parts: list[Part], split: Callable[[str], Sequence[Part]]) -> list[Part]:
+    """Apply `split` to the parts that are text, and drop those that come out empty."""
     result: list[Part] = []
     for part in parts:
         if isinstance(part, int):
@@ -141,46 +154,31 @@ def _each_text(parts: list[Part], split: Callable[[str], Sequence[Part]]) -> lis
     return [part for part in result if part != ""]
 
 
+def _can_move_line_ends(normalizers: list[Component], first_pre_tokenizer: Component) -> bool:
+    """Whether normalizing may remove a line end, or make it a space that joins the next word."""
+    kinds = {step["type"] for step in normalizers}
+    if "BertNormalizer" in kinds and first_pre_tokenizer["type"] == "ByteLevel":
+        return True
+    return "Strip" in kinds or "Replace" in kinds
+
+
 def _word_encoder(model: Component) -> Callable[[str], list[int]]:
-    kind = model.get("type") or ("BPE" if "merges" in model else "WordLevel")  # old files name none
-    if kind == "BPE":
-        return BytePairs(model)
-    if kind != "WordLevel":
-        raise UnsupportedTokenizerError(f"a {kind} model")
-    refuse_others(model, "vocab", "unk_token")
-    ids, unknown = model["vocab"], str(model["unk_token"])
-    return lambda word: [ids[word if word in ids else unknown]]
+    """The function from a word to its ids that the file's model stands for."""
+    match model.get("type") or _unnamed_type(model):
+        case "BPE":
+            return BytePairEncoder(model)
+        case "WordPiece":
+            return WordPieceEncoder(model)
+        case "WordLevel":
+            refuse_others(model, "vocab", "unk_token")
+            ids, unknown = model["vocab"], str(model["unk_token"])
+            return lambda word: [ids[word if word in ids else unknown]]
+        case other:
+            raise UnsupportedTokenizerError(f"a {other} model")
 
 
-def _frame(processor: Component | None) -> tuple[list[int], list[int]]:
-    """The ids that the post-processor puts before and after a text."""
-    opening: list[int] = []
-    closing: list[int] = []
-    for step in steps(processor, "processors"):
-        if step["type"] in ("BertProcessing", "RobertaProcessing"):
-            opening, closing = [step["cls"][1], *opening], [*closing, step["sep"][1]]
-        elif step["type"] == "TemplateProcessing":
-            ids = [
-                None if "Sequence" in item else step["special_tokens"][item["SpecialToken"]["id"]]
-                for item in step["single"]
-            ]
-            if ids.count(None) != 1:
-                raise UnsupportedTokenizerError("a TemplateProcessing without exactly one $A")
-            place = ids.index(None)
-            opening[:0] = [token for item in ids[:place] if item for token in item["ids"]]
-            closing += [token for item in ids[place:] if item for token in item["ids"]]
-        elif step["type"] != "ByteLevel":  # that one only moves offsets
-            raise UnsupportedTokenizerError(f"the {step['type']} post-processor")
-    return opening, closing
-
-
-def _decoder(decoder: Component | None, splitters: list[Component]) -> str | None:
-    """Either "ByteLevel", "Fuse" to join tokens as they are, or None to join them with spaces."""
-    kinds = [str(step["type"]) for step in steps(decoder, "decoders")]
-    for place, kind in enumerate(kinds):
-        if kind != "Fuse" and (kind, place) != ("ByteLevel", 0):
-            raise UnsupportedTokenizerError(f"the {kind} decoder")
-    if kinds:
-        return kinds[0]
-    # A file that spells bytes and lacks their decoder would give those spellings for text.
-    return "ByteLevel" if any(step["type"] == "ByteLevel" for step in splitters) else None
+def _unnamed_type(model: Component) -> str:
+    """The type of a model in an old file, which names none."""
+    if "merges" in model:
+        return "BPE"
+    return "WordPiece" if "continuing_subword_prefix" in model else "WordLevel"
