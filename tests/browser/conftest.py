@@ -29,8 +29,32 @@ from tests.support.other_browsers import firefox
 # Two busy cores are slow to start Python, and a passing wait costs nothing.
 TIMEOUT_MILLISECONDS = 90_000
 expect.set_options(timeout=TIMEOUT_MILLISECONDS)
-# Most pages last seconds, and optimising Python's WebAssembly would be a third of their work.
-FLAGS = [*QUIET_FLAGS, "--js-flags=--wasm-tiering-budget=500000000"]
+
+DISABLED_FEATURES = [
+    # With these, each new context starts renderers that no test uses: half a second of CPU.
+    "InitialWebUI",
+    "SpareRendererForSitePerProcess",
+    "WebUIOmniboxAimPopup",
+    "WebUIOmniboxPopup",
+    "WebUIReloadButton",
+    # This list takes the place of Playwright's, from which the tests need these.
+    "AimEnabled",
+    "AvoidUnnecessaryBeforeUnloadCheckSync",
+    "DestroyProfileOnBrowserClose",
+    "HttpsFirstBalancedModeAutoEnable",
+    "HttpsUpgrades",
+    "MediaRouter",
+    "NetworkTimeServiceQuerying",
+    "OptimizationHints",
+    "PaintHolding",
+    "PreconnectToSearch",
+]
+FLAGS = [
+    *QUIET_FLAGS,
+    f"--disable-features={','.join(DISABLED_FEATURES)}",
+    # Most pages last seconds, and optimising Python's WebAssembly would be a third of their work.
+    "--js-flags=--wasm-tiering-budget=500000000",
+]
 
 
 @pytest.fixture(scope="session")
@@ -46,6 +70,11 @@ def site(built_site, tmp_path_factory):
 def browser_type_launch_args(browser_type_launch_args):
     flags = [*FLAGS, WEBGPU_FLAG]
     return {**browser_type_launch_args, "executable_path": find_chromium(), "args": flags}
+
+
+@pytest.fixture(scope="session")
+def browser_context_args(browser_context_args):
+    return {**browser_context_args, "reduced_motion": "reduce"}  # Frames are painted in software.
 
 
 @pytest.fixture(scope="session")

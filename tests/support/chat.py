@@ -21,7 +21,8 @@ def conversation(*texts):
 @contextmanager
 def chat_context(browser, *, python=True, **options):
     """A fresh profile. Without `python` its pages stay in start-up, which costs no time."""
-    with browser.new_context(service_workers="block", **options) as context:
+    options = {"service_workers": "block", "reduced_motion": "reduce", **options}
+    with browser.new_context(**options) as context:
         context.set_default_timeout(90_000)
         context.add_init_script(speed_setting())  # or each empty chat would time the device
         context.grant_permissions(["clipboard-read", "clipboard-write"])
