@@ -1,5 +1,5 @@
 // The words for a failure: its cause, and what to do next. The engine's own come ready made.
-import { type ErrorCode, RwkvError } from "rwkv-web";
+import { type ErrorCode, type MessagePart, RwkvError } from "rwkv-web";
 import { language, strings } from "../i18n/index.js";
 import { Problem, type ProblemKind } from "../library/problem.js";
 import { formatDuration } from "../i18n/format.js";
@@ -85,4 +85,10 @@ export function explain(error: unknown, controls = modelControls()): string {
   return whole.replace(/(\bas )?`(\w+)`/g, (written, as: string | undefined, option: string) =>
     Object.hasOwn(controls, option) ? `${as ? "with " : ""}“${controls[option]}”` : written,
   );
+}
+
+/** The text of a warning, from `warningParts`, with each option as the control that sets it. */
+export function explainWarning(parts: readonly MessagePart[], controls = modelControls()): string {
+  const spell = (option: string) => (controls[option] ? `“${controls[option]}”` : `\`${option}\``);
+  return parts.map((part) => (typeof part === "string" ? part : spell(part.option))).join("");
 }
