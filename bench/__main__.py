@@ -1,48 +1,56 @@
 """Runs the benchmarks one after another. Run it on a quiet machine."""
 
 import argparse
+import inspect
 import os
 from importlib import import_module
 
-from bench.shapes import SHAPES
+from bench.support.models import SHAPES
 
-NAMES = [
-    "gpu",
-    "registers",
-    "calibration",
-    "wllama",
-    "llama_cpp",
-    "division",
-    "ahead",
-    "tuning",
-    "host_time",
-    "masks",
-    "startup",
-    "loading",
-    "forecast",
-    "batches",
-    "growth",
-    "long_chat",
-    "documents",
-    "quantisation",
-    "convert",
-]
-SIZED = ["gpu", "wllama", "llama_cpp", "division", "tuning"]
+# Each module has `run(rounds)`, which may also take `size` or `against`.
+MODULES = {
+    "gpu": "gpu.peers",
+    "registers": "gpu.registers",
+    "calibration": "gpu.calibration",
+    "speculation": "gpu.speculation",
+    "host_time": "gpu.host_time",
+    "masks": "gpu.masks",
+    "wllama": "cpu.wllama",
+    "llama_cpp": "cpu.llama_cpp",
+    "thread_balance": "cpu.thread_balance",
+    "startup": "browser.startup",
+    "loading": "browser.loading",
+    "forecast": "browser.forecast",
+    "batches": "browser.batches",
+    "growth": "browser.growth",
+    "long_chat": "browser.long_chat",
+    "documents": "browser.documents",
+    "tuning": "models.tuning",
+    "quantisation": "models.quantisation",
+    "convert": "models.convert",
+    "regression": "regression",
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}; or all")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(MODULES)}; or all")
     parser.add_argument("--rounds", type=int, default=5, help="samples for each median")
-    parser.add_argument("--size", choices=SHAPES, help=f"only this one, for {', '.join(SIZED)}")
+    parser.add_argument("--size", choices=SHAPES, help="only this shape, where several are timed")
+    parser.add_argument(
+        "--against", metavar="PYTHON", help="for regression: a Python with another rwkv-web"
+    )
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(NAMES):
-        parser.error(f"there is no benchmark {min(unknown)}")
-    for name in arguments.names or NAMES:
-        module = import_module(f"bench.{name}")
+    for name in arguments.names:
+        if name not in MODULES:
+            parser.error(f"there is no benchmark {name}")
+
+    for name in arguments.names or MODULES:
+        module = import_module(f"bench.{MODULES[name]}")
         summary = (module.__doc__ or "").splitlines()[0]
         print(f"\n== {name}: {summary} (load average {os.getloadavg()[0]:.1f})", flush=True)
-        module.run(arguments.rounds, **({"size": arguments.size} if name in SIZED else {}))
+        wanted = inspect.signature(module.run).parameters
+        module.run(**{option: getattr(arguments, option) for option in wanted})
 
 
 main()

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle, islice
 from random import Random
 
 import numpy as np
@@ -15,12 +16,15 @@ from rwkv_web.backends.base import Progress
 from rwkv_web.backends.webgpu.backend import WebGpuBackend
 from rwkv_web.backends.webgpu.device import Arena, Device, Span
 from rwkv_web.backends.webgpu.profiling import Profile, profile_of
-from rwkv_web.errors import OptionError
-from rwkv_web.models.weights import Weights
+from rwkv_web.errors import Option, OptionError
+from rwkv_web.loaded import LoadedModel
 from rwkv_web.runtime import Runner
 from rwkv_web.text.sampling import Sampler, Sampling
 
 LIMITS = {"prompt_tokens": 8192, "reply_tokens": 1024, "rounds": 20}
+CLOCK_SECONDS = 1e-4  # the least that anything is taken to last: a browser's clock may not move
+MIN_COPY_SECONDS = 0.05
+MAX_COPIES = 1024
 COPY_BYTES = 64 << 20  # more than most caches hold
 
 
@@ -39,6 +43,8 @@ class Figure:
 
 @dataclass(frozen=True)
 class Measurement:
+    """The speed and memory of one model on this device."""
+
     model: str
     backend: str
     adapter: str
@@ -59,54 +65,83 @@ class Measurement:
 
 
 async def measure(
-    runner: Runner, weights: Weights, load_s: float, progress: Progress, profile: bool, **sizes: int
+    model: LoadedModel,
+    prompt_tokens: int,
+    reply_tokens: int,
+    rounds: int,
+    profile: bool,
+    progress: Progress,
 ) -> Measurement:
+    """Time `rounds` greedy replies. With `profile`, also time each GPU kernel."""
     if not isinstance(profile, bool):
-        raise OptionError(f"`profile` is true or false, not {profile!r:.40}.")
-    for name, size in sizes.items():
-        if type(size) is not int or not 1 <= size <= LIMITS[name]:
-            raise OptionError(
-                f"`{name}` is a whole number from 1 to {LIMITS[name]}, not {size!r:.40}."
-            )
-    prompt_tokens, reply_tokens, rounds = (sizes[name] for name in LIMITS)
-    prompt = [(1 + 7919 * n) % runner.spec.vocab for n in range(prompt_tokens)]
+        raise OptionError(Option("profile"), f" is true or false, not {profile!r:.40}.")
+    _check_size("prompt_tokens", prompt_tokens)
+    _check_size("reply_tokens", reply_tokens)
+    _check_size("rounds", rounds)
+    runner = model.runner
+    prompt = [(1 + 7919 * n) % runner.spec.vocab for n in range(prompt_tokens)]  # scattered ids
 
-    timed = []
     await _time_reply(runner, prompt[:32], 2)  # drivers finish compiling on first use
+    prefill_seconds = []
+    decode_seconds = []
     for done in range(rounds):
         progress("benchmark", done, rounds)
-        timed.append(await _time_reply(runner, prompt, reply_tokens))
+        prefill, decode = await _time_reply(runner, prompt, reply_tokens)
+        prefill_seconds.append(prefill)
+        decode_seconds.append(decode)
     progress("benchmark", rounds, rounds)
 
     backend = runner.backend
-    device, kernels = backend.device if isinstance(backend, WebGpuBackend) else None, None
-    copy_rate = await (_gpu_copy_rate(device) if device else _cpu_copy_rate())
-    if profile and isinstance(backend, WebGpuBackend):
-        async with runner.paused():
-            kernels = await profile_of(backend.program, prompt[: backend.max_tokens], copy_rate)
-    read = sum(recipe.nbytes for recipe in weights.recipes(runner.model)[1:])
-    decode = Figure.of([reply_tokens / rest for _, rest in timed])
+    device = None
+    kernel_profile = None
+    if isinstance(backend, WebGpuBackend):
+        device = backend.device
+        copy_rate = await _gpu_copy_rate(device)
+        if profile:
+            async with runner.paused():
+                one_step = prompt[: backend.max_tokens]
+                kernel_profile = await profile_of(backend.program, one_step, copy_rate)
+    else:
+        copy_rate = await _cpu_copy_rate()
+
+    _embedding, *multiplied = runner.weights.recipes(runner.model)
+    bytes_per_token = sum(recipe.nbytes for recipe in multiplied)
+    decode_rate = Figure.of([reply_tokens / seconds for seconds in decode_seconds])
     return Measurement(
-        model=weights.checkpoint.name,
+        model=model.name,
         backend=backend.name,
         adapter=backend.adapter,
-        software=bool(device and device.software),
+        software=device is not None and device.software,
         prompt_tokens=prompt_tokens,
         reply_tokens=reply_tokens,
-        decode_tokens_per_s=decode,
-        prefill_tokens_per_s=Figure.of([prompt_tokens / first for first, _ in timed]),
-        first_token_s=Figure.of([first for first, _ in timed]),
-        load_s=load_s,
+        decode_tokens_per_s=decode_rate,
+        prefill_tokens_per_s=Figure.of([prompt_tokens / seconds for seconds in prefill_seconds]),
+        first_token_s=Figure.of(prefill_seconds),
+        load_s=model.base.load_seconds,
         weight_bytes=backend.weight_bytes,
         gpu_bytes=device.counts["buffer_bytes"] if device else None,
         heap_bytes=heap_bytes(),
-        read_bytes_per_s=read * decode.median,
+        read_bytes_per_s=bytes_per_token * decode_rate.median,
         copy_bytes_per_s=copy_rate,
-        profile=kernels,
+        profile=kernel_profile,
     )
 
 
+def _check_size(name: str, size: object) -> None:
+    if type(size) is not int or not 1 <= size <= LIMITS[name]:
+        raise OptionError(
+            Option(name),
+            f" is a whole number from 1 to {LIMITS[name]}, not {size!r:.40}.",
+            reason="out-of-range",
+            option=name,
+            value=f"{size!r:.40}",
+            minimum=1,
+            maximum=LIMITS[name],
+        )
+
+
 def heap_bytes() -> int | None:
+    """The size of Pyodide's heap, or None outside a browser."""
     if sys.platform != "emscripten":
         return None
     from rwkv_web.backends.cpu import browser
@@ -126,15 +161,18 @@ async def _time_reply(runner: Runner, prompt: list[int], count: int) -> tuple[fl
         first = time.perf_counter()
         for _ in range(count):
             await anext(tokens)
-    tick = 1e-4  # a browser's clock may not have moved
-    return max(first - started, tick), max(time.perf_counter() - first, tick)
+    ended = time.perf_counter()
+    return max(first - started, CLOCK_SECONDS), max(ended - first, CLOCK_SECONDS)
 
 
 async def _copy_rate(copy: Callable[[int], Awaitable[object]]) -> float:
-    """`copy(n)` makes n copies. They are repeated until the wait for them no longer matters."""
+    """Bytes read and written a second by `copy(n)`, which makes n copies.
+
+    Their number doubles until the fixed cost of waiting for them no longer matters.
+    """
     await copy(1)
     repeats, seconds = 1, 0.0
-    while seconds < 0.05 and repeats < 1024:
+    while seconds < MIN_COPY_SECONDS and repeats < MAX_COPIES:
         repeats *= 2
         started = time.perf_counter()
         await copy(repeats)
@@ -148,7 +186,8 @@ async def _cpu_copy_rate() -> float:
 
         copy_once = copier(COPY_BYTES)
     else:
-        copy_once = partial(np.copyto, *np.ones((2, COPY_BYTES), np.uint8))
+        target, source = np.ones((2, COPY_BYTES), np.uint8)
+        copy_once = partial(np.copyto, target, source)
 
     async def copy(repeats: int) -> None:
         for _ in range(repeats):
@@ -163,7 +202,8 @@ async def _gpu_copy_rate(device: Device) -> float:
         there, back = (Span(arena.buffer(COPY_BYTES), 0, COPY_BYTES) for _ in range(2))
 
         async def copy(repeats: int) -> None:
-            device.copy(([(there, back), (back, there)] * repeats)[:repeats])
+            directions = cycle([(there, back), (back, there)])
+            device.copy(list(islice(directions, repeats)))
             await device.run()
 
         return await _copy_rate(copy)

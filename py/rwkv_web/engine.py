@@ -363,16 +363,8 @@ class Engine:
     ) -> "Measurement":
         from rwkv_web.benchmark import measure
 
-        sizes = {"prompt_tokens": prompt_tokens, "reply_tokens": reply_tokens, "rounds": rounds}
         progress = checked_progress(on_progress)
-        return await measure(
-            self._loaded.runner,
-            self._loaded.runner.weights,
-            self._loaded.base.load_seconds,
-            progress,
-            profile,
-            **sizes,
-        )
+        return await measure(self._loaded, prompt_tokens, reply_tokens, rounds, profile, progress)
 
     async def diagnostics(self) -> dict[str, Any]:
         backend = self._loaded.runner.backend

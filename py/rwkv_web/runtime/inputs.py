@@ -11,6 +11,7 @@ MAX_TOKENS = 1 << 22  # in one call
 
 
 def token_ids(tokens: object, vocab: int) -> NDArray[np.uint32]:
+    """A caller's tokens as an array, once each is known to be an id of the vocabulary."""
     if isinstance(tokens, str):
         raise OptionError("tokens must be a list of token ids. Use tokenize() for text.")
     if (
@@ -19,7 +20,13 @@ def token_ids(tokens: object, vocab: int) -> NDArray[np.uint32]:
     ):
         raise OptionError("tokens must be a flat list of token ids.")
     if len(tokens) > MAX_TOKENS:
-        raise OptionError(f"{len(tokens):,} tokens are over the limit of {MAX_TOKENS:,} a call.")
+        raise OptionError(
+            f"{len(tokens):,} tokens are over the limit of {MAX_TOKENS:,} a call.",
+            reason="too-long",
+            size=len(tokens),
+            limit=MAX_TOKENS,
+            unit="tokens",
+        )
     ids = tokens.tolist() if isinstance(tokens, np.ndarray) else list(tokens)
     for token in ids:
         if not isinstance(token, int | np.integer) or isinstance(token, bool):
@@ -30,6 +37,7 @@ def token_ids(tokens: object, vocab: int) -> NDArray[np.uint32]:
 
 
 def checked_embeddings(embeddings: object, spec: Spec) -> Floats:
+    """A caller's embeddings as finite f32 values, [tokens, width]."""
     if spec.version == "7a":
         raise OptionError(
             "RWKV-7a looks up each token id in every layer, so it cannot read embeddings. "

@@ -1,4 +1,4 @@
-"""When to step. Jobs that wait at the same time share one read of the weights."""
+"""Decides when to run a step, so that jobs share each read of the weights."""
 
 import asyncio
 import time
@@ -8,46 +8,55 @@ from contextlib import suppress
 from rwkv_web.runtime.jobs import Job
 from rwkv_web.runtime.slots import Context
 
-# How long a step waits for the sequences that have just been answered, as a fraction of the last
-# step's time. Without it they fall out of phase, and each weight is read twice a round.
-PATIENCE = 0.2
+# After a step, its sequences sample and come back with their next tokens. The next step waits for
+# them this long. Without the wait they fall out of phase, and each weight is read twice a round.
+WAIT_SECONDS = 0.002
+WAIT_SHARE_OF_STEP = 0.2
 
 
 class Scheduler:
-    """`step` advances some of `waiting()`, and settles the `done` of those that end or fail."""
+    """The queue of jobs, and the task that runs steps while there are any.
+
+    `step` advances some of `waiting()`, and settles the `done` of those that end or fail.
+    """
 
     def __init__(self, step: Callable[[], Awaitable[None]], open: Collection[Context]) -> None:
-        self._step, self._open = step, open
+        self._step = step
+        self._open = open  # the sequences that are open, kept current by their pool
         self._jobs: list[Job] = []
         self.expected: set[Context] = set()  # answered by the last step, and not yet back
         self._all_back = asyncio.Event()
-        self._driver: asyncio.Task[None] | None = None
+        self._task: asyncio.Task[None] | None = None
 
     def waiting(self) -> list[Job]:
         return [job for job in self._jobs if not job.done.done()]
 
     def submit(self, job: Job) -> None:
         self._jobs.append(job)
-        self.heard_from(job.context)
-        if self._driver is None or self._driver.done():
-            self._driver = asyncio.create_task(self._drive())
+        self.stop_expecting(job.context)
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._run_steps())
 
-    def heard_from(self, context: Context) -> None:
+    def stop_expecting(self, context: Context) -> None:
+        """Wait no longer for a sequence: it has come back, or has closed."""
         self.expected.discard(context)
         if not self.expected:
             self._all_back.set()
 
-    async def _drive(self) -> None:
+    async def _run_steps(self) -> None:
         while self._jobs:
             started = time.perf_counter()
             await self._step()
-            answered = {job.context for job in self._jobs if job.context in self._open}
+            had_a_job = {job.context for job in self._jobs if job.context in self._open}
             self._jobs = self.waiting()
-            self.expected = answered - {job.context for job in self._jobs}
+            self.expected = had_a_job - {job.context for job in self._jobs}
             if self.expected and len(self._open) > 1:
-                self._all_back = asyncio.Event()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(0.002 + PATIENCE * (time.perf_counter() - started)):
-                        await self._all_back.wait()
+                await self._wait_for_expected(step_seconds=time.perf_counter() - started)
             elif self._jobs:
                 await asyncio.sleep(0)  # a back end may never have yielded
+
+    async def _wait_for_expected(self, step_seconds: float) -> None:
+        self._all_back = asyncio.Event()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(WAIT_SECONDS + WAIT_SHARE_OF_STEP * step_seconds):
+                await self._all_back.wait()

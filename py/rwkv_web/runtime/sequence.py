@@ -20,10 +20,16 @@ MAX_RESULT_BYTES = 512 << 20
 
 
 class Sequence:
-    """Use it in `async with`, one call at a time. Calls on different sequences share steps."""
+    """A text in progress, with its state on the back end.
+
+    Use it in `async with`, one call at a time. Calls on different sequences share steps.
+    """
 
     def __init__(self, spec: Spec, scheduler: Scheduler, pool: SlotPool, context: Context) -> None:
-        self._spec, self._scheduler, self._pool, self.context = spec, scheduler, pool, context
+        self._spec = spec
+        self._scheduler = scheduler
+        self._pool = pool
+        self.context = context
         self._job: Job | None = None  # the call in progress
 
     async def __aenter__(self) -> "Sequence":
@@ -33,7 +39,7 @@ class Sequence:
     async def __aexit__(self, *_: object) -> None:
         self.abort(RwkvError("This sequence is closed."))  # its slot is another's from now on
         self._pool.open.discard(self.context)
-        self._scheduler.heard_from(self.context)
+        self._scheduler.stop_expecting(self.context)
 
     async def generate(
         self, prompt: list[int], sampler: Sampler, wanted: int
@@ -42,7 +48,8 @@ class Sequence:
 
         Wherever the caller stops, the state has read every token but the last.
         """
-        context, unread = self.context, token_ids(prompt, self._spec.vocab)
+        context = self.context
+        unread = token_ids(prompt, self._spec.vocab)
         while True:
             self._check()
             if context.guesses:  # the back end guessed right, and has read that token already
@@ -55,10 +62,13 @@ class Sequence:
             if token != guess.token:
                 context.guesses.clear()
             yield token, guess.logits
-            unread, wanted = np.array([token], np.uint32), wanted - 1
+            unread = np.array([token], np.uint32)
+            wanted -= 1
 
     async def read(self, tokens: Iterable[int]) -> None:
-        if len(ids := token_ids(tokens, self._spec.vocab)):
+        """Advance the state over `tokens`, with no logits."""
+        ids = token_ids(tokens, self._spec.vocab)
+        if len(ids) > 0:
             await self._submit(Job(self.context, ids))
 
     async def predict(self, tokens: Iterable[int]) -> Floats:
@@ -75,20 +85,33 @@ class Sequence:
         chunk: int | None = None,
     ) -> dict[str, Floats]:
         """Read tokens or embeddings. Each of `wants` comes back as [1 or tokens, width]."""
-        spec = self._spec
-        given = None if embeddings is None else checked_embeddings(embeddings, spec)
-        ids = token_ids(tokens, spec.vocab) if given is None else np.full(len(given), GIVEN, "u4")
-        most = MAX_RESULT_BYTES // (4 * (spec.outputs if "logits" in wants else spec.width))
-        if every_token and len(ids) > most:
-            raise OptionError(
-                f"Every row of {len(ids):,} tokens is too much to return: this model's limit is "
-                f"{most:,}. Read the text in parts, passing the state along."
-            )
+        if embeddings is None:
+            given = None
+            ids = token_ids(tokens, self._spec.vocab)
+        else:
+            given = checked_embeddings(embeddings, self._spec)
+            ids = np.full(len(given), GIVEN, np.uint32)
+        if every_token:
+            self._check_result_size(len(ids), wants)
         job = Job(self.context, ids, given, frozenset(wants), every_token, chunk)
         await self._submit(job)
         return {name: require_finite(values) for name, values in job.results.items()}
 
+    def _check_result_size(self, tokens: int, wants: tuple[str, ...]) -> None:
+        row_width = self._spec.outputs if "logits" in wants else self._spec.width
+        limit = MAX_RESULT_BYTES // (4 * row_width)
+        if tokens > limit:
+            raise OptionError(
+                f"Every row of {tokens:,} tokens is too much to return: this model's limit is "
+                f"{limit:,}. Read the text in parts, passing the state along.",
+                reason="too-long",
+                size=tokens,
+                limit=limit,
+                unit="tokens",
+            )
+
     async def state(self) -> State:
+        """A copy of the state after all that has been read."""
         async with self._pool.lock:
             self._check()
             return await self._pool.state_of(self.context)

@@ -23,11 +23,12 @@ from rwkv_web.safe_json import parse_json
 
 MAGIC = b"RWKVSTAT"
 FORMAT_VERSION = 1
+_ARRAYS_PER_LAYER = 3
 _ENVELOPE = Envelope(MAGIC, FORMAT_VERSION, "state", "This is not a state that rwkv-web exported.")
 
 
 class State:
-    """Immutable, so it can be kept, shared and started from any number of times.
+    """A model's memory of a text. It is immutable, so it can be shared and started from often.
 
     `arrays` has `blocks.N.att.shift` and `blocks.N.ffn.shift`, [width], and `blocks.N.att.wkv`:
     [heads, key, value] or, in RWKV-4, [3, width].
@@ -48,6 +49,7 @@ class State:
 
     @cached_property
     def digest(self) -> str:
+        """The SHA-256 of the values."""
         digest = sha256()
         for array in self.arrays.values():
             digest.update(array.data)
@@ -55,6 +57,7 @@ class State:
 
     @classmethod
     def blank(cls, model: Model) -> "State":
+        """The state of a model that has read nothing."""
         return cls(model.spec.version, {memory.name: memory.blank() for memory in model.memories})
 
     @cached_property
@@ -62,15 +65,16 @@ class State:
         return sum(array.nbytes for array in self.arrays.values())
 
     def check_fits(self, model: Model) -> None:
+        """Refuse a state whose version or shapes are not the model's."""
         shapes = {name: array.shape for name, array in self.arrays.items()}
         wanted = {memory.name: memory.shape for memory in model.memories}
-        if (self.version, shapes) == (model.spec.version, wanted):
+        same_version = self.version == model.spec.version
+        if same_version and shapes == wanted:
             return
-        own, needed = _described(self.version, shapes), _described(model.spec.version, wanted)
-        if self.version != model.spec.version or _is_regular(shapes):
+        if not same_version or _fits_some_model(shapes):
             raise OptionError(
-                f"This state is for {own}, but the model is {needed}. Use a state made with this "
-                "model.",
+                f"This state is for {_describe(self.version, shapes)}, but the model is "
+                f"{_describe(model.spec.version, wanted)}. Use a state made with this model.",
                 reason="wrong-model",
             )
         odd = next(name for name in [*wanted, *shapes] if shapes.get(name) != wanted.get(name))
@@ -113,16 +117,23 @@ class State:
         header_text, offset = _ENVELOPE.open(data)
         try:
             header = parse_json(header_text)
-            values = np.frombuffer(data, "<f4", offset=offset)
-            arrays = {}
-            for name, shape in header["pieces"].items():
-                size = math.prod(map(int, shape))
-                arrays[name], values = values[:size].reshape(shape), values[size:]
-            if len(values) or not all(np.isfinite(array).all() for array in arrays.values()):
-                raise ValueError
+            arrays = _split(np.frombuffer(data, "<f4", offset=offset), header["pieces"])
             return cls(str(header["rwkv"]), arrays, header.get("model"))
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError):
             raise FileError("This state is cut off or damaged. Export it again.") from None
+
+
+def _split(values: Floats, shapes: Mapping[str, list[int]]) -> dict[str, Floats]:
+    """Cut a file's values into arrays. They must fit exactly, and be finite."""
+    arrays = {}
+    start = 0
+    for name, shape in shapes.items():
+        end = start + math.prod(map(int, shape))
+        arrays[name] = values[start:end].reshape(shape)
+        start = end
+    if start != len(values) or not np.isfinite(values).all():
+        raise ValueError("the values do not match the header")
+    return arrays
 
 
 def _frozen(array: Floats) -> Floats:
@@ -131,20 +142,28 @@ def _frozen(array: Floats) -> Floats:
     return view
 
 
-def _is_regular(shapes: Mapping[str, tuple[int, ...]]) -> bool:
-    """Whether some model has arrays of these names and shapes."""
-    shift, wkv = shapes.get("blocks.0.att.shift", ()), shapes.get("blocks.0.att.wkv", ())
+def _fits_some_model(shapes: Mapping[str, tuple[int, ...]]) -> bool:
+    """Whether any RWKV model has arrays of these names and shapes."""
+    shift = shapes.get("blocks.0.att.shift", ())
+    wkv = shapes.get("blocks.0.att.wkv", ())
     if len(wkv) == 3:
-        fits = wkv[1] == wkv[2] and shift == (wkv[0] * wkv[1],)
-    else:
-        fits = len(shift) == 1 and wkv == (3, *shift)
-    layer = {"att.shift": shift, "att.wkv": wkv, "ffn.shift": shift}
-    layers = range(len(shapes) // 3)
-    return fits and shapes == {f"blocks.{n}.{part}": layer[part] for n in layers for part in layer}
+        heads, key_size, value_size = wkv
+        consistent = key_size == value_size and shift == (heads * key_size,)
+    else:  # RWKV-4
+        consistent = len(shift) == 1 and wkv == (3, *shift)
+
+    expected = {}
+    for layer in range(len(shapes) // _ARRAYS_PER_LAYER):
+        expected[f"blocks.{layer}.att.shift"] = shift
+        expected[f"blocks.{layer}.att.wkv"] = wkv
+        expected[f"blocks.{layer}.ffn.shift"] = shift
+    return consistent and shapes == expected
 
 
-def _described(version: str, shapes: Mapping[str, tuple[int, ...]]) -> str:
+def _describe(version: str, shapes: Mapping[str, tuple[int, ...]]) -> str:
+    """The model that has a state of these shapes, in words."""
+    layers = len(shapes) // _ARRAYS_PER_LAYER
     width = math.prod(shapes.get("blocks.0.att.shift", (0,)))
     wkv = shapes.get("blocks.0.att.wkv", ())
     heads = f" in heads of {wkv[1]}" if len(wkv) == 3 else ""
-    return f"RWKV-{version:.8} with {len(shapes) // 3} layers of width {width}{heads}"
+    return f"RWKV-{version:.8} with {layers} layers of width {width}{heads}"

@@ -14,8 +14,8 @@ import time
 from collections import defaultdict
 
 import rwkv_web
-from bench.figures import spread
-from bench.shapes import random_model
+from bench.support.figures import spread
+from bench.support.models import random_model
 from rwkv_web.backends.webgpu import calibration
 from rwkv_web.backends.webgpu.opening import open_device
 

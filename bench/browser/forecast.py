@@ -5,8 +5,8 @@ from pathlib import Path
 from statistics import median
 
 import rwkv_web
-from bench.chromium import LONG, chromium, served_site
-from bench.shapes import CACHE, random_model
+from bench.support.chromium import LONG, chromium, served_site
+from bench.support.models import CACHE, random_model
 from tests.support.browser import Script
 
 ROUND = """

@@ -8,18 +8,24 @@ Sample = TypeVar("Sample")
 
 
 def in_turn(sides: Mapping[str, Callable[[], Sample]], rounds: int) -> dict[str, list[Sample]]:
-    """Run each side once a round, so that drift hits all alike. A first round warms them up."""
-    taken = [{name: side() for name, side in sides.items()} for _ in range(rounds + 1)][1:]
-    return {name: [each[name] for each in taken] for name in sides}
+    """Each side's samples. The sides take turns, so that drift hits all alike."""
+    for warm_up in sides.values():
+        warm_up()
+    samples: dict[str, list[Sample]] = {name: [] for name in sides}
+    for _ in range(rounds):
+        for name, take_sample in sides.items():
+            samples[name].append(take_sample())
+    return samples
 
 
 def spread(samples: Sequence[float]) -> str:
+    """The median, with the lowest and the highest in brackets."""
     median, low, high = statistics.median(samples), min(samples), max(samples)
     return f"{median:.4g} ({low:.4g} to {high:.4g})"
 
 
 def beside(work: str, samples: Mapping[str, Sequence[float]]) -> str:
-    """Each side's median and range, and the first one's median over the second's."""
+    """Two sides' medians and ranges, and the first one's median over the second's."""
     first, second = (statistics.median(each) for each in samples.values())
     figures = ", ".join(f"{name} {spread(each)}" for name, each in samples.items())
     return f"{work}: {figures}: {first / second:.2f}x"

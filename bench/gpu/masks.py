@@ -1,8 +1,8 @@
 """What a warm JSON schema's mask costs a token, beside the rest of the host's time."""
 
-from bench.chromium import LONG, pyodide
-from bench.figures import beside
-from bench.shapes import random_model
+from bench.support.chromium import LONG, pyodide
+from bench.support.figures import beside
+from bench.support.models import random_model
 
 # The mask's time is that of a constrained draw, less that of the sampler's draw inside it.
 MEASURE = """

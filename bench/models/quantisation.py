@@ -15,7 +15,7 @@ from starter.dialogues import Writer
 
 QUANTS = ("int8", "nf4", "sf4")
 TOKENS, WINDOW = 4096, 256
-PROSE = " ".join((Path(__file__).parents[1] / "LICENSE").read_text(encoding="utf-8").split())
+PROSE = " ".join((Path(__file__).parents[2] / "LICENSE").read_text(encoding="utf-8").split())
 
 
 def dialogues():

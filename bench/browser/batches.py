@@ -1,8 +1,8 @@
 """Tokens a second, over all sequences, when 1, 4 and 16 share each step."""
 
-from bench.chromium import LONG, pyodide
-from bench.figures import spread
-from bench.shapes import random_model
+from bench.support.chromium import LONG, pyodide
+from bench.support.figures import spread
+from bench.support.models import random_model
 
 MEASURE = """
 import time

@@ -13,8 +13,8 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 import rwkv_web
-from bench.figures import beside, in_turn, spread
-from bench.shapes import random_model, repeating_weights
+from bench.support.figures import beside, in_turn, spread
+from bench.support.models import random_model, repeating_weights
 from rwkv_web.tuning.example import Example
 from tests.support.running import some_tokens
 from tests.support.weights import save_safetensors

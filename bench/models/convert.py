@@ -11,8 +11,8 @@ import time
 from functools import partial
 from pathlib import Path
 
-from bench.figures import in_turn, spread
-from bench.shapes import CACHE, random_model
+from bench.support.figures import in_turn, spread
+from bench.support.models import CACHE, random_model
 
 CONVERT = "import asyncio, rwkv_web; asyncio.run(rwkv_web.convert(source, output, {}))"
 SIDES = {

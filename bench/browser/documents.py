@@ -1,6 +1,6 @@
 """Pyodide's heap after a chat has read a usual document, and one of ten times its size."""
 
-from bench.chromium import LONG, pyodide
+from bench.support.chromium import LONG, pyodide
 
 MEASURE = """
 import rwkv_web

@@ -12,8 +12,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 import rwkv_web
-from bench.figures import beside, in_turn
-from bench.gguf_files import TYPES, gguf_file, llama_program
+from bench.support.figures import beside, in_turn
+from bench.support.gguf_files import TYPES, gguf_file, llama_program
 
 # Tokens read, and written.
 WORK = {"0.1B": (128, 64), "0.4B": (128, 32), "1.5B": (64, 16), "2.9B": (64, 16)}

@@ -1,8 +1,8 @@
 """The host's time for a token in the browser, sampling included, beside one argsort."""
 
-from bench.chromium import LONG, pyodide
-from bench.figures import beside
-from bench.shapes import random_model
+from bench.support.chromium import LONG, pyodide
+from bench.support.figures import beside
+from bench.support.models import random_model
 
 # All but the wait from submit to read-back counts. A step encoded ahead lies inside that wait.
 MEASURE = """

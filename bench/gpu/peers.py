@@ -19,8 +19,8 @@ import gguf
 import numpy as np
 
 import rwkv_web
-from bench.figures import beside, in_turn, spread
-from bench.shapes import SHAPES, repeating_weights
+from bench.support.figures import beside, in_turn, spread
+from bench.support.models import SHAPES, repeating_weights
 from rwkv_web.backends.webgpu.calibration import default_shapes, trials
 from rwkv_web.backends.webgpu.opening import open_device
 from rwkv_web.backends.webgpu.program import Program
@@ -44,7 +44,7 @@ Sample = tuple[float, np.ndarray]  # seconds, and the logits after each step
 def run(rounds: int, size: str | None = None) -> None:
     started = time.perf_counter()
     tests = [sys.executable, "-m", "pytest", "-q", "-k", "not outside", *KERNEL_TESTS]
-    wrong = subprocess.run(tests, cwd=Path(__file__).parents[1], check=False).returncode
+    wrong = subprocess.run(tests, cwd=Path(__file__).parents[2], check=False).returncode
     with asyncio.Runner() as loop:
         device = loop.run(open_device())
         print(f"{device.name}{' (software, not a GPU)' * device.software}. {TARGETS}")

@@ -1,8 +1,8 @@
 """Running ahead in Chromium: the rate when read-backs are slow, and how long the GPU waits."""
 
-from bench.chromium import LONG, pyodide
-from bench.figures import beside, spread
-from bench.shapes import CACHE, random_model
+from bench.support.chromium import LONG, pyodide
+from bench.support.figures import beside, spread
+from bench.support.models import CACHE, random_model
 from tests.support.weights import random_weights, save_pth
 
 # The queue counts as empty from the report that all submitted work is done until the next submit.

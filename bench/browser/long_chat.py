@@ -1,7 +1,7 @@
 """The first token of a reopened 20,000-token chat, beside that of a short one."""
 
-from bench.chromium import LONG, chromium, served_site
-from bench.figures import beside
+from bench.support.chromium import LONG, chromium, served_site
+from bench.support.figures import beside
 from tests.support.browser import Script
 
 # The starter model is the hard case: it is so quick that any cost of the history shows.

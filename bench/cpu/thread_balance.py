@@ -12,7 +12,7 @@ from unittest import mock
 import numpy as np
 
 import rwkv_web
-from bench.gguf_files import gguf_file
+from bench.support.gguf_files import gguf_file
 
 THREADS = 4, 8, 16
 WORK = {"decode": 1, "prefill": 64}  # tokens

@@ -4,8 +4,8 @@ import tempfile
 
 from playwright.sync_api import sync_playwright
 
-from bench.chromium import served_site
-from bench.figures import beside, in_turn
+from bench.support.chromium import served_site
+from bench.support.figures import beside, in_turn
 from tests.support.browser import QUIET_FLAGS, ROOT, find_chromium
 
 # Pyodide as its own manual starts it, in a worker, from the same files as ours.

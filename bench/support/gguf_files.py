@@ -9,7 +9,7 @@ from pathlib import Path
 import gguf
 
 import rwkv_web
-from bench.shapes import CACHE, SHAPES
+from bench.support.models import CACHE, SHAPES
 from tests.support.weights import random_weights, save_safetensors
 
 TYPES = {"0.1B": "Q8_0", "0.4B": "Q8_0", "1.5B": "Q4_K_M", "2.9B": "Q4_K_M"}

@@ -13,10 +13,10 @@ from pathlib import Path
 
 from playwright.sync_api import Browser
 
-from bench.chromium import LONG, chromium, served_site
-from bench.figures import beside, in_turn
-from bench.gguf_files import TYPES, gguf_file
-from bench.shapes import CACHE
+from bench.support.chromium import LONG, chromium, served_site
+from bench.support.figures import beside, in_turn
+from bench.support.gguf_files import TYPES, gguf_file
+from bench.support.models import CACHE
 from rwkv_web.text.tokenizers import world_tokenizer
 from tests.support.browser import Script, Site, serving
 

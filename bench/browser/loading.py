@@ -1,7 +1,7 @@
 """Released shapes from a `.pth` in Chromium on WebGPU: load time, Python's heap, and speed."""
 
-from bench.chromium import LONG, chromium, served_site
-from bench.shapes import random_model
+from bench.support.chromium import LONG, chromium, served_site
+from bench.support.models import random_model
 from tests.support.browser import Script
 
 LOAD = """

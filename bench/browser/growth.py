@@ -1,6 +1,6 @@
 """Decode time, prefill time and memory from 100 to 10,000 tokens of context, in Chromium."""
 
-from bench.chromium import LONG, pyodide
+from bench.support.chromium import LONG, pyodide
 
 MEASURE = """
 import statistics, time

@@ -1,0 +1,1 @@
+"""Benchmarks of work on a model: tuning, quantising and converting."""
