@@ -26,7 +26,8 @@ async def main(model, backend, read, written, tuned):
         while sys.stdin.readline():
             speeds = await engine.benchmark(read, written, 1)
             steps = []
-            await engine.tune([{"tokens": list(range(1, tuned + 1))}], steps=1, on_step=steps.append)
+            rows = [{"tokens": list(range(1, tuned + 1))}]
+            await engine.tune(rows, steps=1, on_step=steps.append)
             sample = {
                 "decode": speeds.decode_tokens_per_s.median,
                 "prefill": speeds.prefill_tokens_per_s.median,

@@ -52,7 +52,7 @@ async def test_sequences_join_and_leave(backend, model):
 
 
 async def test_sequences_in_step_read_the_weights_once_a_round(backend, monkeypatch):
-    monkeypatch.setattr(scheduler, "PATIENCE", 1e4)  # however busy the machine
+    monkeypatch.setattr(scheduler, "WAIT_SHARE_OF_STEP", 1e4)  # however busy the machine
     async with running(awkward_weights("7", 40, 8), backend) as runner:
         sizes = watched(runner)
         await asyncio.gather(*(talk(runner, some_tokens(n + 9, seed=n), n) for n in (1, 2, 3, 4)))

@@ -3,10 +3,13 @@
 import asyncio
 
 import numpy as np
+import pytest
 
 from rwkv_web.runtime import scheduler
 from rwkv_web.runtime.jobs import Job, choose_batch
 from rwkv_web.runtime.slots import Context
+
+pytestmark = pytest.mark.quick
 
 LOGITS = frozenset(["logits"])
 
@@ -39,7 +42,7 @@ async def test_a_late_sequence_keeps_its_slot_unless_nothing_else_can_run():
 
 
 async def test_a_step_waits_for_those_that_the_last_one_answered(monkeypatch):
-    monkeypatch.setattr(scheduler, "PATIENCE", 1e6)
+    monkeypatch.setattr(scheduler, "WAIT_SHARE_OF_STEP", 1e6)
     sizes, contexts = [], {Context(None) for _ in range(3)}
 
     async def step():

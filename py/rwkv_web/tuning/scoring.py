@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from rwkv_web.runtime import Runner, Sequence, State
-from rwkv_web.runtime.jobs import finite
+from rwkv_web.runtime.jobs import require_finite
 from rwkv_web.tuning.backward import plan_of
 from rwkv_web.tuning.derivatives import cross_entropy
 from rwkv_web.tuning.example import Example
@@ -29,7 +29,7 @@ async def scorer(runner: Runner, state: State | None = None) -> AsyncIterator[Sc
 
     async def on_back_end(example: Example, continued: bool = False) -> AsyncIterator[Scores]:
         async for scores in passes.scores(example, None if continued else start.arrays):
-            finite(scores.losses)
+            require_finite(scores.losses)
             yield scores
 
     async def through_hooks(example: Example, continued: bool = False) -> AsyncIterator[Scores]:
