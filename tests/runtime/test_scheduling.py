@@ -56,7 +56,7 @@ async def test_a_step_waits_for_those_that_the_last_one_answered(monkeypatch):
             await each.done
             for _ in range(dawdling):
                 await asyncio.sleep(0)
-        subject.heard_from(context)
+        subject.stop_expecting(context)
 
     subject = scheduler.Scheduler(step, contexts)
     await asyncio.gather(*(caller(each, 5 * n) for n, each in enumerate(contexts)))
