@@ -1,8 +1,13 @@
+"""What the converter's tests share."""
+
+import os
+import shutil
 import sys
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pytest
 
 import rwkv_web
 from tests.support.weights import random_weights, save_pth
@@ -10,7 +15,7 @@ from tests.support.weights import random_weights, save_pth
 TOKENS = [3, 141, 59, 26, 53, 58, 97, 93, 23, 84]
 EXACT = 2e-5  # float32 arithmetic on the same weights
 COMMAND = [sys.executable, "-m", "rwkv_web", "convert"]
-ENVIRONMENT = {"PYTHONPATH": str(Path(rwkv_web.__file__).parents[1])}
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(rwkv_web.__file__).parents[1])}
 
 
 def model(version, name="model.pth", **sizes):
@@ -24,6 +29,14 @@ async def logits_of(path, tokens=TOKENS, **options):
     with mock.patch("rwkv_web.backends.cpu.backend.open_library", return_value=None):
         async with await rwkv_web.load(path, backend="cpu", **options) as engine:
             return await engine.logits(tokens, all=True)
+
+
+def llama_program(name):
+    """The path of one of llama.cpp's programs. The test is skipped where it is not installed."""
+    program = shutil.which(name, path=os.environ.get("RWKV_WEB_LLAMA_CPP"))
+    if program is None:
+        pytest.skip(f"{name} is neither in the folder RWKV_WEB_LLAMA_CPP nor on the PATH")
+    return program
 
 
 def assert_same_tensors(got, expected):
@@ -40,4 +53,4 @@ def torch_load(path):
 
 
 def files_here():
-    return sorted(str(path) for path in Path().rglob("*"))
+    return sorted(path.as_posix() for path in Path().rglob("*"))

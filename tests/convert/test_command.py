@@ -1,4 +1,3 @@
-import os
 import signal
 import subprocess
 from pathlib import Path
@@ -77,7 +76,7 @@ def test_a_signal_leaves_no_half_file(number):
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     hangup = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # and `nohup` ignores this one
     arguments = [*COMMAND, "in.safetensors", "new/out.pth", "--type", "f32"]
-    with subprocess.Popen(arguments, env=os.environ | ENVIRONMENT, stderr=subprocess.PIPE) as run:
+    with subprocess.Popen(arguments, env=ENVIRONMENT, stderr=subprocess.PIPE) as run:
         signal.signal(signal.SIGINT, previous)
         signal.signal(signal.SIGHUP, hangup)
         assert run.stderr.readline().startswith(b"Writing")

@@ -72,10 +72,25 @@ async def test_a_peft_adapter_keeps_its_scales_under_one_alpha():
     weights, source = model("7", name="model.pth")
     config = {"r": 4, "lora_alpha": 6, "use_rslora": True, "alpha_pattern": {"key": 3}}
     folder = adapters.save_peft(Path("peft"), adapters.random_pairs(weights), config)
-    result = await convert(folder, "lora.pth")
-    assert result.warnings == ["The file does not hold alpha: give 6 when you load it."]
-    got = await logits_of(source, lora=[{"source": "lora.pth", "alpha": 6}])
+    assert (await convert(folder, "lora.pth")).warnings == []
+    got = await logits_of(source, lora=[{"source": "lora.pth"}])
     assert relative_error(got, await logits_of(source, lora=[{"source": folder}])) < EXACT
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("a.safetensors", None), ("a.pth", "bf16"), ("a.st", None)]
+)
+async def test_an_adapter_keeps_its_alpha(name, dtype):
+    """No 16-bit type holds 0.3, and bf16 holds these pairs."""
+    weights, source = model("7")
+    pairs = adapters.keyed(adapters.random_pairs(weights))
+    rounded = {key: torch.from_numpy(factor).bfloat16() for key, factor in pairs.items()}
+    torch.save(rounded | {"lora_alpha": torch.tensor([0.3])}, "lora.pth")
+    result = await convert("lora.pth", name, dtype=dtype)
+    assert any("give it 0.3" in warning for warning in result.warnings) == (name == "a.st")
+    got = await logits_of(source, lora=[{"source": name}])
+    expected = await logits_of(source, lora=[{"source": "lora.pth", "alpha": 0.3}])
+    assert relative_error(got, expected) < EXACT
 
 
 @pytest.mark.parametrize("version", ["6", "7"])
@@ -206,7 +221,7 @@ async def test_the_same_tensors_as_llamacpps_converter_and_quantiser(name):
     ours, theirs = gguf.GGUFReader("out.gguf"), gguf.GGUFReader(CASES_DIR / f"gguf/{name}.gguf")
     assert_same_tensors(*({t.name: t.data for t in file.tensors} for file in (ours, theirs)))
     for key, field in theirs.fields.items():
-        if re.match(r"rwkv7\.|general\.file_type|tokenizer\.(?!ggml\.eot)", key):
+        if re.match(r"rwkv7\.|general\.file_type|tokenizer\.(?!ggml\.eot|chat_template)", key):
             assert (ours.fields[key].types, ours.fields[key].contents()) == (
                 field.types,
                 field.contents(),

@@ -1,7 +1,6 @@
 """The programs that the formats are for run what we write."""
 
 import os
-import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -13,16 +12,11 @@ import pytest
 
 from rwkv_web import convert
 from rwkv_web.text.tokenizers import world_tokenizer
-from tests.convert.helpers import EXACT, TOKENS, logits_of, model
+from tests.convert.helpers import EXACT, TOKENS, llama_program, logits_of, model
 from tests.formats import writers
 from tests.support import oracle
 from tests.support.oracle import official_logits, relative_error
 from tests.support.weights import VERSIONS, random_weights, save_safetensors
-
-LLAMA_CPP = os.environ.get("RWKV_WEB_LLAMA_CPP")  # the folder of its programs
-needs_llama_cpp = pytest.mark.skipif(
-    not LLAMA_CPP and not shutil.which("llama-debug"), reason="llama.cpp is not installed"
-)
 
 WEB_RWKV = """
 import sys, numpy, web_rwkv_py
@@ -33,7 +27,7 @@ for path in sys.argv[2:]:
 
 def llama_cpp(path, prompt):
     """The prompt's tokens, and the logits after the last."""
-    program = Path(LLAMA_CPP or "") / "llama-debug"
+    program = llama_program("llama-debug")
     options = ["--save-logits", "--logits-output-dir", "logits", "--threads", "1", "--no-escape"]
     done = subprocess.run([program, "-m", path, "-p", prompt, *options], capture_output=True)
     assert done.returncode == 0, done.stderr.decode(errors="replace")[-2000:]
@@ -73,7 +67,6 @@ async def test_web_rwkv_runs_the_st():
         assert relative_error(np.load(f"{path}.npy"), logits) < 0.01, path
 
 
-@needs_llama_cpp
 @pytest.mark.parametrize("version", ["6", "7"])
 @pytest.mark.parametrize(("dtype", "tolerance"), [("f16", 2e-3), ("q8_0", 3e-2), ("q4_0", 3e-2)])
 async def test_llama_cpp_agrees(version, dtype, tolerance):
@@ -87,20 +80,18 @@ async def test_llama_cpp_agrees(version, dtype, tolerance):
     assert relative_error(logits, expected[-1]) < tolerance
 
 
-@needs_llama_cpp
 @pytest.mark.parametrize("version", ["6", "7"])
 @pytest.mark.parametrize("dtype", ["q8_0", "q4_0"])
 async def test_llama_cpp_agrees_closely_once_it_has_widened_the_blocks(version, dtype):
     """With f32 matrices it rounds no activation, so only a fault in the file could show."""
     _, source = model(version, layers=7, head_size=32, vocab=256)
     await convert(source, "out.gguf", dtype=dtype)
-    widen = [Path(LLAMA_CPP or "") / "llama-quantize", "--allow-requantize"]
+    widen = [llama_program("llama-quantize"), "--allow-requantize"]
     subprocess.run([*widen, "out.gguf", "wide.gguf", "F32", "1"], check=True, capture_output=True)
     tokens, logits = llama_cpp("wide.gguf", "It's a test.")
     assert relative_error(logits, (await logits_of("out.gguf", tokens))[-1]) < 1e-3
 
 
-@needs_llama_cpp
 async def test_llama_cpp_reads_the_world_vocabulary():
     _, source = model("7", vocab=65536, width=32, head_size=32)
     await convert(source, "out.gguf")

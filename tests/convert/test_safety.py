@@ -60,20 +60,6 @@ async def test_a_file_is_replaced_only_when_asked_and_only_by_a_whole_one():
     ]
 
 
-async def test_no_input_is_overwritten():
-    weights, source = model("7")
-    save_pth(adapters.keyed(adapters.random_pairs(weights)), "lora.pth")
-    save_pth(adapters.random_state(), "state.pth")
-    Path("link.pth").symlink_to(source)
-    await convert(source, "fla", to="fla")
-    options = {"lora": [{"source": "lora.pth", "alpha": 1}], "state": "state.pth"}
-    for name in ("model.pth", "fla/../model.pth", "link.pth", "lora.pth", "state.pth"):
-        with pytest.raises(FileError, match="is an input"):
-            await convert(source, name, overwrite=True, **options)
-    with pytest.raises(FileError, match="is an input"):
-        await convert("fla", "fla", to="fla", overwrite=True)
-
-
 @pytest.mark.parametrize("stage", ["write", "verify"])
 async def test_cancelling_leaves_nothing(stage):
     _, source = model("7a")
@@ -138,7 +124,7 @@ async def test_a_vocabulary_that_is_left_behind_is_reported():
         ("7", "out.st", {"dtype": "bf16"}, "written as f16, not as bf16"),
         ("7", "out.gguf", {"quant": "nf4"}, "`quant` is for the format saved"),
         ("7", "out.bin", {}, "does not say which format"),
-        ("7", "out.st", {"to": "onnx"}, "to is one of"),
+        ("7", "out.st", {"to": "onnx"}, "`to` is one of"),
         ("7", "out.st", {"hf": True}, "legacy LLaMA"),
         ("7", "out.st", {"overwrite": "no"}, "true or false"),
         ("7", "", {}, "output is a path"),

@@ -27,12 +27,12 @@ def running_server(*command, **options):
             process.kill()
 
 
-def fetch(server, name="", method="GET", **headers):
+def fetch(server, name="", method="GET", body=None, **headers):
     """The response, with its content in `body`. The name is sent exactly as it is written."""
     connection = HTTPConnection(urlsplit(server).netloc, timeout=30)
     try:
         headers = {header.replace("_", "-"): value for header, value in headers.items()}
-        connection.request(method, f"/{name}", headers=headers)
+        connection.request(method, f"/{name}", body, headers)
         response = connection.getresponse()
         response.body = response.read()
         return response

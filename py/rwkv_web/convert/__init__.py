@@ -1,6 +1,8 @@
-"""The converter: containers and dialects run backwards.
+"""The converter, which writes a model, an adapter or a tuned state in another format.
 
-This file is all of it that `import rwkv_web` loads.
+    input → `contents` → one of `targets` → `plan` → `writer` → files
+
+`job` runs that on a file system, and `steps` for the page. `import rwkv_web` loads only this file.
 """
 
 from __future__ import annotations
@@ -41,7 +43,17 @@ async def convert(
     from rwkv_web.convert.options import ConvertOptions
 
     options = ConvertOptions(
-        to, dtype, quant, lora, state, tokenizer, layout, pad_head, write_tokenizer, hf, lora_alpha
+        to=to,
+        dtype=dtype,
+        quant=quant,
+        lora=lora,
+        lora_alpha=lora_alpha,
+        state=state,
+        tokenizer=tokenizer,
+        layout=layout,
+        pad_head=pad_head,
+        write_tokenizer=write_tokenizer,
+        hf=hf,
     )
     progress = checked_progress(on_progress)
     async with open_job(model, output, options, overwrite) as job:

@@ -1,89 +1,103 @@
-"""A conversion to files on disk, which appear whole and checked or not at all."""
+"""A conversion to files on disk, which appear whole and verified or not at all."""
 
 import os
 import sys
-from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from rwkv_web.convert.contents import open_contents
-from rwkv_web.convert.options import DEFAULT_STEM, FORMATS, ConvertOptions, check_flag
+from rwkv_web.convert.llama import default_output, open_llama, plan_llama
+from rwkv_web.convert.options import ConvertOptions, check_flag
 from rwkv_web.convert.plan import Conversion, ConversionPlan, ConvertedFile
 from rwkv_web.convert.targets import plan_for
-from rwkv_web.convert.writing import Meter, Progress, verify, write_output
+from rwkv_web.convert.writer import Checksum, ProgressMeter, verify, write_output
 from rwkv_web.errors import FileError, OptionError
 from rwkv_web.formats.sniff import sniff
 from rwkv_web.sources import FileSource, open_sources
 from rwkv_web.sources.downloads import Download, downloadable
-from rwkv_web.sources.sinks import check_outputs, file_sink, resolve_output
+from rwkv_web.sources.sinks import FileSink, check_outputs, file_sink, resolve_output
+from rwkv_web.sources.source import Progress
 
 
-@dataclass
+@dataclass(frozen=True)
 class ConversionJob:
+    """A plan with the paths to write it to, checked and ready to run."""
+
     plan: ConversionPlan
-    paths: list[Path]  # of the plan's outputs
-    downloads: list[Download]
+    paths: list[Path]  # one for each of the plan's outputs
+    downloads: list[Download]  # remote inputs, of which only the headers have been read
     overwrite: bool
 
     async def run(self, report: Progress | None = None) -> Conversion:
+        """Download, write and verify. The files get their names when the `with` block ends."""
         with ExitStack() as stack:
-            stack.enter_context(_folder(resolve_output(self.paths[0]).parent))
+            stack.enter_context(_removing_new_folders(resolve_output(self.paths[0]).parent))
             sinks = [stack.enter_context(file_sink(path, self.overwrite)) for path in self.paths]
             for download in self.downloads:
                 await download.fetch(report)
-            meter = Meter(report, "write", self.plan.nbytes)
-            receipts = [
+
+            meter = ProgressMeter(report, "write", self.plan.nbytes)
+            checksums = [
                 await write_output(output, sink, meter)
                 for output, sink in zip(self.plan.outputs, sinks, strict=True)
             ]
-            written = [FileSource(sink.temporary) for sink in sinks]
-            try:
-                await verify(self.plan, written, receipts, report)
-            finally:
-                for file in written:
-                    file.close()
-            await _check_with_safetensors(written[0])
-            check_outputs(self.paths, [], self.overwrite)  # one may have appeared meanwhile
+            await self._verify(sinks, checksums, report)
+            # If one of several files has appeared meanwhile, none of them is renamed.
+            check_outputs(self.paths, [], self.overwrite)
+
         for download in self.downloads:
             download.discard()
-        sizes = zip(self.paths, receipts, strict=True)
-        return self.plan.described([ConvertedFile(str(path), one.size) for path, one in sizes])
+        written = [
+            ConvertedFile(str(path), checksum.size)
+            for path, checksum in zip(self.paths, checksums, strict=True)
+        ]
+        return self.plan.report(written)
+
+    async def _verify(
+        self, sinks: Sequence[FileSink], checksums: Sequence[Checksum], report: Progress | None
+    ) -> None:
+        with ExitStack() as stack:
+            files = [stack.enter_context(closing(FileSource(sink.temporary))) for sink in sinks]
+            await verify(self.plan, files, checksums, report)
+            if await sniff(files[0]) == "safetensors":
+                _check_with_safetensors_package(sinks[0])
 
 
 @asynccontextmanager
 async def open_job(
     model: object, output: object, options: ConvertOptions, overwrite: bool
 ) -> AsyncIterator[ConversionJob]:
-    """Reads only headers, so that whatever can be refused is refused before any long work."""
+    """Plan a conversion. Only headers are read, so a refusal comes before any long work."""
     check_flag("overwrite", overwrite)
-    options, path = options.tidied(), _as_path(output)
-    with ExitStack() as files:
+    options = options.normalised()
+    path = _output_path(output)
+    with ExitStack() as cleanup:
         sources = downloadable(await open_sources(model))
         for source in sources:
-            files.callback(source.close)
-        if await sniff(sources[0]) == "llama":
-            from rwkv_web.convert.llama import default_output, open_llama, plan_llama
+            cleanup.callback(source.close)
 
-            llama = await open_llama(sources, files)
+        if await sniff(sources[0]) == "llama":
+            llama = await open_llama(sources, cleanup)
             path = path or default_output(sources[0])
-            plan, used = plan_llama(llama, path.name, options), llama.files
+            plan = plan_llama(llama, path.name, options)
+            used_sources = llama.files
         else:
             options = options.for_rwkv(path.name if path else None)
-            path = path or Path(DEFAULT_STEM + FORMATS[str(options.to)].ending)
-            contents = await open_contents(sources, options, files)
-            plan, used = await plan_for(contents, path.name, options), contents.sources
+            path = path or Path(options.default_name)
+            contents = await open_contents(sources, options, cleanup)
+            plan = await plan_for(contents, path.name, options)
+            used_sources = contents.sources
 
-        if not plan.in_folder and resolve_output(path).is_dir():
-            raise FileError(f"{path} is a folder. Name a file to write.")
-        folder = path if plan.in_folder else path.parent
-        paths = [folder / output.name for output in plan.outputs]
-        inputs = [sources, used, options.lora, options.state, options.tokenizer]
+        paths = _paths_of(plan, path)
+        inputs = [sources, used_sources, options.lora, options.state, options.tokenizer]
         check_outputs(paths, inputs, overwrite)
-        yield ConversionJob(plan, paths, [s for s in used if isinstance(s, Download)], overwrite)
+        downloads = [source for source in used_sources if isinstance(source, Download)]
+        yield ConversionJob(plan, paths, downloads, overwrite)
 
 
-def _as_path(output: object) -> Path | None:
+def _output_path(output: object) -> Path | None:
     if output is None:
         return None
     if not isinstance(output, str | os.PathLike) or output == "":
@@ -91,29 +105,36 @@ def _as_path(output: object) -> Path | None:
     return Path(os.path.expanduser(output))  # noqa: PTH111 (leaves "~name" alone)
 
 
+def _paths_of(plan: ConversionPlan, path: Path) -> list[Path]:
+    """Where the plan's files go, given the one path that the user named."""
+    if plan.in_folder:
+        return [path / output.name for output in plan.outputs]
+    if os.path.isdir(resolve_output(path)):  # noqa: PTH112 (false for any bad name)
+        raise FileError(f"{path} is a folder. Name a file to write.")
+    return [path.parent / output.name for output in plan.outputs]
+
+
 @contextmanager
-def _folder(path: Path) -> Iterator[None]:
-    """After a failure, removes the folders that writing made."""
-    missing = [folder for folder in (path, *path.parents) if not os.path.lexists(folder)]
+def _removing_new_folders(folder: Path) -> Iterator[None]:
+    """If the block fails, remove this folder and its parents, where the block made them."""
+    missing = [each for each in (folder, *folder.parents) if not os.path.lexists(each)]
     try:
         yield
     except BaseException:
-        for folder in missing:
+        for each in missing:
             with suppress(OSError):
-                folder.rmdir()
+                each.rmdir()
         raise
 
 
-async def _check_with_safetensors(file: FileSource) -> None:
-    """The format's own library is stricter than our reader. Pyodide does not have it."""
-    kind = await sniff(file)
-    file.close()
-    if kind != "safetensors" or sys.platform == "emscripten":
+def _check_with_safetensors_package(sink: FileSink) -> None:
+    """Open the file with the format's own library, which is stricter than our reader."""
+    if sys.platform == "emscripten":  # Pyodide does not have it.
         return
     from safetensors import SafetensorError, safe_open
 
     try:
-        with safe_open(file.path, "numpy"):
+        with safe_open(sink.temporary, "numpy"):
             pass
     except SafetensorError as error:
-        raise FileError(f"The safetensors package refuses {file.name}: {error}.") from None
+        raise FileError(f"The safetensors package refuses {sink.path}: {error}.") from None

@@ -116,7 +116,7 @@ async def _convert(source: str, output: Path | None, arguments: argparse.Namespa
         hf=arguments.hf,
     )
     async with open_job(source, output, options, arguments.overwrite) as job:
-        for tensor in job.plan.described().tensors if arguments.verbose else ():
+        for tensor in job.plan.report().tensors if arguments.verbose else ():
             print(f"{printable(tensor.name):<48} {list(tensor.shape)!s:<20} {tensor.dtype}")
         sys.stdout.flush()
         for warning in job.plan.warnings:

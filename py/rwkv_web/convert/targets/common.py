@@ -1,13 +1,16 @@
 """The checks and steps that several formats have in common."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
 
 from rwkv_web.checkpoint import Checkpoint
 from rwkv_web.checkpoint.dialects import LAYOUT_KEY, Dialect
+from rwkv_web.checkpoint.marks import ALPHA
 from rwkv_web.checkpoint.spec import STATE_PARTS, UNUSED
-from rwkv_web.convert.contents import Contents, exact_type
+from rwkv_web.convert.contents import Contents, lossless_type
 from rwkv_web.convert.options import ConvertOptions
-from rwkv_web.errors import OptionError
+from rwkv_web.errors import Option, OptionError
 from rwkv_web.formats import DType, Tensor
 from rwkv_web.formats.dtypes import BY_NAME, PLAIN
 from rwkv_web.formats.encoding import encoded
@@ -20,7 +23,8 @@ from rwkv_web.text.tokenizers import (
 )
 
 
-def whole_model(contents: Contents, to: object) -> Checkpoint:
+def require_model(contents: Contents, to: str) -> Checkpoint:
+    """The checkpoint, for a format that cannot hold an adapter or a state by itself."""
     if contents.checkpoint is None:
         kind = "a LoRA adapter" if contents.kind == "adapter" else "a tuned state"
         raise OptionError(
@@ -30,11 +34,9 @@ def whole_model(contents: Contents, to: object) -> Checkpoint:
     return contents.checkpoint
 
 
-def plain_model(
-    contents: Contents, to: object, versions: Sequence[str]
-) -> tuple[Checkpoint, dict[str, Tensor]]:
-    """For a format that has a place for each of a model's tensors and for no other."""
-    model = whole_model(contents, to)
+def require_plain_model(contents: Contents, to: str, versions: Sequence[str]) -> Checkpoint:
+    """The checkpoint, for a format that holds only some versions, no state and no short head."""
+    model = require_model(contents, to)
     if contents.version not in versions:
         raise OptionError(
             f"{contents.name} is RWKV-{contents.version}, and the format {to} holds only "
@@ -45,59 +47,94 @@ def plain_model(
             f"The format {to} has no place for a tuned state (time_state, ts_state). Convert the "
             "model without its state, or choose st, pth, safetensors or saved."
         )
-    if (rows := contents.tensors["head.weight"].shape[0]) != model.spec.vocab:
+    head_rows = contents.tensors["head.weight"].shape[0]
+    if head_rows != model.spec.vocab:
         raise OptionError(
-            f"In {contents.name}, head.weight has {rows:,} rows and emb.weight has "
-            f"{model.spec.vocab:,}, and the format {to} needs them equal. Pad the head with "
-            "`pad_head`."
+            f"In {contents.name}, head.weight has {head_rows:,} rows and emb.weight has "
+            f"{model.spec.vocab:,}, and the format {to} needs them equal. Pad the head with ",
+            Option("pad_head"),
+            ".",
         )
-    leave_out(contents, list(contents.extras))
-    return model, {name: t for name, t in contents.tensors.items() if name not in UNUSED}
+    return model
 
 
-def leave_out(contents: Contents, names: Sequence[str]) -> None:
-    if names:
-        contents.warnings.append(f"Unknown tensors, which are left out: {some_of(names)}.")
-
-
-def copied_extras(
-    contents: Contents, dtype: DType | None, can_hold: Callable[[DType], bool] = lambda _: True
-) -> dict[str, Tensor]:
-    """Tensors that belong to no model, under their own names. Only weights change their type."""
-    extras = {}
-    for name, tensor in contents.extras.items():
-        if tensor.dtype.decoder and (dtype or tensor.dtype.name not in PLAIN):
-            extras[name] = encoded(tensor, dtype or exact_type(tensor), name)
-        elif tensor.dtype.name in PLAIN and can_hold(tensor.dtype):
-            extras[name] = tensor
-    if extras:
-        contents.warnings.append(f"Unknown tensors, which are copied: {some_of(extras)}.")
-    leave_out(contents, [name for name in contents.extras if name not in extras])
-    return extras
+def used_tensors(contents: Contents) -> dict[str, Tensor]:
+    """The model's tensors, less those that no forward pass reads."""
+    return {name: tensor for name, tensor in contents.tensors.items() if name not in UNUSED}
 
 
 def chosen_type(options: ConvertOptions) -> DType | None:
+    """The element type that the user asked for, if any."""
     return BY_NAME[options.dtype.upper()] if options.dtype else None
 
 
-def typed(
+def in_output_type(
     contents: Contents, tensors: Mapping[str, Tensor], options: ConvertOptions
 ) -> dict[str, Tensor]:
-    """Canonical tensors in the type that was asked for, or else each in its own."""
+    """Canonical tensors in the type that was asked for, or else each in its default type."""
     dtype = chosen_type(options)
-    return {n: encoded(t, dtype or contents.natural_type(n), n) for n, t in tensors.items()}
+    return {
+        name: encoded(tensor, dtype or contents.default_type(name), name)
+        for name, tensor in tensors.items()
+    }
 
 
-def metadata_for(contents: Contents, dialect: Dialect | None) -> dict[str, str]:
-    """Names and shapes cannot always tell a `.st` from a plain copy, so the file says which."""
-    carried = contents.checkpoint.metadata if contents.checkpoint else {}
-    return carried | {"format": "pt"} | ({LAYOUT_KEY: dialect.name} if dialect else {})
+def copy_extras(
+    contents: Contents, dtype: DType | None, can_hold: Callable[[DType], bool] = lambda _: True
+) -> dict[str, Tensor]:
+    """The tensors that belong to no RWKV, where the format can hold them.
+
+    Floats are converted to `dtype`, if there is one. Integers keep their type.
+    """
+    copied = {}
+    for name, tensor in contents.extras.items():
+        is_quantised = tensor.dtype.name not in PLAIN
+        holds_floats = tensor.dtype.decoder is not None
+        if holds_floats and (dtype or is_quantised):
+            copied[name] = encoded(tensor, dtype or lossless_type(tensor), name)
+        elif not is_quantised and can_hold(tensor.dtype):
+            copied[name] = tensor
+    return copied
 
 
-async def longest_match_tokenizer(model: Checkpoint, options: ConvertOptions) -> Tokenizer:
-    tokenizer = await choose_tokenizer(
-        options.tokenizer, model.spec.vocab, model.vocabulary, model.vocabulary_file
-    )
+def warn_of_extras(extras: Iterable[str], copied: Iterable[str] = ()) -> list[str]:
+    """Warnings that name the tensors which belong to no RWKV, and say what became of them."""
+    copied = list(copied)
+    left_out = [name for name in extras if name not in copied]
+    warnings = []
+    if copied:
+        warnings.append(f"Unknown tensors, which are copied: {some_of(copied)}.")
+    if left_out:
+        warnings.append(f"Unknown tensors, which are left out: {some_of(left_out)}.")
+    return warnings
+
+
+def alpha_tensor(contents: Contents) -> dict[str, Tensor]:
+    """An adapter's alpha as a tensor, always f32. Empty where there is no alpha to store."""
+    if contents.alpha is None:
+        return {}
+    return {ALPHA: Tensor.of(np.array([contents.alpha], np.float32))}
+
+
+def safetensors_metadata(contents: Contents, dialect: Dialect | None) -> dict[str, str]:
+    """The metadata of a safetensors output.
+
+    It names the dialect, since names and shapes cannot always tell a `.st` from a plain copy.
+    """
+    metadata = contents.metadata | {"format": "pt"}
+    if dialect:
+        metadata[LAYOUT_KEY] = dialect.name
+    return metadata
+
+
+async def tokenizer_of(model: Checkpoint, choice: object = None) -> Tokenizer:
+    """The tokenizer that loading this model with `choice` as `tokenizer` would give."""
+    return await choose_tokenizer(choice, model.spec.vocab, model.vocabulary, model.vocabulary_file)
+
+
+async def require_longest_match_tokenizer(model: Checkpoint, options: ConvertOptions) -> Tokenizer:
+    """The model's tokenizer, for a format that stores a vocabulary as a plain list of tokens."""
+    tokenizer = await tokenizer_of(model, options.tokenizer)
     if not isinstance(tokenizer, ByteTokenizer | LongestMatchTokenizer):
         raise OptionError(
             f"{tokenizer.name} is a BPE tokenizer, and the format {options.to} holds an RWKV "
