@@ -2,6 +2,7 @@
 import { batch } from "@preact/signals";
 import { newId } from "../storage/ids.js";
 import { explain } from "../errors/explain.js";
+import { assistantName } from "../session/assistant-name.js";
 import { load, switchState } from "../session/loading.js";
 import {
   asStored,
@@ -23,10 +24,6 @@ import {
 } from "../storage/assistant-settings.js";
 import { notify } from "../ui/index.js";
 import { t } from "./strings.js";
-
-export function assistantName(id: string): string {
-  return assistants.value.find((assistant) => assistant.id === id)?.name ?? t.default;
-}
 
 /** The default one has the site's until it has chosen. */
 export function setupOf(id: string): Setup {

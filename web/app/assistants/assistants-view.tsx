@@ -1,6 +1,6 @@
 import { Download, Pencil, Trash2 } from "lucide-preact";
 import { useId, useState } from "preact/hooks";
-import { TextDialog } from "../chat/chat-menu.js";
+import { assistantName } from "../session/assistant-name.js";
 import { Entry } from "../models/entry.js";
 import { joinDetails } from "../i18n/format.js";
 import { ModelStatus } from "../models/index.js";
@@ -8,7 +8,7 @@ import { Use } from "../models/stored.js";
 import { t as modelWords } from "../models/strings.js";
 import { engine } from "../session/index.js";
 import { activeAssistantId, assistants } from "../storage/assistant-settings.js";
-import { Menu, pickFiles } from "../ui/index.js";
+import { Menu, pickFiles, TextDialog } from "../ui/index.js";
 import * as actions from "./actions.js";
 import { exportAssistant, importAssistant } from "./files.js";
 import { t } from "./strings.js";
@@ -65,7 +65,7 @@ export function AssistantsView() {
 
 function Row({ id }: { id: string }) {
   const [renaming, setRenaming] = useState(false);
-  const name = actions.assistantName(id);
+  const name = assistantName(id);
   const { model, quant, lora = [], state } = actions.setupOf(id);
   const parts = [model?.name ?? modelWords.starter, quant !== "none" && quant];
   const own = [

@@ -14,7 +14,8 @@ import * as options from "../options/reply-options.js";
 import { numberIn, oneOf, text } from "../storage/preference.js";
 import { navigate } from "../ui/route.js";
 import { fileName, notify, saveFile } from "../ui/index.js";
-import { addAssistant, assistantName, setupOf } from "./actions.js";
+import { addAssistant, setupOf } from "./actions.js";
+import { assistantName } from "../session/assistant-name.js";
 import { t } from "./strings.js";
 
 const FORMAT = "rwkv-web-assistant";

@@ -3,11 +3,8 @@ import { strings } from "../i18n/index.js";
 export const t = strings({
   en: {
     assistant: "Assistant",
-    default: "Default",
     introduction:
       "An assistant is a model with its adapters, state, system prompt and sampling. Models and Settings change the one in use, and each chat keeps to its own.",
-    belongs: (name: string) => `These are the choices of the assistant “${name}”.`,
-    all: "All assistants",
     newName: "Name of a new assistant",
     newHint: "It begins as a copy of the one in use.",
     create: "Create",
@@ -40,11 +37,8 @@ export const t = strings({
   },
   zh: {
     assistant: "助手",
-    default: "默认",
     introduction:
       "助手由模型、适配器、状态、系统提示词和采样设置组成。“模型”和“设置”修改的是正在使用的助手，每个对话都属于一个助手。",
-    belongs: (name) => `以下是助手“${name}”的设置。`,
-    all: "全部助手",
     newName: "新助手的名称",
     newHint: "新助手最初是当前助手的副本。",
     create: "创建",

@@ -1,7 +1,7 @@
 // Writing a reply: it is drawn once a frame, and saved a few times a second as it grows.
 import { type Signal, signal } from "@preact/signals";
 import type { Progress } from "rwkv-web";
-import { assistantName } from "../assistants/actions.js";
+import { assistantName } from "../session/assistant-name.js";
 import { joinDetails } from "../i18n/format.js";
 import {
   effectiveSampling,

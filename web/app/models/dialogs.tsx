@@ -1,7 +1,7 @@
 // The dialog for each kind of prompt.
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
-import { assistantName } from "../assistants/actions.js";
+import { assistantName } from "../session/assistant-name.js";
 import { entryTitle } from "../library/catalogue.js";
 import { entryId } from "../library/finding.js";
 import { bytesOf, type Described } from "../library/item.js";

@@ -7,7 +7,7 @@ import { openingSetup } from "../session/start.js";
 import { engine, loaded, type Status } from "../session/state.js";
 import { activeAssistantId } from "../storage/assistant-settings.js";
 import { route } from "../ui/route.js";
-import { Action } from "./action.js";
+import { Action } from "../ui/action-button.js";
 import { explain } from "../errors/explain.js";
 import { formatBytes } from "../i18n/format.js";
 import { getEntry } from "./getting.js";

@@ -1,11 +1,6 @@
 // Files from the picker or a drop. Of a folder, the files that lie directly in it.
-import { importAssistant, isAssistant } from "../assistants/files.js";
-import { attach } from "../chat/documents/attachments.js";
-import { isChatExport } from "../chat/formats.js";
-import { importChatFiles } from "../chat/import-export.js";
 import { WEIGHTS } from "../library/finding.js";
 import type { Kind } from "../library/item.js";
-import { route } from "../ui/route.js";
 import { pickFiles } from "../ui/index.js";
 import { openPicked } from "./getting.js";
 import { prompt } from "./prompt.js";
@@ -18,7 +13,7 @@ const USUAL_WEIGHTS = /^(adapter_)?model(-\d+-of-\d+)?\.safetensors$/i;
 export async function chooseFiles(kind?: Kind): Promise<void> {
   const files = await pickFiles("");
   const single = kind === "state" || kind === "vocabulary";
-  if (files.length) await open(single ? files.slice(0, 1) : files, kind);
+  if (files.length) await openModelFiles(single ? files.slice(0, 1) : files, kind);
 }
 
 export function chooseFolder(): void {
@@ -27,30 +22,36 @@ export function chooseFolder(): void {
   input.onchange = () => {
     const files = [...(input.files ?? [])];
     const inside = files.filter((file) => file.webkitRelativePath.split("/").length === 2);
-    void open(inside, undefined, inside[0]?.webkitRelativePath.split("/")[0]);
+    void openModelFiles(inside, undefined, inside[0]?.webkitRelativePath.split("/")[0]);
   };
   input.click();
 }
 
-export async function openDropped({ items }: DataTransfer): Promise<void> {
-  // Items can be read only during the event itself.
-  const dropped = [...items]
+/** The files of a drop. Call it during the event, after which its items cannot be read. */
+export async function readDrop(data: DataTransfer): Promise<{ files: File[]; folder?: string }> {
+  const dropped = [...data.items]
     .filter((item) => item.kind === "file")
     .map((item) => ({ entry: item.webkitGetAsEntry(), file: item.getAsFile() }));
-  try {
-    const lists = dropped.map(async ({ entry, file }) =>
-      entry?.isDirectory ? filesIn(entry as FileSystemDirectoryEntry) : file ? [file] : [],
-    );
-    const files = (await Promise.all(lists)).flat();
-    const folder = dropped.find(({ entry }) => entry?.isDirectory)?.entry?.name;
-    const ofModel = folder || files.some(({ name }) => WEIGHTS.test(name) || VOCABULARY.test(name));
-    if (files[0] && (await isChatExport(files[0]))) await importChatFiles(files);
-    else if (files[0] && (await isAssistant(files[0]))) await importAssistant(files[0]);
-    else if (!ofModel && route.value.view === "chat") await attach(route.value.detail ?? "", files);
-    else await open(files, undefined, folder);
-  } catch (error) {
-    prompt.value = { type: "problem", title: t.cannotOpen, error };
+  const files: File[] = [];
+  let folder: string | undefined;
+  for (const { entry, file } of dropped) {
+    if (entry?.isDirectory) {
+      folder ??= entry.name;
+      files.push(...(await filesIn(entry as FileSystemDirectoryEntry)));
+    } else if (file) {
+      files.push(file);
+    }
   }
+  return { files, folder };
+}
+
+/** Whether any of the files is named as weights or a vocabulary are. */
+export function hasModelFiles(files: readonly File[]): boolean {
+  return files.some(({ name }) => WEIGHTS.test(name) || VOCABULARY.test(name));
+}
+
+export function showOpenFailure(error: unknown): void {
+  prompt.value = { type: "problem", title: t.cannotOpen, error };
 }
 
 async function filesIn(folder: FileSystemDirectoryEntry): Promise<File[]> {
@@ -66,7 +67,11 @@ async function filesIn(folder: FileSystemDirectoryEntry): Promise<File[]> {
   return files;
 }
 
-async function open(given: readonly File[], kind?: Kind, folder?: string): Promise<void> {
+export async function openModelFiles(
+  given: readonly File[],
+  kind?: Kind,
+  folder?: string,
+): Promise<void> {
   let files = given.length === 1 ? given : given.filter(({ name }) => !name.startsWith("."));
   // Such a folder often holds the model twice, and a trainer's files beside it.
   if (files.some(({ name }) => USUAL_WEIGHTS.test(name))) {

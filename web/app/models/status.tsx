@@ -6,7 +6,7 @@ import { fallBack } from "../session/loading.js";
 import { isSiteItem, outdated } from "../session/site.js";
 import { crashedOn } from "../session/start.js";
 import { info, type Status, status } from "../session/state.js";
-import { Action } from "./action.js";
+import { Action } from "../ui/action-button.js";
 import { DownloadRow } from "./download-row.js";
 import { explain } from "../errors/explain.js";
 import { Failure } from "./failure.js";

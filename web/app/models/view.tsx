@@ -1,6 +1,6 @@
 import { FileUp, FolderOpen } from "lucide-preact";
 import { useEffect, useId, useState } from "preact/hooks";
-import { Belonging } from "../assistants/picker.js";
+import { ActiveAssistantNote } from "../session/assistant-name.js";
 import { refresh } from "../library/store.js";
 import { Catalogue } from "./catalogue.js";
 import { CurrentModel } from "./current.js";
@@ -17,7 +17,7 @@ export function ModelsView() {
       <div class="models-status">
         <EngineStatus />
       </div>
-      <Belonging />
+      <ActiveAssistantNote />
       <CurrentModel />
       <Library />
       <Catalogue />

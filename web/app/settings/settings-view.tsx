@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import { Belonging } from "../assistants/picker.js";
+import { ActiveAssistantNote } from "../session/assistant-name.js";
 import { defaultSystem } from "../options/reply-options.js";
 import { storedStateBytes, trimStates } from "../chat/store/states.js";
 import { formatNumber, languageChoice } from "../i18n/index.js";
@@ -21,7 +21,7 @@ export function SettingsView() {
   return (
     <div class="page">
       <Appearance />
-      <Belonging />
+      <ActiveAssistantNote />
       <Prompting key={`prompting ${resets}`} />
       <Sampling key={`sampling ${resets}`} />
       <div class="row">

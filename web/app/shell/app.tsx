@@ -1,12 +1,13 @@
 import { Menu } from "lucide-preact";
 import { useEffect, useErrorBoundary, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { assistantName } from "../assistants/actions.js";
+import { assistantName } from "../session/assistant-name.js";
 import { currentChat } from "../chat/actions.js";
-import { ChatMenu } from "../chat/chat-menu.js";
-import { ChatView } from "../chat/chat-view.js";
+import { ChatMenu } from "../chat/components/chat-menu.js";
+import { ChatView } from "../chat/components/chat-view.js";
 import { t as chatWords } from "../chat/strings.js";
 import { joinDetails } from "../i18n/format.js";
-import { ModelDropZone } from "../models/index.js";
+import { ModelDialog, offerLinkedModel } from "../models/index.js";
+import { DropZone } from "./drop-zone.js";
 import { info, site, status } from "../session/index.js";
 import { activeAssistantId } from "../storage/assistant-settings.js";
 import { IconButton, Toasts } from "../ui/index.js";
@@ -23,6 +24,7 @@ export function App() {
   const title = view ? t[view.name] : currentChat.value?.title;
   const main = useRef<HTMLElement>(null);
   const [drawerOpen, setDrawerOpen] = useDrawer();
+  useEffect(offerLinkedModel, []);
   useEffect(() => {
     document.title = title ? `${title} · ${siteTitle}` : siteTitle;
   }, [title, siteTitle]);
@@ -50,7 +52,8 @@ export function App() {
           <View view={view} />
         </div>
       </main>
-      <ModelDropZone />
+      <DropZone />
+      <ModelDialog />
       <Toasts />
     </div>
   );
@@ -98,7 +101,7 @@ function ModelChip() {
   const { phase } = status.value;
   const isReady = model && phase === "ready";
   return (
-    <a class="button quiet small model-chip" href="#/models" title={model?.adapter ?? undefined}>
+    <a class="button quiet small model-chip" href="#/models" title={model?.device ?? undefined}>
       <span class="truncate">
         {isReady
           ? joinDetails(

@@ -1,5 +1,5 @@
 import { SquarePen, X } from "lucide-preact";
-import { ChatList } from "../chat/chat-list.js";
+import { ChatList } from "../chat/components/chat-list.js";
 import { t as chatWords } from "../chat/strings.js";
 import { assistants } from "../storage/assistant-settings.js";
 import { IconButton } from "../ui/index.js";

@@ -19,6 +19,7 @@ export const t = strings({
     noModel: "No model",
     viewFailed: "This part of the page could not be shown. Your chats are safe.",
     reload: "Reload",
+    drop: "Drop a model, an adapter, a state, a document or an export",
   },
   zh: {
     models: "模型",
@@ -38,5 +39,6 @@ export const t = strings({
     noModel: "未加载模型",
     viewFailed: "页面的这一部分无法显示。你的对话没有受到影响。",
     reload: "重新加载",
+    drop: "松开即可打开模型、适配器、状态、文档或导出的文件",
   },
 });

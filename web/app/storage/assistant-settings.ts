@@ -13,6 +13,9 @@ export interface Assistant {
   name: string;
 }
 
+/** The id of the assistant that every visitor has. */
+export const DEFAULT_ASSISTANT = "";
+
 /** Those beside the default one. */
 export const assistants = preference<readonly Assistant[]>(`assistants:${SITE}`, [], (stored) =>
   Array.isArray(stored) ? stored.filter((each) => text(each?.id) && text(each.name)) : undefined,

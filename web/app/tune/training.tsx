@@ -1,7 +1,8 @@
 // What a run will take, how far it has come, and its buttons.
 import type { TuneEstimate } from "rwkv-web";
-import { assistantName, switchTo } from "../assistants/actions.js";
-import { Action } from "../models/action.js";
+import { switchTo } from "../assistants/actions.js";
+import { assistantName } from "../session/assistant-name.js";
+import { Action } from "../ui/action-button.js";
 import { formatBytes, formatDuration, joinDetails } from "../i18n/format.js";
 import { engine } from "../session/index.js";
 import { fits } from "../session/memory.js";

@@ -4,21 +4,22 @@ import { useId, useLayoutEffect, useRef } from "preact/hooks";
 import { IconButton } from "./icon-button.js";
 import { t } from "./strings.js";
 
-interface Props {
+interface DialogProps {
   title: string;
-  /** Called for Escape and for the close button. The caller then stops drawing the dialog. */
+  /** Called for Escape and for the close button. The caller then stops rendering the dialog. */
   onClose: () => void;
   children: ComponentChildren;
 }
 
-/** A modal dialog that is open for as long as it is drawn. */
-export function Dialog({ title, onClose, children }: Props) {
+/** A modal dialog that is open for as long as it is rendered. It gives the focus back afterwards. */
+export function Dialog({ title, onClose, children }: DialogProps) {
   const dialog = useRef<HTMLDialogElement>(null);
   const titleId = useId();
   useLayoutEffect(() => {
-    const opener = document.activeElement;
+    const opener = document.activeElement as HTMLElement | null;
     dialog.current?.showModal();
-    return () => queueMicrotask(() => opener instanceof HTMLElement && opener.focus());
+    // The opener is inert until the dialog has left the document.
+    return () => queueMicrotask(() => opener?.focus());
   }, []);
 
   return (
@@ -33,5 +34,35 @@ export function Dialog({ title, onClose, children }: Props) {
         {children}
       </div>
     </dialog>
+  );
+}
+
+interface TextDialogProps extends DialogProps {
+  onSave: (text: string) => void;
+  /** A label, and an input or a text area whose name is `text`. */
+  children: ComponentChildren;
+}
+
+/** A dialog that edits one text, with Cancel and Save. */
+export function TextDialog({ title, onSave, onClose, children }: TextDialogProps) {
+  function submit(event: Event) {
+    event.preventDefault();
+    const form = new FormData(event.target as HTMLFormElement);
+    onSave(String(form.get("text")).trim());
+    onClose();
+  }
+
+  return (
+    <Dialog title={title} onClose={onClose}>
+      <form class="stack" onSubmit={submit}>
+        <label class="field">{children}</label>
+        <div class="row end">
+          <button type="button" onClick={onClose}>
+            {t.cancel}
+          </button>
+          <button class="primary">{t.save}</button>
+        </div>
+      </form>
+    </Dialog>
   );
 }

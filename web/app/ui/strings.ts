@@ -3,6 +3,8 @@ import { strings } from "../i18n/index.js";
 export const t = strings({
   en: {
     close: "Close",
+    cancel: "Cancel",
+    save: "Save",
     dismiss: "Dismiss",
     copy: "Copy",
     copied: "Copied",
@@ -12,6 +14,8 @@ export const t = strings({
   },
   zh: {
     close: "关闭",
+    cancel: "取消",
+    save: "保存",
     dismiss: "关闭提示",
     copy: "复制",
     copied: "已复制",

@@ -1,13 +1,12 @@
 import { FileBraces, FileText, Pencil, ScrollText, Trash2, Users } from "lucide-preact";
-import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
-import { navigate } from "../ui/route.js";
-import { Dialog, Menu } from "../ui/index.js";
-import { currentChat, deleteChat, nextSystem } from "./actions.js";
-import { defaultSystem } from "../options/reply-options.js";
-import { updateChat } from "./store/chats.js";
-import { t } from "./strings.js";
-import { exportJson, exportMarkdown } from "./import-export.js";
+import { navigate } from "../../ui/route.js";
+import { Menu, TextDialog } from "../../ui/index.js";
+import { currentChat, deleteChat, nextSystem } from "../actions.js";
+import { defaultSystem } from "../../options/reply-options.js";
+import { updateChat } from "../store/chats.js";
+import { t } from "../strings.js";
+import { exportJson, exportMarkdown } from "../files/import-export.js";
 
 /** The options of the chat on show. One that has not begun has only those for its start. */
 export function ChatMenu() {
@@ -65,34 +64,5 @@ export function ChatMenu() {
         </TextDialog>
       )}
     </>
-  );
-}
-
-interface TextDialogProps {
-  title: string;
-  onSave: (text: string) => void;
-  onClose: () => void;
-  /** A label, and a field named `text`. */
-  children: ComponentChildren;
-}
-
-export function TextDialog({ title, onSave, onClose, children }: TextDialogProps) {
-  function submit(event: Event) {
-    event.preventDefault();
-    onSave(String(new FormData(event.target as HTMLFormElement).get("text")).trim());
-    onClose();
-  }
-  return (
-    <Dialog title={title} onClose={onClose}>
-      <form class="stack" onSubmit={submit}>
-        <label class="field">{children}</label>
-        <div class="row end">
-          <button type="button" onClick={onClose}>
-            {t.cancel}
-          </button>
-          <button class="primary">{t.save}</button>
-        </div>
-      </form>
-    </Dialog>
   );
 }

@@ -1,11 +1,11 @@
 import type { Signal } from "@preact/signals";
 import { Pencil } from "lucide-preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { CopyButton, IconButton, TextBox } from "../ui/index.js";
-import { edit } from "./actions.js";
-import { DocumentChips } from "./documents/chips.js";
-import { optionalDraft } from "../storage/drafts.js";
-import { t } from "./strings.js";
+import { CopyButton, IconButton, TextBox } from "../../ui/index.js";
+import { edit } from "../actions.js";
+import { DocumentChips } from "../documents/chips.js";
+import { optionalDraft } from "../../storage/drafts.js";
+import { t } from "../strings.js";
 import { type TurnProps, Versions } from "./versions.js";
 
 /** One of the user's messages. It is shown as it was typed. */

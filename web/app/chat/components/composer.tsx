@@ -1,7 +1,7 @@
 import { ArrowUp, Paperclip, Square } from "lucide-preact";
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
-import { AssistantPicker } from "../assistants/picker.js";
-import { canThink, chatFormat, THINKING, thinking } from "../options/reply-options.js";
+import { AssistantPicker } from "./assistant-controls.js";
+import { canThink, chatFormat, THINKING, thinking } from "../../options/reply-options.js";
 import {
   ignoreDoubleClick,
   hasKeyboard,
@@ -9,14 +9,14 @@ import {
   isComposing,
   pickFiles,
   TextBox,
-} from "../ui/index.js";
-import { awaitsAssistant, send } from "./actions.js";
-import { attach, opening, takeAttached } from "./documents/attachments.js";
-import { Attached } from "./documents/chips.js";
-import { liveReplies } from "./replies.js";
-import { chatsLoaded } from "./store/chats.js";
-import { draft } from "../storage/drafts.js";
-import { t } from "./strings.js";
+} from "../../ui/index.js";
+import { awaitsAssistant, send } from "../actions.js";
+import { attach, opening, takeAttached } from "../documents/attachments.js";
+import { Attached } from "../documents/chips.js";
+import { liveReplies } from "../replies.js";
+import { chatsLoaded } from "../store/chats.js";
+import { draft } from "../../storage/drafts.js";
+import { t } from "../strings.js";
 
 /** `chatId` is empty for a chat that has not begun. One that is gone keeps its draft. */
 export function Composer({ chatId }: { chatId: string }) {

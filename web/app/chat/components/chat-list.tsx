@@ -1,12 +1,12 @@
 import { Download, Upload } from "lucide-preact";
 import { useState } from "preact/hooks";
-import { Menu } from "../ui/index.js";
-import { currentChat } from "./actions.js";
-import { liveReplies } from "./replies.js";
-import { chats, chatsLoaded, recentChats, updateChat } from "./store/chats.js";
-import { t } from "./strings.js";
-import { exportAll, importChats } from "./import-export.js";
-import { type Chat, lastShownUnder, pathTo, turnTo } from "./tree.js";
+import { Menu } from "../../ui/index.js";
+import { currentChat } from "../actions.js";
+import { liveReplies } from "../replies.js";
+import { chats, chatsLoaded, recentChats, updateChat } from "../store/chats.js";
+import { t } from "../strings.js";
+import { exportAll, importChats } from "../files/import-export.js";
+import { type Chat, lastShownUnder, pathTo, turnTo } from "../tree.js";
 
 const WEEK_MILLISECONDS = 7 * 24 * 3600 * 1000;
 

@@ -1,13 +1,13 @@
 import { ArrowDown } from "lucide-preact";
 import { useLayoutEffect } from "preact/hooks";
-import { IconButton } from "../ui/index.js";
-import { useFollowing } from "../ui/auto-scroll.js";
-import { awaitsAssistant, shownPath } from "./actions.js";
+import { IconButton } from "../../ui/index.js";
+import { useFollowing } from "../../ui/auto-scroll.js";
+import { awaitsAssistant, shownPath } from "../actions.js";
 import { Question } from "./question.js";
-import { liveReplies } from "./replies.js";
+import { liveReplies } from "../replies.js";
 import { Reply } from "./reply.js";
-import { t } from "./strings.js";
-import { type Chat, childrenByParent } from "./tree.js";
+import { t } from "../strings.js";
+import { type Chat, childrenByParent } from "../tree.js";
 
 export function Thread({ chat }: { chat: Chat }) {
   const live = liveReplies.value.get(chat.id);

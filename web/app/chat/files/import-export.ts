@@ -1,12 +1,12 @@
 // Exporting chats to files, and importing them.
-import { SITE } from "../storage/preference.js";
-import { navigate } from "../ui/route.js";
-import { fileName, notify, pickFiles, readText, saveFile } from "../ui/index.js";
+import { SITE } from "../../storage/preference.js";
+import { navigate } from "../../ui/route.js";
+import { fileName, notify, pickFiles, readText, saveFile } from "../../ui/index.js";
 import { fromJson, toJson, toMarkdown } from "./formats.js";
-import { addChat, chats, foreignChats, recentChats } from "./store/chats.js";
-import { t } from "./strings.js";
-import { newId } from "../storage/ids.js";
-import { type Chat, type Message } from "./tree.js";
+import { addChat, chats, foreignChats, recentChats } from "../store/chats.js";
+import { t } from "../strings.js";
+import { newId } from "../../storage/ids.js";
+import { type Chat, type Message } from "../tree.js";
 
 const MAX_MEGABYTES = 200;
 const SAID = ["parent", "role", "content", "thought"] as const;

@@ -1,15 +1,15 @@
-import { ChatsAssistant } from "../assistants/picker.js";
-import { ModelStatus } from "../models/index.js";
-import { info } from "../session/index.js";
-import { isStarter } from "../session/model-title.js";
-import { route } from "../ui/route.js";
-import { currentChat } from "./actions.js";
+import { AssistantNotice } from "./assistant-controls.js";
+import { ModelStatus } from "../../models/index.js";
+import { info } from "../../session/index.js";
+import { isStarter } from "../../session/model-title.js";
+import { route } from "../../ui/route.js";
+import { currentChat } from "../actions.js";
 import { Composer } from "./composer.js";
-import { finishedReply } from "./replies.js";
-import { chatsLoaded, saveChats, storageProblem } from "./store/chats.js";
-import { t } from "./strings.js";
+import { finishedReply } from "../replies.js";
+import { chatsLoaded, saveChats, storageProblem } from "../store/chats.js";
+import { t } from "../strings.js";
 import { Thread } from "./thread.js";
-import { exportAll } from "./import-export.js";
+import { exportAll } from "../files/import-export.js";
 import { Welcome } from "./welcome.js";
 import "./chat.css";
 
@@ -23,7 +23,7 @@ export function ChatView() {
       <div class="chat-notices">
         <ModelStatus />
         <StorageNotice />
-        {chat && <ChatsAssistant chat={chat} />}
+        {chat && <AssistantNotice chat={chat} />}
         {wanted && !chat && !opening && <p class="notice warning">{t.missing}</p>}
       </div>
       {chat ? <Thread key={chat.id} chat={chat} /> : opening ? <div class="thread" /> : <Welcome />}

@@ -1,9 +1,9 @@
-import { ModelOffer } from "../models/index.js";
-import { isStarter } from "../session/model-title.js";
-import { info } from "../session/index.js";
-import { send } from "./actions.js";
-import { takeAttached } from "./documents/attachments.js";
-import { t } from "./strings.js";
+import { ModelOffer } from "../../models/index.js";
+import { isStarter } from "../../session/model-title.js";
+import { info } from "../../session/index.js";
+import { send } from "../actions.js";
+import { takeAttached } from "../documents/attachments.js";
+import { t } from "../strings.js";
 
 /** The starter model reads English only, so these are not translated. */
 const OPENERS = ["Hello!", "My name is Ada."];

@@ -1,8 +1,8 @@
 import { ChevronLeft, ChevronRight } from "lucide-preact";
-import { IconButton } from "../ui/index.js";
-import { showBranch } from "./actions.js";
-import { t } from "./strings.js";
-import type { Message } from "./tree.js";
+import { IconButton } from "../../ui/index.js";
+import { showBranch } from "../actions.js";
+import { t } from "../strings.js";
+import type { Message } from "../tree.js";
 
 /** Plain values only, so that a turn which has not changed is not drawn again. */
 interface VersionsProps {

@@ -1,7 +1,7 @@
 // Chats as files: JSON with every branch, which can be imported, and Markdown for reading.
-import { t } from "./strings.js";
-import { newId } from "../storage/ids.js";
-import { type Attachment, type Chat, type Message, pathTo, titleFrom } from "./tree.js";
+import { t } from "../strings.js";
+import { newId } from "../../storage/ids.js";
+import { type Attachment, type Chat, type Message, pathTo, titleFrom } from "../tree.js";
 
 const FORMAT = "rwkv-web-chats";
 const VERSION = 1;

@@ -1,15 +1,15 @@
 import { RefreshCw } from "lucide-preact";
-import { formatNumber } from "../i18n/index.js";
-import { engine } from "../session/index.js";
-import { CopyButton, IconButton, lazy } from "../ui/index.js";
-import { continueReply, regenerate } from "./actions.js";
-import type { LiveReply } from "./replies.js";
-import { useWrittenElsewhere } from "./store/locks.js";
-import { t } from "./strings.js";
-import type { Message } from "./tree.js";
+import { formatNumber } from "../../i18n/index.js";
+import { engine } from "../../session/index.js";
+import { CopyButton, IconButton, lazy } from "../../ui/index.js";
+import { continueReply, regenerate } from "../actions.js";
+import type { LiveReply } from "../replies.js";
+import { useWrittenElsewhere } from "../store/locks.js";
+import { t } from "../strings.js";
+import type { Message } from "../tree.js";
 import { type TurnProps, Versions } from "./versions.js";
 
-const markdown = lazy(() => import("./markdown/markdown.js"));
+const markdown = lazy(() => import("../markdown/markdown.js"));
 
 export function Reply(props: TurnProps & { live?: LiveReply; last: boolean }) {
   const { message: stored, live, last, busy, ...versions } = props;

@@ -1,0 +1,68 @@
+// The chat's controls for assistants. They are hidden while there is only the default one.
+import { useEffect } from "preact/hooks";
+import { setupOf, switchesAtOnce, switchTo } from "../../assistants/actions.js";
+import { t } from "../../assistants/strings.js";
+import { nameOfSetup } from "../../models/using.js";
+import { assistantName } from "../../session/assistant-name.js";
+import { status } from "../../session/index.js";
+import {
+  activeAssistantId,
+  assistants,
+  DEFAULT_ASSISTANT,
+  existingAssistantId,
+} from "../../storage/assistant-settings.js";
+import { Action } from "../../ui/action-button.js";
+import { updateChat } from "../store/chats.js";
+import type { Chat } from "../tree.js";
+
+/** The list from which a new chat's assistant is chosen. */
+export function AssistantPicker() {
+  if (assistants.value.length === 0) return null;
+
+  async function choose({ currentTarget: select }: { currentTarget: HTMLSelectElement }) {
+    await switchTo(select.value);
+    select.value = activeAssistantId.value; // The switch may have failed.
+  }
+
+  const ids = [DEFAULT_ASSISTANT, ...assistants.value.map(({ id }) => id)];
+  return (
+    <span class="picker">
+      <select aria-label={t.assistant} value={activeAssistantId.value} onChange={choose}>
+        {ids.map((id) => (
+          <option value={id}>{assistantName(id)}</option>
+        ))}
+      </select>
+    </span>
+  );
+}
+
+/**
+ * The notice on a chat whose assistant needs another model loaded.
+ * An assistant that needs no load is switched to without asking.
+ */
+export function AssistantNotice({ chat }: { chat: Chat }) {
+  const wanted = existingAssistantId(chat.assistant);
+  const isActive = wanted === activeAssistantId.value;
+  const needsNoLoad = !isActive && switchesAtOnce(wanted);
+  useEffect(() => {
+    if (needsNoLoad) void switchTo(wanted);
+  }, [needsNoLoad, wanted]);
+
+  const { phase } = status.value;
+  if (isActive || needsNoLoad || phase === "starting" || phase === "loading") return null;
+
+  const model = nameOfSetup(setupOf(wanted));
+  const keepActiveAssistant = () => updateChat(chat.id, { assistant: activeAssistantId.value });
+  return (
+    <div class="notice stack" role="status">
+      <p>{t.needsModel(assistantName(wanted), model)}</p>
+      <div class="row">
+        <Action label={t.load(model)} run={() => switchTo(wanted)} />
+        <Action
+          label={t.stayWith(assistantName(activeAssistantId.value))}
+          run={keepActiveAssistant}
+        />
+      </div>
+    </div>
+  );
+}
