@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.browser import ROOT, Script, node
 from tests.support.samples import block_in
+from tests.support.vite import NESTED_ROUTE, vite_build, vite_server
 
 sample = partial(block_in, "docs/embedding.md")
 
@@ -31,20 +32,23 @@ def test_the_script_tag_sample_answers_and_asks_nothing_elsewhere(page, site, pr
     assert not any("micropip" in url for url in requests)
 
 
-def test_a_copy_of_the_client_type_checks_is_bundled_and_answers(page, site, project):
+def test_a_copy_of_the_client_is_bundled_and_answers_on_a_nested_route(cpu_page, site, project):
     shutil.copytree(site.folder, project / "public/rwkv")
     (project / "src").mkdir()
     for name in ("rwkv-web.js", "rwkv-web.d.ts"):
         shutil.copy(site.folder / name, project / "src")
     code = sample("ts", "createEngine").replace('"rwkv-web"', '"./rwkv-web.js"')
-    (project / "src/main.ts").write_text(code.replace("Engine()", 'Engine({ baseUrl: "./rwkv/" })'))
+    code = code.replace("const engine = await createEngine();\n", sample("ts", "baseUrl"))
+    assert "baseUrl" in code
+    (project / "src/main.ts").write_text(code)
     (project / "index.html").write_text('<script type="module" src="/src/main.ts"></script>')
     tools = ROOT / "node_modules"
     checks = ["--noEmit", "--strict", "--module", "esnext", "--target", "es2022"]
     node(tools / "typescript/bin/tsc", *checks, "src/main.ts", cwd=project)
-    node(tools / "vite/bin/vite.js", "build", "--base", "./", cwd=project)
-    page.goto(site.publish(project / "dist") + "/")
-    page.get_by_text("Ada").wait_for()
+    vite_build(project)
+    with vite_server(project, "preview") as root:
+        cpu_page.goto(root + NESTED_ROUTE)
+        cpu_page.get_by_text("Ada").wait_for()
 
 
 def test_the_micropip_sample_answers_on_webgpu_in_a_bare_pyodide_page(page, site, project):

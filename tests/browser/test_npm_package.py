@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -11,8 +10,7 @@ import pytest
 
 from tests.support.browser import ROOT, node
 from tests.support.samples import block_in
-
-VITE = ROOT / "node_modules/vite"
+from tests.support.vite import NESTED_ROUTE, VITE, vite_build, vite_server
 
 
 def npm(*arguments, cwd):
@@ -56,24 +54,37 @@ def test_the_package_holds_the_engine_and_its_types_and_not_the_page(project):
     node("--input-type=module", "-e", 'import "rwkv-web"', cwd=project)  # as a server's render does
 
 
-def test_a_build_answers_from_any_path(cpu_page, site, project):
-    node(VITE / "bin/vite.js", "build", "--base", "./", cwd=project)
-    folder, requests = site.publish(project / "dist") + "/", []
-    cpu_page.context.on("request", lambda request: requests.append(request.url))
-    cpu_page.goto(folder)
-    cpu_page.get_by_text("Ada").wait_for()
-    assert [url for url in requests if not url.startswith((folder, "blob:"))] == []
+def chat_at(page, url):
+    """Opens the sample, waits for its reply, and gives the URLs that it asked for."""
+    requests = []
+    page.context.on("request", lambda request: requests.append(request.url))
+    page.goto(url)
+    page.get_by_text("Ada").wait_for()
+    return [url for url in requests if not url.startswith("blob:")]
 
 
-def test_the_development_server_answers(cpu_page, project):
-    command = ["node", VITE / "bin/vite.js", "--host", "127.0.0.1", "--port", "0", "--base", "/a/"]
-    environment = {**os.environ, "NO_COLOR": "1"}
-    with subprocess.Popen(
-        command, cwd=project, env=environment, stdout=subprocess.PIPE, text=True
-    ) as server:
-        try:
-            address = next(filter(None, (re.search(r"http://\S+", line) for line in server.stdout)))
-            cpu_page.goto(address[0])
-            cpu_page.get_by_text("Ada").wait_for()
-        finally:
-            server.terminate()
+def test_a_default_build_answers_on_a_nested_route(cpu_page, project):
+    vite_build(project)
+    with vite_server(project, "preview") as root:
+        requests = chat_at(cpu_page, root + NESTED_ROUTE)
+    assert all(url.startswith(root) for url in requests)
+
+
+def test_the_default_development_server_answers_on_a_nested_route(cpu_page, project):
+    with vite_server(project, "dev") as root:
+        chat_at(cpu_page, root + NESTED_ROUTE)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("command", ["preview", "dev"])
+def test_an_app_under_a_base_answers_on_a_nested_route(cpu_page, project, command):
+    vite_build(project, "--base", "/app/")
+    with vite_server(project, command, "--base", "/app/") as root:
+        chat_at(cpu_page, root + NESTED_ROUTE)
+
+
+@pytest.mark.full
+def test_a_build_with_a_relative_base_answers_from_any_folder(cpu_page, site, project):
+    vite_build(project, "--base", "./")
+    folder = site.publish(project / "dist") + "/"
+    assert all(url.startswith(folder) for url in chat_at(cpu_page, folder))

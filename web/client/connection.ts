@@ -37,7 +37,7 @@ export class Connection {
       if (event instanceof ErrorEvent && !this.#calls.has(START)) return;
       this.#crash(
         `The worker ${workerUrl.href} could not start. Check the connection, and that baseUrl ` +
-          "names the folder that `rwkv-web build` wrote.",
+          "names the folder that `rwkv-web build` wrote, or that Vite has the rwkv-web/vite plug-in.",
       );
     };
   }

@@ -1,4 +1,5 @@
-// `rwkv-web/vite`. The runtime's files find each other by name, so they must not be bundled.
+// The Vite plug-in, `rwkv-web/vite`. The runtime's files find each other by name, so they must not
+// be bundled: it serves them in development, copies them into a build, and tells the client where.
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
@@ -13,16 +14,32 @@ const TYPES: Record<string, string> = {
   wasm: "application/wasm",
 };
 
+/** The path of one of the package's files, which lie beside this plug-in. */
 const pathOf = (name: string) => fileURLToPath(new URL(name, import.meta.url));
 
-export default function rwkvWeb(): Plugin {
+/** The files that a page needs at run time, by their names in the package. */
+function readRuntime(): Map<string, Buffer> {
   const manifest = JSON.parse(readFileSync(pathOf("rwkv-web-files.json"), "utf8"));
   const names = (manifest.files as string[]).filter((name) => !NOT_PUBLISHED.test(name));
-  const files = new Map(names.map((name) => [name, readFileSync(pathOf(name))]));
-  // Under its hash, a new version is never mixed with an old one in a browser's cache.
+  return new Map(names.map((name) => [name, readFileSync(pathOf(name))]));
+}
+
+/** A folder named by the files' hash, so that a browser's cache never mixes two versions. */
+function folderFor(files: Map<string, Buffer>): string {
   const hash = createHash("sha256");
   for (const bytes of files.values()) hash.update(bytes);
-  const folder = `rwkv-web-${hash.digest("hex").slice(0, 8)}/`;
+  return `rwkv-web-${hash.digest("hex").slice(0, 8)}/`;
+}
+
+function isClient(moduleId: string): boolean {
+  const [path] = moduleId.split("?");
+  return path === pathOf(CLIENT).replaceAll("\\", "/");
+}
+
+export default function rwkvWeb(): Plugin {
+  const files = readRuntime();
+  const folder = folderFor(files);
+  /** The folder's path on the development server. A build has none. */
   let servedAt: string | undefined;
 
   return {
@@ -31,7 +48,8 @@ export default function rwkvWeb(): Plugin {
     config: () => ({ optimizeDeps: { exclude: ["rwkv-web"] } }),
 
     configureServer({ config, middlewares }) {
-      const root = (servedAt = config.base + folder);
+      const root = config.base + folder;
+      servedAt = root;
       middlewares.use((request, response, next) => {
         const name = request.url?.startsWith(root) ? request.url.slice(root.length) : "";
         if (!files.has(name)) return next();
@@ -42,14 +60,21 @@ export default function rwkvWeb(): Plugin {
     },
 
     transform(code, id, options) {
-      if (options?.ssr || id.split("?")[0] !== pathOf(CLIENT).replaceAll("\\", "/")) return null;
-      let worker = `new URL(${JSON.stringify(servedAt + WORKER)}, location.href)`;
-      for (const [name, source] of servedAt ? [] : files) {
-        const reference = this.emitFile({ type: "asset", fileName: folder + name, source });
-        if (name === WORKER) worker = `import.meta.ROLLUP_FILE_URL_${reference}`;
+      if (options?.ssr || !isClient(id)) return null;
+      let workerPath: string; // as JavaScript
+      if (servedAt) {
+        workerPath = JSON.stringify(servedAt + WORKER);
+      } else {
+        const references = new Map<string, string>();
+        for (const [name, source] of files) {
+          references.set(name, this.emitFile({ type: "asset", fileName: folder + name, source }));
+        }
+        workerPath = `import.meta.ROLLUP_FILE_URL_${references.get(WORKER)}`;
       }
-      // See `web/client/location.ts`.
-      return { code: code.replace("import.meta.url", () => worker), map: null };
+      // The client looks for its files beside `import.meta.url`: see `web/client/location.ts`.
+      // With Vite's default `base`, the worker's path has no origin, so the page gives it one.
+      const workerUrl = `new URL(${workerPath}, location.href)`;
+      return { code: code.replace("import.meta.url", () => workerUrl), map: null };
     },
   };
 }
