@@ -6,7 +6,13 @@ from typing import Any
 from rwkv_web.backends.cpu.backend import MAX_WEIGHT_BYTES
 from rwkv_web.formats.quantisers import QUANTS
 from rwkv_web.models.weights import bits_of, worth_quantising
-from rwkv_web.serving.requests import CHAT_DEFAULTS, MAX_STOP_CHARACTERS, MAX_STOPS, MAX_TOKENS
+from rwkv_web.serving.requests import (
+    CHAT_DEFAULTS,
+    MAX_STOP_CHARACTERS,
+    MAX_STOPS,
+    MAX_TOKENS,
+    PARAMETERS,
+)
 from rwkv_web.sources.catalogue import read_catalogue
 from rwkv_web.tuning.data_files import MAX_FILE_BYTES
 from rwkv_web.tuning.example import MAX_LENGTH
@@ -22,11 +28,21 @@ def memory(entry: dict[str, Any]) -> dict[str, int]:
     return sizes
 
 
+def parameter_ranges() -> dict[str, dict[str, float]]:
+    """The range of each request option that is a number."""
+    return {
+        name: {"min": parameter.minimum, "max": parameter.maximum, "whole": parameter.kind is int}
+        for name, parameter in PARAMETERS.items()
+        if not parameter.choices
+    }
+
+
 def facts() -> str:
     return json.dumps(
         {
             "cpuBytes": MAX_WEIGHT_BYTES,
             "chatDefaults": CHAT_DEFAULTS,
+            "parameterRanges": parameter_ranges(),
             "maxTokens": MAX_TOKENS,
             "maxStops": MAX_STOPS,
             "maxStopCharacters": MAX_STOP_CHARACTERS,

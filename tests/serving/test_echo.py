@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rwkv_web
-from rwkv_web.serving import echoes
+from rwkv_web.serving.generation import scoring
 
 PROMPT = "User: Héllo\n\nAssistant:"
 
@@ -16,7 +16,7 @@ async def engine():
 
 
 async def test_a_prompt_is_scored_in_parts_and_written_on_from(engine, monkeypatch):
-    monkeypatch.setattr(echoes, "_LOGITS_BYTES", 7 * 4 * 256)
+    monkeypatch.setattr(scoring, "MAX_LOGITS_BYTES", 7 * 4 * 256)
     request = {"prompt": [PROMPT, [65]], "max_tokens": 4, "temperature": 0, "logprobs": 1, "n": 2}
     plain = await engine.completions.create(**request)
     reply = await engine.completions.create(**request, echo=True)

@@ -14,6 +14,7 @@ from typing import Any
 from rwkv_web.bridge.values import describe_failure, from_javascript, to_javascript
 from rwkv_web.engine import Engine
 from rwkv_web.errors import OptionError, RwkvError
+from rwkv_web.serving.replies import ReplyStream
 
 # A request from the page is seen only when Python yields, and yielding is slow in Safari.
 SECONDS_BETWEEN_YIELDS = 0.03
@@ -145,12 +146,12 @@ class Call:
             if self.method.changes_model:
                 engine = self.bridge.engine
                 self.bridge.send(type="info", info=None if engine is None else engine.info)
-        if isinstance(value, AsyncGenerator):
+        if isinstance(value, AsyncGenerator | ReplyStream):
             await self._stream(value)
             return None
         return value
 
-    async def _stream(self, chunks: AsyncGenerator[Any, None]) -> None:
+    async def _stream(self, chunks: AsyncGenerator[Any] | ReplyStream) -> None:
         self.bridge.send(type="stream", id=self.id)
         last_yield = time.monotonic()
         async with aclosing(chunks):
@@ -168,7 +169,9 @@ def _check_option_names(method: Method, options: dict[str, Any]) -> None:
     named = [each for each in parameters if each.kind is not each.VAR_KEYWORD]
     for parameter in named:
         if parameter.default is parameter.empty and parameter.name not in options:
-            raise OptionError(f"The call was refused: missing a required argument: {parameter.name!r}.")
+            raise OptionError(
+                f"The call was refused: missing a required argument: {parameter.name!r}."
+            )
     takes_any_option = len(named) < len(parameters)
     unknown = options.keys() - {parameter.name for parameter in named}
     if unknown and not takes_any_option:

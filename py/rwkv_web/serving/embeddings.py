@@ -7,34 +7,25 @@ from typing import Any
 import numpy as np
 
 from rwkv_web.arrays import Floats
-from rwkv_web.errors import OptionError
 from rwkv_web.runtime import Runner
 
-MAX_INPUTS = 2048
-_SLICE = 256  # tokens whose hidden states are held at once
-_AT_ONCE = 16
+_TOKENS_AT_ONCE = 256  # whose hidden states are in memory together
+_INPUTS_AT_ONCE = 16
 
 
 async def embed(runner: Runner, inputs: list[list[int]], encoding: str) -> list[dict[str, Any]]:
-    if not all(inputs):
-        raise OptionError("An input is empty. Give at least one character or token to embed.")
+    """The `data` of OpenAI's reply. `encoding` is "float" or "base64"."""
     vectors: list[Floats] = []
-    for start in range(0, len(inputs), _AT_ONCE):
-        group = inputs[start : start + _AT_ONCE]
-        tasks = [asyncio.create_task(_embed_one(runner, tokens)) for tokens in group]
+    for start in range(0, len(inputs), _INPUTS_AT_ONCE):
+        batch = inputs[start : start + _INPUTS_AT_ONCE]
+        tasks = [asyncio.create_task(_embed_one(runner, tokens)) for tokens in batch]
         try:
             vectors += await asyncio.gather(*tasks)
         finally:
             for task in tasks:
                 task.cancel()
     return [
-        {
-            "object": "embedding",
-            "index": index,
-            "embedding": vector.tolist()
-            if encoding == "float"
-            else b64encode(vector.tobytes()).decode(),
-        }
+        {"object": "embedding", "index": index, "embedding": _encode(vector, encoding)}
         for index, vector in enumerate(vectors)
     ]
 
@@ -42,10 +33,17 @@ async def embed(runner: Runner, inputs: list[list[int]], encoding: str) -> list[
 async def _embed_one(runner: Runner, tokens: list[int]) -> Floats:
     total = np.zeros(runner.spec.width)
     async with runner.sequence() as sequence:
-        for start in range(0, len(tokens), _SLICE):
-            part = await sequence.run(
-                tokens[start : start + _SLICE], wants=("hidden",), every_token=True
-            )
-            total += part["hidden"].sum(axis=0)
+        for start in range(0, len(tokens), _TOKENS_AT_ONCE):
+            part = tokens[start : start + _TOKENS_AT_ONCE]
+            results = await sequence.run(part, wants=("hidden",), every_token=True)
+            total += results["hidden"].sum(axis=0)
     length = float(np.sqrt(np.square(total).sum()))
-    return (total / (length or 1.0)).astype(np.float32)
+    if length:
+        total /= length
+    return total.astype(np.float32)
+
+
+def _encode(vector: Floats, encoding: str) -> object:
+    if encoding == "base64":
+        return b64encode(vector.tobytes()).decode()
+    return vector.tolist()

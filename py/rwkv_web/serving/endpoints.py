@@ -1,4 +1,7 @@
-"""`create`, with the signatures that help() and editors show. None means not given."""
+"""The `create` methods, with the signatures that help() and editors show.
+
+An argument that is None counts as not given.
+"""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,14 +10,17 @@ from typing import Any, Literal
 from rwkv_web.backends.base import Progress
 from rwkv_web.errors import OptionError
 from rwkv_web.runtime import State
+from rwkv_web.serving.context import RequestContext
 
-Answer = Callable[..., Awaitable[Any]]
 Json = Mapping[str, Any]
+Answer = Callable[[Json, RequestContext], Awaitable[Any]]
 Texts = str | Sequence[int] | Sequence[str] | Sequence[Sequence[int]]
 
 
 @dataclass(frozen=True)
 class ChatCompletions:
+    """The object behind `engine.chat.completions`."""
+
     _answer: Answer
 
     async def create(
@@ -55,14 +61,16 @@ class ChatCompletions:
         """Answer the last of `messages`, as OpenAI's chat completions do.
 
         The text is `reply.choices[0].message.content`. With `stream=True` the result is an async
-        generator of chunks. Both answer to keys as well as attributes. `others` are the options
-        of OpenAI's that change nothing here; an unknown one raises OptionError.
+        iterator of chunks. Their fields are keys as well as attributes. `others` takes the rest of
+        OpenAI's options, and other servers' spellings. An unknown one raises OptionError.
         """
-        return await self._answer(**_request(locals()))
+        return await self._answer(_request(locals()), RequestContext())
 
 
 @dataclass(frozen=True)
 class Completions:
+    """The object behind `engine.completions`."""
+
     _answer: Answer
 
     async def create(
@@ -93,16 +101,18 @@ class Completions:
         model: str | None = None,
         **others: Any,
     ) -> Any:
-        """Write on from `prompt`: a text, token ids, or a list of either.
+        """Continue `prompt`: a text, token ids, or a list of either.
 
-        The text is `reply.choices[0].text`. With `stream=True` the result is an async generator
+        The text is `reply.choices[0].text`. With `stream=True` the result is an async iterator
         of chunks. `echo=True, logprobs=0, max_tokens=0` scores the prompt and writes nothing.
         """
-        return await self._answer(**_request(locals()))
+        return await self._answer(_request(locals()), RequestContext())
 
 
 @dataclass(frozen=True)
 class Embeddings:
+    """The object behind `engine.embeddings`."""
+
     _answer: Answer
 
     async def create(
@@ -111,22 +121,26 @@ class Embeddings:
         *unnamed: object,
         input: Texts | None = None,
         encoding_format: Literal["float", "base64"] | None = None,
+        dimensions: int | None = None,
         model: str | None = None,
         **others: Any,
     ) -> Any:
         """A vector of length 1 for each text of `input`, as `reply.data[i].embedding`."""
-        return await self._answer(**_request(locals()))
+        return await self._answer(_request(locals()), RequestContext())
 
 
 @dataclass(frozen=True)
 class Chat:
+    """The object behind `engine.chat`."""
+
     completions: ChatCompletions
 
 
 def _request(arguments: dict[str, Any]) -> dict[str, Any]:
-    if arguments["unnamed"]:
+    """The request that a `create` method was called with, from its local variables."""
+    request = dict(arguments)
+    del request["self"]
+    if request.pop("unnamed"):
         raise OptionError("Give the request as keyword arguments, as in create(**request).")
-    own = ("self", "unnamed", "others")
-    return {key: value for key, value in arguments.items() if key not in own} | dict(
-        arguments["others"]
-    )
+    others: dict[str, Any] = request.pop("others")
+    return request | others

@@ -1,118 +1,181 @@
-"""Plans for reading a prompt: the cached state to start from, and the states to keep on the way."""
+"""Plans for reading a prompt: the cached state to start from, and the states to cache next."""
 
 from array import array
-from collections.abc import Sequence as Items
 from dataclasses import dataclass, replace
 from hashlib import sha256
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rwkv_web.backends.base import Progress
 from rwkv_web.runtime import Sequence
-from rwkv_web.serving.cache import Entry, Origin
+from rwkv_web.serving.cache import CacheScope, Entry
 from rwkv_web.text.templates import ChatPrompt
 from rwkv_web.text.tokenizers import Tokenizer, utf8
 
+# A cache key starts with its kind. A chat's goes on with a hash, and a completion's with its ids.
 _CHAT_KEY = b"chat"
 _TOKENS_KEY = b"ids:"
-_KEPT_TURNS = 4  # of a history that is read afresh; each costs a copy of the state
-_MIN_GAIN = 16  # tokens that a state in the middle of a prompt must save to be worth its copy
-_GUESS_MARGIN = 64
-_REPORTED_TOKENS = 256
+_BYTES_PER_ID = 4
+
+_CACHED_SECTIONS = 4  # of a history that is read afresh; each costs a copy of the state
+_MIN_SAVED_TOKENS = 16  # for a state in the middle of a prompt to be worth its copy
+_NEAR_END_TOKENS = 64
+_TOKENS_PER_REPORT = 256
+
+
+class Segment(NamedTuple):
+    """Tokens to read, and the cache key of the state after them."""
+
+    tokens: list[int]
+    key: bytes
 
 
 @dataclass(frozen=True)
 class PromptPlan:
-    origin: Origin
+    """A prompt in three parts: a cached start, segments to read and cache, and its ending."""
+
+    scope: CacheScope
     start: Entry
-    segments: list[tuple[list[int], bytes]]  # tokens to read, and the key for the state after them
+    segments: list[Segment]
     ending: list[int]  # never empty: a state does not hold the logits that came with it
-    key: bytes | None = None  # of the whole prompt, where the generated ids may be added to it
+    key: bytes | None = None  # of the whole prompt, if generated ids may be appended to it
+
+    @property
+    def segment_tokens(self) -> int:
+        return sum(len(segment.tokens) for segment in self.segments)
 
     @property
     def length(self) -> int:
-        return (
-            self.start.tokens + sum(len(tokens) for tokens, _ in self.segments) + len(self.ending)
-        )
+        return self.start.tokens + self.segment_tokens + len(self.ending)
 
     async def read_segments(self, sequence: Sequence, progress: Progress | None) -> "PromptPlan":
-        """Read up to the ending, and give the plan for another sequence that starts there."""
-        entry, done, total = self.start, 0, sum(len(tokens) for tokens, _ in self.segments)
+        """Read up to the ending. Returns the plan for another sequence that starts from there."""
+        total = self.segment_tokens
+        entry = self.start
         for tokens, key in self.segments:
-            size = _REPORTED_TOKENS if progress else max(len(tokens), 1)
-            for first in range(0, len(tokens), size):
-                await sequence.read(part := tokens[first : first + size])
-                if progress and total > _REPORTED_TOKENS:
-                    progress("prompt", done := done + len(part), total)
+            if progress is None or total <= _TOKENS_PER_REPORT:
+                await sequence.read(tokens)
+            else:
+                done = entry.tokens - self.start.tokens
+                await _read_with_progress(sequence, tokens, progress, done, total)
             entry = Entry(await sequence.state(), entry.tokens + len(tokens))
-            self.origin.put(key, entry)
+            self.scope.put(key, entry)
         return replace(self, start=entry, segments=[])
+
+    async def cache_reply(self, sequence: Sequence, reply: list[int]) -> None:
+        """Cache the state at the end of a completion, for a prompt that goes on from it."""
+        read = reply[:-1]  # the sequence has not read the last token
+        if self.key is not None and read:
+            entry = Entry(await sequence.state(), self.length + len(read))
+            self.scope.put(self.key + _pack(read), entry)
 
 
 def chat_keys(prompt: ChatPrompt, tokenizer: Tokenizer) -> list[bytes]:
-    """The key of the state after each section.
+    """The cache key of the state after each section of a chat.
 
     A section's text and the tokenizer settle its tokens, so a long history is only hashed.
     There are no keys if a token may span two sections.
     """
     if not tokenizer.parts_at_turns:
         return []
-    running = sha256(tokenizer.fingerprint.encode())
+    digest = sha256(tokenizer.fingerprint.encode())
     keys = []
     for section in prompt.sections:
-        running.update(utf8(section) + b"\xff")  # a byte that UTF-8 never holds
-        keys.append(_CHAT_KEY + running.digest())
+        digest.update(utf8(section) + b"\xff")  # a byte that UTF-8 never holds
+        keys.append(_CHAT_KEY + digest.digest())
     return keys
 
 
-def plan_chat(prompt: ChatPrompt, tokenizer: Tokenizer, origin: Origin) -> PromptPlan:
+def plan_chat(prompt: ChatPrompt, tokenizer: Tokenizer, scope: CacheScope) -> PromptPlan:
+    """The plan for a chat. Only the sections after the last cached one are tokenized."""
     if not tokenizer.parts_at_turns:
         text = "".join([*prompt.sections, prompt.ending])
-        return plan_tokens(tokenizer.encode_prompt(text), origin)
+        return plan_tokens(tokenizer.encode_prompt(text), scope)
+
     keys = chat_keys(prompt, tokenizer)
-    done, entry = len(keys), None
-    while done and (entry := origin.get(keys[done - 1])) is None:
-        done -= 1
+    cached_sections, start = _last_cached_section(keys, scope)
     segments = []
     tokens: list[int] = []
-    for index in range(done, len(keys)):
+    for index in range(cached_sections, len(keys)):
         tokens += tokenizer.encode_part(prompt.sections[index], first=index == 0, last=False)
-        if index >= len(keys) - _KEPT_TURNS:
-            segments.append((tokens, keys[index]))
+        if index >= len(keys) - _CACHED_SECTIONS:
+            segments.append(Segment(tokens, keys[index]))
             tokens = []
     ending = tokenizer.encode_part(prompt.ending, first=not keys, last=True)
-    return PromptPlan(origin, entry or Entry(origin.state, 0), segments, ending)
+    return PromptPlan(scope, start, segments, ending)
 
 
-def plan_tokens(tokens: list[int], origin: Origin) -> PromptPlan:
-    """These keys are the ids themselves, since a longer text need not extend a shorter one's."""
+def plan_tokens(tokens: list[int], scope: CacheScope) -> PromptPlan:
+    """The plan for a completion.
+
+    Its keys are ids and not text, since a longer text's ids need not begin with a shorter one's.
+    """
+    key = _TOKENS_KEY + _pack(tokens)
     last = len(tokens) - 1
-    key = _TOKENS_KEY + pack_tokens(tokens)
-    ids = np.frombuffer(key, np.uint32, last, len(_TOKENS_KEY))
-    cached = shared = 0
-    for other in origin.cached():
-        if other.startswith(key[: len(_TOKENS_KEY) + 4]):
-            other_ids = np.frombuffer(other, np.uint32, offset=len(_TOKENS_KEY))
-            common = min(last, len(other_ids))
-            differs = ids[:common] != other_ids[:common]
-            common = int(differs.argmax()) if differs.any() else common
-            shared = max(shared, common)
-            cached = max(cached, common if common == len(other_ids) else 0)
+    cached, shared = _longest_prefixes(_key_prefix(key, last), scope)
 
-    def key_at(count: int) -> bytes:
-        return key[: len(_TOKENS_KEY) + 4 * count]
-
-    # The next prompt is likely to part from this one where an earlier one did, or near its end.
-    near_end = (last // _GUESS_MARGIN - 1) * _GUESS_MARGIN
+    # The next prompt is likely to diverge from this one where an earlier one did, or near its end.
+    near_end = (last // _NEAR_END_TOKENS - 1) * _NEAR_END_TOKENS
     segments = []
     position = cached
-    for stop in sorted({shared, near_end, last}):
-        if stop - position >= (1 if stop == last else _MIN_GAIN):
-            segments.append((tokens[position:stop], key_at(stop)))
-            position = stop
-    start = origin.get(key_at(cached)) or Entry(origin.state, 0)
-    return PromptPlan(origin, start, segments, tokens[last:], key)
+    for end in sorted({shared, near_end, last}):
+        shortest = 1 if end == last else _MIN_SAVED_TOKENS
+        if end - position >= shortest:
+            segments.append(Segment(tokens[position:end], _key_prefix(key, end)))
+            position = end
+    start = scope.get(_key_prefix(key, cached)) or scope.start
+    return PromptPlan(scope, start, segments, tokens[last:], key)
 
 
-def pack_tokens(tokens: Items[int]) -> bytes:
+async def _read_with_progress(
+    sequence: Sequence, tokens: list[int], progress: Progress, done: int, total: int
+) -> None:
+    for first in range(0, len(tokens), _TOKENS_PER_REPORT):
+        part = tokens[first : first + _TOKENS_PER_REPORT]
+        await sequence.read(part)
+        done += len(part)
+        progress("prompt", done, total)
+
+
+def _last_cached_section(keys: list[bytes], scope: CacheScope) -> tuple[int, Entry]:
+    """How many sections need no reading, and the state after them."""
+    for count in range(len(keys), 0, -1):
+        entry = scope.get(keys[count - 1])
+        if entry is not None:
+            return count, entry
+    return 0, scope.start
+
+
+def _longest_prefixes(key: bytes, scope: CacheScope) -> tuple[int, int]:
+    """In tokens: the longest prefix that has a cached state, and the longest in any key."""
+    ids = _unpack(key)
+    first_token = _key_prefix(key, 1)
+    cached = 0
+    shared = 0
+    for other_key in scope.cached_keys():
+        if not other_key.startswith(first_token):
+            continue
+        other_ids = _unpack(other_key)
+        common = min(len(ids), len(other_ids))
+        differences = np.flatnonzero(ids[:common] != other_ids[:common])
+        if len(differences):
+            common = int(differences[0])
+        shared = max(shared, common)
+        if common == len(other_ids):
+            cached = max(cached, common)
+    return cached, shared
+
+
+def _key_prefix(key: bytes, tokens: int) -> bytes:
+    """The key of a completion's first `tokens` tokens."""
+    return key[: len(_TOKENS_KEY) + _BYTES_PER_ID * tokens]
+
+
+def _pack(tokens: list[int]) -> bytes:
     return array("I", tokens).tobytes()
+
+
+def _unpack(key: bytes) -> NDArray[np.uint32]:
+    return np.frombuffer(key, np.uint32, offset=len(_TOKENS_KEY))

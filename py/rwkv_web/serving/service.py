@@ -1,191 +1,247 @@
-"""The calls that users make, in OpenAI's shapes."""
+"""The service that answers chat, completion and embedding requests."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakSet
 
 from rwkv_web.backends.base import checked_progress
-from rwkv_web.errors import OptionError
+from rwkv_web.errors import Option, OptionError
 from rwkv_web.loaded import LoadedModel
 from rwkv_web.runtime import State
-from rwkv_web.serving import requests
-from rwkv_web.serving.cache import Origin, PrefixCache
+from rwkv_web.serving.cache import CacheScope, PrefixCache
 from rwkv_web.serving.chat_states import read_chat_state, write_chat_state
-from rwkv_web.serving.chats import read_chat
-from rwkv_web.serving.echoes import PromptGeneration
+from rwkv_web.serving.context import RequestContext
+from rwkv_web.serving.embeddings import embed
 from rwkv_web.serving.endpoints import Chat, ChatCompletions, Completions, Embeddings
-from rwkv_web.serving.forms import ReplyForm, read_form
-from rwkv_web.serving.generation import Generation
-from rwkv_web.serving.options import OptionReader, integer
+from rwkv_web.serving.generation import Echo, Generation, Prompt, StopRules
+from rwkv_web.serving.generation.mask_cache import MaskCache
+from rwkv_web.serving.options import IgnoredOptions, OptionReader, unsupported
 from rwkv_web.serving.prompts import chat_keys, plan_chat, plan_tokens
-from rwkv_web.serving.replies import ChatReply, CompletionReply, CountedLogprobsReply
-from rwkv_web.serving.results import with_attributes
-from rwkv_web.text.tokenizers import utf8
-
-if TYPE_CHECKING:
-    from rwkv_web.text.constraint import Masks
-
-_KEPT_FORMS = 4
+from rwkv_web.serving.replies import (
+    ChatReply,
+    CompletionReply,
+    LegacyLogprobsReply,
+    with_attributes,
+)
+from rwkv_web.serving.requests.chat import ChatTurn, read_chat
+from rwkv_web.serving.requests.compatibility import translate_embedding, translate_generation
+from rwkv_web.serving.requests.constraints import OutputConstraints
+from rwkv_web.serving.requests.defaults import Defaults
+from rwkv_web.serving.requests.embedding import read_embedding_options
+from rwkv_web.serving.requests.formats import read_response_format
+from rwkv_web.serving.requests.generation import (
+    GenerationOptions,
+    read_generation_options,
+    read_legacy_logprobs,
+    read_logprobs,
+)
+from rwkv_web.serving.requests.limits import MAX_STOP_CHARACTERS
+from rwkv_web.serving.requests.parameters import CHAT_DEFAULTS, COMPLETION_DEFAULTS
+from rwkv_web.serving.requests.texts import TextOrTokens, read_prompts
+from rwkv_web.text.tokenizers import Tokenizer, utf8
 
 
 class Service:
-    """Answers requests with whichever model is loaded when each one comes."""
+    """Answers requests with whichever model is loaded when each one comes.
+
+    A request is checked in full before any work starts, so a stream that has begun is not refused.
+    """
 
     def __init__(
         self, current_model: Callable[[], LoadedModel], cache_bytes: int | None = None
     ) -> None:
-        model = current_model()
         self._current_model = current_model
-        self._masks: dict[ReplyForm, tuple[Masks, list[str]]] = {}
+        self._masks = MaskCache()
         self._generations: WeakSet[Generation] = WeakSet()
-        self.cache = PrefixCache(model.runner.initial_state.nbytes, cache_bytes)
-        self.completions = Completions(self._complete)
-        self.chat = Chat(ChatCompletions(self._chat))
-        self.embeddings = Embeddings(self._embed)
+        self.cache = PrefixCache(current_model().runner.initial_state.nbytes, cache_bytes)
+        self.completions = Completions(self.answer_completion)
+        self.chat = Chat(ChatCompletions(self.answer_chat))
+        self.embeddings = Embeddings(self.answer_embedding)
 
     @property
     def defaults(self) -> dict[str, Any]:
         """The options of a chat request that gives none."""
-        return requests.CHAT_DEFAULTS | self._current_model().defaults
+        return CHAT_DEFAULTS | self._current_model().defaults
 
     def interrupt(self) -> None:
+        """End every reply in progress, with the finish reason "abort"."""
         for generation in self._generations:
             generation.interrupt()
+
+    async def answer_chat(self, request: Mapping[str, Any], context: RequestContext) -> Any:
+        """The reply to a chat request, or its stream."""
+        model = self._current_model()
+        reader, ignored = _open_request(translate_generation(request), context)
+        defaults = Defaults(self.defaults, context.defaults)
+        turn = read_chat(reader, defaults, context.system)
+        constraints = turn.constraints
+        options = read_generation_options(
+            reader, defaults, model.spec.outputs, constraints.needs_grammar, read_logprobs(reader)
+        )
+        state = model.checked_state(reader.take("state"))
+        on_progress = reader.take("on_progress")
+        reader.finish()
+
+        tokenizer = model.require_tokenizer()
+        _check_continuation(turn)
+        _check_stop_tokens(options, constraints, tokenizer)
+        grammar = self._masks.get(constraints, tokenizer, model.spec.outputs)
+        generation = Generation(
+            model.runner,
+            tokenizer,
+            self._cache_scope(model, state),
+            [Prompt(partial(plan_chat, turn.prompt, tokenizer))],
+            options,
+            _chat_stop_rules(turn, options),
+            grammar.masks,
+            progress=None if on_progress is None else checked_progress(on_progress),
+        )
+        self._generations.add(generation)
+        warnings = ignored.warnings() + grammar.warnings
+        reply = ChatReply(generation, context.model_name or model.name, warnings, turn)
+        return await reply.result()
+
+    async def answer_completion(self, request: Mapping[str, Any], context: RequestContext) -> Any:
+        """The reply to a completion request, or its stream."""
+        model = self._current_model()
+        reader, ignored = _open_request(translate_generation(request), context)
+        defaults = Defaults(COMPLETION_DEFAULTS | model.defaults, context.defaults)
+        constraints = OutputConstraints(read_response_format(reader), reader.flag("compact_json"))
+        legacy_logprobs = read_legacy_logprobs(reader)
+        top_logprobs = read_logprobs(reader) if legacy_logprobs is None else legacy_logprobs
+        options = read_generation_options(
+            reader, defaults, model.spec.outputs, constraints.needs_grammar, top_logprobs
+        )
+        texts = read_prompts(reader, model.spec.vocab, options.choices)
+        echo = reader.flag("echo")
+        state = model.checked_state(reader.take("state"))
+        reader.finish()
+
+        tokenizer = model.require_tokenizer()
+        prompts = [_completion_prompt(text, tokenizer, echo) for text in texts]
+        if top_logprobs is not None:
+            _check_scorable(prompts, model.spec.outputs)
+        _check_stop_tokens(options, constraints, tokenizer)
+        grammar = self._masks.get(constraints, tokenizer, model.spec.outputs)
+        generation = Generation(
+            model.runner,
+            tokenizer,
+            self._cache_scope(model, state),
+            prompts,
+            options,
+            StopRules(options.stops, constraints),
+            grammar.masks,
+        )
+        self._generations.add(generation)
+        warnings = ignored.warnings() + grammar.warnings
+        reply_class = CompletionReply if legacy_logprobs is None else LegacyLogprobsReply
+        return await reply_class(generation, context.model_name or model.name, warnings).result()
+
+    async def answer_embedding(self, request: Mapping[str, Any], context: RequestContext) -> Any:
+        """The reply to an embedding request."""
+        model = self._current_model()
+        reader, ignored = _open_request(translate_embedding(request), context)
+        options = read_embedding_options(reader, model.spec.vocab, model.spec.width)
+        reader.finish()
+
+        inputs = [
+            model.require_tokenizer().encode(text) if isinstance(text, str) else text
+            for text in options.inputs
+        ]
+        if not all(inputs):
+            message = "An input is empty. Give at least one character or token to embed."
+            raise OptionError(message, option="input")
+        token_count = sum(len(tokens) for tokens in inputs)
+        reply = {
+            "object": "list",
+            "model": context.model_name or model.name,
+            "data": await embed(model.runner, inputs, options.encoding),
+            "usage": {"prompt_tokens": token_count, "total_tokens": token_count},
+        }
+        warnings = ignored.warnings()
+        if warnings:
+            reply["warnings"] = warnings
+        return with_attributes(reply)
 
     async def export_chat_state(self, /, messages: object, **given: Any) -> bytes | None:
         """The state before this history's last reply, written or still to come, if it is cached."""
         model = self._current_model()
-        options = OptionReader(given | {"messages": messages})
-        prompt = read_chat(options, self.defaults).prompt
-        state = model.checked_state(options.take("state"))
-        options.finish()
+        reader = OptionReader(given | {"messages": messages})
+        prompt = read_chat(reader, Defaults(self.defaults)).prompt
+        state = model.checked_state(reader.take("state"))
+        reader.finish()
+
         keys = chat_keys(prompt, model.require_tokenizer())
-        origin = self._origin(model, state)
-        if not keys or (entry := origin.get(keys[-1])) is None:
+        scope = self._cache_scope(model, state)
+        entry = scope.get(keys[-1]) if keys else None
+        if entry is None:
             return None
-        return write_chat_state(keys[-1], entry, model.fingerprint_from(origin.state))
+        return write_chat_state(keys[-1], entry, model.fingerprint_from(scope.state))
 
     async def import_chat_state(self, data: bytes, state: State | None = None) -> bool:
         """Put an exported state back. False if another model made it, or the cache is too small."""
         model = self._current_model()
-        origin = self._origin(model, model.checked_state(state))
-        stored = read_chat_state(data, model.fingerprint_from(origin.state), origin.fingerprint)
-        return stored is not None and origin.put(*stored)
+        scope = self._cache_scope(model, model.checked_state(state))
+        stored = read_chat_state(data, model.fingerprint_from(scope.state), scope.fingerprint)
+        return stored is not None and scope.put(stored.key, stored.entry)
 
-    async def _chat(self, /, **given: Any) -> Any:
-        model = self._current_model()
-        options = OptionReader(given)
-        turn = read_chat(options, self.defaults)
-        request = requests.read_request(options, self.defaults, model.spec.outputs)
-        state, progress = model.checked_state(options.take("state")), options.take("on_progress")
-        options.finish()
-        if turn.is_begun:
-            raise OptionError(
-                "response_format and tools shape the whole reply, so they cannot continue a final "
-                "assistant message. Leave one of them out."
-            )
-        prompt, tokenizer = turn.prompt, model.require_tokenizer()
-        masks, warnings = self._masks_for(turn.form, request.stops, model)
-        request = replace(request, stops=(*request.stops, *turn.stops))
-        generation = PromptGeneration(
-            model.runner,
-            tokenizer,
-            request,
-            [partial(plan_chat, prompt, tokenizer)],
-            partial(self._origin, model, state),
-            masks,
-            before=utf8(prompt.continued[-requests.MAX_STOP_CHARACTERS :]),
-            progress=None if progress is None else checked_progress(progress),
-        )
-        self._generations.add(generation)
-        return await ChatReply(generation, model.name, warnings, turn).result()
-
-    async def _complete(self, /, **given: Any) -> Any:
-        counted = not isinstance(given.get("logprobs"), bool | None)
-        if counted:
-            if given.get("top_logprobs") is not None:
-                raise OptionError("top_logprobs needs logprobs: true, not a count.")
-            count = integer("logprobs", given["logprobs"], 0, requests.MAX_TOP_LOGPROBS)
-            given |= {"logprobs": True, "top_logprobs": count}
-        model = self._current_model()
-        options = OptionReader(given)
-        spec = model.spec
-        request = requests.read_request(
-            options, requests.COMPLETION_DEFAULTS | model.defaults, spec.outputs
-        )
-        prompts = requests.read_prompts(options, spec.vocab, request.choices)
-        echo, form = options.flag("echo"), read_form(options)
-        state = model.checked_state(options.take("state"))
-        options.finish()
-        tokenizer = model.require_tokenizer()
-        masks, warnings = self._masks_for(form, request.stops, model)
-        encoded = list(map(tokenizer.encode_prompt, prompts))
-        texts = (text if isinstance(text, str) else tokenizer.decode(text) for text in prompts)
-        generation = PromptGeneration(
-            model.runner,
-            tokenizer,
-            request,
-            [partial(plan_tokens, tokens) for tokens in encoded],
-            partial(self._origin, model, state),
-            masks,
-            echoed=list(zip(texts, encoded, strict=True)) if echo else [],
-        )
-        self._generations.add(generation)
-        reply = CountedLogprobsReply if counted else CompletionReply
-        return await reply(generation, model.name, warnings).result()
-
-    async def _embed(self, /, **given: Any) -> Any:
-        from rwkv_web.serving.embeddings import MAX_INPUTS, embed
-
-        model = self._current_model()
-        options = OptionReader(given)
-        inputs = requests.read_texts("input", options.take("input"), model.spec.vocab, MAX_INPUTS)
-        encoding = options.choice("encoding_format", "float", ("float", "base64"))
-        options.text("model", "")
-        options.text("user", "")
-        options.finish()
-        tokens = [
-            model.require_tokenizer().encode(entry) if isinstance(entry, str) else entry
-            for entry in inputs
-        ]
-        count = sum(map(len, tokens))
-        reply = {
-            "object": "list",
-            "model": model.name,
-            "data": await embed(model.runner, tokens, encoding),
-            "usage": {"prompt_tokens": count, "total_tokens": count},
-        }
-        return with_attributes(reply)
-
-    def _origin(self, model: LoadedModel, state: State | None) -> Origin:
+    def _cache_scope(self, model: LoadedModel, state: State | None) -> CacheScope:
         runner = model.runner
         if runner.has_python_hooks:  # a hook sees every token, so nothing is cached
-            return Origin(state or runner.initial_state, "", self.cache)
-        if state:
-            return Origin(state, model.fingerprint_from(state), self.cache)
-        return Origin(runner.initial_state, model.fingerprints.with_initial_state, self.cache)
+            return CacheScope(state or runner.initial_state, "", self.cache)
+        if state is not None:
+            return CacheScope(state, model.fingerprint_from(state), self.cache)
+        return CacheScope(runner.initial_state, model.fingerprints.with_initial_state, self.cache)
 
-    def _masks_for(
-        self, form: ReplyForm, stops: tuple[bytes, ...], model: LoadedModel
-    ) -> tuple[Masks | None, list[str]]:
-        """With the warnings about the form's schemas. The masks of the last few stay warm."""
-        if form.is_free:
-            return None, []
-        if stops:
-            raise OptionError("stop could cut a call or response_format short. Leave one out.")
-        from rwkv_web.serving.grammars import compile_form
-        from rwkv_web.text.constraint import Masks
 
-        if (kept := self._masks.pop(form, None)) is None:
-            start, warnings = compile_form(form)
-            tokenizer = model.require_tokenizer()
-            token_bytes = tokenizer.token_bytes[: model.spec.outputs]
-            kept = Masks(start, token_bytes, tokenizer.end_ids), warnings
-        self._masks[form] = kept
-        if len(self._masks) > _KEPT_FORMS:
-            del self._masks[next(iter(self._masks))]
-        return kept
+def _open_request(
+    request: Mapping[str, Any], context: RequestContext
+) -> tuple[OptionReader, IgnoredOptions]:
+    """A reader of the request, and the list of the unknown options that it will have ignored."""
+    ignored = IgnoredOptions()
+    reader = OptionReader(request, ignored=ignored if context.ignore_unknown else None)
+    reader.text("model", "")  # clients always send one, and the loaded model answers
+    reader.text("user", "")
+    return reader, ignored
+
+
+def _chat_stop_rules(turn: ChatTurn, options: GenerationOptions) -> StopRules:
+    turn_stops = tuple(utf8(stop) for stop in turn.constraints.turn_stops)
+    prompt_end = utf8(turn.prompt.continued[-MAX_STOP_CHARACTERS:])
+    return StopRules(options.stops + turn_stops, turn.constraints, prompt_end)
+
+
+def _completion_prompt(text: TextOrTokens, tokenizer: Tokenizer, echo: bool) -> Prompt:
+    tokens = tokenizer.encode_prompt(text)
+    plan = partial(plan_tokens, tokens)
+    if not echo:
+        return Prompt(plan)
+    return Prompt(plan, Echo(text if isinstance(text, str) else tokenizer.decode(text), tokens))
+
+
+def _check_continuation(turn: ChatTurn) -> None:
+    if turn.is_continuation and turn.constraints.needs_grammar:
+        raise OptionError(
+            Option("response_format"),
+            " and ",
+            Option("tools"),
+            " shape the whole reply, so they cannot continue a final assistant message. "
+            "Leave one of them out.",
+            option="messages",
+        )
+
+
+def _check_stop_tokens(
+    options: GenerationOptions, constraints: OutputConstraints, tokenizer: Tokenizer
+) -> None:
+    if constraints.needs_grammar and not options.stop_token_ids.issubset(tokenizer.end_ids):
+        raise unsupported("stop_token_ids", "it could cut a tool call or JSON short. Give stop.")
+
+
+def _check_scorable(prompts: list[Prompt], outputs: int) -> None:
+    """Refuse to score a prompt that holds an id which the model can read but never predicts."""
+    for prompt in prompts:
+        if prompt.echo is not None and max(prompt.echo.tokens[1:], default=0) >= outputs:
+            message = f"The model predicts only ids below {outputs:,}, so cannot score the prompt."
+            raise OptionError(message, option="prompt")

@@ -12,10 +12,8 @@ from rwkv_web.errors import OptionError
 from rwkv_web.notices import some_of
 from rwkv_web.runtime.inputs import token_ids
 from rwkv_web.safe_json import parse_json
-from rwkv_web.serving.chats import with_tools
-from rwkv_web.serving.forms import read_tools
-from rwkv_web.serving.messages import MAX_MESSAGES, read_messages
 from rwkv_web.serving.options import OptionReader, listed, wrong
+from rwkv_web.serving.requests import MAX_MESSAGES, read_messages, read_tools, with_tools
 from rwkv_web.text.templates import Message
 from rwkv_web.tuning.data_files import is_message
 

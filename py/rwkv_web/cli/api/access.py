@@ -46,4 +46,4 @@ class Access:
             given.strip().encode(), self.key.encode()
         ):
             message = "The API key is missing or wrong. Send it as Authorization: Bearer KEY."
-            raise HttpError(401, "invalid_api_key", message, www_authenticate="Bearer")
+            raise HttpError(401, "invalid_api_key", message, {"www-authenticate": "Bearer"})

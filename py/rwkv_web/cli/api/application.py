@@ -45,7 +45,7 @@ class Application:
             self._access.check_key(request.headers)
             if self.requests >= self._max_requests:
                 message = f"{self.requests} requests are under way, the limit. Try again shortly."
-                raise HttpError(429, "rate_limit_exceeded", message, retry_after="1")
+                raise HttpError(429, "rate_limit_exceeded", message, {"retry-after": "1"})
             self.requests += 1
             try:
                 body = await _read_body(request)
@@ -77,7 +77,7 @@ async def _read_body(request: Request) -> bytes:
                 check_body_size(len(body))
     except TimeoutError:
         message = f"The request did not arrive within {BODY_SECONDS} seconds."
-        raise HttpError(408, "request_timeout", message, connection="close") from None
+        raise HttpError(408, "request_timeout", message, {"connection": "close"}) from None
     return bytes(body)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rwkv_web.errors import FileError, OptionError
 from rwkv_web.safe_json import parse_json
-from rwkv_web.serving.messages import read_messages
+from rwkv_web.serving.requests import read_messages
 from rwkv_web.sources.sinks import file_sink
 from rwkv_web.text.templates import Message
 

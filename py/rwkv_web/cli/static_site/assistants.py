@@ -16,7 +16,7 @@ from rwkv_web.models.quantisation import NAMES as QUANTS
 from rwkv_web.notices import some_of
 from rwkv_web.safe_json import parse_json
 from rwkv_web.serving.options import OptionReader
-from rwkv_web.serving.requests import CHAT_DEFAULTS, read_request
+from rwkv_web.serving.requests import read_stops
 from rwkv_web.sources import is_url
 
 FORMAT, VERSION = "rwkv-web-assistant", 1
@@ -54,7 +54,7 @@ def _options(given: dict[str, Any], folder: Path) -> dict[str, Any]:
         given.get("tokenizer"),
         given.get("state"),
     )
-    read_request(OptionReader({"stop": defaults.get("stop")}), CHAT_DEFAULTS, 1)
+    read_stops(defaults.get("stop"))
     lora = [
         {key: each[key] for key in ("alpha", "strength", "blend") if key in each}
         | {"source": _unpacked(each, folder / f"lora-{number}")}

@@ -1,0 +1,57 @@
+"""The pieces in which a reply's text is produced, and the merging of their streams."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import NamedTuple
+
+
+class TokenLogprob(NamedTuple):
+    """A token's log probability, with the likeliest tokens at its place and theirs."""
+
+    token: int
+    logprob: float  # NaN for a prompt's first token, which nothing predicts
+    alternatives: list[tuple[int, float]]
+
+
+class Delta(NamedTuple):
+    """The next piece of one choice's text."""
+
+    choice: int
+    text: str
+    logprobs: list[TokenLogprob]  # of the tokens that this text comes from, if they are wanted
+    finish_reason: str | None = None
+
+
+def merge(streams: list[AsyncGenerator[Delta]]) -> AsyncGenerator[Delta]:
+    """One stream of the deltas of several, which run together and so share steps."""
+    if len(streams) == 1:
+        return streams[0]
+    return _interleave(streams)
+
+
+async def _interleave(streams: list[AsyncGenerator[Delta]]) -> AsyncGenerator[Delta]:
+    # A stream's deltas are followed in the queue by its finished task.
+    queue: asyncio.Queue[Delta | asyncio.Task[None]] = asyncio.Queue()
+
+    async def drain(stream: AsyncGenerator[Delta]) -> None:
+        async with aclosing(stream):
+            async for delta in stream:
+                queue.put_nowait(delta)
+
+    tasks = [asyncio.create_task(drain(stream)) for stream in streams]
+    for task in tasks:
+        task.add_done_callback(queue.put_nowait)
+    running = len(tasks)
+    try:
+        while running:
+            item = await queue.get()
+            if isinstance(item, Delta):
+                yield item
+            else:
+                item.result()  # raises the stream's error, if it had one
+                running -= 1
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

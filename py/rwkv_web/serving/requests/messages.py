@@ -1,0 +1,165 @@
+"""A chat's messages, as turns of text. Tool calls and results take the form that G1 learnt."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from rwkv_web.errors import OptionError
+from rwkv_web.serving.options import OptionReader, listed, unsupported, wrong
+from rwkv_web.serving.requests.compatibility import require_neutral
+from rwkv_web.serving.requests.formats import json_text
+from rwkv_web.serving.requests.limits import MAX_MESSAGES, check_length
+from rwkv_web.text.templates import Message
+from rwkv_web.text.tool_calls import write_calls, write_result
+
+_RESULT_ROLES = ("tool", "function")
+_ROLES = ("system", "developer", "user", "assistant", *_RESULT_ROLES)
+_THOUGHT_KEYS = ("reasoning_content", "reasoning", "thinking")
+_CACHE_HINTS = ("cache_control", "prompt_cache_breakpoint")
+# What clients and other servers add to a reply, and then send back with it.
+_REPLY_EXTRAS = (
+    *("annotations", "parsed", "reasoning_details", "thinking_blocks"),
+    *("provider_specific_fields", "extra_content"),
+)
+# For each type of content part that holds text: the key of that text.
+_TEXT_PARTS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
+
+
+@dataclass(frozen=True)
+class _Call:
+    """A tool call in an earlier reply."""
+
+    id: str  # empty for a `function_call`, and from servers that give calls no ids
+    name: str
+    arguments: str
+
+
+class _ToolRound:
+    """The calls of one reply, and the results that have followed it."""
+
+    def __init__(self, calls: list[_Call]) -> None:
+        self.calls = calls
+        self._positions = {call.id: position for position, call in enumerate(calls)}
+        self._results: list[tuple[int, str]] = []  # each with the position of its call
+
+    def add_result(self, message: OptionReader, content: str) -> None:
+        """A result that names no id answers the next call."""
+        call_id = message.text("tool_call_id", "")
+        position = self._positions.get(call_id) if call_id else len(self._results)
+        if position is None or position >= len(self.calls):
+            path = message.path("tool_call_id")
+            raise OptionError(f"{path} is not that of a call just before it.", option=path)
+        self._results.append((position, content))
+
+    def result_turns(self) -> list[Message]:
+        """The results in the order of their calls, since the model sees no ids."""
+        ordered = sorted(self._results, key=lambda result: result[0])
+        return [Message("user", write_result(text), is_result=True) for _, text in ordered]
+
+
+def read_messages(value: object, request: OptionReader | None = None) -> list[Message]:
+    """The turns of a chat. Unknown keys are refused, unless `request` is one that ignores them."""
+    request = request or OptionReader({})
+    expected = "a list of at least one message"
+    entries = listed("messages", value, expected, MAX_MESSAGES)
+    if not entries:
+        raise wrong("messages", expected, value)
+
+    turns: list[Message] = []
+    tool_round = _ToolRound([])
+    length = 0
+    for index, entry in enumerate(entries):
+        message = request.reader_for(entry, f"messages[{index}]")
+        turn, calls = _read_message(message, is_last=index == len(entries) - 1)
+        if turn.role in _RESULT_ROLES:
+            tool_round.add_result(message, turn.content)
+        else:
+            turns += tool_round.result_turns()
+            turns.append(turn)
+            tool_round = _ToolRound(calls)
+        message.finish()
+        length += len(turn.content) + len(turn.thought)
+        check_length("messages", length)
+
+    results = tool_round.result_turns()
+    if tool_round.calls and not results:
+        raise OptionError(
+            "The last message calls a tool. Add its result, with the role tool.", option="messages"
+        )
+    return turns + results
+
+
+def _read_message(message: OptionReader, is_last: bool) -> tuple[Message, list[_Call]]:
+    role = message.choice("role", None, _ROLES)
+    message.text("name", "")  # the templates have no place for it
+    message.ignore("tool_name", *_CACHE_HINTS)
+    require_neutral(message, "images", [])  # Ollama
+    require_neutral(message, "audio")
+    require_neutral(message, "raw", False)  # RWKV-Runner
+    # DeepSeek and RWKV-Runner mark the message that the reply is to continue.
+    is_continued = is_last and role == "assistant"
+    require_neutral(message, "prefix", is_continued)
+
+    if role == "assistant":
+        return _read_reply(message)
+    content = _read_content(message, required=role != "function")
+    return Message("system" if role == "developer" else role, content), []
+
+
+def _read_reply(message: OptionReader) -> tuple[Message, list[_Call]]:
+    """An assistant's message, with its calls written into its text."""
+    content = _read_content(message, required=False)
+    refusal = message.text("refusal", "")
+    thoughts = [message.text(key, "") for key in _THOUGHT_KEYS]
+    calls = _read_calls(message)
+    message.ignore(*_REPLY_EXTRAS)
+
+    text = content or refusal
+    if calls:
+        written = write_calls([(call.name, call.arguments) for call in calls])
+        text = f"{text.rstrip()}\n{written}"
+    return Message("assistant", text, thought=max(thoughts, key=len)), calls
+
+
+def _read_calls(message: OptionReader) -> list[_Call]:
+    path = message.path("tool_calls")
+    calls = []
+    for entry in listed(path, message.take("tool_calls", []), "a list", MAX_MESSAGES):
+        call = message.reader_for(entry, f"{path}[]")
+        call.choice("type", "function", ("function",))
+        calls.append(_read_function_call(call.nested("function"), call.text("id", "")))
+        call.ignore("index", *_CACHE_HINTS, *_REPLY_EXTRAS)
+        call.finish()
+    if message.has("function_call"):
+        calls.append(_read_function_call(message.nested("function_call"), call_id=""))
+    return calls
+
+
+def _read_function_call(function: OptionReader, call_id: str) -> _Call:
+    name = function.text("name")
+    if isinstance(function.peek("arguments"), dict):  # as Ollama gives them
+        arguments = json_text(function.take("arguments"), function.path("arguments"))
+    else:
+        arguments = function.text("arguments", "")
+    function.ignore("parsed_arguments", "index")
+    function.finish()
+    return _Call(call_id, name, arguments)
+
+
+def _read_content(message: OptionReader, required: bool) -> str:
+    content = message.take("content", None if required else "")
+    if isinstance(content, str):
+        return content
+    path = message.path("content")
+    parts = listed(path, content, "a string or a list of text parts", MAX_MESSAGES)
+    return "\n".join(_read_part(message, part, f"{path}[]") for part in parts)
+
+
+def _read_part(message: OptionReader, value: Any, path: str) -> str:
+    part = message.reader_for(value, path)
+    kind = part.text("type").lower()
+    if kind not in _TEXT_PARTS:
+        raise unsupported(path, f"its type is {kind[:80]}, and the model reads only text.")
+    text = part.text(_TEXT_PARTS[kind])
+    part.ignore("annotations", *_CACHE_HINTS)
+    part.finish()
+    return text
