@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AsyncExitStack, ExitStack
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -29,11 +29,9 @@ from rwkv_web.sources import DownloadOptions
 
 if TYPE_CHECKING:
     from rwkv_web.benchmark import Measurement
-    from rwkv_web.tuning.evaluation import Evaluation, Subject
-    from rwkv_web.tuning.examples import ExampleReader
-    from rwkv_web.tuning.previews import Preview
+    from rwkv_web.tuning.datasets.preview import Preview
+    from rwkv_web.tuning.evaluation import Evaluation
     from rwkv_web.tuning.reports import TuneEstimate, TuneRun
-    from rwkv_web.tuning.training import Training
 
 STARTER = Path(__file__).parent / "data" / "starter.safetensors"
 
@@ -251,36 +249,15 @@ class Engine:
         `max_length`, `template`, `thinking`, `held_out` and `held_out_every`. While it runs:
         `on_step`, `signal`, `on_save`, `save_every` and `resume`.
         """
-        return await (await self._training(examples, **options)).run()
+        from rwkv_web.tuning.training import tune
+
+        return await tune(self._loaded, examples, options)
 
     async def estimate_tuning(self, examples: object, **options: Any) -> "TuneEstimate":
         """The time and memory that `tune` would take, from a timed step."""
-        return await (await self._training(examples, **options)).estimate()
+        from rwkv_web.tuning.estimate import estimate_tuning
 
-    async def _training(
-        self,
-        examples: object,
-        /,
-        template: object = None,
-        thinking: object = None,
-        max_length: object = None,
-        held_out: object = None,
-        state: object = None,
-        **options: Any,
-    ) -> "Training":
-        from rwkv_web.tuning.lessons import read_lesson
-        from rwkv_web.tuning.training import Training, check_tunable
-
-        check_tunable(self._loaded.runner, options)
-        lesson = await read_lesson(self._reader(template, thinking), examples, max_length, held_out)
-        start = await self._start(state)
-        return Training(
-            self._loaded.runner, start, self._loaded.fingerprint_from(start), lesson, options
-        )
-
-    async def _start(self, state: object) -> State:
-        given = state if isinstance(state, State | None) else await self.load_state(state)
-        return self._loaded.checked_state(given) or self._loaded.runner.initial_state
+        return await estimate_tuning(self._loaded, examples, options)
 
     async def preview_examples(
         self,
@@ -292,9 +269,17 @@ class Engine:
         count: int = 20,
     ) -> "Preview":
         """Check a file or a list as tuning would, and show `count` of its examples."""
-        from rwkv_web.tuning.previews import preview
+        from rwkv_web.tuning.datasets.preview import preview
 
-        return await preview(self._reader(template, thinking), examples, max_length, first, count)
+        return await preview(
+            self._loaded,
+            examples,
+            max_length=max_length,
+            template=template,
+            thinking=thinking,
+            first=first,
+            count=count,
+        )
 
     async def evaluate(
         self,
@@ -307,39 +292,19 @@ class Engine:
         on_progress: Progress | None = None,
     ) -> "Evaluation":
         """The loss on a file or a list. `against` is an Engine, a model, or "unquantised"."""
-        from rwkv_web.tuning.evaluation import Subject, evaluate
+        from rwkv_web.tuning.evaluation import evaluate
 
-        reader, progress = self._reader(template, thinking), checked_progress(on_progress)
-        model = Subject(self._loaded.runner, await self._start(state), reader.tokenizer)
-        reference = None if against is None else partial(self._reference, against, model, progress)
-        return await evaluate(examples, reader, max_length, model, reference, progress)
-
-    async def _reference(
-        self, what: object, model: "Subject", progress: Progress, loaded: AsyncExitStack
-    ) -> "Subject":
-        from rwkv_web.tuning.evaluation import Subject, unquantised
-
-        if isinstance(what, str) and what.lower() in ("unquantised", "unquantized"):
-            return await unquantised(model, self._loaded.runner.weights, progress, loaded)
-        if not isinstance(what, Engine):
-            other = await load(
-                what,
-                backend=self._loaded.runner.backend.name,
-                tokenizer=self._loaded.base.tokenizer_option,
-                cache=self._loaded.base.cache_downloads,
-                on_progress=progress,
-            )
-            what = await loaded.enter_async_context(other)
-        return Subject(what.loaded.runner, None, what._reader().tokenizer)
-
-    def _reader(self, template: object = None, thinking: object = None) -> "ExampleReader":
-        from rwkv_web.tuning.examples import ExampleReader
-
-        self._loaded.runner.check_alive()
-        base = self._loaded.base
-        spec, defaults = self._loaded.runner.spec, self.service.defaults
-        return ExampleReader(
-            spec, base.tokenizer or base.tokenizer_problem, defaults, template, thinking
+        progress = checked_progress(on_progress)
+        return await evaluate(
+            self._loaded,
+            examples,
+            state=state,
+            against=against,
+            max_length=max_length,
+            template=template,
+            thinking=thinking,
+            progress=progress,
+            open_model=partial(_open_other_model, self._loaded, progress),
         )
 
     async def export_chat_state(self, /, messages: object, **options: Any) -> bytes | None:
@@ -387,3 +352,22 @@ def _check_flags(**flags: object) -> None:
     for name, flag in flags.items():
         if not isinstance(flag, bool):
             raise OptionError(f"{name} is true or false, not {flag!r:.40}.")
+
+
+@asynccontextmanager
+async def _open_other_model(
+    beside: LoadedModel, progress: Progress, other: object
+) -> AsyncIterator[LoadedModel]:
+    """Another engine's model, or a file loaded for the block with the settings of `beside`."""
+    if isinstance(other, Engine):
+        yield other.loaded
+        return
+    engine = await load(
+        other,
+        backend=beside.runner.backend.name,
+        tokenizer=beside.base.tokenizer_option,
+        cache=beside.base.cache_downloads,
+        on_progress=progress,
+    )
+    async with engine:
+        yield engine.loaded

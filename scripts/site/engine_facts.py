@@ -14,8 +14,7 @@ from rwkv_web.serving.requests import (
     PARAMETERS,
 )
 from rwkv_web.sources.catalogue import read_catalogue
-from rwkv_web.tuning.data_files import MAX_FILE_BYTES
-from rwkv_web.tuning.example import MAX_LENGTH
+from rwkv_web.tuning.datasets.limits import MAX_FILE_BYTES, MAX_LENGTH
 from rwkv_web.tuning.options import MAX_BATCH, MAX_RANK, MAX_STEPS
 
 

@@ -12,8 +12,9 @@ from rwkv_web import FileError, OptionError
 from rwkv_web.serving.prompts import plan_chat
 from rwkv_web.sources import MemorySource
 from rwkv_web.text.tokenizers import choose_tokenizer
-from rwkv_web.tuning import data_files, examples
-from rwkv_web.tuning.encoding import encode_slices
+from rwkv_web.tuning.datasets import limits, reader
+from rwkv_web.tuning.datasets.encoding import encode_slices
+from rwkv_web.tuning.datasets.files import text as data_files
 from tests.support.samples import ROOT
 from tests.support.weights import random_weights, save_safetensors
 
@@ -169,7 +170,9 @@ async def test_a_chat_has_the_tokens_that_chatting_reads(vocabulary, tmp_path, m
     monkeypatch.setattr("rwkv_web.serving.service.plan_chat", watched)
     async with await rwkv_web.load(model, backend="cpu", tokenizer=name) as engine:
         await engine.chat.completions.create(messages=messages[:-1], max_tokens=1)
-        (example,) = (await engine._reader().read([{"messages": messages}])).items
+        (example,) = (
+            await reader.DatasetReader(engine.loaded).read([{"messages": messages}])
+        ).examples
         assert example.tokens[: len(read)].tolist() == read
         assert not example.scored[len(read) - 1] and example.scored[len(read) :].all()
         scored = await engine.detokenize(example.tokens[example.scored])
@@ -191,10 +194,12 @@ async def test_a_text_in_slices_has_the_tokens_of_the_whole(vocabulary):
 
 
 async def test_a_text_file_becomes_windows_that_score_each_token_once(engine):
-    found = await engine._reader().read(PROSE.replace("\n", "\r\n").encode(), 100)
-    scored = np.concatenate([each.tokens[each.scored] for each in found.items])
+    found = await reader.DatasetReader(engine.loaded).read(
+        PROSE.replace("\n", "\r\n").encode(), 100
+    )
+    scored = np.concatenate([each.tokens[each.scored] for each in found.examples])
     assert bytes(scored.tolist()) == PROSE.encode()[1:]
-    assert {len(each.tokens) for each in found.items[:-1]} == {100} and not found.tally.warnings
+    assert {len(each.tokens) for each in found.examples[:-1]} == {100} and not found.tally.warnings
 
 
 async def test_what_was_cut_or_left_out_is_counted(engine):
@@ -256,13 +261,13 @@ async def test_what_is_no_file_of_examples(data, error, cause, engine):
 
 
 async def test_too_much_is_refused_before_any_of_it_is_encoded(engine, monkeypatch):
-    monkeypatch.setattr(examples, "encode_text", None)
-    rows = [{"text": "a"}] * (examples.MAX_EXAMPLES + 1)
+    monkeypatch.setattr(reader, "encode_text", None)
+    rows = [{"text": "a"}] * (limits.MAX_EXAMPLES + 1)
     with pytest.raises(OptionError, match="over 200,000 examples"):
         await engine.preview_examples(rows)
     with pytest.raises(FileError, match="over 64 MiB"):
-        await engine.preview_examples(bytes((64 << 20) + 1))
-    monkeypatch.setattr(examples, "MAX_EXAMPLES", 5)
+        await engine.preview_examples(b"a" * ((64 << 20) + 1))
+    monkeypatch.setattr(limits, "MAX_EXAMPLES", 5)
     with pytest.raises(FileError, match="over 5 examples"):
         await engine.preview_examples(jsonl(rows[:6]).encode())
     with pytest.raises(OptionError, match="max_length must be a whole number from 2 to 8,192"):

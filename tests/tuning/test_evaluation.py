@@ -14,7 +14,7 @@ from torch.nn import functional
 import rwkv_web
 from rwkv_web import FileError, OptionError
 from rwkv_web.cli import main
-from rwkv_web.tuning import data_files
+from rwkv_web.tuning.datasets.files import text as text_files
 from tests.support.adapters import random_state
 from tests.support.oracle import official_logits
 from tests.support.running import some_tokens
@@ -41,7 +41,7 @@ async def loaded(weights, folder, backend="cpu", name="model.pth", **options):
     [*((version, "cpu") for version in ("4", "5.2", "6", "7", "7a")), ("7", "webgpu")],
 )
 async def test_a_text_is_read_as_one_however_it_is_sliced(version, backend, tmp_path, monkeypatch):
-    monkeypatch.setattr(data_files, "SLICE_BYTES", 450)
+    monkeypatch.setattr(text_files, "SLICE_BYTES", 450)
     weights, text, events = random_weights(version, vocab=256), PROSE[:1000].encode(), []
     loss = functional.nll_loss(*official(weights, text)).item()
     async with await loaded(weights, tmp_path, backend) as engine:
@@ -132,7 +132,7 @@ async def test_a_quantisation_is_compared_with_the_same_state(backend, tmp_path)
 
 
 async def test_memory_does_not_grow_with_the_text(tmp_path, monkeypatch):
-    monkeypatch.setattr(data_files, "SLICE_BYTES", 1000)
+    monkeypatch.setattr(text_files, "SLICE_BYTES", 1000)
     peaks, file = [], tmp_path / "book.txt"
     async with await loaded(random_weights("7", vocab=256), tmp_path) as engine:
         await engine.evaluate(b"It imports what it needs.")

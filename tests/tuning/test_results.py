@@ -1,7 +1,5 @@
 """A run's file, read as other programs read it."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
@@ -9,7 +7,7 @@ from safetensors.numpy import load_file
 
 import rwkv_web
 from rwkv_web import FileError
-from rwkv_web.tuning.results import result_file
+from rwkv_web.tuning.result_file import write_result_file
 from tests.support.adapters import keyed, merged, random_pairs, random_state
 from tests.support.oracle import official_logits, relative_error
 from tests.support.weights import random_weights, save_pth
@@ -22,7 +20,7 @@ PAIRS = random_pairs(BASE)
 async def test_a_state_is_rwkv_runners_and_converts_to_ai00s(tmp_path):
     state = random_state()
     (file := tmp_path / "state.pth").write_bytes(
-        result_file(SimpleNamespace(tensors=state, alpha=None))
+        await write_result_file(state, None, {"template": "chat"})
     )
     read = torch.load(file, weights_only=True)
     assert list(read) == ["blocks.0.att.time_state", "blocks.1.att.time_state"]  # it counts them
@@ -33,7 +31,7 @@ async def test_a_state_is_rwkv_runners_and_converts_to_ai00s(tmp_path):
 
 
 async def test_a_lora_carries_its_alpha_where_a_merge_script_passes_over_it(tmp_path):
-    file = result_file(SimpleNamespace(tensors=keyed(PAIRS), alpha=12.3))
+    file = await write_result_file(keyed(PAIRS), 12.3, {})
     (tmp_path / "lora.pth").write_bytes(file)
     read = torch.load(tmp_path / "lora.pth", weights_only=True)
     assert set(read) - set(keyed(PAIRS)) == {"lora_alpha"}

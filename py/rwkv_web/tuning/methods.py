@@ -10,7 +10,7 @@ import numpy as np
 
 from rwkv_web.arrays import Floats
 from rwkv_web.backends.machine import Machine, Plan
-from rwkv_web.errors import OptionError
+from rwkv_web.errors import Option, OptionError
 from rwkv_web.models.parameters import Matrix, Memory
 from rwkv_web.models.weights import PROJECTION
 from rwkv_web.runtime import Runner, State
@@ -133,7 +133,8 @@ def _chosen(matrices: list[Matrix], wanted: Sequence[str] | None) -> list[Matrix
     names = {m: f"{at[2]}.{at[3]}" for m in matrices if (at := PROJECTION.fullmatch(m.name))}
     if unknown := set(wanted or ()) - set(names.values()):
         raise OptionError(
-            f"This model has no matrix {min(unknown)!r:.40}. `matrices` takes "
-            f"{', '.join(sorted(set(names.values())))}."
+            f"This model has no matrix {min(unknown)!r:.40}. ",
+            Option("matrices"),
+            f" takes {', '.join(sorted(set(names.values())))}.",
         )
     return [matrix for matrix, name in names.items() if not wanted or name in wanted]

@@ -1,23 +1,43 @@
-"""The options of a run, checked, with the defaults that follow from its examples."""
+"""The options of a tuning run, checked, with the defaults that follow from its examples."""
 
 import math
-import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
-from rwkv_web.errors import OptionError
+from rwkv_web.errors import Option, OptionError
 from rwkv_web.serving.options import OptionReader, listed, wrong
+from rwkv_web.tuning.datasets.split import shuffled
 
-RATES = {"state": 1.0, "lora": 1e-3}  # the default of each method; the first is RWKV-PEFT's
-MAX_STEPS, MAX_BATCH, MAX_RANK = 1_000_000, 4096, 256
-SAVE_SECONDS = 30
-BATCH, EPOCHS, STEPS = 4, 3, (100, 2000)  # the default steps make these epochs, within these bounds
+MAX_STEPS = 1_000_000
+MAX_BATCH = 4096
+MAX_RANK = 256
+MAX_MATRIX_NAMES = 16
+
+DEFAULT_LEARNING_RATES = {"state": 1.0, "lora": 1e-3}  # by method. The first is RWKV-PEFT's.
+DEFAULT_BATCH = 4
+DEFAULT_RANK = 8
+DEFAULT_SAVE_SECONDS = 30
+# By default a run makes this many epochs, within these bounds on its steps.
+DEFAULT_EPOCHS = 3
+DEFAULT_MIN_STEPS = 100
+DEFAULT_MAX_STEPS = 2000
+DEFAULT_MAX_WARMUP = 10
+
+Callback = Callable[[Any], object]  # which may be async
+
+
+@runtime_checkable
+class StopSignal(Protocol):
+    """An `asyncio.Event` or a `threading.Event`."""
+
+    def is_set(self) -> bool: ...
 
 
 @dataclass(frozen=True)
 class TuneOptions:
+    """What to train and how. The manual's page on tuning describes each field."""
+
     method: str
     rank: int
     alpha: float
@@ -30,74 +50,98 @@ class TuneOptions:
     clip: float
     seed: int
     held_out_every: int
-    on_step: Callable[[Any], object] | None
-    on_save: Callable[[Any], object] | None
+    on_step: Callback | None
+    on_save: Callback | None
     save_every: float  # seconds
-    signal: Any  # an Event
+    signal: StopSignal | None
     resume: object
 
-    def rate(self, done: int) -> float:
-        """A linear warm-up, and then half a cosine."""
-        if done < self.warmup:
-            return self.learning_rate * (done + 1) / self.warmup
-        left = (
-            1 + math.cos(math.pi * (done - self.warmup) / max(self.steps - self.warmup - 1, 1))
-        ) / 2
-        return self.final_learning_rate + left * (self.learning_rate - self.final_learning_rate)
+    def learning_rate_at(self, steps_done: int) -> float:
+        """The rate of the next step: a linear warm-up, and then half a cosine."""
+        if steps_done < self.warmup:
+            return self.learning_rate * (steps_done + 1) / self.warmup
+        decay_steps = max(self.steps - self.warmup - 1, 1)
+        remaining = (1 + math.cos(math.pi * (steps_done - self.warmup) / decay_steps)) / 2
+        span = self.learning_rate - self.final_learning_rate
+        return self.final_learning_rate + remaining * span
 
-    def picks(self, done: int, examples: int) -> list[int]:
-        """A step's examples, which follow from the seed and the step alone."""
-        places = (divmod(done * self.batch + n, examples) for n in range(self.batch))
-        return [shuffled(examples, f"{self.seed} {epoch}")[n] for epoch, n in places]
+    def batch_indices(self, steps_done: int, example_count: int) -> list[int]:
+        """The examples of the next step. They follow from the seed alone, so a run can resume."""
+        indices = []
+        for position in range(steps_done * self.batch, (steps_done + 1) * self.batch):
+            epoch, index = divmod(position, example_count)
+            indices.append(shuffled(example_count, f"{self.seed} {epoch}")[index])
+        return indices
 
 
-def read_options(given: Mapping[str, object], examples: int) -> TuneOptions:
-    read = OptionReader(given)
-    method = read.choice("method", "state", RATES)
-    if method != "lora" and (unused := [*filter(read.has, ("rank", "alpha", "matrices"))]):
-        raise OptionError(
-            f"`{unused[0]}` belongs to a LoRA. Give lora as `method`, or leave it out."
-        )
-    rank = read.integer("rank", 8, 1, MAX_RANK)
-    if (matrices := read.take("matrices")) is not None:
-        matrices = tuple(listed("matrices", matrices, "a list of names", 16))
-        if not matrices or not all(isinstance(name, str) for name in matrices):
-            raise wrong("matrices", "a list of names", matrices)
-    batch = min(read.integer("batch", BATCH, 1, MAX_BATCH), examples)
-    enough = min(max(-(-EPOCHS * examples // batch), STEPS[0]), STEPS[1])
-    steps = read.integer("steps", enough, 1, MAX_STEPS)
-    rate = read.number("learning_rate", RATES[method], 1e-12, 1e30)
-    options = TuneOptions(
+def read_options(given: Mapping[str, object], example_count: int) -> TuneOptions:
+    """Check a caller's options, for a run on this many examples."""
+    options = OptionReader(given)
+    method = options.choice("method", "state", DEFAULT_LEARNING_RATES)
+    if method != "lora":
+        _refuse_lora_options(options)
+    rank = options.integer("rank", DEFAULT_RANK, 1, MAX_RANK)
+    batch = min(options.integer("batch", DEFAULT_BATCH, 1, MAX_BATCH), example_count)
+    steps = options.integer("steps", _default_steps(example_count, batch), 1, MAX_STEPS)
+    learning_rate = options.number("learning_rate", DEFAULT_LEARNING_RATES[method], 1e-12, 1e30)
+    checked = TuneOptions(
         method=method,
         rank=rank,
-        alpha=read.number("alpha", 2 * rank, 1e-6, 1e6),
-        matrices=matrices,
+        alpha=options.number("alpha", 2 * rank, 1e-6, 1e6),
+        matrices=_read_matrices(options),
         steps=steps,
         batch=batch,
-        learning_rate=rate,
-        final_learning_rate=read.number("final_learning_rate", rate / 10, 0, 1e30),
-        warmup=read.integer("warmup", min(steps // 10, 10), 0, MAX_STEPS),
-        clip=read.number("clip", 1, 0, 1e30),
-        seed=read.integer("seed", 0, 0, 2**53),
-        held_out_every=read.integer("held_out_every", -(-steps // 10), 1, MAX_STEPS),
-        on_step=_callback(read, "on_step"),
-        on_save=_callback(read, "on_save"),
-        save_every=read.number("save_every", SAVE_SECONDS, 0, 1e9),
-        signal=read.take("signal"),
-        resume=read.take("resume"),
+        learning_rate=learning_rate,
+        final_learning_rate=options.number("final_learning_rate", learning_rate / 10, 0, 1e30),
+        warmup=options.integer("warmup", min(steps // 10, DEFAULT_MAX_WARMUP), 0, MAX_STEPS),
+        clip=options.number("clip", 1, 0, 1e30),
+        seed=options.integer("seed", 0, 0, 2**53),
+        held_out_every=options.integer("held_out_every", math.ceil(steps / 10), 1, MAX_STEPS),
+        on_step=_read_callback(options, "on_step"),
+        on_save=_read_callback(options, "on_save"),
+        save_every=options.number("save_every", DEFAULT_SAVE_SECONDS, 0, 1e9),
+        signal=_read_signal(options),
+        resume=options.take("resume"),
     )
-    read.finish()
-    if not (options.signal is None or callable(getattr(options.signal, "is_set", None))):
-        raise wrong("signal", "an asyncio.Event or a threading.Event", options.signal)
-    return options
+    options.finish()
+    return checked
 
 
-def _callback(read: OptionReader, name: str) -> Any:
-    if (function := read.take(name)) is None or callable(function):
-        return function
-    raise wrong(name, "a function", function)
+def _default_steps(example_count: int, batch: int) -> int:
+    steps = math.ceil(DEFAULT_EPOCHS * example_count / batch)
+    return min(max(steps, DEFAULT_MIN_STEPS), DEFAULT_MAX_STEPS)
 
 
-@lru_cache(maxsize=2)
-def shuffled(count: int, seed: str) -> list[int]:
-    return random.Random(seed).sample(range(count), count)
+def _refuse_lora_options(options: OptionReader) -> None:
+    for name in ("rank", "alpha", "matrices"):
+        if options.has(name):
+            raise OptionError(
+                Option(name),
+                " belongs to a LoRA. Give lora as ",
+                Option("method"),
+                ", or leave it out.",
+            )
+
+
+def _read_matrices(options: OptionReader) -> tuple[str, ...] | None:
+    given = options.take("matrices")
+    if given is None:
+        return None
+    names = tuple(listed("matrices", given, "a list of names", MAX_MATRIX_NAMES))
+    if not names or not all(isinstance(name, str) for name in names):
+        raise wrong("matrices", "a list of names", names)
+    return names
+
+
+def _read_callback(options: OptionReader, name: str) -> Callback | None:
+    callback: Callback | None = options.take(name)
+    if callback is not None and not callable(callback):
+        raise wrong(name, "a function", callback)
+    return callback
+
+
+def _read_signal(options: OptionReader) -> StopSignal | None:
+    signal = options.take("signal")
+    if signal is None or isinstance(signal, StopSignal):
+        return signal
+    raise wrong("signal", "an asyncio.Event or a threading.Event", signal)

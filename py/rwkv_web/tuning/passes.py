@@ -35,11 +35,13 @@ class Passes:
 
     machine: Machine
 
-    def __init__(self, runner: Runner, plan: Plan) -> None:
+    def __init__(
+        self, runner: Runner, plan: Plan, check: Callable[[], object] = lambda: None
+    ) -> None:
         self._runner, self.plan = runner, plan
         self._memories = runner.model.memories
         self._pending: asyncio.Task[Any] | None = None
-        self.check: Callable[[], object] = lambda: None
+        self._check = check
 
     async def scores(self, example: Example, start: Arrays | None) -> AsyncIterator[Scores]:
         """Without `start`, from where the last call ended: just before its last scored token."""
@@ -105,7 +107,7 @@ class Passes:
 
     async def _run(self, *phases: Phase) -> None:
         for task in self.machine.tasks(phases):
-            self.check()
+            self._check()
             await self._alone(task)
 
     async def _scores(self, step: Step) -> Floats:

@@ -1,14 +1,17 @@
-"""What a caller learns before, during and after a run."""
+"""What a caller learns before, during and after a tuning run."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Literal
 
 from rwkv_web.arrays import Floats
 
+StopCause = Literal["signal", "not-finite"]
+
 
 @dataclass(frozen=True)
 class TuneEstimate:
+    """The time and memory that a run would take."""
+
     steps: int
     batch: int
     examples: int  # to train on
@@ -24,6 +27,8 @@ class TuneEstimate:
 
 @dataclass(frozen=True)
 class TuneStep:
+    """The figures of a step that has just ended."""
+
     step: int  # done so far
     steps: int
     loss: float  # the mean for a scored token, before this step's update
@@ -37,23 +42,19 @@ class TuneStep:
 
 @dataclass(frozen=True)
 class TuneRun:
+    """A run that has ended, with its result."""
+
     method: str
     steps: int  # as planned
     losses: list[float]
-    held_out_losses: list[tuple[int, float]]  # with the steps done before each
-    best_step: int  # the steps behind `tensors`
-    stopped: Literal["signal", "not-finite"] | None
-    message: str | None  # what to change, after a loss that was not finite or that only rose
+    held_out_losses: list[tuple[int, float]]  # each after the number of steps done
+    best_step: int  # the steps behind the result. With 0, the result changes nothing.
+    stopped: StopCause | None
+    message: str | None  # what to change, if the run went wrong
     rank: int | None
     alpha: float | None
     cut: int  # examples that were over the length limit
     warnings: list[str]
-    tensors: dict[str, Floats] = field(repr=False)
+    tensors: dict[str, Floats] = field(repr=False)  # the result, under RWKV-PEFT's names
+    file: bytes = field(repr=False)  # the result, as `state` or `lora` takes it
     saved: bytes = field(repr=False)  # for `resume`
-
-    @cached_property
-    def file(self) -> bytes:
-        """What `state` or `lora` takes."""
-        from rwkv_web.tuning.results import result_file
-
-        return result_file(self)

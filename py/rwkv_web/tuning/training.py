@@ -1,256 +1,250 @@
-"""The training loop, and a measured estimate of what it will take."""
+"""The training loop."""
 
 import asyncio
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
-from hashlib import sha256
+from collections.abc import Mapping, Sequence
+from functools import partial
 from inspect import isawaitable
-from typing import Any, Literal
+from statistics import fmean
+from typing import Any
 
 import numpy as np
 
-from rwkv_web.runtime import Runner, State
+from rwkv_web.arrays import Floats
+from rwkv_web.errors import FileError, Message
+from rwkv_web.loaded import LoadedModel
+from rwkv_web.tuning import advice
 from rwkv_web.tuning.example import Example
-from rwkv_web.tuning.lessons import Lesson
-from rwkv_web.tuning.methods import method_of
-from rwkv_web.tuning.options import read_options
+from rwkv_web.tuning.job import TuningJob, prepare_job
+from rwkv_web.tuning.options import Callback, StopSignal
 from rwkv_web.tuning.passes import Passes
 from rwkv_web.tuning.progress import TuneProgress
-from rwkv_web.tuning.reports import TuneEstimate, TuneRun, TuneStep
+from rwkv_web.tuning.reports import StopCause, TuneRun, TuneStep
+from rwkv_web.tuning.result_file import write_result_file
+from rwkv_web.tuning.saved_run import save_run
 
-FLAT_GRADIENT = 1e-4  # as a share of the loss
-TIMED_SECONDS = 1.0  # an estimate starts no further example after this
-HOST_COPIES = 12  # of the parameters: two values of progress, a gradient and the bytes of a save
-
-
-class StopRequestedError(Exception):
-    pass
-
-
-class NotFiniteError(Exception):
-    pass
+FLAT_GRADIENT = 1e-4  # a gradient's norm below this share of the loss can teach nothing
+COMPARED_EXAMPLES = (
+    32  # on which a doubtful result is compared with the start, if none are held out
+)
 
 
-def check_tunable(runner: Runner, given: Mapping[str, Any]) -> None:
-    """What can be refused before the examples are read."""
-    runner.check_alive()
-    method_of(runner, read_options(given, 1))
+class _StopRequestedError(Exception):
+    """The caller's signal is set."""
 
 
-class Training:
-    """One run. Making it touches no back end."""
+class _NotFiniteError(Exception):
+    """A loss, a gradient or a parameter is infinite or NaN."""
 
-    def __init__(
-        self,
-        runner: Runner,
-        start: State,
-        fingerprint: str,
-        lesson: Lesson,
-        given: Mapping[str, Any],
-    ) -> None:
-        self._runner, self._examples, self._held_out = runner, lesson.examples, lesson.held_out
-        self._lesson, self._options = lesson, read_options(given, len(lesson.examples))
-        self._method = method_of(runner, self._options, start)
-        identity = self._identity(fingerprint)
-        if (resume := self._options.resume) is None:
-            self._progress = TuneProgress.start(identity, self._method.initial())
-        else:
-            self._progress = TuneProgress.from_bytes(resume, identity, self._method.size)
-        self._good = self._progress  # the latest that is known to give a finite loss
-        self._steepest = 0.0  # of the gradients' norms
-        self._passes = Passes(runner, self._method.plan)
+
+async def tune(model: LoadedModel, examples: object, options: Mapping[str, Any]) -> TuneRun:
+    """Train a state or a LoRA for `model`, which stays as it is."""
+    job = await prepare_job(model, examples, options)
+    passes = Passes(job.runner, job.method.plan, partial(_check_signal, job.options.signal))
+    async with passes.opened(job.longest_input):
+        return await _Trainer(job, passes).run()
+
+
+class _Trainer:
+    """One run, from the job's progress to its end."""
+
+    def __init__(self, job: TuningJob, passes: Passes) -> None:
+        self._job = job
+        self._options = job.options
+        self._passes = passes
+        self._progress = job.progress
+        self._last_finite = job.progress  # the latest that is known to give a finite loss
+        self._largest_gradient_norm = 0.0
+        self._save_failure: str | None = None
 
     async def run(self) -> TuneRun:
-        stopped: Literal["signal", "not-finite"] | None = None
-        async with self._opened():
-            self._passes.check = self._check_signal
-            try:
-                await self._train()
-            except StopRequestedError:
-                stopped = "signal"
-            except NotFiniteError:
-                stopped = "not-finite"
-        run = self._result(stopped)
-        await _tell(self._options.on_save, run.saved)
-        return run
+        stopped: StopCause | None = None
+        try:
+            await self._train()
+        except _StopRequestedError:
+            stopped = "signal"
+        except _NotFiniteError:
+            stopped = "not-finite"
+        return await self._finish(stopped)
 
     async def _train(self) -> None:
-        options, first = self._options, self._progress.done
-        if self._held_out and not self._progress.held_out_losses:
-            await self._measure()
-        began = saved = time.monotonic()
-        while (done := self._progress.done) < options.steps:
-            started, rate = time.monotonic(), options.rate(done)
-            batch = [self._examples[n] for n in options.picks(done, len(self._examples))]
-            loss, norm = await self._step(batch, rate)
-            done, seconds, held_out_loss = done + 1, time.monotonic() - started, None
-            if self._held_out and (done % options.held_out_every == 0 or done == options.steps):
-                held_out_loss = await self._measure()
-            if time.monotonic() - saved >= options.save_every and done < options.steps:
-                await _tell(self._options.on_save, self._progress.to_bytes())
-                saved = time.monotonic()
-            left = (time.monotonic() - began) / (done - first) * (options.steps - done)
-            figures = loss, held_out_loss, rate, norm, _inputs(batch), seconds, left
-            await _tell(options.on_step, TuneStep(done, options.steps, *figures))
-        if self._good is not self._progress:  # nothing has tried the last update
-            await self._loss(self._examples[:1], self._passes.machine.tokens)
+        options = self._options
+        # At the start, and also when a resumed run was stopped in the middle of a measurement.
+        await self._measure_if_due()
+        first_step = self._progress.steps_done
+        began = last_saved = time.monotonic()
+        for step in range(first_step + 1, options.steps + 1):
+            step_began = time.monotonic()
+            batch = self._job.batch_at(step - 1)
+            learning_rate = options.learning_rate_at(step - 1)
+            loss, gradient_norm = await self._step(batch, learning_rate)
+            step_seconds = time.monotonic() - step_began
+            held_out_loss = await self._measure_if_due()
 
-    async def _step(self, batch: Sequence[Example], rate: float) -> tuple[float, float]:
-        method, targets = self._method, sum(example.targets for example in batch)
+            if step < options.steps and time.monotonic() - last_saved >= options.save_every:
+                await self._hand_over(save_run(self._progress, self._job.identity))
+                last_saved = time.monotonic()
+            mean_seconds = (time.monotonic() - began) / (step - first_step)
+            report = TuneStep(
+                step=step,
+                steps=options.steps,
+                loss=loss,
+                held_out_loss=held_out_loss,
+                learning_rate=learning_rate,
+                gradient_norm=gradient_norm,
+                tokens=sum(example.inputs for example in batch),
+                seconds=step_seconds,
+                seconds_left=mean_seconds * (options.steps - step),
+            )
+            await _call(options.on_step, report)
+
+        if self._last_finite is not self._progress:  # nothing has tried the last update yet
+            probe = self._job.data.training[:1]
+            await self._mean_loss(self._progress.parameters, probe, first_chunk_only=True)
+
+    async def _step(self, batch: Sequence[Example], learning_rate: float) -> tuple[float, float]:
+        """One update. Returns the loss before it, and the gradient's norm before clipping."""
+        method = self._job.method
+        targets = sum(example.targets for example in batch)
         with np.errstate(all="ignore"):
             start = method.install(self._progress.parameters, self._passes.machine)
-        total, gradients = await self._passes.gradients(batch, start, method.trained)
-        loss, self._good = _finite(total / targets), self._progress
+        total_loss, gradients = await self._passes.gradients(batch, start, method.trained)
+        loss = _require_finite(total_loss / targets)
+        self._last_finite = self._progress
+
         with np.errstate(all="ignore"):
             gradient = method.flat_gradient(gradients) / np.float32(targets)
-            norm = _finite(math.sqrt(np.square(gradient).sum(dtype=np.float64)))
+            norm = _require_finite(math.sqrt(np.square(gradient).sum(dtype=np.float64)))
             if 0 < self._options.clip < norm:
                 gradient *= self._options.clip / norm
-            stepped = self._progress.stepped(loss, gradient, rate)
-        _finite(float(np.abs(stepped.parameters).max()))
-        self._progress, self._steepest = stepped, max(self._steepest, norm)
+            updated = self._progress.after_step(loss, gradient, learning_rate)
+        _require_finite(float(np.abs(updated.parameters).max()))
+        self._progress = updated
+        self._largest_gradient_norm = max(self._largest_gradient_norm, norm)
         return loss, norm
 
-    async def _measure(self) -> float:
-        loss = await self._loss(self._held_out)
-        self._progress = self._good = self._progress.measured(loss)
+    async def _measure_if_due(self) -> float | None:
+        """The held-out loss, if this is a step after which it is measured and it has not been."""
+        held_out = self._job.data.held_out
+        step = self._progress.steps_done
+        is_due = step % self._options.held_out_every == 0 or step == self._options.steps
+        if not held_out or not is_due or self._progress.is_measured:
+            return None
+        loss = await self._mean_loss(self._progress.parameters, held_out)
+        self._progress = self._progress.with_held_out_loss(loss)
+        self._last_finite = self._progress
         return loss
 
-    async def _loss(self, examples: Sequence[Example], most_targets: float = math.inf) -> float:
-        start = self._method.install(self._progress.parameters, self._passes.machine)
-        total, targets = 0.0, 0
+    async def _mean_loss(
+        self, parameters: Floats, examples: Sequence[Example], first_chunk_only: bool = False
+    ) -> float:
+        with np.errstate(all="ignore"):
+            start = self._job.method.install(parameters, self._passes.machine)
+        total = 0.0
+        targets = 0
         for example in examples:
             async for scores in self._passes.scores(example, start):
-                total += _finite(float(scores.losses.sum(dtype=np.float64)))
-                if (targets := targets + len(scores.losses)) >= most_targets:
+                total += _require_finite(float(scores.losses.sum(dtype=np.float64)))
+                targets += len(scores.losses)
+                if first_chunk_only:
                     break
         return total / targets
 
-    def _result(self, stopped: Literal["signal", "not-finite"] | None) -> TuneRun:
-        options, last = self._options, self._progress
-        kept = self._good if stopped == "not-finite" else last
-        lora = options.method == "lora"
+    async def _hand_over(self, saved: bytes) -> None:
+        """Give the progress to `on_save`. If it cannot be stored, the run is still worth having."""
+        try:
+            await _call(self._options.on_save, saved)
+        except (OSError, FileError) as error:
+            cause = error.message if isinstance(error, FileError) else str(error)
+            self._save_failure = Message("The run's progress could not be saved. ", cause)
+
+    async def _finish(self, stopped: StopCause | None) -> TuneRun:
+        """The result is the best step that was measured or else the last, unless that is worse."""
+        options = self._options
+        progress = self._last_finite if stopped == "not-finite" else self._progress
+        step = progress.best_step or progress.steps_done
+        parameters = progress.best_parameters if progress.best_step else progress.parameters
+        is_worse = await self._is_worse_than_start(progress)
+        if is_worse:
+            step = 0
+            parameters = self._job.method.initial()
+
+        saved = save_run(progress, self._job.identity)
+        await self._hand_over(saved)
+        warnings = list(self._job.data.warnings)
+        if self._save_failure:
+            warnings.append(self._save_failure)
+        is_lora = options.method == "lora"
+        alpha = options.alpha if is_lora else None
+        tensors = self._job.method.tensors(parameters)
         return TuneRun(
             method=options.method,
             steps=options.steps,
-            losses=list(last.losses),
-            held_out_losses=list(last.held_out_losses),
-            best_step=kept.best_step or kept.done,
+            losses=list(self._progress.losses),
+            held_out_losses=list(self._progress.held_out_losses),
+            best_step=step,
             stopped=stopped,
-            message=self._advice(kept) if stopped == "not-finite" else self._doubt(kept),
-            rank=options.rank if lora else None,
-            alpha=options.alpha if lora else None,
-            tensors=self._method.tensors(kept.best if kept.best_step else kept.parameters),
-            saved=kept.to_bytes(),
-            cut=self._lesson.cut,
-            warnings=self._lesson.warnings,
+            message=self._advise(stopped, step, is_worse),
+            rank=options.rank if is_lora else None,
+            alpha=alpha,
+            cut=self._job.data.cut,
+            warnings=warnings,
+            tensors=tensors,
+            file=await write_result_file(tensors, alpha, self._job.data.chat_format),
+            saved=saved,
         )
 
-    def _advice(self, kept: TuneProgress) -> str:
-        if not self._progress.done:
-            return (
-                "The loss or its gradient is not finite in the first step, so nothing was learnt. "
-                "Give a lower `learning_rate`, and check that the model answers as it is."
-            )
-        clip = "" if self._options.clip else ", and 1 as `clip`"
-        return (
-            f"The loss stopped being finite after step {self._progress.done}, so the result is "
-            f"that of step {kept.best_step or kept.done}. Give a lower `learning_rate`, such as "
-            f"{self._options.learning_rate / 10:g}{clip}."
+    async def _is_worse_than_start(self, progress: TuneProgress) -> bool:
+        if progress.best_step:
+            held_out_losses = dict(progress.held_out_losses)
+            return held_out_losses[progress.best_step] > held_out_losses[0]
+
+        # Steps have different examples, so a rise in their losses is only a reason to measure.
+        losses = self._progress.losses
+        last_tenth = losses[-max(len(losses) // 10, 1) :]
+        if not losses or fmean(last_tenth) <= losses[0]:
+            return False
+        training = self._job.data.training
+        sample = (
+            self._job.data.held_out or training[:: math.ceil(len(training) / COMPARED_EXAMPLES)]
         )
+        try:
+            before = await self._mean_loss(self._job.method.initial(), sample)
+            return await self._mean_loss(progress.parameters, sample) > before
+        except _NotFiniteError:
+            return True
+        except _StopRequestedError:  # the caller will not wait for the answer
+            return False
 
-    def _doubt(self, kept: TuneProgress) -> str | None:
-        losses = dict(kept.held_out_losses)
-        if self._options.method == "state" and 0 < self._steepest < FLAT_GRADIENT * kept.losses[0]:
-            return "This model's state has next to no effect on the loss. Give lora as `method`."
-        if not kept.best_step or losses[kept.best_step] <= losses[0]:
-            return None
-        return (
-            "The held-out loss only rose, so the model was better without this. Give more "
-            f"examples, or a lower `learning_rate`, such as {self._options.learning_rate / 10:g}."
-        )
-
-    async def estimate(self) -> TuneEstimate:
-        """Times real passes over the ends of a few examples, and the optimiser."""
-        options, method, examples = self._options, self._method, self._examples
-        async with self._opened() as passes:
-            start = method.install(self._progress.parameters, passes.machine)
-            size, seconds, work = passes.machine.tokens, 0.0, 0.0
-            await passes.gradients([_ending(examples[0], 1)], start, method.trained)  # warms up
-            for n in options.picks(0, len(examples)):
-                part, started = _ending(examples[n], size), time.perf_counter()
-                _, gradients = await passes.gradients([part], start, method.trained)
-                seconds, work = seconds + time.perf_counter() - started, work + self._work(part)
-                if seconds > TIMED_SECONDS:
-                    break
-            started = time.perf_counter()
-            with np.errstate(all="ignore"):
-                self._progress.stepped(0, method.flat_gradient(gradients), 0)
-            share = options.batch / len(examples)
-            step_seconds = time.perf_counter() - started
-            step_seconds += seconds / work * share * sum(map(self._work, examples))
-            measuring = seconds / work * sum(self._work(each, False) for each in self._held_out)
-            states = max(len(passes.chunks(each)) for each in examples)
-            extra = passes.machine.nbytes + states * self._runner.initial_state.nbytes
-        extra += HOST_COPIES * 4 * method.size
-        left = max(options.steps - self._progress.done, 0)
-        return TuneEstimate(
-            steps=options.steps,
-            batch=options.batch,
-            examples=len(examples),
-            held_out=len(self._held_out),
-            tokens=round(options.steps * share * _inputs(examples)),
-            parameters=method.size,
-            memory_bytes=self._runner.backend.weight_bytes + extra,
-            extra_bytes=extra,
-            step_seconds=step_seconds,
-            seconds=left * step_seconds + (-(-left // options.held_out_every) + 1) * measuring,
-            warnings=self._lesson.warnings,
-        )
-
-    def _work(self, example: Example, back: bool = True) -> float:
-        """In multiplications."""
-        model, again = self._runner.model, max(example.inputs - self._passes.machine.tokens, 0)
-        once = model.multiplications * example.inputs
-        once += model.logits.stage.multiplications * example.targets
-        return 2 * once + model.multiplications * again if back else once
-
-    def _opened(self) -> AbstractAsyncContextManager[Passes]:
-        return self._passes.opened(max(each.inputs for each in (*self._examples, *self._held_out)))
-
-    def _check_signal(self) -> None:
-        if (signal := self._options.signal) and signal.is_set():
-            raise StopRequestedError
-
-    def _identity(self, fingerprint: str) -> str:
+    def _advise(self, stopped: StopCause | None, result_step: int, is_worse: bool) -> str | None:
         options = self._options
-        trained = [each.name for each in self._method.trained]
-        fixed = trained, options.rank, options.alpha, options.batch, options.seed
-        digest = sha256(repr((fingerprint, fixed, len(self._examples))).encode())
-        for each in (*self._examples, *self._held_out):
-            digest.update(
-                b"%d %b%b" % (len(each.tokens), each.tokens.tobytes(), each.scored.tobytes())
-            )
-        return digest.hexdigest()
+        losses = self._progress.losses
+        if stopped == "not-finite":
+            return advice.after_not_finite(options, len(losses), result_step)
+        norm = self._largest_gradient_norm
+        if options.method == "state" and norm > 0 and norm < FLAT_GRADIENT * losses[0]:
+            return advice.after_flat_gradients()
+        if is_worse:
+            return advice.after_loss_rose(options, bool(self._job.data.held_out))
+        return None
 
 
-async def _tell(callback: Callable[[Any], object] | None, argument: object) -> None:
+def _check_signal(signal: StopSignal | None) -> None:
+    if signal is not None and signal.is_set():
+        raise _StopRequestedError
+
+
+async def _call(callback: Callback | None, argument: object) -> None:
+    """Call a caller's function, which may be async, and give other tasks a turn."""
     result = callback(argument) if callback else None
-    await (result if isawaitable(result) else asyncio.sleep(0))
+    if isawaitable(result):
+        await result
+    else:
+        await asyncio.sleep(0)
 
 
-def _ending(example: Example, inputs: int) -> Example:
-    part = slice(max(example.inputs - inputs, 0), example.inputs + 1)
-    return Example(example.tokens[part], example.scored[part])
-
-
-def _inputs(examples: Sequence[Example]) -> int:
-    return sum(example.inputs for example in examples)
-
-
-def _finite(value: float) -> float:
+def _require_finite(value: float) -> float:
     if not math.isfinite(value):
-        raise NotFiniteError
+        raise _NotFiniteError
     return value

@@ -17,46 +17,60 @@ from typing import TYPE_CHECKING
 
 from rwkv_web.cli.options.examples import (
     add_model_and_data,
+    find_data_files,
     load_model,
-    progress_by_stage,
+    print_warnings,
     reading_options,
-    warn,
+    settle_positionals,
+    stage_progress_bar,
 )
 
 if TYPE_CHECKING:
     from rwkv_web.tuning.evaluation import Evaluation
 
+_FIGURE_LABELS = {"loss": "Loss", "perplexity": "Perplexity", "bits_per_byte": "Bits a byte"}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [MODEL] DATA [--against MODEL] [--json] [options]"
-    add_model_and_data(parser, length="no limit")
-    add = parser.add_mutually_exclusive_group().add_argument
-    add("--against", metavar="MODEL", help="compare with this model, as its file has it")
-    add("--alone", action="store_true", help="with --quant, compare with nothing")
+    add_model_and_data(parser, default_length="no limit")
+    reference = parser.add_mutually_exclusive_group()
+    reference.add_argument(
+        "--against", metavar="MODEL", help="compare with this model, as its file has it"
+    )
+    reference.add_argument(
+        "--alone", action="store_true", help="with --quant, compare with nothing"
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 async def run(arguments: argparse.Namespace) -> None:
+    settle_positionals(arguments)
+    await find_data_files(arguments.data, arguments)
     against = arguments.against
     if against is None and arguments.quant not in (None, "none") and not arguments.alone:
         against = "unquantised"
     async with await load_model(arguments) as engine:
-        with progress_by_stage() as show:
-            found = await engine.evaluate(
-                arguments.data, against=against, on_progress=show, **reading_options(arguments)
+        with stage_progress_bar() as progress:
+            evaluation = await engine.evaluate(
+                arguments.data, against=against, on_progress=progress, **reading_options(arguments)
             )
-    warn(found.warnings, arguments)
-    print(json.dumps(asdict(found), indent=2) if arguments.json else _table(found))
+    print_warnings(evaluation.warnings, arguments)
+    print(json.dumps(asdict(evaluation), indent=2) if arguments.json else _format_table(evaluation))
 
 
-def _table(found: "Evaluation") -> str:
-    plural = "s" * (found.examples != 1)
-    rows = [("Scored", f"{found.tokens:,} tokens of {found.examples:,} example{plural}")]
-    for name in ("loss", "perplexity", "bits_per_byte"):
-        if (value := getattr(found, name)) is not None:
-            other = f"  against {getattr(found.against, name):.6g}" if found.against else ""
-            rows.append((name.capitalize().replace("_per_", " a "), f"{value:<9.6g}{other}"))
-    if found.against:
-        rows.append(("KL divergence", f"{found.against.kl:.3g} nats a token"))
-        rows.append(("Agreement", f"{found.against.agreement:.2%} of the likeliest tokens"))
-    return "\n".join(f"{label:<15}{value}".rstrip() for label, value in rows)
+def _format_table(evaluation: "Evaluation") -> str:
+    noun = "example" if evaluation.examples == 1 else "examples"
+    rows = {"Scored": f"{evaluation.tokens:,} tokens of {evaluation.examples:,} {noun}"}
+    comparison = evaluation.against
+    for name, label in _FIGURE_LABELS.items():
+        figure = getattr(evaluation, name)
+        if figure is None:
+            continue
+        rows[label] = f"{figure:<9.6g}"
+        if comparison:
+            rows[label] += f"  against {getattr(comparison, name):.6g}"
+    if comparison:
+        rows["KL divergence"] = f"{comparison.kl:.3g} nats a token"
+        rows["Agreement"] = f"{comparison.agreement:.2%} of the likeliest tokens"
+    return "\n".join(f"{label:<15}{value}".rstrip() for label, value in rows.items())

@@ -1,0 +1,50 @@
+"""Rows that are already token ids, with the masks that TRL and LLaMA-Factory store beside them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rwkv_web.runtime.inputs import token_ids
+from rwkv_web.tuning.datasets.rows.fields import Fields
+from rwkv_web.tuning.example import Example
+
+_UNSCORED_LABEL = -100  # PyTorch's
+_LOSS_MASK_KEYS = ("completion_mask", "assistant_masks", "loss_mask", "loss_weights")
+
+
+def take_token_example(row: Fields, key: str, vocab: int) -> Example:
+    """The ids under `key`. A token is scored unless `labels` or a mask says otherwise."""
+    tokens = token_ids(row.take(key), vocab)
+    scored = np.ones(len(tokens), bool)
+    if "labels" in row:
+        labels = _take_numbers(row, "labels", len(tokens))
+        scored = labels != _UNSCORED_LABEL
+        if (labels[scored] != tokens[scored]).any():
+            raise row.error("labels", f"differs from {key}. A label is its token's id, or -100.")
+    for mask_key in _LOSS_MASK_KEYS:
+        if mask_key in row:
+            scored &= _take_mask(row, mask_key, len(tokens))
+    if "attention_mask" in row:  # which is 0 for padding
+        is_token = _take_mask(row, "attention_mask", len(tokens))
+        tokens = tokens[is_token]
+        scored = scored[is_token]
+    scored[:1] = False  # nothing comes before it to predict it from
+    return Example(tokens, scored)
+
+
+def _take_mask(row: Fields, key: str, length: int) -> NDArray[np.bool_]:
+    mask = _take_numbers(row, key, length)
+    if not np.isin(mask, (0, 1)).all():
+        raise row.error(key, "may hold only 0 and 1.")
+    return mask.astype(bool)
+
+
+def _take_numbers(row: Fields, key: str, length: int) -> NDArray[Any]:
+    given = row.take(key)
+    is_flat = isinstance(given, np.ndarray) or (
+        isinstance(given, list | tuple) and all(isinstance(item, int | float) for item in given)
+    )
+    if not is_flat or np.shape(given) != (length,):
+        raise row.wrong(key, f"a list of {length:,} numbers, one for each token", given)
+    return np.asarray(given)
