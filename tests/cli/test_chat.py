@@ -8,6 +8,7 @@ import pytest
 
 from rwkv_web import DeviceLostError, load
 from rwkv_web.backends.cpu.backend import CpuBackend
+from rwkv_web.engine import STARTER
 from tests.support.adapters import keyed, random_pairs, random_state
 from tests.support.weights import random_weights, save_safetensors
 
@@ -61,6 +62,55 @@ def test_input_as_windows_saves_it_gives_the_same_chat(chat):
     clean = chat(lines)
     assert (clean.code, len(clean.out.splitlines())) == (0, 2)
     assert chat("\r\n".join(lines).encode("utf-8-sig")) == clean
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig"])
+def test_input_with_a_byte_order_mark_is_read_by_it(chat, saved, encoding):
+    assert chat("你好\r\n/save chat.json\r\n".encode(encoding), "--max-tokens", 1).code == 0
+    assert saved()[0]["content"] == "你好"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "你好".encode("gbk"),
+        "café".encode("latin-1"),
+        "Hi".encode("utf-16-le"),
+        b'"""one\n\xfftwo"""',
+        b"/system \xff",
+    ],
+)
+def test_input_that_is_not_utf8_never_reaches_the_model(chat, saved, line):
+    outcome = chat(line + b"\nMy name is Ada.\n/save chat.json")
+    assert outcome.code == 1 and "is not UTF-8" in outcome.err
+    assert saved() == ADA
+
+
+def test_input_cut_inside_a_character_is_refused(chat):
+    for data in ("你".encode()[:-1], "Hi".encode("utf-16")[:-1]):
+        outcome = chat(data)
+        assert (outcome.code, outcome.out) == (1, "") and "is not UTF-8" in outcome.err
+
+
+def test_redirected_output_is_utf8_whatever_the_code_page(chat, script, monkeypatch):
+    """Windows gives a redirected stream its code page, such as 1252."""
+    streams = {name: io.TextIOWrapper(io.BytesIO(), "cp1252") for name in ("stdout", "stderr")}
+    for name, stream in streams.items():
+        monkeypatch.setattr(f"sys.{name}", stream)
+    script(">想</think>你é")
+    chat(["Hello"], "--thinking", "full")
+    written = {name: stream.buffer.getvalue().decode().strip() for name, stream in streams.items()}
+    assert written == {"stdout": "你é", "stderr": "想"}
+
+
+def test_a_reply_cut_inside_its_stop_shows_none_of_it(chat):
+    assert chat(["My name is Priya."], "--max-tokens", 30).out == "Nice to meet you, Priya.\n"
+
+
+def test_a_tokenizer_that_was_only_inferred_is_announced(chat, tmp_path):
+    path = save_safetensors(random_weights("7", width=32, vocab=133), tmp_path / "m.safetensors")
+    assert "read as bytes" in chat([], path).err
+    assert chat([], path, "--tokenizer", "Bytes").err == ""
 
 
 def test_no_input_is_no_error(chat):
@@ -166,8 +216,8 @@ def test_a_saved_chat_goes_on(chat, tmp_path, data):
     [
         (None, "No such file"),
         (b"", "not a saved chat"),
-        (b"\x80\x02\xff", "not a saved chat"),
-        ('[{"role": "user", "content": "绿茶"}]'.encode("gbk"), "encoding is not UTF-8"),
+        (b"\x80\x02\xff", "not UTF-8"),
+        ('[{"role": "user", "content": "绿茶"}]'.encode("gbk"), "is not UTF-8"),
         (json.dumps(SAVED).encode()[:-9], "not a saved chat"),
         (b"[" * 100_000, "not a saved chat"),
         (json.dumps({**SAVED, "version": 2}).encode(), "version 2"),
@@ -186,9 +236,17 @@ def test_a_bad_file_is_named_and_loses_nothing(chat, tmp_path, data, cause):
     assert "Ada" in outcome.out.splitlines()[1]
 
 
+def test_saving_never_replaces_the_model(chat, tmp_path):
+    model = tmp_path / "model.safetensors"
+    model.write_bytes(STARTER.read_bytes())
+    outcome = chat(["Hello", "/save! new/../model.safetensors"], model)
+    assert outcome.code == 1 and "is an input" in outcome.err
+    assert model.read_bytes() == STARTER.read_bytes()
+
+
 def test_saving_replaces_another_chat_only_when_told_to(chat, saved):
     lines = ["My name is Ada.", "/save chat.json", "/reset", "Hello"]
-    outcome = chat([*lines, "/save chat.json"])
+    outcome = chat([*lines, "/save new/../chat.json"])
     assert outcome.code == 1 and "/save!" in outcome.err and saved()[0] == ADA[0]
     assert chat(["Hello", "/save! chat.json"]).code == 0 and saved()[0]["content"] == "Hello"
 

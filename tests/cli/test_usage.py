@@ -1,6 +1,12 @@
+"""Help, and arguments that are refused before any work."""
+
 import pytest
 
 from rwkv_web.cli import COMMANDS
+
+pytestmark = pytest.mark.quick
+
+NOT_UTF8 = "你好".encode("gbk").decode(errors="surrogateescape")  # as it arrives in sys.argv
 
 
 def test_help_lists_every_command(rwkv_web):
@@ -30,6 +36,10 @@ def test_each_command_has_help_with_an_example(rwkv_web, command):
         (["serve", "--lora-alpha", "8"], "after the --lora"),
         (["serve", "--lora", "x", "--lora-alpha", "nan"], "finite"),
         (["serve", "--lora", "x", "--lora-alpha", "8", "--lora-alpha", "9"], "once"),
+        (["chat", "--system", NOT_UTF8], "not UTF-8"),
+        (["build", "site", "--title", NOT_UTF8], "not UTF-8"),
+        (["serve", "--system", NOT_UTF8], "not UTF-8"),
+        (["tune", "data", "-o", "out.pth", "--try", NOT_UTF8], "not UTF-8"),
     ],
 )
 def test_misuse_exits_with_2_and_names_the_cause(rwkv_web, arguments, cause):

@@ -1,91 +1,94 @@
-"""The `rwkv-web` command. It runs on the host only.
+"""The `rwkv-web` command. It runs natively only, and is left out of the wheel for Pyodide.
 
-A command is a module here, named in `COMMANDS`. The first line of its docstring is its summary, and
-the rest follows in its `--help`. It has `add_arguments(parser)` and `run(arguments)`, which may be
-async and may return an exit code.
+A subcommand is a module in `commands`, named in `COMMANDS`. The first line of its docstring is its
+summary, and the rest follows in its `--help`. It has `add_arguments(parser)` and `run(arguments)`,
+which may be async and may return an exit code.
 """
 
 import argparse
 import asyncio
-import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module, metadata
 
-from rwkv_web.cli.console.exit_codes import FAILED, INTERRUPTED, MISUSED
-from rwkv_web.cli.console.text import in_flags, printable
-from rwkv_web.errors import OptionError, RwkvError
+from rwkv_web.cli.console.exit_codes import FAILED, INTERRUPTED, exit_code_for
+from rwkv_web.cli.console.streams import set_up_output
+from rwkv_web.cli.console.text import in_flags, print_warnings, printable
+from rwkv_web.errors import RwkvError
 from rwkv_web.notices import LoadWarning
 
-COMMANDS = [
-    "serve",
-    "build",
-    "info",
-    "convert",
-    "bench",
-    "chat",
-    "tune",
-    "eval",
-    "downloads",
-]
+COMMANDS = ["serve", "build", "info", "convert", "bench", "chat", "tune", "eval", "downloads"]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name may not fit the output's encoding.
-        sys.stdout.reconfigure(errors="backslashreplace")
-    arguments = _parser().parse_args(argv)
+    """Run a command line, by default the process's own, and give its exit code."""
+    set_up_output()
+    argv = sys.argv[1:] if argv is None else argv
+    # Importing only the command that is asked for spares the others a web server's start-up time.
+    commands = [argv[0]] if argv and argv[0] in COMMANDS else COMMANDS
+    arguments = _build_parser(commands).parse_args(argv)
     try:
-        with warnings.catch_warnings(action="always", category=LoadWarning):
-            warnings.showwarning = _show_warning
-            outcome = arguments.run(arguments)
-            code = asyncio.run(outcome) if asyncio.iscoroutine(outcome) else outcome
-        sys.stdout.flush()
-        return int(code or 0)
+        return _run(arguments)
     except KeyboardInterrupt:
         return INTERRUPTED
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough. Python must not flush.
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python's last flush must not fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
-    except (RwkvError, OSError) as error:
-        lines = in_flags(_message(error), arguments).split("\n")
-        message = "\n".join(map(printable, lines))  # It may quote a file.
-        print(f"rwkv-web {arguments.command}: {message}", file=sys.stderr)
-        return MISUSED if isinstance(error, OptionError) else FAILED
+    except RwkvError as error:
+        _print_error(error.message, arguments)
+        return exit_code_for(error)
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+        _print_error(message, arguments)
+        return FAILED
 
 
-def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    start = "\r" if sys.stderr.isatty() else ""  # over a line of progress
-    print(f"{start}Warning: {printable(str(message))}", file=sys.stderr)
+def _run(arguments: argparse.Namespace) -> int:
+    """Run the chosen command, and print its warnings as plain lines."""
+
+    def show_warning(warning: Warning | str, *_: object, **__: object) -> None:
+        # `str` would forget which words of our own warning are options.
+        message = warning.args[0] if isinstance(warning, LoadWarning) else str(warning)
+        print_warnings([message], arguments)
+
+    with warnings.catch_warnings(action="always", category=LoadWarning):
+        warnings.showwarning = show_warning
+        code = arguments.run(arguments)
+        if asyncio.iscoroutine(code):
+            code = asyncio.run(code)
+    sys.stdout.flush()
+    return int(code or 0)
 
 
-def _message(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}."
-    return str(error)
+def _print_error(message: str, arguments: argparse.Namespace) -> None:
+    lines = in_flags(message, arguments).split("\n")
+    text = "\n".join(printable(line) for line in lines)  # It may quote a file.
+    print(f"rwkv-web {arguments.command}: {text}", file=sys.stderr)
 
 
-def _parser() -> argparse.ArgumentParser:
+def _build_parser(commands: Sequence[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="rwkv-web",
         description="RWKV language models in a browser tab, private and offline.",
         epilog="Start with `rwkv-web serve`. Each command has a --help of its own.",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {_version()}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name in COMMANDS:
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name in commands:
         module = import_module(f"{__name__}.commands.{name}")
         description = module.__doc__ or ""
-        command = commands.add_parser(
+        subparser = subparsers.add_parser(
             name,
             help=description.partition("\n")[0],
             description=description,
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,  # A new option would otherwise break someone's abbreviation.
         )
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
+        module.add_arguments(subparser)
+        subparser.set_defaults(run=module.run)
     return parser
 
 

@@ -8,87 +8,81 @@ import signal
 import sys
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TextIO
+from typing import TextIO, cast
 
-from rwkv_web.backends.base import Progress
+from rwkv_web.cli.console.streams import piped_lines
+from rwkv_web.cli.console.text import escaped
 
-QUOTES = '"""'
+QUOTES = '"""'  # before and after a message of several lines
+PROMPT = "> "
+CONTINUATION_PROMPT = ". "
+
+_DIM = "\x1b[2m"
+_NORMAL_INTENSITY = "\x1b[22m"
 # Control characters but for tab and line feed, and those that reorder the text after them.
-_STEERING = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROL_CHARACTER = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class Terminal:
+    """The chat's input and output. It is `interactive` unless the input is a pipe or a file."""
+
     def __init__(self) -> None:
         self.interactive = sys.stdin is not None and sys.stdin.isatty()
-        self._dims = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-        self._dims &= not os.environ.get("NO_COLOR")
-        self._in_thought = self._reading = False
-        self._work: asyncio.Future[None] | None = None
-        if isinstance(sys.stdin, io.TextIOWrapper):
-            sys.stdin.reconfigure(
-                encoding=None if self.interactive else "utf-8-sig", errors="replace"
-            )
+        self._can_dim = _supports_styles(sys.stderr)
+        self._is_reading = False
+        self._is_in_thought = False
+        self._task: asyncio.Future[None] | None = None  # what Ctrl-C cancels
+        self._piped_lines: Iterator[str] = iter([])
         if self.interactive:
-            _enable_line_editing()
+            _set_up_keyboard()
+        elif sys.stdin is not None:
+            self._piped_lines = piped_lines(cast(io.BufferedIOBase, sys.stdin.buffer))
 
     @contextmanager
-    def surviving_ctrl_c(self) -> Iterator[None]:
-        """At a keyboard it drops the line or stops the work, and no more. It ends a script."""
-        previous = signal.getsignal(signal.SIGINT)
-        if self.interactive:
-            signal.signal(signal.SIGINT, self._on_ctrl_c)
+    def handling_ctrl_c(self) -> Iterator[None]:
+        """At a keyboard, let Ctrl-C only drop the line or stop the reply. It ends a script."""
+        if not self.interactive:
+            yield
+            return
+        previous_handler = signal.signal(signal.SIGINT, self._on_ctrl_c)
         try:
             yield
         finally:
-            if self.interactive:
-                signal.signal(signal.SIGINT, previous)
+            signal.signal(signal.SIGINT, previous_handler)
 
     def read(self) -> str | None:
         """The next line, or the lines between two `QUOTES`. None when the input has ended."""
-        while sys.stdin is not None:
+        while True:
             try:
-                self._reading = True
-                line = self._read_line("> ").strip()
-                line = self._read_quoted(line) if line.startswith(QUOTES) else line
-                self._reading = False
+                self._is_reading = True
+                line = self._read_line(PROMPT).strip()
+                if line.startswith(QUOTES):
+                    line = self._read_quoted(line)
+                self._is_reading = False
                 return line
             except EOFError:
-                self._reading = False
+                self._is_reading = False
                 self.note("")
-                break
+                return None
             except (KeyboardInterrupt, SystemError) as error:
-                # `input` wraps the first press in a SystemError when a second follows at once.
-                pressed = KeyboardInterrupt in (type(error), type(error.__cause__))
-                if not (self.interactive and pressed):
+                if not (self.interactive and _is_ctrl_c(error)):
                     raise
                 self.note("\nCtrl-D or /quit leaves.")
-        return None
 
-    async def stoppable(self, work: Awaitable[None]) -> None:
-        self._work = asyncio.ensure_future(work)
+    async def run_until_ctrl_c(self, work: Awaitable[None]) -> None:
+        """Run the work as a task that Ctrl-C at a keyboard cancels."""
+        self._task = asyncio.ensure_future(work)
         try:
-            await self._work
+            await self._task
         except asyncio.CancelledError:
             if not self.interactive:
                 raise
             self.note("Stopped.")
 
-    @contextmanager
-    def progress(self) -> Iterator[Progress | None]:
-        def show(stage: str, done: int, total: int) -> None:
-            print(f"\rLoading {stage} {done / max(total, 1):4.0%}", end="", file=sys.stderr)
-            sys.stderr.flush()
-
-        try:
-            yield show if sys.stderr.isatty() else None
-        finally:
-            if sys.stderr.isatty():
-                print(f"\r{'':24}\r", end="", file=sys.stderr, flush=True)
-
     def write_thought(self, text: str) -> None:
         if text:
-            self._in_thought = True
-            _write(sys.stderr, text, self._dims)
+            self._is_in_thought = True
+            _write(sys.stderr, text, dim=self._can_dim)
 
     def write_answer(self, text: str) -> None:
         if text:
@@ -100,53 +94,75 @@ class Terminal:
         _write(sys.stdout, "\n\n" if self.interactive else "\n")
 
     def show(self, text: str) -> None:
-        """What a command was asked for."""
+        """Print what a slash command was asked for."""
         _write(sys.stderr, text + "\n")
 
     def note(self, text: str) -> None:
-        """What only someone at the keyboard wants to know."""
+        """Print what only someone at the keyboard wants to know."""
         if self.interactive:
-            _write(sys.stderr, text + "\n", self._dims)
+            _write(sys.stderr, text + "\n", dim=self._can_dim)
 
     def warn(self, text: str) -> None:
+        """Print a problem. In a script's log it says where it comes from."""
         self.show(text if self.interactive else f"rwkv-web chat: {text}")
 
     def _on_ctrl_c(self, *_: object) -> None:
-        if self._reading:
-            self._reading = False  # A held key must not raise again while this one is handled.
+        if self._is_reading:
+            self._is_reading = False  # A held key must not raise again while this one is handled.
             raise KeyboardInterrupt
-        if self._work and not self._work.done():
-            self._work.get_loop().call_soon_threadsafe(self._work.cancel)
+        if self._task and not self._task.done():
+            self._task.get_loop().call_soon_threadsafe(self._task.cancel)
 
     def _end_thought(self) -> None:
-        if self._in_thought:
-            self._in_thought = False
+        if self._is_in_thought:
+            self._is_in_thought = False
             _write(sys.stderr, "\n")
 
     def _read_line(self, prompt: str) -> str:
-        if self.interactive and sys.stdout.isatty():
+        """One line, or EOFError as from `input`."""
+        if not self.interactive:
+            line = next(self._piped_lines, None)
+            if line is None:
+                raise EOFError
+            return line
+        if sys.stdout.isatty():
             return input(prompt)
-        if self.interactive:
-            _write(sys.stderr, prompt)
-        return input().removesuffix("\r")
+        _write(sys.stderr, prompt)  # `input` would write it among the redirected answers.
+        return input()
 
-    def _read_quoted(self, first: str) -> str:
-        lines = [first.removeprefix(QUOTES)]
+    def _read_quoted(self, first_line: str) -> str:
+        """The message that starts on this line, up to the closing `QUOTES` or the input's end."""
+        lines = [first_line.removeprefix(QUOTES)]
         with suppress(EOFError):
             while not lines[-1].rstrip().endswith(QUOTES):
-                lines.append(self._read_line(". "))
+                lines.append(self._read_line(CONTINUATION_PROMPT))
         text = "\n".join(lines).strip().removesuffix(QUOTES)
-        return "/" + text if text.startswith("/") else text  # A quoted text is never a command.
+        if text.startswith("/"):
+            return "/" + text  # A quoted text is never a command.
+        return text
 
 
 def _write(stream: TextIO, text: str, dim: bool = False) -> None:
-    """Every text passes through here, so that none can steer the terminal."""
-    text = _STEERING.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r", ""))
-    stream.write(f"\x1b[2m{text}\x1b[22m" if dim else text)
+    """Write with control characters escaped. All text passes here, so none steers the terminal."""
+    text = text.replace("\r", "")
+    text = _CONTROL_CHARACTER.sub(lambda match: escaped(match[0]), text)
+    stream.write(_DIM + text + _NORMAL_INTENSITY if dim else text)
     stream.flush()
 
 
-def _enable_line_editing() -> None:
+def _supports_styles(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb" and not os.environ.get("NO_COLOR")
+
+
+def _is_ctrl_c(error: BaseException) -> bool:
+    # `input` wraps the first press in a SystemError when a second follows at once.
+    return isinstance(error, KeyboardInterrupt) or isinstance(error.__cause__, KeyboardInterrupt)
+
+
+def _set_up_keyboard() -> None:
+    """Turn on line editing, and mark any typed bytes that the terminal's encoding lacks."""
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(errors="surrogateescape")
     with suppress(ImportError):  # The Windows console edits lines itself.
         import readline
 

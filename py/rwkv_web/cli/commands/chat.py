@@ -14,16 +14,21 @@ import argparse
 import asyncio
 from functools import partial
 
-from rwkv_web.backends import BACKENDS
-from rwkv_web.checkpoint.dialects import LAYOUTS
 from rwkv_web.cli.chat.session import Session
 from rwkv_web.cli.chat.terminal import Terminal
-from rwkv_web.cli.console.exit_codes import FAILED, MISUSED
+from rwkv_web.cli.console.exit_codes import exit_code_for
+from rwkv_web.cli.console.progress import ProgressLine
 from rwkv_web.cli.console.text import in_flags
-from rwkv_web.cli.options.model import add_cache_option, add_model_options
+from rwkv_web.cli.options.model import (
+    add_backend_option,
+    add_cache_option,
+    add_layout_option,
+    add_model_options,
+)
 from rwkv_web.cli.options.replies import SETTINGS, add_settings, given_settings
+from rwkv_web.cli.options.values import valid_text
 from rwkv_web.engine import Engine, load
-from rwkv_web.errors import OptionError, RwkvError
+from rwkv_web.errors import RwkvError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,55 +40,55 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "tiny demonstration)",
     )
     model = parser.add_argument_group("the model")
-    model.add_argument(
-        "--backend",
-        type=str.lower,
-        choices=BACKENDS,
-        default="auto",
-        help="auto takes a hardware GPU, which needs the gpu extra, or else the CPU",
-    )
+    add_backend_option(model)
     add_model_options(model)
-    model.add_argument(
-        "--layout", choices=LAYOUTS, help="the file's layout, where its tensors leave that open"
-    )
+    add_layout_option(model)
     add_cache_option(model)
+
     replies = parser.add_argument_group(
         "replies", "The defaults are the model's own. In a chat, /set shows and changes them."
     )
-    replies.add_argument("--system", default="", metavar="TEXT", help="the system prompt")
+    replies.add_argument(
+        "--system", type=valid_text, default="", metavar="TEXT", help="the system prompt"
+    )
     add_settings(replies, SETTINGS)
 
 
 def run(arguments: argparse.Namespace) -> int:
     terminal = Terminal()
     settings = given_settings(arguments, SETTINGS)
-    # The loop runs only while the model works, so that waiting for a line is an ordinary read.
+    model_files = [arguments.file, arguments.lora, arguments.state, arguments.tokenizer]
+    session = Session(terminal, partial(_load, arguments), settings, arguments.system, model_files)
+    # The event loop runs only while the model works, so waiting for a line is an ordinary read.
     with asyncio.Runner() as runner:
-        session = Session(terminal, partial(_load, arguments, terminal), settings, arguments.system)
         try:
             runner.run(session.start())
-            with terminal.surviving_ctrl_c():
-                return _converse(session, terminal, runner, arguments)
+            with terminal.handling_ctrl_c():
+                return _read_and_answer(session, terminal, runner, arguments)
         finally:
             runner.run(session.close())
 
 
-def _converse(
+def _read_and_answer(
     session: Session, terminal: Terminal, runner: asyncio.Runner, arguments: argparse.Namespace
 ) -> int:
-    """A mistake never ends the chat, but a script learns of it from the exit code."""
-    code = 0
-    while not session.ended and (line := terminal.read()) is not None:
+    """The chat's loop. A mistake never ends it, but a script learns of one from the exit code."""
+    exit_code = 0
+    while not session.ended:
+        line = terminal.read()
+        if line is None:
+            break
         try:
-            runner.run(terminal.stoppable(session.handle(line)))
+            runner.run(terminal.run_until_ctrl_c(session.handle(line)))
         except RwkvError as error:
-            terminal.warn(in_flags(str(error), arguments))
-            code = MISUSED if isinstance(error, OptionError) else FAILED
-    return 0 if terminal.interactive else code
+            terminal.warn(in_flags(error.message, arguments))
+            exit_code = exit_code_for(error)
+    return 0 if terminal.interactive else exit_code
 
 
-async def _load(arguments: argparse.Namespace, terminal: Terminal) -> Engine:
-    with terminal.progress() as progress:
+async def _load(arguments: argparse.Namespace) -> Engine:
+    progress = ProgressLine()
+    try:
         return await load(
             arguments.file,
             backend=arguments.backend,
@@ -94,5 +99,7 @@ async def _load(arguments: argparse.Namespace, terminal: Terminal) -> Engine:
             tokenizer=arguments.tokenizer,
             layout=arguments.layout,
             cache=not arguments.no_cache,
-            on_progress=progress,
+            on_progress=progress.show_loading,
         )
+    finally:
+        progress.clear()

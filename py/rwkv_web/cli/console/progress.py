@@ -1,29 +1,40 @@
-"""The progress of long work on files, on standard error."""
+"""The progress of long work, on standard error."""
 
 import sys
 
 from rwkv_web.cli.console.text import format_bytes
 
-_STAGES = {"download": "Downloading", "write": "Writing", "verify": "Verifying"}
+_STAGE_LABELS = {"download": "Downloading", "write": "Writing", "verify": "Verifying"}
 
 
 class ProgressLine:
-    """Redrawn in a terminal. Elsewhere it is a line for each tenth that a report falls in."""
+    """A line of progress that a terminal redraws. A log gets a new line for each tenth instead."""
 
     def __init__(self) -> None:
-        self._width = 0
-        self._last: tuple[str, int] | None = None
+        self._drawn_width = 0
+        self._last_logged: tuple[str, int] | None = None  # the stage and the tenth
 
     def show(self, stage: str, done: int, total: int) -> None:
+        """A progress callback for work on files, which counts bytes."""
         percent = 100 * done // max(total, 1)
-        text = f"{_STAGES[stage]} {percent}% of {format_bytes(total)}"
+        text = f"{_STAGE_LABELS[stage]} {percent}% of {format_bytes(total)}"
         if sys.stderr.isatty():
-            print(f"\r{text:<{self._width}}", end="", file=sys.stderr, flush=True)
-            self._width = len(text)
-        elif self._last != (stage, percent // 10):
+            self._draw(text)
+        elif self._last_logged != (stage, percent // 10):
+            self._last_logged = (stage, percent // 10)
             print(text, file=sys.stderr)
-        self._last = stage, percent // 10
+
+    def show_loading(self, stage: str, done: int, total: int) -> None:
+        """A progress callback for `load`. It writes to a terminal only."""
+        if sys.stderr.isatty():
+            self._draw(f"Loading {stage} {done / max(total, 1):4.0%}")
 
     def clear(self) -> None:
-        if self._width:
-            print(f"\r{'':<{self._width}}\r", end="", file=sys.stderr, flush=True)
+        """Erase the line from a terminal."""
+        if self._drawn_width:
+            self._draw("")
+            print("\r", end="", file=sys.stderr, flush=True)
+
+    def _draw(self, text: str) -> None:
+        print("\r" + text.ljust(self._drawn_width), end="", file=sys.stderr, flush=True)
+        self._drawn_width = len(text)

@@ -1,27 +1,41 @@
-"""Text for a terminal."""
+"""Text for a terminal: safe to print, and worded for the command line."""
 
 import argparse
+import sys
+from collections.abc import Iterable
 
-from rwkv_web.errors import rename_options
+from rwkv_web.errors import Message, Option, rename_options
 
-_RENAMED = {"alpha": "lora_alpha", "dtype": "type"}
-_OF_CHAT = ("lora", "lora_alpha", "state", "tokenizer", "layout")
+# Python's options whose flags have another name.
+_FLAG_NAMES = {"alpha": "lora_alpha", "dtype": "type"}
+# Options that some commands lack. Advice to use one then points to `chat`, which has them all.
+_CHAT_OPTIONS = ("lora", "lora_alpha", "state", "tokenizer", "layout")
 
 
 def in_flags(message: str, arguments: argparse.Namespace) -> str:
-    """The engine's message, with this command's flags in place of the options that it names."""
+    """A message with this command's flags in place of the Python options that it names."""
 
-    def flag(option: str) -> str | None:
-        name = _RENAMED.get(option, option)
-        spelled = "--" + name.replace("_", "-")
+    def spell(option: Option) -> str:
+        name = _FLAG_NAMES.get(option.name, option.name)
+        flag = "--" + name.replace("_", "-")
         if name in arguments:
-            return spelled
-        return f"{spelled} to `rwkv-web chat`" if name in _OF_CHAT else None
+            return flag
+        if name in _CHAT_OPTIONS:
+            return f"{flag} to `rwkv-web chat`"
+        return str(option)
 
-    return rename_options(message, flag)
+    return rename_options(Message(message), lambda name: spell(Option(name)))
+
+
+def print_warnings(messages: Iterable[str], arguments: argparse.Namespace) -> None:
+    """Print each warning on a line of standard error."""
+    line_start = "\r" if sys.stderr.isatty() else ""  # over any line of progress
+    for message in messages:
+        print(f"{line_start}Warning: {printable(in_flags(message, arguments))}", file=sys.stderr)
 
 
 def format_bytes(count: int) -> str:
+    """A size in decimal units, such as "1.5 GB"."""
     for unit, size in [("GB", 1e9), ("MB", 1e6), ("kB", 1e3)]:
         if count >= size:
             return f"{count / size:.1f} {unit}"
@@ -29,5 +43,10 @@ def format_bytes(count: int) -> str:
 
 
 def printable(text: str) -> str:
-    """Text from a file, with whatever would steer a terminal spelled out."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    """Text from a file, with each control character escaped so that it cannot steer a terminal."""
+    return "".join(char if char.isprintable() else escaped(char) for char in text)
+
+
+def escaped(char: str) -> str:
+    r"""A character as in a Python string, such as \x1b."""
+    return char.encode("unicode_escape").decode()

@@ -13,8 +13,9 @@ from rwkv_web.checkpoint.adapters import open_adapter
 from rwkv_web.checkpoint.adapters.files import unmerged_adapter
 from rwkv_web.checkpoint.companions import find_vocabulary
 from rwkv_web.cli.console.progress import ProgressLine
-from rwkv_web.cli.options.model import add_model_options, path
+from rwkv_web.cli.options.model import add_model_options
 from rwkv_web.cli.options.replies import SETTINGS, add_settings, given_settings
+from rwkv_web.cli.options.values import path, valid_text
 from rwkv_web.cli.static_site.assistants import apply_assistant
 from rwkv_web.engine import STARTER
 from rwkv_web.errors import FileError
@@ -56,8 +57,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an assistant that the page exported. It gives each option that is left out",
     )
     parser.set_defaults(stop=None)
-    group.add_argument("--title", metavar="TEXT", help="the page's title")
-    group.add_argument("--system", metavar="TEXT", help="the system prompt of new chats")
+    group.add_argument("--title", type=valid_text, metavar="TEXT", help="the page's title")
+    group.add_argument(
+        "--system", type=valid_text, metavar="TEXT", help="the system prompt of new chats"
+    )
     replies = parser.add_argument_group(
         "the page's replies", "These replace the model's defaults. A visitor can change them."
     )
