@@ -33,7 +33,7 @@ from rwkv_web.cli.options.examples import (
     reading_options,
     settle_positionals,
 )
-from rwkv_web.cli.options.model import path
+from rwkv_web.cli.options.values import path, valid_text
 from rwkv_web.engine import Engine
 from rwkv_web.errors import FileError
 from rwkv_web.tuning.reports import TuneEstimate, TuneRun, TuneStep
@@ -78,7 +78,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--dry-run", action="store_true", help="show a few examples and the estimate, and stop"
     )
     parser.add_argument(
-        "--try", dest="prompts", action="append", metavar="TEXT", help="ask before and after"
+        "--try",
+        dest="prompts",
+        action="append",
+        type=valid_text,
+        metavar="TEXT",
+        help="ask before and after",
     )
 
     training = parser.add_argument_group("training")
