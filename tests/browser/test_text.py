@@ -1,5 +1,7 @@
 """Tokenizers and deep JSON in Pyodide, where too deep a recursion ends Python for good."""
 
+import json
+
 import pytest
 
 from tests.support.word_piece import world_word_piece_json
@@ -46,18 +48,38 @@ def test_a_long_chain_of_references_compiles_and_is_dropped(cpu_client):
     assert text.strip() == "7"
 
 
-def test_a_grammar_that_is_a_long_chain_is_dropped(python):
+def nested(keyword, depth, innermost):
+    for _ in range(depth):
+        innermost = {keyword: {"a": innermost}}
+    return innermost
+
+
+def linked(count, link):
+    """A schema whose definitions each refer to the next, through `link`."""
+    definitions = {str(n): link({"$ref": f"#/$defs/{n + 1}"}) for n in range(count)}
+    return {"$defs": definitions | {str(count): {"const": 7}}, "$ref": "#/$defs/0"}
+
+
+LONG_CHAINS = {
+    "references": linked(3000, lambda following: {"type": "array", "items": following}),
+    "deep references": linked(50, lambda following: nested("properties", 63, following)),
+    "properties": {"properties": dict.fromkeys(map(str, range(3000)), True)},
+    "prefix items": {"prefixItems": [True] * 3000},
+    "listed values": {"enum": ["a" * size for size in range(1200)]},
+}
+
+
+@pytest.mark.parametrize("name", LONG_CHAINS)
+def test_a_grammar_that_is_a_long_chain_is_freed(python, name):
     code = """
-        import gc, json, weakref
+        import gc, weakref
         from rwkv_web.text.grammar.json_schema import schema_rule
         from rwkv_web.text.grammar.json_schema.layout import json_layout
-        links = {i: {"type": "array", "items": {"$ref": f"#/$defs/{i + 1}"}} for i in range(3000)}
-        schema = {"$defs": links | {3000: {"const": 7}}, "$ref": "#/$defs/0"}
-        first = weakref.ref(schema_rule(json.dumps(schema), json_layout(True))[0])
+        first = weakref.ref(schema_rule(schema, json_layout(True))[0].target)
         gc.collect()
         first() is None
     """
-    assert python(code)
+    assert python(code, schema=json.dumps(LONG_CHAINS[name]))
 
 
 def test_deep_values_from_python_are_refused(python):

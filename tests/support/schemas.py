@@ -8,7 +8,7 @@ import numpy as np
 from rwkv_web.text.grammar.json_schema import schema_rule
 from rwkv_web.text.grammar.json_schema.layout import json_layout
 from rwkv_web.text.grammar.masks import Masks
-from rwkv_web.text.grammar.rules import advance, shortest, start
+from rwkv_web.text.grammar.positions import advance, shortest, start
 from rwkv_web.text.sampling import Sampler
 
 # Every byte, and tokens that cross from one value to the next.

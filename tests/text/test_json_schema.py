@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from rwkv_web.errors import OptionError
 from rwkv_web.text.grammar.json_schema.shapes import TYPES
 from rwkv_web.text.grammar.masks import Masks
-from rwkv_web.text.grammar.rules import advance
+from rwkv_web.text.grammar.positions import advance
 from rwkv_web.text.tokenizers import world_tokenizer
 from tests.support.schemas import accepts, first_position, written
 

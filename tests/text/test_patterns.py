@@ -8,8 +8,8 @@ from random import Random
 
 import pytest
 
+from rwkv_web.text.grammar.positions import shortest, start
 from rwkv_web.text.grammar.regex import PatternError, matches, text_rule
-from rwkv_web.text.grammar.rules import shortest, start
 from tests.support.schemas import accepted_from, accepts, written_from
 
 TEXTS = ["".join(letters) for size in range(5) for letters in product("ab1", repeat=size)]

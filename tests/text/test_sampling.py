@@ -5,8 +5,8 @@ from random import Random
 import numpy as np
 import pytest
 
-from rwkv_web.text import histogram
-from rwkv_web.text.sampling import DEEPEST, LogProbabilities, Outline, Sampler, Sampling
+from rwkv_web.text.histogram import Histogram
+from rwkv_web.text.sampling import DEEPEST, LogitSummary, LogProbabilities, Sampler, Sampling
 
 SETTINGS = {
     "plain": Sampling(),
@@ -19,6 +19,10 @@ SETTINGS = {
     "wide_k": Sampling(top_k=300, top_p=0.8),
     "all": Sampling(top_p=0.8, min_p=0.05, presence_penalty=-1, logit_bias={3: -100.0, 9: 4.0}),
 }
+
+
+def full(*values):
+    return [pytest.param(value, marks=pytest.mark.full) for value in values]
 
 
 def normal(size, scale, seed=0):
@@ -80,17 +84,16 @@ def test_draws_follow_the_definition(name, row):
 
 
 @pytest.mark.parametrize("name", ["plain", "creative", "hot", "min_p"])
-def test_a_histogram_is_exact_however_loose_its_bounds(name, monkeypatch):
-    monkeypatch.setattr(histogram, "_BINS", 4)
-    monkeypatch.setattr(histogram, "_ceilings", histogram._ceilings.__wrapped__)
+def test_a_histogram_is_exact_however_loose_its_bounds(name):
     logits, settings, random = normal(40, 1), SETTINGS[name], Random(0)
-    counted = histogram.Histogram(logits)
+    counted = Histogram(logits, bins=4)
     arguments = settings.top_p, settings.max_depth, settings.temperature, random
     tokens = [counted.draw(*arguments) for _ in range(8000)]
     assert_drawn_from(tokens, defined(logits, settings))
     assert set(tokens) == set(np.flatnonzero(defined(logits, settings)))
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(("top_p", "nucleus"), [(0.4999, {10}), (0.5001, {10, 20})])
 def test_the_edge_of_the_nucleus_is_exact(top_p, nucleus):
     logits = np.full(4000, np.log(0.2 / 3998), np.float32)
@@ -99,6 +102,7 @@ def test_the_edge_of_the_nucleus_is_exact(top_p, nucleus):
     assert {sampler.draw(logits) for _ in range(100)} == nucleus
 
 
+@pytest.mark.quick
 def test_penalties_follow_the_definition():
     settings = Sampling(
         repetition_penalty=2, presence_penalty=0.5, frequency_penalty=1, penalty_decay=0.5
@@ -115,22 +119,22 @@ def test_greedy(settings):
     assert Sampler(settings, Random()).draw(ROWS["flat"]) == ROWS["flat"].argmax()
 
 
-@pytest.mark.parametrize("row", ["flat", "peaked", "tied", "masked"])
+@pytest.mark.parametrize("row", ["peaked", "tied", *full("flat", "masked")])
 @pytest.mark.parametrize("depth", [0.01, 9, DEEPEST])
 @pytest.mark.parametrize("name", SETTINGS)
-def test_draws_follow_the_definition_whatever_depth_an_outline_gives(name, depth, row):
+def test_draws_follow_the_definition_whatever_depth_a_summary_gives(name, depth, row):
     logits, tokens = ROWS[row].copy(), []
     Sampler(SETTINGS[name], Random()).adjust(logits)
-    outline, random = Outline(depth, np.exp(logits - logits.max()).sum()), Random(0)
+    summary, random = LogitSummary(depth, np.exp(logits - logits.max()).sum()), Random(0)
     for _ in range(500):
-        tokens.append(Sampler(SETTINGS[name], random).pick(ROWS[row], outline))
+        tokens.append(Sampler(SETTINGS[name], random).pick(ROWS[row], summary))
     assert_drawn_from(tokens, defined(ROWS[row], SETTINGS[name]))
 
 
-def test_a_race_gives_rare_tokens_their_due():
+def test_gumbel_max_gives_rare_tokens_their_due():
     logits, sampler = np.zeros(2048, np.float32), Sampler(Sampling(), Random(0))
     logits[0] = np.log(2047)
-    counts = np.bincount([sampler.pick(logits, Outline(DEEPEST, 2)) for _ in range(8188)])
+    counts = np.bincount([sampler.pick(logits, LogitSummary(DEEPEST, 2)) for _ in range(8188)])
     assert abs(counts[0] - 4094) < 200
     assert 0.85 < counts[1:].var() / 2 < 1.15  # as of a Poisson's counts
 

@@ -17,8 +17,7 @@ from rwkv_web.models.quantisation import layer_types
 from rwkv_web.models.weights import Weights
 from rwkv_web.runtime import Runner
 from rwkv_web.sources import DownloadOptions, reading_through
-from rwkv_web.text.choosing import choose_tokenizer
-from rwkv_web.text.tokenizers import Tokenizer
+from rwkv_web.text.tokenizers import Tokenizer, choose_tokenizer
 
 
 async def load_model(

@@ -19,99 +19,121 @@ from rwkv_web.arrays import Floats
 Indices = NDArray[np.intp]
 Weights = NDArray[np.float64]
 
-_BINS = 1024  # the last takes everything deeper, -inf included
-_MAX_SPAN = 32.0
+_MAX_SPAN = 32.0  # of the depths that the bins cover
 _MIN_SPAN = 2.0**-20
+_SAMPLE_SIZE = 64  # of the logits from which the span is estimated
+_SPAN_MARGIN = 1.25
 
 
 class Histogram:
-    def __init__(self, logits: Floats) -> None:
-        best = logits[logits.argmax()]
-        # Any span is exact. One that just covers a sample of the row keeps the bins small, and a
-        # power of two adds no rounding.
-        spread = float(best - logits[:: len(logits) // 64 + 1].min())
-        span = 2.0 ** math.ceil(math.log2(min(max(1.25 * spread, _MIN_SPAN), _MAX_SPAN)))
-        self._width = span / _BINS
+    """A row of logits, counted into bins by depth. The last bin takes all that is deeper."""
+
+    def __init__(self, logits: Floats, bins: int = 1024) -> None:
         self._logits = logits
-        self._best = best
-        scaled = best - logits
+        self._best = logits[logits.argmax()]
+        self._bins = bins
+        self._width = _span(logits, self._best) / bins
+        scaled = self._best - logits
         scaled *= np.float32(1 / self._width)
-        self._bins = np.minimum(scaled, np.float32(_BINS - 1), out=scaled).astype(np.intp)
-        self._counts = np.bincount(self._bins, minlength=_BINS)
+        self._bin_of = np.minimum(scaled, np.float32(bins - 1), out=scaled).astype(np.intp)
+        self._counts = np.bincount(self._bin_of, minlength=bins)
 
     def highest(self, count: int) -> Indices:
         """The indices of the `count` highest logits and of a few more, in rising order."""
-        return np.flatnonzero(self._bins <= self._counts.cumsum().searchsorted(count))
+        last_bin = self._counts.cumsum().searchsorted(count)
+        return np.flatnonzero(self._bin_of <= last_bin)
 
     def draw(self, top_p: float, max_depth: float, temperature: float, random: Random) -> int:
-        bounds = self._counts * _ceilings(self._width / temperature)
+        """Draw a token from the nucleus, no deeper than `max_depth`."""
+        bounds = self._counts * _top_weights(self._width / temperature, self._bins)
         if max_depth < math.inf:
             bounds[int(max_depth / self._width) + 1 :] = 0
         if top_p < 1:
             least, most = self._mass_before
-            bounds[least.searchsorted(top_p * most[-1], side="right") :] = 0
+            first_outside = least.searchsorted(top_p * most[-1], side="right")
+            bounds[first_outside:] = 0
 
         weighed: dict[int, tuple[Indices, Weights]] = {}
         while True:
             mass = bounds.cumsum()
-            chosen = int(mass.searchsorted(random.random() * mass[-1], side="right"))
-            if chosen not in weighed:
-                members = np.flatnonzero(self._bins == chosen)
-                if top_p < 1:
-                    members = self._in_nucleus(chosen, members, top_p)
-                depths = self._depths(members)
-                weights = np.exp(depths / -temperature) * (depths <= max_depth)
-                weighed[chosen] = members[weights > 0], weights[weights > 0]
-            members, weights = weighed[chosen]
+            proposed = int(mass.searchsorted(random.random() * mass[-1], side="right"))
+            if proposed not in weighed:
+                weighed[proposed] = self._weigh(proposed, top_p, max_depth, temperature)
+            members, weights = weighed[proposed]
             exact = weights.sum()
-            if random.random() * bounds[chosen] < exact:
-                return int(members[_race(members, weights, random)])
-            bounds[chosen] = exact  # so no bin is turned down twice
+            if random.random() * bounds[proposed] < exact:
+                return int(members[_gumbel_max(members, weights, random)])
+            bounds[proposed] = exact  # so that no bin is rejected twice
+
+    def _weigh(
+        self, bin_index: int, top_p: float, max_depth: float, temperature: float
+    ) -> tuple[Indices, Weights]:
+        """The tokens of a bin that can be drawn, and their weights."""
+        members = np.flatnonzero(self._bin_of == bin_index)
+        if top_p < 1:
+            members = self._in_nucleus(bin_index, members, top_p)
+        depths = self._depths(members)
+        weights = np.exp(depths / -temperature)
+        drawable = (weights > 0) & (depths <= max_depth)
+        return members[drawable], weights[drawable]
+
+    def _in_nucleus(self, bin_index: int, members: Indices, top_p: float) -> Indices:
+        """Those of a bin's tokens that are outranked by less than top-p of the row's mass."""
+        least, most = self._mass_before
+        if most[bin_index + 1] < top_p * least[-1]:
+            return members
+        members = members[(-self._logits[members]).argsort(kind="stable")]
+        weights = np.exp(-self._depths(members))
+        before_in_bin = weights.cumsum() - weights
+        fewest = before_in_bin.searchsorted(top_p * least[-1] - most[bin_index])
+        most_possible = before_in_bin.searchsorted(top_p * most[-1] - least[bin_index])
+        if fewest == most_possible:
+            return members[:fewest]
+        exact = self._exact_mass_before
+        return members[: before_in_bin.searchsorted(top_p * exact[-1] - exact[bin_index])]
 
     @cached_property
     def _mass_before(self) -> tuple[Weights, Weights]:
-        """Lower and upper bounds of the mass above each bin; the last entry is the row's."""
-        most = np.zeros(_BINS + 1)
-        np.cumsum(self._counts * _ceilings(self._width), out=most[1:])
+        """Lower and upper bounds of the mass above each bin. The last entry is the whole row's."""
+        most = np.zeros(self._bins + 1)
+        np.cumsum(self._counts * _top_weights(self._width, self._bins), out=most[1:])
         least = most * math.exp(-self._width)
-        least[-1] = least[-2]
+        least[-1] = least[-2]  # the last bin's tokens may weigh nothing
         return least, most
 
     @cached_property
     def _exact_mass_before(self) -> Weights:
-        masses = np.bincount(self._bins, np.exp(self._logits - self._best), minlength=_BINS)
+        weights = np.exp(self._logits - self._best)
+        masses = np.bincount(self._bin_of, weights, minlength=self._bins)
         return np.concatenate([[0.0], masses.cumsum()])
-
-    def _in_nucleus(self, chosen: int, members: Indices, top_p: float) -> Indices:
-        """A token is in the nucleus when the mass that outranks it is under top-p of the whole."""
-        least, most = self._mass_before
-        if most[chosen + 1] < top_p * least[-1]:
-            return members
-        members = members[(-self._logits[members]).argsort(kind="stable")]
-        weights = np.exp(-self._depths(members))
-        within = weights.cumsum() - weights
-        count = within.searchsorted(top_p * least[-1] - most[chosen])
-        if count != within.searchsorted(top_p * most[-1] - least[chosen]):
-            exact = self._exact_mass_before
-            count = within.searchsorted(top_p * exact[-1] - exact[chosen])
-        return members[:count]
 
     def _depths(self, members: Indices) -> Weights:
         depths: Floats = self._best - self._logits[members]  # rounded as when they were binned
         return depths.astype(np.float64)
 
 
+def _span(logits: Floats, best: np.float32) -> float:
+    """The depth for the bins to cover.
+
+    Any span gives exact draws. One that just covers a sample of the row keeps the bins narrow, and
+    a power of two adds no rounding.
+    """
+    sample = logits[:: len(logits) // _SAMPLE_SIZE + 1]
+    span = _SPAN_MARGIN * float(best - sample.min())
+    return float(2 ** math.ceil(math.log2(min(max(span, _MIN_SPAN), _MAX_SPAN))))
+
+
 @lru_cache(maxsize=32)
-def _ceilings(step: float) -> Weights:
+def _top_weights(width: float, bins: int) -> Weights:
     """The most that one token of each bin can weigh."""
-    return np.exp(np.arange(_BINS, dtype=np.float64) * -step)
+    return np.exp(np.arange(bins, dtype=np.float64) * -width)
 
 
-def _race(members: Indices, weights: Weights, random: Random) -> int:
-    """Pick by weight, each token's luck being a hash of its id (SplitMix64).
+def _gumbel_max(members: Indices, weights: Weights, random: Random) -> int:
+    """Draw an index by weight, with noise that is a hash (SplitMix64) of each token's id.
 
-    Rounding noise moves a few tokens to a neighbouring bin. With a running sum each such move
-    would shift every pick behind it, and a seed would seldom give the same text twice on a GPU.
+    Rounding moves a few tokens to a neighbouring bin. With a running sum each such move would
+    shift every pick behind it, and a seed would seldom give the same text twice on a GPU.
     """
     if len(members) == 1:
         return 0
@@ -120,4 +142,5 @@ def _race(members: Indices, weights: Weights, random: Random) -> int:
     mixed = (mixed ^ (mixed >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> 27)) * np.uint64(0x94D049BB133111EB)
     uniform = ((mixed >> 12) + 0.5) * 2.0**-52
+    # The highest log(weight) - log(-log(uniform)), with two logarithms fewer.
     return int((weights / np.log(uniform)).argmin())

@@ -1,7 +1,9 @@
-"""Choosing the next token.
+"""The sampler, which chooses the next token from a row of logits.
 
 The order is logit bias, repetition penalty, presence and frequency penalties, top-k, top-p,
 min-p, temperature. RWKV's published presets assume that temperature comes after top-p.
+
+A token's depth is how far its logit lies below the best one, so its weight is exp(-depth).
 """
 
 import math
@@ -15,26 +17,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rwkv_web.arrays import Floats
+from rwkv_web.text.histogram import Histogram
 
 Ids = NDArray[np.integer]
 
-SORT_LIMIT = 1024  # up to this many candidates are simply sorted; more go into a histogram
-DEEPEST = 2.0**64  # an outline's depth when nothing is cut off; a banned token lies deeper still
-UNIT = 2.0**-32 - 2.0**-55  # takes 32 bits to a float under 1
-_GREEDY_BELOW = 1e-6
+_GREEDY_BELOW = 1e-6  # temperature
 
 
-class Factors(NamedTuple):
+class HashFactors(NamedTuple):
+    """The multipliers of a 32-bit hash: one spreads the ids, and two mix the bits."""
+
     spread: int
     first: int
     second: int
 
 
-HASH = Factors(0x9E3779B9, 0x21F0AAAD, 0x735A2D97)
+# The GPU's sampler drafts tokens for speculative decoding, and must draw as this one does. So it
+# takes these four constants from here.
+SORT_LIMIT = 1024  # up to this many candidates are simply sorted
+DEEPEST = 2.0**64  # the depth that cuts nothing off; a banned token lies deeper still
+UNIT = 2.0**-32 - 2.0**-55  # scales a 32-bit integer to a float32 under 1
+HASH = HashFactors(0x9E3779B9, 0x21F0AAAD, 0x735A2D97)
 
 
 @dataclass(frozen=True)
 class Sampling:
+    """The sampling settings of a request. The defaults change nothing."""
+
     temperature: float = 1.0
     top_p: float = 1.0
     top_k: int = 0  # 0 is off
@@ -59,15 +68,19 @@ class Sampling:
         return -math.log(self.min_p) if self.min_p else math.inf
 
 
-class Outline(NamedTuple):
-    """What a GPU found in a row of adjusted logits. It spares the sampler an `exp` of them all."""
+class LogitSummary(NamedTuple):
+    """What the GPU found in a row of adjusted logits. It spares the CPU an `exp` of them all."""
 
-    depth: float  # no token further than this below the best can be drawn
-    mass: float  # Σ exp(logit − the best), over the row
+    depth: float  # no deeper token can be drawn
+    mass: float  # the sum of exp(-depth) over the row
 
 
 class Sampler:
-    """Draws one sequence's tokens, from the first `size` ids, and through `mask` if it has one."""
+    """The sampler of one sequence, with its random numbers and the counts for its penalties.
+
+    It draws from the first `size` ids, never one of `banned`. If there is a `mask`, such as a
+    grammar's, that is given the adjusted logits and does the drawing.
+    """
 
     def __init__(
         self,
@@ -77,42 +90,53 @@ class Sampler:
         size: int | None = None,
         mask: "Callable[[Floats, Sampler], int] | None" = None,
     ) -> None:
-        self.settings, self.mask, self._size = settings, mask, size
+        self.settings = settings
+        self.mask = mask
+        self._size = size
         self._random = random
         bias = {**settings.logit_bias, **dict.fromkeys(banned, -math.inf)}
-        self.biased = np.array(list(bias), np.intp)
-        self.bias = np.array(list(bias.values()), np.float32)
-        self._place: dict[int, int] = {}  # token -> its index in the two arrays below
-        self.seen = np.empty(0, np.intp)
-        self.counts = np.empty(0, np.float32)
+        self.biased = np.array(list(bias), np.intp)  # ids
+        self.bias = np.array(list(bias.values()), np.float32)  # of each of those
+        self.seen = np.empty(0, np.intp)  # the ids that have been drawn
+        self.counts = np.empty(0, np.float32)  # of each of those, with decay
+        self._index_in_seen: dict[int, int] = {}
 
-    def record(self, token: int) -> None:
-        if not self.settings.penalizes:
-            return
-        if token not in self._place:
-            self._place[token] = len(self.seen)
-            self.seen = np.append(self.seen, token)
-            self.counts = np.append(self.counts, np.float32(0))
-        self.counts *= self.settings.penalty_decay
-        self.counts[self._place[token]] += 1
-
-    def pick(self, logits: Floats, outline: Outline | None = None) -> int:
-        """The next token, from the model's own logits."""
-        self.adjust(logits := logits.copy())
+    def pick(self, logits: Floats, summary: LogitSummary | None = None) -> int:
+        """Choose the next token from the model's own logits, and count it for the penalties."""
+        logits = logits.copy()
+        self.adjust(logits)
         logits = logits[: self._size]
         if self.mask:
             token = self.mask(logits, self)
-        elif outline and len(logits) > SORT_LIMIT and not self.settings.greedy:
-            token = self._draw_within(logits, *outline)
+        elif summary and len(logits) > SORT_LIMIT and not self.settings.greedy:
+            token = self._draw_as_the_gpu_does(logits, summary)
         else:
             token = self.draw(logits)
         self.record(token)
         return token
 
-    def foresee(self, count: int) -> NDArray[np.uint32]:
-        """The random number of each of the next picks that have an outline, out of 2³²."""
+    def record(self, token: int) -> None:
+        """Count a token for the penalties."""
+        if not self.settings.penalizes:
+            return
+        if token not in self._index_in_seen:
+            self._index_in_seen[token] = len(self.seen)
+            self.seen = np.append(self.seen, token)
+            self.counts = np.append(self.counts, np.float32(0))
+        self.counts *= self.settings.penalty_decay
+        self.counts[self._index_in_seen[token]] += 1
+
+    def peek_random_numbers(self, count: int) -> NDArray[np.uint32]:
+        """The random numbers that the next picks with a summary will use, one each.
+
+        The GPU drafts its tokens with them.
+        """
         random = copy(self._random)
-        return np.array([int(random.random() * 2**32) for _ in range(count)], np.uint32)
+        return np.array([_random_bits(random) for _ in range(count)], np.uint32)
+
+    def foresee(self, count: int) -> NDArray[np.uint32]:
+        """Renamed to `peek_random_numbers`."""
+        return self.peek_random_numbers(count)
 
     def adjust(self, logits: Floats) -> None:
         """Apply the bias and the penalties to a whole row, in place."""
@@ -121,56 +145,78 @@ class Sampler:
             logits[self.biased] += self.bias
         if len(self.seen):
             values = logits[self.seen]
-            if (penalty := settings.repetition_penalty) != 1:
+            penalty = settings.repetition_penalty
+            if penalty != 1:
                 values = np.where(values > 0, values / penalty, values * penalty)
             values -= settings.presence_penalty + settings.frequency_penalty * self.counts
             logits[self.seen] = values
 
     def draw(self, logits: Floats) -> int:
-        """An index into adjusted logits, of which at least one is finite."""
-        if self.settings.greedy:
+        """Draw an index into adjusted logits, of which at least one is finite."""
+        settings = self.settings
+        if settings.greedy:
             return int(logits.argmax())
         if len(logits) <= SORT_LIMIT:
-            return self._draw_among(logits)
-        from rwkv_web.text.histogram import Histogram
-
+            return self._draw_by_sorting(logits)
         histogram = Histogram(logits)
-        if 0 < self.settings.top_k < len(logits):
-            candidates = histogram.highest(self.settings.top_k)
-            return int(candidates[self._draw_among(logits[candidates])])
-        settings = self.settings
+        if 0 < settings.top_k < len(logits):
+            candidates = histogram.highest(settings.top_k)
+            return int(candidates[self._draw_by_sorting(logits[candidates])])
         return histogram.draw(
             settings.top_p, settings.max_depth, settings.temperature, self._random
         )
 
-    def _draw_within(self, logits: Floats, depth: float, mass: float) -> int:
-        """As wgsl/guess.wgsl draws. An outline that leaves out a candidate is passed over."""
-        settings, best = self.settings, logits.max()
-        ids = np.flatnonzero(logits >= best - np.float32(depth))
+    def _draw_as_the_gpu_does(self, logits: Floats, summary: LogitSummary) -> int:
+        """Draw among the tokens within the summary's depth, so that the draft token is confirmed.
+
+        A summary that leaves out a candidate is ignored, so a wrong one costs only speed.
+        """
+        settings = self.settings
+        best = logits.max()
+        ids = np.flatnonzero(logits >= best - np.float32(summary.depth))
         if settings.top_k:
-            enough = settings.top_k <= len(ids) <= SORT_LIMIT
-            return int(ids[self._draw_among(logits[ids])]) if enough else self.draw(logits)
+            if settings.top_k <= len(ids) <= SORT_LIMIT:
+                return int(ids[self._draw_by_sorting(logits[ids])])
+            return self.draw(logits)
+
         depths = best - logits[ids]
-        weights, nucleus = np.exp(-depths) if settings.top_p < 1 else None, settings.top_p * mass
-        cut_short = depth < np.float32(min(settings.max_depth, DEEPEST))
-        if cut_short and (weights is None or weights.sum() < nucleus):
+        weights = np.exp(-depths) if settings.top_p < 1 else None
+        nucleus_mass = settings.top_p * summary.mass
+        reaches_min_p = summary.depth >= np.float32(min(settings.max_depth, DEEPEST))
+        if not reaches_min_p and (weights is None or weights.sum() < nucleus_mass):
             return self.draw(logits)
         if len(ids) <= SORT_LIMIT:
-            return int(ids[self._draw_among(logits[ids], mass)])
-        # A running sum over so many would let any rounding move the draw. So they race instead.
-        times = _log_times(ids, int(self._random.random() * 2**32)) + depths / settings.temperature
-        times[depths > settings.max_depth] = np.inf
-        while weights is not None:
-            first = int(times.argmin())
-            ahead = depths < depths[first]
-            ahead[:first] |= depths[:first] == depths[first]
-            if weights @ ahead < nucleus:
-                break
-            times[~ahead] = np.inf
-        return int(ids[times.argmin()])
+            return int(ids[self._draw_by_sorting(logits[ids], summary.mass)])
+        return int(ids[self._draw_by_gumbel_max(ids, depths, weights, nucleus_mass)])
 
-    def _draw_among(self, logits: Floats, total: float | None = None) -> int:
-        """Top-p is a fraction of the mass `total`, where some of that lies outside `logits`."""
+    def _draw_by_gumbel_max(
+        self, ids: Ids, depths: Floats, weights: Floats | None, nucleus_mass: float
+    ) -> int:
+        """Draw an index into `ids` with the Gumbel-max trick. `weights` are given for top-p.
+
+        A running sum over so many candidates would let any rounding move the draw. Here each id
+        has noise of its own, so the GPU and the CPU agree.
+        """
+        settings = self.settings
+        noise = _negated_gumbel_noise(ids, _random_bits(self._random))
+        scores = depths / -settings.temperature - noise
+        scores[depths > settings.max_depth] = -np.inf
+        while True:
+            winner = int(scores.argmax())
+            if weights is None:
+                return winner
+            # A token is in the nucleus if those that outrank it weigh less than the nucleus.
+            outranks = depths < depths[winner]
+            outranks[:winner] |= depths[:winner] == depths[winner]
+            if weights @ outranks < nucleus_mass:
+                return winner
+            scores[~outranks] = -np.inf
+
+    def _draw_by_sorting(self, logits: Floats, total_mass: float | None = None) -> int:
+        """Draw an index into a few logits.
+
+        Top-p is a fraction of `total_mass` if that is given, for a row with more tokens than these.
+        """
         settings = self.settings
         depths = float(logits.max()) - logits.astype(np.float64)
         if settings.top_k or settings.top_p < 1:
@@ -178,7 +224,7 @@ class Sampler:
             count = min(settings.top_k or len(order), len(order))
             if settings.top_p < 1:
                 mass = np.exp(-depths[order[:count]]).cumsum()
-                count = int(mass.searchsorted(settings.top_p * (total or mass[-1]))) + 1
+                count = int(mass.searchsorted(settings.top_p * (total_mass or mass[-1]))) + 1
             depths[order[count:]] = np.inf
         if settings.min_p:
             depths[depths > settings.max_depth] = np.inf
@@ -187,18 +233,26 @@ class Sampler:
         return int(mass.searchsorted(self._random.random() * mass[-1], side="right"))
 
 
-def _log_times(ids: Ids, luck: int) -> Floats:
-    """For each id, the log of an exponential variate, from a hash of the id and `luck`."""
-    bits = ids.astype(np.uint32) * np.uint32(HASH.spread) + np.uint32(luck)
-    for factor in HASH.first, HASH.second:
-        bits = (bits ^ (bits >> 16)) * np.uint32(factor)
+Outline = LogitSummary  # its former name
+
+
+def _random_bits(random: Random) -> int:
+    """A 32-bit random number, for which exactly one `random()` is used up."""
+    return int(random.random() * 2**32)
+
+
+def _negated_gumbel_noise(ids: Ids, random_number: int) -> Floats:
+    """Minus a standard Gumbel variate for each id, from a hash of the id and the random number."""
+    bits = ids.astype(np.uint32) * np.uint32(HASH.spread) + np.uint32(random_number)
+    bits = (bits ^ (bits >> 16)) * np.uint32(HASH.first)
+    bits = (bits ^ (bits >> 16)) * np.uint32(HASH.second)
     uniform = ((bits ^ (bits >> 16)).astype(np.float32) + 0.5) * np.float32(UNIT)
-    times: Floats = np.log(-np.log1p(-uniform))
-    return times
+    noise: Floats = np.log(-np.log1p(-uniform))
+    return noise
 
 
 class LogProbabilities:
-    """The model's own distribution, before any bias, penalty or truncation."""
+    """The log-softmax of a row: the model's own distribution, with no bias, penalty or cut-off."""
 
     def __init__(self, logits: Floats) -> None:
         self._values = logits - logits.max()
@@ -208,10 +262,9 @@ class LogProbabilities:
         return float(self._values[token]) - self._log_total
 
     def top(self, count: int) -> list[tuple[int, float]]:
+        """The likeliest tokens with their log-probabilities, best first."""
         if not count:
             return []
-        from rwkv_web.text.histogram import Histogram
-
         candidates = Histogram(self._values).highest(count)
         best = candidates[(-self._values[candidates]).argsort(kind="stable")[:count]]
         return [(token, self.of(token)) for token in best.tolist()]

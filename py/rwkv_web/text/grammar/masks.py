@@ -1,4 +1,4 @@
-"""Keeping sampled tokens inside a grammar, and finishing it before the tokens run out."""
+"""Token masks, which keep sampling inside a grammar and finish it before the tokens run out."""
 
 import math
 from collections import OrderedDict
@@ -10,32 +10,35 @@ from numpy.typing import NDArray
 
 from rwkv_web.arrays import Floats
 from rwkv_web.errors import OptionError
-from rwkv_web.text.grammar.rules import (
+from rwkv_web.text.grammar.positions import (
     Position,
     advance,
+    may_end,
     nesting,
     next_bytes,
+    relax,
     shortest,
     successors,
-    within,
 )
 from rwkv_web.text.sampling import Sampler
 
 Indices = NDArray[np.intp]
 
-_MASK_BYTES = 8 * 2**20
-_MAX_MASKS = 4096
-_MAX_POSITIONS = 8192
 MAX_NESTING = 200  # in Pyodide, freeing a much deeper position would overflow the stack
-_LOST = 0  # the number of the empty position
+
+_CACHED_MASK_BYTES = 8 * 2**20
+_CACHED_MASKS = 4096
+_MAX_STATES = 8192  # after which the automaton is begun afresh
+_DEAD = 0  # the automaton's state for the empty position
+_UNKNOWN = -1  # in its table, for a state whose transitions have not been needed yet
 
 
 @dataclass(frozen=True)
 class Mask:
-    """The allowed ids or the forbidden ones, whichever are fewer, so that applying it is cheap."""
+    """A set of allowed tokens. It lists the allowed ids or the others, whichever are fewer."""
 
     ids: Indices
-    allows: bool
+    allows: bool  # whether `ids` are the allowed ones
 
     @classmethod
     def of(cls, allowed: NDArray[np.bool_]) -> "Mask":
@@ -46,6 +49,7 @@ class Mask:
         return cls(np.flatnonzero(allowed if allows else ~allowed), allows)
 
     def draw(self, logits: Floats, sampler: Sampler) -> int:
+        """Sample an allowed token. The logits of the others may be overwritten."""
         if self.allows:
             return int(self.ids[sampler.draw(logits[self.ids])])
         logits[self.ids] = -np.inf
@@ -53,7 +57,7 @@ class Mask:
 
 
 class Masks:
-    """Which tokens each position of one grammar allows. Every request with it uses them."""
+    """The masks of one grammar and one vocabulary, made on demand and shared between requests."""
 
     def __init__(
         self, start: Position, token_bytes: Sequence[bytes], end_ids: Sequence[int]
@@ -62,125 +66,144 @@ class Masks:
         self.end_ids = [token for token in end_ids if token < len(token_bytes)]
         self.token_bytes = token_bytes
         lengths = np.fromiter(map(len, token_bytes), np.intp, len(token_bytes))
-        self._bytes = np.frombuffer(b"".join(token_bytes), np.uint8)
-        self._ends = lengths.cumsum()
-        self._tokens = np.flatnonzero(lengths)
-        self._starts = (self._ends - lengths)[self._tokens]
+        self._joined = np.frombuffer(b"".join(token_bytes), np.uint8)
+        self._ends = lengths.cumsum()  # of each token, in `_joined`
+        self._text_tokens = np.flatnonzero(lengths)  # those that have bytes
+        self._starts = (self._ends - lengths)[self._text_tokens]
         self._longest = int(lengths.max())
-        self._automaton = _Automaton()
-        self._cached: OrderedDict[Position, Mask] = OrderedDict()
-        self._cached_bytes = 0
+        self._automaton = _LazyDfa()
+        self._cache: OrderedDict[Position, Mask] = OrderedDict()  # least recently used first
+        self._cache_bytes = 0
 
     def follow(self, max_tokens: int) -> "Constraint":
+        """Begin a sequence that must be whole within this many tokens."""
         return Constraint(self, max_tokens)
 
     def at(self, position: Position) -> Mask:
-        position = within(position, self._longest)
-        if (mask := self._cached.get(position)) is not None:
-            self._cached.move_to_end(position)
-            return mask
-        mask = self._cached[position] = Mask.of(self._outcomes(position) != _LOST)
-        self._cached_bytes += mask.ids.nbytes
-        while self._cached_bytes > _MASK_BYTES or len(self._cached) > _MAX_MASKS:
-            self._cached_bytes -= self._cached.popitem(last=False)[1].ids.nbytes
+        """The tokens that may come next. It may allow a few too many, as it is relaxed."""
+        position = relax(position, self._longest)
+        if position in self._cache:
+            self._cache.move_to_end(position)
+            return self._cache[position]
+        mask = Mask.of(self._states_after_tokens(position) != _DEAD)
+        self._cache[position] = mask
+        self._cache_bytes += mask.ids.nbytes
+        while self._cache_bytes > _CACHED_MASK_BYTES or len(self._cache) > _CACHED_MASKS:
+            _, evicted = self._cache.popitem(last=False)
+            self._cache_bytes -= evicted.ids.nbytes
         return mask
 
     def finishing(self, position: Position, budget: int) -> Mask:
         """The tokens after which `budget` bytes can finish the text, or else the nearest to it."""
-        outcomes = self._outcomes(within(position, math.inf))
-        return _nearest(np.array(self._automaton.shortest)[outcomes], budget)
+        states = self._states_after_tokens(relax(position, math.inf))
+        return _within_budget(np.array(self._automaton.shortest)[states], budget)
 
     def bytewise(self, position: Position, budget: int) -> Mask:
-        """The same among tokens of one byte, with nothing blurred."""
+        """As `finishing`, but exact, and among the tokens of one byte."""
         after = {bytes([byte]): shortest(to) for byte, to in successors(position).items()}
         needed = np.array([after.get(data, math.inf) for data in self.token_bytes])
-        needed[self.end_ids] = math.inf if shortest(position) else 0
-        return _nearest(needed, budget)
+        needed[self.end_ids] = 0 if may_end(position) else math.inf
+        return _within_budget(needed, budget)
 
-    def _outcomes(self, position: Position) -> Indices:
-        """The number of the position after each token. All tokens advance together, by bytes."""
-        if len(self._automaton.shortest) > _MAX_POSITIONS:
-            self._automaton = _Automaton()
-        outcomes = np.full(len(self.token_bytes), _LOST, np.intp)
-        tokens, cursors = self._tokens, self._starts
-        current = np.full(len(tokens), self._automaton.number(position), np.intp)
+    def _states_after_tokens(self, position: Position) -> Indices:
+        """The automaton's state after each token. All tokens advance together, a byte at a time."""
+        if len(self._automaton.shortest) > _MAX_STATES:
+            self._automaton = _LazyDfa()
+        first = self._automaton.state_of(position)
+        result = np.full(len(self.token_bytes), _DEAD, np.intp)
+        # For each token that is still being read: its id, its next byte's place, and its state.
+        tokens = self._text_tokens
+        cursors = self._starts
+        states = np.full(len(tokens), first, np.intp)
         while len(tokens):
-            current = self._automaton.step(current, self._bytes[cursors])
-            outcomes[tokens] = current
+            states = self._automaton.step(states, self._joined[cursors])
+            result[tokens] = states
             cursors = cursors + 1
-            going = np.flatnonzero((current != _LOST) & (cursors < self._ends[tokens]))
-            tokens, cursors, current = tokens[going], cursors[going], current[going]
-        may_end = shortest(position) == 0
-        outcomes[self.end_ids] = self._automaton.number(position) if may_end else _LOST
-        return outcomes
+            unfinished = np.flatnonzero((states != _DEAD) & (cursors < self._ends[tokens]))
+            tokens, cursors, states = tokens[unfinished], cursors[unfinished], states[unfinished]
+        result[self.end_ids] = first if may_end(position) else _DEAD
+        return result
 
 
 class Constraint:
-    """One sequence's way through a grammar."""
+    """One sequence's progress through a grammar."""
 
     def __init__(self, masks: Masks, max_tokens: int) -> None:
-        self.hurried = False  # whether the limit on tokens has changed the text
+        self.hurried = False  # whether a limit has made the text end sooner than the model would
         self._masks = masks
         self._position = masks.start
-        self._left = max_tokens
+        self._tokens_left = max_tokens
 
     @property
     def finished(self) -> bool:
-        return shortest(self._position) == 0 and not next_bytes(self._position)
+        """Whether the text is whole, and nothing could be added to it."""
+        return may_end(self._position) and not next_bytes(self._position)
 
     def draw(self, logits: Floats, sampler: Sampler) -> int:
-        self._left -= 1  # at worst, each byte takes a token
-        masks, position, budget = self._masks, self._position, self._left
-        token = masks.at(position).draw(logits, sampler)
-        after = self._after(token)
-        if after and (shortest(after) > budget or nesting(after) > MAX_NESTING):
+        """Sample the next token, and move past it.
+
+        The cached mask nearly always serves. If its token cannot stand, a stricter one is made.
+        """
+        self._tokens_left -= 1
+        budget = self._tokens_left  # in bytes, since at worst each byte takes a token
+        position = self._position
+        token, after = self._draw_from(self._masks.at(position), logits, sampler)
+
+        too_long = shortest(after) > budget
+        if after and (too_long or nesting(after) > MAX_NESTING):
             self.hurried = True
-            budget = budget if shortest(after) > budget else 0
-            token = masks.finishing(position, budget).draw(logits, sampler)
-            after = self._after(token)
-        if shortest(after) > max(budget, shortest(position) - 1, 0):  # the mask was too blurred
-            token = masks.bytewise(position, budget).draw(logits, sampler)
-            after = self._after(token)
+            if not too_long:
+                budget = 0  # too deep, so take only tokens that lead to the end
+            token, after = self._draw_from(self._masks.finishing(position, budget), logits, sampler)
+
+        # The end must stay within the budget, or else come nearer. A relaxed mask can miss that.
+        if shortest(after) > max(budget, shortest(position) - 1, 0):
+            token, after = self._draw_from(self._masks.bytewise(position, budget), logits, sampler)
         self._position = after
         return token
 
-    def _after(self, token: int) -> Position:
-        masks = self._masks
-        return advance(self._position, b"" if token in masks.end_ids else masks.token_bytes[token])
+    def _draw_from(self, mask: Mask, logits: Floats, sampler: Sampler) -> tuple[int, Position]:
+        """A token, and the position that it would lead to."""
+        token = mask.draw(logits, sampler)
+        data = b"" if token in self._masks.end_ids else self._masks.token_bytes[token]
+        return token, advance(self._position, data)
 
 
-class _Automaton:
-    """Numbers positions as they are met, and tabulates where each byte leads from them."""
+class _LazyDfa:
+    """A deterministic automaton whose states are the positions met so far, numbered in turn."""
 
     def __init__(self) -> None:
-        self.shortest: list[float] = []  # by number
+        self.shortest: list[float] = []  # by state
         self._positions: list[Position] = []
-        self._numbers: dict[Position, int] = {}
-        self._table = np.full((64, 256), -1, np.intp)  # [number, byte]; -1 until it is needed
-        self.number(frozenset())
+        self._states: dict[Position, int] = {}
+        self._table = np.full((64, 256), _UNKNOWN, np.intp)  # [state, byte]
+        self.state_of(frozenset())  # _DEAD
 
-    def number(self, position: Position) -> int:
-        if position not in self._numbers:
+    def state_of(self, position: Position) -> int:
+        if position not in self._states:
             if len(self._positions) == len(self._table):
-                self._table = np.concatenate([self._table, np.full_like(self._table, -1)])
-            self._numbers[position] = len(self._positions)
+                self._table = np.concatenate([self._table, np.full_like(self._table, _UNKNOWN)])
+            self._states[position] = len(self._positions)
             self._positions.append(position)
             self.shortest.append(shortest(position))
-        return self._numbers[position]
+        return self._states[position]
 
-    def step(self, numbers: Indices, data: NDArray[np.uint8]) -> Indices:
-        present = np.flatnonzero(np.bincount(numbers))
-        for number in present[self._table[present, 0] < 0].tolist():
-            self._fill(number)
-        following: Indices = self._table.reshape(-1)[numbers * 256 + data]
+    def step(self, states: Indices, data: NDArray[np.uint8]) -> Indices:
+        """The state that each of `states` reaches by its own byte of `data`."""
+        present = np.flatnonzero(np.bincount(states))
+        for state in present[self._table[present, 0] == _UNKNOWN].tolist():
+            self._fill_row(state)
+        following: Indices = self._table.reshape(-1)[states * 256 + data]
         return following
 
-    def _fill(self, number: int) -> None:
-        following = successors(self._positions[number])
-        numbers = {position: self.number(position) for position in set(following.values())}
-        self._table[number] = _LOST
-        self._table[number, list(following)] = [numbers[to] for to in following.values()]
+    def _fill_row(self, state: int) -> None:
+        following = successors(self._positions[state])
+        states = {position: self.state_of(position) for position in set(following.values())}
+        self._table[state] = _DEAD
+        self._table[state, list(following)] = [states[to] for to in following.values()]
 
 
-def _nearest(needed: NDArray[np.float64], budget: int) -> Mask:
-    return Mask.of(needed <= max(budget, needed.min(initial=2.0**62)))
+def _within_budget(needed: NDArray[np.float64], budget: int) -> Mask:
+    """The tokens that need at most `budget` more bytes or, if none does, those that need fewest."""
+    possible = np.isfinite(needed)
+    return Mask.of(possible & (needed <= max(budget, needed.min())))

@@ -1,4 +1,4 @@
-"""Each `format` as patterns, for the values that the standard, Pydantic and Zod all accept."""
+"""Each `format` as a pattern, for the values that the standard, Pydantic and Zod all accept."""
 
 _HEX = "[0-9a-fA-F]"
 _LEAP_YEAR = r"(\d\d(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00)"
@@ -8,7 +8,7 @@ _DATE = (
 )
 _CLOCK = r"([01]\d|2[0-3]):[0-5]\d"
 _TIME = rf"{_CLOCK}:[0-5]\d(\.\d{{1,9}})?(Z|[+-]{_CLOCK})"
-# RFC 3339 lets no unit between two others be left out.
+# RFC 3339 lets no unit between two others be left out. Each # stands for a number.
 _DURATION_TIME = "T(#H(#M(#S)?)?|#M(#S)?|#S)"
 _DURATION = f"P(#W|(#Y(#M(#D)?)?|#M(#D)?|#D)({_DURATION_TIME})?|{_DURATION_TIME})"
 
@@ -36,9 +36,11 @@ _IPV4_NETWORK = (
 
 
 def _groups(least: int, most: int) -> str:
-    """From `least` to `most` of an IPv6 address's groups."""
+    """The pattern for `least` to `most` groups of an IPv6 address."""
+    if most == 0:
+        return ""
     group = f"{_HEX}{{1,4}}"
-    several = f"({group}(:{group}){{{max(least - 1, 0)},{most - 1}}})" if most else "()"
+    several = f"({group}(:{group}){{{max(least - 1, 0)},{most - 1}}})"
     return several if least else f"{several}?"
 
 
@@ -56,7 +58,7 @@ def _base64(letter: str) -> str:
     return f"({letter}{{4}})*({letter}[AQgw]==|{letter}{{2}}[AEIMQUYcgkosw048]=)?"
 
 
-_SPELLINGS = {
+_PATTERNS = {
     "date": _DATE,
     "time": _TIME,
     "date-time": f"{_DATE}T{_TIME}",
@@ -83,8 +85,8 @@ _SPELLINGS = {
     "fraction": r"-?\d{1,15}(/[1-9]\d{0,14})?",
     "json-pointer": "(/([^~/]|~[01])*)*",
 }
-FORMATS = {name: f"^({pattern})$" for name, pattern in _SPELLINGS.items()}
-# For when a pattern beside the format rules out all of those.
+FORMATS = {name: f"^({pattern})$" for name, pattern in _PATTERNS.items()}
+# URLs of any scheme, for when a `pattern` beside the format rules out every web address.
 WIDER_FORMATS = FORMATS | dict.fromkeys(("uri", "url", "iri"), f"^({_URI})$")
 
 # Hints, which any string or number meets.

@@ -1,4 +1,4 @@
-"""Numbers within bounds and on a step, digit by digit."""
+"""Rules for numbers that lie within bounds and are multiples of a step, digit by digit."""
 
 import math
 import sys
@@ -6,93 +6,121 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from rwkv_web.text.grammar.rules import Expandable, Rule, between, either, repeat
+from rwkv_web.text.grammar.rules import Nonterminal, Rule, either, optional, repeat
 
 MAX_DIGITS = 15  # every such number survives a round trip through a double
-_LONGEST_BOUND = 20  # digits of a 64-bit integer
-_ROUNDED_STEP_DIGITS = 6  # past these, Pydantic refuses some true multiples of 0.01
-_SPARE_DIGITS = 4  # past the first that the bounds call for
-
-_DIGIT = (between(0x30, 0x39),)
-_INTEGER = either((), (b"-",)) + either(
-    (b"0",), (between(0x31, 0x39), *repeat(_DIGIT, 0, MAX_DIGITS - 1))
-)
-NUMBER = (
-    _INTEGER
-    + either((), (b".", *repeat(_DIGIT, 1, MAX_DIGITS)))
-    + either((), (frozenset(b"eE"), *either((), (frozenset(b"+-"),)), *repeat(_DIGIT, 1, 2)))
-)
 LARGEST = Fraction(int(sys.float_info.max))
+
+_SMALLEST = Fraction(1, 10**400)  # above 0, and below every positive double
+_EXACT_INTEGERS = 2**53  # a double holds every integer up to this
+_INT64_DIGITS = 20
+_ROUNDED_STEP_DIGITS = 6  # past these, Pydantic refuses some true multiples of 0.01
+_SPARE_DIGITS = 4  # allowed past the fewest that the bounds call for
+
+_DIGIT = (frozenset(b"0123456789"),)
+_NATURAL = either((b"0",), (frozenset(b"123456789"), *repeat(_DIGIT, 0, MAX_DIGITS - 1)))
+_FRACTION = (b".", *repeat(_DIGIT, 1, MAX_DIGITS))
+_EXPONENT = (frozenset(b"eE"), *optional((frozenset(b"+-"),)), *repeat(_DIGIT, 1, 2))
+NUMBER = optional((b"-",)) + _NATURAL + optional(_FRACTION) + optional(_EXPONENT)
 
 
 def exact(number: float) -> Fraction:
-    """The decimal that was written."""
+    """The decimal that was written, not the double nearest to it."""
     return Fraction(repr(number))
 
 
 def lower_bound(number: float, exclusive: bool) -> Fraction:
-    """The least value that passes, whether it is read exactly or as a double."""
-    if abs(number) >= LARGEST:
-        return LARGEST * (2 if number > 0 else -1)
+    """The least value that passes this bound, whether it is read exactly or as a double."""
+    if number >= LARGEST:
+        return 2 * LARGEST  # above every upper bound
+    if number <= -LARGEST:
+        return -LARGEST
     edge = math.nextafter(number, math.inf) if exclusive else number
-    return max(exact(edge), Fraction(edge)) if abs(edge) > 2**53 else exact(edge)
+    if abs(edge) > _EXACT_INTEGERS:
+        return max(exact(edge), Fraction(edge))
+    return exact(edge)
 
 
 def common_multiple(first: Fraction, second: Fraction) -> Fraction:
+    """The least common multiple of two fractions."""
     numerator = math.lcm(first.numerator, second.numerator)
     return Fraction(numerator, math.gcd(first.denominator, second.denominator))
 
 
 @lru_cache(256)
-def number_rule(low: Fraction, high: Fraction, step: Fraction | None, tidy: bool = False) -> Rule:
-    """Written without an exponent. If `tidy`, each has one spelling: no fraction ends in 0."""
-    if low > high or (step is None and low == -LARGEST and high == LARGEST and not tidy):
-        return either() if low > high else NUMBER
-    positive = _magnitudes(max(low, Fraction(0)), high, step, tidy)
-    negative = _magnitudes(max(-high, Fraction(1, 10**400)), -low, step, tidy)
+def number_rule(
+    low: Fraction, high: Fraction, step: Fraction | None, canonical: bool = False
+) -> Rule:
+    """The rule for multiples of `step` from `low` to `high`.
+
+    Only an unconstrained number may have an exponent. If `canonical`, each value has one spelling:
+    no fraction ends in 0.
+    """
+    if low > high:
+        return either()
+    if step is None and low == -LARGEST and high == LARGEST and not canonical:
+        return NUMBER
+    positive = _unsigned(max(low, Fraction(0)), high, step, canonical)
+    negative = _unsigned(max(-high, _SMALLEST), -low, step, canonical)
     return either(*positive, (b"-", *either(*negative)))
 
 
-def _magnitudes(low: Fraction, high: Fraction, step: Fraction | None, tidy: bool) -> list[Rule]:
+def _unsigned(low: Fraction, high: Fraction, step: Fraction | None, canonical: bool) -> list[Rule]:
+    """Rules for numbers with no sign: one for each count of digits before the point."""
     if step is not None:
         low = math.ceil(low / step) * step
     if low > high:
         return []
-    fewest, longest = len(str(int(low))), len(str(int(high)))
+    needed_places = 0
+    while math.ceil(low * 10**needed_places) > high * 10**needed_places:
+        needed_places += 1
+    least_places = needed_places + _SPARE_DIGITS if needed_places else 0
     is_whole = step is not None and step.denominator == 1
-    if longest > (_LONGEST_BOUND if step in (None, 1) else MAX_DIGITS):
-        is_rounded = step is not None and step.denominator % 5 == 0  # as a double
-        usual = _ROUNDED_STEP_DIGITS if is_rounded else MAX_DIGITS
-        longest = min(longest, usual if fewest <= usual else fewest + _SPARE_DIGITS)
-    needed = 0  # decimals
-    while math.ceil(low * 10**needed) > high * 10**needed:
-        needed += 1
+
     options: list[Rule] = []
-    for digits in range(fewest, longest + 1):
-        places = 0 if is_whole else max(MAX_DIGITS - digits, needed and needed + _SPARE_DIGITS)
+    for digits in _whole_digit_counts(low, high, step):
+        places = 0 if is_whole else max(MAX_DIGITS - digits, least_places)
         scale = 10**places
-        first = max(math.ceil(low * scale), 10 ** (digits - 1) * scale if digits > 1 else 0)
-        last = min(math.floor(high * scale), 10**digits * scale - 1)
-        modulus = 1 if step is None else (step * scale).numerator
-        rest = _DigitsLeft(digits + places, places, first, last, modulus, 0, tidy)
-        if rest.shortest < math.inf:
-            options.append((rest,))
+        smallest = 10 ** (digits - 1) if digits > 1 else 0  # with no leading zero
+        number = _RestOfNumber(
+            digits=digits + places,
+            places=places,
+            low=max(math.ceil(low * scale), smallest * scale),
+            high=min(math.floor(high * scale), 10**digits * scale - 1),
+            step=1 if step is None else (step * scale).numerator,
+            written=0,
+            canonical=canonical,
+        )
+        if number.shortest < math.inf:
+            options.append((number,))
     return options
 
 
-class _DigitsLeft(NamedTuple):
-    """Digits, the last `places` of them decimals that may be left out where they are 0.
+def _whole_digit_counts(low: Fraction, high: Fraction, step: Fraction | None) -> range:
+    """How many digits may come before the point. A far upper bound counts as none."""
+    fewest = len(str(int(low)))
+    most = len(str(int(high)))
+    if most > (_INT64_DIGITS if step in (None, 1) else MAX_DIGITS):
+        step_is_rounded = step is not None and step.denominator % 5 == 0  # as a double
+        usual = _ROUNDED_STEP_DIGITS if step_is_rounded else MAX_DIGITS
+        most = min(most, usual if fewest <= usual else fewest + _SPARE_DIGITS)
+    return range(fewest, most + 1)
 
-    Read as an integer they lie from `low` to `high`, and with `written` make a multiple of `step`.
+
+class _RestOfNumber(NamedTuple):
+    """A nonterminal for the last `digits` digits of a number, which are read as one integer.
+
+    That integer lies from `low` to `high`, and added to `written` is a multiple of `step`. Zeros
+    at the end of the decimal places may be left out, and the point with them.
     """
 
     digits: int
-    places: int
+    places: int  # how many come after the point; more than `digits` once the point is written
     low: int
     high: int
     step: int
-    written: int  # modulo what matters
-    tidy: bool
+    written: int  # the value of the digits so far, modulo what can still matter
+    canonical: bool
 
     @property
     def options(self) -> list[Rule]:
@@ -102,36 +130,42 @@ class _DigitsLeft(NamedTuple):
     def shortest(self) -> float:
         return _fewest_bytes(self)
 
-    def blurred(self, horizon: float) -> Expandable:
+    def relaxed(self, horizon: float) -> Nonterminal:
         return self
 
 
 @lru_cache(4096)
-def _next_digits(left: _DigitsLeft) -> list[Rule]:
-    options: list[Rule] = [] if left.shortest else [()]
-    if not left.digits:
+def _next_digits(number: _RestOfNumber) -> list[Rule]:
+    """The options of a number: its end, and each digit that leaves a way to finish it."""
+    options: list[Rule] = [()] if number.shortest == 0 else []
+    if number.digits == 0:
         return options
-    unit = 10 ** (left.digits - 1)
-    groups: dict[_DigitsLeft, list[int]] = {}
+    unit = 10 ** (number.digits - 1)
+    is_decimal_place = number.digits <= number.places
+    digits_before: dict[_RestOfNumber, list[int]] = {}
     for digit in range(10):
-        floor = int(left.tidy and not digit and left.digits <= left.places)
-        rest = left._replace(
-            digits=left.digits - 1,
-            places=min(left.places, left.digits),  # over `digits` once the point is written
-            low=max(left.low - digit * unit, floor),
-            high=min(left.high - digit * unit, unit - 1),
-            written=(left.written + digit * unit) % math.lcm(left.step, unit),
+        # In a canonical fraction, a 0 needs some other digit after it.
+        least = 1 if number.canonical and is_decimal_place and digit == 0 else 0
+        rest = number._replace(
+            digits=number.digits - 1,
+            places=min(number.places, number.digits),
+            low=max(number.low - digit * unit, least),
+            high=min(number.high - digit * unit, unit - 1),
+            written=(number.written + digit * unit) % math.lcm(number.step, unit),
         )
         if rest.shortest < math.inf:
-            groups.setdefault(rest, []).append(0x30 + digit)
-    point: Rule = (b".",) if left.digits == left.places else ()
-    return options + [(*point, frozenset(digits), rest) for rest, digits in groups.items()]
+            digits_before.setdefault(rest, []).append(ord("0") + digit)
+    point: Rule = (b".",) if number.digits == number.places else ()
+    return options + [(*point, frozenset(digits), rest) for rest, digits in digits_before.items()]
 
 
 @lru_cache(16384)
-def _fewest_bytes(left: _DigitsLeft) -> float:
-    for omitted in range(min(left.digits, left.places), -1, -1):
-        step = math.lcm(left.step, 10**omitted)
-        if left.low + (-left.written - left.low) % step <= left.high:
-            return left.digits - omitted + (omitted < left.places <= left.digits)
+def _fewest_bytes(number: _RestOfNumber) -> float:
+    """The length of the shortest ending, which is the one that leaves out the most zeros."""
+    for omitted in reversed(range(min(number.digits, number.places) + 1)):
+        step = math.lcm(number.step, 10**omitted)
+        lowest = number.low + (-number.written - number.low) % step
+        if lowest <= number.high:
+            point = 1 if omitted < number.places <= number.digits else 0
+            return number.digits - omitted + point
     return math.inf

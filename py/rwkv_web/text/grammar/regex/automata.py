@@ -1,7 +1,10 @@
-"""One deterministic automaton for the texts that hold some patterns and lack others.
+"""A deterministic automaton (DFA) for the texts that match some patterns and not others.
 
-A pattern becomes a graph of steps. A thread is a step and the lookaheads that it still waits on,
-and a state is a set of threads. Each pattern is itself a lookahead from the start of the text.
+The patterns become one nondeterministic automaton (NFA), by Thompson's construction. Each is a
+lookahead from the start of the text: positive if it is wanted, and negative if not.
+
+The subset construction then makes a DFA state of each set of threads. A thread is a node of the
+NFA with the lookaheads that it still depends on, each of which is itself a set of threads.
 """
 
 import math
@@ -9,202 +12,243 @@ from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from typing import Literal
 
 from rwkv_web.text.grammar.regex import characters
 from rwkv_web.text.grammar.regex.characters import CharacterSet, Ranges
 from rwkv_web.text.grammar.regex.parser import (
-    Branches,
-    Counted,
+    Alternation,
     Expression,
     Lookahead,
+    Repetition,
     UnsupportedPatternError,
     parse,
 )
 
 MAX_STATES = 20_000
-_MAX_STEPS = 50_000
+_MAX_NODES = 50_000
 _MAX_WORK = 1_000_000  # threads visited, a few seconds in a browser
 
-Threads = frozenset[tuple[int, frozenset[tuple[bool, "Threads"]]]]
-Waits = frozenset[tuple[bool, Threads]]  # whether each lookahead is wanted, and its state
+Pending = frozenset[tuple[bool, "Threads"]]  # whether each lookahead is positive, and its state
+Thread = tuple[int, Pending]
+Threads = frozenset[Thread]
 
-_MATCHED = 0  # the step after which any text may follow
-_ALWAYS: Threads = frozenset([(_MATCHED, frozenset())])
-_SURROGATES = (0xD800, 0xDFFF)
+_ACCEPT = 0  # the node after a match, which reads any further text
+_NONE_PENDING: Pending = frozenset()
+_ACCEPTED: Thread = (_ACCEPT, _NONE_PENDING)
+_ALWAYS: Threads = frozenset([_ACCEPTED])  # the state that accepts whatever follows
+_FIRST_SURROGATE, _LAST_SURROGATE = 0xD800, 0xDFFF
 
 
 @dataclass(frozen=True, eq=False)
 class Dfa:
-    """State 0 is the first. A state may be a dead end."""
+    """A deterministic automaton over characters. It starts in state 0, and may have dead ends."""
 
-    edges: list[dict[int, Ranges]]  # by state: the characters that lead to each next state
-    accepts: list[bool]
+    edges: list[dict[int, Ranges]]  # by state: for each next state, the characters that lead there
+    accepts: list[bool]  # by state
+
+    def after(self, state: int, code: int) -> int | None:
+        """The state after a character, or None if there is no edge for it."""
+        for target, ranges in self.edges[state].items():
+            begun = bisect_right(ranges, (code, math.inf))  # ranges that start at `code` or before
+            if begun and code <= ranges[begun - 1][1]:
+                return target
+        return None
 
 
 @lru_cache(64)
 def automaton(wanted: tuple[str, ...], unwanted: tuple[str, ...] = ()) -> Dfa:
-    """A pattern may match anywhere in the text, unless it is anchored."""
-    graph = _StepGraph()
-    looks = [
-        Lookahead(Branches(((Counted(characters.ANY, 0, math.inf), parse(pattern)),)), is_wanted)
-        for is_wanted, patterns in ((True, wanted), (False, unwanted))
-        for pattern in patterns
-    ]
-    entry = graph.add(Branches((tuple(looks),)), _MATCHED, True)
-    classes = graph.classes()
-    states = [graph.closure([(entry, frozenset())], at_start=True)]
-    numbers: dict[Threads, int] = {}  # not the first, which alone is at the start
+    """The DFA for texts in which all of `wanted` are found, and none of `unwanted`."""
+    lookaheads = [Lookahead(_anywhere(pattern), positive=True) for pattern in wanted]
+    lookaheads += [Lookahead(_anywhere(pattern), positive=False) for pattern in unwanted]
+    nfa = _Nfa(Alternation((tuple(lookaheads),)))
+
+    states = [nfa.first_state()]
+    numbers: dict[Threads, int] = {}  # state 0 is left out, since only there does ^ match
     edges = []
-    for state in states:
-        groups: dict[int, list[int]] = {}
-        for index in range(len(classes)):
-            if following := graph.read(state, index):
-                if following not in numbers:
-                    numbers[following] = len(states)
-                    states.append(following)
-                groups.setdefault(numbers[following], []).append(index)
-        edges.append({to: _union(classes, tuple(group)) for to, group in groups.items()})
+    for state in states:  # which grows meanwhile
+        classes_to: dict[int, list[int]] = {}
+        for character_class in range(len(nfa.classes)):
+            following = nfa.read(state, character_class)
+            if not following:
+                continue
+            if following not in numbers:
+                numbers[following] = len(states)
+                states.append(following)
+            classes_to.setdefault(numbers[following], []).append(character_class)
+        edges.append({to: _union(nfa.classes, tuple(group)) for to, group in classes_to.items()})
         if len(states) > MAX_STATES:
             raise _too_large()
-    return Dfa(edges, [graph.ends(state, number == 0) for number, state in enumerate(states)])
+    accepts = [nfa.accepts(state, at_start=number == 0) for number, state in enumerate(states)]
+    return Dfa(edges, accepts)
 
 
 def matches(pattern: str, text: str) -> bool:
-    dfa, state = automaton((pattern,)), 0
-    for code in map(ord, text):
-        for to, ranges in dfa.edges[state].items():
-            if (at := bisect_right(ranges, (code, math.inf))) and ranges[at - 1][1] >= code:
-                state = to
-                break
-        else:
+    """Whether the pattern is found anywhere in the text."""
+    dfa = automaton((pattern,))
+    state = 0
+    for character in text:
+        following = dfa.after(state, ord(character))
+        if following is None:
             return False
+        state = following
     return dfa.accepts[state]
 
 
+def _anywhere(pattern: str) -> Alternation:
+    """The pattern, after any text."""
+    return Alternation(((Repetition(characters.ANY, 0, math.inf), parse(pattern)),))
+
+
 @dataclass
-class _PatternStep:
-    kind: str  # "read", "fork", "look", "^" or "$"
-    then: list[int]
-    reads: int = 0  # the number of its set of characters
-    look: tuple[bool, int] = (True, 0)  # whether it is wanted, and its first step
+class _Node:
+    """A node of the NFA. Only a "read" takes a character."""
+
+    kind: Literal["read", "fork", "lookahead", "^", "$"]
+    then: list[int]  # the nodes that follow
+    reads: int = 0  # of a "read": the number of its set of characters
+    positive: bool = True  # of a "lookahead"
+    body: int = 0  # of a "lookahead": its first node
 
 
-class _StepGraph:
-    def __init__(self) -> None:
-        self._steps = [_PatternStep("read", [_MATCHED])]
-        self._sets = {characters.ANY.sure: 0}
-        self._members: list[frozenset[int]] = []  # by class: the sets that hold it
-        self._read: dict[tuple[Threads, int], Threads] = {}
+class _Nfa:
+    """The nondeterministic automaton of an expression, and how its sets of threads move."""
+
+    def __init__(self, expression: Expression) -> None:
+        self._nodes = [_Node("read", [_ACCEPT])]
+        self._set_numbers = {characters.ANY.sure: 0}
+        self._read_cache: dict[tuple[Threads, int], Threads] = {}
         self._work = 0
+        self._first_node = self._add(expression, _ACCEPT, must_match=True)
+        classes = self._equivalence_classes()
+        self._sets_holding = list(classes)  # by class
+        self.classes = tuple(classes.values())
 
-    def add(self, expression: Expression, then: int, sure: bool, loops: bool = False) -> int:
-        """The first step of `expression`. What must not match is read widely, so not `sure`.
+    def first_state(self) -> Threads:
+        return self._closure([(self._first_node, _NONE_PENDING)], at_start=True)
 
-        JavaScript may read an emoji as two characters, which is harmless only where it `loops`.
+    def read(self, state: Threads, character_class: int) -> Threads:
+        """The state after any character of this class."""
+        known = self._read_cache.get((state, character_class))
+        if known is not None:
+            return known
+        self._spend(len(state))
+        threads = []
+        for number, pending in state:
+            node = self._nodes[number]
+            if node.kind != "read" or node.reads not in self._sets_holding[character_class]:
+                continue
+            moved = [(positive, self.read(body, character_class)) for positive, body in pending]
+            undecided = _undecided(moved)
+            if undecided is not None:
+                threads.append((node.then[0], undecided))
+        following = self._closure(threads)
+        self._read_cache[state, character_class] = following
+        return following
+
+    def accepts(self, state: Threads, at_start: bool) -> bool:
+        """Whether the text may end here: a thread has matched, and its lookaheads hold."""
+        return any(
+            number == _ACCEPT
+            and all(self.accepts(body, at_start) == positive for positive, body in pending)
+            for number, pending in self._closure(list(state), at_start, at_end=True)
+        )
+
+    def _closure(
+        self, threads: list[Thread], at_start: bool = False, at_end: bool = False
+    ) -> Threads:
+        """The threads that these lead to before another character is read."""
+        waiting = []
+        seen = set()
+        while threads:
+            thread = threads.pop()
+            if thread in seen:
+                continue
+            seen.add(thread)
+            self._spend(1)
+            number, pending = thread
+            node = self._nodes[number]
+            if node.kind == "read" or (node.kind == "$" and not at_end):
+                waiting.append(thread)
+            elif node.kind == "lookahead":
+                body = self._closure([(node.body, _NONE_PENDING)], at_start, at_end)
+                undecided = _undecided([*pending, (node.positive, body)])
+                if undecided is not None:
+                    threads.append((node.then[0], undecided))
+            elif node.kind != "^" or at_start:
+                threads += [(following, pending) for following in node.then]
+        return _ALWAYS if _ACCEPTED in seen else frozenset(waiting)
+
+    def _add(
+        self, expression: Expression, then: int, must_match: bool, in_loop: bool = False
+    ) -> int:
+        """Add nodes that match `expression` and go on to the node `then`, and give the first.
+
+        `must_match` is false inside a negative lookahead. `in_loop` says that the expression is
+        the whole body of an unbounded repetition.
         """
         self._spend(1)
         match expression:
             case CharacterSet():
-                ranges = expression.sure if sure else expression.possible
-                if sure and not loops and characters.clipped(ranges, *_SURROGATES):
-                    ranges = characters.clipped(ranges, 0, 0xFFFF)
-                step = _PatternStep("read", [then], self._sets.setdefault(ranges, len(self._sets)))
-            case Branches(options):
-                step = _PatternStep("fork", [])
+                ranges = _ranges_to_read(expression, must_match, in_loop)
+                number = self._set_numbers.setdefault(ranges, len(self._set_numbers))
+                return self._append(_Node("read", [then], reads=number))
+            case Alternation(options):
+                firsts = []
                 for option in options:
                     first = then
                     for part in reversed(option):
-                        first = self.add(part, first, sure, loops and len(option) == 1)
-                    step.then.append(first)
-            case Lookahead(body, wanted):
-                look = self.add(body, _MATCHED, sure == wanted)
-                step = _PatternStep("look", [then], look=(wanted, look))
-            case Counted():
-                return self._add_counted(expression, then, sure)
+                        first = self._add(part, first, must_match, in_loop and len(option) == 1)
+                    firsts.append(first)
+                return self._append(_Node("fork", firsts))
+            case Lookahead(body, positive):
+                first = self._add(body, _ACCEPT, must_match if positive else not must_match)
+                return self._append(_Node("lookahead", [then], positive=positive, body=first))
+            case Repetition():
+                return self._add_repetition(expression, then, must_match)
             case anchor:
-                step = _PatternStep(anchor, [then])
-        return self._number(step)
+                return self._append(_Node(anchor, [then]))
 
-    def _add_counted(self, counted: Counted, then: int, sure: bool) -> int:
+    def _add_repetition(self, repetition: Repetition, then: int, must_match: bool) -> int:
+        """From the last to the first: the optional copies or the loop, then the required copies."""
+        body = repetition.body
+        unbounded = repetition.most == math.inf
         first = then
-        if counted.most == math.inf:
-            first = self._number(loop := _PatternStep("fork", [then]))
-            loop.then.append(self.add(counted.body, first, sure, True))
+        if unbounded:
+            loop = _Node("fork", [then])
+            first = self._append(loop)
+            loop.then.append(self._add(body, first, must_match, in_loop=True))
         else:
-            for _ in range(int(counted.most) - counted.least):
-                first = self._number(
-                    _PatternStep("fork", [self.add(counted.body, first, sure), then])
-                )
-        for _ in range(counted.least):
-            first = self.add(counted.body, first, sure, counted.most == math.inf)
+            for _ in range(int(repetition.most) - repetition.least):
+                copy = self._add(body, first, must_match)
+                first = self._append(_Node("fork", [copy, then]))
+        for _ in range(repetition.least):
+            first = self._add(body, first, must_match, in_loop=unbounded)
         return first
 
-    def _number(self, step: _PatternStep) -> int:
-        if len(self._steps) >= _MAX_STEPS:
+    def _append(self, node: _Node) -> int:
+        if len(self._nodes) >= _MAX_NODES:
             raise _too_large()
-        self._steps.append(step)
-        return len(self._steps) - 1
+        self._nodes.append(node)
+        return len(self._nodes) - 1
 
-    def classes(self) -> tuple[Ranges, ...]:
-        """All characters, in classes that no step tells apart."""
-        spans = [_SURROGATES, *(span for ranges in self._sets for span in ranges)]
+    def _equivalence_classes(self) -> dict[frozenset[int], Ranges]:
+        """All characters, in classes that no node tells apart, keyed by the sets that hold them."""
+        spans = [span for ranges in self._set_numbers for span in ranges]
+        spans.append((_FIRST_SURROGATE, _LAST_SURROGATE))
         cuts = sorted({cut for low, high in spans for cut in (low, high + 1)})
-        holders: list[list[int]] = [[] for _ in cuts[1:]]
-        for ranges, number in self._sets.items():
+        holders: list[list[int]] = [[] for _ in pairwise(cuts)]  # of each piece between two cuts
+        for ranges, number in self._set_numbers.items():
             for low, high in ranges:
-                inside = holders[bisect_left(cuts, low) : bisect_left(cuts, high + 1)]
-                self._spend(len(inside))
-                for holder in inside:
-                    holder.append(number)
-        classes: dict[frozenset[int], list[tuple[int, int]]] = {}
-        for (low, end), holder in zip(pairwise(cuts), holders, strict=True):
-            if not _SURROGATES[0] <= low <= _SURROGATES[1]:
-                classes.setdefault(frozenset(holder), []).append((low, end - 1))
-        self._members = list(classes)
-        return tuple(map(characters.merged, classes.values()))
-
-    def closure(
-        self, threads: list[tuple[int, Waits]], at_start: bool = False, at_end: bool = False
-    ) -> Threads:
-        """The threads that these lead to before another character is read."""
-        found, seen = [], set()
-        while threads:
-            if (thread := threads.pop()) in seen:
-                continue
-            seen.add(thread)
-            self._spend(1)
-            step, waits = self._steps[thread[0]], thread[1]
-            if step.kind == "read" or (step.kind == "$" and not at_end):
-                found.append(thread)
-            elif step.kind == "look":
-                look = self.closure([(step.look[1], frozenset())], at_start, at_end)
-                if (left := _unsettled([*waits, (step.look[0], look)])) is not None:
-                    threads.append((step.then[0], left))
-            elif step.kind != "^" or at_start:
-                threads += [(following, waits) for following in step.then]
-        return _ALWAYS if (_MATCHED, frozenset()) in seen else frozenset(found)
-
-    def read(self, state: Threads, index: int) -> Threads:
-        """The state after a character of this class."""
-        if (known := self._read.get((state, index))) is not None:
-            return known
-        self._spend(len(state))
-        threads = []
-        for number, waits in state:
-            step = self._steps[number]
-            if step.kind == "read" and step.reads in self._members[index]:
-                left = _unsettled([(wanted, self.read(look, index)) for wanted, look in waits])
-                if left is not None:
-                    threads.append((step.then[0], left))
-        self._read[state, index] = self.closure(threads)
-        return self._read[state, index]
-
-    def ends(self, state: Threads, at_start: bool) -> bool:
-        return any(
-            number == _MATCHED
-            and all(self.ends(look, at_start) == wanted for wanted, look in waits)
-            for number, waits in self.closure(list(state), at_start, at_end=True)
-        )
+                covered = holders[bisect_left(cuts, low) : bisect_left(cuts, high + 1)]
+                self._spend(len(covered))
+                for sets in covered:
+                    sets.append(number)
+        pieces: dict[frozenset[int], list[tuple[int, int]]] = {}
+        for (low, end), sets in zip(pairwise(cuts), holders, strict=True):
+            if not _FIRST_SURROGATE <= low <= _LAST_SURROGATE:
+                pieces.setdefault(frozenset(sets), []).append((low, end - 1))
+        return {sets: characters.merged(spans) for sets, spans in pieces.items()}
 
     def _spend(self, work: int) -> None:
         self._work += work
@@ -212,15 +256,26 @@ class _StepGraph:
             raise _too_large()
 
 
-def _unsettled(looks: list[tuple[bool, Threads]]) -> Waits | None:
+def _ranges_to_read(members: CharacterSet, must_match: bool, in_loop: bool) -> Ranges:
+    """The characters that are safe to take for this class, whichever engine checks the text."""
+    if not must_match:
+        return members.possible
+    # JavaScript may read an emoji as two surrogates, which only a loop counts the same as one.
+    if not in_loop and characters.clipped(members.sure, _FIRST_SURROGATE, _LAST_SURROGATE):
+        return characters.clipped(members.sure, 0, 0xFFFF)
+    return members.sure
+
+
+def _undecided(lookaheads: list[tuple[bool, Threads]]) -> Pending | None:
     """The lookaheads whose outcome is still open, or None if one has gone the wrong way."""
-    left = []
-    for wanted, look in looks:
-        if look and look != _ALWAYS:
-            left.append((wanted, look))
-        elif bool(look) != wanted:
+    undecided = []
+    for positive, body in lookaheads:
+        has_matched = body == _ALWAYS
+        if body and not has_matched:
+            undecided.append((positive, body))
+        elif has_matched != positive:
             return None
-    return frozenset(left)
+    return frozenset(undecided)
 
 
 @lru_cache(1024)
