@@ -1,25 +1,27 @@
-"""A terminal chat with a converted LLaMA, run by transformers."""
+"""The chat of `convert --chat`: a converted LLaMA, run by transformers."""
 
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from rwkv_web.cli.console.streams import has_undecoded_bytes
 from rwkv_web.cli.console.text import printable
+from rwkv_web.decoding import not_utf8
 from rwkv_web.errors import FileError, OptionError
 
 PREAMBLE = "A dialogue in which a user talks to an assistant, who answers briefly and well.\n"
 MAX_REPLY_TOKENS = 200
 
 
-def load_tokenizer(path: Path) -> Any:
-    """From a SentencePiece `tokenizer.model`, or the folder that holds one."""
-    if missing := [n for n in ("torch", "transformers", "sentencepiece") if not find_spec(n)]:
+def load_tokenizer(file: Path) -> Any:
+    """The SentencePiece tokenizer in a `tokenizer.model`."""
+    missing = [name for name in ("torch", "transformers", "sentencepiece") if not find_spec(name)]
+    if missing:
         raise OptionError(
             f"--chat needs {', '.join(missing)}. Install rwkv-web with its extra `llama`, as in "
             "pip install '.[llama]'."
         )
-    file = path / "tokenizer.model" if path.is_dir() else path
     try:
         return import_module("sentencepiece").SentencePieceProcessor(model_file=str(file))
     except (OSError, RuntimeError):
@@ -28,8 +30,8 @@ def load_tokenizer(path: Path) -> Any:
 
 
 def chat(converted: Path, tokenizer: Any) -> None:
-    """Until the input ends."""
-    model = _load(converted)
+    """Chat with the converted weights until the input ends."""
+    model = _load_model(converted)
     if tokenizer.vocab_size() != model.config.vocab_size:
         raise OptionError(
             f"The tokenizer has {tokenizer.vocab_size():,} tokens and the model "
@@ -42,6 +44,10 @@ def chat(converted: Path, tokenizer: Any) -> None:
         except EOFError:
             print()
             return
+        except UnicodeDecodeError:
+            raise not_utf8("The input") from None
+        if has_undecoded_bytes(question):
+            raise not_utf8("The input")
         if question:
             history += f"User: {question}\nAssistant:"
             reply = _reply(model, tokenizer, history)
@@ -49,28 +55,29 @@ def chat(converted: Path, tokenizer: Any) -> None:
             history += f" {reply}\n"
 
 
-def _load(converted: Path) -> Any:
-    torch, transformers = import_module("torch"), import_module("transformers")
+def _load_model(converted: Path) -> Any:
+    torch = import_module("torch")
+    transformers = import_module("transformers")
     transformers.logging.disable_progress_bar()
-    kind = transformers.LlamaForCausalLM
+    model_class = transformers.LlamaForCausalLM
     if converted.suffix == ".safetensors":
-        return kind.from_pretrained(converted.parent, local_files_only=True)
+        return model_class.from_pretrained(converted.parent, local_files_only=True)
     saved = torch.load(converted, weights_only=True, mmap=True)
     config = transformers.LlamaConfig(**saved["config"])
-    return kind.from_pretrained(None, config=config, state_dict=saved["state_dict"])
+    return model_class.from_pretrained(None, config=config, state_dict=saved["state_dict"])
 
 
 def _reply(model: Any, tokenizer: Any, history: str) -> str:
-    """One line. The oldest text makes way once the context is full."""
+    """A reply of one line. The oldest text makes way once the context is full."""
     torch = import_module("torch")
-    room = model.config.max_position_embeddings - MAX_REPLY_TOKENS - 1
-    prompt = [model.config.bos_token_id, *tokenizer.encode(history)[-room:]]
+    prompt_limit = model.config.max_position_embeddings - MAX_REPLY_TOKENS - 1
+    prompt = [model.config.bos_token_id, *tokenizer.encode(history)[-prompt_limit:]]
 
-    def text_of(tokens: Any) -> str:
+    def reply_in(tokens: Any) -> str:
         return str(tokenizer.decode(tokens[0, len(prompt) :].tolist())).lstrip()
 
     def line_ended(tokens: Any, *_: object, **__: object) -> Any:
-        return torch.tensor(["\n" in text_of(tokens)])
+        return torch.tensor(["\n" in reply_in(tokens)])
 
     tokens = model.generate(
         torch.tensor([prompt]),
@@ -82,4 +89,4 @@ def _reply(model: Any, tokenizer: Any, history: str) -> str:
         pad_token_id=model.config.eos_token_id,
         stopping_criteria=[line_ended],
     )
-    return text_of(tokens).partition("\n")[0].strip()
+    return reply_in(tokens).partition("\n")[0].strip()

@@ -1,4 +1,7 @@
-"""`--assistant`: a file that the page exported, as the other options of `build` and `serve`."""
+"""`--assistant`: reads a file that the page exported into the options of `build` and `serve`.
+
+`web/app/assistants/files.ts` writes the format.
+"""
 
 import argparse
 import atexit
@@ -11,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from rwkv_web.cli.options.replies import SETTINGS, read_setting
+from rwkv_web.decoding import decode_text
 from rwkv_web.errors import FileError, OptionError
 from rwkv_web.models.quantisation import NAMES as QUANTS
 from rwkv_web.notices import some_of
@@ -19,97 +23,144 @@ from rwkv_web.serving.options import OptionReader
 from rwkv_web.serving.requests import read_stops
 from rwkv_web.sources import is_url
 
-FORMAT, VERSION = "rwkv-web-assistant", 1
+FORMAT = "rwkv-web-assistant"
+VERSION = 1
 MAX_BYTES = 300_000_000
+MAX_NAME_LENGTH = 100  # of an unpacked file
 
 
 def apply_assistant(arguments: argparse.Namespace) -> None:
-    """Sets each option that was not given, and `stop`. Its parts lie in a folder until the exit."""
+    """Fill in each option that the command line left out from the file `arguments.assistant`.
+
+    The adapters, state and vocabulary inside it are unpacked into a folder that lasts until exit.
+    """
     file: Path = arguments.assistant
-    if file.stat().st_size > MAX_BYTES:
-        raise FileError(f"{file} is over {MAX_BYTES // 10**6} MB, the limit for an assistant.")
+    size = file.stat().st_size
+    if size > MAX_BYTES:
+        raise FileError(
+            f"{file} is over {MAX_BYTES // 10**6} MB, the limit for an assistant.",
+            reason="too-long",
+            size=size,
+            limit=MAX_BYTES,
+            unit="bytes",
+        )
     folder = Path(tempfile.mkdtemp(prefix="rwkv-web-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
+
     try:
-        given = parse_json(file.read_bytes())
-        if (given["format"], given["version"]) != (FORMAT, VERSION):
-            raise ValueError
-        options = _options(given, folder)
-        model = given.get("model")
-        arguments.model = _checked_model(model, arguments.model, file) if model else arguments.model
+        assistant = parse_json(decode_text(file.read_bytes(), str(file)))
+        if assistant["format"] != FORMAT or assistant["version"] != VERSION:
+            raise _unreadable(file)
+        options = _reply_options(assistant) | _model_options(assistant, folder)
+        if assistant.get("model"):
+            arguments.model = _find_model(assistant["model"], arguments.model, file)
     except OptionError as error:
-        raise FileError(f"In {file}, {error}") from None
-    except (ValueError, TypeError, LookupError, AttributeError):
-        raise FileError(
-            f"{file} is not an assistant that this rwkv-web can read. Export it again."
-        ) from None
+        raise FileError(f"In {file}, ", error.message, file=str(file)) from None
+    except (ValueError, TypeError, LookupError, AttributeError):  # JSON of another shape
+        raise _unreadable(file) from None
+
     for name, value in options.items():
         if getattr(arguments, name, None) is None:
             setattr(arguments, name, value)
 
 
-def _options(given: dict[str, Any], folder: Path) -> dict[str, Any]:
-    defaults, tokenizer, state = (
-        given.get("defaults", {}),
-        given.get("tokenizer"),
-        given.get("state"),
+def _unreadable(file: Path) -> FileError:
+    return FileError(
+        f"{file} is not an assistant that this rwkv-web can read. Export it again.", file=str(file)
     )
-    read_stops(defaults.get("stop"))
-    lora = [
-        {key: each[key] for key in ("alpha", "strength", "blend") if key in each}
-        | {"source": _unpacked(each, folder / f"lora-{number}")}
-        for number, each in enumerate(given.get("lora", []))
-    ]
-    texts = OptionReader(given)
+
+
+def _reply_options(assistant: dict[str, Any]) -> dict[str, Any]:
+    """The title, the system prompt and the settings of replies, each checked."""
+    defaults = assistant.get("defaults", {})
+    options: dict[str, Any] = {
+        name: read_setting(name, str(defaults[name])) for name in SETTINGS if name in defaults
+    }
+    options["stop"] = defaults.get("stop")
+    read_stops(options["stop"])  # only to check them
+
+    reader = OptionReader(assistant)
+    options["title"] = reader.text("name")
+    options["system"] = reader.text("system", "")
+    return options
+
+
+def _model_options(assistant: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The options that change the model, with their files unpacked into `folder`."""
+    adapters = []
+    for number, stored in enumerate(assistant.get("lora", [])):
+        adapter = {key: stored[key] for key in ("alpha", "strength", "blend") if key in stored}
+        adapter["source"] = _unpack(stored, folder / f"lora-{number}")
+        adapters.append(adapter)
+
+    state = assistant.get("state")
+    tokenizer = assistant.get("tokenizer")
+    if tokenizer not in (None, "world", "bytes"):
+        tokenizer = _unpack(tokenizer, folder / "tokenizer")
     return {
-        **{name: read_setting(name, str(defaults[name])) for name in SETTINGS if name in defaults},
-        "stop": defaults.get("stop"),
-        "title": texts.text("name"),
-        "system": texts.text("system", ""),
-        "quant": texts.choice("quant", "none", QUANTS),
-        "lora": lora or None,
-        "lora_alpha": given.get("loraAlpha"),
-        "state": state and _unpacked(state, folder / "state"),
-        "tokenizer": tokenizer
-        if tokenizer in (None, "world", "bytes")
-        else _unpacked(tokenizer, folder / "tokenizer"),
+        "quant": OptionReader(assistant).choice("quant", "none", QUANTS),
+        "lora": adapters or None,
+        "lora_alpha": assistant.get("loraAlpha"),
+        "state": _unpack(state, folder / "state") if state else None,
+        "tokenizer": tokenizer,
     }
 
 
-def _unpacked(part: dict[str, Any], folder: Path) -> Path:
-    """Its one file, or the folder of several."""
+def _unpack(stored: dict[str, Any], folder: Path) -> Path:
+    """Write out an adapter, a state or a vocabulary. Give its one file, or its folder."""
     folder.mkdir()
-    paths = [folder / _plain(each["name"]) for each in part["files"]]
-    for path, each in zip(paths, part["files"], strict=True):
-        path.write_bytes(base64.b64decode(each["data"], validate=True))
-    return folder if paths[1:] else paths[0]
+    paths = []
+    for file in stored["files"]:
+        path = folder / _safe_name(file["name"])
+        path.write_bytes(base64.b64decode(file["data"], validate=True))
+        paths.append(path)
+    return folder if len(paths) > 1 else paths[0]
 
 
-def _plain(name: str) -> str:
-    """A name that stays in its folder."""
-    return re.sub(r"[^\w .-]", "_", name)[-100:].strip(". ") or "file"
+def _safe_name(name: str) -> str:
+    """A file name that cannot lead out of its folder. Shortening it keeps its ending."""
+    name = re.sub(r"[^\w .-]", "_", name)[-MAX_NAME_LENGTH:]
+    return name.strip(". ") or "file"
 
 
-def _checked_model(model: dict[str, Any], given: str | Path | None, file: Path) -> str | Path:
-    """The one that was named, or else the one beside the assistant, or else the hub's."""
-    files, name = model["files"], model["name"]
+def _find_model(model: dict[str, Any], given: str | Path | None, assistant: Path) -> str | Path:
+    """The assistant's model: the one `given` as --model, or the one beside it, or the hub's."""
     if isinstance(given, str):  # a URL or a catalogue name
         return given
-    beside = [file.with_name(_plain(each)) for each in (name, files[0]["name"])]
-    found = given or next(filter(Path.exists, beside), None)
-    if files[1:] and not (found and found.is_dir()):
-        names = some_of(each["name"] for each in files)
-        raise FileError(f"{file} needs the model {name}: {names}. Name their folder with --model.")
-    if not found:
+    name = model["name"]
+    files = model["files"]
+    found = given or _find_beside(assistant, [name, files[0]["name"]])
+
+    if len(files) > 1 and not (found and found.is_dir()):
+        names = some_of(file["name"] for file in files)
+        raise FileError(
+            f"{assistant} needs the model {name}: {names}. Name their folder with --model."
+        )
+    if found is None:
         if is_url(files[0].get("url")):
             return str(files[0]["url"])
-        raise FileError(f"{file} needs the model {name}. Name its file with --model.")
-    for each in files:
-        path = found / Path(each["name"]).name if found.is_dir() else found
-        with path.open("rb") as stream:
-            if hashlib.file_digest(stream, "sha256").hexdigest() != each["sha256"]:
-                raise FileError(
-                    f"{path} is not of the {name} that {file} was made with: its SHA-256 differs. "
-                    "Name that model with --model."
-                )
+        raise FileError(f"{assistant} needs the model {name}. Name its file with --model.")
+
+    for file in files:
+        path = found / Path(file["name"]).name if found.is_dir() else found
+        if _sha256(path) != file["sha256"]:
+            raise FileError(
+                f"{path} is not of the {name} that {assistant} was made with: its SHA-256 differs. "
+                "Name that model with --model.",
+                reason="wrong-model",
+                file=str(assistant),
+            )
     return found
+
+
+def _find_beside(assistant: Path, names: list[str]) -> Path | None:
+    for name in names:
+        path = assistant.with_name(_safe_name(name))
+        if path.exists():
+            return path
+    return None
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
