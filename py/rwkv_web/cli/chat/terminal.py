@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TextIO, cast
+from typing import TextIO
 
 from rwkv_web.cli.console.streams import piped_lines
 from rwkv_web.cli.console.text import escaped
@@ -36,7 +36,7 @@ class Terminal:
         if self.interactive:
             _set_up_keyboard()
         elif sys.stdin is not None:
-            self._piped_lines = piped_lines(cast(io.BufferedIOBase, sys.stdin.buffer))
+            self._piped_lines = piped_lines(sys.stdin)
 
     @contextmanager
     def handling_ctrl_c(self) -> Iterator[None]:

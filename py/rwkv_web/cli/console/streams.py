@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator
 from itertools import chain
+from typing import TextIO, cast
 
 from rwkv_web.decoding import codec_of, not_utf8
 
@@ -27,11 +28,17 @@ def set_up_output() -> None:
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
-def piped_lines(pipe: io.BufferedIOBase) -> Iterator[str]:
+def piped_lines(stream: TextIO) -> Iterator[str]:
     """The lines of a pipe or a file, without their ends, each as soon as it has arrived.
 
     They are decoded as any text file is. A line that is not UTF-8 `has_undecoded_bytes`.
     """
+    if isinstance(stream, io.TextIOWrapper):
+        return _decode_lines(cast(io.BufferedIOBase, stream.buffer))
+    return (line.rstrip("\r\n") for line in stream)  # such as a StringIO, which holds no bytes
+
+
+def _decode_lines(pipe: io.BufferedIOBase) -> Iterator[str]:
     first_chunk = pipe.read1()
     chunks = chain([first_chunk], iter(pipe.read1, b""))
     decoder = codecs.getincrementaldecoder(codec_of(first_chunk))("surrogateescape")
