@@ -1,6 +1,5 @@
-"""What `info` says of the files that go with a model: adapters and states."""
+"""What `rwkv-web info` reports of adapters and states. For models it has `rwkv_web.inspect`."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -13,7 +12,7 @@ from rwkv_web.runtime import State
 from rwkv_web.serving.chat_states import unpack_chat_state
 from rwkv_web.sources import Source
 
-Facts = dict[str, Any]
+Facts = dict[str, Any]  # the object that `info --json` prints
 
 _LAYER = re.compile(r"(?:blocks|layers)\.(\d+)\.")
 
@@ -22,59 +21,80 @@ async def adapter_facts(sources: Sequence[Source]) -> Facts:
     adapter = await open_adapter(list(sources))
     adapter.close()
     changes = adapter.changes
-    pairs = changes.initial or changes.pairs  # PiSSA's joined pairs have twice the rank
-    adapted = [*changes.pairs, *(change.name for change in changes.derived)]
+    trained_pairs = changes.initial or changes.pairs  # PiSSA's joined pairs have twice the rank
+    adapted = dict.fromkeys([*changes.pairs, *(change.name for change in changes.derived)])
+    has_pair_without_alpha = any(pair.alpha is None for pair in changes.pairs.values())
     return {
         "kind": "adapter",
         "name": adapter.name,
         "file_bytes": sum(file.size for file in adapter.files),
         "container": adapter.container,
         "method": changes.method,
-        "ranks": sorted({pair.up.shape[1] for pair in pairs.values()}),
+        "ranks": sorted({pair.up.shape[1] for pair in trained_pairs.values()}),
         "alpha": adapter.alpha,
-        "needs_alpha": adapter.alpha is None
-        and any(p.alpha is None for p in changes.pairs.values()),
-        "layers": len({match[1] for name in changes.names if (match := _LAYER.search(name))}),
-        "adapts": _by_part(dict.fromkeys(adapted)),
-        "replaces": _by_part(changes.whole),
+        "needs_alpha": adapter.alpha is None and has_pair_without_alpha,
+        "layers": _count_layers(changes.names),
+        "adapts": _count_by_name(adapted),
+        "replaces": _count_by_name(changes.whole),
         "warnings": adapter.warnings,
     }
 
 
-async def tuned_state_facts(sources: Sequence[Source]) -> Facts:
+async def tuned_state_facts(sources: Sequence[Source], layout: str | None) -> Facts:
     tensors = await read_tuned_state(list(sources))
     shapes = {name: tensor.shape for name, tensor in tensors.items()}
-    return {"kind": "tuned state", **_sizes(sources[0], shapes)}
+    return {"kind": "tuned state", **_state_sizes(sources[0], shapes)}
 
 
-async def exported_state_facts(source: Source, of_chat: bool) -> Facts:
-    if source.size > 4 * MAX_VALUES:
-        raise FileError(f"{source.name} is larger than any state. It is damaged.")
-    data, more = (await source.read(0, source.size)).tobytes(), {}
-    if not of_chat:
-        state = State.from_bytes(data)
-    elif stored := unpack_chat_state(data):
-        state, more = stored.entry.state, {"tokens": stored.entry.tokens}
-    else:
+async def exported_state_facts(source: Source, is_chat_state: bool) -> Facts:
+    """The facts of a file from `State.to_bytes` or from `export_chat_state`."""
+    if source.size > 4 * MAX_VALUES:  # of f32
+        raise FileError(
+            f"{source.name} is larger than any state. It is damaged.",
+            reason="damaged",
+            file=source.name,
+        )
+    data = (await source.read(0, source.size)).tobytes()
+    if not is_chat_state:
+        return {"kind": "exported state", **_state_facts(source, State.from_bytes(data))}
+
+    stored = unpack_chat_state(data)
+    if stored is None:
         raise FileError(f"{source.name} is a chat state of a later version. Update rwkv-web.")
-    sizes = _sizes(source, {name: part.shape for name, part in state.arrays.items()})
-    kind = "chat state" if of_chat else "exported state"
-    return {"kind": kind, **sizes, "version": state.version, **more}
+    facts = _state_facts(source, stored.entry.state)
+    return {"kind": "chat state", **facts, "tokens": stored.entry.tokens}
 
 
-def _sizes(source: Source, shapes: dict[str, tuple[int, ...]]) -> Facts:
-    heads, size, _ = next((shape for shape in shapes.values() if len(shape) == 3), (0, 0, 0))
+def _state_facts(source: Source, state: State) -> Facts:
+    shapes = {name: array.shape for name, array in state.arrays.items()}
+    return {**_state_sizes(source, shapes), "version": state.version}
+
+
+def _state_sizes(source: Source, shapes: dict[str, tuple[int, ...]]) -> Facts:
+    """The sizes of the model that a state is for, from the shapes of its tensors."""
+    matrix_shapes = [shape for shape in shapes.values() if len(shape) == 3]
+    if matrix_shapes:
+        heads, head_size, _ = matrix_shapes[0]
+        width = heads * head_size
+    else:  # RWKV-4's state, or shifts alone
+        heads = 0
+        head_size = 0
+        width = max((shape[-1] for shape in shapes.values() if shape), default=0)
     return {
         "name": source.name,
         "file_bytes": source.size,
-        "layers": len({match[1] for name in shapes if (match := _LAYER.search(name))}),
-        "width": heads * size or math.prod(next(iter(shapes.values()), (0,))[-1:]),
+        "layers": _count_layers(shapes),
+        "width": width,
         "heads": heads,
-        "head_size": size,
-        "holds": _by_part(shapes),
+        "head_size": head_size,
+        "holds": _count_by_name(shapes),
     }
 
 
-def _by_part(names: Iterable[str]) -> dict[str, int]:
+def _count_layers(names: Iterable[str]) -> int:
+    return len({layer for name in names for layer in _LAYER.findall(name)})
+
+
+def _count_by_name(names: Iterable[str]) -> dict[str, int]:
     """How many tensors there are of each name, whatever their layer."""
     return dict(Counter(_LAYER.split(name)[-1] for name in names))
