@@ -1,3 +1,5 @@
+"""The starter model, and the API's server over it."""
+
 import pytest
 
 import rwkv_web

@@ -64,7 +64,7 @@ async def test_a_body_that_is_only_announced_holds_no_place(api, monkeypatch, le
     head = f"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n\r\n"
     writer.write(head.encode())
     assert (await reader.readline()).split()[1] == status
-    assert api.application.requests == 0
+    assert api.application.active_requests == 0
     writer.close()
 
 

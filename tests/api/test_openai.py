@@ -73,6 +73,25 @@ async def test_an_object_and_a_round_of_tools(api):
     assert last.choices[0].message.content
 
 
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_round_of_the_older_function_calls(api, stream):
+    completions = api.client.chat.completions
+    function = {"name": "weather", "parameters": Place.model_json_schema()}
+    request = {"model": MODEL, "seed": 0, "functions": [function]}
+    forced = {**request, "messages": HELLO, "function_call": {"name": "weather"}}
+    if stream:
+        async with completions.stream(**forced) as events:
+            (choice,) = (await events.get_final_completion()).choices
+    else:
+        (choice,) = (await completions.create(**forced)).choices
+    call = choice.message.function_call
+    assert (choice.finish_reason, call.name) == ("function_call", "weather")
+    assert Place.model_validate_json(call.arguments) and not choice.message.tool_calls
+    history = [*HELLO, choice.message, {"role": "function", "name": "weather", "content": "Rain"}]
+    last = await completions.create(**request, messages=history, function_call="none", max_tokens=9)
+    assert last.choices[0].message.content
+
+
 async def test_64_clients_share_steps_and_each_gets_the_text_it_would_alone(monkeypatch):
     requests = [
         {"prompt": f"User: {'Hi! ' * (n % 5)}I am {n}", "seed": n, "max_tokens": 8 + n % 9}
@@ -113,7 +132,7 @@ async def test_a_dropped_client_stops_its_reply(api, engine, stream):
         await until(lambda: step.call_count > 5)
     assert runner.open_sequences == 1
     writer.close()
-    await until(lambda: not runner.open_sequences and not api.application.requests)
+    await until(lambda: not runner.open_sequences and not api.application.active_requests)
 
 
 async def test_tuned_states_are_models(engine, tmp_path):
@@ -177,6 +196,6 @@ async def test_a_full_queue_is_a_429_until_a_reply_ends(engine):
             await api.client.chat.completions.create(model=MODEL, messages=HELLO)
         assert caught.value.response.headers["retry-after"] == "1"
         await streams[0].close()
-        await until(lambda: api.application.requests == 1)
+        await until(lambda: api.application.active_requests == 1)
         reply = await api.client.chat.completions.create(model=MODEL, messages=HELLO)
         assert "Ada" in reply.choices[0].message.content

@@ -12,7 +12,7 @@ from rwkv_web.cli.api.arguments import KEY_VARIABLE
 from rwkv_web.engine import STARTER
 from tests.support.adapters import random_state
 from tests.support.commands import fetch, running_server
-from tests.support.weights import save_pth
+from tests.support.weights import random_weights, save_pth, save_safetensors
 
 HELLO = [{"role": "user", "content": "My name is Ada."}]
 # The command, with two files for its site.
@@ -60,6 +60,44 @@ def test_the_key_and_the_allowed_names_reach_the_server(packaged_site):
         assert fetch(url, "v1/models", **headers).status == 401
         assert fetch(url, "v1/models", **headers, Authorization="Bearer right").status == 200
         assert fetch(url, Authorization="Bearer right").status == 404
+
+
+def test_the_flags_for_replies_are_the_defaults_of_requests(packaged_site):
+    options = ["--max-tokens", "7", "--temperature", "10", "--top-p", "1", "--system", "Be brief."]
+    with running_server(sys.executable, "-c", COMMAND, packaged_site, *options) as url:
+        client = openai.OpenAI(base_url=f"{url}v1", api_key="none", max_retries=0)
+        request = {"model": "rwkv", "messages": HELLO, "seed": 0, "logit_bias": {"0": -100}}
+        plain = client.chat.completions.create(**request)
+        spelt_out = client.chat.completions.create(**request, temperature=10, top_p=1)
+        greedy = client.chat.completions.create(**request, temperature=0, max_tokens=3)
+    prompt = "System: Be brief.\n\nUser: My name is Ada.\n\nAssistant:"
+    assert (plain.usage.prompt_tokens, plain.usage.completion_tokens) == (len(prompt), 7)
+    assert plain.choices == spelt_out.choices
+    assert greedy.usage.completion_tokens == 3
+    assert not plain.choices[0].message.content.startswith(greedy.choices[0].message.content)
+
+
+@pytest.mark.parametrize("command", ["serve --api", "serve --api --api-key k", "serve"])
+def test_a_second_model_is_refused(rwkv_web, packaged_site, model, command):
+    outcome = rwkv_web(*command.split(), "--port", 0, "--model", STARTER, "--model", model)
+    assert outcome.code == 2 and "--model is given twice" in outcome.err
+
+
+def test_a_second_file_of_the_same_model_is_accepted(rwkv_web, packaged_site, tmp_path):
+    weights = random_weights("7")
+    first, second = (tmp_path / f"model-0000{number}-of-00002.safetensors" for number in (1, 2))
+    shard_of = {name: first if "att" in name else second for name in weights}
+    for shard in (first, second):
+        save_safetensors(
+            {name: weights[name] for name in weights if shard_of[name] == shard}, shard
+        )
+    index = {"weight_map": {name: shard.name for name, shard in shard_of.items()}}
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps(index))
+    assert rwkv_web("build", tmp_path / "site", "--model", first, "--model", second).code == 0
+    assert {file.name for file in (tmp_path / "site").rglob("*.safetensors")} == {
+        first.name,
+        second.name,
+    }
 
 
 @pytest.mark.parametrize(

@@ -130,3 +130,7 @@ def user(content):
 
 def assistant(content, **fields):
     return {"role": "assistant", "content": content, **fields}
+
+
+def function_tool(name, **fields):
+    return {"type": "function", "function": {"name": name, **fields}}

@@ -1,3 +1,5 @@
+"""The prefix cache: what is read again, and that no result depends on it."""
+
 from random import Random
 
 import pytest

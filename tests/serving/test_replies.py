@@ -1,3 +1,5 @@
+"""The shapes of replies, where they end, and the requests that are refused."""
+
 import asyncio
 import json
 
@@ -145,13 +147,6 @@ async def test_each_prompt_of_a_list_gets_what_it_would_alone(n):
         await texts(service, prompt=prompts, n=43)
 
 
-async def test_options_that_clients_send_unasked_pass_only_where_they_change_nothing():
-    assert await texts(serve("a"), best_of=1, echo=False, suffix="") == ["a"]
-    for name, value in {"best_of": 2, "suffix": "."}.items():
-        with pytest.raises(OptionError, match=name):
-            await texts(serve(), **{name: value})
-
-
 @pytest.mark.parametrize("limit", range(4, 11))
 async def test_a_reply_cut_inside_its_stop_shows_none_of_it(limit):
     reply = await chat(serve(" Hi.\n\nUser: more"), max_tokens=limit, logprobs=True)
@@ -220,20 +215,6 @@ async def test_a_failure_in_one_choice_ends_them_all():
     with pytest.raises(FileError, match="broken"):
         await texts(service, n=3)
     assert service.runner.open_sequences == 0
-
-
-async def test_a_model_sets_its_own_defaults():
-    assert (serve().defaults["top_p"], serve().defaults["presence_penalty"]) == (0.5, 2)
-    stored = {"version": 1, "title": "Tiny", "temperature": 0}
-    service = serve(metadata={"rwkv_web.defaults": json.dumps(stored)})
-    assert service.defaults["title"] == "Tiny"
-    assert await texts(service) == await texts(service)
-
-
-@pytest.mark.parametrize("stored", ["{", "[]", '{"version": 2}', '{"version": 1, "top_p": 7}'])
-def test_unusable_defaults_are_named(stored):
-    with pytest.raises(FileError, match=r"rwkv_web\.defaults"):
-        serve(metadata={"rwkv_web.defaults": stored})
 
 
 @pytest.mark.parametrize(

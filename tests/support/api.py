@@ -10,7 +10,7 @@ import openai
 
 from rwkv_web.cli.api.access import Access
 from rwkv_web.cli.api.application import Application
-from rwkv_web.cli.api.running import ApiServer
+from rwkv_web.cli.api.server import ApiServer
 from rwkv_web.routes import Routes
 
 

@@ -10,11 +10,13 @@ from rwkv_web.backends import BACKENDS
 from rwkv_web.cli.api.access import Access, is_loopback
 from rwkv_web.cli.options.model import path
 from rwkv_web.cli.static_site.listener import DEFAULT_HOST
-from rwkv_web.errors import OptionError
+from rwkv_web.errors import Option, OptionError
 
 KEY_VARIABLE = "RWKV_WEB_API_KEY"
-MAX_REQUESTS = 128
+DEFAULT_MAX_REQUESTS = 128
 
+_HIGHEST_LIMIT = 4096
+_DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 _ONLY_WITH_API = ("backend", "host", "api_key", "allow_host", "allow_origin", "max_requests")
 
 
@@ -23,10 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--api",
         action="store_true",
-        help="also load the model here, and answer OpenAI's routes under /v1/",
+        help="also load the model here, and answer OpenAI's routes under /v1/. --system and the "
+        "flags for replies then set the defaults of its requests too",
     )
     group.add_argument(
-        "--state",  # in place of the page's, which it gives too
+        "--state",  # replaces the page's flag of this name
         action=_AddState,
         metavar="[NAME=]FILE",
         help="a tuned state for the page to open with. With --api it is also a model, named after "
@@ -66,21 +69,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--max-requests",
-        type=_count,
+        type=_request_limit,
         metavar="N",
-        help=f"running or waiting; more are answered 429 (default: {MAX_REQUESTS})",
+        help=f"running or waiting; more are answered 429 (default: {DEFAULT_MAX_REQUESTS})",
     )
 
 
 def refuse_without_api(arguments: argparse.Namespace) -> None:
+    """Refuse the flags that a server of the page alone would ignore."""
     for name in _ONLY_WITH_API:
         if getattr(arguments, name) is not None:
-            raise OptionError(f"`{name}` needs --api.")
+            raise OptionError(Option(name), " needs --api.", option=name)
     if len(arguments.states) > 1:
         raise OptionError("The page opens with one --state. Several need --api.")
 
 
 def read_access(arguments: argparse.Namespace) -> Access:
+    """Who may connect. A server that other computers can reach must have a key."""
     key = arguments.api_key
     if key is None:
         key = os.environ.get(KEY_VARIABLE, "").strip() or None
@@ -96,6 +101,7 @@ def read_access(arguments: argparse.Namespace) -> Access:
 
 
 def read_states(arguments: argparse.Namespace) -> dict[str, Path]:
+    """The file of each `--state`, by the name of its model."""
     states: dict[str, Path] = {}
     for name, file in arguments.states:
         if name in states:
@@ -105,6 +111,8 @@ def read_states(arguments: argparse.Namespace) -> dict[str, Path]:
 
 
 class _AddState(argparse.Action):
+    """Appends a name and a file to `states`. The first file is also the page's `state`."""
+
     def __call__(
         self,
         parser: argparse.ArgumentParser,
@@ -112,17 +120,26 @@ class _AddState(argparse.Action):
         values: object,
         option_string: str | None = None,
     ) -> None:
-        text = str(values)
-        named = None if os.path.lexists(text) else re.fullmatch(r"([\w.:-]+)=(.+)", text)
         try:
-            file = path(named[2] if named else text)
+            name, file = _named_file(str(values))
         except argparse.ArgumentTypeError as error:
             raise argparse.ArgumentError(self, str(error)) from None
-        namespace.states = [*namespace.states, (named[1] if named else file.stem, file)]
-        namespace.state = namespace.states[0][1]
+        if not namespace.states:
+            namespace.state = file
+        namespace.states = [*namespace.states, (name, file)]
+
+
+def _named_file(text: str) -> tuple[str, Path]:
+    """The parts of `[NAME=]FILE`. A file whose own name holds "=" is not split."""
+    match = re.fullmatch(r"([\w.:-]+)=(.+)", text)
+    if match and not os.path.lexists(text):
+        return match[1], path(match[2])
+    file = path(text)
+    return file.stem, file
 
 
 def _host(text: str) -> str:
+    """A host name, an IPv4 address or an IPv6 address, in lower case."""
     host = text.strip().lower().strip("[]")
     if not re.fullmatch(r"[a-z0-9_.-]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*", host):
         raise argparse.ArgumentTypeError(f"give a name or an address, with no port, not {text!r}")
@@ -130,14 +147,14 @@ def _host(text: str) -> str:
 
 
 def _origin(text: str) -> str:
-    """As a browser writes it."""
+    """An origin as a browser writes it: in lower case, and without a default port."""
     origin = text.strip().lower().removesuffix("/")
     if not re.fullmatch(r"[a-z][a-z0-9+.-]*://[a-z0-9_.:\[\]-]+", origin):
         raise argparse.ArgumentTypeError(f"an origin is like https://example.org, not {text!r}")
-    return origin.removesuffix({"http": ":80", "https": ":443"}.get(urlsplit(origin).scheme, ""))
+    return origin.removesuffix(_DEFAULT_PORTS.get(urlsplit(origin).scheme, ""))
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or not 1 <= int(text) <= 4096:
-        raise argparse.ArgumentTypeError(f"give a number from 1 to 4096, not {text!r}")
+def _request_limit(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= _HIGHEST_LIMIT:
+        raise argparse.ArgumentTypeError(f"give a number from 1 to {_HIGHEST_LIMIT}, not {text!r}")
     return int(text)

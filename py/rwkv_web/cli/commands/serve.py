@@ -19,6 +19,7 @@ from contextlib import suppress
 from functools import partial
 
 from rwkv_web.cli.api import arguments as api_arguments
+from rwkv_web.cli.api.server import serve
 from rwkv_web.cli.console.signals import ending_as_on_ctrl_c
 from rwkv_web.cli.static_site import contents
 from rwkv_web.cli.static_site.listener import DEFAULT_HOST, listen, url_of
@@ -27,6 +28,7 @@ from rwkv_web.errors import OptionError
 from rwkv_web.notices import LoadWarning
 
 DEFAULT_PORT = 7958  # RWKV on a keypad. On a common port, the offline page would hide other sites.
+_MAX_PORT = 65535
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,26 +70,30 @@ def _serve_page(arguments: argparse.Namespace) -> None:
 
 
 def _run_with_api(arguments: argparse.Namespace) -> None:
-    """Opens no browser, where the page would load the model a second time."""
+    """Serve the API and the page. No browser opens: the page would load the model again."""
     if arguments.assistant:
         raise OptionError(
             "--assistant is for the page alone. With --api, name its model and state."
         )
-    access, states = api_arguments.read_access(arguments), api_arguments.read_states(arguments)
-    from rwkv_web.cli.api.running import serve
-
+    access = api_arguments.read_access(arguments)
+    state_files = api_arguments.read_states(arguments)
     host = arguments.host or DEFAULT_HOST
     listener = listen(host, arguments.port)  # first, so that a port in use costs no load
     url = url_of(listener, host)
     places = f"The chat is at {url} and the API" if access.key is None else "The API is"
     ready = partial(print, f"{places} at {url}v1 (Ctrl-C to stop)", flush=True)
     with listener, ending_as_on_ctrl_c(), suppress(KeyboardInterrupt):
-        with warnings.catch_warnings(action="ignore", category=LoadWarning):  # loading tells them
-            site = asyncio.run(contents.gather(arguments)) if access.key is None else {}
-        asyncio.run(serve(arguments, states, access, site.get, listener, ready))
+        site: contents.Contents = {}
+        if access.key is None:
+            # Loading the model will give the same warnings.
+            with warnings.catch_warnings(action="ignore", category=LoadWarning):
+                site = asyncio.run(contents.gather(arguments))
+        else:
+            asyncio.run(contents.check_one_model(arguments))
+        asyncio.run(serve(arguments, state_files, access, site.get, listener, ready))
 
 
 def _port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise argparse.ArgumentTypeError(f"a port is a number from 0 to 65535, not {text!r}")
+    if not text.isdecimal() or int(text) > _MAX_PORT:
+        raise argparse.ArgumentTypeError(f"a port is a number from 0 to {_MAX_PORT}, not {text!r}")
     return int(text)

@@ -18,7 +18,7 @@ from rwkv_web.cli.options.replies import SETTINGS, add_settings, given_settings
 from rwkv_web.cli.options.values import path, valid_text
 from rwkv_web.cli.static_site.assistants import apply_assistant
 from rwkv_web.engine import STARTER
-from rwkv_web.errors import FileError
+from rwkv_web.errors import FileError, Option, OptionError
 from rwkv_web.formats import open_container
 from rwkv_web.loaded.variant import Variant
 from rwkv_web.models.model import build_model
@@ -44,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("what the page opens with")
     group.add_argument(
         "--model",
+        action=_AddModel,
         type=_model,
         metavar="FILE|NAME|URL",
         help="a checkpoint, its folder or a catalogue name, to publish with the site; or a URL, "
@@ -56,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="an assistant that the page exported. It gives each option that is left out",
     )
-    parser.set_defaults(stop=None)
+    parser.set_defaults(stop=None, later_models=[])
     group.add_argument("--title", type=valid_text, metavar="TEXT", help="the page's title")
     group.add_argument(
         "--system", type=valid_text, metavar="TEXT", help="the system prompt of new chats"
@@ -65,6 +66,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "the page's replies", "These replace the model's defaults. A visitor can change them."
     )
     add_settings(replies, DEFAULTS)
+
+
+class _AddModel(argparse.Action):
+    """Sets `model` from the first `--model`, and lists any others in `later_models`."""
+
+    def __call__(
+        self, parser: Any, namespace: Any, values: Any, option_string: str | None = None
+    ) -> None:
+        if namespace.model is None:
+            namespace.model = values
+        else:
+            namespace.later_models = [*namespace.later_models, values]
+
+
+async def check_one_model(arguments: argparse.Namespace) -> None:
+    """Refuse a second `--model`, unless it is another file of the first, such as a shard."""
+    if not arguments.later_models:
+        return
+    first = arguments.model
+    own_files: set[str | Path] = {first}
+    if isinstance(first, Path):
+        own_files = {file.resolve() for file in [first, *await files_of(first)]}
+    elif is_url(first):
+        own_files.update(await _urls_of(first))
+    for other in arguments.later_models:
+        resolved = other.resolve() if isinstance(other, Path) else other
+        if resolved not in own_files:
+            raise OptionError(
+                Option("model"),
+                " is given twice, and only one model can be served. Keep one of them. "
+                "If they are files of the same model, name its folder.",
+                option="model",
+            )
 
 
 def _model(text: str) -> str | Path:
@@ -77,6 +111,7 @@ def _model(text: str) -> str | Path:
 
 async def gather(arguments: argparse.Namespace) -> Contents:
     """Checks the user's files, so that a wrong one fails here, not in a page."""
+    await check_one_model(arguments)
     if not (SITE / MANIFEST).is_file():
         raise FileError(f"The site has not been built into {SITE}. Run `npm ci && npm run build`.")
     contents: Contents = {name: SITE / name for name in read_manifest(SITE)}

@@ -1,4 +1,4 @@
-"""Loads the model, and runs the application on uvicorn until Ctrl-C."""
+"""The server of `serve --api`: it loads the model, and runs on uvicorn until Ctrl-C."""
 
 import argparse
 import socket
@@ -9,17 +9,21 @@ import uvicorn
 
 from rwkv_web.cli.api.access import Access
 from rwkv_web.cli.api.application import Application
-from rwkv_web.cli.api.arguments import MAX_REQUESTS
+from rwkv_web.cli.api.arguments import DEFAULT_MAX_REQUESTS
 from rwkv_web.cli.console.progress import ProgressLine
+from rwkv_web.cli.options.replies import given_settings
 from rwkv_web.cli.static_site.server import Finder
 from rwkv_web.engine import Engine, load
 from rwkv_web.errors import OptionError
 from rwkv_web.routes import Routes
+from rwkv_web.serving.requests import CHAT_DEFAULTS
 
 CLOSING_SECONDS = 5
 
 
 class ApiServer(uvicorn.Server):
+    """uvicorn's server. It calls `ready` once it answers, and disposes of the engine at the end."""
+
     def __init__(
         self, application: Application, engine: Engine, ready: Callable[[], object]
     ) -> None:
@@ -35,7 +39,8 @@ class ApiServer(uvicorn.Server):
                 timeout_graceful_shutdown=CLOSING_SECONDS,
             )
         )
-        self._engine, self._ready = engine, ready
+        self._engine = engine
+        self._ready = ready
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -48,22 +53,31 @@ class ApiServer(uvicorn.Server):
 
 async def serve(
     arguments: argparse.Namespace,
-    files: Mapping[str, Path],
+    state_files: Mapping[str, Path],
     access: Access,
     find: Finder,
     listener: socket.socket,
     ready: Callable[[], object],
 ) -> None:
+    """Answer on `listener` until Ctrl-C. Each of `state_files` is a model of that name."""
     async with await _load(arguments) as engine:
-        if engine.info.name in files:
+        if engine.info.name in state_files:
             raise OptionError(f"A state cannot be called {engine.info.name}, as the model is.")
-        routes = Routes(engine, {name: await engine.load_state(files[name]) for name in files})
-        application = Application(routes, access, arguments.max_requests or MAX_REQUESTS, find)
+        states = {name: await engine.load_state(file) for name, file in state_files.items()}
+        defaults = given_settings(arguments, CHAT_DEFAULTS)
+        routes = Routes(engine, states, defaults, arguments.system)
+        max_requests = arguments.max_requests or DEFAULT_MAX_REQUESTS
+        application = Application(routes, access, max_requests, find)
         await ApiServer(application, engine, ready).serve([listener])
 
 
 async def _load(arguments: argparse.Namespace) -> Engine:
     line = ProgressLine()
+
+    def show_download(stage: str, done: int, total: int) -> None:
+        if stage == "download":
+            line.show(stage, done, total)
+
     try:
         return await load(
             arguments.model,
@@ -72,9 +86,7 @@ async def _load(arguments: argparse.Namespace) -> Engine:
             lora=arguments.lora,
             lora_alpha=arguments.lora_alpha,
             tokenizer=arguments.tokenizer,
-            on_progress=lambda stage, *sizes: (
-                line.show(stage, *sizes) if stage == "download" else 0
-            ),
+            on_progress=show_download,
         )
     finally:
         line.clear()

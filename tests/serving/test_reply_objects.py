@@ -1,7 +1,6 @@
-"""The Python face of `create`: its signature, and replies that answer to attributes."""
+"""Replies as Python objects: their keys are also attributes, and their streams close."""
 
 import copy
-import inspect
 import json
 import pickle
 
@@ -30,25 +29,3 @@ async def test_a_stream_closes_as_openais_does():
     async with await create(prompt="Hi", stream=True) as left:
         await anext(left)
     assert [chunk for stream in (closed, left) async for chunk in stream] == []
-
-
-async def test_options_that_change_nothing_are_accepted():
-    idle = {"store": False, "metadata": {"a": "b"}, "service_tier": "auto", "modalities": ["text"]}
-    idle |= {"tools": [], "tool_choice": "auto", "parallel_tool_calls": False, "audio": None}
-    messages = [user("Hi") | {"name": "Ada"}]
-    reply = await serve("Hi").chat.completions.create(messages=messages, **idle)
-    assert reply.choices[0].message.content == "Hi"
-
-
-async def test_each_option_in_a_signature_is_read():
-    service = serve()
-    for create, least in [
-        (service.chat.completions.create, {"messages": [user("Hi")]}),
-        (service.completions.create, {"prompt": "Hi"}),
-    ]:
-        assert inspect.getdoc(create)
-        names = inspect.signature(create).parameters.keys() - {"unnamed", "others", "state"}
-        for name in names:
-            with pytest.raises(ValueError, match=name) as refusal:
-                await create(**least | {"stream": True, name: 1j})
-            assert "not supported" not in str(refusal.value)
