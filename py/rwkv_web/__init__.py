@@ -25,7 +25,7 @@ from rwkv_web.loaded.variant import LoraReport
 from rwkv_web.models.hooks import Hook
 from rwkv_web.notices import LoadWarning
 from rwkv_web.runtime import State
-from rwkv_web.sources.kept import KeptFile, delete_downloads, list_downloads
+from rwkv_web.sources.downloads import KeptFile, delete_downloads, list_downloads
 
 __all__ = [
     "DeviceError",

@@ -65,8 +65,8 @@ export async function addClient(site) {
   await bundle(site, { entryPoints: { "rwkv-web": "web/client/index.ts" }, minify: false });
   await bundleWorker(site, { "rwkv-web-worker": "web/client/worker.ts" });
   await bundle(site, { entryPoints: { "rwkv-web-helper": "web/client/helper.ts" } });
-  await bundle(site, { entryPoints: { "rwkv-web-library": "web/client/library.ts" } });
-  await bundle(site, { entryPoints: { "download-worker": "web/app/library/worker.ts" } });
+  await bundle(site, { entryPoints: { "rwkv-web-library": "web/downloads/engine/index.ts" } });
+  await bundle(site, { entryPoints: { "download-worker": "web/downloads/transfer/worker.ts" } });
   site.set("rwkv-web.d.ts", read("web/client/rwkv-web.d.ts"));
 }
 

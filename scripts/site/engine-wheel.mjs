@@ -1,8 +1,9 @@
 // The engine's wheel: the Python, the kernels, the vocabulary and the starter model.
 // The worker unpacks it at start-up, and any other Pyodide page can give it to micropip.
+import * as esbuild from "esbuild";
 import { wheel } from "./archives.mjs";
 import { getCompiler } from "./bytecode.mjs";
-import { cached, listFiles, read } from "./files.mjs";
+import { cached, listFiles, read, ROOT } from "./files.mjs";
 import { COMPILED_STDLIB, TOOLCHAIN } from "./runtime.mjs";
 
 const { version } = JSON.parse(read("package.json").toString());
@@ -29,6 +30,7 @@ export async function addEngineWheel(site) {
   for (const name of listFiles("py/rwkv_web")) {
     if (!LEFT_OUT.test(name)) files[`rwkv_web/${name}`] = read(`py/rwkv_web/${name}`);
   }
+  files["rwkv_web/sources/reading.js"] = await bundleRangeReader();
   files[`${DIST_INFO}/METADATA`] = Buffer.from(METADATA);
   files[`${DIST_INFO}/WHEEL`] = Buffer.from(WHEEL);
   for (const name of ["LICENSE", "NOTICE"]) files[`${DIST_INFO}/licenses/${name}`] = read(name);
@@ -40,6 +42,19 @@ export async function addEngineWheel(site) {
   ];
   const make = async () => wheel({ ...files, ...(await bytecodeFor(files)) }, DIST_INFO);
   site.set(ENGINE_WHEEL, await cached("engine", inputs, make));
+}
+
+/** The part of the download library that Python needs to read a URL in a page that is not ours. */
+async function bundleRangeReader() {
+  const { outputFiles } = await esbuild.build({
+    absWorkingDir: ROOT,
+    entryPoints: ["web/downloads/engine/reading.ts"],
+    bundle: true,
+    write: false,
+    format: "esm",
+    target: "es2022",
+  });
+  return Buffer.concat(outputFiles.map((file) => file.contents));
 }
 
 /**

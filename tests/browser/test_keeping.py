@@ -15,7 +15,7 @@ try {
 } catch (error) {
   return error.message;
 }
-const request = { messages: [{ role: "user", content: "Hello" }], temperature: 0, max_tokens: 16 };
+const request = { messages: [{ role: "user", content: "Hello" }], seed: 1, max_tokens: 16 };
 return (await engine.chat.completions.create(request)).choices[0].message.content;"""
 
 

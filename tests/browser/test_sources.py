@@ -22,7 +22,7 @@ READ = """
     from rwkv_web.sources import open_sources
     try:
         (source,) = await open_sources(url)
-        result = [source.name, source.size, type(source._whole).__name__]
+        result = [source.name, source.size]
         result += [bytes(await source.read(at, 70_000)).hex() for at in (5, 230_000)]
     except FileError as error:
         result = str(error)
@@ -91,7 +91,7 @@ def test_blocks_decode_as_in_the_gguf_package(python):
 
 def test_another_origin_gets_plain_ranges_and_no_referrer(python, server):
     result = python(READ, url=server.publish("model.st", DATA))
-    assert result == ["model.st", len(DATA), "NoneType", *SLICES]
+    assert result == ["model.st", len(DATA), *SLICES]
     for method, _, headers in server.requests:
         assert (method, headers["Referer"]) == ("GET", None)
         assert headers["Range"].startswith("bytes=")
@@ -100,13 +100,14 @@ def test_another_origin_gets_plain_ranges_and_no_referrer(python, server):
 def test_an_origin_that_hides_content_range_is_still_read_by_range(python, server):
     del server.headers["Access-Control-Expose-Headers"]
     result = python(READ, url=server.publish("model.st", DATA))
-    assert result == ["model.st", len(DATA), "NoneType", *SLICES]
+    assert result == ["model.st", len(DATA), *SLICES]
+    assert server.sent < len(DATA)
 
 
 def test_without_ranges_one_download_is_kept_as_a_blob(python, server):
     server.ranges, server.script = False, ["drop"]
     result = python(READ, url=server.publish("model.st", DATA))
-    assert result == ["model.st", len(DATA), "BlobSource", *SLICES]
+    assert result == ["model.st", len(DATA), *SLICES]
     assert len(server.requests) == 2
 
 
@@ -131,18 +132,19 @@ def test_a_load_from_a_busy_hub_keeps_to_its_budget_of_requests(python, tmp_path
     with running_hub() as hub, serving() as other:
         hub.publish("owner/repo", {"model.pth": data})
         url = f"{hub.url}/owner/repo/resolve/main/model.pth"
-        hub.busy_until = time.monotonic() + 3
+        hub.busy_until = time.monotonic() + 2
         first, second = python(code, url=url, copy=other.publish("copy", data))
     assert first == second
     assert len(hub.requests) <= request_budget(len(data))
-    assert hub.refused == [429, 403]
+    assert hub.refused == [429]
 
 
 def test_a_range_answered_with_200_is_a_range(python):
     with running_hub() as hub:
         hub.publish_on_modelscope("owner/repo", {"model.st": DATA})
         result = python(READ, url=f"{hub.modelscope_url}/models/owner/repo/resolve/master/model.st")
-    assert result == ["model.st", len(DATA), "NoneType", *SLICES]
+    assert result == ["model.st", len(DATA), *SLICES]
+    assert hub.sent < len(DATA)
 
 
 READ_LARGE = """

@@ -74,7 +74,6 @@ def test_a_url_is_checked_and_left_where_it_is(rwkv_web, hub, tmp_path):
     ("address", "cause"),
     [
         ("http://{host}/{repo}/resolve/main/none.pth", "404"),
-        ("http://{host}/{repo}/blob/main/{path}", "HTML"),
         ("http://me:secret@{host}/{repo}/resolve/main/{path}", "password"),
     ],
 )

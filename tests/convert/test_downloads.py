@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from rwkv_web import FileError, OptionError, convert
-from rwkv_web.sources import catalogue, downloads
+from rwkv_web.sources import catalogue
+from rwkv_web.sources.native import downloader, reader
 from tests.convert.helpers import assert_same_tensors, model, torch_load
 from tests.formats import writers
 from tests.support.hub import running_hub
@@ -19,8 +20,8 @@ class LostError(Exception):
 
 @pytest.fixture
 def hub(monkeypatch):
-    monkeypatch.setattr(downloads, "RANGE_BYTES", RANGE)
-    monkeypatch.setattr(downloads, "OVERLAP_BYTES", 1000)
+    monkeypatch.setattr(reader, "CHUNK_BYTES", RANGE)
+    monkeypatch.setattr(downloader, "OVERLAP_BYTES", 1000)
     with running_hub() as hub:
         monkeypatch.setenv("HF_ENDPOINT", hub.url + "/")
         yield hub

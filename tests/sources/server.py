@@ -36,10 +36,11 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(action or 404, b"")
         if isinstance(data, str):
             return self.reply(302, b"", {"Location": data})
-        match = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        match = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
         if not (match and server.ranges):
             return self.reply(200, data, drop=action == "drop")
-        start, stop = int(match[1]) + (action == "shift"), min(int(match[2]) + 1, len(data))
+        start = int(match[1]) + 1 if action == "shift" else int(match[1])
+        stop = min(int(match[2]) + 1, len(data)) if match[2] else len(data)
         if start >= stop:
             return self.reply(416, b"")
         headers = {"Content-Range": f"bytes {start}-{stop - 1}/{len(data)}"}

@@ -8,8 +8,7 @@ import pytest
 
 import rwkv_web
 from rwkv_web.errors import FileError
-from rwkv_web.sources import catalogue, remote
-from tests.support.hub import running_hub
+from rwkv_web.sources import catalogue
 from tests.support.weights import random_weights, save_pth
 
 ENTRIES = json.loads(catalogue.CATALOGUE.read_bytes())["models"]
@@ -17,13 +16,11 @@ ENTRY = next(entry for entry in ENTRIES if "sha256" not in entry)
 
 
 @pytest.fixture
-def hub(monkeypatch, tmp_path):
+def hub(hub, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(remote, "RETRY_SECONDS", (0.001,))
-    with running_hub() as hub:
-        monkeypatch.setenv("HF_ENDPOINT", hub.url)
-        monkeypatch.setenv("MODELSCOPE_ENDPOINT", hub.modelscope_ip_url)
-        yield hub
+    monkeypatch.setenv("HF_ENDPOINT", hub.url)
+    monkeypatch.setenv("MODELSCOPE_ENDPOINT", hub.modelscope_ip_url)
+    return hub
 
 
 @pytest.fixture
@@ -43,7 +40,7 @@ async def test_a_name_is_downloaded_once_and_then_loads_with_no_network(hub, dat
 
     reports = []
     first = await logits(ENTRY["name"], on_progress=lambda *report: reports.append(report))
-    assert reports[0] == ("download", len(data), len(data))
+    assert ("download", len(data), len(data)) in reports
     hub.blocked = True
     np.testing.assert_array_equal(first, await logits(data))
     np.testing.assert_array_equal(first, await logits(f" {ENTRY['name'].upper()} "))

@@ -9,21 +9,14 @@ import pytest
 
 import rwkv_web
 from rwkv_web.errors import FileError
-from rwkv_web.sources import open_sources, remote, window
-from rwkv_web.sources.replies import Reply, seconds_to_wait
+from rwkv_web.sources import open_sources, ranges
+from rwkv_web.sources.native.responses import seconds_to_wait
 from tests.formats import writers
-from tests.support.hub import request_budget, running_hub
+from tests.support.hub import request_budget
 from tests.support.weights import random_weights, save_pth, save_safetensors
 
 DATA = np.random.default_rng(0).bytes(300_000)
 TOKENS = [3, 1, 4]
-
-
-@pytest.fixture
-def hub(monkeypatch):
-    monkeypatch.setattr(remote, "_redirects_last", {})  # ports come round again
-    with running_hub() as hub:
-        yield hub
 
 
 def publish(hub, data):
@@ -46,22 +39,41 @@ def weights():
     return random_weights("7", layers=12, width=256, vocab=8192)
 
 
-@pytest.mark.parametrize("save", [save_pth, save_by_name, writers.save_gguf, writers.save_rwkvcpp])
-@pytest.mark.parametrize("cache", [False, True])
+@pytest.mark.parametrize(
+    ("save", "cache"),
+    [
+        (save_pth, True),
+        (save_pth, False),
+        (writers.save_rwkvcpp, True),  # which has a header before each tensor
+        (writers.save_rwkvcpp, False),
+        *[
+            pytest.param(save, cache, marks=pytest.mark.full)
+            for save in (save_by_name, writers.save_gguf)
+            for cache in (False, True)
+        ],
+    ],
+)
 async def test_a_load_keeps_to_its_budget_of_requests(hub, tmp_path, weights, save, cache):
     data = save(weights, tmp_path / "model").read_bytes()
     np.testing.assert_array_equal(await logits(publish(hub, data), cache=cache), await logits(data))
     assert len(hub.requests) <= request_budget(len(data))
-    assert hub.refused == [403]
+    assert hub.refused == []
 
 
-@pytest.mark.parametrize("backend", ["cpu", "webgpu"])
-@pytest.mark.parametrize("save", [save_pth, save_by_name])
+@pytest.mark.parametrize(
+    ("save", "backend"),
+    [
+        (save_pth, "cpu"),
+        (save_by_name, "webgpu"),
+        pytest.param(save_pth, "webgpu", marks=pytest.mark.full),
+        pytest.param(save_by_name, "cpu", marks=pytest.mark.full),
+    ],
+)
 async def test_a_file_of_many_windows_is_fetched_about_once(
     hub, tmp_path, weights, monkeypatch, save, backend
 ):
-    monkeypatch.setattr(window, "BLOCK_BYTES", 1 << 20)
-    monkeypatch.setattr(window, "LEFTOVER_BYTES", 4 << 20)
+    monkeypatch.setattr(ranges, "LARGE_BLOCK_BYTES", 1 << 20)
+    monkeypatch.setattr(ranges, "LEFTOVER_BYTES", 4 << 20)
     data = save(weights, tmp_path / "model").read_bytes()
     np.testing.assert_array_equal(
         await logits(publish(hub, data), backend), await logits(data, backend)
@@ -69,14 +81,14 @@ async def test_a_file_of_many_windows_is_fetched_about_once(
     assert len(data) <= hub.sent < 1.2 * len(data)
 
 
-async def test_shards_share_the_one_refusal(hub, tmp_path, weights):
+async def test_shards_keep_to_one_budget(hub, tmp_path, weights):
     writers.save_shards(weights, tmp_path)
     files = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
     hub.publish("owner/repo", files)
     url = f"{hub.url}/owner/repo/resolve/main/model.safetensors.index.json"
     np.testing.assert_array_equal(await logits(url), await logits(tmp_path))
     assert len(hub.requests) <= request_budget(sum(map(len, files.values())))
-    assert hub.refused == [403]
+    assert hub.refused == []
 
 
 @pytest.mark.parametrize("save", [save_pth, writers.save_rwkvcpp])
@@ -87,9 +99,9 @@ async def test_a_header_is_not_fetched_in_windows(hub, tmp_path, weights, save):
 
 
 async def test_any_reads_through_a_window_give_the_files_bytes(hub, monkeypatch):
-    for name, size in [("BLOCK_BYTES", 9000), ("LEFTOVER_BYTES", 30_000), ("READ_ONCE_BYTES", 999)]:
-        monkeypatch.setattr(window, name, size)
-    monkeypatch.setattr(remote, "HEADER_REQUESTS", 0)
+    for name, size in [("LARGE_BLOCK_BYTES", 9000), ("LEFTOVER_BYTES", 30_000), ("READ_ONCE_BYTES", 999)]:
+        monkeypatch.setattr(ranges, name, size)
+    monkeypatch.setattr(ranges, "HEADER_REQUESTS", 0)
     (source,) = await open_sources(publish(hub, DATA))
     rng = np.random.default_rng(0)
     reads = [(int(rng.integers(280_000)), int(20_000 ** rng.random())) for _ in range(200)]
@@ -100,7 +112,7 @@ async def test_any_reads_through_a_window_give_the_files_bytes(hub, monkeypatch)
 @pytest.mark.parametrize("header", ["RateLimit", "Retry-After"])
 async def test_a_busy_hub_is_left_alone_for_as_long_as_it_asks(hub, header, caplog):
     url = publish(hub, DATA)
-    hub.busy_until, hub.busy_header = time.monotonic() + 2, header
+    hub.busy_until, hub.busy_header = time.monotonic() + 1, header
     (source,) = await open_sources(url)
     assert bytes(await source.read(0, 9)) == DATA[:9]
     assert hub.refused == [429]
@@ -115,9 +127,9 @@ async def test_a_very_long_wait_is_reported_instead(hub):
 
 
 def test_a_wait_may_be_given_as_a_date():
-    reply = Reply(429, "", {"retry-after": formatdate(time.time() + 600, usegmt=True)}, None)
-    assert 500 < seconds_to_wait(reply) <= 600
-    assert seconds_to_wait(Reply(429, "", {"retry-after": "soon"}, None)) is None
+    date = formatdate(time.time() + 600, usegmt=True)
+    assert 500 < seconds_to_wait({"retry-after": date}) <= 600
+    assert seconds_to_wait({"retry-after": "soon"}) == 60
 
 
 async def test_a_range_answered_with_200_is_a_range(hub):

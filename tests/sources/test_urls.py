@@ -1,4 +1,7 @@
+"""Reading a URL by range, from a server that misbehaves as real ones do."""
+
 import asyncio
+import gzip
 import re
 import tracemalloc
 
@@ -8,20 +11,14 @@ import pytest
 import rwkv_web
 from rwkv_web.checkpoint import open_checkpoint
 from rwkv_web.errors import FileError
-from rwkv_web.sources import open_sources, remote
+from rwkv_web.sources import open_sources, ranges
 from tests.formats import writers
 from tests.sources.server import serving
 from tests.support.weights import random_weights, save_pth, save_safetensors
 
+pytestmark = pytest.mark.quick
+
 DATA = np.random.default_rng(0).bytes(300_000)
-
-
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setattr(remote, "_redirects_last", {})  # ports come round again
-    monkeypatch.setattr(remote, "RETRY_SECONDS", (0.001, 0.001))
-    with serving() as server:
-        yield server
 
 
 async def test_ranges_are_read_with_one_plain_header(server):
@@ -49,10 +46,10 @@ async def test_scattered_reads_in_flight_together_fetch_each_byte_once(server):
 
 
 async def test_only_the_latest_blocks_are_kept(server, monkeypatch):
-    monkeypatch.setattr(remote, "KEPT_BLOCKS", 2)
+    monkeypatch.setattr(ranges, "SMALL_BLOCKS", 2)
     (source,) = await open_sources(server.publish("model", DATA))
-    for block, requests in [(1, 2), (0, 2), (2, 3), (0, 3), (1, 4)]:
-        offset = block * remote.BLOCK
+    for block, requests in [(1, 2), (3, 3), (1, 3), (2, 4), (1, 4), (3, 5)]:
+        offset = block * ranges.SMALL_BLOCK_BYTES
         assert bytes(await source.read(offset, 9)) == DATA[offset : offset + 9]
         assert len(server.requests) == requests
 
@@ -85,10 +82,10 @@ async def test_a_server_may_stop_honouring_ranges(server):
     source.close()
 
 
-@pytest.mark.parametrize("ranges", [True, False])
+@pytest.mark.parametrize("has_ranges", [True, False])
 @pytest.mark.parametrize("fault", ["drop", 503])
-async def test_passing_faults_are_retried(server, ranges, fault):
-    server.ranges, server.script = ranges, [fault, fault]
+async def test_passing_faults_are_retried(server, has_ranges, fault):
+    server.ranges, server.script = has_ranges, [fault, fault]
     (source,) = await open_sources(server.publish("model", DATA))
     server.script = [fault, fault]
     assert bytes(await source.read(0, len(DATA))) == DATA
@@ -96,31 +93,45 @@ async def test_passing_faults_are_retried(server, ranges, fault):
 
 
 @pytest.mark.parametrize(
-    ("script", "message"),
-    [([404], "404. Check the address"), ([401], "401.*sign-in"), (["drop"] * 3, "cut off")],
+    ("script", "message", "reason"),
+    [
+        ([404], "404. Check the address", "not-found"),
+        ([401], "401.*sign-in", "gated"),
+        ([503] * 3, "503. Try again later", "server"),
+        (["drop"] * 3, "cut off", "network"),
+    ],
 )
-async def test_lasting_faults_are_named_without_the_query(server, script, message):
+async def test_lasting_faults_are_named_without_the_query(server, script, message, reason):
     server.script = list(script)
     with pytest.raises(FileError, match=message) as caught:
         await open_sources(server.publish("model", DATA) + "?token=private")
-    assert "private" not in str(caught.value)
+    assert caught.value.reason == reason
+    assert "private" not in f"{caught.value} {caught.value.details}"
 
 
-async def test_a_redirect_is_followed_once_and_again_when_it_expires(server):
+async def test_a_signed_address_is_never_used_twice(server):
     server.publish("model", server.publish("signed", DATA))
     (source,) = await open_sources(server.url + "model")
-    await source.read(100_000, 100_000)
     server.files = {"model": server.url + "fresh", "fresh": DATA}
     assert bytes(await source.read(200_000, 100_000)) == DATA[200_000:]
-    names = [name for _, name, _ in server.requests]
-    assert names == ["model", "signed", "signed", "signed", "model", "fresh"]
+    assert [name for _, name, _ in server.requests] == ["model", "signed", "model", "fresh"]
 
 
-async def test_reads_in_flight_together_all_skip_the_redirect(server):
-    server.publish("model", server.publish("signed", DATA))
-    (source,) = await open_sources(server.url + "model")
-    await asyncio.gather(*(source.read(100_000 + n, 100_000) for n in range(4)))
-    assert [name for _, name, _ in server.requests].count("model") == 1
+async def test_a_compressed_answer_is_fetched_whole_and_unpacked(server):
+    server.headers["Content-Encoding"] = "gzip"
+    (source,) = await open_sources(server.publish("model", gzip.compress(DATA)))
+    assert bytes(await source.read(0, source.size)) == DATA
+    source.close()
+
+
+async def test_a_proxy_in_the_environment_is_used(server, monkeypatch):
+    server.publish("model", DATA)
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", server.url)
+    with serving() as origin:
+        (source,) = await open_sources(origin.url + "model")
+    assert (source.size, origin.requests) == (len(DATA), [])
 
 
 async def test_wrong_bytes_are_never_returned(server):

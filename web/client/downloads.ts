@@ -4,7 +4,7 @@ import { besideClient } from "./location.js";
 import { refuseUnknown, requireObject, resolveUrl } from "./options.js";
 import type * as Api from "./rwkv-web.js";
 
-export type Library = typeof import("./library.js");
+export type Library = typeof import("../downloads/engine/index.js");
 
 export function importLibrary(url: URL): Promise<Library> {
   return import(/* @vite-ignore */ /* webpackIgnore: true */ url.href);

@@ -34,8 +34,9 @@ export async function startPython(site: string, onProgress: OnProgress): Promise
   // Bundled here, Python need not import it from a blob, which a security policy may forbid.
   pyodide.registerJsModule("rwkv_web_replay", { ...replay });
   pyodide.registerJsModule("rwkv_web_threads", threadsOf(site));
-  const open = () => importLibrary(new URL("rwkv-web-library.js", site));
-  pyodide.registerJsModule("rwkv_web_library", { open });
+  pyodide.registerJsModule("rwkv_web_downloads", {
+    importLibrary: () => importLibrary(new URL("rwkv-web-library.js", site)),
+  });
   return pyodide;
 }
 

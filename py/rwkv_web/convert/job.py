@@ -15,8 +15,7 @@ from rwkv_web.convert.targets import plan_for
 from rwkv_web.convert.writer import Checksum, ProgressMeter, verify, write_output
 from rwkv_web.errors import FileError, OptionError
 from rwkv_web.formats.sniff import sniff
-from rwkv_web.sources import FileSource, open_sources
-from rwkv_web.sources.downloads import Download, downloadable
+from rwkv_web.sources import FileSource, ServedSource, open_headers
 from rwkv_web.sources.sinks import FileSink, check_outputs, file_sink, resolve_output
 from rwkv_web.sources.source import Progress
 
@@ -27,7 +26,7 @@ class ConversionJob:
 
     plan: ConversionPlan
     paths: list[Path]  # one for each of the plan's outputs
-    downloads: list[Download]  # remote inputs, of which only the headers have been read
+    downloads: list[ServedSource]  # remote inputs, of which only the headers have been read
     overwrite: bool
 
     async def run(self, report: Progress | None = None) -> Conversion:
@@ -36,7 +35,7 @@ class ConversionJob:
             stack.enter_context(_removing_new_folders(resolve_output(self.paths[0]).parent))
             sinks = [stack.enter_context(file_sink(path, self.overwrite)) for path in self.paths]
             for download in self.downloads:
-                await download.fetch(report)
+                await download.download_temporarily(report)
 
             meter = ProgressMeter(report, "write", self.plan.nbytes)
             checksums = [
@@ -48,7 +47,7 @@ class ConversionJob:
             check_outputs(self.paths, [], self.overwrite)
 
         for download in self.downloads:
-            download.discard()
+            download.delete_temporary_copy()
         written = [
             ConvertedFile(str(path), checksum.size)
             for path, checksum in zip(self.paths, checksums, strict=True)
@@ -74,7 +73,7 @@ async def open_job(
     options = options.normalised()
     path = _output_path(output)
     with ExitStack() as cleanup:
-        sources = downloadable(await open_sources(model))
+        sources = await open_headers(model)
         for source in sources:
             cleanup.callback(source.close)
 
@@ -93,7 +92,7 @@ async def open_job(
         paths = _paths_of(plan, path)
         inputs = [sources, used_sources, options.lora, options.state, options.tokenizer]
         check_outputs(paths, inputs, overwrite)
-        downloads = [source for source in used_sources if isinstance(source, Download)]
+        downloads = [source for source in used_sources if isinstance(source, ServedSource)]
         yield ConversionJob(plan, paths, downloads, overwrite)
 
 

@@ -11,46 +11,53 @@ from urllib.parse import quote, urlsplit
 CATALOGUE = Path(__file__).parents[1] / "data" / "catalogue.json"
 
 # g1-0.1b, or modelscope:g1-0.1b
-_NAME = re.compile(r"(modelscope:)?([\w.-]+)")
+_NAME = re.compile(r"(?P<prefix>modelscope:)?(?P<name>[\w.-]+)")
 
 
 @dataclass(frozen=True)
 class CatalogueEntry:
+    """A model of the catalogue, on the hub that it is to come from."""
+
     name: str
     url: str
     sha256: str | None
     on_modelscope: bool
 
     @property
-    def if_unreachable(self) -> str:
+    def other_hub_advice(self) -> str:
+        """What to add to the error, if this hub cannot be reached."""
         if self.on_modelscope:
             return ""
         return f'ModelScope has the same file: give the model as "modelscope:{self.name}".'
 
 
 def read_catalogue() -> Any:
+    """The contents of catalogue.json."""
     return json.loads(CATALOGUE.read_bytes())
 
 
 def find_entry(what: object) -> CatalogueEntry | None:
-    """A file of the same name comes first."""
-    match = _NAME.fullmatch(what.strip().lower()) if isinstance(what, str) else None
-    if match is None or os.path.lexists(str(what)):
+    """The entry that a name stands for, unless a file of that name exists."""
+    if not isinstance(what, str):
+        return None
+    match = _NAME.fullmatch(what.strip().lower())
+    if match is None or os.path.lexists(what):
         return None
     catalogue = read_catalogue()
-    listed = next((model for model in catalogue["models"] if model["name"] == match[2]), None)
+    models = {model["name"]: model for model in catalogue["models"]}
+    listed = models.get(match["name"])
     if listed is None:
         return None
-    if match[1]:
-        hub, on_modelscope = os.environ.get("MODELSCOPE_ENDPOINT") or catalogue["modelscope"], True
+
+    if match["prefix"]:
+        hub = os.environ.get("MODELSCOPE_ENDPOINT") or catalogue["modelscope"]
+        on_modelscope = True
     else:
         hub = os.environ.get("HF_ENDPOINT") or catalogue["hub"]
         on_modelscope = "modelscope" in (urlsplit(hub).hostname or "").split(".")
-    # ModelScope's copies have their own history, on a branch of another name.
-    place = (
-        "models/{modelscope_repo}/resolve/master" if on_modelscope else "{repo}/resolve/{revision}"
-    )
-    path = quote(f"{place.format_map(listed)}/{listed['path']}")
-    return CatalogueEntry(
-        listed["name"], f"{hub.rstrip('/')}/{path}", listed.get("sha256"), on_modelscope
-    )
+    if on_modelscope:  # its copies have their own history, on a branch of another name
+        folder = f"models/{listed['modelscope_repo']}/resolve/master"
+    else:
+        folder = f"{listed['repo']}/resolve/{listed['revision']}"
+    url = f"{hub.rstrip('/')}/{quote(folder)}/{quote(listed['path'])}"
+    return CatalogueEntry(listed["name"], url, listed.get("sha256"), on_modelscope)

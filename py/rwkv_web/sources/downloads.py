@@ -1,106 +1,77 @@
-"""Downloads outside a browser. What has arrived stays, so that the next attempt resumes."""
+"""Listing and deleting the files in the download cache, outside a browser."""
 
-import asyncio
-import hashlib
-import os
 import sys
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from rwkv_web.arrays import Bytes
-from rwkv_web.errors import FileError
-from rwkv_web.sources.local import FileSource
-from rwkv_web.sources.remote import UrlSource
-from rwkv_web.sources.source import Progress, Source
+from rwkv_web.errors import FileError, OptionError
+from rwkv_web.sources.address import Address, public_url
 
-RANGE_BYTES = 16 << 20
-OVERLAP_BYTES = 1 << 20  # fetched again, to see that the server still has the same file
+if TYPE_CHECKING:
+    from rwkv_web.sources.native.cache import CacheEntry
 
 
-def cache_folder() -> Path:
-    if folder := os.environ.get("RWKV_WEB_CACHE"):
-        return Path(folder).expanduser()
-    root = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
-    return (Path(root) if root else Path.home() / ".cache") / "rwkv-web"
+@dataclass(frozen=True)
+class KeptFile:
+    """A file in the download cache."""
+
+    source: str  # its catalogue name, or its URL without the query
+    name: str
+    bytes: int  # on disk
+    complete: bool
+    path: Path
 
 
-def key_of(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
-
-
-async def digest_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return (await asyncio.to_thread(hashlib.file_digest, file, "sha256")).hexdigest()
-
-
-async def download(remote: UrlSource, path: Path, report: Progress | None) -> str:
-    """Fills the file from where it ends, checks it, and gives its SHA-256."""
-    remote.expect_skimming()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    done = await _usable_bytes(remote, path)
-    with path.open("r+b" if done else "wb") as file:
-        file.seek(done)
-        while done < remote.size:
-            data = await remote.read(done, min(RANGE_BYTES, remote.size - done))
-            done += file.write(data.data)
-            if report:
-                report("download", done, remote.size)
-    digest = await digest_of(path)
-    if remote.sha256 not in (None, digest):
-        path.unlink()
-        raise FileError(
-            f"{remote.name} does not have the SHA-256 that was published for it, so it was "
-            "deleted. Try again."
-        )
-    return digest
-
-
-async def _usable_bytes(remote: UrlSource, path: Path) -> int:
-    if not path.exists() or (done := path.stat().st_size) > remote.size:
-        return 0
-    start = max(done - OVERLAP_BYTES, 0)
-    with path.open("rb") as file:
-        file.seek(start)
-        tail = file.read(done - start)
-    return done if tail == (await remote.read(start, done - start)).tobytes() else 0
-
-
-class Download(Source):
-    """The converter's input: read by range at first, downloaded once accepted, and not kept."""
-
-    def __init__(self, remote: UrlSource) -> None:
-        super().__init__(remote.name, remote.size)
-        remote.expect_skimming()
-        self._remote = remote
-        self._current: Source = remote
-        self._path = (
-            cache_folder() / "downloads" / f"{key_of(f'{remote.size} {remote.url}')}.partial"
-        )
-
-    async def _read(self, offset: int, size: int) -> Bytes:
-        return await self._current.read(offset, size)
-
-    async def sibling(self, name: str) -> Source | None:
-        other = await self._remote.sibling(name)
-        return Download(other) if isinstance(other, UrlSource) else other
-
-    async def fetch(self, report: Progress | None) -> None:
-        try:
-            await download(self._remote, self._path, report)
-            self._current = FileSource(self._path)
-        except OSError as error:
-            raise FileError(f"Cannot download to {self._path.parent}: {error.strerror}.") from None
-        self._remote.close()
-
-    def discard(self) -> None:
-        self.close()
-        self._path.unlink(missing_ok=True)
-
-    def close(self) -> None:
-        self._remote.close()
-        self._current.close()
-
-
-def downloadable(sources: list[Source]) -> list[Source]:
+async def list_downloads() -> list[KeptFile]:
+    """The files in the cache, whole or partly downloaded."""
     if sys.platform == "emscripten":
-        return sources
-    return [Download(source) if isinstance(source, UrlSource) else source for source in sources]
+        return []
+    from rwkv_web.sources.native import cache
+
+    return [file for entry in cache.all_entries() for file in _files_in(entry)]
+
+
+async def delete_downloads(source: str | None = None) -> list[KeptFile]:
+    """Delete the file of this catalogue name or URL, or else every one. Gives what was deleted."""
+    if not isinstance(source, str | None):
+        raise OptionError(f"Give a catalogue name or a URL, not {source!r:.60}.")
+    if sys.platform == "emscripten":
+        return []
+    from rwkv_web.sources.native import cache
+
+    deleted = []
+    try:
+        for entry in cache.all_entries() if source is None else _entries_named(source.strip()):
+            deleted += _files_in(entry)
+            await entry.delete()
+        if source is None:
+            cache.delete_temporary_files()
+    except OSError as error:
+        raise FileError(f"Cannot delete {error.filename}: {error.strerror}.") from None
+    return deleted
+
+
+def _entries_named(source: str) -> "list[CacheEntry]":
+    """The entry of exactly this URL, or else all that are listed under this name."""
+    from rwkv_web.sources.native import cache
+
+    spellings = [source.lower().removeprefix("modelscope:")]
+    with suppress(FileError):  # it is no URL
+        exact = cache.CacheEntry.of(Address(source))
+        if exact.folder.is_dir():
+            return [exact]
+        spellings.append(public_url(source))
+    return [
+        entry
+        for entry in cache.all_entries()
+        if any(file.source in spellings for file in _files_in(entry))
+    ]
+
+
+def _files_in(entry: "CacheEntry") -> list[KeptFile]:
+    return [
+        KeptFile(record.source, record.name, path.stat().st_size, is_complete, path)
+        for record, path, is_complete in entry.files()
+    ]

@@ -26,9 +26,9 @@ def read_range(file: BufferedIOBase, name: str, offset: int, size: int) -> Bytes
 class FileSource(Source):
     """Opened on the first read, so that listing a large folder holds no handles."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, name: str | None = None) -> None:
         status = path.stat()
-        super().__init__(path.name, status.st_size)
+        super().__init__(name or path.name, status.st_size)
         self._modified = status.st_mtime_ns
         self.path = path.absolute()
         self._file: BufferedIOBase | None = None

@@ -13,7 +13,8 @@ import {
   weightsKey,
   without,
 } from "../session/setup.js";
-import { siteChoices, siteSetup, storedSiteSetup } from "../session/site.js";
+import { siteChoices } from "../session/site.js";
+import { siteSetup, storedSiteSetup } from "../session/site-files.js";
 import { recalled } from "../session/start.js";
 import { engine, loaded } from "../session/state.js";
 import {

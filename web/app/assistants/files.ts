@@ -1,9 +1,15 @@
 // An assistant as one JSON file: its small parts inside, and its model by name and hash.
 // `py/rwkv_web/cli/static_site/assistants.py` reads the same.
-import { download } from "../library/downloads.js";
-import { hashedFiles, sha256 } from "../library/hashes.js";
-import { bytesOf, type Item, type ItemFile, type Kind } from "../library/item.js";
-import { findItem, pageItems } from "../library/store.js";
+import {
+  download,
+  hashedFiles,
+  type Item,
+  type ItemFile,
+  type Kind,
+  sha256,
+  totalBytes,
+} from "../../downloads/index.js";
+import { findItem, pageItems } from "../library/index.js";
 import { explain } from "../errors/explain.js";
 import { formatBytes } from "../i18n/format.js";
 import { lookUp } from "../models/getting.js";
@@ -115,7 +121,7 @@ export async function importAssistant(file: File): Promise<void> {
     const model = given.model && (await stored(given.model.files));
     if (given.model && !model) {
       link = text(given.model.link);
-      throw new Error(t.getModel(given.model.name, formatBytes(bytesOf(given.model))));
+      throw new Error(t.getModel(given.model.name, formatBytes(totalBytes(given.model))));
     }
     adopt(given, addAssistant(given.name, await unpackedSetup(given, model)));
     navigate("#/assistants");

@@ -1,10 +1,17 @@
 // The models on offer, and the hub that they come from.
 import { Download } from "lucide-preact";
 import { useId, useState } from "preact/hooks";
-import { CATALOGUE, type CatalogueEntry, DEFAULT_HUB, entryTitle } from "../library/catalogue.js";
-import { entryId } from "../library/finding.js";
-import { hub, hubAddress, isClosedMirror, isModelScope, modelScope } from "../library/hub.js";
-import { findItem } from "../library/store.js";
+import {
+  CATALOGUE,
+  type CatalogueEntry,
+  DEFAULT_HUBS,
+  entryTitle,
+  hubAddress,
+  hubItemId,
+  isClosedMirror,
+  isModelScope,
+} from "../../downloads/index.js";
+import { findItem, hub, modelScope } from "../library/index.js";
 import { estimateMemory, fits, proposeQuant } from "../session/memory.js";
 import { useMeasuredSpeeds } from "../session/speed.js";
 import { DownloadRow } from "./download-row.js";
@@ -17,7 +24,7 @@ import { t } from "./strings.js";
 export function Catalogue() {
   useMeasuredSpeeds();
   const unfinished = CATALOGUE.some(
-    (entry) => !entry.recommended && findItem(entryId(entry))?.complete === false,
+    (entry) => !entry.recommended && findItem(hubItemId(entry))?.complete === false,
   );
   const list = (recommended: boolean) => (
     <ul class="card entries">
@@ -43,7 +50,7 @@ export function Catalogue() {
 }
 
 function Offered({ entry }: { entry: CatalogueEntry }) {
-  const id = entryId(entry);
+  const id = hubItemId(entry);
   const item = findItem(id);
   if (item && !item.complete) {
     return (
@@ -97,7 +104,7 @@ function HubSetting() {
 
   function save(event: Event) {
     event.preventDefault();
-    const address = hubAddress((draft ?? hub.value).trim() || DEFAULT_HUB);
+    const address = hubAddress((draft ?? hub.value).trim() || DEFAULT_HUBS.hub);
     if (!address || isClosedMirror(address))
       return setInvalid(address ? "hubClosed" : "hubInvalid");
     setInvalid(undefined);
@@ -118,7 +125,7 @@ function HubSetting() {
             inputMode="url"
             autocapitalize="off"
             spellcheck={false}
-            placeholder={DEFAULT_HUB}
+            placeholder={DEFAULT_HUBS.hub}
             aria-describedby={`${id}-hint`}
             aria-invalid={!!invalid}
             value={draft ?? hub.value}

@@ -2,11 +2,15 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { assistantName } from "../session/assistant-name.js";
-import { entryTitle } from "../library/catalogue.js";
-import { entryId } from "../library/finding.js";
-import { bytesOf, type Described } from "../library/item.js";
-import { hostOf, type Place } from "../library/places.js";
-import { findItem } from "../library/store.js";
+import {
+  entryTitle,
+  hostOf,
+  hubItemId,
+  type ItemSpec,
+  type ModelLocation,
+  totalBytes,
+} from "../../downloads/index.js";
+import { findItem } from "../library/index.js";
 import { assistantsUsing } from "../session/setup.js";
 import { Dialog } from "../ui/index.js";
 import { explain } from "../errors/explain.js";
@@ -91,7 +95,7 @@ function contents(open: Prompt): [string, ComponentChildren] {
       return [
         t.deleteTitle,
         <>
-          <p>{t.deleteAbout(open.item.name, formatBytes(bytesOf(open.item)))}</p>
+          <p>{t.deleteAbout(open.item.name, formatBytes(totalBytes(open.item)))}</p>
           {assistantsUsing(open.item.id).map((id) => (
             <p class="notice warning">{t.neededBy(assistantName(id))}</p>
           ))}
@@ -152,9 +156,9 @@ function ModelScopeOffer({ run }: { run: () => unknown }) {
   );
 }
 
-function Link({ text, place }: { text: string; place: Place }) {
+function Link({ text, place }: { text: string; place: ModelLocation }) {
   const entry = "url" in place ? undefined : place.entry;
-  const stored = entry && findItem(entryId(entry))?.complete;
+  const stored = entry && findItem(hubItemId(entry))?.complete;
   return (
     <>
       <p class="entry-name">{entry ? entryTitle(entry) : text}</p>
@@ -168,9 +172,9 @@ function Link({ text, place }: { text: string; place: Place }) {
   );
 }
 
-function Choices({ repo, choices, gone }: { repo: string; choices: Described[]; gone?: string }) {
+function Choices({ repo, choices, gone }: { repo: string; choices: ItemSpec[]; gone?: string }) {
   const [filter, setFilter] = useState("");
-  const pathOf = ({ id }: Described) => id.slice(entryId({ repo, path: "" }).length);
+  const pathOf = ({ id }: ItemSpec) => id.slice(hubItemId({ repo, path: "" }).length);
   const wanted = filter.trim().toLowerCase();
   return (
     <>
@@ -192,7 +196,7 @@ function Choices({ repo, choices, gone }: { repo: string; choices: Described[]; 
             <li key={choice.id}>
               <button type="button" onClick={() => review(choice)}>
                 <span class="grow">{pathOf(choice)}</span>{" "}
-                <span class="muted figures">{formatBytes(bytesOf(choice))}</span>
+                <span class="muted figures">{formatBytes(totalBytes(choice))}</span>
               </button>
             </li>
           ))}

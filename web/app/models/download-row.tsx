@@ -1,10 +1,16 @@
 import { Pause, Play, Trash2, X } from "lucide-preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { downloads, isBeingWritten, pause, remove } from "../library/downloads.js";
-import { bytesOf, type Item } from "../library/item.js";
-import { isProblem } from "../library/problem.js";
-import { storedBytes } from "../library/store.js";
-import { isSiteItem } from "../session/site.js";
+import {
+  hasReason,
+  isBeingWritten,
+  type Item,
+  pauseDownload,
+  removeItem,
+  storedBytes,
+  totalBytes,
+} from "../../downloads/index.js";
+import { downloads } from "../library/index.js";
+import { isSiteItem } from "../session/site-files.js";
 import { IconButton } from "../ui/index.js";
 import { explain } from "../errors/explain.js";
 import { formatBytes, formatDuration, joinDetails } from "../i18n/format.js";
@@ -20,13 +26,13 @@ export function DownloadRow({ item }: { item: Item }) {
     done: live,
     bytesPerSecond,
     waitSeconds,
-    problem,
+    error: problem,
   } = downloads.value.get(item.id) ?? {};
   const onDisk = useOnDisk(item, phase !== "running");
   const running = phase === "running";
   const elsewhere = !running && onDisk.busy;
   const isCopy = !item.files[0]?.url;
-  const [done, total] = [live ?? onDisk.bytes, bytesOf(item)];
+  const [done, total] = [live ?? onDisk.bytes, totalBytes(item)];
   const speed = !isCopy && bytesPerSecond;
 
   // It may have been asked for from the other end of the view.
@@ -55,7 +61,7 @@ export function DownloadRow({ item }: { item: Item }) {
         <div class="notice error stack" role="alert">
           <p>{explain(problem)}</p>
           <div class="row">
-            {isProblem(problem, "missing", "no-repository") && item.repo && (
+            {hasReason(problem, "not-found", "no-repository") && item.repo && (
               <button type="button" class="small" onClick={() => replace(item)}>
                 {t.seeRepository}
               </button>
@@ -65,7 +71,7 @@ export function DownloadRow({ item }: { item: Item }) {
                 {t.useModelScope}
               </button>
             )}
-            {isProblem(problem, "full", "refused") && (
+            {hasReason(problem, "storage-full", "storage-refused") && (
               <button type="button" class="small" onClick={() => runUnstored(item)}>
                 {t.runUnstored}
               </button>
@@ -79,11 +85,11 @@ export function DownloadRow({ item }: { item: Item }) {
 
 function Controls({ item, running }: { item: Item; running: boolean }) {
   if (!item.files[0]?.url) {
-    return <IconButton icon={X} label={t.cancel} onClick={() => pause(item.id)} />;
+    return <IconButton icon={X} label={t.cancel} onClick={() => pauseDownload(item.id)} />;
   }
   return (
     <div class="entry-actions">
-      <button type="button" onClick={() => (running ? pause(item.id) : resume(item))}>
+      <button type="button" onClick={() => (running ? pauseDownload(item.id) : resume(item))}>
         {running ? <Pause /> : <Play />}
         {running ? t.pause : t.resume}
       </button>
@@ -98,7 +104,7 @@ function Controls({ item, running }: { item: Item; running: boolean }) {
 
 /** What has arrived of a file that is gone can never be finished, and makes way. */
 async function replace(item: Item): Promise<void> {
-  await remove(item).catch(() => undefined);
+  await removeItem(item).catch(() => undefined);
   await lookUp(item.repo!);
 }
 

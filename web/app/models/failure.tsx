@@ -1,6 +1,6 @@
 // A model that failed, and the ways on from there.
-import { entryId } from "../library/finding.js";
-import { findItem } from "../library/store.js";
+import { hubItemId } from "../../downloads/index.js";
+import { findItem } from "../library/index.js";
 import { dismissFailure, fallBack, hasCode, load } from "../session/loading.js";
 import { backend, device, fitsCpu, QUANTS, smallerQuant } from "../session/memory.js";
 import { openingSetup } from "../session/start.js";
@@ -96,7 +96,7 @@ function Lighter(failure: Status) {
       {entry && (
         <Action
           label={
-            findItem(entryId(entry))?.complete
+            findItem(hubItemId(entry))?.complete
               ? t.useName(entry.title)
               : t.downloadSmaller(entry.title, formatBytes(entry.bytes))
           }

@@ -1,22 +1,34 @@
 // From an address, a catalogue entry or picked files to something in use.
 import { signal } from "@preact/signals";
 import type { Sources } from "rwkv-web";
-import type { CatalogueEntry } from "../library/catalogue.js";
-import { download, remove, upToDate } from "../library/downloads.js";
 import {
-  COMPANION,
-  describeFiles,
-  entryId,
-  find,
-  type Found,
-  USUAL,
-  WEIGHTS,
-} from "../library/finding.js";
-import { hub } from "../library/hub.js";
-import { bytesOf, type Described, type Item, type Kind, sameFiles } from "../library/item.js";
-import { entryPlace, parsePlace, type Place } from "../library/places.js";
-import { isProblem } from "../library/problem.js";
-import { filesOf, findItem, takePlace, updateItem } from "../library/store.js";
+  type CatalogueEntry,
+  commitUpdates,
+  COMPANION_NAME,
+  describeUrl,
+  download,
+  entryLocation,
+  hasReason,
+  hasSameFiles,
+  hubItemId,
+  HUGGING_FACE_NAME,
+  type Item,
+  type ItemSpec,
+  type Kind,
+  lookUpFiles,
+  type LookupResult,
+  type ModelLocation,
+  parseLocation,
+  planDownload,
+  publicLink,
+  removeItem,
+  storedFiles,
+  totalBytes,
+  updateItem,
+  verifyOnServer,
+  WEIGHTS_NAME,
+} from "../../downloads/index.js";
+import { chosenHubs, findItem, hub } from "../library/index.js";
 import { hasCode } from "../session/loading.js";
 import { proposeQuant } from "../session/memory.js";
 import { python } from "../session/python.js";
@@ -37,7 +49,10 @@ const PISSA_FILE = "init_pissa.pth";
 export const asking = signal<readonly string[]>([]);
 
 /** Shows a dialog that can be cancelled while `work` finds out what comes next. */
-async function whileReading(name: string, work: (signal: AbortSignal) => Promise<Prompt>) {
+async function whileReading(
+  name: string,
+  work: (signal: AbortSignal) => Promise<Prompt | undefined>,
+) {
   closePrompt();
   const cancel = new AbortController();
   prompt.value = { type: "reading", name, cancel };
@@ -50,7 +65,7 @@ async function whileReading(name: string, work: (signal: AbortSignal) => Promise
 }
 
 /** Reads the header. The engine refuses an adapter or a state as a model, and says which it is. */
-async function identify(described: Described, sources: Sources, signal?: AbortSignal) {
+async function identify(described: ItemSpec, sources: Sources, signal?: AbortSignal) {
   try {
     return { described, file: await (await python()).inspect(sources, { signal }) };
   } catch (error) {
@@ -60,54 +75,68 @@ async function identify(described: Described, sources: Sources, signal?: AbortSi
   }
 }
 
-async function reviewOf(described: Described, ranges: boolean, signal: AbortSignal) {
+async function reviewOf(described: ItemSpec, ranges: boolean, signal: AbortSignal) {
   const stored = findItem(described.id);
   const small = described.files.every((file) => (file.bytes ?? Infinity) < SMALL_BYTES);
   let candidate: Candidate = { described };
   // An adapter may have been stored with its second file.
   const alike = stored && { ...stored, files: stored.files.slice(0, described.files.length) };
-  if (stored?.complete && sameFiles(alike!, described)) {
-    candidate = await identify(stored, await filesOf(stored.id, stored.name), signal);
+  if (stored?.complete && hasSameFiles(alike!, described)) {
+    candidate = await identify(stored, await storedFiles(stored.id, stored.name), signal);
   } else if (ranges || small) {
     candidate = await identify(described, urlsOf(described), signal);
     if (candidate.described.kind === "adapter") {
       candidate = { described: await withPissaFile(candidate.described, signal) };
     }
   }
+  // An update is offered with the quantisation that the stored version was last used with.
+  const quant = candidate.described.quant ?? stored?.quant;
+  candidate = { ...candidate, described: { ...candidate.described, quant } };
   return { type: "review", candidate } as const;
 }
 
 /** A stored copy has no folder for the engine to look in, so the second file is stored with it. */
-async function withPissaFile(described: Described, signal: AbortSignal): Promise<Described> {
+async function withPissaFile(described: ItemSpec, signal: AbortSignal): Promise<ItemSpec> {
   const [only, ...more] = described.files;
   if (!only || more.length || only.name.toLowerCase() === PISSA_FILE) return described;
-  const beside = await describeFiles([new URL(PISSA_FILE, only.url).href], signal).catch(
-    () => null,
-  );
-  return { ...described, files: [only, ...(beside?.files ?? [])] };
+  const url = new URL(PISSA_FILE, only.url).href;
+  const beside = await describeUrl(url, undefined, signal).catch(() => undefined);
+  return beside ? { ...described, files: [only, beside] } : described;
 }
 
-const urlsOf = ({ files }: Described) => files.map((file) => file.url!);
+const urlsOf = ({ files }: ItemSpec) => files.map((file) => file.url!);
 
-export function review(described: Described): Promise<void> {
+export function review(described: ItemSpec): Promise<void> {
   return whileReading(described.name, (signal) => reviewOf(described, true, signal));
 }
 
-export function lookUp(text: string, place?: Place): Promise<void> {
+export function lookUp(text: string, place?: ModelLocation): Promise<void> {
   return whileReading(text, async (signal) => {
-    const at = place ?? parsePlace(text);
-    let found: Found;
+    const at = place ?? parseLocation(text, chosenHubs());
+    let found: LookupResult;
     try {
-      found = await find(at, signal);
+      found = await lookUpFiles(at, signal);
     } catch (error) {
       if ("url" in at || !modelScopeMayHelp(error, at.hub, at.repo)) throw error;
       const viaModelScope = () => lookUp(text, { ...at, hub: hub.value });
       return { type: "problem", title: t.cannotOpen, error, viaModelScope };
     }
-    return "one" in found
-      ? reviewOf(found.one, found.ranges, signal)
+    return "spec" in found
+      ? reviewOf(found.spec, found.hasRanges, signal)
       : { type: "choices", ...found };
   });
+}
+
+/** What the user has chosen for a stored item, which choosing its files again must not undo. */
+function choicesFor(id: string): Partial<ItemSpec> {
+  const stored = findItem(id);
+  if (!stored) return {};
+  return {
+    name: stored.name,
+    quant: stored.quant,
+    vocabulary: stored.vocabulary,
+    alpha: stored.alpha,
+  };
 }
 
 /** With a `kind`, the user has said what the files are, and they are used without a question. */
@@ -115,11 +144,13 @@ export async function openPicked(picked: readonly File[], kind?: Kind, folder?: 
   const weight = (file: File) => (file.name.toLowerCase() === PISSA_FILE ? 0 : file.size);
   const largest = picked.toSorted((a, b) => weight(b) - weight(a))[0];
   if (!largest) return;
-  const described: Described = {
-    id: `file:${picked.map((f) => `${f.name}/${f.size}/${f.lastModified}`).join(" ")}`,
+  const id = `file:${picked.map((f) => `${f.name}/${f.size}/${f.lastModified}`).join(" ")}`;
+  const described: ItemSpec = {
+    id,
     kind: kind ?? "model",
-    name: folder && USUAL.test(largest.name) ? folder : largest.name,
+    name: folder && HUGGING_FACE_NAME.test(largest.name) ? folder : largest.name,
     files: picked.map(({ name, size }) => ({ name, bytes: size })),
+    ...choicesFor(id),
   };
   if (kind) {
     const found = kind !== "vocabulary" && (await identify(described, picked).catch(() => null));
@@ -132,7 +163,8 @@ export async function openPicked(picked: readonly File[], kind?: Kind, folder?: 
   }
   return whileReading(largest.name, async (signal) => {
     const { name } = largest;
-    const isVocabulary = COMPANION.test(name) && !WEIGHTS.test(name) && !/config/i.test(name);
+    const isVocabulary =
+      COMPANION_NAME.test(name) && !WEIGHTS_NAME.test(name) && !/config/i.test(name);
     const identified = isVocabulary
       ? { described: { ...described, kind: "vocabulary" as const } }
       : await identify(described, picked, signal);
@@ -140,17 +172,25 @@ export async function openPicked(picked: readonly File[], kind?: Kind, folder?: 
   });
 }
 
-export function runUnstored(described: Described): Promise<boolean> {
+/** Reads the files from their server, once any hashes that a hub gives for them are checked. */
+export async function runUnstored(described: ItemSpec): Promise<boolean> {
+  let isChecked = false;
+  await whileReading(described.name, async (signal) => {
+    await verifyOnServer(described.files, undefined, signal);
+    isChecked = true;
+    return undefined;
+  });
+  if (!isChecked) return false;
   return putToUse(described, { name: described.name, sources: urlsOf(described) });
 }
 
 /** One click: ask the hub for the file's commit and hash, download it, and load it. */
 export async function getEntry(entry: CatalogueEntry, base = hub.value): Promise<void> {
-  const id = entryId(entry);
+  const id = hubItemId(entry);
   const known = findItem(id);
   if (known) return resume(known);
   asking.value = [...asking.value, id];
-  const found = await find(entryPlace(entry, base)).catch((error: unknown) => {
+  const found = await lookUpFiles(entryLocation(entry, base)).catch((error: unknown) => {
     const action = { label: t.retry, run: () => getEntry(entry, base) };
     const viaModelScope = modelScopeMayHelp(error, base, entry.repo)
       ? () => getEntry(entry)
@@ -158,7 +198,7 @@ export async function getEntry(entry: CatalogueEntry, base = hub.value): Promise
     prompt.value = { type: "problem", title: t.cannotDownload, error, action, viaModelScope };
   });
   asking.value = asking.value.filter((other) => other !== id);
-  if (found && "one" in found) await downloadAndUse(found.one);
+  if (found && "spec" in found) await downloadAndUse(found.spec);
   else if (found) prompt.value = { type: "choices", ...found };
 }
 
@@ -175,19 +215,19 @@ export async function resume(item: Item): Promise<void> {
   });
 }
 
-export async function downloadAndUse(wanted: Described): Promise<void> {
-  const described = await upToDate(wanted).catch(() => wanted);
+export async function downloadAndUse(wanted: ItemSpec): Promise<void> {
+  const described = await planDownload(wanted).catch(() => wanted);
   const { id, name } = described;
   const wasStored = findItem(id)?.complete;
   const modelBefore = loaded.value?.setup.model?.name;
   // Asks the browser not to evict the library. It may ask the user, so only after a click.
-  if (!wasStored && bytesOf(described) > SMALL_BYTES) void navigator.storage?.persist?.();
+  if (!wasStored && totalBytes(described) > SMALL_BYTES) void navigator.storage?.persist?.();
   try {
     if (!(await download(described))) return;
   } catch (error) {
     // An item in the library shows its own failure.
     if (findItem(id)) return;
-    const unstored = isProblem(error, "full", "refused");
+    const unstored = hasReason(error, "storage-full", "storage-refused");
     const action = unstored
       ? { label: t.runUnstored, run: () => runUnstored(described) }
       : undefined;
@@ -197,8 +237,9 @@ export async function downloadAndUse(wanted: Described): Promise<void> {
 
   const settled = await settle({ ...findItem(id)!, quant: described.quant });
   if (!settled) return;
-  if (settled.replaces) await takePlace(findItem(id)!);
-  const item = { ...settled, id: settled.replaces ?? id };
+  if (settled.replaces) await commitUpdates([id]);
+  // An update has taken over the old item's name and vocabulary.
+  const item = { ...findItem(settled.replaces ?? id)!, quant: settled.quant };
   if (loaded.value?.setup.model?.name !== modelBefore) {
     // The user has chosen another model meanwhile.
     notify(t.downloaded(name), { action: { label: t.use, run: () => putToUse(item) } });
@@ -208,15 +249,17 @@ export async function downloadAndUse(wanted: Described): Promise<void> {
 }
 
 /** Learns what has arrived, and how it fits. What is no model and has no hash is not kept. */
-async function settle(item: Item): Promise<Described | undefined> {
-  if (item.kind !== "model" || item.quant) return item;
+async function settle(item: Item): Promise<ItemSpec | undefined> {
+  // An update with no hash may be a half-uploaded file, which must not replace a whole one.
+  const isUnchecked = item.replaces && !item.files.some((file) => file.sha256);
+  if (item.kind !== "model" || (item.quant && !isUnchecked)) return item;
   try {
-    const { described, file } = await identify(item, await filesOf(item.id, item.name));
+    const { described, file } = await identify(item, await storedFiles(item.id, item.name));
     await updateItem(item.id, { kind: described.kind });
-    return { ...described, quant: file && proposeQuant(file.memory) };
+    return { ...described, quant: item.quant ?? (file && proposeQuant(file.memory)) };
   } catch (error) {
     const vouchedFor = item.files.some((file) => file.sha256 || !file.url);
-    if (hasCode(error, "file") && !vouchedFor) await remove(item).catch(() => undefined);
+    if (hasCode(error, "file") && !vouchedFor) await removeItem(item).catch(() => undefined);
     prompt.value = { type: "problem", title: t.cannotOpen, error };
   }
 }
@@ -229,7 +272,7 @@ export function offerLinkedModel(): void {
   address.searchParams.delete("model");
   history.replaceState(history.state, "", address);
   try {
-    prompt.value = { type: "link", text, place: parsePlace(text) };
+    prompt.value = { type: "link", text, place: parseLocation(text, chosenHubs()) };
   } catch (error) {
     prompt.value = { type: "problem", title: t.cannotOpen, error };
   }
@@ -237,7 +280,7 @@ export function offerLinkedModel(): void {
 
 export async function copyShareLink(link: string): Promise<void> {
   const address = new URL(location.pathname, location.href);
-  address.searchParams.set("model", link);
+  address.searchParams.set("model", publicLink(link));
   await navigator.clipboard.writeText(address.href).then(
     () => notify(t.linkCopied),
     () => notify(address.href, { sticky: true }),

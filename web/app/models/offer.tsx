@@ -1,10 +1,9 @@
 // The way from the starter model to a real one, in one click.
 import { Download } from "lucide-preact";
 import type { ComponentChildren } from "preact";
-import { downloads } from "../library/downloads.js";
-import { entryId } from "../library/finding.js";
-import { pageItems } from "../library/store.js";
-import { isSiteItem } from "../session/site.js";
+import { hubItemId } from "../../downloads/index.js";
+import { downloads, pageItems } from "../library/index.js";
+import { isSiteItem } from "../session/site-files.js";
 import { useMeasuredSpeeds } from "../session/speed.js";
 import { engine, loaded } from "../session/state.js";
 import { DownloadRow } from "./download-row.js";
@@ -44,7 +43,7 @@ export function ModelOffer() {
 function BestOffer() {
   useMeasuredSpeeds();
   const entry = bestEntry.value;
-  const waiting = !!entry && asking.value.includes(entryId(entry));
+  const waiting = !!entry && asking.value.includes(hubItemId(entry));
   const speed = entry && speedOf(entry);
   return (
     <Offer

@@ -1,6 +1,5 @@
 // Files from the picker or a drop. Of a folder, the files that lie directly in it.
-import { WEIGHTS } from "../library/finding.js";
-import type { Kind } from "../library/item.js";
+import { type Kind, WEIGHTS_NAME } from "../../downloads/index.js";
 import { pickFiles } from "../ui/index.js";
 import { openPicked } from "./getting.js";
 import { prompt } from "./prompt.js";
@@ -47,7 +46,7 @@ export async function readDrop(data: DataTransfer): Promise<{ files: File[]; fol
 
 /** Whether any of the files is named as weights or a vocabulary are. */
 export function hasModelFiles(files: readonly File[]): boolean {
-  return files.some(({ name }) => WEIGHTS.test(name) || VOCABULARY.test(name));
+  return files.some(({ name }) => WEIGHTS_NAME.test(name) || VOCABULARY.test(name));
 }
 
 export function showOpenFailure(error: unknown): void {
@@ -75,7 +74,7 @@ export async function openModelFiles(
   let files = given.length === 1 ? given : given.filter(({ name }) => !name.startsWith("."));
   // Such a folder often holds the model twice, and a trainer's files beside it.
   if (files.some(({ name }) => USUAL_WEIGHTS.test(name))) {
-    files = files.filter(({ name }) => USUAL_WEIGHTS.test(name) || !WEIGHTS.test(name));
+    files = files.filter(({ name }) => USUAL_WEIGHTS.test(name) || !WEIGHTS_NAME.test(name));
   }
   if (files.length && files.length <= MAX_FILES) return openPicked(files, kind, folder);
   const error = files.length ? t.tooManyFiles(MAX_FILES) : t.emptyFolder;

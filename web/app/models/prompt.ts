@@ -1,13 +1,12 @@
 // The one dialog that is open about models, whichever view it was asked for from.
 import { signal } from "@preact/signals";
 import type { FileInfo } from "rwkv-web";
-import type { Described, Item } from "../library/item.js";
-import type { Place } from "../library/places.js";
+import { type Item, type ItemSpec, type ModelLocation } from "../../downloads/index.js";
 import type { Adapter, Setup } from "../session/setup.js";
 
 /** Files that the user has pointed at, and has not yet agreed to. */
 export interface Candidate {
-  described: Described;
+  described: ItemSpec;
   picked?: readonly File[];
   file?: FileInfo;
 }
@@ -15,8 +14,8 @@ export interface Candidate {
 export type Prompt =
   | { type: "reading"; name: string; cancel: AbortController }
   | { type: "review"; candidate: Candidate }
-  | { type: "choices"; repo: string; choices: Described[]; gone?: string }
-  | { type: "link"; text: string; place: Place }
+  | { type: "choices"; repo: string; choices: ItemSpec[]; gone?: string }
+  | { type: "link"; text: string; place: ModelLocation }
   | { type: "alpha"; adapter: Adapter }
   | { type: "model-alpha"; setup: Setup }
   | { type: "strength"; adapter: Adapter }

@@ -1,7 +1,7 @@
 // Which of the catalogue's models suits this device.
 import { computed } from "@preact/signals";
 import { formatNumber } from "../i18n/index.js";
-import { CATALOGUE, type CatalogueEntry } from "../library/catalogue.js";
+import { CATALOGUE, type CatalogueEntry } from "../../downloads/index.js";
 import { estimateMemory, fits } from "../session/memory.js";
 import { speeds } from "../session/speed.js";
 import { t } from "./strings.js";

@@ -2,8 +2,8 @@
 import { useState } from "preact/hooks";
 import type { FileInfo, Quant } from "rwkv-web";
 import { formatNumber } from "../i18n/index.js";
-import { bytesOf, sameFiles } from "../library/item.js";
-import { findItem, storageRefused } from "../library/store.js";
+import { hasSameFiles, totalBytes } from "../../downloads/index.js";
+import { findItem, storageRefused } from "../library/index.js";
 import { device, fits, proposeQuant, QUANTS } from "../session/memory.js";
 import { loaded } from "../session/state.js";
 import { formatBytes, formatParameters } from "../i18n/format.js";
@@ -17,11 +17,11 @@ export function Review({ described, picked, file }: Candidate) {
   const [keep, setKeep] = useState(!storageRefused.value);
   const isModel = described.kind === "model";
   const known = findItem(described.id);
-  const isNewer = !!known?.complete && !sameFiles(known, described);
+  const isNewer = !!known?.complete && !hasSameFiles(known, described);
   const stored = known?.complete && !isNewer;
   const fetches = !picked && !stored && !storageRefused.value;
   const url = described.files[0]?.url;
-  const bytes = bytesOf(described);
+  const bytes = totalBytes(described);
   const facts = [
     ...(file ? factsOf(file) : []),
     bytes > 0 && [t.fileSize, formatBytes(bytes)],

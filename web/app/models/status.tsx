@@ -1,9 +1,8 @@
 // Progress and failures of the engine, for the top of any view that needs a model.
 import { signal } from "@preact/signals";
-import { downloads } from "../library/downloads.js";
-import { items } from "../library/store.js";
+import { downloads, items } from "../library/index.js";
 import { fallBack } from "../session/loading.js";
-import { isSiteItem, outdated } from "../session/site.js";
+import { isSiteItem, outdated } from "../session/site-files.js";
 import { crashedOn } from "../session/start.js";
 import { info, type Status, status } from "../session/state.js";
 import { Action } from "../ui/action-button.js";

@@ -1,12 +1,16 @@
 // The library: what this browser holds.
 import { Info, Link, Pencil, Trash2 } from "lucide-preact";
 import { locale } from "../i18n/index.js";
-import { CATALOGUE } from "../library/catalogue.js";
-import { entryId } from "../library/finding.js";
-import { bytesOf, type Item } from "../library/item.js";
-import { Problem } from "../library/problem.js";
-import { items, pageItems, space, storageRefused } from "../library/store.js";
-import { isSiteItem, nameOf, site } from "../session/site.js";
+import {
+  CATALOGUE,
+  DownloadError,
+  hubItemId,
+  type Item,
+  totalBytes,
+} from "../../downloads/index.js";
+import { items, pageItems, space, storageRefused } from "../library/index.js";
+import { nameOf, site } from "../session/site.js";
+import { isSiteItem } from "../session/site-files.js";
 import { engine, loaded } from "../session/state.js";
 import { Menu } from "../ui/index.js";
 import { DownloadRow } from "./download-row.js";
@@ -22,14 +26,16 @@ const WHEN = { dateStyle: "medium", timeStyle: "short" } as const;
 
 export function Library() {
   // A catalogue model shows its progress where it was asked for, and moves here once whole.
-  const offered = CATALOGUE.map(entryId);
+  const offered = CATALOGUE.map(hubItemId);
   const listed = pageItems.value.filter((item) =>
     item.complete ? !isSiteItem(item) : !offered.includes(item.id),
   );
   listed.sort((a, b) => Number(b.kind === "model") - Number(a.kind === "model"));
   const current = engine.value && loaded.value?.setup;
   const published = site.value.model && nameOf(site.value.model);
-  const publishedBytes = bytesOf({ files: items.value.filter(isSiteItem).flatMap((i) => i.files) });
+  const publishedBytes = totalBytes({
+    files: items.value.filter(isSiteItem).flatMap((i) => i.files),
+  });
 
   return (
     <section class="stack" aria-labelledby="library-heading">
@@ -41,7 +47,9 @@ export function Library() {
           </p>
         )}
       </div>
-      {storageRefused.value && <p class="notice warning">{explain(new Problem("refused"))}</p>}
+      {storageRefused.value && (
+        <p class="notice warning">{explain(new DownloadError("storage-refused", {}))}</p>
+      )}
       <ul class="card entries">
         {listed.map((item) =>
           item.complete ? (
@@ -85,7 +93,7 @@ function Stored({ item }: { item: Item }) {
   return (
     <Entry
       name={name}
-      detail={joinDetails(t.kinds[kind], formatBytes(bytesOf(item)), item.repo, added)}
+      detail={joinDetails(t.kinds[kind], formatBytes(totalBytes(item)), item.repo, added)}
     >
       <Use name={name} inUse={isInUse(id)} run={() => downloadAndUse(item)} />
       <Menu label={t.more(name)} items={actions.filter((action) => action !== false)} />

@@ -1,8 +1,13 @@
 // Putting a model, an adapter, a state or a vocabulary to use, and taking it out of use.
 import type { Quant } from "rwkv-web";
-import { download, remove } from "../library/downloads.js";
-import type { Described, Item } from "../library/item.js";
-import { findItem, updateItem } from "../library/store.js";
+import {
+  download,
+  type Item,
+  type ItemSpec,
+  removeItem,
+  updateItem,
+} from "../../downloads/index.js";
+import { findItem } from "../library/index.js";
 import {
   choose,
   dismissFailure,
@@ -22,7 +27,8 @@ import {
   type Setup,
   without,
 } from "../session/setup.js";
-import { siteChoices, siteSetup } from "../session/site.js";
+import { siteChoices } from "../session/site.js";
+import { siteSetup } from "../session/site-files.js";
 import { crashedOn, openingSetup } from "../session/start.js";
 import { engine, loaded, status } from "../session/state.js";
 import { activeAssistantId } from "../storage/assistant-settings.js";
@@ -32,7 +38,7 @@ import { prompt } from "./prompt.js";
 import { t } from "./strings.js";
 
 /** Picked files that go into the library once they have worked, which may take several tries. */
-const uncopied = new WeakMap<Part, { described: Described; picked: readonly File[] }>();
+const uncopied = new WeakMap<Part, { described: ItemSpec; picked: readonly File[] }>();
 
 const currentSetup = (): Setup => loaded.value?.setup ?? {};
 
@@ -45,7 +51,7 @@ export function isInUse(id: string): boolean {
 }
 
 /** Says whether it is now in use. If not, the failure is shown or the missing alpha asked for. */
-export function putToUse(what: Described, part: Part = { id: what.id, name: what.name }) {
+export function putToUse(what: ItemSpec, part: Part = { id: what.id, name: what.name }) {
   switch (what.kind) {
     case "model": {
       const vocabulary = findItem(what.vocabulary);
@@ -62,7 +68,7 @@ export function putToUse(what: Described, part: Part = { id: what.id, name: what
 }
 
 /** Picked files run from where they lie, so that storage is never in their way. */
-export function runPicked(described: Described, picked: readonly File[], kept: boolean) {
+export function runPicked(described: ItemSpec, picked: readonly File[], kept: boolean) {
   const part = { id: kept ? described.id : undefined, name: described.name, sources: picked };
   if (kept) uncopied.set(part, { described, picked });
   const { id, kind } = described; // The first release could file a model as an adapter.
@@ -150,7 +156,7 @@ export function stopUsing(part: Part): Promise<boolean> {
 export async function deleteStored(item: Item): Promise<void> {
   const part = partsOf(currentSetup()).find(({ id }) => id === item.id);
   if (part && engine.value) await stopUsing(part);
-  await remove(item).catch((error: unknown) => {
+  await removeItem(item).catch((error: unknown) => {
     prompt.value = { type: "problem", title: t.deleteName(item.name), error };
   });
 }

@@ -1,7 +1,7 @@
 import { FileUp, FolderOpen } from "lucide-preact";
 import { useEffect, useId, useState } from "preact/hooks";
 import { ActiveAssistantNote } from "../session/assistant-name.js";
-import { refresh } from "../library/store.js";
+import { refreshLibrary } from "../../downloads/index.js";
 import { Catalogue } from "./catalogue.js";
 import { CurrentModel } from "./current.js";
 import { lookUp } from "./getting.js";
@@ -11,7 +11,7 @@ import { Library } from "./stored.js";
 import { t } from "./strings.js";
 
 export function ModelsView() {
-  useEffect(() => void refresh(), []);
+  useEffect(() => void refreshLibrary(), []);
   return (
     <div class="page models">
       <div class="models-status">

@@ -1,7 +1,7 @@
 // How much memory a model may take here. Browsers do not say, so this is a cautious guess.
 import { signal } from "@preact/signals";
 import type { LoadOptions, Quant } from "rwkv-web";
-import type { CatalogueEntry } from "../library/catalogue.js";
+import { type CatalogueEntry } from "../../downloads/index.js";
 import { oneOf, preference } from "../storage/preference.js";
 import { FACTS } from "./facts.js";
 

@@ -1,6 +1,7 @@
 // A setup is everything that the engine is loaded with. The last one is kept for the next visit.
 import type { LoadOptions, Lora, Quant, Source } from "rwkv-web";
-import { filesOf, findItem } from "../library/store.js";
+import { storedFiles } from "../../downloads/index.js";
+import { findItem } from "../library/index.js";
 import { assistants, assistantSetting } from "../storage/assistant-settings.js";
 import { preference, type Parser, SITE } from "../storage/preference.js";
 
@@ -33,8 +34,8 @@ export function partsOf({ model, lora = [], state, tokenizer }: Setup): Part[] {
 
 /** The copy comes first, since a picked file may have moved or changed. */
 export async function sourcesOf({ id, name, sources }: Part): Promise<readonly Source[]> {
-  if (!sources) return filesOf(id!, name);
-  return filesOf(id!, name).catch(() => sources);
+  if (!sources) return storedFiles(id!, name);
+  return storedFiles(id!, name).catch(() => sources);
 }
 
 export function loraOptions(adapters: readonly Adapter[] = []): Promise<Lora[]> {

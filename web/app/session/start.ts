@@ -1,11 +1,12 @@
 // What the page opens with: the last model used here, else the site's, else the starter.
 import { effect, signal } from "@preact/signals";
-import { openLibrary } from "../library/downloads.js";
+import { openLibrary } from "../../downloads/index.js";
 import { activeAssistantId } from "../storage/assistant-settings.js";
 import { load } from "./loading.js";
 import { measureDevice } from "./memory.js";
 import { isGone, lastSetup, partsOf, recall, type Setup } from "./setup.js";
-import { isSiteItem, readSite, siteChoices, siteSetup } from "./site.js";
+import { readSite, siteChoices } from "./site.js";
+import { isSiteItem, siteSetup } from "./site-files.js";
 import { status } from "./state.js";
 
 /** Set while a model loads. If it is there at the start, loading ended the tab. */

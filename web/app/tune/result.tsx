@@ -3,9 +3,8 @@ import { Download } from "lucide-preact";
 import { useState } from "preact/hooks";
 import type { Preview } from "rwkv-web";
 import { createAssistant } from "../assistants/actions.js";
-import { download } from "../library/downloads.js";
-import type { Described } from "../library/item.js";
-import { findItem } from "../library/store.js";
+import { download, type ItemSpec } from "../../downloads/index.js";
+import { findItem } from "../library/index.js";
 import { explain } from "../errors/explain.js";
 import { formatBytes } from "../i18n/format.js";
 import { putToUse, runPicked } from "../models/using.js";
@@ -36,7 +35,7 @@ export function ResultCard({ run, preview }: { run: Run; preview?: Preview }) {
   const [busy, setBusy] = useState(false);
   const { bestStep, message } = run.result!;
   const file = fileOf(run);
-  const described: Described = {
+  const described: ItemSpec = {
     id: `tuned:${run.id}/${bestStep}`,
     kind: run.settings.method === "lora" ? "adapter" : "state",
     name: file.name,

@@ -12,8 +12,8 @@ import argparse
 
 from rwkv_web.cli.console.text import format_bytes, printable
 from rwkv_web.errors import FileError
-from rwkv_web.sources.downloads import cache_folder
-from rwkv_web.sources.kept import delete_downloads, list_downloads
+from rwkv_web.sources import cache_folder
+from rwkv_web.sources.downloads import delete_downloads, list_downloads
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

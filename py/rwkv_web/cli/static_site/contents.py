@@ -26,7 +26,6 @@ from rwkv_web.notices import warn_of
 from rwkv_web.safe_json import parse_json
 from rwkv_web.sources import DownloadOptions, FileSource, Source, is_url, open_headers, open_sources
 from rwkv_web.sources.catalogue import find_entry
-from rwkv_web.sources.keeper import KeptSource
 from rwkv_web.sources.remote import UrlSource
 from rwkv_web.text.choosing import choose_tokenizer
 
@@ -130,7 +129,7 @@ async def gather(arguments: argparse.Namespace) -> Contents:
     beside = await _check(arguments)
     if is_url(arguments.model):
         config["model"] = await _urls_of(arguments.model)
-        config["model"] += [s.url for s in beside if isinstance(s, UrlSource | KeptSource)]
+        config["model"] += [s.address.url for s in beside if isinstance(s, UrlSource)]
     elif find_entry(arguments.model):
         config["model"] = publish("model", [await _download(arguments.model)])
     elif arguments.model:
@@ -225,7 +224,7 @@ async def _urls_of(url: str) -> list[str]:
     weights = (await open_container(sources)).files
     for source in [*sources, *weights]:
         source.close()
-    return [source.url for source in weights if isinstance(source, UrlSource)]
+    return [source.address.url for source in weights if isinstance(source, UrlSource)]
 
 
 async def _download(name: str) -> Path:
@@ -236,6 +235,6 @@ async def _download(name: str) -> Path:
     finally:
         line.clear()
     source.close()
-    if isinstance(source, KeptSource) and isinstance(source.file, FileSource):
-        return source.file.path
+    if isinstance(source, UrlSource) and isinstance(source.contents, FileSource):
+        return source.contents.path
     raise FileError(f"{name} could not be stored. Name another folder in RWKV_WEB_CACHE.")
