@@ -14,9 +14,13 @@ from tests.support.browser import serving
 from tests.support.library import drop_on
 from tests.support.weights import random_weights, save_safetensors
 
-# No test can work the system's dialog. This gives a real file handle in its place.
-PICKER = """() => { window.showSaveFilePicker = async ({ suggestedName }) =>
-  (await navigator.storage.getDirectory()).getFileHandle(suggestedName, { create: true }) }"""
+# No test can work the system's dialog. This gives a real folder's handle in its place.
+FOLDER_PICKER = """() => { window.showDirectoryPicker = async () =>
+  (await navigator.storage.getDirectory()).getDirectoryHandle("picked", { create: true }) }"""
+WRITE_INTO_FOLDER = """async (name) => {
+  const file = await (await showDirectoryPicker()).getFileHandle(name, { create: true });
+  await new Blob(["mine"]).stream().pipeTo(await file.createWritable());
+}"""
 STALL_ONCE = """() => {
   const { prototype } = WritableStreamDefaultWriter, { write } = prototype;
   prototype.write = function (bytes) {
@@ -61,6 +65,11 @@ class View:
         expect(self.status).to_have_text("Ready.")
         self.output.get_by_role("button", name="Convert").click()
 
+    def convert_into_folder(self):
+        self.page.evaluate(FOLDER_PICKER)
+        expect(self.status).to_have_text("Ready.")
+        self.output.get_by_role("button", name="Save in a folder").click()
+
     def downloaded(self, action):
         with self.page.expect_download() as download:
             action()
@@ -87,14 +96,15 @@ def offline_page(cpu_browser, built_site):
 
 @pytest.fixture
 def view(offline_page):
-    """In a browser that has no file picker for saving."""
-    offline_page.evaluate("window.showSaveFilePicker = undefined")
+    """The view must never open the dialog for saving a file, which empties the chosen one."""
+    offline_page.evaluate("() => { window.showSaveFilePicker = () => (window.asked = true) }")
     view = View(offline_page)
     view.select("Format", "st")
     yield view
     remove = offline_page.get_by_role("button", name="Remove")
     while remove.count():
         remove.first.click()
+    assert not offline_page.evaluate("window.asked")
 
 
 def test_a_failure_or_a_cancel_leaves_no_file(view, tmp_path):
@@ -113,20 +123,21 @@ def test_a_failure_or_a_cancel_leaves_no_file(view, tmp_path):
     expect(view.status).to_have_text("Cancelled. Nothing was kept.")
     assert view.page.evaluate(STORED).keys() <= before.keys()
 
-    view.page.evaluate(PICKER)
     weights["head.weight"][3, 3] = 2**20
     view.pick(save_safetensors(weights, tmp_path / "loud.safetensors"))
-    view.convert()
+    view.convert_into_folder()
     expect(view.output.get_by_role("alert")).to_contain_text("head.weight holds the value")
     assert view.page.evaluate(STORED).keys() <= before.keys()
 
 
-def test_the_picker_which_empties_a_file_is_never_shown_an_input(view, tmp_path):
-    view.page.evaluate("() => { window.showSaveFilePicker = () => (window.asked = true) }")
-    view.pick(save_safetensors(random_weights("7"), tmp_path / "mine.ST"))
-    with view.page.expect_download():
-        view.convert()
-    assert not view.page.evaluate("window.asked")
+def test_a_file_in_the_picked_folder_is_never_touched(view, tmp_path):
+    view.page.evaluate(FOLDER_PICKER)
+    view.page.evaluate(WRITE_INTO_FOLDER, "Mine.ST")
+    before = view.page.evaluate(STORED)
+    view.pick(save_safetensors(random_weights("7"), tmp_path / "mine.safetensors"))
+    view.convert_into_folder()
+    expect(view.output.get_by_role("alert")).to_contain_text("holds Mine.ST already")
+    assert view.page.evaluate(STORED) == before and bytes(before["Mine.ST"]) == b"mine"
 
 
 def test_a_dropped_file_goes_to_the_field_under_it(view):
@@ -141,11 +152,10 @@ def test_a_dropped_file_goes_to_the_field_under_it(view):
     more.locator("[aria-label=Remove]").dispatch_event("click")
 
 
-def test_it_writes_to_the_file_that_was_picked(view, tmp_path):
-    view.page.evaluate(PICKER)
+def test_it_writes_into_the_folder_that_was_picked(view, tmp_path):
     source = save_safetensors(random_weights("6", width=32), tmp_path / "six.safetensors")
     view.pick(source)
-    view.convert()
+    view.convert_into_folder()
     expect(view.status).to_have_text("Converted and checked.")
     assert (
         bytes(view.page.evaluate(STORED)["six.st"]) == natively(source, tmp_path / "o.st")["o.st"]
@@ -156,7 +166,7 @@ def test_it_writes_to_the_file_that_was_picked(view, tmp_path):
     )
 
 
-def test_without_a_picker_it_is_a_download(view, tmp_path):
+def test_the_result_is_a_download(view, tmp_path):
     source = save_safetensors(random_weights("7"), tmp_path / "seven.safetensors")
     view.pick(source)
     view.select("Format", "gguf")

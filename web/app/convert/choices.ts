@@ -4,11 +4,13 @@ import type { ConvertFormat, ConvertOptions, ConvertType, Quant } from "rwkv-web
 
 const FLOATS = ["f16", "bf16", "f32"] as const;
 
-/** The first of `types` is the default, and "" keeps the input's. */
-export const FORMATS: Record<
-  ConvertFormat,
-  { ending: string; types?: readonly (ConvertType | "")[] }
-> = {
+/** A format's file ending, and its element types: the first is the default, and "" the input's. */
+interface Format {
+  ending: string;
+  types?: readonly (ConvertType | "")[];
+}
+
+export const FORMATS: Record<ConvertFormat, Format> = {
   st: { ending: ".st" },
   gguf: { ending: ".gguf", types: ["f16", "q8_0", "q4_0", "bf16", "f32"] },
   pth: { ending: ".pth", types: ["", ...FLOATS] },
@@ -19,16 +21,20 @@ export const FORMATS: Record<
   "st-0.6.8": { ending: ".st" },
 };
 
+/** The values of the view's controls. */
 export interface Choices {
   model: File[];
   to: ConvertFormat;
   dtype: ConvertType | "";
   quant: Quant;
   lora: File[];
+  /** The alpha of `lora`. */
   alpha?: number;
-  /** Of pairs that the model's own file holds unmerged. */
+  /** The alpha of pairs that the model's own file holds unmerged. */
   loraAlpha?: number;
   needsLoraAlpha?: boolean;
+  /** Absent until a file leaves its layout open, and then "" until one is chosen. */
+  layout?: ConvertOptions["layout"] | "";
   state: File[];
   vocabulary: File[];
   padHead: boolean;
@@ -47,11 +53,12 @@ export const choices = signal<Choices>({
   writeTokenizer: true,
 });
 
+/** Whether the chosen output holds a vocabulary. */
 export function takesVocabulary({ to, writeTokenizer }: Choices): boolean {
   return to === "gguf" || to === "saved" || (to === "rwkv7c" && writeTokenizer);
 }
 
-/** A choice that the format has no use for is kept, and left out here. */
+/** The converter's options. A choice that the format has no use for is left out. */
 export const options = computed<ConvertOptions>(() => {
   const { to, dtype, quant, lora, alpha, state, vocabulary, padHead } = choices.value;
   return {
@@ -61,6 +68,7 @@ export const options = computed<ConvertOptions>(() => {
     quant: to === "saved" ? quant : undefined,
     lora: lora.length ? [{ source: lora, alpha }] : undefined,
     loraAlpha: choices.value.needsLoraAlpha ? choices.value.loraAlpha : undefined,
+    layout: choices.value.layout || undefined,
     state: state[0],
     tokenizer: takesVocabulary(choices.value) ? vocabulary[0] : undefined,
     padHead: padHead && to !== "saved",
@@ -68,12 +76,15 @@ export const options = computed<ConvertOptions>(() => {
   };
 });
 
-/** After the largest file, and never the name of an input. */
+/** The result's name: that of the largest input, with the new type and ending. Never an input's. */
 function outputName({ model, to, dtype, quant }: Choices): string {
   const largest = model.toSorted((a, b) => b.size - a.size)[0]?.name ?? "";
-  const stem = largest.replace(/(-\d+-of-\d+)?\.[a-z]+$/i, "") || "model";
+  const shardNumberAndEnding = /(-\d+-of-\d+)?\.[a-z]+$/i;
+  let stem = largest.replace(shardNumberAndEnding, "") || "model";
   const type = to === "saved" && quant !== "none" ? quant : dtype;
-  const name = (suffix: string) => `${stem}${type && `-${type}`}${suffix}${FORMATS[to].ending}`;
-  const taken = model.some((file) => file.name.toLowerCase() === name("").toLowerCase());
-  return name(taken ? "-converted" : "");
+  if (type) stem += `-${type}`;
+
+  const { ending } = FORMATS[to];
+  const isTaken = model.some((file) => file.name.toLowerCase() === (stem + ending).toLowerCase());
+  return isTaken ? `${stem}-converted${ending}` : stem + ending;
 }

@@ -1,3 +1,4 @@
+// The Convert view: the input and the options. `outcome.tsx` shows the output.
 import { X } from "lucide-preact";
 import { useId, useState } from "preact/hooks";
 import type { ConvertFormat } from "rwkv-web";
@@ -6,59 +7,59 @@ import { Choice, NumberField } from "../ui/fields.js";
 import { IconButton, pickFiles } from "../ui/index.js";
 import { choices, FORMATS, takesVocabulary } from "./choices.js";
 import { Outcome } from "./outcome.js";
-import { choose, job } from "./state.js";
+import { choose, job } from "./job.js";
 import { t } from "./strings.js";
 import "./convert.css";
 
 const QUANTS = ["int8", "nf4", "sf4", "none"] as const;
-const ALPHA = { min: 0, max: 1e6 };
+const ALPHA_RANGE = { min: 0, max: 1e6 };
+const LAYOUTS = ["", "canonical", "web-rwkv"] as const;
 
-type FileField = keyof typeof t.files;
-const isSingle = (field: FileField) => field === "state" || field === "vocabulary";
+/** A choice whose value is a list of files. */
+type FileChoice = keyof typeof t.files;
 
-function take(field: FileField, files: File[]): void {
-  if (files.length) choose({ [field]: isSingle(field) ? files.slice(0, 1) : files });
+function takesOneFile(name: FileChoice): boolean {
+  return name === "state" || name === "vocabulary";
+}
+
+function chooseFiles(name: FileChoice, files: File[]): void {
+  if (files.length === 0) return;
+  choose({ [name]: takesOneFile(name) ? files.slice(0, 1) : files });
+}
+
+function allowFileDrop(event: DragEvent): void {
+  if (event.dataTransfer?.types.includes("Files")) event.preventDefault();
+}
+
+/** Gives dropped files to the field under them, or else takes them as the model. */
+function takeDroppedFiles(event: DragEvent): void {
+  const files = [...(event.dataTransfer?.files ?? [])];
+  if (files.length === 0) return;
+  event.preventDefault();
+  if (job.value.phase === "running") return;
+  const field = (event.target as Element).closest<HTMLElement>("[data-files]");
+  chooseFiles((field?.dataset.files ?? "model") as FileChoice, files);
 }
 
 export function ConvertView() {
   const running = job.value.phase === "running";
   const { lora, state, vocabulary, padHead } = choices.value;
-  const [hasMore] = useState(padHead || [...lora, ...state, ...vocabulary].length > 0);
-  function onDrop(event: DragEvent) {
-    const files = [...(event.dataTransfer?.files ?? [])];
-    if (!files.length) return;
-    event.preventDefault();
-    const field = (event.target as Element).closest<HTMLElement>("[data-files]");
-    if (!running) take((field?.dataset.files ?? "model") as FileField, files);
-  }
+  // Coming back to the view, no choice that is in force starts out hidden.
+  const [startsOpen] = useState(padHead || [...lora, ...state, ...vocabulary].length > 0);
   return (
-    <div
-      class="page convert"
-      onDrop={onDrop}
-      onDragOver={(event) => event.dataTransfer?.types.includes("Files") && event.preventDefault()}
-    >
+    <div class="page convert" onDrop={takeDroppedFiles} onDragOver={allowFileDrop}>
       <p class="muted">{t.introduction}</p>
       <fieldset class="card stack" disabled={running} aria-labelledby="convert-input">
         <h2 id="convert-input">{t.input}</h2>
-        <Files of="model" />
-        {choices.value.needsLoraAlpha && (
-          <div class="fields">
-            <NumberField
-              label={t.ownAlpha}
-              hint={t.alphaHint}
-              range={ALPHA}
-              value={choices.value.loraAlpha}
-              onChange={(loraAlpha) => choose({ loraAlpha })}
-            />
-          </div>
-        )}
+        <FilesField name="model" />
+        <InputQuestions />
       </fieldset>
       <fieldset class="card stack" disabled={running} aria-labelledby="convert-format">
         <h2 id="convert-format">{t.options}</h2>
-        <Format />
-        <details open={hasMore}>
+        <FormatFields />
+        <details open={startsOpen}>
           <summary class="small">{t.more}</summary>
-          <More />
+          <MergeFields />
         </details>
       </fieldset>
       <Outcome />
@@ -66,16 +67,48 @@ export function ConvertView() {
   );
 }
 
-function Format() {
+/** The fields for what the chosen files turned out not to say of themselves. */
+function InputQuestions() {
+  const { needsLoraAlpha, loraAlpha, layout } = choices.value;
+  if (!needsLoraAlpha && layout === undefined) return null;
+  return (
+    <div class="fields">
+      {needsLoraAlpha && (
+        <NumberField
+          label={t.ownAlpha}
+          hint={t.alphaHint}
+          range={ALPHA_RANGE}
+          value={loraAlpha}
+          onChange={(loraAlpha) => choose({ loraAlpha })}
+        />
+      )}
+      {layout !== undefined && (
+        <Choice
+          label={t.layout.label}
+          hint={t.layout.hint}
+          value={layout}
+          choices={LAYOUTS.map((name) => [name, t.layouts[name]])}
+          onChange={(layout) => choose({ layout })}
+        />
+      )}
+    </div>
+  );
+}
+
+/** The output's format, and the options that go with it. */
+function FormatFields() {
   const { to, dtype, quant } = choices.value;
   const { types } = FORMATS[to];
   return (
     <div class="fields">
       <Choice
         label={t.format}
-        hint={t.formats[to][1]}
+        hint={t.formats[to].hint}
         value={to}
-        choices={(Object.keys(FORMATS) as ConvertFormat[]).map((key) => [key, t.formats[key][0]!])}
+        choices={(Object.keys(FORMATS) as ConvertFormat[]).map((key) => [
+          key,
+          t.formats[key].label,
+        ])}
         onChange={(to) => choose({ to, dtype: FORMATS[to].types?.[0] ?? "" })}
       />
       {types && (
@@ -94,57 +127,58 @@ function Format() {
           onChange={(quant) => choose({ quant })}
         />
       )}
-      {to === "rwkv7c" && <Flag of="writeTokenizer" />}
+      {to === "rwkv7c" && <FlagField name="writeTokenizer" />}
     </div>
   );
 }
 
-function More() {
+/** The files to merge into the model, and the rarer options. */
+function MergeFields() {
   const { to, lora, alpha } = choices.value;
   return (
     <div class="fields">
-      <Files of="lora" />
+      <FilesField name="lora" />
       {lora.length > 0 && (
         <NumberField
           label={t.alpha}
           hint={t.alphaHint}
-          range={ALPHA}
+          range={ALPHA_RANGE}
           value={alpha}
           onChange={(alpha) => choose({ alpha })}
         />
       )}
-      <Files of="state" />
-      {takesVocabulary(choices.value) && <Files of="vocabulary" />}
-      {to !== "saved" && <Flag of="padHead" />}
+      <FilesField name="state" />
+      {takesVocabulary(choices.value) && <FilesField name="vocabulary" />}
+      {to !== "saved" && <FlagField name="padHead" />}
     </div>
   );
 }
 
-function Files({ of }: { of: FileField }) {
+/** A button that picks files, beside the names of those that are chosen. */
+function FilesField({ name }: { name: FileChoice }) {
   const id = useId();
-  const files = choices.value[of];
-  const [label, hint] = t.files[of];
-  const pick = async () => take(of, await pickFiles(""));
+  const files = choices.value[name];
+  const { label, hint } = t.files[name];
+  const totalBytes = files.reduce((sum, file) => sum + file.size, 0);
+  const pick = async () => chooseFiles(name, await pickFiles(""));
   return (
-    <div class="field" role="group" aria-labelledby={id} data-files={of}>
+    <div class="field" role="group" aria-labelledby={id} data-files={name}>
       <span id={id}>{label}</span>
       <div class="row">
         <button type="button" aria-describedby={id} onClick={() => void pick()}>
-          {isSingle(of) ? t.chooseFile : t.chooseFiles}
+          {takesOneFile(name) ? t.chooseFile : t.chooseFiles}
         </button>
         {files.length > 0 && (
           <>
             <span class="grow truncate small">
-              {files.map(({ name }) => name).join(", ")}
-              <span class="muted">
-                {` · ${formatBytes(files.reduce((sum, { size }) => sum + size, 0))}`}
-              </span>
+              {files.map((file) => file.name).join(", ")}
+              <span class="muted">{` · ${formatBytes(totalBytes)}`}</span>
             </span>
             <IconButton
               icon={X}
               label={t.remove}
               class="quiet small"
-              onClick={() => choose({ [of]: [] })}
+              onClick={() => choose({ [name]: [] })}
             />
           </>
         )}
@@ -154,17 +188,18 @@ function Files({ of }: { of: FileField }) {
   );
 }
 
-function Flag({ of }: { of: keyof typeof t.flags }) {
+/** A checkbox with its hint. */
+function FlagField({ name }: { name: keyof typeof t.flags }) {
   const id = useId();
-  const [label, hint] = t.flags[of];
+  const { label, hint } = t.flags[name];
   return (
     <div class="field">
       <label class="row">
         <input
           type="checkbox"
-          checked={choices.value[of]}
+          checked={choices.value[name]}
           aria-describedby={id}
-          onChange={(event) => choose({ [of]: event.currentTarget.checked })}
+          onChange={(event) => choose({ [name]: event.currentTarget.checked })}
         />
         {label}
       </label>

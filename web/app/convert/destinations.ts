@@ -1,52 +1,74 @@
-// Where a conversion is written: a file that the visitor names, or a download that is staged first.
+// Where a conversion's files are written. No destination ever touches a file that exists already.
+//
+// That rules out `showSaveFilePicker`, which empties the chosen file before a byte is converted.
 import type { WritableFile } from "rwkv-web";
+import { t } from "./strings.js";
 
-export interface Place {
-  open(name: string): Promise<WritableFile>;
-  /** What is left for the visitor to download. */
-  downloads(): Promise<{ name: string; contents: Blob }[]>;
+/** A finished file that the visitor has still to download. */
+export interface Download {
+  name: string;
+  contents: Blob;
+}
+
+/** The place that takes the files of one conversion. */
+export interface Destination {
+  create(name: string): Promise<WritableFile>;
+  /** The files to download. None if they lie on the visitor's disk already. */
+  downloads(): Promise<Download[]>;
   /** Removes whatever was written here. */
   discard(): Promise<void>;
 }
 
-interface Picker {
-  showSaveFilePicker?(options: { suggestedName: string }): Promise<Removable>;
+declare global {
+  interface Window {
+    /** In Chromium only. */
+    showDirectoryPicker?(options: { mode: "readwrite" }): Promise<FileSystemDirectoryHandle>;
+  }
 }
-type Removable = FileSystemFileHandle & { remove?(): Promise<void> };
 
+/** The folder of the origin's private file system in which downloads are staged. */
 const STAGING = "rwkv-web-converted";
 
-const endingOf = (name: string) => name.slice(name.lastIndexOf(".")).toLowerCase();
-
-/**
- * Call it in the click itself. It rejects with an AbortError if the visitor closes the picker.
- * The picker empties the file that is chosen, so it is used only where it cannot list an input.
- */
-export async function choosePlace(
-  names: readonly string[],
-  inputs: readonly File[],
-): Promise<Place> {
-  const [picker, ending] = [window as Picker, endingOf(names[0]!)];
-  const isSafe = names.length === 1 && !inputs.some(({ name }) => endingOf(name) === ending);
-  if (isSafe && picker.showSaveFilePicker) {
-    const types = [{ accept: { "application/x-rwkv-model": [ending] } }];
-    try {
-      const options = { suggestedName: names[0]!, types, excludeAcceptAllOption: true };
-      return await picked(await picker.showSaveFilePicker(options));
-    } catch (error) {
-      if ((error as Error).name === "AbortError") throw error; // Otherwise a frame may not ask.
-    }
-  }
-  return staged().catch(inBlobs);
+export function canPickFolder(): boolean {
+  return window.showDirectoryPicker !== undefined;
 }
 
-/** Frees what tabs that are gone left staged. A tab holds a lock on its own folder. */
-export async function sweep(): Promise<void> {
+/**
+ * A folder that the visitor picks, so that the result takes its room only once. It must hold none
+ * of `names`. Call this in the click itself. Gives nothing if the picker is closed.
+ */
+export async function pickFolder(names: readonly string[]): Promise<Destination | undefined> {
+  const folder = await window.showDirectoryPicker?.({ mode: "readwrite" }).catch(ignoreAbort);
+  if (!folder) return undefined;
+  await refuseExisting(folder, names);
+
+  const created: string[] = [];
+  return {
+    async create(name) {
+      await refuseExisting(folder, [name]); // It may have appeared during an earlier file.
+      const file = await folder.getFileHandle(name, { create: true });
+      created.push(name);
+      return file;
+    },
+    downloads: () => Promise.resolve([]),
+    async discard() {
+      for (const name of created) await folder.removeEntry(name);
+    },
+  };
+}
+
+/** The browser's storage, from which the files are downloaded once they are whole and verified. */
+export function stageForDownload(): Promise<Destination> {
+  return stageOnDisk().catch(stageInBlobs);
+}
+
+/** Frees what closed tabs left staged. An open tab holds a lock on its own folder. */
+export async function sweepStaging(): Promise<void> {
   try {
     const staging = await stagingFolder();
-    for await (const name of staging.keys()) {
-      await navigator.locks.request(`${STAGING}:${name}`, { ifAvailable: true }, async (lock) => {
-        if (lock) await staging.removeEntry(name, { recursive: true });
+    for await (const id of staging.keys()) {
+      await navigator.locks.request(lockName(id), { ifAvailable: true }, async (lock) => {
+        if (lock) await staging.removeEntry(id, { recursive: true });
       });
     }
   } catch {
@@ -54,69 +76,89 @@ export async function sweep(): Promise<void> {
   }
 }
 
-/** The browser writes beside the file, and puts the result in its place once it is whole. */
-async function picked(handle: Removable): Promise<Place> {
-  const before = await handle.getFile().catch(() => undefined);
-  return {
-    open: () => Promise.resolve(handle),
-    downloads: () => Promise.resolve([]),
-    async discard() {
-      const { size, lastModified } = await handle.getFile();
-      const isOldFile = size > 0 && lastModified === before?.lastModified;
-      if (!isOldFile) await handle.remove?.();
-    },
-  };
+function ignoreAbort(error: unknown): undefined {
+  if (error instanceof DOMException && error.name === "AbortError") return undefined;
+  throw error;
+}
+
+async function refuseExisting(
+  folder: FileSystemDirectoryHandle,
+  names: readonly string[],
+): Promise<void> {
+  // To Windows and macOS, names that differ in case or in Unicode form are one file.
+  const comparable = (name: string) => name.normalize().toLowerCase();
+  const wanted = new Set(names.map(comparable));
+  for await (const existing of folder.keys()) {
+    if (wanted.has(comparable(existing))) throw new Error(t.existsInFolder(existing));
+  }
 }
 
 async function stagingFolder(): Promise<FileSystemDirectoryHandle> {
-  return (await navigator.storage.getDirectory()).getDirectoryHandle(STAGING, { create: true });
+  const root = await navigator.storage.getDirectory();
+  return root.getDirectoryHandle(STAGING, { create: true });
 }
 
-/** In the origin's private file system, so that the size is limited by the disk. */
-async function staged(): Promise<Place> {
+function lockName(id: string): string {
+  return `${STAGING}:${id}`;
+}
+
+/** Takes a Web Lock, and gives the function that releases it. */
+function acquireLock(name: string): Promise<() => void> {
+  return new Promise((resolve, reject) => {
+    const holdUntilReleased = () => new Promise<void>((release) => resolve(release));
+    navigator.locks.request(name, holdUntilReleased).catch(reject);
+  });
+}
+
+/** Stages in the origin's private file system, where only the disk limits the size. */
+async function stageOnDisk(): Promise<Destination> {
   if (!("createWritable" in FileSystemFileHandle.prototype)) throw new Error("read-only storage");
   const staging = await stagingFolder();
   const id = crypto.randomUUID();
-  const release = await new Promise<() => void>((held, refused) => {
-    navigator.locks.request(`${STAGING}:${id}`, () => new Promise<void>(held)).catch(refused);
-  });
+  const releaseLock = await acquireLock(lockName(id));
   const folder = await staging.getDirectoryHandle(id, { create: true });
-  return forDownload(
+  return downloadDestination(
     (index) => folder.getFileHandle(String(index), { create: true }),
-    () => staging.removeEntry(id, { recursive: true }).finally(release),
+    () => staging.removeEntry(id, { recursive: true }).finally(releaseLock),
   );
 }
 
 /** The last resort. Browsers keep Blobs outside the page's heap, and some move them to disk. */
-function inBlobs(): Place {
-  return forDownload(() => {
+function stageInBlobs(): Destination {
+  function createFile(): Promise<WritableFile> {
     const parts: Blob[] = [];
-    const write = (bytes: Uint8Array<ArrayBuffer>) => void parts.push(new Blob([bytes]));
+    function write(bytes: Uint8Array<ArrayBuffer>): void {
+      parts.push(new Blob([bytes]));
+    }
     return Promise.resolve({
       createWritable: () => Promise.resolve(new WritableStream({ write })),
       getFile: () => Promise.resolve(new Blob(parts)),
     });
-  });
+  }
+  return downloadDestination(createFile, () => Promise.resolve());
 }
 
-function forDownload(
-  create: (index: number) => Promise<WritableFile>,
-  discard = () => Promise.resolve(),
-): Place {
+/** A destination whose files, wherever `createFile` puts them, become downloads. */
+function downloadDestination(
+  createFile: (index: number) => Promise<WritableFile>,
+  discard: () => Promise<void>,
+): Destination {
   const files = new Map<string, WritableFile>();
-  // With no type, some browsers add ".txt" to the name.
-  const contentsOf = async (file: WritableFile) =>
-    new Blob([await file.getFile()], { type: "application/octet-stream" });
   return {
-    async open(name) {
-      const file = await create(files.size);
+    async create(name) {
+      const file = await createFile(files.size);
       files.set(name, file);
       return file;
     },
-    downloads: () =>
-      Promise.all(
-        [...files].map(async ([name, file]) => ({ name, contents: await contentsOf(file) })),
-      ),
+    async downloads() {
+      const downloads = [];
+      for (const [name, file] of files) {
+        // With no type, some browsers add ".txt" to the name.
+        const contents = new Blob([await file.getFile()], { type: "application/octet-stream" });
+        downloads.push({ name, contents });
+      }
+      return downloads;
+    },
     discard,
   };
 }

@@ -1,19 +1,29 @@
-import { explain } from "../errors/explain.js";
+// The converter's errors and warnings, with this view's controls in place of its options.
+import type { MessagePart } from "rwkv-web";
+import { type Controls, explain, explainWarning } from "../errors/explain.js";
 import { t } from "./strings.js";
 
-/** A failure or a warning, naming this view's controls. */
-export function explainHere(problem: unknown): string {
-  return explain(problem, {
+export function explainError(error: unknown): string {
+  return explain(error, controls());
+}
+
+export function explainConversionWarning(parts: readonly MessagePart[]): string {
+  return explainWarning(parts, controls());
+}
+
+/** The label of each option's control, in the current language. */
+function controls(): Controls {
+  return {
     to: t.format,
     dtype: t.type,
     quant: t.quant,
-    lora: t.files.lora[0],
+    lora: t.files.lora.label,
     alpha: t.alpha,
     loraAlpha: t.ownAlpha,
-    state: t.files.state[0],
-    tokenizer: t.files.vocabulary[0],
-    padHead: t.flags.padHead[0],
-    pad_head: t.flags.padHead[0], // as a warning spells it
-    writeTokenizer: t.flags.writeTokenizer[0],
-  });
+    layout: t.layout.label,
+    state: t.files.state.label,
+    tokenizer: t.files.vocabulary.label,
+    padHead: t.flags.padHead.label,
+    writeTokenizer: t.flags.writeTokenizer.label,
+  };
 }
