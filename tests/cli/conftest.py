@@ -1,3 +1,5 @@
+"""Fixtures for running `rwkv-web` in the test's own process."""
+
 from dataclasses import dataclass
 
 import pytest
@@ -9,6 +11,8 @@ from tests.support.weights import random_weights, save_safetensors
 
 @dataclass
 class Outcome:
+    """A command's exit code, standard output and standard error."""
+
     code: int
     out: str
     err: str

@@ -1,3 +1,5 @@
+"""`rwkv-web bench` reports every figure. How fast anything is, no test says."""
+
 import json
 
 import pytest
@@ -7,15 +9,15 @@ from rwkv_web.cli import main
 QUICK = ["--prompt-tokens", "5", "--reply-tokens", "2", "--rounds", "2"]
 
 
-@pytest.mark.parametrize("backend", ["cpu", "webgpu"])
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("webgpu", marks=pytest.mark.full)])
 def test_json_has_every_figure(capsys, backend):
     assert main(["bench", "--json", "--backend", backend, *QUICK]) == 0
-    found = json.loads(capsys.readouterr().out)
-    decode = found["decode_tokens_per_s"]
-    assert found["backend"] == backend and 0 < decode["low"] <= decode["median"] <= decode["high"]
-    assert 0.8 < found["read_bytes_per_s"] / decode["median"] / found["weight_bytes"] < 1
-    assert found["copy_bytes_per_s"] > 0 and found["load_s"] > 0
-    assert (found["gpu_bytes"] is None) == (backend == "cpu")
+    figures = json.loads(capsys.readouterr().out)
+    decode = figures["decode_tokens_per_s"]
+    assert figures["backend"] == backend and 0 < decode["low"] <= decode["median"] <= decode["high"]
+    assert 0.8 < figures["read_bytes_per_s"] / decode["median"] / figures["weight_bytes"] < 1
+    assert figures["copy_bytes_per_s"] > 0 and figures["load_s"] > 0
+    assert (figures["gpu_bytes"] is None) == (backend == "cpu")
 
 
 def test_text_and_a_size_out_of_range(capsys):

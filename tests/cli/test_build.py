@@ -1,5 +1,4 @@
 import json
-import resource
 from urllib.parse import unquote
 
 import pytest
@@ -112,6 +111,7 @@ def test_an_input_in_the_place_of_another_is_copied_first(rwkv_web, out, model, 
 
 
 def test_a_full_disk_is_blamed_and_leaves_the_last_build_whole(rwkv_web, out, model):
+    resource = pytest.importorskip("resource", reason="needs a POSIX limit on the size of files")
     rwkv_web("build", out, "--title", "First")
     before = files_in(out)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)

@@ -6,17 +6,27 @@ import signal
 import subprocess
 import sys
 import time
+from importlib import import_module
+from importlib.util import find_spec
 
 import numpy as np
-import pexpect
 import pytest
 
 from tests.support.weights import random_weights, save_safetensors
+
+if sys.platform == "win32":
+    pytest.skip("needs a POSIX terminal and its signals", allow_module_level=True)
+import pexpect
 
 COMMAND = ["-m", "rwkv_web", "chat", "--backend", "cpu"]
 ENDLESS = ["--temperature", "0", "--max-tokens", "1000000"]
 ENDLESS += ["--presence-penalty", "0", "--frequency-penalty", "0"]
 PROMPT = "> "
+
+
+def has_gnu_readline():
+    """On macOS, Python's `readline` is often libedit."""
+    return find_spec("readline") is not None and "GNU" in import_module("readline").__doc__
 
 
 def allow_ctrl_c():
@@ -28,7 +38,8 @@ def allow_ctrl_c():
 def endless_model(tmp_path_factory):
     """It writes "zzz" for ever."""
     weights = random_weights("7", vocab=256)
-    weights["ln_out.weight"][:], weights["ln_out.bias"][:] = 0, 1
+    weights["ln_out.weight"][:] = 0
+    weights["ln_out.bias"][:] = 1
     weights["head.weight"][:] = (np.arange(256) == ord("z"))[:, None]
     return str(save_safetensors(weights, tmp_path_factory.mktemp("chat") / "z.safetensors"))
 
@@ -103,6 +114,7 @@ def test_holding_ctrl_c_down_loses_nothing(terminal, endless_model, tmp_path):
     assert leave(child, tmp_path)[0] == "First"
 
 
+@pytest.mark.skipif(not has_gnu_readline(), reason="bracketed paste needs GNU readline")
 def test_lines_can_be_edited_recalled_pasted_and_abandoned(terminal, tmp_path):
     child = terminal()
     left, up, home = "\x1b[D", "\x1b[A", "\x01"

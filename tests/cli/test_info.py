@@ -1,9 +1,13 @@
+"""`rwkv-web info` on models. test_trainers_files.py has adapters and states."""
+
 import json
 
 import numpy as np
 import pytest
 
 from tests.support.weights import random_weights, save_safetensors
+
+pytestmark = pytest.mark.quick
 
 
 def test_json_gives_the_shape(rwkv_web, model):

@@ -1,3 +1,8 @@
+"""`rwkv-web serve` without the API, and its static server."""
+
+import json
+import socket
+import sys
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -5,9 +10,18 @@ import pytest
 
 from rwkv_web.cli.static_site.server import find_in
 from tests.support.browser import serving
-from tests.support.commands import fetch
+from tests.support.commands import fetch, running_server
 
 DATA = bytes(range(100))
+# The command with two files for its site. Looking up this computer's name can take 35 s on macOS.
+COMMAND = """
+import pathlib, socket, sys
+from rwkv_web.cli import main
+from rwkv_web.cli.static_site import contents
+contents.SITE = pathlib.Path(sys.argv[1])
+socket.getfqdn = socket.gethostbyaddr = None
+sys.exit(main(["serve", *sys.argv[2:]]))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +101,16 @@ def test_nothing_outside_the_site_is_served(server, name):
 def test_only_loopback_names_are_answered(server):
     assert fetch(server, Host="localhost:1").status == 200
     assert fetch(server, Host="elsewhere.invalid").status == 403
+
+
+def test_ctrl_c_does_not_wait_for_a_stalled_download(packaged_site):
+    (packaged_site / "pyodide/runtime.wasm").write_bytes(bytes(32 << 20))
+    command = [sys.executable, "-c", COMMAND, packaged_site, "--title", "Mine"]
+    with socket.socket() as stalled, running_server(*command) as url:
+        assert json.loads(fetch(url, "site.json").body)["title"] == "Mine"
+        stalled.connect(("127.0.0.1", urlsplit(url).port))
+        stalled.sendall(b"GET /pyodide/runtime.wasm HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert stalled.recv(12) == b"HTTP/1.1 200"
 
 
 @pytest.mark.usefixtures("packaged_site")

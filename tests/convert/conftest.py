@@ -1,3 +1,5 @@
+"""Fixtures for the converter's tests."""
+
 import pytest
 
 

@@ -1,5 +1,8 @@
+"""`rwkv-web convert`: its arguments, what it prints, and how it ends."""
+
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +33,7 @@ def test_ways_to_name_the_files(arguments, written, capsys):
     save_pth(adapters.keyed(adapters.random_pairs(weights)), "lora.pth")
     assert main(["convert", *arguments.split()]) == 0
     printed = capsys.readouterr()
-    assert f"Wrote {written} (" in printed.out
+    assert f"Wrote {Path(written)} (" in printed.out
     assert "Writing 100%" in printed.err
     assert Path(written).is_file()
 
@@ -57,6 +60,7 @@ def test_verbose_lists_each_tensor_and_quiet_only_warns(capsys):
         ("missing.pth", 1, "no file or folder at missing.pth"),
         ("model.pth . --to st", 1, "is a folder"),
         ("model.pth model.pth --overwrite", 1, "is an input"),
+        ("model.pth new/../model.pth --overwrite", 1, "is an input"),
         ("model.pth model.pth/out.st", 1, "Cannot write"),
     ],
 )
@@ -67,8 +71,12 @@ def test_mistakes(arguments, code, reason, capsys):
     assert files_here() == ["model.pth"]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
-def test_a_signal_leaves_no_half_file(number):
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize(
+    "name", ["SIGINT", "SIGTERM", "SIGKILL", pytest.param("SIGHUP", marks=pytest.mark.full)]
+)
+def test_a_signal_leaves_no_half_file(name):
+    number = signal.Signals[name]
     weights = random_weights("7", layers=1, vocab=256)
     table = np.tile(weights["emb.weight"], (2048, 1))
     save_safetensors(weights | {"emb.weight": table}, "in.safetensors")

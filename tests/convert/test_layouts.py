@@ -25,7 +25,7 @@ from tests.support.cases import CASES_DIR
 from tests.support.oracle import official_logits, relative_error
 from tests.support.weights import random_weights, save_pth, save_safetensors
 
-outside = pytest.mark.skipif(CASES_DIR is None, reason="RWKV_WEB_CASES is not set")
+needs_reference_files = pytest.mark.skipif(CASES_DIR is None, reason="RWKV_WEB_CASES is not set")
 
 
 @pytest.mark.parametrize("to", ["st", "st-0.6.8"])
@@ -143,7 +143,7 @@ async def test_rwkv7c(version, ffn):
     writers.save_rwkv7c(weights, Path("expected.bin"))
     for ending in [".bin", ".bin.extra"] if version == "7a" else [".bin"]:
         assert Path("out" + ending).read_bytes() == Path("expected" + ending).read_bytes()
-    assert ["assumes 4 times" in text for text in result.warnings] == [True] * (ffn != 256)
+    assert ["assumes 4 times" in text for text in result.warnings] == ([] if ffn == 256 else [True])
     start = struct.pack("<5I", 150, 0, 0, 1, 1) + b"\1"
     assert Path("out.tokenizer.bin").read_bytes().startswith(start)
 
@@ -191,14 +191,14 @@ async def test_tts_tables_are_stacked_and_the_head_is_padded_on_request():
     assert relative_error(await logits_of("out.gguf"), official_logits(weights, TOKENS)) < EXACT
 
 
-@outside
+@needs_reference_files
 @pytest.mark.parametrize("name", ["random-v6", "random-v7", "tiny-v7"])
 async def test_the_same_tensors_as_web_rwkvs_converter(name):
     await convert(CASES_DIR / f"pth/{name}.pth", "out.st")
     assert_same_tensors(load_file("out.st"), load_file(CASES_DIR / f"web-rwkv/{name}.st"))
 
 
-@outside
+@needs_reference_files
 async def test_the_same_folder_as_flas():
     await convert(CASES_DIR / "pth/tiny-v7.pth", "out", to="fla")
     theirs = CASES_DIR / "fla/tiny-v7"
@@ -212,7 +212,7 @@ async def test_the_same_folder_as_flas():
     assert configs[0] == configs[1]
 
 
-@outside
+@needs_reference_files
 @pytest.mark.parametrize("name", ["random-v7-F16", "random-v7-Q8_0", "random-v7-Q4_0"])
 async def test_the_same_tensors_as_llamacpps_converter_and_quantiser(name):
     # Its quantiser started from the F16 file.
@@ -228,7 +228,7 @@ async def test_the_same_tensors_as_llamacpps_converter_and_quantiser(name):
             )
 
 
-@outside
+@needs_reference_files
 async def test_the_same_bytes_as_rwkv7cs_exporter():
     def digest(path):
         data = Path(path).read_bytes()

@@ -1,3 +1,5 @@
+"""Legacy LLaMA files to PyTorch, against an independent writer and forward pass."""
+
 import io
 import json
 from pathlib import Path
@@ -53,7 +55,7 @@ def test_chat(monkeypatch, capsys):
     save_llama(random_llama(), "models/7B/model.bin")
     arguments = ["convert", "-i", "models/7B", "-p", "model", "--chat"]
     assert main(arguments) == 1
-    assert "models/tokenizer.model is missing" in capsys.readouterr().err
+    assert f"{Path('models/tokenizer.model')} is missing" in capsys.readouterr().err
 
     text = ["the quick brown fox jumps over the lazy dog", "a user talks to an assistant"]
     with Path("models/tokenizer.model").open("wb") as file:

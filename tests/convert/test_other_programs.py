@@ -68,7 +68,10 @@ async def test_web_rwkv_runs_the_st():
 
 
 @pytest.mark.parametrize("version", ["6", "7"])
-@pytest.mark.parametrize(("dtype", "tolerance"), [("f16", 2e-3), ("q8_0", 3e-2), ("q4_0", 3e-2)])
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"),
+    [("f16", 2e-3), pytest.param("q8_0", 3e-2, marks=pytest.mark.full), ("q4_0", 3e-2)],
+)
 async def test_llama_cpp_agrees(version, dtype, tolerance):
     """It rounds activations: to f16 for an f16 matrix, and to 8 bits for a quantised one."""
     layers = 7 if dtype == "f16" else 3  # RWKV-6 is rescaled at six; 8-bit noise grows with depth
@@ -81,7 +84,7 @@ async def test_llama_cpp_agrees(version, dtype, tolerance):
 
 
 @pytest.mark.parametrize("version", ["6", "7"])
-@pytest.mark.parametrize("dtype", ["q8_0", "q4_0"])
+@pytest.mark.parametrize("dtype", ["q8_0", pytest.param("q4_0", marks=pytest.mark.full)])
 async def test_llama_cpp_agrees_closely_once_it_has_widened_the_blocks(version, dtype):
     """With f32 matrices it rounds no activation, so only a fault in the file could show."""
     _, source = model(version, layers=7, head_size=32, vocab=256)
