@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 # The models are tiny, and threads that spin beside other test workers only slow them down.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -33,9 +34,14 @@ def download_cache(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(scope="session")
 def built_site(tmp_path_factory):
-    """A folder that holds the site, built from the current sources."""
+    """A folder that holds the site, built from the current sources once for all workers."""
     from tests.support.browser import node
 
-    folder = tmp_path_factory.mktemp("site")
-    node("scripts/site/build.mjs", "--out", folder)
+    run_folder = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:  # each worker has a folder inside the run's
+        run_folder = run_folder.parent
+    folder = run_folder / "built-site"
+    with FileLock(run_folder / "built-site.lock"):
+        if not (folder / "rwkv-web-files.json").exists():  # the last file that a build writes
+            node("scripts/site/build.mjs", "--out", folder)
     return folder

@@ -2,9 +2,12 @@
 
 The `python` blocks of a page run in order and share their variables. Each `js` block is a module
 of its own. Both may leave out importing the package, and find an `engine` with the starter model.
+
+A sample that prints is followed by a `text` block with its output, in which `...` matches anything.
 A block that cannot run has `<!-- not run: the reason -->` on the line before it.
 """
 
+import doctest
 import re
 import textwrap
 from dataclasses import dataclass
@@ -23,23 +26,37 @@ FENCE = re.compile(
     r" *(?P<fence>`{3,})(?P<language>\w*).*\n(?P<code>(?s:.*?))^ *(?P=fence)$",
     re.MULTILINE,
 )
+OUTPUT = re.compile(r"\s*```text\n(?P<output>.*?)```", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Sample:
+    """A block of code in the manual, and the output that the manual shows for it."""
+
     page: str
     line: int  # of the first line of code
     language: str
     code: str
+    output: str = ""
+
+    def check_output(self, printed):
+        flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+        matches = doctest.OutputChecker().check_output(self.output.strip(), printed.strip(), flags)
+        assert matches, f"{self.page}:{self.line} prints\n{printed}\nbut shows\n{self.output}"
 
 
 def samples_in(page, text):
-    return [
-        Sample(page, text.count("\n", 0, block.start("code")) + 1, language, code)
-        for block in FENCE.finditer(text)
-        if (language := LANGUAGES.get(block["language"].lower())) and not block["marker"]
-        for code in [textwrap.dedent(block["code"])]
-    ]
+    """The samples in a page's text that can run."""
+    samples = []
+    for block in FENCE.finditer(text):
+        language = LANGUAGES.get(block["language"].lower())
+        if language is None or block["marker"]:
+            continue
+        line = text.count("\n", 0, block.start("code")) + 1
+        shown = OUTPUT.match(text, block.end())
+        output = shown["output"] if shown else ""
+        samples.append(Sample(page, line, language, textwrap.dedent(block["code"]), output))
+    return samples
 
 
 def manual(language):
@@ -47,9 +64,10 @@ def manual(language):
     pages = {}
     for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
         name = path.relative_to(ROOT).as_posix()
-        found = samples_in(name, path.read_text("utf-8"))
-        if found := [sample for sample in found if sample.language == language]:
-            pages[name] = found
+        samples = samples_in(name, path.read_text("utf-8"))
+        in_language = [sample for sample in samples if sample.language == language]
+        if in_language:
+            pages[name] = in_language
     return pages
 
 

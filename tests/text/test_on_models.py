@@ -22,7 +22,8 @@ outside = pytest.mark.skipif(CASES_DIR is None, reason="RWKV_WEB_CASES is not se
 
 
 def folder_with(path, name, text, rows, encoding="utf-8"):
-    (folder := path / "model").mkdir()
+    folder = path / "model"
+    folder.mkdir()
     save_safetensors(random_weights("7", width=32, vocab=rows), folder / "model.safetensors")
     (folder / name).write_text(text, encoding=encoding)
     return folder
@@ -41,7 +42,7 @@ async def forced(engine, token, prompt="1", **options):
     return reply["choices"][0]["text"], reply["choices"][0]["finish_reason"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 async def test_id_0_is_text_in_a_vocabulary_of_characters(tmp_path, encoding):
     folder = characters(tmp_path, encoding=encoding)
     for files in (folder, [path.read_bytes() for path in folder.iterdir()]):
@@ -50,6 +51,12 @@ async def test_id_0_is_text_in_a_vocabulary_of_characters(tmp_path, encoding):
             assert await forced(engine, 0) == ("000", "length")
             assert await forced(engine, 0, prompt="") == ("000", "length")
             assert engine.info.warnings == []
+
+
+async def test_a_vocabulary_in_an_encoding_with_no_mark_is_refused(tmp_path):
+    with pytest.raises(FileError, match=r"vocab\.json") as raised:
+        await rwkv_web.load(characters(tmp_path, encoding="utf-16-be"), backend="cpu")
+    assert raised.value.reason == "not-utf8"
 
 
 async def test_json_may_hold_id_0(tmp_path):

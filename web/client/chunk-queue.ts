@@ -26,12 +26,13 @@ export class ChunkQueue implements AsyncIterable<unknown> {
     this.#wake();
   }
 
-  /** The reader gets the chunks that came before the failure first. */
+  /** The reader first gets the chunks that came before. With no reason, its loop just ends. */
   fail(reason: unknown): void {
     this.#outcome = { failed: reason !== undefined, reason };
     this.#wake();
   }
 
+  /** Drops the chunks that have not been read. */
   discard(): void {
     this.#chunks = [];
   }

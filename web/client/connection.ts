@@ -1,14 +1,16 @@
 // The page's end of the protocol: calls as promises, and streamed replies as async iterables.
 import { ChunkQueue } from "./chunk-queue.js";
 import { messageOf, RwkvError } from "./errors.js";
-import { plainCopy } from "./options.js";
+import { plainCopy } from "./plain-copy.js";
 import { type Chunk, type Reply, type Request, START } from "./protocol.js";
 import type { EngineInfo, ProgressOptions, TuneOptions } from "./rwkv-web.js";
 
+/** The parts of a call's options that stay in the page: its signals and its callbacks. */
 export interface Handlers extends ProgressOptions, Pick<TuneOptions, "onStep" | "onSave" | "stop"> {
   write?: (bytes: Uint8Array<ArrayBuffer>) => Promise<void>;
 }
 
+/** A call that waits for the worker. Once it is a stream, it resolves or rejects through that. */
 interface Call extends Handlers {
   open(stream: ChunkQueue): void;
   resolve(value: unknown): void;
@@ -20,6 +22,7 @@ interface Call extends Handlers {
 /** How long Python may take to free the GPU before its worker is ended regardless. */
 const DISPOSE_MILLISECONDS = 1000;
 
+/** One worker, and the calls that it has not answered yet. */
 export class Connection {
   info: EngineInfo | null = null;
   readonly #worker: Worker;
@@ -37,7 +40,7 @@ export class Connection {
       if (event instanceof ErrorEvent && !this.#calls.has(START)) return;
       this.#crash(
         `The worker ${workerUrl.href} could not start. Check the connection, and that baseUrl ` +
-          "names the folder that `rwkv-web build` wrote, or that Vite has the rwkv-web/vite plug-in.",
+          "names the folder that `rwkv-web build` wrote. With Vite, add the rwkv-web/vite plug-in.",
       );
     };
   }
@@ -47,6 +50,7 @@ export class Connection {
     return this.#expect(START, handlers);
   }
 
+  /** Calls a method of `py/rwkv_web/bridge`. A streamed reply resolves to a `ChunkQueue`. */
   async call<Result>(method: string, options: object, handlers: Handlers = {}): Promise<Result> {
     if (this.#closed) throw this.#closed;
     handlers.signal?.throwIfAborted();
@@ -72,7 +76,8 @@ export class Connection {
   }
 
   dispose(): Promise<void> {
-    return (this.#disposal ??= this.#dispose());
+    this.#disposal ??= this.#dispose();
+    return this.#disposal;
   }
 
   async #dispose(): Promise<void> {
@@ -91,6 +96,7 @@ export class Connection {
     this.#worker.postMessage(request);
   }
 
+  /** Registers a call, and settles when the worker answers it or its signal is aborted. */
   #expect(id: number, handlers: Handlers): Promise<unknown> {
     const { signal } = handlers;
     return new Promise((resolve, reject) => {
@@ -123,6 +129,7 @@ export class Connection {
     });
   }
 
+  /** Stops a call in the worker, and rejects it. With no reason, its stream just ends. */
   #cancel(id: number, reason: unknown): void {
     const call = this.#calls.get(id);
     if (!call) return;
@@ -134,13 +141,17 @@ export class Connection {
   #receive(reply: Reply | string): void {
     if (typeof reply === "string") {
       const [id, chunk] = JSON.parse(reply) as Chunk;
-      return this.#calls.get(id)?.stream?.push(chunk);
-    }
-    if (reply.type === "crash") return this.#crash(reply.message);
-    if (reply.type === "info") {
+      this.#calls.get(id)?.stream?.push(chunk);
+    } else if (reply.type === "crash") {
+      this.#crash(reply.message);
+    } else if (reply.type === "info") {
       if (!this.#closed) this.info = reply.info;
-      return;
+    } else {
+      this.#deliver(reply);
     }
+  }
+
+  #deliver(reply: Extract<Reply, { id: number }>): void {
     const { id } = reply;
     const call = this.#calls.get(id);
     if (!call) return; // It was cancelled while this reply was under way.
@@ -152,7 +163,8 @@ export class Connection {
       case "progress":
         return call.onProgress?.({ stage: reply.stage, done: reply.done, total: reply.total });
       case "event":
-        return void call[reply.name]?.(reply.value);
+        call[reply.name]?.(reply.value);
+        return;
       case "stream":
         return call.open(new ChunkQueue(() => this.#cancel(id, undefined)));
       case "commit":

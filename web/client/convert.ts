@@ -1,11 +1,14 @@
 // Conversions. Python plans, writes and checks; the files themselves stay with the page.
 import type { Connection } from "./connection.js";
 import { RwkvError } from "./errors.js";
-import { refuseUnknown, resolveLoadOptions, split } from "./options.js";
+import { kindOf, refuseUnknown, resolveLoadOptions, split } from "./options.js";
 import type * as Api from "./rwkv-web.js";
+import { writeTo } from "./write-to.js";
 
-/** Has Python write one file to a stream, and gives its answer. */
-type WriteTo = (sink: WritableStream<Uint8Array<ArrayBuffer>>, options: object) => Promise<unknown>;
+/** What Python says of a file that it has written, and is handed back to check it. */
+interface Receipt {
+  size: number;
+}
 
 const OPTIONS = [
   "to",
@@ -23,6 +26,7 @@ const OPTIONS = [
   "signal",
 ] satisfies (keyof Api.ConvertOptions)[];
 
+/** `engine.planConversion` */
 export async function planConversion(
   connection: Connection,
   model: Api.Sources,
@@ -32,9 +36,9 @@ export async function planConversion(
   return connection.call("convert", { step: "plan", request }, handlers);
 }
 
+/** `engine.convert`: plans, writes each file, and then checks those that can be read back. */
 export async function convert(
   connection: Connection,
-  writeTo: WriteTo,
   model: Api.Sources,
   destination: Api.Destination,
   options: Api.ConvertOptions = {},
@@ -49,13 +53,14 @@ export async function convert(
     );
   }
 
-  const receipts: { size: number }[] = [];
+  const receipts: Receipt[] = [];
   const written: Blob[] = [];
   for (const [index, { name }] of plan.files.entries()) {
     const target = typeof destination === "function" ? await destination(name) : destination;
+    await refuseInput(target, request);
     const sink = isHandle(target) ? await target.createWritable() : target;
-    const receipt = await writeTo(sink, { step: "write", request, index, ...handlers });
-    receipts.push(receipt as { size: number });
+    const step = { step: "write", request, index, ...handlers };
+    receipts.push(await writeTo<Receipt>(sink, connection, "convert", step));
     if (isHandle(target)) written.push(await target.getFile());
   }
   if (written.length === receipts.length) {
@@ -66,18 +71,39 @@ export async function convert(
   return { ...plan, files };
 }
 
+/** Throws if the target is one of the files that the conversion reads, which it would replace. */
+async function refuseInput(target: unknown, request: Api.LoadOptions): Promise<void> {
+  if (kindOf(target) !== "FileSystemFileHandle") return;
+  const output = await (target as FileSystemFileHandle).getFile();
+  const adapters = (request.lora ?? []).map(({ source }) => source);
+  const inputs = [request.model, request.state, request.tokenizer, ...adapters].flat();
+  // A File does not tell which handle it came from, so these three stand for its identity.
+  const isOutput = (input: File) =>
+    input.name === output.name &&
+    input.size === output.size &&
+    input.lastModified === output.lastModified;
+  if (inputs.some((input) => kindOf(input) === "File" && isOutput(input as File))) {
+    const message = `${output.name} is an input of this conversion. Choose another destination.`;
+    throw new RwkvError("option", message);
+  }
+}
+
 function isHandle(target: unknown): target is Api.WritableFile {
   return typeof (target as Partial<Api.WritableFile> | null)?.createWritable === "function";
 }
 
-/** Under the names that Python gives them. */
+/** The request for Python, under the names that it uses, and the handlers that stay here. */
 function requestOf(model: Api.Sources, options: Api.ConvertOptions) {
   const [{ to, name, dtype, loraAlpha, padHead, writeTokenizer, ...rest }, handlers] =
     split(options);
   refuseUnknown(options, OPTIONS);
   const request = {
     ...resolveLoadOptions({ ...rest, model }),
-    ...{ to, name, dtype, pad_head: padHead, write_tokenizer: writeTokenizer },
+    to,
+    name,
+    dtype,
+    pad_head: padHead,
+    write_tokenizer: writeTokenizer,
     lora_alpha: loraAlpha,
   };
   return [request, handlers] as const;

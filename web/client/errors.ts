@@ -1,5 +1,6 @@
 import type { ErrorCode, ErrorFields, ErrorReason, MessagePart } from "./rwkv-web.js";
 
+/** Every failure but an abort. `rwkv-web.d.ts` describes its fields. */
 export class RwkvError extends Error {
   override readonly name = "RwkvError";
   readonly code: ErrorCode;
@@ -16,6 +17,7 @@ export class RwkvError extends Error {
   }
 }
 
+/** The message of anything that was thrown. */
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

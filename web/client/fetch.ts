@@ -2,6 +2,7 @@
 import type { Connection } from "./connection.js";
 import type { Engine } from "./rwkv-web.js";
 
+/** A `fetch` that is answered by the engine, and never by the network. */
 export function fetchOver(connection: Connection): Engine["fetch"] {
   return async (input, init) => {
     const request = new Request(input, init);
@@ -9,7 +10,7 @@ export function fetchOver(connection: Connection): Engine["fetch"] {
     // A Request's own signal stops following the caller's once the Request is collected.
     const given = init?.signal ?? (input instanceof Request ? input.signal : undefined);
     const cancelled = new AbortController();
-    const signal = AbortSignal.any([cancelled.signal, ...(given ? [given] : [])]);
+    const signal = given ? AbortSignal.any([cancelled.signal, given]) : cancelled.signal;
     const body = new Uint8Array(await request.arrayBuffer());
     const path = decodePath(new URL(url).pathname);
     const reply = await connection.call<AsyncIterable<unknown>>(
@@ -36,6 +37,7 @@ export function fetchOver(connection: Connection): Engine["fetch"] {
   };
 }
 
+/** A path with a broken escape is left as it is, and gets its 404 from the routes. */
 function decodePath(path: string): string {
   try {
     return decodeURIComponent(path);

@@ -15,6 +15,7 @@ import {
 } from "./options.js";
 import type * as Api from "./rwkv-web.js";
 import { tuningCalls } from "./tune.js";
+import { writeTo } from "./write-to.js";
 
 export type * from "./rwkv-web.js";
 export { deleteDownloads, listDownloads } from "./downloads.js";
@@ -49,6 +50,7 @@ export const startEngine: typeof Api.startEngine = async (options = {}) => {
   return engineOver(connection);
 };
 
+/** The engine's methods, each of which is a call over this connection. */
 function engineOver(connection: Connection): Api.Engine {
   /** `named` holds the positional arguments, under the names that Python gives them. */
   async function call<Result>(method: string, named: object, options: object = {}) {
@@ -56,13 +58,10 @@ function engineOver(connection: Connection): Api.Engine {
     return connection.call<Result>(method, { ...rest, ...named }, handlers);
   }
 
-  /** One of OpenAI's endpoints: the request goes to Python, and `signal` comes beside it. */
-  const endpoint = (method: string) => ({
+  /** One of OpenAI's endpoints: the request goes to Python, and the `known` options come beside it. */
+  const endpoint = (method: string, known = ["signal"]) => ({
     async create(request: object, options: Api.ProgressOptions = {}) {
-      refuseUnknown(
-        requireObject(options),
-        method === "chat" ? ["signal", "onProgress"] : ["signal"],
-      );
+      refuseUnknown(requireObject(options), known);
       const reporting = options.onProgress ? { sendProgress: true } : {};
       return call<never>(method, reporting, {
         ...requireObject(request, "The request"),
@@ -75,7 +74,7 @@ function engineOver(connection: Connection): Api.Engine {
     get info() {
       return connection.info;
     },
-    chat: { completions: endpoint("chat") },
+    chat: { completions: endpoint("chat", ["signal", "onProgress"]) },
     completions: endpoint("completions"),
     embeddings: endpoint("embeddings"),
     fetch: fetchOver(connection),
@@ -83,8 +82,7 @@ function engineOver(connection: Connection): Api.Engine {
     inspect: async (model, options) => call("inspect", { model: resolveModel(model) }, options),
     forecast: (options) => call("forecast", {}, options),
     planConversion: (model, options) => planConversion(connection, model, options),
-    convert: (...parts) =>
-      convert(connection, (sink, step) => writeTo(sink, connection, "convert", step), ...parts),
+    convert: (model, destination, options) => convert(connection, model, destination, options),
     load: async (options = {}) => call("load", {}, resolveLoadOptions(requireObject(options))),
     unload: () => call("unload", {}),
     setLora: async (lora, options) => call("setLora", { lora: resolveLora(lora) }, options),
@@ -103,30 +101,4 @@ function engineOver(connection: Connection): Api.Engine {
     diagnostics: () => call("diagnostics", {}),
     dispose: () => connection.dispose(),
   };
-}
-
-/** Makes a call that writes a file. The stream stays here, since Safari cannot transfer one. */
-async function writeTo<Result>(
-  sink: WritableStream<Uint8Array<ArrayBuffer>>,
-  connection: Connection,
-  method: string,
-  options: object,
-): Promise<Result> {
-  // By its method, since the kind may be a subclass's: a file's stream, for one.
-  if (typeof (sink as Partial<typeof sink> | null)?.getWriter !== "function" || sink.locked) {
-    throw new RwkvError("option", "The file's destination must be an unlocked WritableStream.");
-  }
-  const [rest, handlers] = split(options);
-  const writer = sink.getWriter();
-  try {
-    const write = (bytes: Uint8Array<ArrayBuffer>) => writer.write(bytes);
-    const result = await connection.call<Result>(method, rest, { ...handlers, write });
-    await writer.close();
-    return result;
-  } catch (error) {
-    await writer.abort(error).catch(() => undefined);
-    throw error;
-  } finally {
-    writer.releaseLock();
-  }
 }

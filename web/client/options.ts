@@ -4,23 +4,23 @@ import { RwkvError } from "./errors.js";
 import type { LoadOptions, Lora, ProgressOptions } from "./rwkv-web.js";
 
 const TOKENIZER_NAME = /^(world|bytes)$/i;
-const TYPED_ARRAY = /^(Int\d+|Uint\d+|Float32|Float64)Array$/;
-const MAX_ENTRIES = 2 ** 22; // The most tokens that a call may read.
-const MAX_DEPTH = 200; // A schema may nest 64 deep, with two levels for each.
 
-/** Unlike `instanceof`, this also knows the values of another frame. */
+/** The name of a value's built-in class. Unlike `instanceof`, it knows another frame's too. */
 export function kindOf(value: unknown): string {
   return Object.prototype.toString.call(value).slice("[object ".length, -1);
 }
 
-const isBlob = (value: unknown) => ["Blob", "File"].includes(kindOf(value));
+export function isBlob(value: unknown): value is Blob {
+  return ["Blob", "File"].includes(kindOf(value));
+}
 
+/** The options themselves, once it is known that they are an object. */
 export function requireObject<Options>(options: Options, what = "The options"): Options {
   if (kindOf(options) === "Object") return options;
   throw new RwkvError("option", `${what} must be an object, with a name for each value.`);
 }
 
-/** Parts the options that stay in the page from those that go to Python. */
+/** Separates the options that go to Python from the handlers, which stay in the page. */
 export function split<Options extends ProgressOptions>(
   options: Options,
 ): [Omit<Options, keyof ProgressOptions>, ProgressOptions] {
@@ -34,41 +34,19 @@ export function split<Options extends ProgressOptions>(
   return [rest, { signal, onProgress }];
 }
 
+/** Throws for the first option that is not among `known`. */
 export function refuseUnknown(options: object, known: readonly string[]): void {
   const unknown = Object.keys(options).find((name) => !known.includes(name));
   if (unknown === undefined) return;
   throw new RwkvError("option", `Unknown option "${unknown}". Use ${known.join(", ")}.`);
 }
 
-/**
- * The copy that goes to the worker, which no Proxy can. Objects become Maps, since Pyodide takes one
- * with a `constructor` for no plain object. What it cannot convert, or would take minutes to, is
- * refused. `name` is the option's.
- */
-export function plainCopy(value: unknown, name = "", depth = 0): unknown {
-  if (Object(value) !== value && typeof value !== "symbol") return value;
-  const refusal = (problem: string) => new RwkvError("option", `${name} ${problem}.`);
-  const kind = kindOf(value);
-  if (TYPED_ARRAY.test(kind) || isBlob(value)) return value;
-  if (depth > MAX_DEPTH) throw refusal("holds itself, or is nested too deeply");
-  if (Array.isArray(value)) {
-    if (value.length > MAX_ENTRIES) {
-      throw refusal(`has more than ${MAX_ENTRIES.toLocaleString("en")} entries`);
-    }
-    return Array.from(value, (entry) => plainCopy(entry, name, depth + 1));
-  }
-  if (kind !== "Object") {
-    throw refusal(`must be plain data, not ${kind}${kind === "Promise" ? ": await it" : ""}`);
-  }
-  const entries = Object.entries(value as object);
-  return new Map(entries.map(([key, entry]) => [key, plainCopy(entry, name || key, depth + 1)]));
-}
-
 /** Makes URLs absolute: the worker would resolve them against its own address, not the page's. */
 export function resolveSources(source: unknown, nested = false): unknown {
   if (source == null || isBlob(source)) return source;
-  if (typeof source === "string" || kindOf(source) === "URL")
+  if (typeof source === "string" || kindOf(source) === "URL") {
     return resolveUrl(String(source)).href;
+  }
   const isList = typeof source === "object" && Symbol.iterator in source;
   if (isList && !nested && !ArrayBuffer.isView(source)) {
     return Array.from(source as Iterable<unknown>, (entry) => resolveSources(entry, true));
@@ -81,11 +59,18 @@ export function resolveSources(source: unknown, nested = false): unknown {
 
 /** A catalogue name is for Python to look up. A file of such a name is given as `./name`. */
 export function resolveModel(model: unknown): unknown {
-  const name = typeof model === "string" && model.trim().replace(/^modelscope:/i, "");
-  const listed = name && models.some((entry) => entry.name === name.toLowerCase());
-  return listed ? model : resolveSources(model);
+  return typeof model === "string" && isCatalogueName(model) ? model : resolveSources(model);
 }
 
+function isCatalogueName(text: string): boolean {
+  const name = text
+    .trim()
+    .toLowerCase()
+    .replace(/^modelscope:/, "");
+  return models.some((entry) => entry.name === name);
+}
+
+/** An absolute URL, from one that may be relative to the page. */
 export function resolveUrl(url: string | URL): URL {
   const base = typeof document === "undefined" ? location.href : document.baseURI;
   if (url !== "" && URL.canParse(url, base)) return new URL(url, base);
@@ -103,6 +88,7 @@ export function resolveLora(lora: readonly Lora[]): unknown {
   }));
 }
 
+/** The options of `load`, checked, and with every URL absolute. */
 export function resolveLoadOptions(options: LoadOptions): LoadOptions {
   refuseUnknown(options, LOAD_OPTIONS);
   const { model, lora, state, tokenizer } = options;

@@ -569,6 +569,7 @@ export type ResponseFormat =
   | { type: "json_object"; schema?: string | object }
   | { type: "json_schema"; json_schema: { name?: string; schema: object; strict?: boolean } };
 
+/** A message of text. */
 export interface ChatMessage {
   role: "system" | "developer" | "user" | "assistant";
   content: string | readonly { type: "text"; text: string }[];
@@ -589,16 +590,19 @@ export interface ToolCall {
   function: { name: string; arguments: string };
 }
 
-/** A reply where tools were offered. One that makes calls has no content. */
-export interface ToolReply {
+/** The model's own message. One that makes calls has no content. */
+export interface AssistantMessage<Content extends string | null = string | null> {
   role: "assistant";
-  content: string | null;
+  content: Content;
   reasoning_content?: string;
   tool_calls?: ToolCall[];
 }
 
+/** Any message of a history: text, a reply that may make calls, or the result of a call. */
 export type ToolChatMessage =
-  ChatMessage | ToolReply | { role: "tool"; tool_call_id: string; content: ChatMessage["content"] };
+  | ChatMessage
+  | AssistantMessage
+  | { role: "tool"; tool_call_id: string; content: ChatMessage["content"] };
 
 export interface NamedTool {
   type: "function";
@@ -632,11 +636,8 @@ export interface ChatOptions extends SamplingOptions, TemplateOptions {
   top_logprobs?: number | null;
 }
 
+/** To offer tools, add `ToolOptions`. */
 export interface ChatRequest extends ChatOptions, StateOptions {
-  messages: readonly ChatMessage[];
-}
-
-export interface ToolChatRequest extends ChatOptions, StateOptions, ToolOptions {
   messages: readonly ToolChatMessage[];
 }
 
@@ -691,33 +692,32 @@ export interface Reply<Kind, Choice> {
   warnings?: string[];
 }
 
-export interface ChatCompletion extends Reply<
+/** Only where tools were offered can the content be `null`. */
+export interface ChatCompletion<Content extends string | null = string> extends Reply<
   "chat.completion",
   {
-    message: { role: "assistant"; content: string; reasoning_content?: string };
-    finish_reason: FinishReason;
+    message: AssistantMessage<Content>;
+    finish_reason: null extends Content ? FinishReason | "tool_calls" : FinishReason;
     logprobs: ChatLogprobs | null;
   }
 > {
   usage: Usage;
 }
 
-export interface ChatCompletionChunk extends Reply<
+export interface ChatCompletionChunk<Content extends string | null = string> extends Reply<
   "chat.completion.chunk",
   {
-    delta: { role?: "assistant"; content?: string; reasoning_content?: string };
-    finish_reason: FinishReason | null;
+    delta: {
+      role?: "assistant";
+      content?: string;
+      reasoning_content?: string;
+      tool_calls?: ToolCallDelta[];
+    };
+    finish_reason: ChatCompletion<Content>["choices"][number]["finish_reason"] | null;
     logprobs?: ChatLogprobs | null;
   }
 > {
   usage?: Usage | null;
-}
-
-export interface ToolChatCompletion extends Reply<
-  "chat.completion",
-  { message: ToolReply; finish_reason: FinishReason | "tool_calls"; logprobs: ChatLogprobs | null }
-> {
-  usage: Usage;
 }
 
 /** A call's first piece has its id and name. Its arguments follow in parts. */
@@ -726,17 +726,6 @@ export interface ToolCallDelta {
   id?: string;
   type?: "function";
   function: { name?: string; arguments?: string };
-}
-
-export interface ToolChatCompletionChunk extends Reply<
-  "chat.completion.chunk",
-  {
-    delta: Partial<Omit<ToolReply, "tool_calls">> & { tool_calls?: ToolCallDelta[] };
-    finish_reason: FinishReason | "tool_calls" | null;
-    logprobs?: ChatLogprobs | null;
-  }
-> {
-  usage?: Usage | null;
 }
 
 export interface Completion extends Reply<
@@ -778,6 +767,13 @@ export interface Completions<Request, Whole, Chunk, Options = CallOptions> {
   create(request: Request, options?: Options): Promise<Whole | ReplyStream<Chunk>>;
 }
 
+type ChatCompletions<Tools, Content extends string | null> = Completions<
+  ChatRequest & Tools,
+  ChatCompletion<Content>,
+  ChatCompletionChunk<Content>,
+  ProgressOptions
+>;
+
 /**
  * Calls may overlap. One that changes the model (`load`, `unload`, `setLora`, `setState`) waits
  * for the calls made before it, and the calls made after it wait for it.
@@ -786,8 +782,8 @@ export interface Engine {
   /** The loaded model, or `null`. */
   readonly info: EngineInfo | null;
   readonly chat: {
-    completions: Completions<ChatRequest, ChatCompletion, ChatCompletionChunk, ProgressOptions> &
-      Completions<ToolChatRequest, ToolChatCompletion, ToolChatCompletionChunk, ProgressOptions>;
+    completions: ChatCompletions<{ tools?: null }, string> &
+      ChatCompletions<ToolOptions, string | null>;
   };
   readonly completions: Completions<CompletionRequest, Completion, CompletionChunk>;
   readonly embeddings: {

@@ -1,28 +1,37 @@
-// Runs Python's ready callbacks. Pyodide's own scheduler posts a message for each, though one message
-// runs them all. In a long call the rest pile up, and a request to stop then waits behind them.
+// The scheduler of Python's ready callbacks, in place of Pyodide's own.
+//
+// That one posts a message for each callback, though the first message runs them all. In a long
+// call the others pile up, and a request to stop then waits behind them. This one posts one.
 
-const { port1, port2 } = new MessageChannel();
+/** Browsers stretch timers this short, so such a callback runs at once. */
+const SHORT_DELAY_MILLISECONDS = 2;
+
+const { port1: receiver, port2: sender } = new MessageChannel();
 const ready: (() => void)[] = [];
 let isPosted = false;
 
-function post(): void {
-  if (isPosted || !ready.length) return;
+function postIfNeeded(): void {
+  if (isPosted || ready.length === 0) return;
   isPosted = true;
-  port2.postMessage(0);
+  sender.postMessage(null);
 }
 
-port1.onmessage = () => {
+receiver.onmessage = () => {
   try {
+    // Callbacks that these schedule wait for the next message, so that the page's get through.
     for (let left = ready.length; left > 0; left--) ready.shift()!();
   } finally {
     isPosted = false;
-    post();
+    postIfNeeded();
   }
 };
 
-/** In place of `pyodide.webloop.scheduleCallback`. Browsers stretch the shortest timers. */
+/** Replaces `pyodide.webloop.scheduleCallback`. */
 export function scheduleCallback(callback: () => void, milliseconds = 0): void {
-  if (milliseconds > 2) return void setTimeout(callback, milliseconds);
-  ready.push(callback);
-  post();
+  if (milliseconds > SHORT_DELAY_MILLISECONDS) {
+    setTimeout(callback, milliseconds);
+  } else {
+    ready.push(callback);
+    postIfNeeded();
+  }
 }

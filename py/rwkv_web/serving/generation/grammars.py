@@ -7,8 +7,9 @@ from rwkv_web.serving.requests.constraints import OutputConstraints
 from rwkv_web.serving.requests.formats import Schema
 from rwkv_web.text.grammar.json_schema import schema_rule
 from rwkv_web.text.grammar.json_schema.layout import json_layout
+from rwkv_web.text.grammar.positions import Position, start
 from rwkv_web.text.grammar.regex import PatternError, escape, parse, text_rule
-from rwkv_web.text.grammar.rules import Position, Rule, either, length, repeat, start
+from rwkv_web.text.grammar.rules import Rule, either, length, repeat
 from rwkv_web.text.streaming import THOUGHT_CLOSE, THOUGHT_OPEN
 from rwkv_web.text.tool_calls import FENCE
 

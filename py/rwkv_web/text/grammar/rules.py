@@ -7,8 +7,7 @@ matches the empty text. A symbol is literal bytes, a set of bytes, or a nontermi
 import math
 from collections.abc import Collection, Iterable
 from functools import cache
-from importlib import import_module
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 
 class Nonterminal(Protocol):
@@ -141,10 +140,3 @@ def length(rule: Rule) -> float:
         else:
             total += symbol.shortest
     return total
-
-
-def __getattr__(name: str) -> Any:
-    """`Position` and `start` have moved to `positions`."""
-    if name not in ("Position", "start"):
-        raise AttributeError(name)
-    return getattr(import_module("rwkv_web.text.grammar.positions"), name)

@@ -1,0 +1,43 @@
+// The copy of a call's options that is posted to the worker.
+import { RwkvError } from "./errors.js";
+import { isBlob, kindOf } from "./options.js";
+
+/** Filled in by the build, from the engine's own limits. */
+const COPY_LIMITS = { depth: 200, entries: 2 ** 22 };
+
+const TYPED_ARRAY = /^(Int\d+|Uint\d+|Float32|Float64)Array$/;
+
+/**
+ * A deep copy that `postMessage` and Pyodide can take, even of data behind a Proxy.
+ *
+ * Objects become Maps, since Pyodide does not convert an object that has a key `constructor`.
+ * What it cannot convert, or would take minutes to, is refused.
+ *
+ * @param option the name of the option that holds `value`, for messages
+ */
+export function plainCopy(value: unknown, option = "", depth = 0): unknown {
+  if (isPlainPrimitive(value)) return value;
+  const kind = kindOf(value);
+  if (TYPED_ARRAY.test(kind) || isBlob(value)) return value;
+
+  const refusal = (problem: string) => new RwkvError("option", `${option} ${problem}.`);
+  if (depth > COPY_LIMITS.depth) throw refusal("holds itself, or is nested too deeply");
+  if (Array.isArray(value)) {
+    if (value.length > COPY_LIMITS.entries) {
+      throw refusal(`has more than ${COPY_LIMITS.entries.toLocaleString("en")} entries`);
+    }
+    return Array.from(value, (entry) => plainCopy(entry, option, depth + 1));
+  }
+  if (kind === "Promise") throw refusal("must be plain data, not Promise: await it");
+  if (kind !== "Object") throw refusal(`must be plain data, not ${kind}`);
+
+  const copy = new Map<string, unknown>();
+  for (const [key, entry] of Object.entries(value as object)) {
+    copy.set(key, plainCopy(entry, option || key, depth + 1));
+  }
+  return copy;
+}
+
+function isPlainPrimitive(value: unknown): boolean {
+  return value === null || !["object", "function", "symbol"].includes(typeof value);
+}

@@ -1,0 +1,30 @@
+// Calls whose result is a file, which Python sends back a piece at a time.
+import type { Connection } from "./connection.js";
+import { RwkvError } from "./errors.js";
+import { split } from "./options.js";
+
+/** Makes a call that writes a file. The stream stays here, since Safari cannot transfer one. */
+export async function writeTo<Result>(
+  sink: WritableStream<Uint8Array<ArrayBuffer>>,
+  connection: Connection,
+  method: string,
+  options: object,
+): Promise<Result> {
+  // By its method, since the kind may be a subclass's: a file's stream, for one.
+  if (typeof (sink as Partial<typeof sink> | null)?.getWriter !== "function" || sink.locked) {
+    throw new RwkvError("option", "The file's destination must be an unlocked WritableStream.");
+  }
+  const [rest, handlers] = split(options);
+  const writer = sink.getWriter();
+  try {
+    const write = (bytes: Uint8Array<ArrayBuffer>) => writer.write(bytes);
+    const result = await connection.call<Result>(method, rest, { ...handlers, write });
+    await writer.close();
+    return result;
+  } catch (error) {
+    await writer.abort(error).catch(() => undefined);
+    throw error;
+  } finally {
+    writer.releaseLock();
+  }
+}
