@@ -78,12 +78,15 @@ def _prepare(value: Any, buffers: list[Any]) -> Any:
 
 
 def fields_of(record: Any) -> dict[str, Any]:
-    """A dataclass's fields under the client's names. Its warnings also come in parts."""
+    """A dataclass's fields under the client's names. Its messages also come in parts."""
     fields = {
         camel_case(field.name): getattr(record, field.name) for field in dataclasses.fields(record)
     }
     if "warnings" in fields:
         fields["warningParts"] = [_parts_of(Message(warning)) for warning in fields["warnings"]]
+    if "message" in fields:
+        message = fields["message"]
+        fields["messageParts"] = None if message is None else _parts_of(Message(message))
     return fields
 
 
