@@ -380,13 +380,20 @@ export interface RunResult {
 export type ExampleRow =
   | { text: string }
   | { tokens: Tokens }
-  | { messages: readonly (ToolChatMessage & { weight?: 0 | 1 })[]; tools?: readonly Tool[] }
+  | {
+      messages: readonly (ToolChatMessage & { weight?: 0 | 1; loss?: boolean })[];
+      tools?: readonly Tool[];
+    }
   | { conversations: readonly { from: string; value: string }[] }
   | { instruction: string; input?: string; output: string }
-  | { query: string; response: string };
+  | { query: string; response: string }
+  | { prompt: string; completion: string };
 
-/** A file of JSONL, of a JSON array or of plain text; or the rows themselves. */
-export type Examples = Source | readonly ExampleRow[];
+/**
+ * A file of JSONL, JSON or plain text; `.txt` files, which are a text each; the two files of
+ * binidx, or the URL of either; or the rows themselves.
+ */
+export type Examples = Sources | readonly ExampleRow[];
 
 export interface ReadingSettings extends Pick<TemplateOptions, "template" | "thinking"> {
   /** The tokens that an example is cut to. For tuning, 1,024 by default. */
@@ -453,11 +460,13 @@ export interface TuneRun {
   steps: number;
   losses: number[];
   heldOutLosses: [step: number, loss: number][];
-  /** The steps behind `file`. */
+  /** The steps behind `file`. With 0, none was better than the start, and it changes nothing. */
   bestStep: number;
   stopped: "signal" | "not-finite" | null;
-  /** What to change, after a loss that was not finite or a held-out one that only rose. */
+  /** What to change, after a loss that was not finite or that only rose. */
   message: string | null;
+  /** The same, in pieces like an error's `parts`. */
+  messageParts: MessagePart[] | null;
   rank: number | null;
   alpha: number | null;
   /** How many examples were over the length limit. */

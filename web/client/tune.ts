@@ -1,4 +1,4 @@
-// Tuning and measuring: the checks that only the page can make, and a run's callbacks.
+// The client's calls for tuning and evaluation. Python checks the values of their options.
 import type { Connection } from "./connection.js";
 import { RwkvError } from "./errors.js";
 import {
@@ -11,44 +11,51 @@ import {
 } from "./options.js";
 import type * as Api from "./rwkv-web.js";
 
-const READING = ["examples", "maxLength", "template", "thinking", "signal"] as const;
+const READING_OPTIONS = ["examples", "maxLength", "template", "thinking", "signal"] as const;
 
 // prettier-ignore
-const TUNING = [
-  ...READING, "method", "rank", "alpha", "matrices", "steps", "batch", "learningRate",
+const TUNING_OPTIONS = [
+  ...READING_OPTIONS, "method", "rank", "alpha", "matrices", "steps", "batch", "learningRate",
   "finalLearningRate", "warmup", "clip", "seed", "heldOut", "heldOutEvery", "resume", "saveEvery",
   "onStep", "onSave", "stop", "state",
 ] satisfies (keyof Api.TuneOptions)[];
 
-type Calls = Pick<Api.Engine, "tune" | "estimateTuning" | "previewExamples" | "evaluate">;
+type TuningCalls = Pick<Api.Engine, "tune" | "estimateTuning" | "previewExamples" | "evaluate">;
 
-export function tuningCalls(connection: Connection): Calls {
+/** A run as the worker sends it, with its file still as bytes. */
+type WorkerRun = Omit<Api.TuneRun, "file"> & { file: Uint8Array<ArrayBuffer> };
+
+export function tuningCalls(connection: Connection): TuningCalls {
   async function call<Result>(
     method: string,
     options: Api.ReadingOptions & Api.StartingOptions,
-    events = {},
+    runHandlers = {},
   ) {
-    const [{ examples, state, ...rest }, handlers] = split(options);
-    const start = ArrayBuffer.isView(state) ? state : resolveSources(state);
-    const request = { ...rest, examples: resolveExamples(examples), state: start };
-    return connection.call<Result>(method, request, { ...handlers, ...events });
+    const [{ examples, state, ...others }, handlers] = split(options);
+    const request = {
+      ...others,
+      examples: resolveExamples(examples),
+      state: ArrayBuffer.isView(state) ? state : resolveSources(state),
+    };
+    return connection.call<Result>(method, request, { ...handlers, ...runHandlers });
   }
 
   return {
     async tune(options) {
-      const [settings, events] = splitRun(options);
-      const request = { ...settings, sendSaves: !!events.onSave };
-      type Ended = Omit<Api.TuneRun, "file"> & { file: Uint8Array<ArrayBuffer> };
-      const run = await call<Ended>("tune", request, events);
+      const { settings, handlers } = splitTuneOptions(options);
+      const request = { ...settings, sendSaves: handlers.onSave != null };
+      const run = await call<WorkerRun>("tune", request, handlers);
       return { ...run, file: new File([run.file], `tuned-${run.method}.pth`) };
     },
-    estimateTuning: async (options) => call("estimateTuning", splitRun(options)[0]),
+    async estimateTuning(options) {
+      return call("estimateTuning", splitTuneOptions(options).settings);
+    },
     async previewExamples(options) {
-      refuseUnknown(requireObject(options), [...READING, "first", "count"]);
+      refuseUnknown(requireObject(options), [...READING_OPTIONS, "first", "count"]);
       return call("previewExamples", options);
     },
     async evaluate(options) {
-      refuseUnknown(requireObject(options), [...READING, "state", "against", "onProgress"]);
+      refuseUnknown(requireObject(options), [...READING_OPTIONS, "state", "against", "onProgress"]);
       const { against } = options;
       const request = {
         ...options,
@@ -59,24 +66,28 @@ export function tuningCalls(connection: Connection): Calls {
   };
 }
 
-function splitRun(options: Api.TuneOptions) {
-  refuseUnknown(requireObject(options), TUNING);
-  const { onStep, onSave, stop, heldOut, ...rest } = options;
-  for (const [name, given] of Object.entries({ onStep, onSave })) {
-    if (given != null && typeof given !== "function") {
+/** Parts the settings, which go to Python, from the callbacks and the signal, which stay here. */
+function splitTuneOptions(options: Api.TuneOptions) {
+  refuseUnknown(requireObject(options), TUNING_OPTIONS);
+  const { onStep, onSave, stop, heldOut, ...others } = options;
+  for (const [name, callback] of Object.entries({ onStep, onSave })) {
+    if (callback != null && typeof callback !== "function") {
       throw new RwkvError("option", `${name} must be a function.`);
     }
   }
   if (stop != null && kindOf(stop) !== "AbortSignal") {
     throw new RwkvError("option", "stop must be an AbortSignal.");
   }
-  const held = ["number", "boolean"].includes(typeof heldOut) ? heldOut : resolveExamples(heldOut);
-  return [
-    { ...rest, heldOut: held },
-    { onStep, onSave, stop },
-  ] as const;
+  const isShare = typeof heldOut === "number" || typeof heldOut === "boolean";
+  return {
+    settings: { ...others, heldOut: isShare ? heldOut : resolveExamples(heldOut) },
+    handlers: { onStep, onSave, stop },
+  };
 }
 
+/** Rows pass as they are. A file, or a list of files, gets absolute URLs. */
 function resolveExamples(examples: unknown): unknown {
-  return Array.isArray(examples) ? examples : resolveSources(examples, true);
+  const isRow = (entry: unknown) => Array.isArray(entry) || kindOf(entry) === "Object";
+  if (Array.isArray(examples) && examples.some(isRow)) return examples;
+  return resolveSources(examples);
 }

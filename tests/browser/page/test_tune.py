@@ -20,11 +20,11 @@ class TunePage(ChatPage):
         super().__init__(page, f"{url}#/tune")
         self.examples = page.get_by_role("region", name="Examples")
         self.training = page.get_by_role("region", name="Training")
-        self.standing = page.locator(".standing")
+        self.standing = page.locator(".run-status")
 
     def pick(self, name, text):
         with self.page.expect_file_chooser() as chooser:
-            self.button("Choose a file…").click()
+            self.button("Choose files…").click()
         chooser.value.set_files({"name": name, "mimeType": "", "buffer": text.encode()})
 
     def steps_done(self):

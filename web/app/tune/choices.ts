@@ -1,29 +1,30 @@
-// How to tune. Whatever is unset is left to the engine's defaults.
+// The user's choices of how to tune. Whatever is unset is left to the engine's defaults.
 import { computed } from "@preact/signals";
 import type { TunedMatrix, TuneSettings } from "rwkv-web";
 import { FACTS } from "../session/facts.js";
 import { chatFormat } from "../options/reply-options.js";
 import { numberIn, oneOf, preference, type Range } from "../storage/preference.js";
 
-const { steps, batch, rank, length } = FACTS.tuningLimits;
+const limits = FACTS.tuningLimits;
 
+/** The numeric choices, each with its range. */
 export const NUMBERS = {
-  steps: { min: 1, max: steps, whole: true },
+  steps: { min: 1, max: limits.steps, whole: true },
   learningRate: { min: 1e-12, max: 1e30 },
   finalLearningRate: { min: 0, max: 1e30 },
-  warmup: { min: 0, max: steps, whole: true },
+  warmup: { min: 0, max: limits.steps, whole: true },
   clip: { min: 0, max: 1e6 },
-  batch: { min: 1, max: batch, whole: true },
-  maxLength: { min: 2, max: length, whole: true },
+  batch: { min: 1, max: limits.batch, whole: true },
+  maxLength: { min: 2, max: limits.length, whole: true },
   heldOut: { min: 0, max: 0.9 },
   seed: { min: 0, max: 2 ** 32 - 1, whole: true },
-  rank: { min: 1, max: rank, whole: true },
+  rank: { min: 1, max: limits.rank, whole: true },
   alpha: { min: 0.01, max: 1e6 },
 } satisfies Record<string, Range>;
 export type NumberName = keyof typeof NUMBERS;
 
-/** These may change when a run goes on. */
-export const FREE: readonly NumberName[] = [
+/** The choices that may change when a run is resumed. */
+export const CHANGEABLE_ON_RESUME: readonly NumberName[] = [
   "steps",
   "learningRate",
   "finalLearningRate",
@@ -45,7 +46,7 @@ export interface Choices extends Partial<Record<NumberName, number>> {
   matrices: keyof typeof MATRICES;
 }
 
-function read(stored: unknown): Choices {
+function readChoices(stored: unknown): Choices {
   const fields = Object(stored) as Record<string, unknown>;
   const numbers = Object.entries(NUMBERS).map(([name, range]) => [
     name,
@@ -58,20 +59,23 @@ function read(stored: unknown): Choices {
   };
 }
 
-export const choices = preference("tuning", read({}), read);
+export const choices = preference("tuning", readChoices({}), readChoices);
 
-export function choose(changes: Partial<Choices>): void {
+export function updateChoices(changes: Partial<Choices>): void {
   choices.value = { ...choices.value, ...changes };
 }
 
-/** Chats are written as the chat writes them. */
-export const settings = computed<TuneSettings>(() => {
-  const { rank, alpha, matrices, ...rest } = choices.value;
-  const ofLora = rest.method === "lora" && { rank, alpha, matrices: MATRICES[matrices] };
-  return { ...rest, ...ofLora, heldOut: rest.heldOut ?? true, ...chatFormat.value };
+/** The choices as the engine takes them, with the chat format that the chat view uses. */
+export const tuneSettings = computed<TuneSettings>(() => {
+  const { rank, alpha, matrices, heldOut = true, ...others } = choices.value;
+  const settings = { ...others, heldOut, ...chatFormat.value };
+  if (settings.method !== "lora") return settings;
+  return { ...settings, rank, alpha, matrices: MATRICES[matrices] };
 });
 
-/** The settings that a run began with, and what has been changed of those that may be. */
-export function goingOn(began: TuneSettings): TuneSettings {
-  return { ...began, ...Object.fromEntries(FREE.map((name) => [name, choices.value[name]])) };
+/** A run's settings, with the present value of each choice that may change. */
+export function settingsForResume(original: TuneSettings): TuneSettings {
+  const settings = { ...original };
+  for (const name of CHANGEABLE_ON_RESUME) settings[name] = choices.value[name];
+  return settings;
 }

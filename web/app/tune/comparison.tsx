@@ -3,62 +3,66 @@ import { useEffect, useState } from "preact/hooks";
 import type { Engine, Preview, StateOptions } from "rwkv-web";
 import { defaultSystem } from "../options/reply-options.js";
 import { handleFailure } from "../session/generation.js";
-import { optionalDraft } from "../storage/drafts.js";
 import { engine } from "../session/index.js";
 import { loraOptions } from "../session/setup.js";
 import { loaded, requestState } from "../session/state.js";
+import { optionalDraft } from "../storage/drafts.js";
 import { ignoreDoubleClick, TextBox } from "../ui/index.js";
-import { data } from "./state.js";
-import type { Run } from "./store.js";
-import { controls, t } from "./strings.js";
+import { dataset } from "./current-run.js";
+import type { Run } from "./database.js";
+import { firstQuestion } from "./dataset.js";
+import { t, tuningControls } from "./strings.js";
 
 const SIDES = ["base", "tuned"] as const;
 type Side = (typeof SIDES)[number];
+
+/** Asks the model as it is now, and shows the reply on one side. */
 type Ask = (side: Side, options?: StateOptions) => Promise<void>;
 
 /** With no sampling, whatever differs comes from the tuning. */
 const GREEDY = { temperature: 0, max_tokens: 200, stream: true } as const;
 
-const typed = optionalDraft("tune.prompt");
+const typedPrompt = optionalDraft("tune.prompt");
 
 export function Comparison({ run, file, preview }: { run: Run; file: File; preview?: Preview }) {
   const [replies, setReplies] = useState<Record<Side, string>>();
   const [error, setError] = useState<string>();
-  const [asking, setAsking] = useState<AbortController>();
-  useEffect(() => () => asking?.abort(), [asking]);
+  const [pending, setPending] = useState<AbortController>();
+  useEffect(() => () => pending?.abort(), [pending]);
 
-  const chosen = data.value!;
-  const first = chosen.kind === "file" ? undefined : chosen.rows[0];
-  const prompt = typed.value ?? first?.messages.find(({ role }) => role === "user")?.content ?? "";
+  const prompt = typedPrompt.value ?? firstQuestion(dataset.value!) ?? "";
   // Of a plain text all but the first token is scored. A chat's question is not.
   const isChat = !preview || preview.tokens - preview.scored > preview.examples;
 
   async function compare() {
     const client = engine.value;
-    if (!client || asking || !prompt.trim()) return;
-    const stop = new AbortController();
-    setAsking(stop);
+    if (!client || pending || !prompt.trim()) return;
+    const controller = new AbortController();
+    const { signal } = controller;
+    setPending(controller);
     setError(undefined);
     setReplies({ base: "", tuned: "" });
+
     const ask: Ask = async (side, options) => {
       const request = { ...GREEDY, state: requestState.value, ...options };
-      const call = { signal: stop.signal };
-      const chunks = await (isChat
-        ? client.chat.completions.create({ ...request, ...chatOf(prompt, run) }, call)
-        : client.completions.create({ ...request, prompt }, call));
-      for await (const {
-        choices: [choice],
-      } of chunks) {
-        const text = (choice && ("delta" in choice ? choice.delta.content : choice.text)) ?? "";
-        setReplies((before) => ({ ...before!, [side]: before![side] + text }));
+      const append = (text?: string | null) =>
+        setReplies((before) => ({ ...before!, [side]: before![side] + (text ?? "") }));
+      if (isChat) {
+        const chat = { ...request, ...chatRequest(prompt, run) };
+        const chunks = await client.chat.completions.create(chat, { signal });
+        for await (const chunk of chunks) append(chunk.choices[0]?.delta.content);
+      } else {
+        const chunks = await client.completions.create({ ...request, prompt }, { signal });
+        for await (const chunk of chunks) append(chunk.choices[0]?.text);
       }
     };
     try {
-      await (run.settings.method === "lora" ? withLora : withState)(client, file, ask);
+      if (run.settings.method === "lora") await compareLora(client, file, ask);
+      else await compareState(client, file, ask);
     } catch (failure) {
-      if (!stop.signal.aborted) setError(handleFailure(failure, controls()));
+      if (!signal.aborted) setError(handleFailure(failure, tuningControls()));
     }
-    setAsking(undefined);
+    setPending(undefined);
   }
 
   return (
@@ -68,15 +72,15 @@ export function Comparison({ run, file, preview }: { run: Run; file: File; previ
           aria-label={t.prompt}
           placeholder={isChat ? t.askBoth : t.beginBoth}
           value={prompt}
-          onChange={(text) => (typed.value = text)}
+          onChange={(text) => (typedPrompt.value = text)}
           onEnter={compare}
         />
         <button
           type="button"
           disabled={!prompt.trim()}
-          onClick={ignoreDoubleClick(asking ? () => asking.abort() : compare)}
+          onClick={ignoreDoubleClick(pending ? () => pending.abort() : compare)}
         >
-          {asking ? t.stop : t.compare}
+          {pending ? t.stop : t.compare}
         </button>
       </div>
       {error && (
@@ -89,7 +93,7 @@ export function Comparison({ run, file, preview }: { run: Run; file: File; previ
           {SIDES.map((side) => (
             <div>
               <h3>{t.sides[side]}</h3>
-              <p role="group" aria-label={t.sides[side]} aria-busy={!!asking} dir="auto">
+              <p role="group" aria-label={t.sides[side]} aria-busy={!!pending} dir="auto">
                 {replies[side]}
               </p>
             </div>
@@ -100,23 +104,26 @@ export function Comparison({ run, file, preview }: { run: Run; file: File; previ
   );
 }
 
-function chatOf(content: string, { settings: { template, thinking } }: Run) {
+/** A new chat with one question, in the format that the run was trained in. */
+function chatRequest(question: string, run: Run) {
+  const { template, thinking } = run.settings;
   const system = defaultSystem.value.trim();
   const opening = system ? [{ role: "system", content: system } as const] : [];
-  return { messages: [...opening, { role: "user", content } as const], template, thinking };
+  const messages = [...opening, { role: "user", content: question } as const];
+  return { messages, template, thinking };
 }
 
-async function withState(client: Engine, file: File, ask: Ask): Promise<unknown> {
+async function compareState(client: Engine, file: File, ask: Ask): Promise<void> {
   const state = await client.loadState(file);
-  return Promise.all([ask("base"), ask("tuned", { state })]);
+  await Promise.all([ask("base"), ask("tuned", { state })]);
 }
 
-/** The engine keeps the order of calls, so none from elsewhere meets the adapter. */
-async function withLora(client: Engine, source: File, ask: Ask): Promise<unknown> {
+async function compareLora(client: Engine, file: File, ask: Ask): Promise<void> {
   const inUse = await loraOptions(loaded.value?.setup.lora);
-  return Promise.all([
+  // The engine takes calls in order. Queued together, no other call can meet the new adapter.
+  await Promise.all([
     ask("base"),
-    client.setLora([...inUse, { source }]),
+    client.setLora([...inUse, { source: file }]),
     ask("tuned"),
     client.setLora(inUse),
   ]);

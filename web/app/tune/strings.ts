@@ -1,38 +1,44 @@
-import { formatNumber as n, strings } from "../i18n/index.js";
+import { formatNumber, strings } from "../i18n/index.js";
 import type { Controls } from "../errors/explain.js";
 
-const some = (count: number, thing: string) => `${n(count)} ${thing}${count === 1 ? "" : "s"}`;
+/** A number with its English noun, as "1 step" or "1,000 steps". */
+function counted(count: number, noun: string): string {
+  return `${formatNumber(count)} ${count === 1 ? noun : `${noun}s`}`;
+}
 
 export const t = strings({
   en: {
     introduction: "Teach the loaded model from examples. They never leave this device.",
     examples: "Examples",
-    chooseFile: "Choose a file…",
+    chooseFiles: "Choose files…",
+    chooseFolder: "Choose a folder…",
     chooseChats: "Choose chats…",
     useSample: "Try the sample",
     formats:
-      "Drop a file here: plain text, or JSONL or JSON whose rows hold text, messages, ShareGPT, Alpaca, or query and response.",
+      "Or drop them here: JSONL or JSON with chats or texts, plain text, a folder of .txt files, or the .bin and .idx of binidx.",
     theSample: "The sample",
     aboutSample: (reply: string) => `It teaches a new answer to a greeting: “${reply}”`,
-    chats: (count: number) => some(count, "chat"),
+    chats: (count: number) => counted(count, "chat"),
     reading: "Reading…",
     counts: (examples: number, tokens: number, scored: number) =>
-      `${some(examples, "example")} · ${some(tokens, "token")}, ${n(scored)} of them scored`,
-    cut: (count: number) => `${some(count, "example")} cut to the length limit`,
-    skipped: (count: number) => `${some(count, "example")} left out, with nothing to score`,
+      `${counted(examples, "example")} · ${counted(tokens, "token")}, ${formatNumber(scored)} of them scored`,
+    cut: (count: number) => `${counted(count, "example")} cut to the length limit`,
+    skipped: (count: number) => `${counted(count, "example")} left out, with nothing to score`,
     isCut: "cut",
     example: "An example, as the model reads it",
     marked: "The model learns to write the marked part.",
     previous: "Previous example",
     next: "Next example",
     tooLarge: (name: string, limit: string) => `${name} is over the limit of ${limit}.`,
-    unreadable: (name: string) => `${name} could not be read. Choose one file, not a folder.`,
+    unreadable: (name: string) => `${name} could not be read. Choose it again.`,
+    emptyFolder: (name: string) => `No file lies directly in ${name}.`,
+    files: (count: number) => counted(count, "file"),
     startOverFirst: "A run keeps its examples. Press “Start over” to choose others.",
     yourChats: "Your chats",
     aboutChats: "The model learns the replies of the branch on show.",
     noChats: "No chat has a reply yet.",
-    tickAll: "Select all",
-    tickNone: "Select none",
+    selectAll: "Select all",
+    selectNone: "Select none",
     useChats: "Use these chats",
 
     how: "How to learn",
@@ -66,29 +72,31 @@ export const t = strings({
     about: (duration: string) => `About ${duration}`,
     memory: "Memory",
     work: "Work",
-    stepsOf: (steps: number, batch: number) => `${some(steps, "step")} of ${n(batch)}`,
+    stepsOf: (steps: number, batch: number) =>
+      `${counted(steps, "step")} of ${formatNumber(batch)}`,
     heldOut: "Held out",
-    someExamples: (count: number) => (count ? some(count, "example") : "None"),
-    someSteps: (count: number) => some(count, "step"),
+    exampleCount: (count: number) => (count ? counted(count, "example") : "None"),
+    stepCount: (count: number) => counted(count, "step"),
     tooMuchMemory:
       "That may be more memory than this device has. Quantise the model under Models, or lower the length limit.",
     start: "Start tuning",
     stop: "Stop",
     goOn: "Go on",
     startOver: "Start over",
-    dropped: "The run was discarded.",
+    discarded: "The run was discarded.",
     undo: "Undo",
     starting: "Starting…",
     stopping: "Stopping…",
-    step: (done: number, steps: number) => `Step ${n(done)} of ${n(steps)}`,
+    step: (done: number, steps: number) => `Step ${formatNumber(done)} of ${formatNumber(steps)}`,
     left: (duration: string) => `about ${duration} left`,
     stopped: "Stopped",
     finished: "Finished",
-    cutOff: "Interrupted, and saved up to here",
+    interrupted: "Interrupted, and saved up to here",
+    noResult: "No better than the base model",
     plot: "The loss at each step",
     trainingLoss: "Training loss",
     heldOutLoss: "Held-out loss",
-    unstored: "The browser will not store this run, so it lasts only while the tab is open.",
+    notStored: "The browser will not store this run, so it lasts only while the tab is open.",
     otherModel: (title: string) =>
       `This run belongs to ${title}, with the state, adapters and quantisation that it had then. Restore those under Models to go on with it or to try it.`,
 
@@ -96,7 +104,8 @@ export const t = strings({
     switchBack: "Switch to it",
 
     result: "Result",
-    best: (step: number) => `This is step ${n(step)}, which had the lowest held-out loss.`,
+    best: (step: number) =>
+      `This is step ${formatNumber(step)}, which had the lowest held-out loss.`,
     prompt: "Prompt",
     askBoth: "Ask both the same thing",
     beginBoth: "Begin a text for both to continue",
@@ -113,32 +122,35 @@ export const t = strings({
   zh: {
     introduction: "用示例教当前的模型。示例不会离开本设备。",
     examples: "示例",
-    chooseFile: "选择文件…",
+    chooseFiles: "选择文件…",
+    chooseFolder: "选择文件夹…",
     chooseChats: "选择对话…",
     useSample: "试用内置示例",
     formats:
-      "可把文件拖到这里：纯文本，或 JSONL、JSON（每条为 text、messages、ShareGPT、Alpaca 或 query 加 response）。",
+      "也可以拖到这里：含对话或文本的 JSONL、JSON，纯文本，装有 .txt 文件的文件夹，或 binidx 的 .bin 和 .idx。",
     theSample: "内置示例",
     aboutSample: (reply) => `它教模型换一句话回应英文问候：“${reply}”`,
-    chats: (count) => `${n(count)} 个对话`,
+    chats: (count) => `${formatNumber(count)} 个对话`,
     reading: "正在读取…",
     counts: (examples, tokens, scored) =>
-      `${n(examples)} 条 · ${n(tokens)} 个词元，其中 ${n(scored)} 个计入损失`,
-    cut: (count) => `${n(count)} 条超过长度上限，已截断`,
-    skipped: (count) => `${n(count)} 条没有可学的内容，已略去`,
+      `${formatNumber(examples)} 条 · ${formatNumber(tokens)} 个词元，其中 ${formatNumber(scored)} 个计入损失`,
+    cut: (count) => `${formatNumber(count)} 条超过长度上限，已截断`,
+    skipped: (count) => `${formatNumber(count)} 条没有可学的内容，已略去`,
     isCut: "已截断",
     example: "模型读到的一条示例",
     marked: "模型学习写出标记的部分。",
     previous: "上一条示例",
     next: "下一条示例",
     tooLarge: (name, limit) => `${name} 超过了 ${limit} 的上限。`,
-    unreadable: (name) => `无法读取 ${name}。请选择单个文件，而不是文件夹。`,
+    unreadable: (name) => `无法读取 ${name}。请重新选择。`,
+    emptyFolder: (name) => `${name} 中没有文件（不含子文件夹）。`,
+    files: (count) => `${formatNumber(count)} 个文件`,
     startOverFirst: "训练开始后不能更换示例。请先点“重新开始”。",
     yourChats: "你的对话",
     aboutChats: "模型会学习当前显示的分支中的回复。",
     noChats: "还没有包含回复的对话。",
-    tickAll: "全选",
-    tickNone: "全不选",
+    selectAll: "全选",
+    selectNone: "全不选",
     useChats: "使用这些对话",
 
     how: "训练方式",
@@ -172,28 +184,29 @@ export const t = strings({
     about: (duration) => `约 ${duration}`,
     memory: "内存",
     work: "训练量",
-    stepsOf: (steps, batch) => `${n(steps)} 步，每步 ${n(batch)} 条`,
+    stepsOf: (steps, batch) => `${formatNumber(steps)} 步，每步 ${formatNumber(batch)} 条`,
     heldOut: "验证集",
-    someExamples: (count) => (count ? `${n(count)} 条` : "无"),
-    someSteps: (count) => `${n(count)} 步`,
+    exampleCount: (count) => (count ? `${formatNumber(count)} 条` : "无"),
+    stepCount: (count) => `${formatNumber(count)} 步`,
     tooMuchMemory: "所需内存可能超出本设备的能力。请在“模型”中量化模型，或调低长度上限。",
     start: "开始微调",
     stop: "停止",
     goOn: "继续",
     startOver: "重新开始",
-    dropped: "已丢弃这次训练。",
+    discarded: "已丢弃这次训练。",
     undo: "撤销",
     starting: "正在开始…",
     stopping: "正在停止…",
-    step: (done, steps) => `第 ${n(done)} 步，共 ${n(steps)} 步`,
+    step: (done, steps) => `第 ${formatNumber(done)} 步，共 ${formatNumber(steps)} 步`,
     left: (duration) => `约剩 ${duration}`,
     stopped: "已停止",
     finished: "已完成",
-    cutOff: "已中断，进度保存到此处",
+    interrupted: "已中断，进度保存到此处",
+    noResult: "没有比原模型更好",
     plot: "每一步的损失",
     trainingLoss: "训练损失",
     heldOutLoss: "验证损失",
-    unstored: "浏览器无法保存这次训练，关闭标签页后就会丢失。",
+    notStored: "浏览器无法保存这次训练，关闭标签页后就会丢失。",
     otherModel: (title) =>
       `这次训练属于“${title}”及其当时的状态、适配器和量化。在“模型”中恢复后才能继续或试用。`,
 
@@ -201,7 +214,7 @@ export const t = strings({
     switchBack: "切换到该助手",
 
     result: "结果",
-    best: (step) => `保留的是验证损失最低的第 ${n(step)} 步。`,
+    best: (step) => `保留的是验证损失最低的第 ${formatNumber(step)} 步。`,
     prompt: "提示词",
     askBoth: "向两者问同一个问题",
     beginBoth: "写一个开头，让两者续写",
@@ -217,7 +230,9 @@ export const t = strings({
   },
 });
 
-export function controls(): Controls {
-  const numbers = Object.entries(t.numbers).map(([name, [label]]) => [name, label]);
-  return { ...Object.fromEntries(numbers), method: t.method, matrices: t.matrices };
+/** The labels of this view's controls, for messages that name an option. */
+export function tuningControls(): Controls {
+  const controls: Controls = { method: t.method, matrices: t.matrices };
+  for (const [name, [label]] of Object.entries(t.numbers)) controls[name] = label;
+  return controls;
 }

@@ -12,94 +12,95 @@ import { loaded } from "../session/state.js";
 import { navigate } from "../ui/route.js";
 import { notify, saveFile } from "../ui/index.js";
 import { Comparison } from "./comparison.js";
-import type { Dataset } from "./data.js";
-import { data, onItsModel } from "./state.js";
-import type { Run } from "./store.js";
-import { controls, t } from "./strings.js";
+import { shortName } from "./dataset.js";
+import { dataset, isRunModelLoaded } from "./current-run.js";
+import type { Run } from "./database.js";
+import { t } from "./strings.js";
 
-function stemOf(chosen: Dataset): string {
-  return chosen.kind === "file" ? chosen.name.replace(/\.\w+$/, "") : chosen.kind;
-}
-
-/** Named by its examples, the time that the run began, and its step. */
-function fileOf({ began, result, settings }: Run): File {
-  const stem = stemOf(data.value!);
-  const at = new Date(began);
-  const parts = [at.getMonth() + 1, at.getDate(), at.getHours(), at.getMinutes()];
-  const [month, day, hour, minute] = parts.map((part) => String(part).padStart(2, "0"));
-  const name = `${stem}-${month}${day}-${hour}${minute}-step${result!.bestStep}-${settings.method}.pth`;
-  return new File([result!.bytes], name);
+/** The result as a file, named by its examples, the time that the run began, and its step. */
+function resultFile({ began, result, settings }: Run): File {
+  const date = new Date(began);
+  const pad = (number: number) => String(number).padStart(2, "0");
+  const day = pad(date.getMonth() + 1) + pad(date.getDate());
+  const time = pad(date.getHours()) + pad(date.getMinutes());
+  const parts = [shortName(dataset.value!), day, time, `step${result!.bestStep}`, settings.method];
+  return new File([result!.bytes], `${parts.join("-")}.pth`);
 }
 
 export function ResultCard({ run, preview }: { run: Run; preview?: Preview }) {
   const [busy, setBusy] = useState(false);
-  const { bestStep, message } = run.result!;
-  const file = fileOf(run);
-  const described: ItemSpec = {
+  const { bestStep } = run.result!;
+  const file = resultFile(run);
+  const item: ItemSpec = {
     id: `tuned:${run.id}/${bestStep}`,
     kind: run.settings.method === "lora" ? "adapter" : "state",
     name: file.name,
     files: [{ name: file.name, bytes: file.size }],
   };
-  const isKept = !!findItem(described.id)?.complete;
+  const isKept = !!findItem(item.id)?.complete;
 
-  const keep = () =>
-    download(described, [file]).catch((error: unknown) => {
+  /** Puts the file in the library. False if the browser would not store it. */
+  async function keep(): Promise<boolean> {
+    try {
+      return await download(item, [file]);
+    } catch (error) {
       notify(`${t.notKept} ${explain(error)}`, { kind: "error" });
       return false;
-    });
+    }
+  }
 
-  async function use() {
-    const used = await ((await keep()) ? putToUse(described) : runPicked(described, [file], false));
-    if (!used) return;
+  async function applyToChat() {
+    const isStored = await keep();
+    const isInUse = isStored ? await putToUse(item) : await runPicked(item, [file], false);
+    if (!isInUse) return;
     navigate("#/");
     notify(t.inUse(file.name));
   }
 
   async function makeAssistant() {
     if (!(await keep())) return;
-    const part = { id: described.id, name: file.name };
+    const part = { id: item.id, name: file.name };
     const lora = [...(loaded.value?.setup.lora ?? []), { part }];
-    const changes = described.kind === "state" ? { state: part } : { lora };
-    if (await createAssistant(stemOf(data.value!), changes)) navigate("#/");
+    const changes = item.kind === "state" ? { state: part } : { lora };
+    if (await createAssistant(shortName(dataset.value!), changes)) navigate("#/");
   }
 
-  const press = (act: () => Promise<unknown>) => () => {
+  /** A click handler that disables the buttons until `action` has ended. */
+  const whileBusy = (action: () => Promise<unknown>) => () => {
     setBusy(true);
-    void act().finally(() => setBusy(false));
+    void action().finally(() => setBusy(false));
   };
 
   return (
     <section class="card stack" aria-labelledby="tune-result">
       <h2 id="tune-result">{t.result}</h2>
-      {message && (
-        <p class="notice warning" role="alert" lang="en">
-          {explain(message, controls())}
-        </p>
-      )}
       <p class="small chosen">
         <strong>{file.name}</strong> <span class="muted">{formatBytes(file.size)}</span>
       </p>
       {run.heldOutLosses.some(([step]) => step === bestStep) && (
         <p class="small muted">{t.best(bestStep)}</p>
       )}
-      {onItsModel.value && <Comparison run={run} file={file} preview={preview} />}
+      {isRunModelLoaded.value && <Comparison run={run} file={file} preview={preview} />}
       <div class="row end">
         <button type="button" onClick={() => saveFile(file.name, file)}>
           <Download />
           {t.download}
         </button>
-        <button type="button" disabled={busy || isKept} onClick={press(keep)}>
+        <button type="button" disabled={busy || isKept} onClick={whileBusy(keep)}>
           {isKept ? t.kept : t.keep}
         </button>
-        <button type="button" disabled={busy || !onItsModel.value} onClick={press(makeAssistant)}>
+        <button
+          type="button"
+          disabled={busy || !isRunModelLoaded.value}
+          onClick={whileBusy(makeAssistant)}
+        >
           {t.makeAssistant}
         </button>
         <button
           type="button"
           class="primary"
-          disabled={busy || !onItsModel.value}
-          onClick={press(use)}
+          disabled={busy || !isRunModelLoaded.value}
+          onClick={whileBusy(applyToChat)}
         >
           {t.use}
         </button>

@@ -1,56 +1,67 @@
+// The form for the method and its options.
 import { useState } from "preact/hooks";
 import { Choice, NumberField } from "../ui/fields.js";
 import {
   choices,
-  choose,
-  FREE,
+  updateChoices,
+  CHANGEABLE_ON_RESUME,
   MATRIX_SETS,
   METHODS,
   type NumberName,
   NUMBERS,
 } from "./choices.js";
-import { run, running } from "./state.js";
+import { hasRun, isTraining } from "./current-run.js";
 import { t } from "./strings.js";
 
-const MORE = [...FREE.slice(1), "batch", "maxLength", "heldOut", "seed"] as const;
+const MORE_OPTIONS: readonly NumberName[] = [
+  "learningRate",
+  "finalLearningRate",
+  "warmup",
+  "clip",
+  "batch",
+  "maxLength",
+  "heldOut",
+  "seed",
+];
 
 export function MethodCard() {
   const { method, matrices } = choices.value;
-  const [hasMore] = useState(MORE.some((name) => choices.value[name] !== undefined));
+  // Only when the view opens: the section must not close while its last number is being erased.
+  const [startsOpen] = useState(MORE_OPTIONS.some((name) => choices.value[name] !== undefined));
   return (
     <section class="card stack" aria-labelledby="tune-method">
       <h2 id="tune-method">{t.how}</h2>
       <div class="fields">
-        <fieldset disabled={!!run.value}>
+        <fieldset disabled={hasRun.value}>
           <Choice
             label={t.method}
             hint={t.methods[method][1]}
             value={method}
             choices={METHODS.map((name) => [name, t.methods[name][0]!])}
-            onChange={(method) => choose({ method })}
+            onChange={(method) => updateChoices({ method })}
           />
         </fieldset>
-        <Figure name="steps" />
+        <NumberChoice name="steps" />
       </div>
-      <details open={hasMore}>
+      <details open={startsOpen}>
         <summary class="small">{t.more}</summary>
         <div class="fields">
           {method === "lora" && (
             <>
-              <Figure name="rank" />
-              <Figure name="alpha" />
-              <fieldset disabled={!!run.value}>
+              <NumberChoice name="rank" />
+              <NumberChoice name="alpha" />
+              <fieldset disabled={hasRun.value}>
                 <Choice
                   label={t.matrices}
                   value={matrices}
                   choices={MATRIX_SETS.map((name) => [name, t.matrixSets[name]])}
-                  onChange={(matrices) => choose({ matrices })}
+                  onChange={(matrices) => updateChoices({ matrices })}
                 />
               </fieldset>
             </>
           )}
-          {MORE.map((name) => (
-            <Figure key={name} name={name} />
+          {MORE_OPTIONS.map((name) => (
+            <NumberChoice key={name} name={name} />
           ))}
         </div>
       </details>
@@ -58,17 +69,18 @@ export function MethodCard() {
   );
 }
 
-function Figure({ name }: { name: NumberName }) {
+function NumberChoice({ name }: { name: NumberName }) {
   const [label, hint] = t.numbers[name];
+  const isLocked = CHANGEABLE_ON_RESUME.includes(name) ? isTraining.value : hasRun.value;
   return (
-    <fieldset disabled={!!(FREE.includes(name) ? running.value : run.value)}>
+    <fieldset disabled={isLocked}>
       <NumberField
         label={label!}
         hint={hint}
         placeholder={t.automatic}
         range={NUMBERS[name]}
         value={choices.value[name]}
-        onChange={(value) => choose({ [name]: value })}
+        onChange={(value) => updateChoices({ [name]: value })}
       />
     </fieldset>
   );
