@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 
 from rwkv_web.checkpoint import Checkpoint, open_checkpoint
 from rwkv_web.errors import OptionError
+from rwkv_web.formats.dtypes import F32
 from rwkv_web.models.model import build_model
 from rwkv_web.models.quantisation import NAMES, layer_types
 from rwkv_web.models.weights import Weights
@@ -14,6 +15,8 @@ from rwkv_web.text.tokenizers import choose_tokenizer
 
 @dataclass(frozen=True)
 class FileInfo:
+    """A model's format, sizes and needs, as `inspect` gives them."""
+
     name: str
     container: str
     dialect: str
@@ -36,10 +39,11 @@ class FileInfo:
 
 
 async def inspect(model: object, layout: str | None = None) -> FileInfo:
+    """Describe a model without loading it. `model` and `layout` are as for `load`."""
     checkpoint = await open_checkpoint(await open_headers(model), layout)
     try:
         tensors = checkpoint.tensors.values()
-        tokenizer, guesses = await _tokenizer(checkpoint)
+        tokenizer, tokenizer_warnings = await _tokenizer(checkpoint)
         return FileInfo(
             name=checkpoint.name,
             container=checkpoint.container,
@@ -52,7 +56,7 @@ async def inspect(model: object, layout: str | None = None) -> FileInfo:
             memory=_memory(checkpoint),
             unknown=sorted(checkpoint.extras),
             needs_lora_alpha=await _needs_alpha(checkpoint),
-            warnings=checkpoint.warnings + guesses,
+            warnings=checkpoint.warnings + tokenizer_warnings,
         )
     finally:
         checkpoint.close()
@@ -63,13 +67,13 @@ async def _needs_alpha(checkpoint: Checkpoint) -> bool:
         return False
     from rwkv_web.checkpoint.adapters.files import unmerged_adapter
 
-    adapter = await unmerged_adapter(checkpoint)
-    return adapter.alpha is None and any(p.alpha is None for p in adapter.changes.pairs.values())
+    return (await unmerged_adapter(checkpoint)).needs_alpha
 
 
 def _memory(checkpoint: Checkpoint) -> dict[str, int]:
+    """The bytes that the weights and one state take, for each value of `quant`."""
     model = build_model(checkpoint)
-    state = 4 * sum(memory.size for memory in model.memories)
+    state = F32.block_bytes * sum(memory.size for memory in model.memories)
     return {
         name: state + Weights(checkpoint, layer_types(name, model.spec.layers)).nbytes(model)
         for name in NAMES
@@ -77,11 +81,11 @@ def _memory(checkpoint: Checkpoint) -> dict[str, int]:
 
 
 async def _tokenizer(checkpoint: Checkpoint) -> tuple[str | None, list[str]]:
-    """Its name and its warnings."""
-    if checkpoint.vocabulary_file:
-        return checkpoint.vocabulary_file.name, []
+    """The name of the tokenizer that a load would choose, if there is one, and its warnings."""
     try:
-        tokenizer = await choose_tokenizer(None, checkpoint.spec.vocab, checkpoint.vocabulary)
+        tokenizer = await choose_tokenizer(
+            None, checkpoint.spec.vocab, checkpoint.vocabulary, checkpoint.vocabulary_file
+        )
     except OptionError:
         return None, []
     return tokenizer.name, tokenizer.warnings

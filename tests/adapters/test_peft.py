@@ -10,6 +10,7 @@ import transformers
 
 import rwkv_web
 from rwkv_web import FileError, LoraAlphaError
+from tests.support.adapters import keyed, random_pairs
 from tests.support.oracle import official_logits, relative_error
 from tests.support.weights import random_weights, save_pth
 
@@ -170,8 +171,8 @@ async def test_other_methods_are_refused_with_their_config_or_without(
             await engine.set_lora([{"source": alone, "alpha": 6}])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
-async def test_a_config_with_no_name_in_any_encoding(encoding, load, tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+async def test_a_config_with_no_name_and_a_byte_order_mark(encoding, load, tmp_path):
     weights = random_weights("7")
     model = trained(module_of(weights), METHODS["patterns"]())
     model.save_pretrained(folder := tmp_path / "adapter")
@@ -184,3 +185,15 @@ async def test_a_config_with_no_name_in_any_encoding(encoding, load, tmp_path):
     source[0] = json.dumps(json.loads(text) | {"use_something_new": True}).encode(encoding)
     with pytest.raises(FileError, match="use_something_new"):
         await engine.set_lora([{"source": source}])
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-be", "utf-16-le", "utf-32", "gbk"])
+async def test_a_config_in_another_encoding_is_refused_and_not_passed_over(
+    encoding, load, tmp_path
+):
+    weights = random_weights("7")
+    adapter = save_pth(keyed(random_pairs(weights)), tmp_path / "lora.pth")
+    config = '{"peft_type": "LORA", "use_rslora": true, "note": "你好"}'.encode(encoding)
+    with pytest.raises(FileError) as refusal:
+        await load(weights, lora=[{"source": [adapter, config], "alpha": 6}])
+    assert refusal.value.reason == "not-utf8"

@@ -11,7 +11,7 @@ import rwkv_web
 from rwkv_web import FileError
 from rwkv_web.checkpoint import open_checkpoint
 from rwkv_web.checkpoint.adapters import open_stack
-from rwkv_web.checkpoint.tuned_states import read_tuned_state
+from rwkv_web.checkpoint.tuned_states import open_tuned_state
 from rwkv_web.models.model import build_model
 from rwkv_web.models.quantisation import layer_types
 from rwkv_web.models.saving import write_saved_model
@@ -73,7 +73,7 @@ async def test_without_a_back_end_the_file_is_the_same(load, tmp_path):
     checkpoint = await open_checkpoint(options["model"])
     stack = await open_stack(options["lora"], checkpoint)
     weights, sink = Weights(checkpoint, layer_types(options["quant"], 2), stack.edits), MemorySink()
-    await write_saved_model(sink, weights, state=await read_tuned_state(options["state"]))
+    await write_saved_model(sink, weights, state=(await open_tuned_state(options["state"])).tensors)
     stack.close()
     checkpoint.close()
     assert sink.data == await saved(await load(**options))

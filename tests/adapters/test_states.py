@@ -6,7 +6,7 @@ import torch
 
 import rwkv_web
 from rwkv_web import FileError, IsStateError, OptionError, State
-from rwkv_web.checkpoint.tuned_states import read_tuned_state
+from rwkv_web.checkpoint.tuned_states import open_tuned_state
 from rwkv_web.sources.source import UNNAMED
 from tests.support.adapters import keyed, merged, random_pairs, random_shifts, random_state, save_st
 from tests.support.oracle import OfficialModel, official_logits, relative_error
@@ -28,13 +28,13 @@ async def test_each_file_in_its_own_orientation(version, backend, load, tmp_path
     before, blank = await engine.logits(TOKENS), engine.info
     files = [
         save_pth(STATE, tmp_path / "trainer.pth", "f32"),
-        save_safetensors(STATE, tmp_path / "copy.safetensors", "f16"),
+        save_safetensors(STATE, tmp_path / "copy.safetensors", "f32"),
         save_st(STATE, tmp_path / "converted.st"),
         save_st(STATE, tmp_path / "AI00.STATE"),
         save_pth(base | STATE, tmp_path / "merged.pth", "f32"),
     ]
     marks = set()
-    for file in [*files, files[2].read_bytes()]:
+    for file in [*files, files[1].read_bytes()]:
         await engine.set_state(file)
         assert await error_of(engine, base) < 2e-5
         assert engine.info.state == getattr(file, "name", UNNAMED)
@@ -113,7 +113,8 @@ async def test_rwkv_4_has_none(load, tmp_path):
 
 
 async def test_a_state_opens_without_a_model(tmp_path):
-    for name, tensor in (await read_tuned_state(save_st(STATE, tmp_path / "a.state"))).items():
+    state = await open_tuned_state(save_st(STATE, tmp_path / "a.state"))
+    for name, tensor in state.tensors.items():
         np.testing.assert_array_equal(await tensor.floats(), STATE[name])
 
 

@@ -96,9 +96,9 @@ async def test_disha_bone_and_miss(version, ending, bat, backend, load, tmp_path
 async def test_these_adapters_convert_by_themselves(load, tmp_path):
     engine = await load(BASE)
     file, _, expected = pissa_files(BASE, tmp_path / "run")
-    result = await rwkv_web.convert(file, tmp_path / "as-lora.pth")
-    assert "give 8 " in result.warnings[0]
-    await engine.set_lora([{"source": tmp_path / "as-lora.pth", "alpha": 8}])
+    await rwkv_web.convert(file, tmp_path / "as-lora.pth")
+    report = await engine.set_lora([{"source": tmp_path / "as-lora.pth"}])
+    assert report.adapters[0].alpha == 8
     assert await error_of(engine, expected) < EXACT
 
     adapter, expected = shards(BASE, "bone", bat=False)

@@ -1,19 +1,25 @@
 import gguf
 import numpy as np
 import pytest
-import torch
 
 from rwkv_web.checkpoint import Spec, checkpoint_of, open_checkpoint
-from rwkv_web.checkpoint.dialects import blinkdl, fla, llamacpp, rwkvcpp, transformers, web_rwkv
-from rwkv_web.errors import OptionError
+from rwkv_web.checkpoint.dialects import (
+    blinkdl,
+    fla,
+    llamacpp,
+    rwkv_rs,
+    rwkvcpp,
+    transformers,
+    web_rwkv,
+)
 from rwkv_web.formats import Tensor
 from tests.checkpoint.compare import assert_holds, canonical
 from tests.formats import writers
 from tests.formats.writers import save_plain
+from tests.support.releases import as_rwkv_rs
 from tests.support.weights import VERSIONS, random_weights, save_pth, save_safetensors
 
 HEADS = pytest.mark.parametrize("head_size", [8, 32], ids=["four heads", "one head"])
-SQUARE = dict.fromkeys("wavg", 32)
 
 
 def model(version, **options):
@@ -43,16 +49,6 @@ async def test_every_version_is_told_from_its_tensors(tmp_path, version, head_si
 async def test_a_model_of_one_layer_with_factors_of_rank_one():
     weights = model("7", layers=1, ranks=dict.fromkeys("wavg", 1))
     await assert_holds(checkpoint_of(weights), weights)
-
-
-@pytest.mark.parametrize(
-    "prefix", ["_forward_module.", "module.", "model.", "_orig_mod.", "_forward_module.model."]
-)
-async def test_trainers_prefixes_are_removed(tmp_path, prefix):
-    weights = model("6")
-    tensors = {prefix + name: torch.from_numpy(tensor) for name, tensor in weights.items()}
-    torch.save({"state_dict": tensors}, tmp_path / "last.ckpt")
-    await assert_holds(await open_checkpoint(tmp_path / "last.ckpt"), weights)
 
 
 async def test_unknown_tensors_and_metadata_are_kept(tmp_path):
@@ -98,29 +94,9 @@ async def test_web_rwkvs_forms_of_version_5_1(tmp_path):
         (logarithm, True, "a", None, logarithm),
         (logarithm, True, "a.st", "canonical", logarithm),
     ]:
-        path = save_plain(writers.as_web_rwkv(source, old), tmp_path / name)
+        dtype = np.float16 if name.endswith(".st") else np.float32
+        path = save_plain(writers.as_web_rwkv(source, old), tmp_path / name, dtype)
         await assert_holds(await open_checkpoint(path, layout), expected)
-
-
-@pytest.mark.parametrize(
-    ("name", "layout", "transposed"),
-    [
-        ("model.st", None, True),
-        ("MODEL.ST", None, True),
-        ("model.safetensors", None, False),
-        ("model.st", "canonical", False),
-        ("model.safetensors", "web-rwkv", True),
-    ],
-)
-async def test_square_factors_go_by_the_name_or_the_option(tmp_path, name, layout, transposed):
-    weights = model("7", ranks=SQUARE)
-    path = save_plain(writers.as_web_rwkv(weights) if transposed else weights, tmp_path / name)
-    await assert_holds(await open_checkpoint(path, layout), weights)
-
-
-async def test_an_unknown_layout_is_refused():
-    with pytest.raises(OptionError, match="canonical or web-rwkv"):
-        await open_checkpoint(b"", "sideways")
 
 
 @pytest.mark.parametrize(("version", "fused"), [("6", False), ("7", False), ("7", True)])
@@ -246,6 +222,7 @@ async def test_rwkv7c(tmp_path, version, options):
         *((v, web_rwkv.dialect(v), writers.as_web_rwkv) for v in ("5.2", "6", "7")),
         ("6", web_rwkv.dialect("6", web_rwkv.OLD), lambda w: writers.as_web_rwkv(w, old=True)),
         *((version, fla.dialect(version), writers.as_fla) for version in "67"),
+        ("7", rwkv_rs.dialect(), as_rwkv_rs),
         *((v, transformers.dialect(), writers.as_transformers) for v in ("4", "5.2", "6")),
         *((version, llamacpp.dialect(version, 8), writers.as_llamacpp) for version in "67"),
         *((v, rwkvcpp.dialect(v, 8), writers.as_rwkvcpp) for v in ("4", "5.0", "5.2", "6", "7")),
@@ -255,7 +232,7 @@ async def test_rwkv7c(tmp_path, version, options):
 async def test_dialects_run_backwards(version, dialect, convert):
     weights = model(version)
     tensors = checkpoint_of(weights).tensors
-    if dialect.name != "rwkv.cpp" or version == "7":
+    if dialect.name != "rwkv-rs" and (dialect.name != "rwkv.cpp" or version == "7"):
         tensors = blinkdl.with_unit_axes(tensors, version)
     stored, expected = dialect.to_stored(tensors), convert(weights)
     assert stored.keys() == expected.keys()
@@ -266,7 +243,7 @@ async def test_dialects_run_backwards(version, dialect, convert):
 def test_a_dialect_maps_any_subset_of_names():
     dialect = fla.dialect("7")
     stored, ours = "model.layers.11.attn.k_proj.weight", "blocks.11.att.key.weight"
-    assert dialect.canonical_name(blinkdl.unwrapped(f"base_model.model.{stored}")) == ours
+    assert dialect.canonical_name(stored) == ours
     assert dialect.stored_name(ours) == stored
     tensor = Tensor.of(canonical(model("7"))["emb.weight"])
     assert dialect.to_canonical({stored: tensor, "other": tensor}) == {

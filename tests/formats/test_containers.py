@@ -45,6 +45,7 @@ BAD_FILES = {
     "JSON file": [b'{"error": "Entry not found"}', b'{"model":{"a": 1}}'],
     "archive": [b"\x1f\x8b\x08" + bytes(20)],
     "LLaMA": [b"tjgg\1\0\0\0", b"fmgg\1\0\0\0", b"lmgg\0\x7d\0\0"],
+    "known kind: it starts 'Access denied": [b"Access denied: sign in first"],
     "not a model file": [b"hello", np.random.default_rng(0).bytes(1000)],
     "header length": [
         safetensors({"w": entry()}, length=length)

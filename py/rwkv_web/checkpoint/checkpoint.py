@@ -17,7 +17,10 @@ from rwkv_web.sources import Source
 
 @dataclass(eq=False)
 class Checkpoint:
-    """Nothing has been read but the header. The files stay open until `close`."""
+    """An opened model: its sizes, its lazy tensors, and whatever else its files hold.
+
+    Nothing has been read but the header. The files stay open until `close`.
+    """
 
     name: str
     container: str
@@ -34,12 +37,14 @@ class Checkpoint:
     # the number of zero rows that were cut from the head.
     unused: dict[str, Tensor] = field(default_factory=dict, repr=False)
     head_padding: int = 0
-    former_rows: set[int] = field(default_factory=set)  # of its tables, before tokens were added
+    # The numbers of rows that its embedding and head had before adapters added tokens.
+    former_rows: set[int] = field(default_factory=set)
     # An adapter that a trainer saved inside the model, under its stored names, and its alpha.
     unmerged: dict[str, Tensor] = field(default_factory=dict, repr=False)
     lora_alpha: float | None = None
+    layout: str | None = None  # the option that it was opened with, which its adapters share
     elsewhere: list[str] = field(default_factory=list)  # tensors outside the pickle's state dict
-    passed_over: list[str] = field(default_factory=list)  # other files of weights that came with it
+    unused_files: list[str] = field(default_factory=list)  # other weights that came with it
 
     @cached_property
     def vocabulary(self) -> list[bytes] | None:
@@ -48,9 +53,11 @@ class Checkpoint:
 
     @property
     def warnings(self) -> list[str]:
+        """What a user should know of the tensors and the files that are left out."""
         found = []
         unknown = [name for name in self.extras if not name.startswith(STATE_PREFIX)]
-        if unknown := unknown + self.elsewhere:
+        unknown += self.elsewhere
+        if unknown:
             found.append(
                 f"{self.name} holds tensors that are no part of RWKV-{self.spec.version}, and runs "
                 f"without them: {some_of(unknown)}. If it was trained to use them, its results "
@@ -60,14 +67,19 @@ class Checkpoint:
 
     @property
     def warnings_of_files(self) -> list[str]:
-        names = some_of(self.passed_over)
-        return (
-            [f"These files came with {self.name}, and are not applied: {names}."] if names else []
-        )
+        """The warnings about files alone, for a converter, which keeps unknown tensors."""
+        return unused_files_warnings(self.name, self.unused_files)
 
     def close(self) -> None:
         for source in self.sources:
             source.close()
+
+
+def unused_files_warnings(file: str, unused_files: list[str]) -> list[str]:
+    """One warning that names the other files of weights that came with `file`, or none."""
+    if not unused_files:
+        return []
+    return [f"These files came with {file}, and are not applied: {some_of(unused_files)}."]
 
 
 def checkpoint_of(tensors: Mapping[str, NDArray[Any] | Tensor], name: str = "model") -> Checkpoint:

@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import prod
 from numbers import Real
 from typing import Any, TypeGuard
 
 import numpy as np
 
-from rwkv_web.arrays import Bytes
-from rwkv_web.formats.dtypes import F32
+from rwkv_web.arrays import Floats
 from rwkv_web.formats.tensor import Tensor
 
 MAX_FACTOR = 1e6
@@ -40,6 +38,7 @@ Edits = Mapping[str, tuple[Edit, ...]]  # by canonical name
 
 
 def is_factor(value: Any) -> TypeGuard[float]:
+    """Whether the value can be an alpha or a strength: a number within ±MAX_FACTOR."""
     is_number = isinstance(value, Real) and not isinstance(value, bool)
     return is_number and bool(abs(value) <= MAX_FACTOR)
 
@@ -48,10 +47,8 @@ def edited(base: Tensor, edits: Sequence[Edit]) -> Tensor:
     """`base` with its edits applied in NumPy, as it is read."""
     if not edits:
         return base
-    row = prod(base.shape[1:])
 
-    async def fetch(first: int, last: int) -> Bytes:
-        start, stop = first // row, -(-last // row)
+    async def compute_rows(start: int, stop: int) -> Floats:
         values = await base.floats(start, stop)
         for edit in edits:
             if isinstance(edit, Blend):
@@ -60,6 +57,6 @@ def edited(base: Tensor, edits: Sequence[Edit]) -> Tensor:
             else:
                 change = await edit.up.floats(start, stop) @ await edit.down.floats()
             values += np.float32(edit.scale) * change
-        return values.reshape(-1)[first - start * row : last - start * row].view(np.uint8)
+        return values
 
-    return Tensor(base.shape, F32, fetch)
+    return Tensor.computed(base.shape, compute_rows)

@@ -1,13 +1,18 @@
-"""Tells sets of weights apart by every byte, summed as a back end reads them.
+"""A hash that tells sets of weights apart by every byte, computed while a back end reads them.
 
-A fingerprint is `SAMPLE-WHOLE`. The first part hashes the small tensors and the middle row of the
-others. The first release had only that part, and the states that it stored are known by it.
+To callers a fingerprint is an opaque string. It must never change for the same weights, since
+users' chat states and saved runs are stored under it. It is two hashes joined by a hyphen:
+
+1. Of a sample: the small tensors, and the middle row of each other one.
+2. Of the sample and of a checksum of every row.
 """
 
 import asyncio
 import hashlib
 from dataclasses import replace
 from functools import cache
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,111 +22,155 @@ from rwkv_web.checkpoint.checkpoint import Checkpoint
 from rwkv_web.formats.tensor import Tensor
 from rwkv_web.sources import MemorySource
 
-SMALL_BYTES = 64 << 10
+SMALL_BYTES = 64 << 10  # a tensor up to this size is sampled whole
 SLICE_BYTES = 8 << 20
 # RWKV-7a's tables are read a row at a time. Past this size each, only their sample counts.
 TABLE_BYTES = 8 << 20
-AT_ONCE = 4  # reads in flight, for a file on a server
+CONCURRENT_READS = 4  # for a file on a server
+
+_WORD_BYTES = 8
 
 
 class Fingerprinter:
-    """Load from `checkpoint`, which is the given one with its reads watched, then call `of`."""
+    """Computes a checkpoint's fingerprint without reading its file a second time.
+
+    Load the model from `self.checkpoint`, whose reads are observed, and then call `of`.
+    """
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self._tallies = {name: _Tally(tensor) for name, tensor in checkpoint.tensors.items()}
-        watched = {name: tally.watched() for name, tally in self._tallies.items()}
-        self.checkpoint = replace(checkpoint, tensors=watched)
-        self._base: tuple[str, str] | None = None
+        self._hashers = {name: _TensorHasher(tensor) for name, tensor in checkpoint.tensors.items()}
+        observed = {name: hasher.observed() for name, hasher in self._hashers.items()}
+        self.checkpoint = replace(checkpoint, tensors=observed)
+        self._weight_hashes: tuple[str, str] | None = None
 
     async def of(self, *more: object) -> str:
-        """Of the weights and the repr of `more`. The first call reads what has not been read."""
-        self._base = self._base or await self._finish()
-        return "-".join(_hash(repr((part, *more)).encode()) for part in self._base)
+        """The fingerprint of the weights and of the repr of `more`.
 
-    async def _finish(self) -> tuple[str, str]:
-        tallies = list(self._tallies.items())
-        for start in range(0, len(tallies), AT_ONCE):
-            await asyncio.gather(
-                *(
-                    tally.finish(name.endswith(".s_emb.weight") and tally.nbytes > TABLE_BYTES)
-                    for name, tally in tallies[start : start + AT_ONCE]
-                )
-            )
-        samples = [b"()", *(tally.sample for _, tally in tallies)]
-        whole = _hash(*samples, *(tally.sums.tobytes() for _, tally in tallies))
-        for _, tally in tallies:
-            tally.sample = b""
-        return _hash(*samples), whole
+        The first call reads whatever the load has not.
+        """
+        if self._weight_hashes is None:
+            self._weight_hashes = await self._hash_weights()
+        return "-".join(_hash(repr((part, *more)).encode()) for part in self._weight_hashes)
+
+    async def _hash_weights(self) -> tuple[str, str]:
+        names = list(self._hashers)
+        summaries: list[_Summary] = []
+        for start in range(0, len(names), CONCURRENT_READS):
+            batch = names[start : start + CONCURRENT_READS]
+            summaries += await asyncio.gather(*(self._summarise(name) for name in batch))
+        for hasher in self._hashers.values():
+            hasher.close()
+        samples = [b"()"] + [summary.sample for summary in summaries]
+        checksums = [summary.checksums for summary in summaries]
+        return _hash(*samples), _hash(*samples, *checksums)
+
+    async def _summarise(self, name: str) -> "_Summary":
+        hasher = self._hashers[name]
+        if name.endswith(".s_emb.weight") and hasher.nbytes > TABLE_BYTES:
+            return await hasher.summarise_sample()
+        return await hasher.summarise()
 
 
 def sampled_part(fingerprint: str) -> str:
+    """The first hash alone, under which the oldest chat states are stored."""
     return fingerprint.partition("-")[0]
 
 
-class _Tally:
-    """A sum for each row of a tensor, so that slices may come in any size and order."""
+class _Summary(NamedTuple):
+    """What one tensor adds to the hashes."""
+
+    sample: bytes
+    checksums: bytes
+
+
+class _TensorHasher:
+    """A checksum for each row of a tensor, so that slices may come in any size and order."""
 
     def __init__(self, tensor: Tensor) -> None:
-        self._tensor, self.nbytes = tensor, tensor.nbytes
+        self._tensor = tensor
+        self.nbytes = tensor.nbytes
         self._rows = 1 if self.nbytes <= SMALL_BYTES else tensor.shape[0]  # a small one is one row
+        self._middle_row = self._rows // 2
         self._unread = np.ones(self._rows, bool)
-        self._finished = False
-        self.sums = np.zeros(self._rows, "<u8")
-        self.sample = b""
+        self._checksums = np.zeros(self._rows, "<u8")
+        self._sample = b""
+        self._closed = False
 
-    def watched(self) -> Tensor:
-        tensor = self._tensor
-        if not tensor.is_transpose:
-            return tensor.observed(self._note)
-        stored = tensor.T  # which is how a back end asks for it
+    def observed(self) -> Tensor:
+        """The tensor, with every read of it added to the checksums."""
+        if not self._tensor.is_transpose:
+            return self._tensor.observed(self._observe)
+        stored = self._tensor.T  # which is how a back end asks for it
 
-        async def note_turned(first: int, last: int, data: Bytes) -> None:
-            if last - first == stored.size and not self._finished and self._unread.any():
-                held = Tensor.stored(MemorySource(data.data), 0, stored.shape, stored.dtype)
-                await self._note(0, last, (await held.T.read()).reshape(-1))
+        async def observe_stored(first: int, last: int, data: Bytes) -> None:
+            is_whole = last - first == stored.size
+            if is_whole and not self._closed and self._unread.any():
+                copy = Tensor.stored(MemorySource(data.data), 0, stored.shape, stored.dtype)
+                await self._observe(0, last, (await copy.T.read()).reshape(-1))
 
-        return stored.observed(note_turned).T
+        return stored.observed(observe_stored).T
 
-    async def finish(self, sample_only: bool) -> None:
-        middle = self._rows // 2
-        if sample_only:
-            self._add(middle, await self._tensor.read(middle, middle + 1))
-        step = max(1, SLICE_BYTES * self._rows // self.nbytes)
-        while not sample_only and self._unread.any():
+    async def summarise(self) -> _Summary:
+        """The sample and the checksums, after reading the rows that nobody has read."""
+        if self._rows == 1 and self._unread[0]:
+            self._add_rows(0, (await self._tensor.read()).reshape(1, -1))
+        slice_rows = max(1, SLICE_BYTES * self._rows // self.nbytes)
+        while self._unread.any():
             start = int(self._unread.argmax())
-            stop = start + int(np.flatnonzero(self._unread[start : start + step])[-1]) + 1
-            data = await (self._tensor.read(start, stop) if self._rows > 1 else self._tensor.read())
-            self._add(start, data.reshape(stop - start, -1))
-        if sample_only:
-            self.sums[:] = 0
-        self._finished = True
+            unread_in_slice = np.flatnonzero(self._unread[start : start + slice_rows])
+            stop = start + int(unread_in_slice[-1]) + 1
+            self._add_rows(start, await self._tensor.read(start, stop))
+        return _Summary(self._sample, self._checksums.tobytes())
 
-    async def _note(self, first: int, last: int, data: Bytes) -> None:
-        if self._finished or first == last:
+    async def summarise_sample(self) -> _Summary:
+        """The sample, with zeros for the checksums."""
+        row = self._middle_row
+        self._add_rows(row, await self._tensor.read(row, row + 1))
+        return _Summary(self._sample, bytes(self._checksums.nbytes))
+
+    def close(self) -> None:
+        """Stops observing reads, and frees the sample."""
+        self._closed = True
+        self._sample = b""
+
+    async def _observe(self, first: int, last: int, data: Bytes) -> None:
+        """Adds the whole rows among the values first..last, whose bytes are `data`."""
+        if self._closed or first == last:
             return
-        row, row_bytes = self._tensor.size // self._rows, self.nbytes // self._rows
-        start, stop = -(-first // row), last // row
+        row_size = self._tensor.size // self._rows
+        row_bytes = self.nbytes // self._rows
+        start = ceil(first / row_size)
+        stop = last // row_size
         if self._unread[start:stop].any():
-            skipped = (start * row - first) * row_bytes // row
-            self._add(start, data[skipped:][: (stop - start) * row_bytes].reshape(-1, row_bytes))
+            skipped = (start * row_size - first) * row_bytes // row_size
+            whole_rows = data[skipped : skipped + (stop - start) * row_bytes]
+            self._add_rows(start, whole_rows.reshape(-1, row_bytes))
 
-    def _add(self, start: int, rows: Bytes) -> None:
-        stop, middle = start + len(rows), self._rows // 2
-        if start <= middle < stop:
-            described = repr((self._tensor.shape, self._tensor.dtype.name)).encode()
-            self.sample = described + rows[middle - start].tobytes()
+    def _add_rows(self, start: int, rows: Bytes) -> None:
+        stop = start + len(rows)
+        if start <= self._middle_row < stop:
+            description = repr((self._tensor.shape, self._tensor.dtype.name)).encode()
+            self._sample = description + rows[self._middle_row - start].tobytes()
         if self._rows > 1:
-            if spare := -rows.shape[1] % 8:
-                rows = np.pad(rows, [(0, 0), (0, spare)])
-            words = np.ascontiguousarray(rows).view("<u8")
-            self.sums[start:stop] = words @ _multipliers(words.shape[1])
+            self._checksums[start:stop] = _row_checksums(rows)
         self._unread[start:stop] = False
+
+
+def _row_checksums(rows: Bytes) -> NDArray[np.uint64]:
+    """A weighted sum of each row's 64-bit words. SHA-256 of every byte would slow a load."""
+    padding = -rows.shape[1] % _WORD_BYTES
+    if padding:
+        rows = np.pad(rows, [(0, 0), (0, padding)])
+    words = np.ascontiguousarray(rows).view("<u8")
+    checksums: NDArray[np.uint64] = words @ _multipliers(words.shape[1])
+    return checksums
 
 
 @cache
 def _multipliers(count: int) -> NDArray[np.uint64]:
-    """Odd, so that no change to one word keeps the sum. SHA-256 itself would slow a load."""
-    words: NDArray[np.uint64] = np.frombuffer(hashlib.shake_128().digest(8 * count), "<u8")
+    """Fixed pseudo-random numbers. They are odd, so that any change to one word changes the sum."""
+    stream = hashlib.shake_128().digest(_WORD_BYTES * count)
+    words: NDArray[np.uint64] = np.frombuffer(stream, "<u8")
     return words | np.ones(count, np.uint64)
 
 

@@ -20,10 +20,13 @@ DIALECT = "rwkv-web"
 VOCABULARY = "rwkv_web.vocabulary"  # a vocabulary file, as a tensor of bytes
 STATE_PREFIX = "rwkv_web.state."  # parts of the initial state that `time_state` cannot hold
 
+_MAX_SCALE = 2.0**127  # the largest power of two in f32
 _TYPES = BY_NAME | {dtype.name: dtype for dtype in QUANTS.values()}
 
 
-class _Vocabulary(Source):
+class _EmbeddedFile(Source):
+    """A file whose bytes are a tensor of the saved model."""
+
     def __init__(self, name: str, tensor: Tensor) -> None:
         super().__init__(name, tensor.nbytes)
         self._tensor = tensor
@@ -34,7 +37,8 @@ class _Vocabulary(Source):
 
 def unpack(container: Container) -> tuple[Container, Source | None]:
     """The container with canonical tensors, and the vocabulary file inside it, if it has one."""
-    file, tensors = container.files[0], dict(container.tensors)
+    file = container.files[0]
+    tensors = dict(container.tensors)
     try:
         header = parse_json(container.metadata[KEY])
         if header["version"] != FORMAT_VERSION:
@@ -43,26 +47,31 @@ def unpack(container: Container) -> tuple[Container, Source | None]:
                 f"this rwkv-web reads version {FORMAT_VERSION}. Update rwkv-web."
             )
         for name, entry in header["matrices"].items():
-            tensors[name] = _matrix(tensors[name], **entry)
+            tensors[name] = _unpack_matrix(tensors[name], **entry)
         vocabulary = None
-        if stored := tensors.pop(VOCABULARY, None):
-            if stored.dtype.name != "U8" or stored.ndim != 1:
-                raise ValueError
-            vocabulary = _Vocabulary(str(header["vocabulary"])[:200], stored)
+        if VOCABULARY in tensors:
+            vocabulary = _unpack_file(tensors.pop(VOCABULARY), str(header["vocabulary"])[:200])
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
         raise damaged(file, f"its {KEY} metadata does not describe its tensors") from None
     return replace(container, tensors=tensors), vocabulary
 
 
-def _matrix(
+def _unpack_file(stored: Tensor, name: str) -> Source:
+    if stored.dtype.name != "U8" or stored.ndim != 1:
+        raise ValueError("a file is a vector of bytes")
+    return _EmbeddedFile(name, stored)
+
+
+def _unpack_matrix(
     stored: Tensor, type: str, shape: list[int], transposed: bool = False, scale: float = 1
 ) -> Tensor:
+    """The matrix that an entry of `matrices` describes. The arguments are that entry's keys."""
     dtype = _TYPES[type]
-    if not are_counts(shape) or len(shape) < 2 or 0 in shape or not 0 < scale < 2.0**127:
-        raise ValueError
-    if dtype.block > 1:
+    if not are_counts(shape) or len(shape) < 2 or 0 in shape or not 0 < scale < _MAX_SCALE:
+        raise ValueError("the shape or the scale is impossible")
+    if dtype.block > 1:  # safetensors has no such types, so the blocks are stored as bytes
         stored = stored.reshape(-1).view(dtype, tuple(shape))
-    if (stored.dtype, stored.shape) != (dtype, tuple(shape)):
-        raise ValueError
+    if stored.dtype != dtype or stored.shape != tuple(shape):
+        raise ValueError("the tensor is not as described")
     stored = stored.scaled(scale)
     return stored.T if transposed else stored

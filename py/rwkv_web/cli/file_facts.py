@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rwkv_web.checkpoint.adapters import open_adapter
-from rwkv_web.checkpoint.tuned_states import MAX_VALUES, read_tuned_state
+from rwkv_web.checkpoint.tuned_states import MAX_VALUES, open_tuned_state
 from rwkv_web.errors import FileError
 from rwkv_web.runtime import State
 from rwkv_web.serving.chat_states import unpack_chat_state
@@ -17,8 +17,8 @@ Facts = dict[str, Any]  # the object that `info --json` prints
 _LAYER = re.compile(r"(?:blocks|layers)\.(\d+)\.")
 
 
-async def adapter_facts(sources: Sequence[Source]) -> Facts:
-    adapter = await open_adapter(list(sources))
+async def adapter_facts(sources: Sequence[Source], layout: str | None) -> Facts:
+    adapter = await open_adapter(list(sources), layout=layout)
     adapter.close()
     changes = adapter.changes
     trained_pairs = changes.initial or changes.pairs  # PiSSA's joined pairs have twice the rank
@@ -41,8 +41,8 @@ async def adapter_facts(sources: Sequence[Source]) -> Facts:
 
 
 async def tuned_state_facts(sources: Sequence[Source], layout: str | None) -> Facts:
-    tensors = await read_tuned_state(list(sources))
-    shapes = {name: tensor.shape for name, tensor in tensors.items()}
+    state = await open_tuned_state(list(sources), layout=layout)
+    shapes = {name: tensor.shape for name, tensor in state.tensors.items()}
     return {"kind": "tuned state", **_state_sizes(sources[0], shapes)}
 
 

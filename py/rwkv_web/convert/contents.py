@@ -13,10 +13,10 @@ from rwkv_web.checkpoint.defaults import defaults_metadata, read_defaults, with_
 from rwkv_web.checkpoint.edits import Edits, edited
 from rwkv_web.checkpoint.saved import STATE_PREFIX
 from rwkv_web.checkpoint.spec import STATE_PARTS
-from rwkv_web.checkpoint.tuned_states import own_state, read_tuned_state
+from rwkv_web.checkpoint.tuned_states import open_tuned_state, own_state
 from rwkv_web.convert.lora import as_plain_lora
 from rwkv_web.convert.options import ConvertOptions
-from rwkv_web.formats import DType, Tensor, open_container
+from rwkv_web.formats import DType, Tensor
 from rwkv_web.formats.dtypes import BF16, F16, F32
 from rwkv_web.formats.tensor import concatenate
 from rwkv_web.notices import some_of
@@ -66,15 +66,16 @@ async def open_contents(
     if kind == "model":
         return await _open_model(sources, options, cleanup)
     if kind == "adapter":
-        options.refuse((*_MODEL_OPTIONS, "layout"), "an adapter by itself")
-        return await _open_adapter(sources, cleanup)
+        options.refuse(_MODEL_OPTIONS, "an adapter by itself")
+        return await _open_adapter(sources, options.layout, cleanup)
     options.refuse(_MODEL_OPTIONS, "a tuned state by itself")
-    metadata = defaults_metadata(read_defaults((await open_container(sources)).metadata))
-    return Contents(sources[0].name, kind, "7", await read_tuned_state(sources), sources, metadata)
+    state = await open_tuned_state(sources, layout=options.layout)
+    metadata = defaults_metadata(read_defaults(state.metadata))
+    return Contents(sources[0].name, kind, "7", state.tensors, sources, metadata)
 
 
-async def _open_adapter(sources: list[Source], cleanup: ExitStack) -> Contents:
-    adapter = await open_adapter(sources)
+async def _open_adapter(sources: list[Source], layout: str | None, cleanup: ExitStack) -> Contents:
+    adapter = await open_adapter(sources, layout=layout)
     cleanup.callback(adapter.close)
     lora = as_plain_lora(adapter)
     return Contents(
@@ -105,8 +106,9 @@ async def _open_model(
     if options.state is not None:
         state_sources = await open_sources(options.state)
         all_sources += state_sources
-        tunes_metadata.append((await open_container(state_sources)).metadata)
-        state = await read_tuned_state(state_sources, checkpoint.spec)
+        tuned = await open_tuned_state(state_sources, checkpoint.spec, options.layout)
+        tunes_metadata.append(tuned.metadata)
+        state = tuned.tensors
     tensors, extras = _merged_tensors(checkpoint, stack.edits, state)
 
     warnings = checkpoint.warnings_of_files + stack.warnings

@@ -1,4 +1,8 @@
-"""Decoders for ggml's quantised blocks. Each maps [blocks, bytes] to [blocks, values]."""
+"""Decoders for ggml's quantised blocks. Each maps [blocks, bytes] to [blocks, values].
+
+Each docstring lists a block's fields in order. As in ggml, d is the block's f16 scale, m its f16
+offset, and dmin the f16 scale of its groups' minima. A nibble is four bits.
+"""
 
 import numpy as np
 
@@ -15,7 +19,10 @@ def _half(raw: Bytes, at: int) -> Floats:
 
 
 def _unpack(raw: Bytes, bits: int, run: int) -> Bytes:
-    """Each run of bytes gives the lowest field of all its bytes, then the next field, and so on."""
+    """Splits bytes into fields of `bits` bits: [blocks, bytes] -> [blocks, fields].
+
+    Each `run` bytes give the lowest field of all of them, then the next field, and so on.
+    """
     count, size = raw.shape
     shifts = np.arange(0, 8, bits, dtype=np.uint8)[:, None]
     fields = raw.reshape(count, size // run, 1, run) >> shifts
@@ -33,6 +40,7 @@ def _per_group(values: Bytes | Floats, scale: Floats, minimum: Floats | None = N
 
 
 def _centred(values: Bytes, zero: int) -> Floats:
+    """Signed values, from unsigned ones in which `zero` stands for 0."""
     return values.astype(np.float32) - np.float32(zero)
 
 
@@ -49,26 +57,32 @@ def _five_bits(raw: Bytes) -> Bytes:
 
 
 def q4_0(raw: Bytes) -> Floats:
+    """d, then 16 bytes of nibbles."""
     return _half(raw, 0) * _centred(_unpack(raw[:, 2:], 4, 16), 8)
 
 
 def q4_1(raw: Bytes) -> Floats:
+    """d, m, then 16 bytes of nibbles."""
     return _half(raw, 0) * _unpack(raw[:, 4:], 4, 16) + _half(raw, 2)
 
 
 def q5_0(raw: Bytes) -> Floats:
+    """d, then 5-bit values."""
     return _half(raw, 0) * _centred(_five_bits(raw[:, 2:]), 16)
 
 
 def q5_1(raw: Bytes) -> Floats:
+    """d, m, then 5-bit values."""
     return _half(raw, 0) * _five_bits(raw[:, 4:]) + _half(raw, 2)
 
 
 def q8_0(raw: Bytes) -> Floats:
+    """d, then 32 signed bytes."""
     return _half(raw, 0) * raw[:, 2:].view(np.int8)
 
 
 def iq4_nl(raw: Bytes) -> Floats:
+    """d, then 16 bytes of nibbles, each an index into a table of levels."""
     return _half(raw, 0) * IQ4_NL_VALUES[_unpack(raw[:, 2:], 4, 16)]
 
 
@@ -81,7 +95,8 @@ def iq4_xs(raw: Bytes) -> Floats:
 
 def q2_k(raw: Bytes) -> Floats:
     """16 bytes of 4-bit scales and minima, 64 of 2-bit values, d, dmin."""
-    scale, minimum = _half(raw, 80) * (raw[:, :16] & 15), _half(raw, 82) * (raw[:, :16] >> 4)
+    scale = _half(raw, 80) * (raw[:, :16] & 15)
+    minimum = _half(raw, 82) * (raw[:, :16] >> 4)
     return _per_group(_unpack(raw[:, 16:80], 2, 32), scale, minimum)
 
 
@@ -95,6 +110,8 @@ def q3_k(raw: Bytes) -> Floats:
 
 def _scales_and_minima(raw: Bytes) -> tuple[Floats, Floats]:
     """The first 16 bytes of Q4_K and Q5_K: d, dmin, then eight 6-bit scales and minima."""
+    # The first four of each fill the low 6 bits of a byte. The last four have their low 4 bits in
+    # `rest`, and their top 2 bits in what the first four leave free.
     scales, minima, rest = raw[:, 4:8], raw[:, 8:12], raw[:, 12:16]
     scales = np.hstack([scales & 63, (rest & 15) | (scales >> 6 << 4)])
     minima = np.hstack([minima & 63, (rest >> 4) | (minima >> 6 << 4)])

@@ -1,4 +1,4 @@
-"""What every container opens as."""
+"""The result of opening a file of any format: its tensors and its header's other values."""
 
 import re
 from dataclasses import dataclass, field
@@ -19,15 +19,18 @@ _IN_LAYER = re.compile(r"(blocks|layers)\.\d")
 
 
 def is_bookkeeping(name: str) -> bool:
-    """Nothing that a layer holds is, whatever it is called."""
-    return bool(_BOOKKEEPING.search(name)) and not _IN_LAYER.search(name)
+    """Whether a key or a file holds a trainer's own records, such as a step count or an optimiser.
+
+    A tensor inside a layer never does, whatever it is called.
+    """
+    return _BOOKKEEPING.search(name) is not None and _IN_LAYER.search(name) is None
 
 
 @dataclass
 class Container:
     """Lazy tensors under the names that the file gives them."""
 
-    format: str  # "torch", "torch-legacy", "safetensors", "gguf", "rwkv.cpp" or "rwkv7.c"
+    format: str  # one of `sniff.CONTAINERS`
     files: list[Source]  # those that hold the tensors
     tensors: dict[str, Tensor]
     # safetensors' __metadata__, or what rwkv-web stored in a GGUF or PyTorch file in its place
@@ -37,4 +40,5 @@ class Container:
 
     @property
     def name(self) -> str:
+        """The name of its first file, for messages."""
         return self.files[0].name

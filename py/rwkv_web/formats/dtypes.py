@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from math import ceil
 
 import numpy as np
 
@@ -12,19 +13,25 @@ from rwkv_web.formats import blocks
 
 @dataclass(frozen=True)
 class DType:
-    """`block` values take `block_bytes` bytes. Blocks never cross a row."""
+    """An element type: `block` values take `block_bytes` bytes. Blocks never cross a row.
+
+    A quantised block holds `scale_count` f16 scales, from its byte `scales_at` on.
+    """
 
     name: str
     block: int
     block_bytes: int
     # [blocks, block_bytes] -> [blocks, block]. None for types that weights never have.
     decoder: Callable[[Bytes], Floats] | None = field(default=None, compare=False, repr=False)
+    scales_at: int = field(default=0, repr=False)
+    scale_count: int = field(default=1, repr=False)
 
-    def row_bytes(self, cols: int) -> int:
-        return -(-cols // self.block) * self.block_bytes
+    def row_bytes(self, columns: int) -> int:
+        """The size of a row, whose last block may be partly padding."""
+        return ceil(columns / self.block) * self.block_bytes
 
     def decode(self, raw: Bytes) -> Floats:
-        """[rows, row_bytes] -> [rows, cols], always a new array."""
+        """[rows, row_bytes] -> [rows, columns], always a new array."""
         if self.decoder is None:
             raise FileError(f"Tensors of type {self.name} cannot be used as weights.")
         with np.errstate(all="ignore"):  # a damaged scale is reported by whoever checks the values
@@ -32,7 +39,8 @@ class DType:
         return values.reshape(*raw.shape[:-1], raw.shape[-1] // self.block_bytes * self.block)
 
 
-def _bf16(raw: Bytes) -> Floats:
+def _decode_bf16(raw: Bytes) -> Floats:
+    """A bf16 is the upper half of an f32."""
     bits = raw.view("<u2").astype(np.uint32)
     bits <<= 16
     return bits.view(np.float32)
@@ -41,34 +49,32 @@ def _bf16(raw: Bytes) -> Floats:
 F64 = DType("F64", 1, 8, lambda raw: raw.view("<f8").astype(np.float32))
 F32 = DType("F32", 1, 4, lambda raw: raw.view("<f4").astype(np.float32))
 F16 = DType("F16", 1, 2, lambda raw: raw.view("<f2").astype(np.float32))
-BF16 = DType("BF16", 1, 2, _bf16)
+BF16 = DType("BF16", 1, 2, _decode_bf16)
 
 Q4_0 = DType("Q4_0", 32, 18, blocks.q4_0)
-Q4_1 = DType("Q4_1", 32, 20, blocks.q4_1)
+Q4_1 = DType("Q4_1", 32, 20, blocks.q4_1, scale_count=2)
 Q5_0 = DType("Q5_0", 32, 22, blocks.q5_0)
-Q5_1 = DType("Q5_1", 32, 24, blocks.q5_1)
+Q5_1 = DType("Q5_1", 32, 24, blocks.q5_1, scale_count=2)
 Q8_0 = DType("Q8_0", 32, 34, blocks.q8_0)
 IQ4_NL = DType("IQ4_NL", 32, 18, blocks.iq4_nl)
 IQ4_XS = DType("IQ4_XS", 256, 136, blocks.iq4_xs)
-Q2_K = DType("Q2_K", 256, 84, blocks.q2_k)
-Q3_K = DType("Q3_K", 256, 110, blocks.q3_k)
-Q4_K = DType("Q4_K", 256, 144, blocks.q4_k)
-Q5_K = DType("Q5_K", 256, 176, blocks.q5_k)
-Q6_K = DType("Q6_K", 256, 210, blocks.q6_k)
+Q2_K = DType("Q2_K", 256, 84, blocks.q2_k, scales_at=80, scale_count=2)
+Q3_K = DType("Q3_K", 256, 110, blocks.q3_k, scales_at=108)
+Q4_K = DType("Q4_K", 256, 144, blocks.q4_k, scale_count=2)
+Q5_K = DType("Q5_K", 256, 176, blocks.q5_k, scale_count=2)
+Q6_K = DType("Q6_K", 256, 210, blocks.q6_k, scales_at=208)
 
 QUANTISED = (Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, IQ4_NL, IQ4_XS, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K)
 
 # The types that weights may have.
 BY_NAME = {dtype.name: dtype for dtype in (F32, F16, BF16, *QUANTISED)}
 
-# Every unblocked type, under safetensors' names. Files hold counters and masks beside weights.
-PLAIN = {dtype.name: dtype for dtype in (F64, F32, F16, BF16)} | {
-    name: DType(name, 1, size)
-    for size, names in {
-        1: ("BOOL", "U8", "I8", "F8_E4M3", "F8_E5M2", "F8_E8M0"),
-        2: ("U16", "I16"),
-        4: ("U32", "I32"),
-        8: ("U64", "I64"),
-    }.items()
-    for name in names
-}
+# The size in bytes of each type that files use for counters and masks, and that is not decoded.
+_OTHER_SIZES = {
+    "BOOL": 1, "U8": 1, "I8": 1, "F8_E4M3": 1, "F8_E5M2": 1, "F8_E8M0": 1,
+    "U16": 2, "I16": 2, "U32": 4, "I32": 4, "U64": 8, "I64": 8,
+}  # fmt: skip
+
+# Every type without blocks, under safetensors' names.
+PLAIN = {dtype.name: dtype for dtype in (F64, F32, F16, BF16)}
+PLAIN |= {name: DType(name, 1, size) for name, size in _OTHER_SIZES.items()}

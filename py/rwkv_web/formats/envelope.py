@@ -11,12 +11,15 @@ _PREFIX = struct.Struct("<8s2I")
 
 @dataclass(frozen=True)
 class Envelope:
+    """One of those formats: a file is this prefix, a header, and then a body."""
+
     magic: bytes
     version: int
     name: str  # for messages, as in "This state has..."
     stranger: str  # the message for a file of another kind
 
     def pack(self, header: bytes, body: Iterable[memoryview]) -> bytes:
+        """The whole file."""
         return b"".join([_PREFIX.pack(self.magic, self.version, len(header)), header, *body])
 
     def open(self, data: bytes) -> tuple[bytes, int]:

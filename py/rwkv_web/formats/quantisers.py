@@ -10,7 +10,7 @@ import numpy as np
 from rwkv_web.arrays import Bytes, Floats
 from rwkv_web.formats.dtypes import F16, F32, DType
 
-HALF_MAX = 65504
+F16_MAX = 65504
 
 # Quantiles of the normal distribution, and of Student's t with five degrees of freedom.
 LEVELS = {
@@ -32,34 +32,37 @@ def _decode_int8(blocks: Bytes) -> Floats:
 
 
 def _decode_levels(levels: Floats, blocks: Bytes) -> Floats:
-    size = blocks[:, :2].copy().view("<f2").astype(np.float32)
+    magnitude = blocks[:, :2].copy().view("<f2").astype(np.float32)
     nibbles = np.stack([blocks[:, 2:] & 15, blocks[:, 2:] >> 4], axis=2)
-    return size * levels[nibbles.reshape(len(blocks), -1)]
+    return magnitude * levels[nibbles.reshape(len(blocks), -1)]
 
 
-INT8 = DType("INT8", 128, 132, _decode_int8)  # f16 lowest, f16 highest, 128 bytes
-NF4 = DType("NF4", 64, 34, partial(_decode_levels, LEVELS["NF4"]))  # f16 largest size, 32 bytes
+# A block is its lowest and highest value as f16, then a byte for each value.
+INT8 = DType("INT8", 128, 132, _decode_int8, scale_count=2)
+# A block is its largest magnitude as f16, then four bits for each value: the index of a level.
+NF4 = DType("NF4", 64, 34, partial(_decode_levels, LEVELS["NF4"]))
 SF4 = DType("SF4", 64, 34, partial(_decode_levels, LEVELS["SF4"]))
 QUANTS = {"int8": INT8, "nf4": NF4, "sf4": SF4}
 
 
 def encode(values: Floats, dtype: DType) -> Bytes:
     """[rows, columns] -> [rows, row_bytes], as F32, F16 or one of the types above."""
-    if dtype in (F32, F16):
-        stored = np.ascontiguousarray(values, "<f4") if dtype == F32 else _halves(values)
-        return stored.view(np.uint8)
+    if dtype == F32:
+        return np.ascontiguousarray(values, "<f4").view(np.uint8)
+    if dtype == F16:
+        return _clamped_f16(values).view(np.uint8)
     padded = np.pad(values, [(0, 0), (0, -values.shape[1] % dtype.block)], "edge")
     blocks = padded.reshape(-1, dtype.block)
     packed = _encode_int8(blocks) if dtype == INT8 else _encode_levels(LEVELS[dtype.name], blocks)
     return packed.reshape(len(values), -1)
 
 
-def _halves(values: Floats) -> np.typing.NDArray[np.float16]:
-    return np.ascontiguousarray(np.clip(values, -HALF_MAX, HALF_MAX), "<f2")
+def _clamped_f16(values: Floats) -> np.typing.NDArray[np.float16]:
+    return np.ascontiguousarray(np.clip(values, -F16_MAX, F16_MAX), "<f2")
 
 
 def _encode_int8(blocks: Floats) -> Bytes:
-    ends = _halves(np.stack([blocks.min(axis=1), blocks.max(axis=1)], axis=1))
+    ends = _clamped_f16(np.stack([blocks.min(axis=1), blocks.max(axis=1)], axis=1))
     low, high = np.split(ends.astype(np.float32), 2, axis=1)
     steps = np.float32(255) / np.where(high == low, np.float32(1), high - low)
     nearest = np.clip(np.rint((blocks - low) * steps), 0, 255).astype(np.uint8)
@@ -67,7 +70,9 @@ def _encode_int8(blocks: Floats) -> Bytes:
 
 
 def _encode_levels(levels: Floats, blocks: Floats) -> Bytes:
-    size = _halves(np.abs(blocks).max(axis=1, keepdims=True))
-    scaled = blocks / np.where(size == 0, np.float32(1), size.astype(np.float32))
-    nearest = np.searchsorted((levels[:-1] + levels[1:]) / 2, scaled).astype(np.uint8)
-    return np.concatenate([size.view(np.uint8), nearest[:, ::2] | nearest[:, 1::2] << 4], axis=1)
+    magnitude = _clamped_f16(np.abs(blocks).max(axis=1, keepdims=True))
+    scaled = blocks / np.where(magnitude == 0, np.float32(1), magnitude.astype(np.float32))
+    midpoints = (levels[:-1] + levels[1:]) / 2
+    nearest = np.searchsorted(midpoints, scaled).astype(np.uint8)
+    nibbles = nearest[:, ::2] | nearest[:, 1::2] << 4
+    return np.concatenate([magnitude.view(np.uint8), nibbles], axis=1)

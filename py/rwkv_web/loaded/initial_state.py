@@ -7,7 +7,7 @@ import numpy as np
 
 from rwkv_web.checkpoint.saved import STATE_PREFIX
 from rwkv_web.checkpoint.spec import STATE
-from rwkv_web.checkpoint.tuned_states import read_tuned_state
+from rwkv_web.checkpoint.tuned_states import open_tuned_state
 from rwkv_web.errors import FileError
 from rwkv_web.formats.dtypes import F32
 from rwkv_web.formats.finite import check_finite
@@ -41,8 +41,9 @@ async def open_initial_state(
         name = sources[0].name
         if await _is_exported_state(sources[0]):
             return InitialState(name, await _read_exported_state(sources[0], model))
-        tensors = await read_tuned_state(sources, model.spec)
-        return InitialState(name, await state_from_tensors(tensors, model, name))
+        tuned = await open_tuned_state(sources, model.spec)
+        state = await state_from_tensors(tuned.tensors, model, name)
+        return InitialState(name, state, tuned.template)
     finally:
         for source in sources:
             source.close()

@@ -17,8 +17,8 @@ from rwkv_web.errors import OptionError
 from rwkv_web.formats.dtypes import F32, PLAIN
 from rwkv_web.formats.finite import check_finite
 from rwkv_web.formats.quantisers import encode
-from rwkv_web.formats.safetensors_writer import SLICE_BYTES, Streamed, Written, write_safetensors
 from rwkv_web.formats.tensor import Tensor
+from rwkv_web.formats.writers.safetensors import SLICE_BYTES, Streamed, Written, write_safetensors
 from rwkv_web.models.model import build_model
 from rwkv_web.models.parameters import Matrix
 from rwkv_web.models.weights import Recipe, Weights

@@ -6,7 +6,7 @@ import numpy as np
 
 from rwkv_web.arrays import Floats
 from rwkv_web.checkpoint.defaults import defaults_metadata
-from rwkv_web.checkpoint.marks import ALPHA
+from rwkv_web.checkpoint.kinds import ALPHA
 from rwkv_web.formats.tensor import Tensor
 from rwkv_web.formats.writers.torch import write_torch
 from rwkv_web.sources.sinks import MemorySink

@@ -1,4 +1,8 @@
-"""LoRA adapters: from a trainer's file to edits of a checkpoint's tensors."""
+"""LoRA adapters and their relatives: from a trainer's file to edits of a checkpoint's tensors.
+
+`files` opens an adapter and `changes` sorts its tensors, with no base model. `terms` fits them to a
+base under canonical names. `stack` scales and orders several adapters' terms into edits.
+"""
 
 from rwkv_web.checkpoint.adapters.files import Adapter, open_adapter
 from rwkv_web.checkpoint.adapters.stack import LoraInfo, Stack, open_stack

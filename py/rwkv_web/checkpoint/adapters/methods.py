@@ -1,13 +1,20 @@
-"""The methods other than LoRA, each as a change that adds to a matrix."""
+"""The maths of the methods other than LoRA, each as a change that adds to a matrix.
 
-from collections.abc import Awaitable, Callable, Sequence
+A function raises ValueError if the adapter's shapes do not fit the matrix.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from rwkv_web.arrays import Bytes, Floats
-from rwkv_web.formats.dtypes import F32
-from rwkv_web.formats.tensor import Shape, Tensor, concatenate
+from rwkv_web.arrays import Floats
+from rwkv_web.formats.tensor import Shape, Tensor, concatenate, rows_covering
+
+# How `holds_principal_part` compares two matrices.
+_ROWS_COMPARED = 32
+_MIN_COSINE = 0.85
+_MAX_NORM_RATIO = 4
 
 
 @dataclass(frozen=True)
@@ -18,6 +25,15 @@ class Pair:
     down: Tensor  # [rank, columns]
     divisor: float = 1
     alpha: float | None = None  # where the config or the method gives this module its own
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of the product."""
+        return self.up.shape[0], self.down.shape[1]
+
+    @property
+    def rank(self) -> int:
+        return self.up.shape[1]
 
 
 @dataclass(frozen=True)
@@ -37,104 +53,113 @@ def pissa(trained: Pair, initial: Pair) -> Pair:
 
 
 def without_principal_part(matrix: Tensor, rank: int) -> Pair:
-    """−U Uᵀ W over the largest singular values. peft saves no B₀ A₀, and finds it again thus."""
+    """The pair that takes away W's best approximation of this rank.
+
+    That is the B₀ A₀ of peft's PiSSA, which peft does not save. It is computed on first use.
+    """
     if rank > min(matrix.shape):
-        raise ValueError
-    found: list[Floats] = []
+        raise ValueError("the rank is too large")
+    factors: tuple[Floats, Floats] | None = None
 
-    async def factor(index: int) -> Floats:
-        if not found:
-            weights = await matrix.floats()
-            turned = weights.shape[0] > weights.shape[1]
-            wide = np.nan_to_num(weights.T if turned else weights).astype(np.float64)
-            basis = np.linalg.eigh(wide @ wide.T).eigenvectors[:, -rank:]
-            up, down = -basis, basis.T @ wide
-            found.extend(f.astype(np.float32) for f in ((down.T, up.T) if turned else (up, down)))
-        return found[index]
+    async def both_factors() -> tuple[Floats, Floats]:
+        nonlocal factors
+        if factors is None:
+            factors = _negated_principal_part(await matrix.floats(), rank)
+        return factors
 
-    async def up(start: int, stop: int) -> Floats:
-        return (await factor(0))[start:stop]
+    async def up_rows(start: int, stop: int) -> Floats:
+        up, _ = await both_factors()
+        return up[start:stop]
 
-    async def down(start: int, stop: int) -> Floats:
-        return (await factor(1))[start:stop]
+    async def down_rows(start: int, stop: int) -> Floats:
+        _, down = await both_factors()
+        return down[start:stop]
 
     rows, columns = matrix.shape
-    return Pair(_computed((rows, rank), up), _computed((rank, columns), down), alpha=1)
+    up = Tensor.computed((rows, rank), up_rows)
+    down = Tensor.computed((rank, columns), down_rows)
+    return Pair(up, down, alpha=1)
+
+
+def _negated_principal_part(weights: Floats, rank: int) -> tuple[Floats, Floats]:
+    """The factors −U and Uᵀ W, where U holds the singular vectors with the largest values."""
+    if weights.shape[0] > weights.shape[1]:  # W Wᵀ is smaller for the transpose
+        up, down = _negated_principal_part(weights.T, rank)
+        return down.T, up.T
+    precise = np.nan_to_num(weights).astype(np.float64)
+    basis = np.linalg.eigh(precise @ precise.T).eigenvectors[:, -rank:]
+    return (-basis).astype(np.float32), (basis.T @ precise).astype(np.float32)
 
 
 def shard(matrix: Tensor, block: Tensor, repeats: bool) -> Pair:
     """DiSHA, Bone and MiSS: W[o, i] += D[i mod r, o]. With `repeats`, D is tiled along o."""
-    (rows, columns), (rank, outputs) = matrix.shape, block.shape
-    if rank > columns or (rows % outputs if repeats else rows != outputs):
-        raise ValueError
+    rows, columns = matrix.shape
+    rank, outputs = block.shape
+    fits_rows = rows % outputs == 0 if repeats else rows == outputs
+    if rank > columns or not fits_rows:
+        raise ValueError("the block does not fit the matrix")
 
-    async def folding(start: int, stop: int) -> Floats:
+    async def selector_rows(start: int, stop: int) -> Floats:
+        """Row k has ones in the columns i with i mod r = k."""
         return np.equal.outer(np.arange(start, stop), np.arange(columns) % rank).astype(np.float32)
 
     up = concatenate([block.T] * (rows // outputs))
-    return Pair(up, _computed((rank, columns), folding), alpha=1)
+    return Pair(up, Tensor.computed((rank, columns), selector_rows), alpha=1)
 
 
 def block_affine(matrix: Tensor, blocks: Tensor, by_rows: bool) -> Tensor:
-    """Bat: each r × r block of W gains W D + D.
+    """Bat: each r × r tile of W gains W D + D.
 
-    peft has a D for each row of blocks, and RWKV-PEFT one for each column.
+    peft has a D for each row of tiles, which is `by_rows`, and RWKV-PEFT one for each column.
     """
-    (rows, columns), (count, rank, _) = matrix.shape, blocks.shape
+    rows, columns = matrix.shape
+    count, rank, _ = blocks.shape
     if rows % rank or columns % rank or blocks.shape[2] != rank:
-        raise ValueError
-    if count != (rows if by_rows else columns) // rank:
-        raise ValueError
+        raise ValueError("the tiles do not fill the matrix")
+    if count * rank != (rows if by_rows else columns):
+        raise ValueError("the number of blocks does not fit the matrix")
 
-    async def change(start: int, stop: int) -> Floats:
-        first, last = start // rank, -(-stop // rank)
+    async def change_rows(start: int, stop: int) -> Floats:
+        first, last = rows_covering(start, stop, rank)  # counted in rows of tiles
         values = await matrix.floats(first * rank, last * rank)
         tiles = values.reshape(last - first, rank, -1, rank).swapaxes(1, 2)  # [down, across, r, r]
         d = (await blocks.floats(first, last))[:, None] if by_rows else await blocks.floats()
-        whole = (tiles @ d + d).swapaxes(1, 2).reshape(-1, columns)
-        return whole[start - first * rank : stop - first * rank]
+        change = (tiles @ d + d).swapaxes(1, 2).reshape(-1, columns)
+        return change[start - first * rank : stop - first * rank]
 
-    return _computed(matrix.shape, change)
+    return Tensor.computed(matrix.shape, change_rows)
 
 
 def new_rows(matrix: Tensor, values: Tensor, ids: Sequence[int]) -> Tensor:
-    """peft's trainable tokens: `values` take the place of these rows."""
+    """peft's trainable tokens: the change that puts `values` in place of the rows `ids`."""
     if values.shape != (len(ids), matrix.shape[1]) or max(ids) >= matrix.shape[0]:
-        raise ValueError
+        raise ValueError("the rows do not fit the matrix")
     rows = np.array(ids)
 
-    async def change(start: int, stop: int) -> Floats:
-        result = np.zeros((stop - start, matrix.shape[1]), np.float32)
-        if (inside := (start <= rows) & (rows < stop)).any():
+    async def change_rows(start: int, stop: int) -> Floats:
+        change = np.zeros((stop - start, matrix.shape[1]), np.float32)
+        inside = (start <= rows) & (rows < stop)
+        if inside.any():
             at = rows[inside] - start
-            result[at] = (await values.floats())[inside] - (await matrix.floats(start, stop))[at]
-        return result
+            change[at] = (await values.floats())[inside] - (await matrix.floats(start, stop))[at]
+        return change
 
-    return _computed(matrix.shape, change)
+    return Tensor.computed(matrix.shape, change_rows)
 
 
 async def holds_principal_part(pair: Pair, matrix: Tensor) -> bool:
     """Whether B A is near the part of W that PiSSA starts from, for which W Aᵀ = B A Aᵀ.
 
-    peft divides B A by alpha / rank. A LoRA starts from nothing, and leaves the two sides
-    unrelated.
+    A LoRA starts from nothing, and leaves the two sides unrelated. Their norms may differ even for
+    PiSSA, since peft divides B A by alpha / rank.
     """
-    rows = min(matrix.shape[0], 32)
+    rows = min(matrix.shape[0], _ROWS_COMPARED)
     down = await pair.down.floats()
     with np.errstate(all="ignore"):
-        own = await pair.up.floats(0, rows) @ (down @ down.T)
-        base = await matrix.floats(0, rows) @ down.T
-        sizes = np.linalg.norm(own), np.linalg.norm(base)
-        aligned = np.vdot(own, base) > 0.85 * sizes[0] * sizes[1]
-        return bool(aligned and 1 / 4 < sizes[0] / sizes[1] < 4)
-
-
-def _computed(shape: Shape, rows: Callable[[int, int], Awaitable[Floats]]) -> Tensor:
-    columns = shape[1]
-
-    async def fetch(first: int, last: int) -> Bytes:
-        start, stop = first // columns, -(-last // columns)
-        values = np.ascontiguousarray(await rows(start, stop), np.float32).reshape(-1)
-        return values[first - start * columns : last - start * columns].view(np.uint8)
-
-    return Tensor(shape, F32, fetch)
+        of_pair = await pair.up.floats(0, rows) @ (down @ down.T)
+        of_matrix = await matrix.floats(0, rows) @ down.T
+        pair_norm = np.linalg.norm(of_pair)
+        matrix_norm = np.linalg.norm(of_matrix)
+        cosine = np.vdot(of_pair, of_matrix) / (pair_norm * matrix_norm)
+        ratio = pair_norm / matrix_norm
+    return bool(cosine > _MIN_COSINE and 1 / _MAX_NORM_RATIO < ratio < _MAX_NORM_RATIO)

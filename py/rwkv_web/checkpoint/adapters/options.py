@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rwkv_web.checkpoint.edits import MAX_FACTOR, is_factor
-from rwkv_web.errors import OptionError
+from rwkv_web.errors import Option, OptionError
 
 MAX_ADAPTERS = 64
 
@@ -18,8 +18,8 @@ _PROJECTIONS = r"(att|ffn)\.(key|value|receptance|gate|output)\.weight"
 
 
 @dataclass(frozen=True)
-class Choice:
-    """One entry of the option."""
+class LoraEntry:
+    """One entry of the option: an adapter, and how to apply it."""
 
     source: object
     alpha: float | None
@@ -27,23 +27,31 @@ class Choice:
     blend: str | Patterns | None  # a preset's name takes alpha as its factor
 
 
-def read_choices(lora: object) -> list[Choice]:
+def read_entries(lora: object) -> list[LoraEntry]:
+    """The entries of the option `lora`, checked."""
     if lora is None:
         return []
     if not isinstance(lora, list | tuple) or not all(isinstance(e, Mapping) for e in lora):
-        raise OptionError('lora is a list with a {"source": ..., "alpha": ...} for each adapter.')
+        raise OptionError(
+            Option("lora"), ' is a list with a {"source": ..., "alpha": ...} for each adapter.'
+        )
     if len(lora) > MAX_ADAPTERS:
-        raise OptionError(f"lora lists {len(lora):,} adapters, and the limit is {MAX_ADAPTERS}.")
-    return [_choice(entry) for entry in lora]
+        raise OptionError(
+            Option("lora"), f" lists {len(lora):,} adapters, and the limit is {MAX_ADAPTERS}."
+        )
+    return [_read_entry(entry) for entry in lora]
 
 
 def preset(name: str, factor: float, layer: int | None = None) -> Patterns:
-    block = r"^blocks\.\d+\." if layer is None else rf"^blocks\.{layer}\."
+    """The patterns of one of web-rwkv's presets."""
     if name == "full":
         return preset("nominal", 1) + preset("matrices", factor)
     if name == "nominal":
         return ((".+", factor),)
-    return ((block if name == "layer_nominal" else block + _PROJECTIONS, factor),)
+    in_layer = r"^blocks\.\d+\." if layer is None else rf"^blocks\.{layer}\."
+    if name == "layer_nominal":
+        return ((in_layer, factor),)
+    return ((in_layer + _PROJECTIONS, factor),)
 
 
 def factor_for(patterns: Patterns, *names: str) -> float | None:
@@ -54,9 +62,12 @@ def factor_for(patterns: Patterns, *names: str) -> float | None:
     return None
 
 
-def _choice(entry: Mapping[str, object]) -> Choice:
+def _read_entry(entry: Mapping[str, object]) -> LoraEntry:
     _check_keys(entry, "An entry of lora", "source", "alpha", "strength", "blend")
-    source, alpha, strength, blend = map(entry.get, ("source", "alpha", "strength", "blend"))
+    source = entry.get("source")
+    alpha = entry.get("alpha")
+    strength = entry.get("strength")
+    blend = entry.get("blend")
     if source is None:
         raise OptionError("An entry of lora has no source. Give the adapter's file there.")
     if alpha is not None and isinstance(blend, list | tuple):
@@ -64,23 +75,24 @@ def _choice(entry: Mapping[str, object]) -> Choice:
             "In a list of blend patterns each factor stands for alpha. Leave alpha out, or use "
             "strength to scale them all."
         )
-    return Choice(
+    return LoraEntry(
         source,
         None if alpha is None else _number("alpha", alpha),
         1.0 if strength is None else _number("strength", strength),
-        None if blend is None else _blend(blend),
+        None if blend is None else _read_blend(blend),
     )
 
 
-def _blend(blend: object) -> str | Patterns:
+def _read_blend(blend: object) -> str | Patterns:
     if isinstance(blend, str) and blend.strip().lower() in PRESETS:
         return blend.strip().lower()
     if not isinstance(blend, list | tuple):
         raise _not_a_blend(blend)
-    return tuple(pair for item in blend for pair in _patterns(item))
+    return tuple(pair for item in blend for pair in _read_blend_item(item))
 
 
-def _patterns(item: Any) -> Patterns:
+def _read_blend_item(item: Any) -> Patterns:
+    """The patterns of one item of a blend: a pattern with its factor, or a preset."""
     match item:
         case [str(pattern), factor]:
             try:

@@ -1,8 +1,8 @@
-"""Hugging Face peft's `adapter_config.json`."""
+"""Reads Hugging Face peft's `adapter_config.json`."""
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from rwkv_web.checkpoint.edits import is_factor
@@ -15,7 +15,7 @@ MAX_PATTERN = 1000  # characters
 
 _TYPES = ("LORA", "MISS", "BONE", "TRAINABLE_TOKENS")
 # Settings under which the adapter is more than a change to each matrix.
-_OTHER_MATHS = {
+_UNSUPPORTED_SETTINGS = {
     "use_dora": "DoRA",
     "use_qalora": "QA-LoRA",
     "alora_invocation_tokens": "activated LoRA",
@@ -23,7 +23,7 @@ _OTHER_MATHS = {
     "layer_replication": "LoRA with replicated layers",
 }
 # peft names each new variant `use_...` or `..._config`. Only these leave the maths as it is.
-_HARMLESS = {"use_rslora"} | {
+_HARMLESS_SETTINGS = {"use_rslora"} | {
     f"{name}_config" for name in ("eva", "velora", "megatron", "runtime", "corda", "loftq")
 }
 # Ways to start training that leave the base as it is, and the names of some that do not.
@@ -31,7 +31,8 @@ _PLAIN_STARTS = ("none", "true", "false", "gaussian", "eva", "orthogonal", "mica
 _OTHER_STARTS = {"olora": "OLoRA", "corda": "CorDA", "loftq": "LoftQ", "lora_ga": "LoRA-GA"}
 
 
-def other_maths(file: str, method: str) -> FileError:
+def unsupported_method(file: str, method: str) -> FileError:
+    """The error for an adapter that is more than a change to each matrix."""
     return FileError(
         f"{file} is a {method} adapter, which needs other maths than LoRA's. Merge it into its "
         "base with the trainer's own script, and open the result as a model."
@@ -40,7 +41,7 @@ def other_maths(file: str, method: str) -> FileError:
 
 @dataclass(frozen=True)
 class Config:
-    """The default is that of an adapter with no such file."""
+    """The settings that change what an adapter's tensors mean. The defaults are a plain LoRA's."""
 
     alpha: float | None = None
     rank: float | None = None
@@ -53,61 +54,77 @@ class Config:
 
     @property
     def identity(self) -> str:
-        """Part of a fingerprint, so the same settings must always give the same text."""
-        more = (self.pissa, self.mini, self.tokens)
-        return (
+        """The settings as text. It is part of the fingerprint, so its form must never change."""
+        text = (
             f"Config(alpha={self.alpha}, rank={self.rank}, rank_stabilised={self.rank_stabilised}, "
-            f"alphas={self.alphas}, ranks={self.ranks}){more if any(more) else ''}"
+            f"alphas={self.alphas}, ranks={self.ranks})"
         )
-
-    def without_pissa(self) -> "Config":
-        return replace(self, pissa=False)
+        if self.pissa or self.mini or self.tokens:
+            text += str((self.pissa, self.mini, self.tokens))
+        return text
 
     def token_ids(self, module: str) -> list[int] | None:
+        """The tokens whose rows were trained in this module."""
         return next((ids for ending, ids in self.tokens.items() if module.endswith(ending)), None)
 
 
 def read_config(values: Mapping[str, Any], file: str) -> Config:
-    """`file` is the name of the adapter's weights."""
+    """The config in a parsed file, checked. `file` is the name of the adapter's weights."""
     start = str(values.get("init_lora_weights")).lower()
-    _refuse_other_maths(values, start, file)
-
-    def faulty(key: str, wanted: str) -> FileError:
-        return FileError(f"In the {NAME} of {file}, {key} is not {wanted}. Correct it.")
-
-    for key in ("lora_alpha", "r"):
-        if values.get(key) is not None and not is_factor(values[key]):
-            raise faulty(key, "a usable number")
-    tables = {key: values.get(key) or {} for key in ("alpha_pattern", "rank_pattern")}
-    for key, table in tables.items():
-        if not isinstance(table, dict) or not all(map(is_factor, table.values())):
-            raise faulty(key, "a table of numbers")
-        try:
-            list(map(_compiled, table))
-        except (re.error, RecursionError, OverflowError):
-            raise faulty(key, "keyed by regular expressions") from None
-    stabilised = values.get("use_rslora") or False
-    if not isinstance(stabilised, bool):
-        raise faulty("use_rslora", "true or false")
-    tokens = values.get("trainable_token_indices") or values.get("token_indices") or {}
-    tokens = tokens if isinstance(tokens, dict) else {"": tokens}
-    if not all(isinstance(ids, list) and are_counts(ids) for ids in tokens.values()):
-        raise faulty("trainable_token_indices", "a list of ids")
+    _refuse_unsupported(values, start, file)
+    rank_stabilised = values.get("use_rslora") or False
+    if not isinstance(rank_stabilised, bool):
+        raise _bad_setting(file, "use_rslora", "true or false")
     return Config(
-        alpha=values.get("lora_alpha"),
-        rank=values.get("r"),
-        rank_stabilised=stabilised,
-        alphas=tables["alpha_pattern"],
-        ranks=tables["rank_pattern"],
+        alpha=_read_number(values, "lora_alpha", file),
+        rank=_read_number(values, "r", file),
+        rank_stabilised=rank_stabilised,
+        alphas=_read_pattern_table(values, "alpha_pattern", file),
+        ranks=_read_pattern_table(values, "rank_pattern", file),
         pissa=start == "pissa",
         mini=values.get("init_weights") == "mini",
-        tokens=tokens,
+        tokens=_read_token_ids(values, file),
     )
 
 
-def _refuse_other_maths(values: Mapping[str, Any], start: str, file: str) -> None:
-    if (kind := str(values.get("peft_type") or "LORA")).upper() not in _TYPES:
-        raise other_maths(file, f"peft {kind:.40}")
+def _bad_setting(file: str, key: str, wanted: str) -> FileError:
+    return FileError(f"In the {NAME} of {file}, {key} is not {wanted}. Correct it.")
+
+
+def _read_number(values: Mapping[str, Any], key: str, file: str) -> float | None:
+    value = values.get(key)
+    if value is None or is_factor(value):
+        return value
+    raise _bad_setting(file, key, "a usable number")
+
+
+def _read_pattern_table(values: Mapping[str, Any], key: str, file: str) -> dict[str, float]:
+    """A table of numbers, by regular expressions for the modules that they apply to."""
+    table = values.get(key) or {}
+    if not isinstance(table, dict) or not all(is_factor(value) for value in table.values()):
+        raise _bad_setting(file, key, "a table of numbers")
+    try:
+        for pattern in table:
+            _compiled(pattern)
+    except (re.error, RecursionError, OverflowError):
+        raise _bad_setting(file, key, "keyed by regular expressions") from None
+    return table
+
+
+def _read_token_ids(values: Mapping[str, Any], file: str) -> dict[str, list[int]]:
+    tokens = values.get("trainable_token_indices") or values.get("token_indices") or {}
+    if not isinstance(tokens, dict):
+        tokens = {"": tokens}  # one list, for whichever module has such rows
+    if not all(isinstance(ids, list) and are_counts(ids) for ids in tokens.values()):
+        raise _bad_setting(file, "trainable_token_indices", "a list of ids")
+    return dict(tokens)
+
+
+def _refuse_unsupported(values: Mapping[str, Any], start: str, file: str) -> None:
+    """`start` is how training was initialised: `init_lora_weights`, in lower case."""
+    kind = str(values.get("peft_type") or "LORA")
+    if kind.upper() not in _TYPES:
+        raise unsupported_method(file, f"peft {kind:.40}")
     if start.startswith("pissa_"):
         raise FileError(
             f"{file} is a PiSSA adapter that started from a randomised SVD ({start:.40}), which "
@@ -115,19 +132,20 @@ def _refuse_other_maths(values: Mapping[str, Any], start: str, file: str) -> Non
             "merge it into its base."
         )
     if start not in (*_PLAIN_STARTS, "pissa"):
-        raise other_maths(file, _OTHER_STARTS.get(start, f"peft {start:.40}"))
+        raise unsupported_method(file, _OTHER_STARTS.get(start, f"peft {start:.40}"))
     for key, value in values.items():
-        variant = (key.startswith("use_") or key.endswith("_config")) and key not in _HARMLESS
-        if value and (variant or key in _OTHER_MATHS):
-            raise other_maths(file, _OTHER_MATHS.get(key, f"peft {key:.40}"))
+        if not value or key in _HARMLESS_SETTINGS:
+            continue
+        if key in _UNSUPPORTED_SETTINGS or key.startswith("use_") or key.endswith("_config"):
+            raise unsupported_method(file, _UNSUPPORTED_SETTINGS.get(key, f"peft {key:.40}"))
 
 
 def for_module(table: Mapping[str, float], module: str) -> float | None:
-    """As in peft, the first pattern that matches the end of the module's path decides."""
+    """The value of the first pattern that matches the end of the module's path, as in peft."""
     return next((value for key, value in table.items() if _compiled(key).fullmatch(module)), None)
 
 
 def _compiled(key: str) -> re.Pattern[str]:
     if len(key) > MAX_PATTERN:
-        raise OverflowError
+        raise OverflowError("the pattern is too long")
     return re.compile(rf"(.*\.)?({key})")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
+from rwkv_web.checkpoint.wrappers import held_twice
 from rwkv_web.errors import FileError
 from rwkv_web.formats.tensor import Tensor, concatenate
 from rwkv_web.sources.source import UNNAMED
@@ -33,7 +34,10 @@ TRANSPOSED = Change(lambda tensor: tensor.T, lambda tensor: tensor.T)
 
 @dataclass(frozen=True)
 class Rule:
-    """`{}` stands for the layer. Several canonical names are vectors stacked in one tensor."""
+    """One stored tensor's name and form. In names, `{}` stands for the layer's number.
+
+    Several canonical names mean that those vectors are stacked in the one tensor.
+    """
 
     stored: str
     canonical: tuple[str, ...]
@@ -44,17 +48,23 @@ def rules(
     stored: str, canonical: str, names: Mapping[str, str] | Iterable[str], change: Change = SAME
 ) -> list[Rule]:
     """A rule for each name, or each pair of names, put in place of the `*` of both patterns."""
-    pairs = names.items() if isinstance(names, Mapping) else ((name, name) for name in names)
-    return [Rule(stored.replace("*", a), (canonical.replace("*", b),), change) for a, b in pairs]
+    if not isinstance(names, Mapping):
+        names = {name: name for name in names}
+    return [
+        Rule(stored.replace("*", theirs), (canonical.replace("*", ours),), change)
+        for theirs, ours in names.items()
+    ]
 
 
 def stacked(stored: str, canonical: str, names: Iterable[str], change: Change = SAME) -> Rule:
+    """The rule for a tensor whose rows are vectors: `canonical` with each name in its `*`."""
     return Rule(stored, tuple(canonical.replace("*", name) for name in names), change)
 
 
 class Dialect:
-    """Works on any subset of a model's tensors. Names that no rule covers pass unchanged.
+    """Translates any subset of a model's tensors between one tool's form and the canonical one.
 
+    Names that no rule covers pass unchanged.
     Where two rules give the same canonical name, both are read and the first is written.
     """
 
@@ -66,7 +76,7 @@ class Dialect:
         }
 
     def canonical_name(self, stored: str) -> str:
-        """For a stack of vectors, the first one's name."""
+        """Our name for a stored tensor. For a stack of vectors it is the first one's."""
         rule, layer = _find(self._by_stored, stored)
         return rule.canonical[0].replace("{}", layer) if rule else stored
 
@@ -74,7 +84,13 @@ class Dialect:
         rule, layer = _find(self._by_canonical, canonical)
         return rule.stored.replace("{}", layer) if rule else canonical
 
+    def label(self, canonical: str) -> str:
+        """A tensor's name for messages: as the file has it, and as we do if that differs."""
+        stored = self.stored_name(canonical)
+        return canonical if stored == canonical else f"{stored} ({canonical})"
+
     def to_canonical(self, tensors: Mapping[str, Tensor], file: str = UNNAMED) -> dict[str, Tensor]:
+        """The tensors under BlinkDL's names and in BlinkDL's orientation."""
         result: dict[str, Tensor] = {}
         for stored, tensor in tensors.items():
             rule, layer = _find(self._by_stored, stored)
@@ -88,12 +104,13 @@ class Dialect:
                     f"does not fit {self.name}'s layout. The file is damaged."
                 ) from None
             for name, part in zip(names, parts, strict=True):
-                if result.setdefault(name, part) is not part:
-                    raise FileError(f"{file} holds the tensor {name} twice, under two names.")
+                if name in result:
+                    raise held_twice(file, name)
+                result[name] = part
         return result
 
     def to_stored(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """The way back. Vectors keep the unit axes they are given, unless a rule sets them."""
+        """The inverse of `to_canonical`. Vectors keep their unit axes, unless a rule sets them."""
         result: dict[str, Tensor] = {}
         for canonical, tensor in tensors.items():
             rule, layer = _find(self._by_canonical, canonical)
@@ -108,7 +125,9 @@ class Dialect:
 
 
 def _find(table: Mapping[str, Rule], name: str) -> tuple[Rule | None, str]:
-    if name in table or not (layer := _LAYER.search(name)):
+    """The rule for a name, if there is one, and the layer's number that fills its `{}`."""
+    layer = _LAYER.search(name)
+    if name in table or layer is None:
         return table.get(name), ""
     return table.get(_LAYER.sub("{}", name, count=1)), layer[0]
 

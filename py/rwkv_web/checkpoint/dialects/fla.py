@@ -1,6 +1,6 @@
 """flash-linear-attention's names for RWKV-6 and 7, and RWKV-TTS, which builds on them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from rwkv_web.checkpoint.dialects.dialect import (
     TRANSPOSED,
@@ -15,13 +15,18 @@ from rwkv_web.checkpoint.dialects.dialect import (
 from rwkv_web.errors import FileError
 from rwkv_web.formats.tensor import Tensor, concatenate
 
+NAME = "fla"
+
 # RWKV-TTS's further embedding tables, in the order in which their ids follow the semantic ones.
 TTS_TABLES = ("tts_tag_embedder.weight", "global_embedder.weight", "text_embedder.weight")
 
-_ATT, _FFN = "model.layers.{}.attn.", "model.layers.{}.ffn."
+_ATT = "model.layers.{}.attn."
+_FFN = "model.layers.{}.ffn."
+_ONLY_IN_V6 = (".linear.", ".x_proj.", ".x_bias", ".bonus", ".key.mu", ".receptance.mu")
 _NORMS = {"pre_norm": "ln0", "attn_norm": "ln1", "ffn_norm": "ln2", "attn.g_norm": "att.ln_x"}
 _PROJECTIONS = {"r": "receptance", "k": "key", "v": "value"}
 _VECTOR = Change(same, flat)
+_WITH_UNIT_AXES = Change(same, lambda tensor: tensor.reshape(1, 1, -1))
 
 _SHARED = [
     *rules("*.weight", "*.weight", {"model.embeddings": "emb", "lm_head": "head"}),
@@ -37,9 +42,7 @@ _V7 = [
     *rules(_ATT + "*_lora.lora.0.weight", "blocks.{}.att.*1", "wavg", TRANSPOSED),
     *rules(_ATT + "*_lora.lora.2.weight", "blocks.{}.att.*2", "wavg", TRANSPOSED),
     *rules(_ATT + "*_lora.lora.2.bias", "blocks.{}.att.*0", "wav", _VECTOR),
-    *rules(
-        _ATT + "x_*", "blocks.{}.att.x_*", "rwkvag", Change(same, lambda t: t.reshape(1, 1, -1))
-    ),
+    *rules(_ATT + "x_*", "blocks.{}.att.x_*", "rwkvag", _WITH_UNIT_AXES),
     stacked(_ATT + "x_x", "blocks.{}.att.x_*", "rwkvag"),
     *rules(_ATT + "*", "blocks.{}.att.*", ("k_k", "k_a"), _VECTOR),
     Rule(_ATT + "r_k", ("blocks.{}.att.r_k",)),
@@ -47,7 +50,9 @@ _V7 = [
     Rule(_FFN + "key.weight", ("blocks.{}.ffn.key.weight",)),
 ]
 
-_OURS, _THEIRS = "wkvrg", "rwkvg"  # the order of RWKV-6's five shifts
+# The order of RWKV-6's five token shifts.
+_OURS = "wkvrg"
+_THEIRS = "rwkvg"
 
 
 def _regrouped(tensor: Tensor, old: str, new: str) -> Tensor:
@@ -57,6 +62,8 @@ def _regrouped(tensor: Tensor, old: str, new: str) -> Tensor:
     return concatenate([groups[old.index(name)] for name in new])
 
 
+# The two low-rank factors of the token shift. Ours are [C, 5 Dm] and [5, Dm, C], and theirs are
+# [5 Dm, C] and [C, 5 Dm].
 _SHIFT_IN = Change(
     lambda t: _regrouped(t, _THEIRS, _OURS).T,
     lambda t: _regrouped(t.T, _OURS, _THEIRS),
@@ -82,7 +89,14 @@ _V6 = [
 
 
 def dialect(version: str) -> Dialect:
-    return Dialect("fla", _SHARED + (_V6 if version == "6" else _V7))
+    return Dialect(NAME, _SHARED + (_V6 if version == "6" else _V7))
+
+
+def version_of(names: Collection[str]) -> str:
+    """The version, 6 or 7, from any subset of a model's stored names."""
+    in_layers = [name for name in names if name.startswith("model.layers.")]
+    is_6 = any(step in name for name in in_layers for step in _ONLY_IN_V6)
+    return "6" if is_6 else "7"
 
 
 def stack_tts_tables(tensors: Mapping[str, Tensor], file: str) -> dict[str, Tensor]:
@@ -93,7 +107,12 @@ def stack_tts_tables(tensors: Mapping[str, Tensor], file: str) -> dict[str, Tens
     names = ("emb.weight", *TTS_TABLES)
     for name in names:
         if name not in tensors:
-            raise FileError(f"{file} is an RWKV-TTS model but is missing the tensor {name}.")
+            raise FileError(
+                f"{file} is an RWKV-TTS model but is missing the tensor {name}.",
+                reason="missing-tensor",
+                file=file,
+                tensor=name,
+            )
         if tensors[name].ndim != 2 or tensors[name].shape[1:] != tensors[names[0]].shape[1:]:
             raise FileError(
                 f"In {file}, the tensor {name} has the shape {list(tensors[name].shape)}, which "

@@ -15,11 +15,13 @@ from rwkv_web.checkpoint.dialects.dialect import (
     same,
     stacked,
 )
-from rwkv_web.checkpoint.spec import split_name
+from rwkv_web.checkpoint.spec import V7_FACTORS, split_name
 from rwkv_web.formats.tensor import Tensor
 
 ARCHITECTURES = {"rwkv6": "6", "rwkv7": "7"}
-CONTROL, UNUSED = 3, 5  # the token types that stand for no text
+# The token types that stand for no text.
+CONTROL = 3
+UNUSED = 5
 
 _ATT = ("blk.{}.time_mix_*.weight", "blocks.{}.att.*")
 _FFN = ("blk.{}.channel_mix_*.weight", "blocks.{}.ffn.*")
@@ -29,12 +31,13 @@ _FUSED = "blk.{}.time_mix_lerp_fused.weight"
 _STACK = Change(same, lambda tensor: tensor.reshape(tensor.shape[0], 1, 1, -1))
 _VECTOR = Change(same, flat)
 
+# Tokens are escaped as inside a Python bytes literal.
 _ESCAPE = re.compile(rb"\\(x[0-9a-f]{2}|.)", re.DOTALL)
 _ESCAPED = {b"t": b"\t", b"n": b"\n", b"r": b"\r"} | {b"x%02x" % n: bytes([n]) for n in range(256)}
 
 
 def dialect(version: str, head_size: int) -> Dialect:
-    """The way back leaves out the stand-ins for `v0`, `v1` and `v2` in RWKV-7's first layer."""
+    """The dialect. Its `to_stored` adds no stand-ins for the first layer's `v0`, `v1` and `v2`."""
     matrices = {name: f"{name}.weight" for name in ("receptance", "key", "value", "gate", "output")}
     table = [
         *rules("*.weight", "*.weight", {"token_embd": "emb", "output": "head"}),
@@ -59,7 +62,7 @@ def dialect(version: str, head_size: int) -> Dialect:
         table += [
             stacked(_FUSED, "blocks.{}.att.x_*", "rwkvag", _STACK),
             *rules(*_FFN, {"lerp_k": "x_k"}, _VECTOR),
-            *rules(*_ATT, [name + index for name in "wavg" for index in "12"], TRANSPOSED),
+            *rules(*_ATT, V7_FACTORS, TRANSPOSED),
             *rules(*_ATT, ("w0", "a0", "v0", "k_k", "k_a"), _VECTOR),
             *rules(*_ATT, ["r_k"], Change(lambda tensor: tensor.reshape(-1, head_size), flat)),
         ]
@@ -73,17 +76,19 @@ def rescaled(tensors: Mapping[str, Tensor], period: int, factor: float = 2) -> d
     """
     result = dict(tensors)
     for name, tensor in tensors.items():
-        layer, part = split_name(name) or (0, "")
-        if 0 < period <= layer and part in ("att.output.weight", "ffn.value.weight"):
-            result[name] = tensor.scaled(float(factor) ** (layer // period))
+        in_layer = split_name(name)
+        if in_layer is None or in_layer.part not in ("att.output.weight", "ffn.value.weight"):
+            continue
+        if 0 < period <= in_layer.layer:
+            result[name] = tensor.scaled(float(factor) ** (in_layer.layer // period))
     return result
 
 
 def vocabulary_reader(fields: Mapping[str, Any]) -> Callable[[], list[bytes]] | None:
     """A function that builds the embedded vocabulary, if there is one of RWKV's own kind."""
-    model, tokens, kinds = (
-        fields.get(f"tokenizer.ggml.{key}") for key in ("model", "tokens", "token_type")
-    )
+    model = fields.get("tokenizer.ggml.model")
+    tokens = fields.get("tokenizer.ggml.tokens")
+    kinds = fields.get("tokenizer.ggml.token_type")
     if str(model) != "rwkv" or not isinstance(tokens, list) or not tokens:
         return None
 

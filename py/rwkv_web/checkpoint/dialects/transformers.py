@@ -3,6 +3,7 @@
 from rwkv_web.checkpoint.dialects.dialect import Dialect, Rule, rules
 from rwkv_web.checkpoint.spec import LAYER_SHAPES, STATE_PARTS
 
+# The steps of a name inside a layer, from ours to theirs.
 _STEPS = {
     "ln0": "pre_ln",
     "att": "attention",
@@ -14,6 +15,10 @@ _STEPS = {
 }
 
 
+def _their_name(part: str) -> str:
+    return ".".join(_STEPS.get(step, step) for step in part.split("."))
+
+
 def dialect() -> Dialect:
     parts = [
         "ln0.weight",
@@ -23,7 +28,7 @@ def dialect() -> Dialect:
         *LAYER_SHAPES["5.2"],
         *LAYER_SHAPES["6"],
     ]
-    names = {".".join(_STEPS.get(step, step) for step in part.split(".")): part for part in parts}
+    names = {_their_name(part): part for part in parts}
     table = [
         Rule("rwkv.embeddings.weight", ("emb.weight",)),
         *rules("rwkv.ln_out.*", "ln_out.*", ("weight", "bias")),

@@ -63,7 +63,7 @@ async def _describe(sources: list[Source], layout: str | None) -> tuple[Facts, R
             raise
 
     if kind == "adapter":
-        facts = await adapter_facts(sources)
+        facts = await adapter_facts(sources, layout)
         return facts, _adapter_rows(facts)
     facts = await tuned_state_facts(sources, layout)
     return facts, _state_rows(facts)

@@ -6,7 +6,7 @@ import numpy as np
 
 from rwkv_web.checkpoint import Checkpoint
 from rwkv_web.checkpoint.dialects import LAYOUT_KEY, Dialect
-from rwkv_web.checkpoint.marks import ALPHA
+from rwkv_web.checkpoint.kinds import ALPHA
 from rwkv_web.checkpoint.spec import STATE_PARTS, UNUSED
 from rwkv_web.convert.contents import Contents, lossless_type
 from rwkv_web.convert.options import ConvertOptions

@@ -1,4 +1,4 @@
-"""GGUF: typed keys, a table of tensors, then their aligned data."""
+"""The reader of GGUF: typed keys, a table of tensors, then their aligned data."""
 
 import struct
 from typing import Any
@@ -15,6 +15,7 @@ from rwkv_web.formats.limits import (
     check_rank,
     checked_tensor,
     damaged,
+    listed_twice,
 )
 from rwkv_web.formats.readers.header import HeaderFile
 from rwkv_web.formats.tensor import Tensor
@@ -57,17 +58,19 @@ TENSOR_TYPES = {
     39: DType("MXFP4", 32, 17),
 }
 
-STRING, ARRAY = 8, 9
-NUMBERS = {  # the other types of a key, as `struct` writes them
-    **{0: "<B", 1: "<b", 2: "<H", 3: "<h", 4: "<I", 5: "<i", 6: "<f", 7: "<?"},
-    **{10: "<Q", 11: "<q", 12: "<d"},
-}
+# The ids of the types that a key's value may have. Numbers are in the notation of `struct`.
+STRING = 8
+ARRAY = 9
+NUMBERS = {
+    0: "<B", 1: "<b", 2: "<H", 3: "<h", 4: "<I", 5: "<i", 6: "<f", 7: "<?",
+    10: "<Q", 11: "<q", 12: "<d",
+}  # fmt: skip
 
 _LENGTH = struct.Struct("<Q")
 
 
 async def read(source: Source) -> Container:
-    """In `fields`, an array of numbers is a NumPy array, and one of strings a list of bytes."""
+    """The tensors, with the keys as `fields`. An array is a NumPy array or a list of bytes."""
     return await HeaderFile(source).parse(_header)
 
 
@@ -75,7 +78,8 @@ def _header(file: HeaderFile) -> Container:
     source = file.source
     version, tensor_count, key_count = file.unpack("<4xIQQ")
     if version not in (2, 3):
-        found = "big-endian GGUF" if version in (2 << 24, 3 << 24) else f"GGUF version {version}"
+        is_byte_swapped = version in (2 << 24, 3 << 24)
+        found = "big-endian GGUF" if is_byte_swapped else f"GGUF version {version}"
         raise FileError(f"{source.name} is {found}. Use little-endian GGUF of version 2 or 3.")
     check_count(source, tensor_count)
     if key_count > MAX_TENSORS:
@@ -96,7 +100,7 @@ def _header(file: HeaderFile) -> Container:
                 "damaged, or newer than this program: use an F16, Q8_0 or K-quant file."
             )
         if name in tensors:
-            raise damaged(source, f"it lists tensor {name!r:.100} twice")
+            raise listed_twice(source, name)
         if offset % alignment:
             raise damaged(source, f"tensor {name!r:.100} has an impossible offset")
         tensors[name] = checked_tensor(source, name, data_start + offset, shape, TENSOR_TYPES[kind])
@@ -109,6 +113,7 @@ def _header(file: HeaderFile) -> Container:
 
 
 def _entry(file: HeaderFile) -> tuple[str, tuple[int, ...], int, int]:
+    """A tensor's name, shape, type id and offset."""
     name = _string(file)
     (rank,) = file.unpack("<I")
     check_rank(file.source, name, rank)
@@ -137,13 +142,19 @@ def _value(file: HeaderFile) -> Any:
 
 
 def _strings(file: HeaderFile, count: int) -> list[bytes]:
-    """A vocabulary has 65,536 of these, so this is the loop that opening a GGUF waits for."""
-    data, strings, end = file.ahead(), [], 0
+    """An array of strings, left undecoded.
+
+    A vocabulary has 65,536, so this slices the fetched bytes and does not call `read` for each.
+    """
+    data = file.ahead()
+    strings = []
+    end = 0
     for _ in range(count):
-        start = end = end + 8
+        start = end + _LENGTH.size
         if start > len(data):
+            end = start
             break
-        end += _LENGTH.unpack_from(data, start - 8)[0]
+        end = start + _LENGTH.unpack_from(data, end)[0]
         strings.append(data[start:end].tobytes())
     file.read(end)  # if the loop ran out, this fetches more or says why it cannot
     return strings

@@ -1,5 +1,10 @@
-"""Lets blocking parsers, ours and `zipfile`, read a header from an asynchronous source."""
+"""A blocking file object over an asynchronous source, for parsing headers.
 
+Parsers, ours and `zipfile`, read from bytes that are already fetched. When one reads past them,
+more is fetched and the parser runs again from its start.
+"""
+
+import os
 import struct
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -18,7 +23,7 @@ class _NotFetchedError(Exception):
 
 
 class HeaderFile:
-    """A file object over one fetched stretch of a source. It fails where the source ends."""
+    """A file object over one fetched range of a source. It fails where the source ends."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -36,12 +41,13 @@ class HeaderFile:
                 await self._fetch(at, *missing.args)
 
     async def _fetch(self, origin: int, start: int, stop: int) -> None:
-        """Cover all that the parser has touched. Quadrupling keeps the restarts few."""
-        start, stop = min(origin, start), max(origin, stop)
+        """Fetches the bytes start..stop, and all between them and `origin`, where parsing began."""
+        start = min(origin, start)
+        stop = max(origin, stop)
         check_header_size(self.source, stop - start)
         if start < origin:  # a zip is read backwards from its end
             start = max(start - READ_AHEAD, 0)
-        elif self._start == start:
+        elif self._start == start:  # quadrupling the range keeps the restarts few
             stop = max(stop, start + min(4 * len(self._data), MAX_HEADER_BYTES))
         stop = min(max(stop, start + READ_AHEAD), self.source.size)
         self._data = (await self.source.read(start, stop - start)).tobytes()
@@ -61,22 +67,27 @@ class HeaderFile:
     def readline(self) -> bytes:
         at = self._position - self._start
         end = self._data.find(b"\n", at)
-        return self.read((len(self._data) if end < 0 else end) + 1 - at)
+        if end < 0:
+            end = len(self._data)  # reading past it fetches more
+        return self.read(end + 1 - at)
 
     def ahead(self) -> memoryview:
         """What has been fetched past the position, for loops too long to call `read` in."""
         return memoryview(self._data)[self._position - self._start :]
 
     def unpack(self, layout: str) -> tuple[Any, ...]:
+        """The next values, in the notation of `struct`."""
         return struct.unpack(layout, self.read(struct.calcsize(layout)))
 
     def text(self, size: int) -> str:
+        """The next `size` bytes as a name. Bytes that are not UTF-8 show as escapes."""
         if size < 0:
             raise damaged(self.source, "a name has an impossible length")
-        return self.read(size).decode(errors="replace")
+        return self.read(size).decode(errors="backslashreplace")
 
-    def seek(self, offset: int, whence: int = 0) -> int:
-        position = (0, self._position, self.source.size)[whence] + offset
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self.source.size}
+        position = origins[whence] + offset
         if position < 0:
             raise OSError("seek before the start of the file")
         self._position = position

@@ -1,4 +1,4 @@
-"""rwkv7.c's export: a header of sizes, then unnamed tensors in a fixed order."""
+"""The reader of rwkv7.c's export: a header of sizes, then unnamed tensors in a fixed order."""
 
 import struct
 from collections.abc import Awaitable, Callable, Sequence
@@ -15,10 +15,13 @@ from rwkv_web.sources import Source
 MAGIC = b"rwkv7.c\0"
 HEADER = struct.Struct("<8s12i")
 SHORT_HEADER = struct.Struct("<8s9i")  # from before DeepEmbed
+TENSORS_PER_LAYER = 30  # roughly, for the limit on their count
 
 
 class Header(NamedTuple):
-    quant: int
+    """The numbers that follow the magic, in order."""
+
+    quant: int  # 0 for f32, 1 for f16
     head_size: int
     width: int
     layers: int
@@ -30,6 +33,10 @@ class Header(NamedTuple):
     deep_embed: int = 0
     deep_attention: int = 0
     s_rank: int = 0
+
+    @property
+    def dtype(self) -> DType:
+        return F16 if self.quant else F32
 
 
 def layout(header: Header, ffn: int) -> dict[str, Shape]:
@@ -50,8 +57,9 @@ def layout(header: Header, ffn: int) -> dict[str, Shape]:
         block["att.r_k"] = (width // header.head_size, header.head_size)
         block |= factors("w", header.w_rank) | factors("a", header.a_rank) | vectors("att.a0")
         block |= factors("g", header.g_rank)
-        if layer:
-            block |= dict(reversed(factors("v", header.v_rank).items())) | vectors("att.v0")
+        if layer > 0:
+            block |= {"att.v2": (header.v_rank, width), "att.v1": (width, header.v_rank)}
+            block |= vectors("att.v0")
         block |= vectors("att.k_k att.k_a")
         for name in ("receptance", "key", "value", "output"):
             block[f"att.{name}.weight"] = (width, width)
@@ -73,63 +81,93 @@ def extra_layout(header: Header) -> dict[str, Shape]:
 async def read(
     source: Source,
     others: Sequence[Source],
-    beside: Callable[[Source, str], Awaitable[Source | None]],
+    find_beside: Callable[[Source, str], Awaitable[Source | None]],
 ) -> Container:
-    """The `.extra` file is one of `others`, or else is found by name with `beside`."""
-    header, start, ffn = _settle(source, (await source.read(0, HEADER.size)).tobytes())
-    dtype = F16 if header.quant else F32
-    container = Container("rwkv7.c", [source], _tensors(source, start, layout(header, ffn), dtype))
-    if header.deep_embed:
-        shapes, name = extra_layout(header), f"{source.name}.extra"
-        size = _count(shapes) * dtype.block_bytes
-        extra = await beside(source, name) or next((s for s in others if s.size == size), None)
-        if extra is None:
-            raise FileError(
-                f"{source.name} is a DeepEmbed model whose tables are in a second file, which is "
-                f"missing: open it together with its .extra file, of {size:,} bytes."
-            )
-        if extra.size != size:
-            raise damaged(extra, f"it is cut off or is another model's: it needs {size:,} bytes")
-        container.files.append(extra)
-        container.tensors |= _tensors(extra, 0, shapes, dtype)
-    return container
+    """The model in `source` and, for DeepEmbed, in its `.extra` file.
+
+    That file is found by its name with `find_beside`, or else by its size among `others`.
+    """
+    header, data_start, ffn = await _read_header(source)
+    tensors = _tensors(source, data_start, layout(header, ffn), header.dtype)
+    if not header.deep_embed:
+        return Container("rwkv7.c", [source], tensors)
+
+    shapes = extra_layout(header)
+    size = _count_values(shapes) * header.dtype.block_bytes
+    name = f"{source.name}.extra"
+    extra = await find_beside(source, name)
+    if extra is None:
+        extra = next((other for other in others if other.size == size), None)
+    if extra is None:
+        raise FileError(
+            f"{source.name} is a DeepEmbed model whose tables are in a second file, which is "
+            f"missing: open it together with its .extra file, of {size:,} bytes.",
+            reason="missing-file",
+            file=source.name,
+            missing=name,
+        )
+    if extra.size != size:
+        raise damaged(extra, f"it is cut off or is another model's: it needs {size:,} bytes")
+    tensors |= _tensors(extra, 0, shapes, header.dtype)
+    return Container("rwkv7.c", [source, extra], tensors)
 
 
-def _settle(source: Source, head: bytes) -> tuple[Header, int, int]:
-    """The header's length and the FFN's width are not stored, but only one pair fits the size."""
+async def _read_header(source: Source) -> tuple[Header, int, int]:
+    """The header, its length in bytes, and the FFN's width.
+
+    Neither of the last two is stored, but only one pair fits the file's size.
+    """
+    head = (await source.read(0, HEADER.size)).tobytes()
     for form in (HEADER, SHORT_HEADER):
         header = Header(*form.unpack_from(head)[1:])
-        if min(header[1:5]) <= 0 or min(header[5:9]) < 0 or header.width % header.head_size:
-            raise damaged(source, "its header holds impossible sizes")
-        if header.quant not in (0, 1):
-            raise FileError(
-                f"{source.name} has the unknown quantisation {header.quant}. Export it as f32."
-            )
-        check_count(source, 30 * header.layers)
-        if {header.deep_embed, header.deep_attention} - {0, 1} or header.s_rank < 0:
+        _check_sizes(source, header)
+        has_flags = header.deep_embed in (0, 1) and header.deep_attention in (0, 1)
+        if not has_flags or header.s_rank < 0:
             continue  # these are not sizes, but the first weights after a short header
         if header.deep_attention:
             raise FileError(
                 f"{source.name} is RWKV-7b (DeepEmbed attention), another architecture, which does "
                 "not run here. Use an RWKV-7 or 7a model."
             )
-        size = 2 if header.quant else 4
-        fixed = _count(layout(header, 0))
-        step = _count(layout(header, 1)) - fixed
-        ffn, rest = divmod(source.size - form.size - fixed * size, step * size)
-        if ffn > 0 and not rest:
+        ffn = _ffn_width(header, source.size - form.size)
+        if ffn is not None:
             return header, form.size, ffn
     raise FileError(
         f"{source.name} is cut off or damaged: its {source.size:,} bytes do not fit the sizes in "
-        "its header. Download or export it again."
+        "its header. Download or export it again.",
+        reason="damaged",
+        file=source.name,
     )
 
 
-def _count(shapes: dict[str, Shape]) -> int:
+def _check_sizes(source: Source, header: Header) -> None:
+    """Checks the fields that both lengths of header have."""
+    sizes = (header.head_size, header.width, header.layers, header.vocab)
+    ranks = (header.w_rank, header.a_rank, header.g_rank, header.v_rank)
+    if min(sizes) <= 0 or min(ranks) < 0 or header.width % header.head_size:
+        raise damaged(source, "its header holds impossible sizes")
+    if header.quant not in (0, 1):
+        raise FileError(
+            f"{source.name} has the unknown quantisation {header.quant}. Export it as f32."
+        )
+    check_count(source, TENSORS_PER_LAYER * header.layers)
+
+
+def _ffn_width(header: Header, data_bytes: int) -> int | None:
+    """The width with which the tensors take exactly `data_bytes`, if there is one."""
+    value_bytes = header.dtype.block_bytes
+    bytes_without_ffn = _count_values(layout(header, 0)) * value_bytes
+    bytes_per_channel = _count_values(layout(header, 1)) * value_bytes - bytes_without_ffn
+    width, remainder = divmod(data_bytes - bytes_without_ffn, bytes_per_channel)
+    return width if width > 0 and remainder == 0 else None
+
+
+def _count_values(shapes: dict[str, Shape]) -> int:
     return sum(prod(shape) for shape in shapes.values())
 
 
 def _tensors(source: Source, at: int, shapes: dict[str, Shape], dtype: DType) -> dict[str, Tensor]:
+    """Tensors that follow each other from byte `at`."""
     tensors = {}
     for name, shape in shapes.items():
         tensors[name] = checked_tensor(source, name, at, shape, dtype)

@@ -1,15 +1,16 @@
-"""rwkv.cpp's `.bin`: a short header, then each tensor's description followed by its data."""
+"""The reader of rwkv.cpp's `.bin`: a short header, then each tensor's description and data."""
 
 from rwkv_web.errors import FileError
 from rwkv_web.formats import dtypes
 from rwkv_web.formats.container import Container
 from rwkv_web.formats.dtypes import DType
-from rwkv_web.formats.limits import check_count, check_rank, checked_tensor, damaged
+from rwkv_web.formats.limits import check_count, check_rank, checked_tensor, damaged, listed_twice
 from rwkv_web.formats.readers.header import HeaderFile
 from rwkv_web.formats.tensor import Tensor
 from rwkv_web.sources import Source
 
 HEADER_BYTES = 24
+OLD_BLOCKS_VERSION = 100  # its quantised blocks have layouts that were later withdrawn
 MAX_NAME_BYTES = 1024
 
 TENSOR_TYPES: dict[int, DType] = {  # not GGUF's numbers
@@ -31,17 +32,20 @@ TENSOR_TYPES: dict[int, DType] = {  # not GGUF's numbers
 async def read(source: Source) -> Container:
     file = HeaderFile(source)
     version, vocab, width, layers = await file.parse(lambda file: file.unpack("<4x4i4x"))
+    if source.size == HEADER_BYTES:
+        raise damaged(source, "it is cut off after its header")
     tensors: dict[str, Tensor] = {}
     position = HEADER_BYTES
     while position < source.size:
         name, dtype, tensor = await file.parse(_record, at=position)
-        if version == 100 and dtype.block > 1:
+        if version == OLD_BLOCKS_VERSION and dtype.block > 1:
             raise FileError(
                 f"{source.name} was quantised by an early rwkv.cpp, whose blocks are not "
                 "supported. Quantise it again, or use the FP16 file."
             )
-        if tensors.setdefault(name, tensor) is not tensor:
-            raise damaged(source, f"it holds tensor {name!r:.100} twice")
+        if name in tensors:
+            raise listed_twice(source, name)
+        tensors[name] = tensor
         check_count(source, len(tensors))
         position = file.tell() + tensor.nbytes
     fields = {"n_vocab": vocab, "n_embed": width, "n_layer": layers}
@@ -49,6 +53,7 @@ async def read(source: Source) -> Container:
 
 
 def _record(file: HeaderFile) -> tuple[str, DType, Tensor]:
+    """The next tensor with its name and stored type. The file is left at its data."""
     source = file.source
     rank, name_size, kind = file.unpack("<3i")
     check_rank(source, f"at byte {file.tell():,}", rank)

@@ -1,4 +1,6 @@
-"""safetensors: a length, a JSON table of tensors, then their bytes."""
+"""The reader of safetensors: a length, a JSON table of tensors, then their bytes."""
+
+from typing import Any
 
 from rwkv_web.errors import FileError
 from rwkv_web.formats.container import Container
@@ -14,37 +16,50 @@ from rwkv_web.formats.tensor import Tensor
 from rwkv_web.safe_json import TooDeepError, parse_json
 from rwkv_web.sources import Source
 
+_LENGTH_BYTES = 8
+
 
 async def read(source: Source) -> Container:
-    length = int.from_bytes((await source.read(0, 8)).tobytes(), "little")
+    header, data_start = await _read_header(source)
+    metadata = header.pop("__metadata__", None) or {}
+    if not isinstance(metadata, dict) or not all(isinstance(v, str) for v in metadata.values()):
+        raise damaged(source, "its metadata is not a table of strings")
+    check_count(source, len(header))
+    tensors = {name: _tensor(source, name, entry, data_start) for name, entry in header.items()}
+    _check_overlaps(source, header)
+    return Container("safetensors", [source], tensors, metadata)
+
+
+async def _read_header(source: Source) -> tuple[dict[str, Any], int]:
+    """The JSON table, and the offset from which its tensors' offsets count."""
+    length = int.from_bytes((await source.read(0, _LENGTH_BYTES)).tobytes(), "little")
     check_header_size(source, length)
-    if 8 + length > source.size:
+    data_start = _LENGTH_BYTES + length
+    if data_start > source.size:
         raise damaged(
             source,
             f"it is cut off, or its header length of {length:,} bytes is impossible, for the "
             f"whole file has {source.size:,}",
         )
+    text = (await source.read(_LENGTH_BYTES, length)).tobytes()
     try:
-        header = parse_json((await source.read(8, length)).tobytes())
+        header = parse_json(text)
     except TooDeepError as error:
         raise damaged(source, f"its safetensors header is not valid JSON, for {error}") from None
     except ValueError:
         raise damaged(source, "its safetensors header is not valid JSON") from None
     if not isinstance(header, dict):
         raise damaged(source, "its safetensors header is not a table")
+    return header, data_start
 
-    metadata = header.pop("__metadata__", None) or {}
-    if not isinstance(metadata, dict) or not all(isinstance(v, str) for v in metadata.values()):
-        raise damaged(source, "its metadata is not a table of strings")
-    check_count(source, len(header))
-    tensors = {name: _tensor(source, name, entry, 8 + length) for name, entry in header.items()}
 
-    end = 0
-    for (start, stop), name in sorted((entry["data_offsets"], n) for n, entry in header.items()):
-        if start < end and start < stop:
+def _check_overlaps(source: Source, entries: dict[str, Any]) -> None:
+    ranges = sorted((*entry["data_offsets"], name) for name, entry in entries.items())
+    used_up_to = 0
+    for start, stop, name in ranges:
+        if start < used_up_to and start < stop:
             raise damaged(source, f"the offset of tensor {name!r:.100} lies inside another tensor")
-        end = max(end, stop)
-    return Container("safetensors", [source], tensors, metadata)
+        used_up_to = max(used_up_to, stop)
 
 
 def _tensor(source: Source, name: str, entry: object, data_start: int) -> Tensor:

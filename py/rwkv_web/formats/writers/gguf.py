@@ -14,13 +14,17 @@ from rwkv_web.sources.sinks import Sink
 # As the reader gives them. An int is written as u32 and a float as f32.
 Value = str | int | float | list[bytes] | NDArray[np.int32]
 
-_U32, _I32, _F32 = 4, 5, 6
+# The ids of the types of a key's value.
+_U32 = 4
+_I32 = 5
+_F32 = 6
 _TYPE_IDS = {dtype: number for number, dtype in TENSOR_TYPES.items()}
 
 
 async def write_gguf(
     sink: Sink, tensors: Mapping[str, Tensor], fields: Mapping[str, Value]
 ) -> None:
+    """Writes the keys in `fields`, the table of tensors, and then each tensor's data."""
     header = bytearray(struct.pack("<4sIQQ", b"GGUF", 3, len(tensors), len(fields)))
     for key, value in fields.items():
         header += _string(key.encode()) + _value(value)
@@ -33,7 +37,8 @@ async def write_gguf(
     for tensor in tensors.values():
         async for data in slices_of(tensor):
             await sink.write(data.tobytes())
-        if padding := _padding(tensor.nbytes):
+        padding = _padding(tensor.nbytes)
+        if padding:
             await sink.write(padding)
 
 
@@ -46,8 +51,9 @@ def _string(data: bytes) -> bytes:
 
 
 def _value(value: Value) -> bytes:
+    """A key's type id and its value."""
     if isinstance(value, str):
-        return struct.pack("<I", STRING) + _string(value.encode(errors="replace"))
+        return struct.pack("<I", STRING) + _string(value.encode(errors="backslashreplace"))
     if isinstance(value, int):
         return struct.pack("<II", _U32, value)
     if isinstance(value, float):

@@ -12,8 +12,8 @@ from rwkv_web.sources.sinks import Sink
 async def write_rwkv7c(
     sink: Sink, tensors: Mapping[str, Tensor], header: Header | None = None
 ) -> None:
-    """`tensors` are in the order of `layout` or, with no header, of `extra_layout`."""
-    if header:
+    """Writes a model in the order of `layout` or, with no header, its `.extra` file."""
+    if header is not None:
         await sink.write(HEADER.pack(MAGIC, *header))
     for tensor in tensors.values():
         async for data in slices_of(tensor):
@@ -21,6 +21,6 @@ async def write_rwkv7c(
 
 
 def tokenizer_file(token_bytes: Sequence[bytes]) -> bytes:
-    """A token's score is its length."""
+    """A vocabulary file: a count, then each token's score (its length), length and bytes."""
     entries = (struct.pack("<II", len(data), len(data)) + data for data in token_bytes)
     return struct.pack("<I", len(token_bytes)) + b"".join(entries)

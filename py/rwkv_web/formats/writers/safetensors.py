@@ -45,13 +45,14 @@ async def write_safetensors(
     metadata: Mapping[str, str] | None = None,
     progress: Written | None = None,
 ) -> int:
-    """Returns the file's size. A tensor in blocks, or with a scale, is written as F32."""
+    """Writes the tensors and returns the file's size. Quantised or scaled ones become F32."""
     streams = {name: _streamed(tensor) for name, tensor in tensors.items()}
     # The format allows no gaps, so the widest types go first and every value is aligned.
     streams = dict(sorted(streams.items(), key=lambda item: -item[1].dtype.block_bytes))
     header = _header(streams, metadata)
     await sink.write(header)
-    done, total = len(header), len(header) + sum(stream.nbytes for stream in streams.values())
+    done = len(header)
+    total = len(header) + sum(stream.nbytes for stream in streams.values())
     for name, stream in streams.items():
         end = done + stream.nbytes
         async for data in stream.slices():
@@ -73,6 +74,7 @@ def _streamed(tensor: Tensor | Streamed) -> Streamed:
 
 
 def _header(streams: Mapping[str, Streamed], metadata: Mapping[str, str] | None) -> bytes:
+    """The length of the JSON table, and the table padded to 8 bytes."""
     table: dict[str, object] = {"__metadata__": dict(metadata)} if metadata else {}
     offset = 0
     for name, stream in streams.items():

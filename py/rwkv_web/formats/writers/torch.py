@@ -5,32 +5,33 @@ import pickle
 import struct
 import zipfile
 from collections.abc import AsyncIterator, Mapping
-from math import prod
 from typing import IO, cast
 
 from rwkv_web.formats.dtypes import DType
-from rwkv_web.formats.readers.torch.archive import METADATA_ENTRY
 from rwkv_web.formats.readers.torch.pickle_values import TORCH_TYPES
-from rwkv_web.formats.tensor import Tensor
+from rwkv_web.formats.readers.torch.zipped import METADATA_ENTRY
+from rwkv_web.formats.tensor import Tensor, row_major_strides
 from rwkv_web.formats.writers.safetensors import slices_of
 from rwkv_web.sources.sinks import Sink
 
 ALIGNMENT = 64  # of each entry's data, for `torch.load(mmap=True)`
 
 _LOCAL_HEADER_BYTES = 30 + 20  # with its zip64 sizes
-_EXTRA = struct.Struct("<2sH")
+_EXTRA = struct.Struct("<2sH")  # the id and the length of a zip's extra field
+_PROTOCOL_2 = pickle.PROTO + b"\2"
 
 
 def can_hold(dtype: DType) -> bool:
-    return TORCH_TYPES.get(dtype.name, ("",))[0].endswith("Storage")
+    """Whether PyTorch has a storage class for the type, which the writer needs."""
+    return dtype.name in TORCH_TYPES and TORCH_TYPES[dtype.name][0].endswith("Storage")
 
 
 async def write_torch(
     sink: Sink, tensors: Mapping[str, object], metadata: Mapping[str, str] | None = None
 ) -> None:
-    """Beside tensors there may be text, bytes, numbers, lists, tuples and further mappings."""
+    """Writes a state dict. It may also hold text, bytes, numbers, lists, tuples and mappings."""
     storages: list[Tensor] = []
-    pickled = pickle.PROTO + b"\2" + _pickled(tensors, storages) + pickle.STOP
+    pickled = _PROTOCOL_2 + _pickled(tensors, storages) + pickle.STOP
     entries: dict[str, bytes | Tensor] = {"data.pkl": pickled, "byteorder": b"little"}
     entries |= {f"data/{key}": tensor for key, tensor in enumerate(storages)}
     if metadata:
@@ -64,11 +65,14 @@ class _Spool:
         pass
 
     def take(self) -> bytes:
-        chunks, self._chunks = self._chunks, []
-        return b"".join(chunks)
+        """What has been written since the last call."""
+        data = b"".join(self._chunks)
+        self._chunks = []
+        return data
 
 
 def _aligned(name: str, position: int) -> zipfile.ZipInfo:
+    """An entry that starts at `position`, padded so that its data is aligned."""
     info = zipfile.ZipInfo(name)
     info.create_system = 0  # the same bytes on every platform
     padding = -(position + _LOCAL_HEADER_BYTES + len(name) + _EXTRA.size) % ALIGNMENT
@@ -85,7 +89,10 @@ async def _slices(content: bytes | Tensor) -> AsyncIterator[bytes]:
 
 
 def _pickled(value: object, storages: list[Tensor]) -> bytes:
-    """Only the instructions that `weights_only` allows. `pickle` would have to import torch."""
+    """The pickle instructions that build `value`. Each tensor is added to `storages`.
+
+    `pickle` itself would have to import torch. These are all allowed under `weights_only`.
+    """
 
     def marked(*items: object) -> bytes:
         return pickle.MARK + b"".join(_pickled(item, storages) for item in items)
@@ -115,13 +122,15 @@ def _pickled(value: object, storages: list[Tensor]) -> bytes:
 
 
 def _tensor(tensor: Tensor, storages: list[Tensor]) -> bytes:
+    """The instructions that rebuild a tensor from a storage of its own."""
+
     def each(*values: object) -> bytes:
         return b"".join(_pickled(value, storages) for value in values)
 
     kind = _global(TORCH_TYPES[tensor.dtype.name][0])
     storage = pickle.MARK + each("storage") + kind + each(str(len(storages)), "cpu", tensor.size)
     storages.append(tensor)
-    strides = tuple(prod(tensor.shape[axis + 1 :]) for axis in range(tensor.ndim))
+    strides = row_major_strides(tensor.shape)
     arguments = (
         (storage + pickle.TUPLE + pickle.BINPERSID)
         + each(0, tensor.shape, strides, False)  # the offset first, and `requires_grad` last

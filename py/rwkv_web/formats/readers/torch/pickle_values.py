@@ -9,6 +9,8 @@ from rwkv_web.formats.limits import are_counts
 
 @dataclass(frozen=True)
 class Storage:
+    """A flat array of `count` elements, whose bytes lie outside the pickle under `key`."""
+
     key: str
     dtype: DType
     count: int
@@ -63,25 +65,32 @@ TYPES = {name: PLAIN[kind] for kind, names in TORCH_TYPES.items() for name in na
 _PLAIN_TENSORS = (Global("torch.Tensor"), Global("torch.nn.parameter.Parameter"))
 
 
-def rebuilt(name: str, arguments: tuple[Any, ...]) -> View | None:
+def rebuild_tensor(name: str, arguments: tuple[Any, ...]) -> View | None:
     """The tensor that a call of PyTorch's function `name` stands for, if it stands for one."""
     if name == "torch._tensor._rebuild_from_type_v2":  # a tensor that was given attributes
         match arguments:
             case (Global(inner), Global() as kind, tuple(given), _) if kind in _PLAIN_TENSORS:
                 name, arguments = inner, given
-    match name.removeprefix("torch._utils."), arguments:
-        case "_rebuild_tensor_v2" | "_rebuild_tensor", (Storage() as storage, at, size, step, *_):
-            return _view(storage, storage.dtype, at, size, step)
-        case "_rebuild_tensor_v3", (Storage() as storage, at, size, step, _, _, DType() as to, *_):
-            return _view(storage, to, at, size, step)
-        case "_rebuild_parameter" | "_rebuild_parameter_with_state", (View() as view, *_):
-            return view
+    function = name.removeprefix("torch._utils.")
+    match arguments:
+        case (Storage() as storage, offset, shape, strides, *rest):
+            if function in ("_rebuild_tensor", "_rebuild_tensor_v2"):
+                return _view(storage, storage.dtype, offset, shape, strides)
+            # The newer element types have untyped storages, and come after the flag and the hooks.
+            if function == "_rebuild_tensor_v3" and len(rest) > 2 and isinstance(rest[2], DType):
+                return _view(storage, rest[2], offset, shape, strides)
+        case (View() as view, *_):
+            if function in ("_rebuild_parameter", "_rebuild_parameter_with_state"):
+                return view
     return None
 
 
 def _view(storage: Storage, dtype: DType, offset: Any, shape: Any, strides: Any) -> View:
-    shape, strides = (
-        tuple(sizes) if isinstance(sizes, tuple | list) and are_counts(sizes) else None
-        for sizes in (shape, strides)
-    )
-    return View(storage, dtype, offset if are_counts([offset]) else None, shape, strides)
+    valid_offset = offset if are_counts([offset]) else None
+    return View(storage, dtype, valid_offset, _counts_or_none(shape), _counts_or_none(strides))
+
+
+def _counts_or_none(sizes: Any) -> tuple[int, ...] | None:
+    if isinstance(sizes, tuple | list) and are_counts(sizes):
+        return tuple(sizes)
+    return None
