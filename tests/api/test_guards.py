@@ -10,6 +10,9 @@ from rwkv_web.cli.api.access import Access
 from rwkv_web.routes import MAX_BODY_BYTES
 from tests.support.api import running_api
 
+# The openai package has deprecated its completions, which we still answer.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
+
 SHORT = {"prompt": "a", "max_tokens": 1}
 
 

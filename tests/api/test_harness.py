@@ -49,6 +49,7 @@ async def log_probability(engine, context, text):
     return rows[np.arange(len(scored)), scored].sum()
 
 
+@pytest.mark.full  # test_routes and test_echo check the routes that it uses
 async def test_the_harness_gets_the_models_own_scores_and_texts(api, engine, tmp_path):
     (tmp_path / "data.jsonl").write_text("\n".join(map(json.dumps, QUESTIONS)))
     data = {"dataset_path": "json", "dataset_kwargs": {"data_files": {"test": "data.jsonl"}}}

@@ -17,6 +17,9 @@ from tests.support.adapters import random_state
 from tests.support.api import running_api, until
 from tests.support.weights import save_pth
 
+# The openai package has deprecated its completions, which we still answer.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
+
 MODEL = "starter.safetensors"
 HELLO = [{"role": "user", "content": "My name is Ada."}]
 ENDLESS = {"model": MODEL, "prompt": "a", "max_tokens": 1_000_000, "logit_bias": {"97": 100}}
@@ -102,13 +105,10 @@ async def test_64_clients_share_steps_and_each_gets_the_text_it_would_alone(monk
         alone = [(await engine.completions.create(**one))["choices"][0]["text"] for one in requests]
     assert len(set(alone)) > 48
 
-    engine, sizes = await rwkv_web.load(backend="cpu"), []
-    step = engine.loaded.runner.backend.step
-    monkeypatch.setattr(
-        engine.loaded.runner.backend,
-        "step",
-        lambda work: sizes.append(len(work.runs)) or step(work),
-    )
+    engine = await rwkv_web.load(backend="cpu")
+    backend = engine.loaded.runner.backend
+    step = mock.Mock(wraps=backend.step)
+    monkeypatch.setattr(backend, "step", step)
     async with running_api(engine) as api:
 
         async def ask(number, request):
@@ -118,7 +118,7 @@ async def test_64_clients_share_steps_and_each_gets_the_text_it_would_alone(monk
             return "".join(chunk.choices[0].text for chunk in chunks)
 
         assert await asyncio.gather(*map(ask, range(64), requests)) == alone
-    assert max(sizes) == 16
+    assert max(len(call.args[0].runs) for call in step.call_args_list) == 16
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -109,6 +109,15 @@ async def test_a_null_prompt_starts_a_new_text(engine):
     assert replies[0][1]["choices"] == replies[1][1]["choices"]
 
 
+async def test_the_tokenizer_routes_have_a_spelling_for_the_end_of_a_text(engine):
+    info = await Routes(engine).answer("GET", "/tokenizer_info", b"")
+    end_of_text = json.loads(info.body)["eos_token"]
+    for text, tokens in [("Hé", list("Hé".encode())), (end_of_text, [0])]:
+        _, tokenized = await post(engine, "tokenize", {"prompt": text, "add_special_tokens": False})
+        assert tokenized == {"tokens": tokens, "count": len(tokens)}
+        assert await post(engine, "detokenize", {"tokens": tokens}) == (200, {"prompt": text})
+
+
 async def test_a_lone_model_is_found_under_any_name(engine):
     reply = await Routes(engine).answer("GET", "/v1/models/rwkv", b"")
     assert (reply.status, json.loads(reply.body)["id"]) == (200, engine.info.name)

@@ -14,6 +14,9 @@ from tests.support.adapters import random_state
 from tests.support.commands import fetch, running_server
 from tests.support.weights import random_weights, save_pth, save_safetensors
 
+# The openai package has deprecated its completions, which we still answer.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
+
 HELLO = [{"role": "user", "content": "My name is Ada."}]
 # The command, with two files for its site.
 COMMAND = """

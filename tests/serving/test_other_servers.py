@@ -157,10 +157,11 @@ async def test_a_history_comes_back_with_whatever_its_client_added():
         "function_call": None,
         "images": [],
     }
+    parts = [{"type": "thinking", "thinking": "Hm"}, {"type": "output_text", "text": "So"}]
     ollama_call = {"function": {"index": 0, "name": "f", "arguments": {"x": 1}}}
     theirs = [
         user([{"type": "text", "text": "Hi", **cached}]) | cached | {"raw": False},
-        assistant([{"type": "output_text", "text": "So"}], tool_calls=[ollama_call], **added),
+        assistant(parts, tool_calls=[ollama_call], **added),
         {"role": "tool", "tool_name": "f", "content": "Rain"},
     ]
     expected = await outcome({"messages": plain, "tools": [function_tool("f")]})

@@ -8,6 +8,8 @@ import pytest
 
 from tests.serving.fakes import serve, user
 
+pytestmark = pytest.mark.quick
+
 
 async def test_a_reply_is_a_dictionary_with_attributes():
     reply = await serve("Hi").chat.completions.create(messages=[user("Hi")])

@@ -15,7 +15,7 @@ from tests.serving.fakes import user
 CHAT = [user("What is my name?")]
 
 
-@pytest.fixture(params=["cpu", "webgpu"])
+@pytest.fixture(params=["cpu", pytest.param("webgpu", marks=pytest.mark.full)])
 async def engine(request):
     async with await rwkv_web.load(backend=request.param) as loaded:
         yield loaded
@@ -33,6 +33,7 @@ async def answer(engine, **options):
     return choice["message"]["content"], pytest.approx(logprobs, abs=1e-4), cached
 
 
+@pytest.mark.parametrize("engine", ["cpu", "webgpu"], indirect=True)
 async def test_requests_from_different_states_share_steps_and_each_has_its_own_cache(engine):
     states, alone = [await told(engine, "Priya"), await told(engine, "Tom"), None], []
     for state in states:

@@ -55,8 +55,15 @@ async def write(service, response_format, **options):
     return [(choice["message"]["content"], choice["finish_reason"]) for choice in reply["choices"]]
 
 
-@pytest.mark.parametrize("tokenizer", [None, world_tokenizer()], ids=["bytes", "world"])
-@pytest.mark.parametrize("name", SCHEMAS)
+def with_each_vocabulary(cases, always_with_world):
+    """Each case with bytes, and with World's long tokens. Only one runs both ways by default."""
+    for case in cases:
+        yield pytest.param(case, None, id=f"{case}-bytes")
+        marks = [] if case == always_with_world else [pytest.mark.full]
+        yield pytest.param(case, world_tokenizer(), id=f"{case}-world", marks=marks)
+
+
+@pytest.mark.parametrize(("name", "tokenizer"), list(with_each_vocabulary(SCHEMAS, "person")))
 async def test_every_seed_validates(name, tokenizer):
     service = serve(tokenizer=tokenizer)
     seen = set()
@@ -115,10 +122,10 @@ def regex(pattern):
     return {"type": "regex", "regex": pattern}
 
 
-@pytest.mark.parametrize("tokenizer", [None, world_tokenizer()], ids=["bytes", "world"])
-@pytest.mark.parametrize(
-    "pattern", ["yes|no", r"\d{3}-[^\s]+é", r"[ \n]{0,2}a\n?", "<think>a|b", r"(\n\nUser:)+"]
-)
+PATTERNS = ["yes|no", r"\d{3}-[^\s]+é", r"[ \n]{0,2}a\n?", "<think>a|b", r"(\n\nUser:)+"]
+
+
+@pytest.mark.parametrize(("pattern", "tokenizer"), list(with_each_vocabulary(PATTERNS, "yes|no")))
 async def test_every_seed_matches_a_regex(pattern, tokenizer):
     service, options = serve(tokenizer=tokenizer), {"n": 8, "seed": 0, "max_tokens": 24}
     reply = await service.completions.create(prompt="a", response_format=regex(pattern), **options)

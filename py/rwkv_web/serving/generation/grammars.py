@@ -9,11 +9,10 @@ from rwkv_web.text.grammar.json_schema import schema_rule
 from rwkv_web.text.grammar.json_schema.layout import json_layout
 from rwkv_web.text.grammar.positions import Position, start
 from rwkv_web.text.grammar.regex import PatternError, escape, parse, text_rule
-from rwkv_web.text.grammar.rules import Rule, either, length, repeat
+from rwkv_web.text.grammar.rules import Rule, either, length, optional, repeat
 from rwkv_web.text.streaming import THOUGHT_CLOSE, THOUGHT_OPEN
 from rwkv_web.text.tool_calls import FENCE
 
-_NOTHING: Rule = ()
 # A prompt never ends in a space, so the model is used to writing one.
 _SPACE: Rule = (frozenset(b" \n"),)
 _GAP = repeat(_SPACE, 0, 2)
@@ -61,10 +60,10 @@ def _json_value(schema: Schema, constraints: OutputConstraints, warnings: list[s
     if constraints.follows == "thought":
         return _GAP + value
     if constraints.follows == "label":
-        return either(_NOTHING, _SPACE) + value
+        return optional(_SPACE) + value
     if constraints.compact_json:
         return value
-    return either(_NOTHING, (b" ",)) + value
+    return optional((b" ",)) + value
 
 
 def _match(regex: str, may_start_with_space: bool) -> Rule:

@@ -1,7 +1,8 @@
 """A chat's messages, as turns of text. Tool calls and results take the form that G1 learnt."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from rwkv_web.errors import OptionError
 from rwkv_web.serving.options import OptionReader, listed, unsupported, wrong
@@ -11,8 +12,9 @@ from rwkv_web.serving.requests.limits import MAX_MESSAGES, check_length
 from rwkv_web.text.templates import Message
 from rwkv_web.text.tool_calls import write_calls, write_result
 
+_PLAIN_ROLES = ("system", "user", "assistant")
 _RESULT_ROLES = ("tool", "function")
-_ROLES = ("system", "developer", "user", "assistant", *_RESULT_ROLES)
+_ROLES = (*_PLAIN_ROLES, "developer", *_RESULT_ROLES)
 _THOUGHT_KEYS = ("reasoning_content", "reasoning", "thinking")
 _CACHE_HINTS = ("cache_control", "prompt_cache_breakpoint")
 # What clients and other servers add to a reply, and then send back with it.
@@ -22,6 +24,7 @@ _REPLY_EXTRAS = (
 )
 # For each type of content part that holds text: the key of that text.
 _TEXT_PARTS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
+_THOUGHT_PARTS = ("thinking", "reasoning")
 
 
 @dataclass(frozen=True)
@@ -33,20 +36,27 @@ class _Call:
     arguments: str
 
 
+class _CheckedMessage(NamedTuple):
+    """One message of the request, with its part in a round of tools."""
+
+    turn: Message
+    calls: Sequence[_Call] = ()
+    answered_call_id: str = ""  # of a tool's result, if it names one
+
+
 class _ToolRound:
     """The calls of one reply, and the results that have followed it."""
 
-    def __init__(self, calls: list[_Call]) -> None:
+    def __init__(self, calls: Sequence[_Call]) -> None:
         self.calls = calls
         self._positions = {call.id: position for position, call in enumerate(calls)}
         self._results: list[tuple[int, str]] = []  # each with the position of its call
 
-    def add_result(self, message: OptionReader, content: str) -> None:
-        """A result that names no id answers the next call."""
-        call_id = message.text("tool_call_id", "")
+    def add_result(self, call_id: str, content: str, message_index: int) -> None:
+        """Add the result of the call with this id or, with no id, of the next call."""
         position = self._positions.get(call_id) if call_id else len(self._results)
         if position is None or position >= len(self.calls):
-            path = message.path("tool_call_id")
+            path = f"messages[{message_index}].tool_call_id"
             raise OptionError(f"{path} is not that of a call just before it.", option=path)
         self._results.append((position, content))
 
@@ -68,15 +78,18 @@ def read_messages(value: object, request: OptionReader | None = None) -> list[Me
     tool_round = _ToolRound([])
     length = 0
     for index, entry in enumerate(entries):
-        message = request.reader_for(entry, f"messages[{index}]")
-        turn, calls = _read_message(message, is_last=index == len(entries) - 1)
+        if _is_plain(entry):  # most of a long history, which every request sends again
+            message = _CheckedMessage(Message(entry["role"], entry["content"]))
+        else:
+            reader = request.reader_for(entry, f"messages[{index}]")
+            message = _read_message(reader, is_last=index == len(entries) - 1)
+        turn = message.turn
         if turn.role in _RESULT_ROLES:
-            tool_round.add_result(message, turn.content)
+            tool_round.add_result(message.answered_call_id, turn.content, index)
         else:
             turns += tool_round.result_turns()
             turns.append(turn)
-            tool_round = _ToolRound(calls)
-        message.finish()
+            tool_round = _ToolRound(message.calls)
         length += len(turn.content) + len(turn.thought)
         check_length("messages", length)
 
@@ -88,7 +101,14 @@ def read_messages(value: object, request: OptionReader | None = None) -> list[Me
     return turns + results
 
 
-def _read_message(message: OptionReader, is_last: bool) -> tuple[Message, list[_Call]]:
+def _is_plain(entry: object) -> bool:
+    """Whether a message has only a usual role and a string, so that nothing else needs checking."""
+    if not isinstance(entry, dict) or len(entry) != 2:
+        return False
+    return entry.get("role") in _PLAIN_ROLES and isinstance(entry.get("content"), str)
+
+
+def _read_message(message: OptionReader, is_last: bool) -> _CheckedMessage:
     role = message.choice("role", None, _ROLES)
     message.text("name", "")  # the templates have no place for it
     message.ignore("tool_name", *_CACHE_HINTS)
@@ -100,12 +120,18 @@ def _read_message(message: OptionReader, is_last: bool) -> tuple[Message, list[_
     require_neutral(message, "prefix", is_continued)
 
     if role == "assistant":
-        return _read_reply(message)
-    content = _read_content(message, required=role != "function")
-    return Message("system" if role == "developer" else role, content), []
+        checked = _read_reply(message)
+    elif role in _RESULT_ROLES:
+        turn = Message(role, _read_content(message, required=role == "tool"))
+        checked = _CheckedMessage(turn, answered_call_id=message.text("tool_call_id", ""))
+    else:
+        content = _read_content(message, required=True)
+        checked = _CheckedMessage(Message("system" if role == "developer" else role, content))
+    message.finish()
+    return checked
 
 
-def _read_reply(message: OptionReader) -> tuple[Message, list[_Call]]:
+def _read_reply(message: OptionReader) -> _CheckedMessage:
     """An assistant's message, with its calls written into its text."""
     content = _read_content(message, required=False)
     refusal = message.text("refusal", "")
@@ -117,7 +143,8 @@ def _read_reply(message: OptionReader) -> tuple[Message, list[_Call]]:
     if calls:
         written = write_calls([(call.name, call.arguments) for call in calls])
         text = f"{text.rstrip()}\n{written}"
-    return Message("assistant", text, thought=max(thoughts, key=len)), calls
+    thought = max(thoughts, key=len)  # a client may repeat it under several keys
+    return _CheckedMessage(Message("assistant", text, thought), calls)
 
 
 def _read_calls(message: OptionReader) -> list[_Call]:
@@ -151,12 +178,18 @@ def _read_content(message: OptionReader, required: bool) -> str:
         return content
     path = message.path("content")
     parts = listed(path, content, "a string or a list of text parts", MAX_MESSAGES)
-    return "\n".join(_read_part(message, part, f"{path}[]") for part in parts)
+    texts = [_read_part(message, part, f"{path}[]") for part in parts]
+    return "\n".join(text for text in texts if text is not None)
 
 
-def _read_part(message: OptionReader, value: Any, path: str) -> str:
+def _read_part(message: OptionReader, value: Any, path: str) -> str | None:
+    """The text of one part of a message's content. None for a thought, which a history omits."""
+    if isinstance(value, str):
+        return value
     part = message.reader_for(value, path)
     kind = part.text("type").lower()
+    if kind in _THOUGHT_PARTS:
+        return None
     if kind not in _TEXT_PARTS:
         raise unsupported(path, f"its type is {kind[:80]}, and the model reads only text.")
     text = part.text(_TEXT_PARTS[kind])
