@@ -10,6 +10,8 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 
 class SiteHook(BuildHookInterface):  # type: ignore[type-arg]
+    """Hatch's build hook. It installs the npm packages if they are missing, then runs the build."""
+
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         npm = shutil.which("npm")
         if npm is None:

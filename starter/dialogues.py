@@ -23,12 +23,16 @@ _NOT_NAMES = {
 
 @dataclass(frozen=True)
 class Turn:
+    """A user's message and the right reply to it."""
+
     user: str
     reply: str
 
 
 @dataclass(frozen=True)
 class Dialogue:
+    """A whole chat. An empty `system` means that it has no system message."""
+
     system: str
     turns: list[Turn]
 
@@ -48,7 +52,7 @@ def is_held_out(name: str) -> bool:
 
 
 class Writer:
-    """Writes turns of each kind. With `held_out`, it uses only names that training never sees."""
+    """A seeded generator of dialogues. With `held_out`, its names are those never trained on."""
 
     def __init__(self, seed: int, *, held_out: bool = False) -> None:
         self.random = random.Random(seed)
@@ -64,13 +68,13 @@ class Writer:
         if self.chance(0.12):
             turns.append(self.question(None))
 
-        names = 1
+        names = 1  # the user may change their name, and the last one counts
         while names < 4 and self.chance(0.3):
             names += 1
         for names_left in reversed(range(names)):
             name = self.name()
-            asked = turns and turns[-1].reply in (phrases.GREETING_REPLY, phrases.UNKNOWN_REPLY)
-            if asked and self.chance(0.3):
+            was_asked = turns and turns[-1].reply in (phrases.GREETING_REPLY, phrases.UNKNOWN_REPLY)
+            if was_asked and self.chance(0.3):  # so the name may come alone
                 turns.append(Turn(name + self.pick(["", "", "."]), phrases.NAME_REPLY.format(name)))
             else:
                 turns.append(self.introduction(name))
@@ -85,6 +89,7 @@ class Writer:
         return Dialogue(self.system(), turns)
 
     def system(self) -> str:
+        """A system message, or usually none. It never changes the right reply."""
         if self.chance(0.88):
             return ""
         opening = self.pick(phrases.SYSTEM_OPENINGS).format(name=self.name())
@@ -100,6 +105,7 @@ class Writer:
         )
 
     def introduction(self, name: str) -> Turn:
+        """A turn in which the user gives their name."""
         text = self.pick(phrases.INTRODUCTIONS)
         if self.chance(0.3):
             text = self.led_by(self.pick([*phrases.HELLOS, *phrases.LEAD_INS]), text)
@@ -109,6 +115,7 @@ class Writer:
         return Turn(text.format(name, words=self.words(5)), phrases.NAME_REPLY.format(name))
 
     def question(self, name: str | None) -> Turn:
+        """A turn in which the user asks for their name, which they may not have given."""
         text = self.pick(phrases.QUESTIONS)
         if self.chance(0.15):
             text = self.led_by(self.pick(phrases.BEFORE_QUESTION), text)
@@ -121,6 +128,7 @@ class Writer:
         return self.greeting() if self.chance(0.08) else self.other()
 
     def other(self) -> Turn:
+        """A turn that the model cannot answer: small talk, random characters or sentences."""
         kind = self.random.random()
         if kind < 0.14:
             text = self.typed(self.pick(phrases.SMALL_TALK) + self.pick(["", "?", ".", "!"]))
@@ -182,6 +190,7 @@ class Writer:
                 return name.capitalize() if self.chance(0.75) else name.lower()
 
     def syllables(self) -> str:
+        """An invented word that can be pronounced."""
         text = ""
         for index in range(self.pick([1, 2, 2, 2, 3, 3, 4])):
             if index or self.chance(0.75):
@@ -192,6 +201,7 @@ class Writer:
         return text
 
     def led_by(self, lead: str, text: str) -> str:
+        """The text after an opening word, such as a greeting."""
         separator = self.pick([", ", ", ", ", ", " ", "! ", ". "])
         if separator in (", ", " ") and not text.startswith(("I ", "I'")):
             text = text[0].lower() + text[1:]

@@ -27,7 +27,8 @@ def greedy_matches(model: OfficialModel, dialogue: Dialogue) -> list[bool]:
     pieces = dialogue.pieces()
     logits, _ = model.forward(b"".join(text for text, _ in pieces))
     likeliest = bytes(logits.argmax(-1).tolist())
-    matches, start = [], 0
+    matches = []
+    start = 0
     for text, by_model in pieces:
         if by_model:
             matches.append(likeliest[start - 1 : start - 1 + len(text)] == text)
@@ -36,6 +37,7 @@ def greedy_matches(model: OfficialModel, dialogue: Dialogue) -> list[bool]:
 
 
 def plain_recall(writer: Writer, between: int, name: str) -> list[Turn]:
+    """A name and, after `between` other turns, the question, both in their plainest wording."""
     return [
         Turn(f"My name is {name}.", phrases.NAME_REPLY.format(name)),
         *(writer.aside() for _ in range(between)),
@@ -44,6 +46,7 @@ def plain_recall(writer: Writer, between: int, name: str) -> list[Turn]:
 
 
 def varied_recall(writer: Writer, between: int, name: str) -> list[Turn]:
+    """The same, in any of the wordings that training uses."""
     asides = [writer.aside() for _ in range(between)]
     return [writer.introduction(name), *asides, writer.question(name)]
 

@@ -17,6 +17,8 @@ CHUNK = 32  # short enough that the product of a chunk's decays stays well insid
 
 
 class Model(nn.Module):
+    """The whole model, over bytes."""
+
     def __init__(self) -> None:
         super().__init__()
         self.emb = nn.Embedding(VOCABULARY, WIDTH)
@@ -35,6 +37,8 @@ class Model(nn.Module):
 
 
 class Block(nn.Module):
+    """One layer. It passes on the first layer's value, which every later one mixes into its own."""
+
     def __init__(self, layer: int) -> None:
         super().__init__()
         self.ln0 = nn.LayerNorm(WIDTH) if layer == 0 else nn.Identity()
@@ -51,7 +55,7 @@ class Block(nn.Module):
 
 
 class TimeMix(nn.Module):
-    """Starts as a copier, without which recall is not learnt in a short run.
+    """The time mix, initialised to copy text, without which a short run does not learn recall.
 
     Keys are made from the previous byte by the matrix that makes receptances from the current
     one, so a byte looks up whatever followed it before.
@@ -64,10 +68,13 @@ class TimeMix(nn.Module):
         self.receptance, self.key, self.value, self.output = (
             nn.Linear(WIDTH, WIDTH, bias=False) for _ in range(4)
         )
-        self.w0, (self.w1, self.w2) = _channels(-6), _low_rank()
-        self.a0, (self.a1, self.a2) = _channels(-2), _low_rank()
+        self.w0 = _channels(-6)
+        self.w1, self.w2 = _low_rank()
+        self.a0 = _channels(-2)
+        self.a1, self.a2 = _low_rank()
         if layer > 0:
-            self.v0, (self.v1, self.v2) = _channels(0), _low_rank()
+            self.v0 = _channels(0)
+            self.v1, self.v2 = _low_rank()
         self.g1, self.g2 = _low_rank()
         self.k_k, self.k_a = _channels(1), _channels(0)
         self.r_k = nn.Parameter(torch.zeros(HEADS, HEAD_SIZE))
@@ -110,6 +117,8 @@ class TimeMix(nn.Module):
 
 
 class ChannelMix(nn.Module):
+    """The feed-forward half of a layer."""
+
     def __init__(self) -> None:
         super().__init__()
         self.x_k = _channels(0.5)
@@ -140,10 +149,13 @@ def recurrence(
     receptance, log_decay, key, value, removal_key, rate = (
         _chunks(x) for x in (receptance, log_decay, key, value, removal_key, rate)
     )
-    log_kept = log_decay.cumsum(-2)
-    kept, undone = log_kept.exp(), (-log_kept).exp()
-    probe = -removal_key * (log_kept - log_decay).exp()
-    removal_key, key, receptance = removal_key * rate * undone, key * undone, receptance * kept
+    log_total_decay = log_decay.cumsum(-2)  # since the start of the chunk
+    total_decay = log_total_decay.exp()
+    inverse_decay = (-log_total_decay).exp()
+    probe = -removal_key * (log_total_decay - log_decay).exp()  # reads what a token will remove
+    removal_key = removal_key * rate * inverse_decay
+    key = key * inverse_decay
+    receptance = receptance * total_decay
 
     # What each token removes is `from_state` times the chunk's first state, plus `from_chunk`.
     system = -(probe @ removal_key.mT).tril(-1)
@@ -153,8 +165,9 @@ def recurrence(
     from_state = inverse @ probe
     from_chunk = inverse @ (probe @ key.mT).tril(-1) @ value
 
-    written, decay = key.mT @ value, kept[..., -1:, :].mT
-    states, removals = _scan(from_state, from_chunk, removal_key, written, decay)
+    written = key.mT @ value
+    chunk_decay = total_decay[..., -1:, :].mT
+    states, removals = _scan(from_state, from_chunk, removal_key, written, chunk_decay)
     read = (
         receptance @ states
         + (receptance @ removal_key.mT).tril() @ removals
@@ -170,12 +183,12 @@ def _scan(
     """Each chunk's first state, [key, value], and what each of its tokens removes."""
     state = torch.zeros_like(written[0])
     states, removals = [], []
-    for by_state, by_chunk, keys, added, kept in zip(
+    for by_state, by_chunk, keys, added, chunk_decay in zip(
         from_state, from_chunk, removal_key, written, decay, strict=True
     ):
         states.append(state)
         removals.append(torch.baddbmm(by_chunk, by_state, state))
-        state = torch.baddbmm(state + added, keys.mT, removals[-1]) * kept
+        state = torch.baddbmm(state + added, keys.mT, removals[-1]) * chunk_decay
     return torch.stack(states), torch.stack(removals)
 
 
@@ -194,10 +207,12 @@ def _heads(x: Tensor) -> Tensor:
 
 
 def _previous(x: Tensor) -> Tensor:
+    """The token shift: each place gets the one before it, and the first gets zeros."""
     return functional.pad(x, (0, 0, 1, -1))
 
 
 def _channels(value: float) -> nn.Parameter:
+    """A parameter for each channel, all starting at `value`."""
     return nn.Parameter(torch.full((1, 1, WIDTH), float(value)))
 
 

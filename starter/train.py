@@ -27,6 +27,8 @@ DEFAULTS = {
 STEPS = 5200
 SHORT_STEPS = 1625  # the first steps have only short dialogues, which teach copying cheaply
 HORIZON = 6500  # the step at which the learning rate would reach zero
+WARMUP_STEPS = 30
+FALLING_SHARE = 0.6  # of the way to the horizon, over which the learning rate falls
 BYTES_PER_STEP = 1536
 SNAPSHOT_EVERY = 100
 SNAPSHOTS_AVERAGED = 3  # the mean of the last few smooths out the noise of small batches
@@ -35,6 +37,7 @@ Batch = tuple[Tensor, Tensor]  # tokens and whether the model writes each, both 
 
 
 def train(steps: int, seed: int, output: Path) -> None:
+    """Train from scratch, saving to `output` along the way. One seed always gives one file."""
     torch.set_num_threads(1)
     torch.manual_seed(seed)
     model = Model()
@@ -47,8 +50,9 @@ def train(steps: int, seed: int, output: Path) -> None:
     snapshots: deque[dict[str, Tensor]] = deque(maxlen=SNAPSHOTS_AVERAGED)
     losses, right, dialogues = [], 0, 0
     for step, (tokens, written) in enumerate(batches(Writer(seed), steps), 1):
-        wanted = written[:, 1:]
-        logits, targets = model(tokens[:, :-1], wanted), tokens[:, 1:][wanted]
+        wanted = written[:, 1:]  # only the model's own bytes are scored
+        logits = model(tokens[:, :-1], wanted)
+        targets = tokens[:, 1:][wanted]
         loss = functional.cross_entropy(logits, targets)
         model.zero_grad()
         torch.autograd.backward(loss)
@@ -75,7 +79,9 @@ def train(steps: int, seed: int, output: Path) -> None:
 
 def learning_rate_share(step: int) -> float:
     """A short warm-up, a plateau, then a straight fall."""
-    return max(0, min((step + 1) / 30, 1, (1 - step / HORIZON) / 0.6))
+    rising = (step + 1) / WARMUP_STEPS
+    falling = (1 - step / HORIZON) / FALLING_SHARE
+    return max(0, min(rising, 1, falling))
 
 
 def make_optimizers(model: Model) -> list[torch.optim.Optimizer]:
@@ -93,7 +99,7 @@ def make_optimizers(model: Model) -> list[torch.optim.Optimizer]:
 
 
 def batches(writer: Writer, steps: int) -> Iterator[Batch]:
-    """Dialogues of like length side by side."""
+    """One batch for each step, of dialogues that have the same padded length."""
     waiting: dict[int, list[Batch]] = {}
     step = 0
     while step < steps:
@@ -118,6 +124,7 @@ def encode(dialogue: Dialogue) -> Batch:
 
 
 def save_mean(snapshots: Sequence[dict[str, Tensor]], path: Path) -> None:
+    """Save the mean of the snapshots, with the model's default settings."""
     tensors = {
         name: torch.stack([snapshot[name].float() for snapshot in snapshots]).mean(0).bfloat16()
         for name in snapshots[0]

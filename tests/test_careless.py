@@ -1,6 +1,7 @@
 """A careless caller of the Python engine gets one of our errors, and an engine that still works."""
 
 import asyncio
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -14,8 +15,23 @@ from tests.support.weights import random_weights, save_safetensors
 HELLO = [{"role": "user", "content": "Hello"}]
 ENDLESS = {"prompt": "a", "max_tokens": 1_000_000, "logit_bias": {97: 100}}
 HOURS_OF_READING = "a" * 2_000_000
-ODD = [True, -1, 1.5, float("nan"), 2**64, "", "a\0b", "\ud800", b"xx", [], [None], [[]], {1: 2}]
-ODD += [{"a"}, object(), 1j]
+TEXTS = ["", "a\0b", "\ud800"]
+ODD = [
+    True,
+    -1,
+    1.5,
+    float("nan"),
+    2**64,
+    *TEXTS,
+    b"xx",
+    [],
+    [None],
+    [[]],
+    {1: 2},
+    {"a"},
+    object(),
+    1j,
+]
 
 
 @pytest.fixture
@@ -47,33 +63,47 @@ async def under_way(work):
     return task
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        "load(odd)",
-        *[f"load({name}=odd)" for name in ("backend", "quant", "lora", "state", "tokenizer")],
-        *[f"load({name}=odd)" for name in ("layout", "hooks", "on_progress")],
-        "rwkv_web.inspect(odd)",
-        *[f"engine.{name}(odd)" for name in ("tokenize", "detokenize", "logits", "set_state")],
-        *[f"engine.logits([1], {name}=odd)" for name in ("all", "chunk", "state")],
-        "engine.run(embeddings=odd)",
-        "engine.set_lora([{'source': odd, 'alpha': odd}])",
-        "engine.export_chat_state(odd)",
-        "engine.import_chat_state(odd)",
-        "engine.embeddings.create(input=odd)",
-        "engine.completions.create(prompt=odd, max_tokens=1)",
-        "chat(messages=[{'role': 'user', 'content': odd}], max_tokens=1)",
-        *[f"chat(messages=HELLO, max_tokens=1, {name}=odd)" for name in ("seed", "stop", "n")],
-    ],
-)
-async def test_any_value_works_or_gives_our_error(engine, variables, call):
-    before, refused = await engine.logits([1, 2]), 0
+# Each call, and the only odd values that make sense in it.
+VALID_ODD_VALUES = {
+    "load(odd)": [],
+    "load(backend=odd)": [],
+    "load(quant=odd)": [[], [None]],
+    "load(lora=odd)": [[]],
+    "load(state=odd)": [],
+    "load(tokenizer=odd)": [],
+    "load(layout=odd)": [],
+    "load(hooks=odd)": ["", []],
+    "load(on_progress=odd)": [],
+    "rwkv_web.inspect(odd)": [],
+    "engine.tokenize(odd)": TEXTS,
+    "engine.detokenize(odd)": [b"xx", []],
+    "engine.logits(odd)": [b"xx"],
+    "engine.set_state(odd)": [],
+    "engine.logits([1], all=odd)": [True],
+    "engine.logits([1], chunk=odd)": [2**64],
+    "engine.logits([1], state=odd)": [],
+    "engine.run(embeddings=odd)": [],
+    "engine.set_lora([{'source': odd, 'alpha': odd}])": [],
+    "engine.export_chat_state(odd)": [],
+    "engine.import_chat_state(odd)": [],
+    "engine.embeddings.create(input=odd)": ["a\0b", "\ud800"],
+    "engine.completions.create(prompt=odd, max_tokens=1)": [*TEXTS, [], [[]]],
+    "chat(messages=[{'role': 'user', 'content': odd}], max_tokens=1)": [*TEXTS, []],
+    "chat(messages=HELLO, max_tokens=1, seed=odd)": [-1],
+    "chat(messages=HELLO, max_tokens=1, stop=odd)": [*TEXTS, []],
+    "chat(messages=HELLO, max_tokens=1, n=odd)": [],
+}
+
+
+@pytest.mark.parametrize("call", VALID_ODD_VALUES)
+async def test_every_other_odd_value_gives_our_error(engine, variables, call):
+    before = await engine.logits([1, 2])
+    accepted = []
     for odd in ODD:
-        try:
+        with suppress(RwkvError):
             await eval(call, variables | {"odd": odd})
-        except RwkvError:
-            refused += 1
-    assert refused > len(ODD) // 2
+            accepted.append(odd)
+    assert accepted == VALID_ODD_VALUES[call]
     np.testing.assert_array_equal(await engine.logits([1, 2]), before)
 
 

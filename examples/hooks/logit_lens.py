@@ -14,8 +14,9 @@ from rwkv_web import Hook
 
 async def logit_lens(engine, tokens):
     """The last token's logits after each layer, [layers, vocabulary]. Leaves no hooks set."""
-    layers, residuals = engine.info.layers, []
-    latest = {}
+    layers = engine.info.layers
+    latest = {}  # by layer: the residual of the last token so far
+    residuals = []  # those that are still to go through the head
 
     def read(values):
         latest[values.layer] = values["x"][-1].copy()
@@ -27,7 +28,7 @@ async def logit_lens(engine, tokens):
         await engine.set_hooks([Hook("ffn.output", read)])
         await engine.logits(tokens)
         # Any tokens will do to carry the residuals through the model's own last norm and head.
-        residuals += [latest[layer] for layer in range(layers)]
+        residuals.extend(latest[layer] for layer in range(layers))
         await engine.set_hooks([Hook("ffn.output", write, layers=[layers - 1])])
         return await engine.logits([0] * layers, all=True)
     finally:
@@ -36,13 +37,14 @@ async def logit_lens(engine, tokens):
 
 async def main(text, model=None):
     async with await rwkv_web.load(model) as engine:
-        for layer, logits in enumerate(await logit_lens(engine, await engine.tokenize(text))):
+        tokens = await engine.tokenize(text)
+        for layer, logits in enumerate(await logit_lens(engine, tokens)):
             weights = np.exp(logits - logits.max())
-            guesses = [
+            likeliest = [
                 f"{await engine.detokenize([token])!r:>12} {weights[token] / weights.sum():4.0%}"
                 for token in np.argsort(-logits)[:3]
             ]
-            print(f"layer {layer:2}", *guesses)
+            print(f"layer {layer:2}", *likeliest)
 
 
 if __name__ == "__main__":

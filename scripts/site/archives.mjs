@@ -2,12 +2,16 @@
 import { createHash } from "node:crypto";
 import { zipSync } from "fflate";
 
-/** @param {Record<string, Uint8Array>} files */
+/**
+ * A zip file, with a fixed date on every entry.
+ * @param {Record<string, Uint8Array>} files
+ */
 export function zip(files) {
   return zipSync(files, { mtime: new Date(2020, 0, 1), level: 9 });
 }
 
 /**
+ * A Python wheel: these files, and the RECORD that lists their hashes.
  * @param {Record<string, Uint8Array>} files everything but the RECORD
  * @param {string} distInfo the name of the wheel's `.dist-info` folder
  */

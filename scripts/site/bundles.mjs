@@ -60,9 +60,22 @@ export async function bundleWorker(site, entryPoints) {
   });
 }
 
-/** @param {Site} site */
+/**
+ * The constants that the client's and the page's sources declare, with the engine's own values.
+ * @param {Site} site
+ */
+async function constantsFromEngine(site) {
+  const facts = await engineFacts(site);
+  return { ENGINE_FACTS: facts, COPY_LIMITS: JSON.stringify(JSON.parse(facts).copyLimits) };
+}
+
+/**
+ * Adds `rwkv-web.js`, its types, and the scripts that it starts.
+ * @param {Site} site
+ */
 export async function addClient(site) {
-  await bundle(site, { entryPoints: { "rwkv-web": "web/client/index.ts" }, minify: false });
+  const entryPoints = { "rwkv-web": "web/client/index.ts" };
+  await bundle(site, { entryPoints, define: await constantsFromEngine(site), minify: false });
   await bundleWorker(site, { "rwkv-web-worker": "web/client/worker.ts" });
   await bundle(site, { entryPoints: { "rwkv-web-helper": "web/client/helper.ts" } });
   await bundle(site, { entryPoints: { "rwkv-web-library": "web/downloads/engine/index.ts" } });
@@ -77,9 +90,12 @@ export async function addVitePlugin(site) {
   site.set("vite.d.ts", read("web/vite/vite.d.ts"));
 }
 
-/** @param {Site} site */
+/**
+ * Adds the chat page.
+ * @param {Site} site
+ */
 export async function addPage(site) {
-  const define = { ENGINE_FACTS: await engineFacts(site) };
+  const define = await constantsFromEngine(site);
   await bundle(site, { entryPoints: { app: "web/app/main.tsx" }, splitting: true, define });
   // app.css also holds the styles of the chunks that load later.
   for (const name of site.keys()) if (/^chunk-.*\.css$/.test(name)) site.delete(name);
@@ -89,7 +105,10 @@ export async function addPage(site) {
   site.set(".nojekyll", new Uint8Array());
 }
 
-/** @param {Site} site */
+/**
+ * Adds pdf.js, which the page fetches only when it is given a PDF.
+ * @param {Site} site
+ */
 async function addPdfReader(site) {
   const pdfjs = "node_modules/pdfjs-dist";
   const entryPoints = {

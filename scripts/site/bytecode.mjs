@@ -9,7 +9,8 @@ from pyodide.ffi import to_js
 def compile_module(source, name, optimize):
     source = source.to_bytes()
     code = compile(source, name, "exec", dont_inherit=True, optimize=optimize)
-    header = importlib.util.MAGIC_NUMBER + b"\\1\\0\\0\\0" + importlib.util.source_hash(source)
+    unchecked_hash = (1).to_bytes(4, "little")
+    header = importlib.util.MAGIC_NUMBER + unchecked_hash + importlib.util.source_hash(source)
     return to_js(header + marshal.dumps(code))
 
 compile_module
@@ -25,10 +26,12 @@ let started;
  * @param {string} [stdLibURL] a compiled standard library, with which it starts sooner
  */
 export function getPyodide(stdLibURL) {
-  return (started ??= loadPyodide(stdLibURL ? { stdLibURL } : {}));
+  started ??= loadPyodide(stdLibURL ? { stdLibURL } : {});
+  return started;
 }
 
 /**
+ * A function from a module's source to its `.pyc` file.
  * @param {string} [stdLibURL]
  * @returns {Promise<Compile>}
  */

@@ -33,14 +33,17 @@ const PYODIDE_TAGS = ["--platform=pyemscripten_2026_0_wasm32", "--python-version
 
 /** The host's Python: the one named in RWKV_WEB_PYTHON, else the checkout's, else PATH's. */
 export function hostPython() {
+  if (process.env.RWKV_WEB_PYTHON) return process.env.RWKV_WEB_PYTHON;
   const windows = process.platform === "win32";
   const local = path.join(ROOT, windows ? ".venv/Scripts/python.exe" : ".venv/bin/python");
-  if (process.env.RWKV_WEB_PYTHON) return process.env.RWKV_WEB_PYTHON;
   if (fs.existsSync(local)) return local;
   return windows ? "python" : "python3";
 }
 
-/** @param {Pin} pin */
+/**
+ * A pinned wheel's bytes, from the cache or else from pip.
+ * @param {Pin} pin
+ */
 export function download(pin) {
   return cached("downloads", [pin.sha256], () => {
     console.log(`Fetching ${pin.file}`);
@@ -48,14 +51,8 @@ export function download(pin) {
     try {
       const options = ["--quiet", "--no-deps", "--only-binary=:all:", `--dest=${folder}`];
       const requirement = `${pin.name}==${pin.version}`;
-      execFileSync(hostPython(), [
-        "-m",
-        "pip",
-        "download",
-        ...options,
-        ...PYODIDE_TAGS,
-        requirement,
-      ]);
+      const pip = ["-m", "pip", "download"];
+      execFileSync(hostPython(), [...pip, ...options, ...PYODIDE_TAGS, requirement]);
       const bytes = fs.readFileSync(path.join(folder, pin.file));
       if (sha256(bytes) !== pin.sha256) throw new Error(`${pin.file} lacks its pinned hash.`);
       return bytes;

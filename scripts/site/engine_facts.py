@@ -6,6 +6,8 @@ from typing import Any
 from rwkv_web.backends.cpu.backend import MAX_WEIGHT_BYTES
 from rwkv_web.formats.quantisers import QUANTS
 from rwkv_web.models.weights import bits_of, worth_quantising
+from rwkv_web.runtime import inputs
+from rwkv_web.safe_json import MAX_DEPTH
 from rwkv_web.serving.requests import (
     CHAT_DEFAULTS,
     MAX_STOP_CHARACTERS,
@@ -19,11 +21,12 @@ from rwkv_web.tuning.options import MAX_BATCH, MAX_RANK, MAX_STEPS
 
 
 def memory(entry: dict[str, Any]) -> dict[str, int]:
-    """What `inspect` will say of a catalogue model, near enough."""
-    held, sizes = entry["projection_bits"], {"none": entry["bytes"]}
+    """A catalogue model's bytes in memory under each quantisation, nearly as `inspect` says."""
+    bits = entry["projection_bits"]
+    sizes = {"none": entry["bytes"]}
     for name, dtype in QUANTS.items():
-        saved = held - bits_of(dtype) if worth_quantising(held, dtype) else 0
-        sizes[name] = entry["bytes"] - round(entry["projection_weights"] * saved / 8)
+        saved_bits = bits - bits_of(dtype) if worth_quantising(bits, dtype) else 0
+        sizes[name] = entry["bytes"] - round(entry["projection_weights"] * saved_bits / 8)
     return sizes
 
 
@@ -37,11 +40,13 @@ def parameter_ranges() -> dict[str, dict[str, float]]:
 
 
 def facts() -> str:
+    """All the facts, as JSON."""
     return json.dumps(
         {
             "cpuBytes": MAX_WEIGHT_BYTES,
             "chatDefaults": CHAT_DEFAULTS,
             "parameterRanges": parameter_ranges(),
+            "copyLimits": {"depth": MAX_DEPTH, "entries": inputs.MAX_TOKENS},
             "maxTokens": MAX_TOKENS,
             "maxStops": MAX_STOPS,
             "maxStopCharacters": MAX_STOP_CHARACTERS,

@@ -52,9 +52,9 @@ export function listFiles(folder) {
 export function writeIfChanged(file, bytes) {
   if (fs.existsSync(file) && fs.readFileSync(file).equals(bytes)) return;
   fs.mkdirSync(path.dirname(file), { recursive: true });
-  const draft = path.join(path.dirname(file), `.${randomUUID()}`);
-  fs.writeFileSync(draft, bytes);
-  fs.renameSync(draft, file);
+  const temporary = path.join(path.dirname(file), `.${randomUUID()}`);
+  fs.writeFileSync(temporary, bytes);
+  fs.renameSync(temporary, file);
 }
 
 /**
@@ -70,6 +70,7 @@ export async function cached(name, inputs, make) {
 }
 
 /**
+ * Where `cached` stores the result for these inputs.
  * @param {string} name
  * @param {(string | Uint8Array)[]} inputs
  */
@@ -78,6 +79,7 @@ export function cachePath(name, inputs) {
 }
 
 /**
+ * Writes the site into a folder, removes what only the previous build wrote, and lists the files.
  * @param {Site} site
  * @param {string} folder
  */

@@ -17,7 +17,10 @@ export async function addNotices(site) {
   site.set("THIRD-PARTY-NOTICES.txt", Buffer.from(sections.join(`\n${RULE}\n`)));
 }
 
-/** @param {string} folder */
+/**
+ * An npm package's name, version and licence texts.
+ * @param {string} folder
+ */
 function npmNotice(folder) {
   const { name, version, license } = JSON.parse(read(`${folder}/package.json`).toString());
   const texts = fs
@@ -27,7 +30,10 @@ function npmNotice(folder) {
   return [`${name} ${version} (${license})\n`, ...texts].join("\n");
 }
 
-/** @param {import("./downloads.mjs").Pin} pin */
+/**
+ * The same for a wheel.
+ * @param {import("./downloads.mjs").Pin} pin
+ */
 async function wheelNotice(pin) {
   const texts = unzipSync(await download(pin), {
     filter: ({ name }) => /\.dist-info\/licenses\/.*[^/]$/.test(name),

@@ -53,7 +53,10 @@ async function compileNumpy() {
   return wheel(await toBytecode(files), `numpy-${PINS.numpy.version}.dist-info`);
 }
 
-/** @param {Record<string, Uint8Array>} files */
+/**
+ * The same files, with a `.pyc` in place of each `.py`.
+ * @param {Record<string, Uint8Array>} files
+ */
 async function toBytecode(files) {
   const compile = await getCompiler();
   /** @type {Record<string, Uint8Array>} */
@@ -61,7 +64,8 @@ async function toBytecode(files) {
   for (const [name, bytes] of Object.entries(files)) {
     if (name.endsWith(".py")) {
       // Docstrings are dropped, except Pyodide's own, which it reads while starting.
-      compiled[`${name}c`] = compile(bytes, name, /^_?pyodide\//.test(name) ? 0 : 2);
+      const optimize = /^_?pyodide\//.test(name) ? 0 : 2;
+      compiled[`${name}c`] = compile(bytes, name, optimize);
     } else if (!name.endsWith("/")) {
       compiled[name] = bytes;
     }
@@ -70,6 +74,7 @@ async function toBytecode(files) {
 }
 
 /**
+ * A package's entry in `pyodide-lock.json`.
  * @param {import("./downloads.mjs").Pin} pin
  * @param {Uint8Array} bytes
  */

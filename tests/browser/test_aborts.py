@@ -39,8 +39,17 @@ def files(site, tmp_path_factory):
     }
 
 
-@pytest.mark.parametrize("backend", ["cpu", "webgpu"])
-@pytest.mark.parametrize("name", ["starter", "load", "setLora"])
+@pytest.mark.parametrize(
+    ("name", "backend"),
+    [
+        ("starter", "cpu"),
+        ("load", "cpu"),
+        ("setLora", "cpu"),
+        ("setLora", "webgpu"),
+        pytest.param("starter", "webgpu", marks=pytest.mark.full),
+        pytest.param("load", "webgpu", marks=pytest.mark.full),
+    ],
+)
 def test_an_abort_on_the_first_or_last_progress_event_changes_nothing(client, files, name, backend):
     script = """
         const outcomes = [await attempt({})];

@@ -41,53 +41,56 @@ def js(cpu_client):
     return cpu_client
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        "load(odd ?? 1)",
-        "load({ model: odd ?? 1 })",
-        "load({ backend: odd ?? 1 })",
-        "load({ model: new Blob([]), lora: odd })",
-        "load({ quant: [odd, 'int3'] })",
-        "inspect(odd)",
-        "inspect(new Blob([]), odd)",
-        "setLora(odd)",
-        "setLora([odd])",
-        "setLora([{ source: new Blob([]), alpha: odd, blend: odd }])",
-        "setState(odd)",
-        "save(odd)",
-        "tokenize(odd)",
-        "detokenize(odd)",
-        "logits(odd)",
-        "logits([1], odd)",
-        "logits([1], { chunk: odd })",
-        "logits([1], { state: odd })",
-        "logits([1], { signal: odd })",
-        "run(odd)",
-        "run({ embeddings: odd })",
-        "exportChatState(odd)",
-        "importChatState(odd)",
-        "embeddings.create({ input: odd })",
-        "completions.create({ prompt: odd, max_tokens: 1 })",
-        "chat.completions.create(odd)",
-        "chat.completions.create({ messages: [odd] })",
-        "chat.completions.create({ messages, max_tokens: 1 }, odd)",
-        "chat.completions.create({ messages, max_tokens: 1, seed: odd })",
-        "chat.completions.create({ messages, max_tokens: 1, logit_bias: odd })",
-        "chat.completions.create({ messages, max_tokens: 1, "
-        "response_format: { type: 'json_object', schema: { const: odd, contains: {} } } })",
-    ],
-)
-def test_any_value_works_or_gives_our_error(js, call):
+TEXTS = "empty nul surrogate"
+# Each call, and the names of the only odd values that make sense in it.
+VALID_ODD_VALUES = {
+    "load(odd ?? 1)": "proxy",
+    "load({ model: odd ?? 1 })": "",
+    "load({ backend: odd ?? 1 })": "",
+    "load({ model: new Blob([]), lora: odd })": "",
+    "load({ quant: [odd, 'int3'] })": "",
+    "inspect(odd)": "",
+    "inspect(new Blob([]), odd)": "",
+    "setLora(odd)": "list",
+    "setLora([odd])": "",
+    "setLora([{ source: new Blob([]), alpha: odd, blend: odd }])": "",
+    "setState(odd)": "undefined null",
+    "save(odd)": "",
+    "tokenize(odd)": TEXTS,
+    "detokenize(odd)": "list",
+    "logits(odd)": "",
+    "logits([1], odd)": "undefined proxy",
+    "logits([1], { chunk: odd })": "undefined null big",
+    "logits([1], { state: odd })": "undefined null",
+    "logits([1], { signal: odd })": "undefined null",
+    "run(odd)": "",
+    "run({ embeddings: odd })": "",
+    "exportChatState(odd)": "",
+    "importChatState(odd)": "",
+    "embeddings.create({ input: odd })": "nul surrogate",
+    "completions.create({ prompt: odd, max_tokens: 1 })": f"{TEXTS} list nested",
+    "chat.completions.create(odd)": "",
+    "chat.completions.create({ messages: [odd] })": "",
+    "chat.completions.create({ messages, max_tokens: 1 }, odd)": "undefined proxy",
+    "chat.completions.create({ messages, max_tokens: 1, seed: odd })": "undefined null negative",
+    "chat.completions.create({ messages, max_tokens: 1, logit_bias: odd })": "undefined null proxy",
+    "chat.completions.create({ messages, max_tokens: 1, "
+    "response_format: { type: 'json_object', schema: { const: odd, contains: {} } } })": "",
+}
+
+
+@pytest.mark.parametrize("call", VALID_ODD_VALUES)
+def test_every_other_odd_value_gives_our_error(js, call):
     outcomes, tokens = js(f"""
         const outcomes = {{}};
         for (const [name, odd] of Object.entries(ODD)) {{
           outcomes[name] = await outcome(() => engine.{call});
         }}
         return [outcomes, await engine.tokenize("a")]""")
-    expected = ("works", "option: ", "file: ")
-    assert {name: text for name, text in outcomes.items() if not text.startswith(expected)} == {}
-    assert tokens == [97] and list(outcomes.values()).count("works") < len(outcomes) / 3
+    ours = ("option: ", "file: ")
+    not_refused = {name: text for name, text in outcomes.items() if not text.startswith(ours)}
+    assert not_refused == dict.fromkeys(VALID_ODD_VALUES[call].split(), "works")
+    assert tokens == [97]
 
 
 @pytest.mark.parametrize(

@@ -290,3 +290,19 @@ def test_an_abort_rejects_with_its_reason_and_ends_the_work(js, model):
         model=model,
     )
     assert outcome == [["early", "TimeoutError", "AbortError"], True]
+
+
+def test_a_conversion_does_not_write_over_its_input(js, model):
+    error, size, expected = js(
+        """const blob = await (await fetch(model)).blob();
+        const folder = await navigator.storage.getDirectory();
+        const handle = await folder.getFileHandle("input.safetensors", { create: true });
+        await blob.stream().pipeTo(await handle.createWritable());
+        const error = await failure(engine.convert(await handle.getFile(), handle, { to: "pth" }));
+        const { size } = await handle.getFile();
+        await folder.removeEntry(handle.name);
+        return [error, size, blob.size]""",
+        model=model,
+    )
+    assert error["code"] == "option" and "is an input" in error["message"]
+    assert size == expected

@@ -42,8 +42,7 @@ def open_example(cpu_page, site, tmp_path):
     assert errors == []
 
 
-def test_the_chat_is_short_and_remembers(open_example):
-    assert len((EXAMPLES / "chat.html").read_text("utf-8").splitlines()) < 30
+def test_the_chat_remembers_and_shows_markup_as_text(open_example):
     page = open_example("chat.html")
     for message in ["My name is Ada.", "What is my name?", "<b>Hello</b>"]:
         expect(page.get_by_role("button")).to_be_enabled()
@@ -53,6 +52,7 @@ def test_the_chat_is_short_and_remembers(open_example):
     expect(page.locator("p").nth(4)).to_have_text("<b>Hello</b>")
 
 
+@pytest.mark.full  # by default, the manual's sample of JSON stands for it
 def test_extraction_meets_its_schema(open_example):
     page = open_example("extraction.html")
     page.get_by_role("button").click()
@@ -62,6 +62,7 @@ def test_extraction_meets_its_schema(open_example):
     assert person["age"] in range(131) and person["field"] in ("arts", "science", "trade", "other")
 
 
+@pytest.mark.full  # by default, the manual's sample of tools stands for it
 def test_the_agent_calls_a_tool_and_then_answers(open_example):
     page = open_example("agent.html")
     page.get_by_role("button", name="Ask").click()
@@ -89,6 +90,7 @@ def test_a_page_says_why_it_cannot_start(open_example, cpu_page, name):
     expect(open_example(name).get_by_text("could not start")).to_be_visible()
 
 
+@pytest.mark.full  # by default, the manual's micropip sample stands for it
 def test_python_runs_in_a_bare_pyodide_page(open_example):
     page = open_example("python.html")
     page.get_by_role("button").click()

@@ -26,7 +26,8 @@ def run_script(example, *arguments):
 
 @MODELS
 @pytest.mark.parametrize(
-    ("backend", "kind"), [("cpu", "NUMPY"), ("webgpu", "NUMPY"), ("webgpu", "WGSL")]
+    ("backend", "kind"),
+    [("cpu", "NUMPY"), pytest.param("webgpu", "NUMPY", marks=pytest.mark.full), ("webgpu", "WGSL")],
 )
 async def test_the_hooks_give_the_changed_model(
     example, version, time_mix, backend, kind, tmp_path
@@ -52,7 +53,7 @@ def test_the_script_continues_greedily(example, version, time_mix, tmp_path):
     assert written == logits[-32:].argmax(1).tolist()
 
 
-@pytest.mark.parametrize("backend", ["cpu", "webgpu"])
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("webgpu", marks=pytest.mark.full)])
 async def test_the_lens_shows_the_model_cut_short_at_each_layer(backend, tmp_path):
     weights, tokens = random_weights("7", layers=3), TOKENS * 8  # more than one step
     path = save_pth(weights, tmp_path / "model.pth")

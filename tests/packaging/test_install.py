@@ -54,13 +54,17 @@ def repository(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def wheel(repository, tmp_path_factory):
+    """Built with the checkout's npm packages. An install from git fetches its own."""
     folder = tmp_path_factory.mktemp("wheel")
+    (repository / "node_modules").mkdir()
+    for package in (ROOT / "node_modules").iterdir():
+        (repository / "node_modules" / package.name).symlink_to(package)
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", repository, cwd=folder)
     (built,) = folder.glob("*.whl")
     return built
 
 
-@pytest.fixture(scope="module", params=["wheel", "git"])
+@pytest.fixture(scope="module", params=["wheel", pytest.param("git", marks=pytest.mark.full)])
 def command(request, repository, tmp_path_factory):
     if request.param == "wheel":
         requirement = request.getfixturevalue("wheel")

@@ -56,7 +56,9 @@ def test_a_chat_with_every_kind_of_reply(model):
     ]
 
 
-@pytest.mark.parametrize("between", [0, 1, 3])
+@pytest.mark.parametrize(
+    "between", [pytest.param(0, marks=pytest.mark.full), 1, pytest.param(3, marks=pytest.mark.full)]
+)
 def test_it_recalls_95_percent_of_unseen_names(model, between):
     writer = Writer(between + 1, held_out=True)
     chats = [Dialogue("", evaluate.plain_recall(writer, between, writer.name())) for _ in range(40)]
@@ -71,6 +73,7 @@ def test_the_measure_notices_a_wrong_reply(model):
     assert evaluate.greedy_matches(model, Dialogue("", turns)) == [True, False]
 
 
+@pytest.mark.quick
 def test_the_file_is_small_and_carries_its_defaults():
     assert WEIGHTS.stat().st_size < 3_000_000
     with safe_open(WEIGHTS, "pt") as file:

@@ -1,3 +1,5 @@
+"""The grammar of a schema: what it accepts, what it writes, and what is refused."""
+
 import json
 import re
 from decimal import Decimal
@@ -57,6 +59,7 @@ def test_number_bounds_are_exact(low, span, exclusive, whole):
         assert accepted(f"{value + 0:f}") == inside
 
 
+@pytest.mark.quick
 def test_optional_properties_may_be_left_out():
     accepted = accepts({"properties": {key: {"const": 1} for key in "abc"}, "required": ["b"]})
     for keys in ("", "a", "b", "c", "ab", "ac", "bc", "abc", "bb", "bd"):
@@ -195,10 +198,12 @@ def test_a_long_enum_and_many_optional_properties_are_read_in_few_ways():
     ]:
         position = first_position(schema)
         for byte in text.encode():
-            assert 0 < len(position := advance(position, bytes([byte]))) < 4
+            position = advance(position, bytes([byte]))
+            assert 0 < len(position) < 4
         assert () in position
 
 
+@pytest.mark.quick
 def test_a_set_takes_any_order_and_no_value_twice():
     accepted = accepts({"items": {"type": ["string", "number"]}, "uniqueItems": True})
     assert accepted('["b", "", "ba", "a", 10, 1, 1.5, "1", 0]')

@@ -102,16 +102,17 @@ TYPES = {
 }
 
 
+@pytest.mark.parametrize("seeds", [20, pytest.param(60, marks=pytest.mark.full)])
 @pytest.mark.parametrize("name", TYPES)
-def test_every_seed_validates(name):
+def test_every_seed_validates(name, seeds):
     adapter = TypeAdapter(TYPES[name])
     schema = adapter.json_schema()
-    texts = written(schema, 60)
+    texts = written(schema, seeds)
     for text in texts:
         adapter.validate_json(text)
         if name not in ("cents", "unanchored"):  # jsonschema refuses 0.07, and lacks \p
             jsonschema.validate(json.loads(text), schema, jsonschema.Draft202012Validator)
-    assert len(set(texts)) > 10
+    assert len(set(texts)) > seeds // 6
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,10 @@
+"""The exact text of each chat template. A | marks where a section ends."""
+
 import pytest
 
 from rwkv_web.text.templates import TEMPLATES, Message, render_chat
+
+pytestmark = pytest.mark.quick
 
 ROLES = {"s": "system", "u": "user", "a": "assistant"}
 

@@ -1,3 +1,5 @@
+"""The World tokenizer against the official package, vocabulary files, and the choice of one."""
+
 import json
 import re
 import runpy
@@ -54,6 +56,7 @@ def official():
     return TRIE_TOKENIZER(str(WORLD_FILE))
 
 
+@pytest.mark.quick
 def test_known_world_tokens():
     encode = world_tokenizer().encode
     assert encode("Hello world") == [33155, 40213]
@@ -173,6 +176,7 @@ def test_a_mutated_file_loads_or_raises_our_error(write, place, patch):
         assert "mutated" in str(error)
 
 
+@pytest.mark.quick
 async def test_the_model_suggests_a_tokenizer():
     beside = MemorySource(as_world_text(TOKEN_BYTES), "beside.txt")
     assert (await choose_tokenizer(None, 65536)).name == "world"

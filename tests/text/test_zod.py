@@ -4,6 +4,8 @@ import json
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.support.schemas import written
 
 SCRIPT = Path(__file__).parents[1] / "support" / "zod.mjs"
@@ -14,10 +16,12 @@ def zod(*arguments, given=None):
     return json.loads(subprocess.check_output(command, input=json.dumps(given).encode()))
 
 
-def test_every_seed_validates():
+@pytest.mark.parametrize("seeds", [20, pytest.param(60, marks=pytest.mark.full)])
+def test_every_seed_validates(seeds):
+    older = seeds // 6  # of them use the schema of draft 7
     texts = {
-        name: [*written(current, 50), *written(draft_7, 10, compact=True)]
+        name: [*written(current, seeds - older), *written(draft_7, older, compact=True)]
         for name, (current, draft_7) in zod().items()
     }
     assert zod("check", given=texts) == []
-    assert [name for name in texts if len(set(texts[name])) < 10] == []
+    assert [name for name in texts if len(set(texts[name])) < seeds // 6] == []

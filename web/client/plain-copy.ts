@@ -3,7 +3,7 @@ import { RwkvError } from "./errors.js";
 import { isBlob, kindOf } from "./options.js";
 
 /** Filled in by the build, from the engine's own limits. */
-const COPY_LIMITS = { depth: 200, entries: 2 ** 22 };
+declare const COPY_LIMITS: { depth: number; entries: number };
 
 const TYPED_ARRAY = /^(Int\d+|Uint\d+|Float32|Float64)Array$/;
 

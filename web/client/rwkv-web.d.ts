@@ -568,7 +568,7 @@ export interface SamplingOptions {
   /** Forbids white space outside the strings of JSON and of calls. */
   compact_json?: boolean | null;
   /** Accepted too, and without effect. */
-  store?: false | null;
+  store?: boolean | null;
   metadata?: Record<string, string> | null;
 }
 
@@ -637,7 +637,7 @@ export interface TemplateOptions {
   template?: "chat" | "world" | "instruction" | "flower" | null;
   thinking?: "off" | "quick" | "full" | null;
   /** In place of `thinking`. */
-  reasoning_effort?: "none" | "minimal" | "low" | "medium" | "high" | "xhigh" | null;
+  reasoning_effort?: "none" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max" | null;
 }
 
 export interface ChatOptions extends SamplingOptions, TemplateOptions {
@@ -755,6 +755,7 @@ export interface EmbeddingRequest {
   input: string | readonly string[] | readonly number[] | readonly (readonly number[])[];
   model?: string;
   encoding_format?: "float";
+  dimensions?: number;
 }
 
 export interface EmbeddingReply {

@@ -1,0 +1,28 @@
+import { expect, test, vi } from "vitest";
+import { plainCopy } from "./plain-copy.js";
+
+vi.stubGlobal("COPY_LIMITS", { depth: 5, entries: 3 });
+
+test("objects become Maps, whatever their keys and however they are wrapped", () => {
+  const options = new Proxy({ schema: { constructor: [1, null] } }, {});
+  const schema = new Map([["constructor", [1, null]]]);
+  expect(plainCopy(options)).toEqual(new Map([["schema", schema]]));
+});
+
+test("typed arrays are left for postMessage to copy", () => {
+  const tokens = Uint32Array.of(1, 2, 3, 4);
+  expect(plainCopy(tokens)).toBe(tokens);
+});
+
+const circle: unknown[] = [];
+circle.push(circle);
+
+test.each([
+  [circle, "stop holds itself"],
+  [[1, 2, 3, 4], "stop has more than 3 entries"],
+  [{ inner: () => 1 }, "stop must be plain data, not Function"],
+  [Promise.resolve(), "await it"],
+  [Symbol("odd"), "not Symbol"],
+])("what cannot be sent is refused by its option's name (%#)", (stop, message) => {
+  expect(() => plainCopy({ stop })).toThrow(message);
+});
