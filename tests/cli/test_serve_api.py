@@ -10,6 +10,7 @@ import pytest
 
 from rwkv_web.cli.api.arguments import KEY_VARIABLE
 from rwkv_web.engine import STARTER
+from tests.adapters.test_releases import WEIGHTS, packed_state
 from tests.support.adapters import random_state
 from tests.support.commands import fetch, running_server
 from tests.support.weights import random_weights, save_pth, save_safetensors
@@ -78,6 +79,21 @@ def test_the_flags_for_replies_are_the_defaults_of_requests(packaged_site):
     assert plain.choices == spelt_out.choices
     assert greedy.usage.completion_tokens == 3
     assert not plain.choices[0].message.content.startswith(greedy.choices[0].message.content)
+
+
+def test_a_state_chats_in_the_template_that_it_was_tuned_in(packaged_site, tmp_path):
+    model = save_safetensors(WEIGHTS, tmp_path / "base.safetensors")
+    state = tmp_path / "role.rmpack"
+    state.write_bytes(packed_state(flower_template=True))
+    options = ["--model", model, "--state", state]
+    with running_server(sys.executable, "-c", COMMAND, packaged_site, *options) as url:
+        client = openai.OpenAI(base_url=f"{url}v1", api_key="none", max_retries=0)
+        for name, prompt in [
+            ("base.safetensors", "User: My name is Ada.\n\nAssistant:"),
+            ("role", "User✿My name is Ada.✿\nBot✿"),
+        ]:
+            reply = client.chat.completions.create(model=name, messages=HELLO, max_tokens=0)
+            assert reply.usage.prompt_tokens == len(prompt.encode())
 
 
 @pytest.mark.parametrize("command", ["serve --api", "serve --api --api-key k", "serve"])

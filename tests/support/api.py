@@ -11,7 +11,7 @@ import openai
 from rwkv_web.cli.api.access import Access
 from rwkv_web.cli.api.application import Application
 from rwkv_web.cli.api.server import ApiServer
-from rwkv_web.routes import Routes
+from rwkv_web.routes import Routes, ServedModel
 
 
 @dataclass
@@ -25,7 +25,9 @@ class RunningApi:
 @asynccontextmanager
 async def running_api(engine, states=None, access=None, max_requests=128, files=None):
     """Ending it disposes of the engine, as Ctrl-C does."""
-    routes, ready = Routes(engine, states), asyncio.Event()
+    models = {name: ServedModel(state) for name, state in (states or {}).items()}
+    routes = Routes(engine, models)
+    ready = asyncio.Event()
     application = Application(routes, access or Access(), max_requests, (files or {}).get)
     server = ApiServer(application, engine, ready.set)
     with socket.create_server(("127.0.0.1", 0)) as listener:

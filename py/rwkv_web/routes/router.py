@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rwkv_web.engine import Engine
@@ -19,23 +19,32 @@ END_OF_TEXT = "<|endoftext|>"
 _RANDOM_SEED = -1  # for llama-server, vLLM and Ollama
 
 
+@dataclass(frozen=True)
+class ServedModel:
+    """What a request's `model` chooses: the state that it starts from."""
+
+    state: State | None = None  # None is the engine's own
+    # The `template` and `thinking` that the state was tuned with, if its file says.
+    chat_format: Mapping[str, Any] = field(default_factory=dict)
+
+
 class Routes:
     """OpenAI's routes over one engine.
 
-    Each of `states` is offered as a further model of that name. `defaults` replace the model's
+    Each of `states` is offered as a further model of that name. `defaults` replace every model's
     default options, and `system` is the system prompt of each chat that has none.
     """
 
     def __init__(
         self,
         engine: Engine,
-        states: Mapping[str, State] | None = None,
+        states: Mapping[str, ServedModel] | None = None,
         defaults: Mapping[str, Any] | None = None,
         system: str | None = None,
     ) -> None:
         self._engine = engine
         self._base_name = engine.info.name
-        self._models: dict[str, State | None] = {self._base_name: None, **(states or {})}
+        self._models = {self._base_name: ServedModel(), **(states or {})}
         self._context = RequestContext(ignore_unknown=True, defaults=defaults or {}, system=system)
         self._created = int(time.time())
         self._post_handlers: dict[str, Callable[[Json], Awaitable[Any]]] = {
@@ -100,10 +109,12 @@ class Routes:
         if request.get("state") is not None:
             message = "A state cannot be sent in a request. Name a model that has one."
             raise OptionError(message, option="state")
-        request = _without_random_seed(request) | {"state": self._models[name]}
+        model = self._models[name]
+        request = _without_random_seed(request) | {"state": model.state}
         if isinstance(request.get("options"), dict):  # Ollama's
             request["options"] = _without_random_seed(request["options"])
-        return request, replace(self._context, model_name=name)
+        defaults = {**model.chat_format, **self._context.defaults}
+        return request, replace(self._context, model_name=name, defaults=defaults)
 
     async def _chat(self, request: Json) -> Any:
         request, context = self._prepare_generation(request)

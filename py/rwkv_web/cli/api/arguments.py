@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from rwkv_web.backends import BACKENDS
 from rwkv_web.cli.api.access import Access, is_loopback
-from rwkv_web.cli.options.model import path
+from rwkv_web.cli.options.values import path
 from rwkv_web.cli.static_site.listener import DEFAULT_HOST
 from rwkv_web.errors import Option, OptionError
 

@@ -3,10 +3,12 @@
 import argparse
 import socket
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import uvicorn
 
+from rwkv_web.checkpoint.defaults import CHAT_FORMAT
 from rwkv_web.cli.api.access import Access
 from rwkv_web.cli.api.application import Application
 from rwkv_web.cli.api.arguments import DEFAULT_MAX_REQUESTS
@@ -15,7 +17,8 @@ from rwkv_web.cli.options.replies import given_settings
 from rwkv_web.cli.static_site.server import Finder
 from rwkv_web.engine import Engine, load
 from rwkv_web.errors import OptionError
-from rwkv_web.routes import Routes
+from rwkv_web.loaded.initial_state import open_initial_state
+from rwkv_web.routes import Routes, ServedModel
 from rwkv_web.serving.requests import CHAT_DEFAULTS
 
 CLOSING_SECONDS = 5
@@ -63,12 +66,21 @@ async def serve(
     async with await _load(arguments) as engine:
         if engine.info.name in state_files:
             raise OptionError(f"A state cannot be called {engine.info.name}, as the model is.")
-        states = {name: await engine.load_state(file) for name, file in state_files.items()}
+        states = {name: await _load_state(engine, file) for name, file in state_files.items()}
         defaults = given_settings(arguments, CHAT_DEFAULTS)
         routes = Routes(engine, states, defaults, arguments.system)
         max_requests = arguments.max_requests or DEFAULT_MAX_REQUESTS
         application = Application(routes, access, max_requests, find)
         await ApiServer(application, engine, ready).serve([listener])
+
+
+async def _load_state(engine: Engine, file: Path) -> ServedModel:
+    """A tuned state as a model. It chats in the format that it would as the initial state."""
+    loaded = engine.loaded
+    initial = await open_initial_state(file, loaded.runner.model)
+    defaults = replace(loaded, initial=initial).defaults
+    chat_format = {name: defaults[name] for name in CHAT_FORMAT if name in defaults}
+    return ServedModel(loaded.checked_state(initial.state), chat_format)
 
 
 async def _load(arguments: argparse.Namespace) -> Engine:
