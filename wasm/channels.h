@@ -1,15 +1,16 @@
 // The stages that work along one token's channels. models/ gives their maths and names.
-// A value is [rows, width], and a vector [width].
+// A value is [rows, width], and a vector [width]. A struct's fields are named by the stage's roles.
 #pragma once
 #include "maths.h"
 #include "threads.h"
 
+// The parameters of a layer norm or a group norm.
 struct Affine {
   const float *weight, *bias;
   float epsilon;
 };
 
-// Normalises `count` channels, which are the affine's from `first` on.
+// Normalises `count` channels, with the weights and biases from `first` on.
 __attribute__((noinline)) static void normalise(const float* x, float* out, const Affine& affine,
                                                 int first, int count) {
   const float *weight = affine.weight + first, *bias = affine.bias + first;
@@ -21,26 +22,27 @@ __attribute__((noinline)) static void normalise(const float* x, float* out, cons
   VECTORISE for (int i = 0; i < count; i++) out[i] = (x[i] - mean) * scale * weight[i] + bias[i];
 }
 
+// h = LN(x).
 struct Norm {
-  float* out;
+  float* h;
   const float* x;
   Affine affine;
   int width;
-  const int* picks;  // the rows of x to take, or null for each in turn
+  const int* only;  // the rows of x to take, or null for each in turn
 };
 
 static void norm(const Norm& call, int rows) {
   share_each(rows, 4 * call.width, [&](int row) {
-    const float* x = call.x + (call.picks ? call.picks[row] : row) * call.width;
-    normalise(x, call.out + row * call.width, call.affine, 0, call.width);
+    const float* x = call.x + (call.only ? call.only[row] : row) * call.width;
+    normalise(x, call.h + row * call.width, call.affine, 0, call.width);
   });
 }
 
-// out = (the previous token's h) − h.
+// d = (the previous token's h) − h.
 struct Shift {
-  float* out;
+  float* d;
   const float* h;
-  float* state;      // the last h, [slots, width]
+  float* last;       // the previous h, [slots, width]
   const int* slots;  // [rows]
   int width;
 };
@@ -48,7 +50,7 @@ struct Shift {
 static void shift(const Shift& call, int rows) {
   share_channels(call.width, 2 * rows, [&](int first, int end) {
     for (int row = 0, width = call.width; row < rows; row++) {
-      float *d = call.out + row * width, *last = call.state + call.slots[row] * width;
+      float *d = call.d + row * width, *last = call.last + call.slots[row] * width;
       const float* h = call.h + row * width;
       VECTORISE for (int i = first; i < end; i++) {
         d[i] = last[i] - h[i];
@@ -73,6 +75,7 @@ static void mix(const Mix& arguments, int rows) {
   });
 }
 
+// out = x · m, with each token's own m.
 struct Bilinear {
   float* out;
   const float *x, *m;  // [rows, width] and [rows, width, width]
@@ -90,17 +93,20 @@ static void bilinear(const Bilinear& arguments, int rows) {
   });
 }
 
+// RWKV-7's removal key, and its replacement key and value.
 struct KeyControl {
   float *kappa, *k_tilde, *v_tilde;
   const float *k, *a, *v_first, *v;
   const float* nu;  // null in the first layer
   const float *k_k, *k_a;
+  float min_length;
   int width, head_size;
 };
 
 static void key_control(const KeyControl& arguments, int rows) {
   share_each(rows * arguments.width / arguments.head_size, 8 * arguments.head_size, [&](int head) {
-    auto [kappa, key, value, k, a, v_first, v, nu, k_k, k_a, width, head_size] = arguments;
+    auto [kappa, key, value, k, a, v_first, v, nu, k_k, k_a, min_length, width, head_size] =
+        arguments;
     int at = head * head_size, first = at % width;
     float squares = 0;
     VECTORISE for (int i = 0; i < head_size; i++) {
@@ -108,7 +114,7 @@ static void key_control(const KeyControl& arguments, int rows) {
       kappa[at + i] = k[at + i] * k_k[first + i];
       squares += kappa[at + i] * kappa[at + i];
     }
-    float scale = 1 / most(__builtin_sqrtf(squares), 1e-12f);
+    float scale = 1 / most(__builtin_sqrtf(squares), min_length);
     VECTORISE for (int i = 0; i < head_size; i++) kappa[at + i] *= scale;
     if (nu) {
       VECTORISE for (int i = at; i < at + head_size; i++) {
@@ -120,11 +126,12 @@ static void key_control(const KeyControl& arguments, int rows) {
   });
 }
 
+// Group norm, then RWKV-7's bonus, then the gate.
 struct Readout {
   float* out;
   const float* y;
   Affine affine;
-  const float* g;                   // or null
+  const float* g;                  // or null
   const float *r, *k, *v, *bonus;  // or all null
   int width, head_size;
 };

@@ -7,7 +7,7 @@ INLINE inline float sigmoid_slope(float x) { return sigmoid(x) * sigmoid(-x); }
 INLINE inline float tanh_slope(float x) { return 4 * sigmoid_slope(2 * x); }
 INLINE inline float silu_slope(float x) { return sigmoid(x) + x * sigmoid_slope(x); }
 INLINE inline float squared_relu_slope(float x) { return 2 * most(x, 0.0f); }
-INLINE inline float decay_slope(float x) { return -0.606531f * sigmoid_slope(x) * decay(x); }
+INLINE inline float decay_slope(float x) { return -DECAY_SCALE * sigmoid_slope(x) * decay(x); }
 
 // out = activation(x) ⊙ share ⊙ gate + add. Any of the last three may be null.
 struct Pointwise {
@@ -31,7 +31,7 @@ static void pointwise(const Pointwise& arguments, int rows) {
 }
 
 struct CrossEntropy {
-  float* out;  // [rows, 2]
+  float* scores;  // [rows, 2]: the loss, and the likeliest id
   const float *logits, *targets;
   int logits_stride;
 };
@@ -42,7 +42,10 @@ static void cross_entropy(const CrossEntropy& call, int rows) {
     int best = 0;
     float top = logits[0], mass = 0;
     for (int i = 1; i < call.logits_stride; i++) {
-      if (logits[i] > top) top = logits[best = i];
+      if (logits[i] > top) {
+        top = logits[i];
+        best = i;
+      }
     }
     // In blocks, since a long sum would round the smallest terms away.
     for (int first = 0; first < call.logits_stride; first += 256) {
@@ -51,11 +54,12 @@ static void cross_entropy(const CrossEntropy& call, int rows) {
       VECTORISE for (int i = first; i < end; i++) part += exponential(logits[i] - top);
       mass += part;
     }
-    float logarithm = 0;  // by Newton's method, from the exponent's estimate
+    // ln(mass) by Newton's method, starting from an estimate in the float's own bits.
+    float logarithm = 0;
     if (mass > 1) logarithm = (bits_as<int32_t>(mass) - 0x3F800000) * (0.693147f / (1 << 23));
     for (int turn = 0; turn < 4; turn++) logarithm += mass * exponential(-logarithm) - 1;
-    call.out[2 * row] = top - logits[int(call.targets[row])] + logarithm;
-    call.out[2 * row + 1] = best;
+    call.scores[2 * row] = top - logits[int(call.targets[row])] + logarithm;
+    call.scores[2 * row + 1] = best;
   });
 }
 
@@ -79,7 +83,8 @@ static void cross_entropy_back(const CrossEntropyBack& call, int rows) {
   });
 }
 
-// Calls `use(i, unit, d_x)` for `count` channels, of which `d_unit(i)` has the gradients.
+// The derivative of unit = (x − mean) / deviation, over `count` channels. `d_unit(i)` gives unit's
+// gradient, and `use(i, unit, d_x)` is called with each result.
 INLINE inline void normalised_back(const float* x, int count, float epsilon, auto d_unit, auto use) {
   float sum = 0, squares = 0, d_sum = 0, along = 0;
   VECTORISE for (int i = 0; i < count; i++) sum += x[i];
@@ -99,7 +104,8 @@ INLINE inline void normalised_back(const float* x, int count, float epsilon, aut
 
 struct NormBack {
   float* d_x;
-  const float *x, *weight, *d_h, *places;
+  const float *x, *weight, *d_h;
+  const float* places;  // each token's row of d_h or −1; or null, for each in turn
   float epsilon;
   int width;
 };
@@ -164,16 +170,17 @@ static void readout_back(const ReadoutBack& call, int rows) {
         });
     if (!call.bonus) return;
     const float *r = call.r + at, *k = call.k + at, *v = call.v + at, *bonus = call.bonus + first;
-    float *d_r = call.d_r + at, *d_k = call.d_k + at, *d_v = call.d_v + at, met = 0, d_met = 0;
+    float *d_r = call.d_r + at, *d_k = call.d_k + at, *d_v = call.d_v + at;
+    float bonus_weight = 0, d_bonus_weight = 0;  // (r ⊙ bonus) · k
     VECTORISE for (int i = 0; i < size; i++) {
-      met += r[i] * bonus[i] * k[i];
-      d_met += d_out[i] * g[i] * v[i];
+      bonus_weight += r[i] * bonus[i] * k[i];
+      d_bonus_weight += d_out[i] * g[i] * v[i];
     }
     VECTORISE for (int i = 0; i < size; i++) {
-      d_g[i] += d_out[i] * met * v[i];
-      d_r[i] = d_met * bonus[i] * k[i];
-      d_k[i] = d_met * bonus[i] * r[i];
-      d_v[i] = met * d_out[i] * g[i];
+      d_g[i] += d_out[i] * bonus_weight * v[i];
+      d_r[i] = d_bonus_weight * bonus[i] * k[i];
+      d_k[i] = d_bonus_weight * bonus[i] * r[i];
+      d_v[i] = bonus_weight * d_out[i] * g[i];
     }
   });
 }
@@ -182,6 +189,7 @@ struct KeyControlBack {
   float *d_k, *d_a, *d_v, *d_v_first, *d_nu;
   const float *k, *a, *k_k, *k_a, *v, *v_first, *d_kappa, *d_k_tilde, *d_v_tilde;
   const float* nu;  // null in the first layer
+  float min_length;
   int width, head_size;
 };
 
@@ -189,15 +197,16 @@ static void key_control_back(const KeyControlBack& arguments, int rows) {
   int size = arguments.head_size;
   share_each(rows * arguments.width / size, 16 * size, [&](int head) {
     const KeyControlBack call = arguments;
-    int at = head * size, back = at - at % call.width;  // from a value's index to a vector's
+    int at = head * size, row_start = at - at % call.width;  // a vector has no rows
     float squares = 0, along = 0;
     VECTORISE for (int i = at; i < at + size; i++) {
-      float raw = call.k[i] * call.k_k[i - back];
+      float raw = call.k[i] * call.k_k[i - row_start];
       squares += raw * raw, along += raw * call.d_kappa[i];
     }
-    float scale = 1 / most(__builtin_sqrtf(squares), 1e-12f);
+    float scale = 1 / most(__builtin_sqrtf(squares), call.min_length);
     VECTORISE for (int i = at; i < at + size; i++) {
-      float k_k = call.k_k[i - back], k_a = call.k_a[i - back], kappa = call.k[i] * k_k * scale;
+      float k_k = call.k_k[i - row_start], k_a = call.k_a[i - row_start];
+      float kappa = call.k[i] * k_k * scale;
       call.d_k[i] = (call.d_kappa[i] - along * scale * kappa) * scale * k_k +
                     call.d_k_tilde[i] * (1 + (call.a[i] - 1) * k_a);
       call.d_a[i] = call.d_k_tilde[i] * call.k[i] * k_a;
@@ -205,7 +214,8 @@ static void key_control_back(const KeyControlBack& arguments, int rows) {
     }
     if (!call.nu) return;
     VECTORISE for (int i = at; i < at + size; i++) {
-      call.d_v[i] -= call.d_v_first[i] = call.d_v_tilde[i] * call.nu[i];
+      call.d_v_first[i] = call.d_v_tilde[i] * call.nu[i];
+      call.d_v[i] -= call.d_v_first[i];
       call.d_nu[i] = call.d_v_tilde[i] * (call.v_first[i] - call.v[i]);
     }
   });

@@ -27,6 +27,7 @@ EXPORT void close() { POOL.close(); }
 
 struct Start {
   const float *nf4, *sf4;  // their levels
+  float decay_scale;
   int threads;
 };
 
@@ -52,6 +53,7 @@ static void fill(LevelTable& table, const float* levels) {
 // Comes before any other kernel.
 static void start(const Start& call, int) {
   POOL.threads = call.threads;
+  DECAY_SCALE = call.decay_scale;
   VECTORISE for (int bits = 0; bits < 1 << 16; bits++) HALVES[bits] = from_half(bits);
   fill(LEVEL_TABLES[0], call.nf4), fill(LEVEL_TABLES[1], call.sf4);
 }

@@ -1,5 +1,5 @@
 // Functions without branches or calls, so that the loops around them vectorise.
-// They saturate as the NumPy twins do, and give NaN for NaN.
+// They saturate as the reference implementations do, and give NaN for NaN.
 #pragma once
 #include "simd.h"
 
@@ -28,7 +28,9 @@ INLINE inline float hyperbolic_tangent(float x) {
 INLINE inline float identity(float x) { return x; }
 INLINE inline float silu(float x) { return x * sigmoid(x); }
 INLINE inline float squared_relu(float x) { return x * most(x, 0.0f); }
-INLINE inline float decay(float x) { return exponential(-0.606531f * sigmoid(x)); }
+
+inline float DECAY_SCALE;  // that of models/rwkv7.py, which `start` is given
+INLINE inline float decay(float x) { return exponential(-DECAY_SCALE * sigmoid(x)); }
 
 // An f16's bits, moved to their places in an f32, give its value divided by this.
 constexpr float HALF_UNIT = 0x1p112f;

@@ -166,11 +166,11 @@ static void product(const Product& call, int tokens) {
   }
 }
 
-// out = matrix[picks], or its first rows if `picks` is null. A pick past its rows is left alone.
+// out = matrix[tokens], or its first rows if `tokens` is null. An index past its rows is skipped.
 struct Take {
   Matrix matrix;
   float* out;  // [rows, matrix.columns]
-  const uint32_t* picks;
+  const uint32_t* tokens;
   Byte* scratch;  // a row of floats a thread, padded to whole blocks
 };
 
@@ -195,9 +195,9 @@ __attribute__((noinline)) static void take_row(const Take& call, int index, floa
 static void take(const Take& call, int rows) {
   share(rows, 4 * call.matrix.columns, [&](Share mine) {
     for (int row = mine.first; row < mine.end; row++) {
-      uint32_t pick = call.picks ? call.picks[row] : row;
-      if (pick >= uint32_t(call.matrix.rows)) continue;
-      take_row(call, pick, call.out + row * call.matrix.columns, mine.thread);
+      uint32_t index = call.tokens ? call.tokens[row] : row;
+      if (index >= uint32_t(call.matrix.rows)) continue;
+      take_row(call, index, call.out + row * call.matrix.columns, mine.thread);
     }
   });
 }

@@ -4,19 +4,20 @@
 #include "maths.h"
 #include "threads.h"
 
+// RWKV-4's recurrence.
 struct Wkv4 {
   float* out;
   const float *r, *k, *v, *w, *u;
-  float* state;  // [slots, 3, width]
+  float* sums;  // [slots, 3, width]: a numerator and a denominator, each over e^exponent
   const int* slots;
   int width;
 };
 
-__attribute__((noinline)) static void advance4(const Wkv4& arguments, int rows, int first,
-                                               int end) {
-  auto [out, r, k, v, w, u, state, slots, width] = arguments;
+__attribute__((noinline)) static void wkv4_channels(const Wkv4& arguments, int rows, int first,
+                                                    int end) {
+  auto [out, r, k, v, w, u, sums, slots, width] = arguments;
   for (int row = 0; row < rows; row++, out += width, r += width, k += width, v += width) {
-    float *sum = state + slots[row] * 3 * width, *mass = sum + width, *exponent = mass + width;
+    float *sum = sums + slots[row] * 3 * width, *mass = sum + width, *exponent = mass + width;
     VECTORISE for (int i = first; i < end; i++) {
       float top = most(u[i] + k[i], exponent[i]);
       float old = exponential(exponent[i] - top), fresh = exponential(u[i] + k[i] - top);
@@ -31,11 +32,13 @@ __attribute__((noinline)) static void advance4(const Wkv4& arguments, int rows, 
 }
 
 static void wkv4(const Wkv4& call, int rows) {
-  share_channels(call.width, 64 * rows, [&](auto... range) { advance4(call, rows, range...); });
+  share_channels(call.width, 64 * rows,
+                 [&](int first, int end) { wkv4_channels(call, rows, first, end); });
 }
 
+// The state of a matrix recurrence.
 struct Heads {
-  float* state;  // [slots, heads, key, value]
+  float* S;  // [slots, heads, key, value]
   const int* slots;
   int heads, head_size;
 };
@@ -45,7 +48,7 @@ INLINE inline void each_head(const Heads& heads, int rows, auto advance) {
   share_each(heads.heads, 5 * rows * heads.head_size * heads.head_size, [&](int head) {
     for (int row = 0; row < rows; row++) {
       int index = heads.slots[row] * heads.heads + head;
-      advance(heads.state + index * heads.head_size * heads.head_size, row, head * heads.head_size);
+      advance(heads.S + index * heads.head_size * heads.head_size, row, head * heads.head_size);
     }
   });
 }
@@ -59,16 +62,17 @@ INLINE inline void each_strip(int columns, auto strip) {
   for (; first < columns; first++) strip(0.0f, first);
 }
 
+// The recurrence of RWKV-5 and 6.
 struct LinearAttention {
-  float* out;
+  float* y;
   const float *r, *k, *v, *w, *u;
   int w_stride;  // the width, or 0 if w is a vector
   Heads heads;
   float* scratch;  // [width]
 };
 
-__attribute__((noinline)) static void advance6(const LinearAttention& call, float* state, int row,
-                                               int first) {
+__attribute__((noinline)) static void linear_attention_token(const LinearAttention& call,
+                                                             float* state, int row, int first) {
   int size = call.heads.head_size, at = row * call.heads.heads * size + first;
   const float *r = call.r + at, *k = call.k + at, *u = call.u + first;
   const float* w = call.w + row * call.w_stride + first;
@@ -84,22 +88,23 @@ __attribute__((noinline)) static void advance6(const LinearAttention& call, floa
       y += r[i] * s;
       store(state + i * size + column, decay[i] * s + k[i] * v);
     }
-    store(call.out + at + column, y + bonus * v);
+    store(call.y + at + column, y + bonus * v);
   });
 }
 
 static void linear_attention(const LinearAttention& call, int rows) {
-  each_head(call.heads, rows, [&](auto... place) { advance6(call, place...); });
+  each_head(call.heads, rows, [&](auto... place) { linear_attention_token(call, place...); });
 }
 
+// RWKV-7's recurrence.
 struct DeltaRule {
-  float* out;
+  float* y;
   const float *r, *w, *a, *kappa, *k, *v;
   Heads heads;
 };
 
-__attribute__((noinline)) static void advance7(const DeltaRule& call, float* state, int row,
-                                               int first) {
+__attribute__((noinline)) static void delta_rule_token(const DeltaRule& call, float* state,
+                                                       int row, int first) {
   int size = call.heads.head_size, at = row * call.heads.heads * size + first;
   const float *r = call.r + at, *w = call.w + at, *a = call.a + at;
   const float *kappa = call.kappa + at, *key = call.k + at;
@@ -113,10 +118,10 @@ __attribute__((noinline)) static void advance7(const DeltaRule& call, float* sta
       store(state + i * size + column, s);
       y += r[i] * s;
     }
-    store(call.out + at + column, y);
+    store(call.y + at + column, y);
   });
 }
 
 static void delta_rule(const DeltaRule& call, int rows) {
-  each_head(call.heads, rows, [&](auto... place) { advance7(call, place...); });
+  each_head(call.heads, rows, [&](auto... place) { delta_rule_token(call, place...); });
 }

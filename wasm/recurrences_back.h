@@ -3,27 +3,34 @@
 #include "maths.h"
 #include "threads.h"
 
+// What both derivatives need to go through a head's states again.
 struct Replay {
   const float* S;  // before the first token, [heads, key, value]
   float* d_S;      // after the last token, and in the end before the first
-  float* history;  // for each thread: rows + 1 states of a head, and two rows
+  float* history;  // `history_floats` for each thread
   int heads, head_size;
 };
 
-// A head at a time: `advance(before, after, at, spare)` replays every state, and then
-// `undo(before, after, G, at, spare)` goes back through them. `at` is the head's place in a value.
-INLINE inline void there_and_back(const Replay& call, int rows, auto advance, auto undo) {
+// A thread's scratch space: two rows, and a head's state before each token and after the last.
+EXPORT int history_floats(int rows, int head_size) {
+  return 2 * head_size + (rows + 1) * head_size * head_size;
+}
+
+// A head at a time: `replay(before, after, at, scratch)` computes every state again, and then
+// `reverse(before, after, G, at, scratch)` goes back through them. G is the state's gradient, and
+// `at` is where the head starts in a value.
+INLINE inline void replay_and_reverse(const Replay& call, int rows, auto replay, auto reverse) {
   int size = call.head_size, area = size * size, width = call.heads * size;
   share(call.heads, 16 * rows * area, [&](Share mine) {
-    float* spare = call.history + mine.thread * ((rows + 1) * area + 2 * size);
-    auto state = [&](int row) { return spare + 2 * size + row * area; };
+    float* scratch = call.history + mine.thread * history_floats(rows, size);
+    auto state = [&](int row) { return scratch + 2 * size + row * area; };
     for (int head = mine.first; head < mine.end; head++) {
       VECTORISE for (int i = 0; i < area; i++) state(0)[i] = call.S[head * area + i];
       for (int row = 0; row < rows; row++) {
-        advance(state(row), state(row + 1), row * width + head * size, spare);
+        replay(state(row), state(row + 1), row * width + head * size, scratch);
       }
       for (int row = rows - 1; row >= 0; row--) {
-        undo(state(row), state(row + 1), call.d_S + head * area, row * width + head * size, spare);
+        reverse(state(row), state(row + 1), call.d_S + head * area, row * width + head * size, scratch);
       }
     }
   });
@@ -50,7 +57,7 @@ struct DeltaRuleBack {
   Replay replay;
 };
 
-__attribute__((noinline)) static void replay7(const DeltaRuleBack& call, const float* before,
+__attribute__((noinline)) static void delta_rule_replay(const DeltaRuleBack& call, const float* before,
                                               float* after, int at, float* recalled) {
   int size = call.replay.head_size;
   const float* v = call.v + at;
@@ -61,11 +68,11 @@ __attribute__((noinline)) static void replay7(const DeltaRuleBack& call, const f
   }
 }
 
-__attribute__((noinline)) static void undo7(const DeltaRuleBack& call, const float* before,
-                                            const float* after, float* G, int at, float* spare) {
+__attribute__((noinline)) static void delta_rule_reverse(const DeltaRuleBack& call, const float* before,
+                                            const float* after, float* G, int at, float* scratch) {
   int size = call.replay.head_size;
   const float *v = call.v + at, *d_y = call.d_y + at;
-  float *recalled = spare, *d_recalled = spare + size;
+  float *recalled = scratch, *d_recalled = scratch + size;
   for (int i = 0; i < size; i++) {
     float r = call.r[at + i], d_r = 0;
     VECTORISE for (int j = 0; j < size; j++) {
@@ -73,7 +80,7 @@ __attribute__((noinline)) static void undo7(const DeltaRuleBack& call, const flo
       d_r += after[i * size + j] * d_y[j];
     }
     call.d_r[at + i] = d_r;
-    recalled[i] = -call.kappa[at + i] * call.a[at + i];  // for now, −b
+    recalled[i] = -call.kappa[at + i] * call.a[at + i];  // −b, until the row is needed
   }
   row_times(recalled, G, size, d_recalled);
   row_times(call.kappa + at, before, size, recalled);
@@ -91,9 +98,9 @@ __attribute__((noinline)) static void undo7(const DeltaRuleBack& call, const flo
 }
 
 static void delta_rule_back(const DeltaRuleBack& call, int rows) {
-  there_and_back(
-      call.replay, rows, [&](auto... place) { replay7(call, place...); },
-      [&](auto... place) { undo7(call, place...); });
+  replay_and_reverse(
+      call.replay, rows, [&](auto... place) { delta_rule_replay(call, place...); },
+      [&](auto... place) { delta_rule_reverse(call, place...); });
 }
 
 struct LinearAttentionBack {
@@ -104,51 +111,51 @@ struct LinearAttentionBack {
 
   int channel(int at) const { return at % (replay.heads * replay.head_size); }
 
-  // Each key's e^w, and what the state keeps of it.
-  __attribute__((noinline)) void decays(int at, float* rates, float* kept) const {
+  // Each key's e^w, and its decay e^(−e^w).
+  __attribute__((noinline)) void decays(int at, float* rates, float* decay) const {
     const float* own = w + (d_w ? at : channel(at));
     VECTORISE for (int i = 0; i < replay.head_size; i++) {
       rates[i] = exponential(own[i]);
-      kept[i] = exponential(-rates[i]);
+      decay[i] = exponential(-rates[i]);
     }
   }
 };
 
-__attribute__((noinline)) static void replay6(const LinearAttentionBack& call, const float* before,
-                                              float* after, int at, float* spare) {
+__attribute__((noinline)) static void linear_attention_replay(const LinearAttentionBack& call, const float* before,
+                                              float* after, int at, float* scratch) {
   int size = call.replay.head_size;
   const float* v = call.v + at;
-  call.decays(at, spare + size, spare);
+  call.decays(at, scratch + size, scratch);
   for (int i = 0; i < size; i++, before += size, after += size) {
-    float kept = spare[i], k = call.k[at + i];
-    VECTORISE for (int j = 0; j < size; j++) after[j] = kept * before[j] + k * v[j];
+    float decay = scratch[i], k = call.k[at + i];
+    VECTORISE for (int j = 0; j < size; j++) after[j] = decay * before[j] + k * v[j];
   }
 }
 
-__attribute__((noinline)) static void undo6(const LinearAttentionBack& call, const float* before,
-                                            const float*, float* G, int at, float* spare) {
+__attribute__((noinline)) static void linear_attention_reverse(const LinearAttentionBack& call, const float* before,
+                                            const float*, float* G, int at, float* scratch) {
   int size = call.replay.head_size;
   const float *r = call.r + at, *k = call.k + at, *v = call.v + at, *d_y = call.d_y + at;
   const float* u = call.u + call.channel(at);
-  float *d_v = call.d_v + at, *rates = spare + size, met = 0, d_met = 0;
-  call.decays(at, rates, spare);
-  VECTORISE for (int i = 0; i < size; i++) met += r[i] * u[i] * k[i], d_met += d_y[i] * v[i];
+  float *d_v = call.d_v + at, *rates = scratch + size, bonus = 0, d_bonus = 0;
+  call.decays(at, rates, scratch);
+  VECTORISE for (int i = 0; i < size; i++) bonus += r[i] * u[i] * k[i], d_bonus += d_y[i] * v[i];
   row_times(k, G, size, d_v);
-  VECTORISE for (int j = 0; j < size; j++) d_v[j] += met * d_y[j];
+  VECTORISE for (int j = 0; j < size; j++) d_v[j] += bonus * d_y[j];
   for (int i = 0; i < size; i++, before += size, G += size) {
-    float kept = spare[i], own_r = r[i], d_r = 0, d_k = 0, d_kept = 0;
+    float decay = scratch[i], own_r = r[i], d_r = 0, d_k = 0, d_decay = 0;
     VECTORISE for (int j = 0; j < size; j++) {
-      d_r += before[j] * d_y[j], d_k += G[j] * v[j], d_kept += G[j] * before[j];
-      G[j] = kept * G[j] + own_r * d_y[j];
+      d_r += before[j] * d_y[j], d_k += G[j] * v[j], d_decay += G[j] * before[j];
+      G[j] = decay * G[j] + own_r * d_y[j];
     }
-    call.d_r[at + i] = d_r + d_met * u[i] * k[i], call.d_k[at + i] = d_k + d_met * u[i] * r[i];
+    call.d_r[at + i] = d_r + d_bonus * u[i] * k[i], call.d_k[at + i] = d_k + d_bonus * u[i] * r[i];
     // e^−80 stands for a decay that is all but zero, which a huge rate must not bring back.
-    if (call.d_w) call.d_w[at + i] = -least(rates[i], 80.0f) * kept * d_kept;
+    if (call.d_w) call.d_w[at + i] = -least(rates[i], 80.0f) * decay * d_decay;
   }
 }
 
 static void linear_attention_back(const LinearAttentionBack& call, int rows) {
-  there_and_back(
-      call.replay, rows, [&](auto... place) { replay6(call, place...); },
-      [&](auto... place) { undo6(call, place...); });
+  replay_and_reverse(
+      call.replay, rows, [&](auto... place) { linear_attention_replay(call, place...); },
+      [&](auto... place) { linear_attention_reverse(call, place...); });
 }

@@ -6,8 +6,8 @@
 #include "simd.h"
 
 // Handing over fewer multiplications than this takes longer than doing them.
-constexpr int LEAST_SHARE = 1 << 13;
-// A thread looks this often before it sleeps, which frees its core for one that was put aside.
+constexpr int MIN_SHARE_COST = 1 << 13;
+// A waiting thread polls this many times, and then sleeps to free its core for a preempted one.
 constexpr int SPINS = 1 << 15;
 
 // A number that threads wait on. It has a cache line to itself.
@@ -48,29 +48,32 @@ struct Tally {
   double all, busiest;
 };
 
+// The thread pool. It runs one loop at a time.
 struct Pool {
   static constexpr int CLOSED = -1;
 
-  Counter untaken, unfinished;
+  Counter untaken, unfinished;  // of the loop's items
   // The current loop. It stays until every item is finished.
   void (*body)(const void* closure, Share);
   const void* closure;
-  int items, least_items;
+  int items, min_items;
   int threads;
   alignas(128) Tally tally;
 
   // Long runs at first, which stream well from memory, and short ones last, to end together.
-  int run_length(int left) const { return least(left, most(least_items, left / (2 * threads))); }
+  int run_length(int left) const { return least(left, most(min_items, left / (2 * threads))); }
 
+  // Takes runs of items and does them, until none is left.
   __attribute__((noinline)) void work(int thread) {
-    for (int left; (left = untaken.get()) > 0;) {
+    for (int left = untaken.get(); left > 0; left = untaken.get()) {
       int taken = run_length(left);
       if (!untaken.replace(left, left - taken)) continue;
       body(closure, {items - left, items - left + taken, thread});
-      if (!unfinished.add(-taken)) unfinished.wake();
+      if (unfinished.add(-taken) == 0) unfinished.wake();
     }
   }
 
+  // A helper thread's whole life.
   void help(int thread) {
     while (untaken.get() != CLOSED) {
       work(thread);
@@ -78,20 +81,28 @@ struct Pool {
     }
   }
 
-  void close() { untaken.set(CLOSED), untaken.wake(); }
+  void close() {
+    untaken.set(CLOSED);
+    untaken.wake();
+  }
 
   __attribute__((noinline)) void run(int count, int cost, decltype(body) loop, const void* data) {
-    int fewest = (LEAST_SHARE + cost - 1) / cost, runs = (count + fewest - 1) / fewest;
-    bool alone = threads == 1 || count < 2 * fewest;
+    int min_run = (MIN_SHARE_COST + cost - 1) / cost;
+    int runs = (count + min_run - 1) / min_run;
+    bool alone = threads == 1 || count < 2 * min_run;
     tally.all += double(count) * cost;
-    tally.busiest += double(alone ? count : (runs + threads - 1) / threads * fewest) * cost;
+    tally.busiest += double(alone ? count : (runs + threads - 1) / threads * min_run) * cost;
     if (alone) return loop(data, {0, count, 0});
 
-    body = loop, closure = data, items = count, least_items = fewest;
+    body = loop;
+    closure = data;
+    items = count;
+    min_items = min_run;
     unfinished.set(count);
-    untaken.set(count), untaken.wake();
+    untaken.set(count);
+    untaken.wake();
     work(0);
-    for (int left; (left = unfinished.get());) unfinished.wait_while(left);
+    for (int left = unfinished.get(); left; left = unfinished.get()) unfinished.wait_while(left);
   }
 };
 

@@ -17,21 +17,22 @@ import rwkv_web
 from bench.support.figures import spread
 from bench.support.models import random_model
 from rwkv_web.backends.webgpu import calibration
-from rwkv_web.backends.webgpu.opening import open_device
+from rwkv_web.backends.webgpu.device import open_device
 
 
 def run(rounds: int) -> None:
     device, path = asyncio.run(open_device()), random_model("7")
-    print(f"RWKV-7 0.1B on {device.name}{' (software, not a GPU)' * device.software}")
-    print("Seconds from the last weight to a working model. The targets are +3 and +0.")
-    for kind in ["card", "software"][: 1 + device.software]:
+    note = " (software, not a GPU)" if device.software else ""
+    print(f"RWKV-7 0.1B on {device.name}{note}")
+    print("Seconds from the last weight to a working model.")
+    for kind in ["card", "software"] if device.software else ["card"]:
         taken = defaultdict(list)
         for side in ["chosen", "default"] * rounds:
             with tempfile.TemporaryDirectory() as cache:
                 for load in ("first", "later"):
                     command = [sys.executable, "-m", __name__, path, kind, side]
                     said = subprocess.check_output(
-                        command, env=os.environ | {"XDG_CACHE_HOME": cache}
+                        command, env=os.environ | {"XDG_CACHE_HOME": cache, "RWKV_WEB_CACHE": cache}
                     )
                     taken[load, side].append(float(said))
         for load in ("first", "later"):

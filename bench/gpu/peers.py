@@ -22,8 +22,8 @@ import rwkv_web
 from bench.support.figures import beside, in_turn, spread
 from bench.support.models import SHAPES, repeating_weights
 from rwkv_web.backends.webgpu.calibration import default_shapes, trials
-from rwkv_web.backends.webgpu.opening import open_device
-from rwkv_web.backends.webgpu.program import Program
+from rwkv_web.backends.webgpu.device import open_device
+from rwkv_web.backends.webgpu.executor import GpuExecutor
 from rwkv_web.cli.commands.bench import profile_lines
 from rwkv_web.formats.dtypes import BY_NAME
 from tests.support.kernels import random_blocks
@@ -43,13 +43,15 @@ Sample = tuple[float, np.ndarray]  # seconds, and the logits after each step
 
 def run(rounds: int, size: str | None = None) -> None:
     started = time.perf_counter()
-    tests = [sys.executable, "-m", "pytest", "-q", "-k", "not outside", *KERNEL_TESTS]
+    tests = [sys.executable, "-m", "pytest", "-q", "--full", "-k", "not outside", *KERNEL_TESTS]
     wrong = subprocess.run(tests, cwd=Path(__file__).parents[2], check=False).returncode
     with asyncio.Runner() as loop:
         device = loop.run(open_device())
-        print(f"{device.name}{' (software, not a GPU)' * device.software}. {TARGETS}")
+        note = " (software, not a GPU)" if device.software else ""
+        print(f"{device.name}{note}. {TARGETS}")
         reply_tokens = 8 if device.software else 64
-        for each in [size] if size else ["0.1B"] if device.software else ["0.1B", "1.5B"]:
+        default_sizes = ["0.1B"] if device.software else ["0.1B", "1.5B"]
+        for each in [size] if size else default_sizes:
             for model, measure in [("6", _beside_peer), ("7", _alone)]:
                 with tempfile.TemporaryDirectory() as folder:
                     files = loop.run(_files(model, each, Path(folder)))
@@ -105,12 +107,12 @@ def _alone(loop: asyncio.Runner, files: Files, size: str, count: int, rounds: in
 
 async def _every_choice(engine: rwkv_web.Engine) -> list[str]:
     """The whole search, for which a load may not have had time."""
-    running, times = engine.loaded.runner.backend.program, defaultdict(list)
-    device = running.device
-    program = Program(device, running.loaded, default_shapes(device), running.tokens, slots=1)
-    async for trial in trials(program):
+    loaded, times = engine.loaded.runner.backend.inference, defaultdict(list)
+    shapes = default_shapes(loaded.device)
+    executor = GpuExecutor(loaded.device, loaded.model, loaded.weights, shapes, loaded.capacity)
+    async for trial in trials(executor):
         times[trial.field].append(f"{1000 * trial.seconds:.3f}")
-    program.free()
+    executor.free()
     return [f"choices for {field}, ms: {', '.join(each)}" for field, each in times.items()]
 
 

@@ -15,12 +15,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from rwkv_web.backends.webgpu.device import Device
-from rwkv_web.backends.webgpu.layout import FORMATS, RowLayout, StripLayout
-from rwkv_web.backends.webgpu.opening import open_device
-from rwkv_web.backends.webgpu.products import matrix_shader
-from rwkv_web.backends.webgpu.shaders import shader
-from rwkv_web.backends.webgpu.shapes import HARDWARE, HARDWARE_CHOICES, Shape
+from rwkv_web.backends.webgpu.compiler.products import matrix_shader
+from rwkv_web.backends.webgpu.device import open_device
+from rwkv_web.backends.webgpu.device.base import Device
+from rwkv_web.backends.webgpu.shaders.layouts import FORMATS, RowLayout, StripLayout
+from rwkv_web.backends.webgpu.shaders.shapes import HARDWARE, HARDWARE_CHOICES, Shape
+from rwkv_web.backends.webgpu.shaders.templates import shader
+from rwkv_web.backends.webgpu.weights.merging import ENCODER_THREADS, THREADS
 from tests.support.kernels import HEAD_SHAPES, TYPES, only
 from tests.support.running import running
 from tests.support.weights import random_weights
@@ -41,7 +42,8 @@ class Stats(NamedTuple):
 
 
 def run(rounds: int) -> None:
-    if not (command := os.environ.get("RWKV_WEB_SHADER_STATS")):
+    command = os.environ.get("RWKV_WEB_SHADER_STATS")
+    if not command:
         print("Skipped: RWKV_WEB_SHADER_STATS names no compiler.")
         return
     stats = _compiled(shlex.split(command), asyncio.run(_kernels()))
@@ -78,8 +80,9 @@ async def _kernels() -> dict[Key, str]:
     device, codes = await open_device(), {}
     for field in ("one", "few", "many", "strips"):
         for option, shape in enumerate([getattr(HARDWARE, field), *HARDWARE_CHOICES[field]]):
-            strips = ["F16 strips", "BF16 strips"] * (shape.kernel != "matvec")
-            for types in strips + [*FORMATS, *MIXES] * (field != "strips"):
+            in_strips = [] if shape.kernel == "matvec" else ["F16 strips", "BF16 strips"]
+            in_rows = [] if field == "strips" else [*FORMATS, *MIXES]
+            for types in in_strips + in_rows:
                 codes[types, field, option] = _product(device, shape, types)
     # The same kernel with its loop twice. The difference is one turn of that loop.
     for types in FORMATS:
@@ -88,18 +91,23 @@ async def _kernels() -> dict[Key, str]:
         codes[types, "twice", 0] = code.replace(loop, loop + loop.replace("== 0u", "== 1u", 1))
 
     for name, each in FORMATS.items():  # those that run while a model loads
-        codes[f"{name} merged", "unpack", 0] = shader("unpack", FORMATS=(each,)).code
+        codes[f"{name} merged", "unpack", 0] = shader(
+            "load/unpack", WORKGROUP=THREADS, FORMATS=(each,)
+        ).code
     for name in ("F32", "F16", "INT8", "NF4", "SF4"):
-        encoder = shader(f"encode/{FORMATS[name].file}", format=FORMATS[name])
+        each = FORMATS[name]
+        encoder = shader(f"encode/{each.file}", WORKGROUP=ENCODER_THREADS, format=each)
         codes[f"{name} merged", "encode", 0] = encoder.code
-    codes |= {("merged", name, 0): shader(name).code for name in ("low_rank", "interleave")}
+    for name in ("low_rank", "interleave"):
+        codes["merged", name, 0] = shader(f"load/{name}", WORKGROUP=THREADS).code
 
     for version in ("4", "6", "7", "7a"):
         weights = random_weights(version, width=128, head_size=64, vocab=4096)
         for option, head in enumerate(HEAD_SHAPES if version in "67" else HEAD_SHAPES[:1]):
             shapes = replace(only(HARDWARE.one, HARDWARE.norm_side), head=head)
             async with running(weights, "webgpu", shapes=shapes) as runner:
-                works = [work for work in runner.backend.program.works if not work.products]
+                works = [work for work in runner.backend.inference.works if not work.products]
+                works.append(runner.backend.decoder.drafter.kernel.work)
                 shaders = dict.fromkeys(d.shader for w in works for d in w.dispatches["one"])
             for n, each in enumerate(shaders):
                 if each.code not in codes.values():

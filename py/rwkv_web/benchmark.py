@@ -14,7 +14,7 @@ import numpy as np
 
 from rwkv_web.backends.base import Progress
 from rwkv_web.backends.webgpu.backend import WebGpuBackend
-from rwkv_web.backends.webgpu.device import Arena, Device, Span
+from rwkv_web.backends.webgpu.device.base import Arena, Device, Span
 from rwkv_web.backends.webgpu.profiling import Profile, profile_of
 from rwkv_web.errors import Option, OptionError
 from rwkv_web.loaded import LoadedModel
@@ -100,7 +100,7 @@ async def measure(
         if profile:
             async with runner.paused():
                 one_step = prompt[: backend.max_tokens]
-                kernel_profile = await profile_of(backend.program, one_step, copy_rate)
+                kernel_profile = await profile_of(backend.inference, one_step, copy_rate)
     else:
         copy_rate = await _cpu_copy_rate()
 

@@ -20,6 +20,7 @@ from rwkv_web.backends.cpu.backend import CpuBackend
 from rwkv_web.backends.cpu.matrices import PackedMatrix
 from rwkv_web.backends.cpu.numpy_kernels import NumpyKernels
 from rwkv_web.backends.cpu.wasm.heap import Heap
+from rwkv_web.backends.cpu.wasm.host import MAX_PAGES
 from rwkv_web.backends.cpu.wasm.kernels import WasmKernels
 from rwkv_web.checkpoint import checkpoint_of
 from rwkv_web.errors import OptionError
@@ -108,15 +109,19 @@ async def test_the_work_is_counted_as_it_divides(threads):
 
 
 @pytest.mark.parametrize(
-    ("before", "kernels"),
+    ("before", "kernels", "cause"),
     [
-        ("", "WebAssembly relaxed SIMD, 2 threads"),
-        ("sys.modules['wasmtime'] = None", "NumPy"),
-        ("import resource; resource.setrlimit(resource.RLIMIT_AS, (3 << 30,) * 2)", "NumPy"),
+        ("", "WebAssembly relaxed SIMD, 2 threads", None),
+        ("sys.modules['wasmtime'] = None", "NumPy", "wasmtime cannot be imported"),
+        (
+            "import resource; resource.setrlimit(resource.RLIMIT_AS, (3 << 30,) * 2)",
+            "NumPy",
+            "wasmtime could not start them",
+        ),
     ],
     ids=["with wasmtime", "without it", "with few addresses"],
 )
-def test_a_program_runs_and_ends_without_closing_its_engine(wide_model, before, kernels):
+def test_a_program_runs_and_ends_without_closing_its_engine(wide_model, before, kernels, cause):
     program = f"""import asyncio, sys, rwkv_web; {before}
 async def main():
     global engine
@@ -126,15 +131,23 @@ asyncio.run(main())"""
     env = os.environ | {"RWKV_WEB_THREADS": "2", "PYTHONPATH": os.pathsep.join(sys.path)}
     command = [sys.executable, "-c", program, wide_model]
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
-    assert (done.returncode, done.stdout, done.stderr) == (0, f"{kernels} 256\n", "")
+    assert (done.returncode, done.stdout) == (0, f"{kernels} 256\n")
+    if cause:
+        assert "LoadWarning: This model runs on NumPy" in done.stderr and cause in done.stderr
+    else:
+        assert done.stderr == ""
 
 
 async def test_numpy_takes_a_model_that_outgrows_the_kernels_memory(wide_model, monkeypatch):
     async with await rwkv_web.load(wide_model, backend="cpu") as engine:
         expected = await engine.logits([1, 2, 3])
+        assert engine.info.warnings == []
     monkeypatch.setattr(cpu, "WASM_WEIGHT_BYTES", 1000)
-    async with await rwkv_web.load(wide_model, backend="cpu") as engine:
+    with pytest.warns(rwkv_web.LoadWarning, match="runs on NumPy.*kernels hold at most") as issued:
+        engine = await rwkv_web.load(wide_model, backend="cpu")
+    async with engine:
         assert engine.info.device == "NumPy"
+        assert engine.info.warnings == [str(each.message) for each in issued]
         assert distance(await engine.logits([1, 2, 3]), expected) < 1e-5
 
 
@@ -146,10 +159,25 @@ async def test_numpy_takes_over_when_new_matrices_do_not_fit_beside_the_old():
     backend = CpuBackend()
     await backend.load(model, weights, lambda *_: None)
     expected = (await backend.step(step)).logits
-    with mock.patch.object(Heap, "_take", side_effect=MemoryError):
+    with mock.patch.object(Heap, "empty", side_effect=MemoryError):
         await backend.load(model, other, lambda *_: None)
     assert backend.diagnostics()["kernels"] == "NumPy"
+    assert "do not fit beside the old ones" in backend.warnings[0]
     assert distance((await backend.step(step)).logits, expected) < 1e-5
+
+
+async def test_a_change_of_adapters_that_falls_back_on_numpy_says_so(wide_model, tmp_path):
+    pair = {"lora_A": np.ones((2, 512), np.float32), "lora_B": np.ones((512, 2), np.float32)}
+    lora = save_safetensors(
+        {f"blocks.0.att.key.{n}": x for n, x in pair.items()}, tmp_path / "lora.safetensors"
+    )
+    async with await rwkv_web.load(wide_model, backend="cpu") as engine:
+        with (
+            mock.patch.object(Heap, "empty", side_effect=MemoryError),
+            pytest.warns(rwkv_web.LoadWarning, match="runs on NumPy.*do not fit"),
+        ):
+            await engine.set_lora([{"source": lora, "alpha": 2}])
+        assert engine.info.device == "NumPy" and "runs on NumPy" in engine.info.warnings[-1]
 
 
 async def test_the_kernels_pack_no_matrix_again_and_their_memory_stays_level():
@@ -168,7 +196,7 @@ async def test_the_kernels_pack_no_matrix_again_and_their_memory_stays_level():
 @settings(derandomize=True, max_examples=50, deadline=None)
 @given(st.lists(st.tuples(st.integers(0, 7), st.integers(0, 700 << 20)), max_size=40))
 def test_arrays_never_overlap_and_all_their_room_comes_back(changes):
-    heap, arrays = Heap(mock.Mock()), {}
+    heap, arrays = Heap(mock.Mock(max_pages=MAX_PAGES)), {}
     for place, size in changes:
         with suppress(MemoryError):
             arrays[place] = heap.empty((size,), np.uint8)

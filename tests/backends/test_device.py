@@ -10,12 +10,13 @@ import pytest
 import rwkv_web
 from rwkv_web import DeviceError, FileError, OutOfMemoryError
 from rwkv_web.backends.cpu import backend as cpu
-from rwkv_web.backends.webgpu import native, opening
-from rwkv_web.backends.webgpu.device import memory_error
-from rwkv_web.backends.webgpu.opening import open_device
+from rwkv_web.backends.webgpu import device as devices
+from rwkv_web.backends.webgpu.device import native, open_device
+from rwkv_web.backends.webgpu.device.base import memory_error
 from rwkv_web.checkpoint.edits import Blend
 from rwkv_web.formats.tensor import Tensor
 from tests.support.kernels import awkward_weights
+from tests.support.repeats import by_default
 from tests.support.running import all_logits, distance, logits_of, running, some_tokens
 from tests.support.weights import random_weights
 
@@ -39,14 +40,14 @@ async def test_dispatches_a_layer_and_one_submit_a_token(version, width, head_si
     assert used[1]["submits"] == used[1]["read_backs"] == 1
 
 
-@pytest.mark.parametrize("quant", ["none", "int8"])
+@pytest.mark.parametrize("quant", by_default(["int8"], ["none", "int8"]))
 async def test_matrices_larger_than_a_binding(quant):
     weights = random_weights("7", width=256, head_size=8, ffn=1024, vocab=1300)
     weights = {name: weight.astype(np.float16) for name, weight in weights.items()}
     tokens = [0, 1299, 1000, 583, 584, 5]
     (expected,) = await logits_of(weights, "webgpu", tokens, quant=quant)
     async with running(weights, "webgpu", quant=quant, limit=300_000) as runner:
-        parts = {m.name: len(pack.parts) for m, pack in runner.backend.program.loaded.packs.items()}
+        parts = {m.name: len(segments) for m, segments in runner.backend.weights.segments.items()}
         assert parts["emb.weight"] == parts["head.weight"] == 3
         for chunk in (None, 1):
             assert distance(await all_logits(runner, tokens, chunk), expected) < 1e-5
@@ -58,7 +59,7 @@ async def test_with_no_adapter_auto_is_the_cpu_and_webgpu_an_error(monkeypatch):
     def none(**_):
         raise RuntimeError("Request adapter failed")
 
-    monkeypatch.setattr(opening, "_device", None)
+    monkeypatch.setattr(devices, "current", None)
     monkeypatch.setattr(wgpu.gpu, "request_adapter_sync", none)
     async with await rwkv_web.load() as engine:
         assert engine.info.backend == "cpu"
@@ -109,7 +110,8 @@ async def test_weights_that_are_not_finite_are_named(backend, quant, value, name
         await logits_of(weights, backend, TOKENS, quant=quant)
 
 
-async def test_twenty_loads_and_ten_thousand_steps_leak_nothing():
+@pytest.mark.parametrize("steps", by_default([1_000], [1_000, 10_000]))
+async def test_twenty_loads_and_many_steps_leak_nothing(steps):
     weights = random_weights("4", layers=1, width=8, vocab=8)
     device = await open_device()
     await logits_of(weights, "webgpu", [1])
@@ -125,8 +127,8 @@ async def test_twenty_loads_and_ten_thousand_steps_leak_nothing():
     async with running(weights, "webgpu") as runner, runner.sequence() as sequence:
         await sequence.predict([1])
         held, count = device.counts["buffer_bytes"], objects()
-        for step in range(10_000):
-            if step == 9_500:
+        for step in range(steps):
+            if step == steps - 500:
                 tracemalloc.start()
             await sequence.predict([step % 8])
         grown = objects() - count, tracemalloc.get_traced_memory()[0]

@@ -3,34 +3,46 @@
 import numpy as np
 import pytest
 
-from rwkv_web.backends.webgpu.opening import open_device
+from rwkv_web.backends.webgpu.device import open_device
 from rwkv_web.models import rwkv4
 from rwkv_web.models.graph import stage
 from tests.support import kernels
+from tests.support.repeats import by_default
 from tests.support.running import running
 
 BACKENDS = ["cpu", "webgpu"]
 
 
-@pytest.mark.parametrize(("version", "width", "head_size"), kernels.AWKWARD)
-async def test_each_kernel_matches_its_twin(version, width, head_size):
-    errors = await kernels.twin_errors(version, width, head_size)
+@pytest.mark.parametrize(
+    ("version", "width", "head_size"), by_default(kernels.ONE_OF_EACH, kernels.AWKWARD)
+)
+async def test_each_kernel_matches_its_reference(version, width, head_size):
+    errors = await kernels.reference_errors(version, width, head_size)
     assert len(errors) >= 5
     assert all(error < 1e-5 for error in errors.values()), errors
 
 
-@pytest.mark.parametrize("index", range(len(kernels.TILE_SHAPES)))
-async def test_every_tile_shape_matches_the_twin(index):
+@pytest.mark.parametrize(
+    "index", by_default(kernels.DEFAULT_TILES, range(len(kernels.TILE_SHAPES)))
+)
+async def test_every_tile_shape_matches_the_reference(index):
     assert await kernels.shape_error(index) < 1e-5
 
 
-@pytest.mark.parametrize(("version", "width", "head_size"), kernels.HEADS)
-async def test_every_shape_of_the_recurrence_matches_the_twin(version, width, head_size):
+@pytest.mark.parametrize(
+    ("version", "width", "head_size"), by_default([("7", 128, 64)], kernels.HEADS)
+)
+async def test_every_shape_of_the_recurrence_matches_the_reference(version, width, head_size):
     errors = await kernels.head_errors(version, width, head_size)
     assert len(errors) == 2 * len(kernels.HEAD_SHAPES) and all(each < 1e-5 for each in errors)
 
 
 @pytest.mark.parametrize("name", kernels.TYPE_NAMES)
+async def test_every_type_is_decoded(name):
+    assert await kernels.decoding_error(name) < 1e-6
+
+
+@pytest.mark.parametrize("name", by_default(["Q4_K", "NF4"], kernels.TYPE_NAMES))
 async def test_every_type_is_read_packed(name):
     assert all(error < 1e-5 for error in await kernels.type_errors(name))
 
@@ -48,11 +60,11 @@ async def test_activations_saturate(backend):
     np.testing.assert_allclose(seen["decay_of_tanh"], decays, atol=1e-6)
 
 
-@pytest.mark.parametrize("rides", [False, True])
-async def test_a_stage_with_no_kernel_is_refused_at_load(monkeypatch, rides):
-    """One that would ride on the layer norm's dispatch is not passed over either."""
+@pytest.mark.parametrize("cheap", [False, True])
+async def test_a_stage_with_no_kernel_is_refused_at_load(monkeypatch, cheap):
+    """One that is scheduled among the layer norm's fused stages is not skipped either."""
 
-    @stage("out", rides=rides)
+    @stage("out", cheap=cheap)
     def doubled(x):
         return 2 * x
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from rwkv_web import DeviceError
-from rwkv_web.backends.webgpu import shapes
-from rwkv_web.backends.webgpu.opening import open_device
-from rwkv_web.backends.webgpu.products import ACTIVATIONS
+from rwkv_web.backends.webgpu.compiler.products import ACTIVATIONS
+from rwkv_web.backends.webgpu.device import open_device
+from rwkv_web.backends.webgpu.shaders import shapes
 from tests.support.kernels import awkward_weights, only
 from tests.support.running import running
 from tests.support.weights import random_weights
@@ -20,7 +20,7 @@ FINISH = "fn finish(segment: Segment, token: u32, quad: u32, sums: vec4f) {"
 async def is_caught(monkeypatch):
     """Loads a model, with `right` miscompiled as `wrong` in one kernel."""
     device = await open_device()
-    pipelines, compile_rightly = device._pipelines, device.create_pipeline
+    pipelines, compile_rightly = device.pipelines, device.create_pipeline
 
     async def load(weights, kernel, right, wrong, **options):
         async def miscompile(shader):
@@ -33,7 +33,7 @@ async def is_caught(monkeypatch):
 
         held = device.counts["buffer_bytes"]
         monkeypatch.setattr(device, "create_pipeline", miscompile)
-        monkeypatch.setattr(device, "_pipelines", {})
+        monkeypatch.setattr(device, "pipelines", {})
         monkeypatch.setattr(device, "checked", set())
         with pytest.raises(DeviceError, match=f"known-answer check.*{kernel} wrongly.*cpu"):
             async with running(weights, "webgpu", **options):
@@ -47,10 +47,10 @@ async def is_caught(monkeypatch):
     ("version", "kernel", "right", "wrong"),
     [
         ("7", "delta_rule", "- removed *", "+ removed *"),
-        ("7", "delta_rule", "+ met.z * own_value", ""),
+        ("7", "delta_rule", "+ sums.z * own_value", ""),
         ("7", "delta_rule", "* g(token, own.channel)", ""),
         ("7", "shift", "] = both.y", "] = both.x"),
-        ("7", "embed", "part.scale *", "-part.scale *"),
+        ("7", "embed", "segment.scale *", "-segment.scale *"),
         ("7", "norm", "+ bias(i)", ""),
         ("7a", "bilinear", "j * SIZE + id.x", "id.x * SIZE + j"),
         ("6", "linear_attention", "out *= g(token, own.channel);", ""),

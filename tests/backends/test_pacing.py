@@ -5,9 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from rwkv_web.backends.webgpu import device as devices
-from rwkv_web.backends.webgpu import native, pacing
-from rwkv_web.backends.webgpu.opening import open_device
+from rwkv_web.backends.webgpu.device import base, native, open_device, pacing
 from tests.support.running import distance, logits_of, running, some_tokens
 from tests.support.weights import random_weights
 
@@ -25,9 +23,9 @@ def test_the_budget_settles_near_a_fifth_of_a_second(rate):
 def test_one_frozen_moment_does_not_ruin_the_budget():
     pace = pacing.Pace()
     pace.note(1000, 60)
-    assert pace.budget == pacing.CAUTIOUS // 8
+    assert pace.budget == pacing.FIRST_BUDGET // 8
     pace.note(pace.budget, 0.002)
-    assert pace.budget == pacing.CAUTIOUS
+    assert pace.budget == pacing.FIRST_BUDGET
 
 
 async def test_a_slow_gpu_gets_short_submits_and_the_same_logits(monkeypatch):
@@ -38,15 +36,15 @@ async def test_a_slow_gpu_gets_short_submits_and_the_same_logits(monkeypatch):
     submit = native.NativeRecording.submit
 
     def timed(recording, repeats):
-        gpu.times.append(recording._cost / gpu.rate)
+        gpu.times.append(recording.cost / gpu.rate)
         gpu.now += int(1e9 * gpu.times[-1])
         return submit(recording, repeats)
 
     monkeypatch.setattr(native.NativeRecording, "submit", timed)
     clock = SimpleNamespace(perf_counter_ns=lambda: gpu.now, perf_counter=lambda: gpu.now / 1e9)
-    monkeypatch.setattr(devices, "time", clock)
-    monkeypatch.setattr(pacing, "LEAST", 1)
-    monkeypatch.setattr(pacing, "CAUTIOUS", 1 << 17)
+    monkeypatch.setattr(base, "time", clock)
+    monkeypatch.setattr(pacing, "MIN_BUDGET", 1)
+    monkeypatch.setattr(pacing, "FIRST_BUDGET", 1 << 17)
     monkeypatch.setattr(device, "pace", pacing.Pace())
     async with running(weights, "webgpu") as runner, runner.sequence() as sequence:
         first = await sequence.predict(tokens[:200])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rwkv_web
-from rwkv_web.backends.webgpu.opening import open_device
+from rwkv_web.backends.webgpu.device import open_device
 from tests.support.weights import random_weights, save_pth
 
 pytestmark = pytest.mark.filterwarnings("ignore:This model has a vocabulary")
@@ -36,7 +36,7 @@ async def test_a_profile_accounts_for_a_step(monkeypatch, tmp_path, timestamps):
     for kernels in (profile.decode, profile.prefill):
         seconds = [kernel.seconds for kernel in kernels]
         assert seconds == sorted(seconds, reverse=True) and 0 < seconds[-1] < sum(seconds) < elapsed
-        assert sum(kernel.dispatches for kernel in kernels) == dispatches + 1  # and the guess
+        assert sum(kernel.dispatches for kernel in kernels) == dispatches + 1  # and the draft
         assert sum(kernel.time_share for kernel in kernels) == pytest.approx(1)
     named = {kernel.name: kernel for kernel in profile.decode}
     assert named["delta_rule"].moved_bytes == 6 * 2 * (64 * 32 * 4)  # read and written

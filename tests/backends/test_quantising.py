@@ -1,3 +1,5 @@
+"""Quantising at load: the values, the memory that it saves, and the `quant` option."""
+
 import numpy as np
 import pytest
 

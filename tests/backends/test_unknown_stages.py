@@ -1,4 +1,4 @@
-"""Neither CPU path passes over a stage. test_kernels.py has the GPU's refusal."""
+"""Neither CPU path skips a stage. test_kernels.py has the GPU's refusal."""
 
 import pytest
 
@@ -9,7 +9,7 @@ from tests.support.running import all_logits, distance
 from tests.support.weights import random_weights
 
 
-async def test_the_kernels_refuse_a_new_stage_and_numpy_runs_its_twin(monkeypatch):
+async def test_the_kernels_refuse_a_new_stage_and_numpy_runs_its_reference(monkeypatch):
     @stage("out")
     def doubled(x):
         return 2 * x

@@ -1,4 +1,4 @@
-"""The cpu back end's kernels against their NumPy twins, in Chromium and in wasmtime."""
+"""The cpu back end's kernels against their references, in Chromium and in wasmtime."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +10,7 @@ from tests.support import cpu_kernels
 from tests.support.browser import ROOT, Python, Script, serving
 from tests.support.cpu_kernels import ACTIVATIONS
 from tests.support.kernels import AWKWARD, TYPES
+from tests.support.repeats import by_default
 from tests.support.weights import random_weights, save_safetensors
 
 
@@ -25,7 +26,10 @@ def isolated_python(cpu_browser, isolated_site):
         yield Python(Script(page, isolated_site))
 
 
-@pytest.fixture(params=["Chromium simd 1", "Chromium relaxed-simd 3", "wasmtime relaxed-simd 5"])
+HOSTS = ["Chromium simd 1", "Chromium relaxed-simd 3", "wasmtime relaxed-simd 5"]
+
+
+@pytest.fixture(params=by_default(HOSTS[-1:], HOSTS))
 def check(request):
     """Calls a function of `cpu_kernels` in a host, on a build, with a number of threads."""
     host, variant, threads = request.param.split()
@@ -42,8 +46,8 @@ def check(request):
 
 
 @pytest.mark.parametrize(("version", "width", "head_size"), AWKWARD)
-def test_each_stage_matches_its_twin(check, version, width, head_size):
-    errors = check("twin_errors", version, width, head_size)
+def test_each_stage_matches_its_reference(check, version, width, head_size):
+    errors = check("reference_errors", version, width, head_size)
     assert len(errors) >= 5
     assert all(error < 1e-5 for error in errors.values()), errors
 
@@ -80,7 +84,7 @@ def test_f16_weights_are_held_exactly(check, largest):
 @pytest.mark.parametrize(
     ("version", "width", "head_size"), [("4", 70, 0), ("5.2", 18, 6), ("6", 72, 24), ("7", 42, 14)]
 )
-def test_a_hooked_model_matches_the_twins(check, version, width, head_size):
+def test_a_hooked_model_matches_the_references(check, version, width, head_size):
     assert check("model_error", version, width, head_size) < 1e-5
 
 
@@ -100,6 +104,7 @@ def test_the_kernels_reach_the_top_of_their_memory(check):
     assert check("high_addresses") < 1e-4
 
 
+@pytest.mark.full
 def test_edits_are_merged(python):
     error = python("from tests.support.kernels import merge_errors\nawait merge_errors('cpu')")
     assert error < 1e-4
@@ -133,6 +138,7 @@ def test_only_an_isolated_page_gets_threads_and_they_end_with_their_model(
     assert sum(url.endswith("helper.js") for url in ended) == 2 * (threads - 1)
 
 
+@pytest.mark.full
 def test_the_kernels_do_without_helpers_that_cannot_start(cpu_page, site, wide_model):
     def find(name):
         return None if name.endswith("helper.js") else site.find(name)
@@ -151,17 +157,46 @@ def test_an_older_browser_gets_the_kernels_that_it_can_run(python, refused, kern
         import js, rwkv_web
         from rwkv_web.backends.cpu.wasm import browser
 
-        def compiled(variant, shared, real=browser._compiled):
+        def compiled(variant, shared, real=browser.compiled_module):
             if variant.startswith(refused):
                 js.WebAssembly.Module.new(js.Uint8Array.new(8))  # a CompileError
             return real(variant, shared)
 
-        with mock.patch.object(browser, "_compiled", compiled):
+        with mock.patch.object(browser, "compiled_module", compiled):
             async with await rwkv_web.load(backend="cpu") as engine:
-                result = engine.info.device, len(await engine.logits([1, 2, 3])) > 0
+                logits = await engine.logits([1, 2, 3])
+                result = engine.info.device, len(logits), engine.info.warnings
         result
     """
-    assert python(code, refused=refused) == [kernels, True]
+    device, logits, warnings = python(code, refused=refused)
+    assert device == kernels and logits > 0
+    assert ["no WebAssembly SIMD" in each for each in warnings] == ([] if refused else [True])
+
+
+def test_a_phone_that_refuses_4_gib_of_shared_memory_still_gets_threads(
+    isolated_python, wide_model
+):
+    code = """
+        from unittest import mock
+        import js, rwkv_web
+        from pyodide.code import run_js
+        from rwkv_web.backends.cpu.wasm import browser
+
+        run_js('''globalThis.RealMemory = WebAssembly.Memory;
+            WebAssembly.Memory = function (limits) {
+              if (limits.shared && limits.maximum > 16384) throw new RangeError("Out of memory");
+              return new RealMemory(limits);
+            }''')
+        try:
+            with mock.patch.object(browser, "usable_threads", return_value=2):
+                async with await rwkv_web.load(js.location.origin + model, backend="cpu") as engine:
+                    await engine.tune([{"tokens": [*range(40)]}], method="lora", steps=1)
+                    result = engine.info.device, len(await engine.logits([1, 2, 3]))
+        finally:
+            run_js("WebAssembly.Memory = RealMemory")
+        result
+    """
+    assert isolated_python(code, model=wide_model) == ["WebAssembly relaxed SIMD, 2 threads", 256]
 
 
 def test_the_kernels_load_in_a_bare_pyodide_page_that_forbids_eval(cpu_page, site, tmp_path):

@@ -2,9 +2,11 @@
 
 import pytest
 
+from tests.support.repeats import by_default
+
 PRELUDE = """
 import rwkv_web
-from rwkv_web.backends.webgpu.opening import open_device
+from rwkv_web.backends.webgpu.device import open_device
 
 async def failure(call):
     try:
@@ -21,7 +23,7 @@ def run(python):
     return lambda code, **variables: python(PRELUDE + code, **variables)
 
 
-@pytest.mark.parametrize("stage", ["weights", "kernels"])
+@pytest.mark.parametrize("stage", by_default(["kernels"], ["weights", "kernels"]))
 def test_a_device_lost_in_mid_load_is_named_and_loading_again_works(run, stage):
     (code, message), finite = run(
         """
@@ -90,16 +92,16 @@ def test_a_browser_that_rejects_the_request_for_an_adapter_gets_the_cpu(run):
     backend, (code, message) = run("""
 from pyodide.code import run_js
 from rwkv_web.backends import open_backend
-from rwkv_web.backends.webgpu import opening
+from rwkv_web.backends.webgpu import device as devices
 
 run_js('''navigator.gpu.requestAdapter = async () => {
   throw new DOMException("WebGPU is disabled by blocklist.", "NotSupportedError");
 }''')
-opening._device = None
+devices.current = None
 try:
     outcome = (await open_backend("auto")).name, await failure(open_backend("webgpu"))
 finally:
-    opening._device = device
+    devices.current = device
     run_js("delete navigator.gpu.requestAdapter")
 outcome
 """)
@@ -118,6 +120,7 @@ refused, same
     assert code == "option" and "unresolved" in message and same
 
 
+@pytest.mark.full
 def test_loads_and_steps_leave_the_heap_and_the_buffers_flat(run):
     before, after = run("""
 import gc

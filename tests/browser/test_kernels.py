@@ -1,9 +1,13 @@
-"""Every kernel variant in Chromium, whose compiler refuses things that wgpu's accepts."""
+"""Every kernel variant in Chromium, whose compiler refuses things that wgpu's accepts.
+
+tests/backends/test_kernels.py runs the same checks natively, so most of these need `--full`.
+"""
 
 import numpy as np
 import pytest
 
 from tests.support import kernels
+from tests.support.repeats import by_default
 
 
 @pytest.fixture
@@ -15,39 +19,48 @@ def check(python):
     return call
 
 
-@pytest.mark.parametrize(("version", "width", "head_size"), kernels.AWKWARD)
-def test_each_kernel_matches_its_twin(check, version, width, head_size):
-    errors = check("twin_errors", version, width, head_size)
+@pytest.mark.parametrize(
+    ("version", "width", "head_size"), by_default([("7", 42, 14)], kernels.AWKWARD)
+)
+def test_each_kernel_matches_its_reference(check, version, width, head_size):
+    errors = check("reference_errors", version, width, head_size)
     assert len(errors) >= 5
     assert all(error < 1e-5 for error in errors.values()), errors
 
 
-@pytest.mark.parametrize("index", range(len(kernels.TILE_SHAPES)))
-def test_every_tile_shape_matches_the_twin(check, index):
+@pytest.mark.parametrize(
+    "index", by_default(kernels.DEFAULT_TILES[:1], range(len(kernels.TILE_SHAPES)))
+)
+def test_every_tile_shape_matches_the_reference(check, index):
     assert check("shape_error", index) < 1e-5
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("version", "width", "head_size"), kernels.HEADS)
-def test_every_shape_of_the_recurrence_matches_the_twin(check, version, width, head_size):
+def test_every_shape_of_the_recurrence_matches_the_reference(check, version, width, head_size):
     errors = check("head_errors", version, width, head_size)
     assert len(errors) == 2 * len(kernels.HEAD_SHAPES) and all(each < 1e-5 for each in errors)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", kernels.TYPE_NAMES)
 def test_every_type_is_read_packed(check, name):
     assert all(error < 1e-5 for error in check("type_errors", name))
 
 
+@pytest.mark.full
 def test_edits_are_merged_in_order(check):
     assert check("merge_errors", "webgpu") < 1e-4
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("backend", ["cpu", "webgpu"])
 @pytest.mark.parametrize("quant", ["int8", "nf4", "sf4"])
 def test_quantisers_match_plain_numpy(check, quant, backend):
     assert check("misquantised", backend, quant) == 0
 
 
+@pytest.mark.full
 def test_activations_saturate(check):
     seen = check("saturated", "webgpu")
     np.testing.assert_allclose(seen["sigmoid"], [1, 1, 1, 0, 0, 0], atol=1e-7)
@@ -55,14 +68,16 @@ def test_activations_saturate(check):
     np.testing.assert_allclose(seen["decay_of_tanh"], decays, atol=1e-6)
 
 
-@pytest.mark.parametrize(("norm_side", "vocab"), [(4, 150), (16, 5001)])
-def test_the_gpu_guesses_what_the_sampler_draws(python, norm_side, vocab):
-    code = "from tests.support import guessing\nawait guessing.guess_errors(side, vocab, 6)"
+@pytest.mark.parametrize(("norm_side", "vocab"), by_default([(16, 5001)], [(4, 150), (16, 5001)]))
+def test_the_gpu_drafts_what_the_sampler_draws(python, norm_side, vocab):
+    code = "from tests.support import speculation\nawait speculation.draft_errors(side, vocab, 6)"
     found = python(code, side=norm_side, vocab=vocab)
     assert found["wrong"] <= 1 and found["of"] == 36 and found["mass"] < 1e-5
 
 
-def test_running_ahead_changes_no_token_and_no_state(python):
-    found = python("from tests.support import guessing\nawait guessing.ahead_and_not(1500, 24)")
+@pytest.mark.full
+def test_speculative_decoding_changes_no_token_and_no_state(python):
+    code = "from tests.support import speculation\nawait speculation.with_and_without(1500, 24)"
+    found = python(code)
     assert found["differing"] == []
-    assert found["taken_back"][0] >= 2 and found["taken_back"][1] == 0
+    assert found["rollbacks"][0] >= 2 and found["rollbacks"][1] == 0

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from tests.support.cases import CASES_DIR
+from tests.support.repeats import by_default
 
 FOLDERS = [CASES_DIR / "reverse"] if CASES_DIR else []
 
@@ -32,7 +33,7 @@ WRITE = """
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-@pytest.mark.parametrize("fixture", ["python", "firefox_python"])
+@pytest.mark.parametrize("fixture", by_default(["python"], ["python", "firefox_python"]))
 def test_twenty_numbers_are_written_backwards(request, site, fixture, folder):
     draw = random.Random(0)
     numbers = [str(draw.randrange(10**digits, 10 ** (digits + 1))) for digits in range(1, 21)]

@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import rwkv_web
+from rwkv_web.backends.cpu.backend import CpuBackend
+from rwkv_web.backends.cpu.numpy_kernels import NumpyKernels
 from tests.support.weights import random_weights, save_pth
 
 TOKENS = [3, 141, 59, 26, 53, 58, 97, 93, 23, 84]
@@ -26,7 +28,8 @@ def model(version, name="model.pth", **sizes):
 
 async def logits_of(path, tokens=TOKENS, **options):
     """From NumPy, which rounds no activation, so that only the file is judged."""
-    with mock.patch("rwkv_web.backends.cpu.backend.open_library", return_value=None):
+    on_numpy = CpuBackend(NumpyKernels())
+    with mock.patch("rwkv_web.backends.cpu.backend.CpuBackend", return_value=on_numpy):
         async with await rwkv_web.load(path, backend="cpu", **options) as engine:
             return await engine.logits(tokens, all=True)
 

@@ -8,10 +8,11 @@ import pytest
 
 import rwkv_web
 from rwkv_web.backends.webgpu.backend import WebGpuBackend
-from rwkv_web.backends.webgpu.opening import open_device
+from rwkv_web.backends.webgpu.device import open_device
 from tests.support.cases import outside_cases
 from tests.support.kernels import CARD_SHAPES, awkward_weights
 from tests.support.oracle import official_logits
+from tests.support.repeats import by_default
 from tests.support.running import distance, some_tokens
 from tests.support.weights import save_pth
 
@@ -40,7 +41,7 @@ async def card(monkeypatch):
     return use
 
 
-@pytest.mark.parametrize("index", range(max(len(MODELS), len(CARD_SHAPES))))
+@pytest.mark.parametrize("index", by_default([0, 1], range(max(len(MODELS), len(CARD_SHAPES)))))
 async def test_every_choice_matches_the_official_package(card, tmp_path, index):
     rows, version = card(index), MODELS[index % len(MODELS)]
     weights = awkward_weights(*version, ffn=4 * version[1])
@@ -55,6 +56,7 @@ async def test_every_choice_matches_the_official_package(card, tmp_path, index):
     assert rows == [256, 7, 1, 1, 1]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("index", "case"), list(enumerate(outside_cases())), ids=[c.name for c in outside_cases()]
 )

@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 
 from rwkv_web import Hook
-from tests.support.kernels import AWKWARD, awkward_weights
+from tests.support.kernels import AWKWARD, ONE_OF_EACH, awkward_weights
 from tests.support.oracle import official_logits
+from tests.support.repeats import by_default
 from tests.support.running import distance, logits_of, some_tokens
 
 pytestmark = pytest.mark.parametrize("backend", ["cpu", "webgpu"])
+
+EVERY_VERSION = [*ONE_OF_EACH, ("5.0", 24, 8), ("5.2", 32, 32)]
 
 
 @cache
@@ -20,7 +23,7 @@ def reference(version, width, head_size):
     return weights, tokens, official_logits(weights, tokens)
 
 
-@pytest.mark.parametrize(("version", "width", "head_size"), AWKWARD)
+@pytest.mark.parametrize(("version", "width", "head_size"), by_default(EVERY_VERSION, AWKWARD))
 async def test_every_position_of_a_long_prompt(backend, version, width, head_size):
     weights, tokens, expected = reference(version, width, head_size)
     (whole,) = await logits_of(weights, backend, tokens)

@@ -6,16 +6,15 @@ from unittest import mock
 
 import numpy as np
 
-from rwkv_web.backends.base import Run, Step
+from rwkv_web.backends.base import Capacity, Run, Step
 from rwkv_web.backends.cpu.backend import CpuBackend
-from rwkv_web.backends.cpu.kernels import Held
+from rwkv_web.backends.cpu.kernels import Operands
 from rwkv_web.backends.cpu.matrices import PackedMatrix, load_matrix
 from rwkv_web.backends.cpu.numpy_kernels import NumpyKernels
-from rwkv_web.backends.cpu.twins import twin_of
+from rwkv_web.backends.cpu.reference import ReferenceCall
 from rwkv_web.backends.cpu.wasm import packing
 from rwkv_web.backends.cpu.wasm.kernels import WasmKernels
 from rwkv_web.backends.cpu.wasm.library import VARIANTS, open_library, platform
-from rwkv_web.backends.cpu.wasm.workspace import Workspace
 from rwkv_web.checkpoint import checkpoint_of
 from rwkv_web.errors import FileError
 from rwkv_web.formats import quantisers
@@ -56,7 +55,7 @@ def noise(random, *shape):
 
 
 def moved_in(library, matrix):
-    return replace(matrix, data=packing.copied(library, matrix.data))
+    return replace(matrix, data=packing.hold_rows(library, matrix.data))
 
 
 def multiply(library, matrix, x, activation="none"):
@@ -117,20 +116,20 @@ def activation_error(library, name):
     return (np.abs(got - expected) / np.maximum(np.abs(expected), 1e-37))[:-1].max()
 
 
-async def twin_errors(library, version, width, head_size):
-    """Each stage against its twin, on three sequences at once and from the twin's inputs."""
+async def reference_errors(library, version, width, head_size):
+    """Each stage against its reference, on three sequences at once and on equal inputs."""
     random, kernels = np.random.default_rng(0), WasmKernels(library)
     checkpoint = checkpoint_of(awkward_weights(version, width, head_size))
     model, weights = build_model(checkpoint), Weights(checkpoint)
     vectors = await weights.vectors(model)
     matrices = {r.matrix: await load_matrix(r) for r in weights.recipes(model)}
-    state = {m.name: 1 + noise(random, 4, *m.shape) / 8 for m in model.memories}
-    held = Held(
+    state = {m: 1 + noise(random, 4, *m.shape) / 8 for m in model.memories}
+    held = Operands(
         {vector: kernels.hold(values) for vector, values in vectors.items()},
         {recipe.matrix: await kernels.load_matrix(recipe) for recipe in weights.recipes(model)},
-        {name: kernels.hold(values) for name, values in state.items()},
+        {memory: kernels.hold(values) for memory, values in state.items()},
     )
-    space = Workspace(library, held, model, 9, 9)
+    space = kernels.workspace(model, held, Capacity(tokens=9, outputs=9, slots=4))
 
     tokens = np.array([3, 149, GIVEN, 0, 5, 5, 77, 8, 21], np.uint32)
     step = Step(tokens, [Run(3, 0, 1), Run(0, 1, 6), Run(2, 7, 2)], outputs=[8, 0, 6])
@@ -141,17 +140,16 @@ async def twin_errors(library, version, width, head_size):
         count = 3 if stage in model.final + model.head else 9
         inputs = stage.reads.values() or [model.embedding]
         space.describe(replace(step, given={value: values[value] for value in inputs}))
-        for action in space.actions([stage]):
-            action(count)
-        twin_of(stage, Held(vectors, matrices, state), head_size)(step, values)
+        space.bind([stage])(count)
+        ReferenceCall(stage, Operands(vectors, matrices, state), head_size)(step, values)
         found = [distance(space.read(each, count), values[each]) for each in stage.writes.values()]
-        found += [distance(held.state[name].copy(), each) for name, each in state.items()]
+        found += [distance(held.memories[m].copy(), each) for m, each in state.items()]
         errors[stage.kind.name] = np.max([*found, errors.get(stage.kind.name, 0)])
     return errors
 
 
 async def model_error(library, version, width, head_size):
-    """Whole steps against the twins, with hooks, a huge residual, more slots and a grown heap."""
+    """Whole steps against the references, with hooks, a huge residual and more slots."""
     tensors = awkward_weights(version, width, head_size)
     tensors["blocks.0.ffn.value.weight"] *= 1e6
     checkpoint = checkpoint_of(tensors)

@@ -8,16 +8,16 @@ import numpy as np
 from rwkv_web.backends.base import Run, Step
 from rwkv_web.backends.cpu.backend import CpuBackend
 from rwkv_web.backends.cpu.numpy_kernels import NumpyKernels
-from rwkv_web.backends.machine import Derivative, Phase
-from rwkv_web.backends.webgpu import shapes
+from rwkv_web.backends.webgpu.shaders import shapes
 from rwkv_web.checkpoint import checkpoint_of
-from rwkv_web.models.graph import Activation, Stage, Value
+from rwkv_web.models.graph import Activation, Stage, pointwise
 from rwkv_web.models.model import build_model
 from rwkv_web.models.parameters import Matrix
+from rwkv_web.models.plan import Phase
 from rwkv_web.models.weights import Weights
 from rwkv_web.runtime import Runner
-from rwkv_web.tuning.backward import given, note
-from rwkv_web.tuning.derivatives import cross_entropy, pointwise
+from rwkv_web.tuning.backward import from_host
+from rwkv_web.tuning.derivatives import cross_entropy
 from rwkv_web.tuning.example import Example
 from rwkv_web.tuning.methods import method_of
 from rwkv_web.tuning.options import read_options
@@ -36,7 +36,8 @@ async def opened(weights, backend, **options):
     if backend == "numpy":
         checkpoint = checkpoint_of(weights)
         numpy_backend = CpuBackend(NumpyKernels())
-        yield await Runner.load(numpy_backend, build_model(checkpoint), Weights(checkpoint))
+        hooks = tuple(options.get("hooks", ()))
+        yield await Runner.load(numpy_backend, build_model(checkpoint), Weights(checkpoint), hooks)
         return
     if backend == "card":
         backend, options = "webgpu", {**options, "shapes": shapes.HARDWARE}
@@ -57,13 +58,13 @@ async def gradients_of(runner, examples, chunk, **options):
     method = method_of(runner, read_options(options, len(examples)))
     flat = 0.1 * np.random.default_rng(1).standard_normal(method.size, np.float32)
     async with Passes(runner, method.plan).opened(chunk) as passes:
-        start = method.install(flat, passes.machine)
+        start = method.install(flat, passes.executor)
         loss, arrays = await passes.gradients(examples, start, method.trained)
     return method.tensors(flat), loss, method.tensors(method.flat_gradient(arrays))
 
 
 async def kernel_errors(backend, version, width, head_size, weights=None, kinds=None):
-    """Each new kind of stage, in each form that a LoRA's plan has, against its twin."""
+    """Each new kind of stage, in each form that a LoRA's plan has, against its reference."""
     weights = weights or kernels.awkward_weights(version, width, head_size)
     results = []
     for each in (backend, "numpy"):  # one tile shape is quicker to compile
@@ -83,6 +84,16 @@ async def type_error(backend, name):
     return errors[f"product_back matrix d_out 37 {width}: d_x"]
 
 
+def _random_input(random, role, shape, vocab):
+    if role == "targets":
+        array = random.integers(0, vocab, shape)
+    elif role == "places":
+        array = random.integers(-1, shape[0], shape)
+    else:
+        array = random.uniform(-0.5, 0.5, shape) * (8 if role == "x" else 1)
+    return array.astype(np.float32)
+
+
 async def _run_apart(runner, kinds, tokens=11):
     """The stages stand side by side, each on random inputs of its own."""
     plan = method_of(runner, read_options({"method": "lora", "rank": 3}, 1)).plan
@@ -91,34 +102,32 @@ async def _run_apart(runner, kinds, tokens=11):
         sizes = [n for m in old.of(Matrix).values() for n in (m.rows, m.columns)]
         activations = [each.name for each in old.of(Activation).values()]
         name = " ".join(map(str, [old.kind.name, *old.operands, *activations, *sizes]))
-        new = isinstance(old.kind, Derivative) or old.kind in (pointwise, cross_entropy)
+        new = old.kind.derivative_of or old.kind in (pointwise, cross_entropy)
         if not new or name in names or (kinds and old.kind.name not in kinds):
             continue
-        hosts.append(host := Stage(given, {}))
-        host.writes = {role: Value(value.width, host) for role, value in old.reads.items()}
+        host = Stage(from_host, {}, {role: value.width for role, value in old.reads.items()})
+        hosts.append(host)
         for role, value in host.writes.items():
-            whole = {"targets": (0, runner.spec.outputs), "places": (-1, tokens)}.get(role)
-            draw = random.integers if whole else random.uniform
-            array = draw(*whole or (-0.5, 0.5), (tokens, value.width))
-            inputs[value] = array.astype(np.float32) * (8 if role == "x" else 1)
+            inputs[value] = _random_input(random, role, (tokens, value.width), runner.spec.outputs)
         widths = {role: value.width for role, value in old.writes.items()}
-        note(stages, old.kind, widths, **old.operands | host.writes)
+        stages.append(Stage(old.kind, old.operands | host.writes, widths))
         names[name] = stages[-1]
     empty = {part: [] for part in ("body", "final", "head", "head_back")}
     plan = replace(plan, **empty, lookups=hosts, body_back=stages)
-    machine = await runner.backend.machine(plan, tokens + 2)
+    plan = replace(plan, factors=tuple(f for f in plan.factors if f in plan.operands(Matrix)))
+    executor = await runner.backend.executor(plan, tokens + 2)
     for factor in plan.factors:
-        machine.write(factor, random.standard_normal((factor.rows, factor.columns), np.float32))
+        executor.write(factor, random.standard_normal((factor.rows, factor.columns), np.float32))
     for memory in plan.memories:
-        machine.write(memory, random.standard_normal(memory.shape, np.float32))
-    machine.describe(Step(np.zeros(tokens, np.uint32), [Run(0, 0, tokens)], given=inputs))
-    for task in machine.tasks([Phase.BODY_BACK]):
+        executor.write(memory, random.standard_normal(memory.shape, np.float32))
+    executor.describe(Step(np.zeros(tokens, np.uint32), [Run(0, 0, tokens)], given=inputs))
+    for task in executor.tasks([Phase.BODY_BACK]):
         await task()
     results = {
-        f"{name}: {role}": await machine.read_value(value, tokens)
+        f"{name}: {role}": await executor.read_value(value, tokens)
         for name, stage in names.items()
         for role, value in stage.writes.items()
     }
-    arrays = await machine.read_memories(plan.memories) if plan.memories else []
-    machine.free()
+    arrays = await executor.read_memories(plan.memories) if plan.memories else []
+    executor.free()
     return results | {memory.name: x for memory, x in zip(plan.memories, arrays, strict=True)}

@@ -5,16 +5,21 @@ from itertools import product
 
 import numpy as np
 
-from rwkv_web.backends.webgpu import shapes as tiles
-from rwkv_web.backends.webgpu.calibration import _dispatches, _works
-from rwkv_web.backends.webgpu.check import kernel_error
-from rwkv_web.backends.webgpu.fusion import Fused
-from rwkv_web.backends.webgpu.layout import FORMATS
-from rwkv_web.backends.webgpu.opening import open_device
+from rwkv_web.backends.webgpu.calibration import works_to_time
+from rwkv_web.backends.webgpu.compiler.fusion import Fused
+from rwkv_web.backends.webgpu.device import open_device
+from rwkv_web.backends.webgpu.device.base import Arena
+from rwkv_web.backends.webgpu.known_answers import kernel_error
+from rwkv_web.backends.webgpu.shaders import shapes as tiles
+from rwkv_web.backends.webgpu.shaders.layouts import FORMATS
+from rwkv_web.backends.webgpu.weights.merging import Merger
+from rwkv_web.backends.webgpu.weights.packs import allocate_segments
 from rwkv_web.checkpoint.edits import Blend, LowRank
 from rwkv_web.formats import dtypes, quantisers
 from rwkv_web.formats.tensor import Tensor
 from rwkv_web.models.hooks import Hook
+from rwkv_web.models.parameters import Matrix
+from rwkv_web.models.weights import Recipe
 from tests.support.quantisers import reference_quantised
 from tests.support.running import (
     distance,
@@ -42,6 +47,7 @@ AWKWARD = [
     ("7", 42, 14),
     ("7a", 48, 16),
 ]
+ONE_OF_EACH = [("4", 70, 0), ("5.1", 18, 6), ("6", 72, 24), ("7", 42, 14), ("7a", 48, 16)]
 HEADS = [("7", 128, 64), ("6", 72, 24), ("5.1", 18, 6)]
 
 _CHOICES = [*tiles.HARDWARE_CHOICES.values(), *tiles.SOFTWARE_CHOICES.values()]
@@ -51,6 +57,8 @@ TILE_SHAPES = list(
         + [shape for each in _CHOICES for shape in each if isinstance(shape, tiles.Shape)]
     )
 )
+# As indices: the tile shapes that a graphics card runs unless a search finds better ones.
+DEFAULT_TILES = [TILE_SHAPES.index(tiles.HARDWARE.of(size)) for size in tiles.SIZES]
 HEAD_SHAPES = [tiles.HARDWARE.head, *tiles.HARDWARE_CHOICES["head"]]
 
 
@@ -66,18 +74,20 @@ CARD_SHAPES = list(_card_shapes())
 
 
 def awkward_weights(version, width, head_size, **more):
+    """A small random model whose sizes fit no tile."""
     sizes = {"layers": 2, "ffn": 3 * width + 1, "vocab": 150} | more
     return random_weights(version, width=width, head_size=head_size or 1, **sizes)
 
 
 def only(shape, norm_side=4):
+    """Shapes with one tile shape for every size of step, which are quick to compile."""
     if shape.kernel == "sparse":
         return replace(only(tiles.HARDWARE.one), strips=shape)
     return tiles.Shapes(shape, shape, shape, most_few=4, norm_side=norm_side)
 
 
-async def twin_errors(version, width, head_size):
-    """Each dispatch against its twin on three sequences at once, fused and then split by hooks."""
+async def reference_errors(version, width, head_size):
+    """Each dispatch against its reference on three sequences, fused and then split by hooks."""
     weights = awkward_weights(version, width, head_size)
     splitting = [Hook("att.recurrence", wgsl="")] if version != "4" else []
     errors = {}
@@ -86,18 +96,18 @@ async def twin_errors(version, width, head_size):
     for hooks, shapes in [((), hardware), (splitting, tiles.SOFTWARE)]:
         async with running(weights, "webgpu", shapes=shapes, hooks=hooks) as runner:
             await runner.backend.reserve(4)
-            program = runner.backend.program
-            for work in program.works:
+            executor = runner.backend.inference
+            for work in executor.works:
                 if isinstance(work.source, Fused):
                     name = "+".join(dict.fromkeys(stage.kind.name for stage in work.source.stages))
                     dispatches = work.dispatches["few" if work.products else "one"]
-                    error = await kernel_error(program, work, dispatches, [1, 5, 2])
+                    error = await kernel_error(executor, work, dispatches, [1, 5, 2])
                     errors[name] = float(np.maximum(error, errors.get(name, 0)))
     return errors
 
 
 async def shape_error(index):
-    """One tile shape, on long and short rows of two types in one dispatch, against the twin."""
+    """One tile shape, on long and short rows of two types in one dispatch, against NumPy."""
     shape = TILE_SHAPES[index]
     if not shape.features <= (await open_device()).features:  # SwiftShader has no f16
         shape = replace(shape, half=False, subgroups=False)
@@ -105,23 +115,24 @@ async def shape_error(index):
     halves = ("att.key", "0.ffn.value")  # that value matrix lies in strips, and the other not
     mixed = {n: w.astype("f2") if any(h in n for h in halves) else w for n, w in weights.items()}
     async with running(mixed, "webgpu", shapes=only(shape)) as runner:
-        program = runner.backend.program
-        products = [work for work in program.works if work.products]
+        executor = runner.backend.inference
+        products = [work for work in executor.works if work.products]
         tokens = min(shape.group_tokens + 3, runner.backend.max_tokens - 1)
-        errors = [await kernel_error(program, w, w.dispatches["one"], [tokens]) for w in products]
+        errors = [await kernel_error(executor, w, w.dispatches["one"], [tokens]) for w in products]
         return float(np.max(errors))
 
 
 async def head_errors(version, width, head_size):
-    """Each shape of the recurrence against the twins, with the readout and without."""
+    """Each shape of the recurrence against the references, with the readout and without."""
     weights, errors = awkward_weights(version, width, head_size), []
     for hooks in [(), [Hook("att.recurrence", wgsl="")]]:
         async with running(weights, "webgpu", shapes=only(tiles.SOFTWARE.one), hooks=hooks) as r:
             await r.backend.reserve(4)
-            program = r.backend.program
-            for work, head in product(_works(program, "head"), HEAD_SHAPES):
-                dispatches = _dispatches(program, work, replace(tiles.SOFTWARE, head=head), "one")
-                errors.append(await kernel_error(program, work, dispatches, [1, 5, 2]))
+            executor = r.backend.inference
+            for work, head in product(works_to_time(executor, "head"), HEAD_SHAPES):
+                shapes = replace(tiles.SOFTWARE, head=head)
+                dispatches = work.in_other_shapes(executor.resources, shapes, "one")
+                errors.append(await kernel_error(executor, work, dispatches, [1, 5, 2]))
     return errors
 
 
@@ -140,6 +151,21 @@ def random_blocks(dtype, shape, random):
     scales[:] = random.uniform(-1, 1, scales.shape)
     scales[:] = scales * (0.06 / dtype.decode(blocks).std())
     return blocks
+
+
+async def decoding_error(name):
+    """A type's decode snippet alone, which every kernel shares, against NumPy's decoder."""
+    dtype, shape = TYPES[name], (7, 512)
+    tensor = stored_as(random_blocks(dtype, shape, np.random.default_rng(1)), dtype, shape)
+    recipe = Recipe(Matrix("decoded", *shape), dtypes.F32, (), tensor)
+    device = await open_device()
+    arena, merger = Arena(device), Merger(device)
+    (segment,) = allocate_segments(arena, [recipe])
+    await merger.merge(recipe, 0, 7, segment.span(0, 7))
+    got = (await segment.read(device, 0, 7)).view(np.float32)
+    merger.close()
+    arena.free()
+    return distance(got, await tensor.floats())
 
 
 async def type_errors(name):

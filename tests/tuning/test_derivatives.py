@@ -1,4 +1,4 @@
-"""Each stage's derivative: its twin against autograd, and its kernels against its twin."""
+"""Each stage's derivative: its reference against autograd, and its kernels against that."""
 
 from types import SimpleNamespace
 
@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from rwkv_web.tuning.derivatives import DERIVATIVES, SLOPES
 from tests.support import autograd, gradients, kernels
+from tests.support.repeats import by_default
 
 TOKENS, HEADS, SIZE = 9, 2, 5
 VALUE, VECTOR, STATE = (TOKENS, HEADS, 1, SIZE), (HEADS, 1, SIZE), (HEADS, SIZE, SIZE)
@@ -72,7 +73,7 @@ def test_every_derivative_is_checked():
 
 
 @pytest.mark.parametrize(("name", "forward", "shapes"), STAGES, ids=[each[0] for each in STAGES])
-def test_a_twin_agrees_with_autograd(name, forward, shapes):
+def test_a_reference_agrees_with_autograd(name, forward, shapes):
     random, kind = np.random.default_rng(0), BACK[name]
     inputs = {role: random.uniform(-1, 1, shape) for role, shape in shapes.items()}
     leaves = {role: torch.tensor(x, requires_grad=True) for role, x in inputs.items()}
@@ -83,7 +84,8 @@ def test_a_twin_agrees_with_autograd(name, forward, shapes):
     if (matrix := inputs.get("matrix")) is not None:
         given["d_matrix"] = np.zeros_like(matrix)
         inputs["matrix"] = SimpleNamespace(multiply_back=lambda d: d @ matrix)
-    got = kind.twin(**{role: x for role, x in (inputs | given).items() if role in kind.roles})
+    operands = {role: x for role, x in (inputs | given).items() if role in kind.parameters}
+    got = kind.reference(**operands, **kind.constants)
     got = given | dict(zip(kind.writes, got if isinstance(got, tuple) else [got], strict=True))
     wanted = [
         role for role in leaves if leaves[role].shape not in (VECTOR, (SIZE,)) or role == "last"
@@ -113,26 +115,32 @@ def test_the_loss_and_its_gradient_agree_with_autograd():
     targets = np.arange(TOKENS)[:, None]
     losses = F.cross_entropy(logits, torch.arange(TOKENS), reduction="none")
     losses.sum().backward()
-    scores = gradients.cross_entropy.twin(logits.detach().numpy(), targets)
+    scores = gradients.cross_entropy.reference(logits.detach().numpy(), targets)
     np.testing.assert_allclose(scores.T, [losses.detach(), logits.argmax(1)], rtol=1e-6)
-    got = BACK["cross_entropy"].twin(logits.detach().numpy(), targets, scores)
+    got = BACK["cross_entropy"].reference(logits.detach().numpy(), targets, scores)
     np.testing.assert_allclose(got, logits.grad, atol=1e-5)
 
 
 @pytest.mark.parametrize(
     ("backend", "shape"),
     [("cpu", each) for each in [*gradients.SHAPES, ("5.0", 24, 8)]]
-    + [("webgpu", ("5.0", 24, 8)), ("card", ("6", 72, 24)), ("card", ("7", 42, 14))],
+    + by_default(
+        [("card", ("7", 42, 14))],
+        [("webgpu", ("5.0", 24, 8)), ("card", ("6", 72, 24)), ("card", ("7", 42, 14))],
+    ),
     ids=str,
 )
-async def test_each_kernel_matches_its_twin(backend, shape):
+async def test_each_kernel_matches_its_reference(backend, shape):
     errors = await gradients.kernel_errors(backend, *shape)
     assert len(errors) > 30
     assert {name: error for name, error in errors.items() if not error < 1e-5} == {}
 
 
-@pytest.mark.parametrize("backend", ["cpu", "webgpu"])
-@pytest.mark.parametrize("name", kernels.TYPE_NAMES)
+@pytest.mark.parametrize(
+    ("backend", "name"),
+    [("cpu", name) for name in kernels.TYPE_NAMES]
+    + by_default([("webgpu", "Q6_K")], [("webgpu", name) for name in kernels.TYPE_NAMES]),
+)
 async def test_every_type_is_read_packed_on_the_way_back(backend, name):
     assert await gradients.type_error(backend, name) < (2e-4 if name in ("NF4", "SF4") else 1e-5)
 

@@ -1,5 +1,7 @@
 """Whole models' gradients against PyTorch's autograd in float64."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from rwkv_web.models.parameters import Matrix
 from tests.support.autograd import autograd
 from tests.support.gradients import SHAPES, examples_of, gradients_of, opened
 from tests.support.kernels import awkward_weights
+from tests.support.repeats import by_default
 from tests.support.running import distance, held_matrix, stored_as
 
 LORA = {"method": "lora", "rank": 3, "alpha": 4.5}
@@ -24,8 +27,14 @@ async def check(runner, weights, examples, chunk, tolerance=1e-4, **options):
     assert {name: error for name, error in errors.items() if not error < tolerance} == {}
 
 
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
-@pytest.mark.parametrize("backend", ["numpy", "cpu", "webgpu"])
+@pytest.mark.parametrize(
+    ("backend", "shape"),
+    by_default(
+        [("numpy", SHAPES[1]), ("cpu", SHAPES[0]), ("cpu", SHAPES[2]), ("webgpu", SHAPES[1])],
+        product(["numpy", "cpu", "webgpu"], SHAPES),
+    ),
+    ids=str,
+)
 async def test_states_and_pairs_across_chunks(backend, shape):
     weights = awkward_weights(*shape)
     async with opened(weights, backend) as runner:
@@ -33,7 +42,7 @@ async def test_states_and_pairs_across_chunks(backend, shape):
         await check(runner, weights, examples_of(LENGTHS), 8, **LORA)
 
 
-@pytest.mark.parametrize("backend", ["cpu", "webgpu", "card"])
+@pytest.mark.parametrize("backend", by_default(["cpu", "card"], ["cpu", "webgpu", "card"]))
 async def test_the_longest_chunks_on_a_bf16_model(backend):
     """Its FFN value matrices lie in strips on a GPU."""
     weights = awkward_weights("7", 32, 8, ffn=96)
@@ -60,7 +69,7 @@ async def test_a_recurrence_that_nothing_trained_comes_before():
         await check(runner, weights, examples_of([20]), 8, **LORA, matrices=["ffn.value"])
 
 
-@pytest.mark.parametrize("backend", ["cpu", "webgpu"])
+@pytest.mark.parametrize("backend", by_default(["cpu"], ["cpu", "webgpu"]))
 async def test_a_quantised_base_gives_the_gradients_of_its_own_weights(backend):
     weights = awkward_weights("7", 128, 32)
     async with opened(weights, backend, quant=["int8", "nf4"]) as runner:
@@ -73,7 +82,7 @@ async def test_matrices_that_lie_in_several_buffers(monkeypatch):
     monkeypatch.setattr(base, "LOGITS_BYTES", 100_000)  # to fit the small buffers
     weights = awkward_weights("7", 32, 8, vocab=2100)
     async with opened(weights, "webgpu", limit=200_000) as runner:
-        assert len(runner.backend.program.loaded.packs[runner.model.operands(Matrix)[-1]].parts) > 1
+        assert len(runner.backend.weights.segments[runner.model.operands(Matrix)[-1]]) > 1
         await check(runner, weights, examples_of([30], 2100), 256)
 
 

@@ -1,7 +1,7 @@
 // Starts Pyodide with NumPy and the engine, fetching everything at once.
 import { unzipSync } from "fflate";
 import { loadPyodide, type Lockfile, type PyodideAPI } from "pyodide";
-import * as replay from "../../py/rwkv_web/backends/webgpu/replay.js";
+import * as replay from "../../py/rwkv_web/backends/webgpu/device/replay.js";
 import { importLibrary } from "./downloads.js";
 import { messageOf } from "./errors.js";
 import { scheduleCallback } from "./scheduling.js";

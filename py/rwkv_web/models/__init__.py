@@ -1,1 +1,1 @@
-"""The maths of each RWKV version, as a list of stages. No buffers and no browser."""
+"""The maths of each RWKV version, traced into a list of stages that any back end can run."""

@@ -1,25 +1,38 @@
-"""How a model file's maths becomes stages.
+"""The tracer, which turns a model file's maths into a graph of stages.
 
-A kind of stage is a NumPy function. Called on the values of a model file, it computes nothing: it
-notes a stage, whose operands are named by the function's parameters. The function itself is then
-the stage's twin: what the cpu back end falls back on, and what every kernel is tested against.
+A kind of stage is a NumPy function marked `@stage`. Called on the symbolic values of a model file
+it computes nothing. It records a `Stage`, whose operands are named by the function's parameters
+(their roles). The function's body is the reference implementation: NumPy runs it where there are
+no kernels, and every kernel is tested against it.
+
+Whatever a model file writes is either applied or refused with a `TraceError`.
 """
 
-from collections.abc import Callable
+import inspect
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from functools import cached_property
 from itertools import count
-from typing import Any, TypeVar
+from numbers import Real
+from typing import Annotated, Any, TypeVar, cast, get_args
 
 from rwkv_web.arrays import Floats
-from rwkv_web.models.parameters import Matrix, Named
+from rwkv_web.models.launch import History, Kernel, Launch
+from rwkv_web.models.parameters import Matrix, Memory, Named, TraceError, Vector
 
 T = TypeVar("T")
-_serials = count()
+
+# A parameter that is annotated `Floats` takes a value, [tokens, width], or a memory.
+PerChannel = Annotated[Floats, "vector"]  # takes weights or a number, [width]
+PerChannelOrToken = Annotated[Floats, "vector", "value"]  # takes a vector or a value
+
+_serial_numbers = count()
 
 
 class Input(Enum):
-    """Operands that the step supplies."""
+    """An operand that comes with each step."""
 
     TOKENS = "tokens"
     EMBEDDINGS = "embeddings"  # in place of some of the tokens
@@ -27,136 +40,274 @@ class Input(Enum):
 
 
 @dataclass(frozen=True)
+class Fusion:
+    """The neighbouring stages that a stage's GPU kernel can do in the same dispatch."""
+
+    after: "Kind"
+    # How the kernel expects them to be wired: by an operand's role, the output that it must be.
+    links: Mapping[str, str]
+    before: "Kind | None" = None
+    repeats: bool = False  # `after` may come any number of times, or not at all
+    # The kernel can also write out what passes between the stages. One that cannot is not used
+    # where a hook or a derivative reads those values.
+    stores_intermediates: bool = False
+
+
+@dataclass(frozen=True, eq=False)
 class Kind:
-    twin: Callable[..., Any]
-    writes: tuple[str, ...]
-    per_head: bool = False  # the twin takes values and vectors as rows, [..., heads, 1, size]
-    rides: bool = False  # it is cheap, and goes along with the stage that it reads
+    """A kind of stage: its reference implementation, and all that back ends must know of it."""
+
+    reference: Callable[..., Any]
+    writes: tuple[str, ...]  # the roles of its outputs
+    kernels: tuple[Kernel, ...] = (Kernel(),)
+    fusion: Fusion | None = None
+    history: History | None = None
+    per_head: bool = False  # the reference takes values and vectors as [..., heads, 1, head size]
+    cheap: bool = False  # it is scheduled together with the stage that it reads
+    # Checks the operands' widths and returns the outputs'. By default all are the same.
+    width: Callable[[Mapping[str, Any]], int] | None = None
+    derivative_of: "Kind | None" = None
 
     @property
     def name(self) -> str:
-        return self.twin.__name__
+        return self.reference.__name__
 
-    @property
-    def roles(self) -> tuple[str, ...]:
-        code = self.twin.__code__
-        return code.co_varnames[: code.co_argcount]
+    @cached_property
+    def parameters(self) -> dict[str, inspect.Parameter]:
+        """The reference's parameters that take operands, by role, in order."""
+        every = inspect.signature(self.reference).parameters
+        return {role: each for role, each in every.items() if each.kind != each.KEYWORD_ONLY}
 
-    @property
+    @cached_property
     def constants(self) -> dict[str, float]:
-        return self.twin.__kwdefaults__ or {}
+        """The reference's keyword-only parameters. A derivative has those of its stage."""
+        if self.derivative_of:
+            return self.derivative_of.constants
+        return self.reference.__kwdefaults__ or {}
 
-    def __call__(self, *operands: Any, **named: Any) -> Any:
-        """The value that the new stage writes, or a tuple of them."""
-        given = dict(zip(self.roles, operands, strict=False)) | named
-        values = tuple(Stage(self, given).writes.values())
-        return values if len(values) > 1 else values[0]
+    def __call__(self, *positional: Any, **named: Any) -> Any:
+        """Record a stage, and return the value that it writes or a tuple of them."""
+        if len(positional) > len(self.parameters):
+            raise TraceError(f"{self.name} takes at most {len(self.parameters)} operands.")
+        operands = dict(zip(self.parameters, positional, strict=False))
+        if repeated := operands.keys() & named.keys():
+            raise TraceError(f"{self.name} was given {min(repeated)} twice.")
+        outputs = tuple(_trace(self, operands | named).writes.values())
+        return outputs if len(outputs) > 1 else outputs[0]
 
 
-def stage(*writes: str, **traits: bool) -> Callable[[Callable[..., Any]], Kind]:
-    """A twin that has a `Memory` among its operands is called a token at a time."""
-    return lambda twin: Kind(twin, writes, **traits)
+def stage(*writes: str, **traits: Any) -> Callable[[Callable[..., Any]], Kind]:
+    """Mark a function as a kind of stage. `traits` are the other fields of `Kind`.
+
+    A function that has a memory among its operands is called for one token at a time.
+    """
+    return lambda reference: Kind(reference, writes, **traits)
 
 
 class Stage:
-    def __init__(self, kind: Kind, given: dict[str, Any]) -> None:
-        self.kind, self.serial = kind, next(_serials)
-        self.operands = {role: each for role, each in given.items() if each is not None}
+    """One operation in a model's graph."""
+
+    def __init__(self, kind: Kind, operands: Mapping[str, Any], widths: Mapping[str, int]) -> None:
+        """`widths` has the width of each output, by role. Operands that are None are left out."""
+        self.kind = kind
+        self.serial_number = next(_serial_numbers)
+        self.operands = {role: each for role, each in operands.items() if each is not None}
         self.reads = self.of(Value)
-        widths = [value.width for value in self.reads.values()]
-        for matrix in self.of(Matrix).values():  # it is multiplied, or else a row is taken
-            widths = [matrix.rows if widths else matrix.columns]
-        for role, named in self.of(Named).items():
-            self.operands[role] = named.vector(size=widths[0])
-        self.writes = {role: Value(widths[0], self) for role in kind.writes}
+        self.writes = {role: Value(width, self) for role, width in widths.items()}
 
     def of(self, sort: type[T]) -> dict[str, T]:
-        """The operands of one sort, by role."""
+        """The operands of one type, by role."""
         return {role: each for role, each in self.operands.items() if isinstance(each, sort)}
 
     @property
     def multiplications(self) -> int:
-        return sum(m.rows * m.columns for m in self.of(Matrix).values()) if self.reads else 0
-
-    def ending_with(self, role: str, operand: object) -> "Value | None":
-        """The same with one more operand, if the twin applies that after all that it has."""
-        roles = self.kind.roles
-        if role not in roles or self.operands.keys() & roles[roles.index(role) :]:
-            return None
-        value: Value = self.kind(**self.operands, **{role: operand})
-        return value
+        """How many weights one token is multiplied by. Taking a table's row counts as none."""
+        if not self.reads:
+            return 0
+        return sum(matrix.rows * matrix.columns for matrix in self.of(Matrix).values())
 
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """[tokens, width], written by one stage. `+` and `*` fold into the end of that stage."""
+    """A symbolic array, [tokens, width], that one stage writes.
+
+    `+`, `*` and activations become part of that stage where they can, and so cost no kernel.
+    """
 
     width: int
     stage: Stage = field(repr=False)
 
+    __array_ufunc__ = None  # NumPy's numbers then leave their operators to this class
+
     def __matmul__(self, weight: Named | Matrix) -> "Value":
         matrix = weight.matrix() if isinstance(weight, Named) else weight
-        value: Value = product(replace(matrix, sparse_input=self.sparse), self)
-        return value
+        if not isinstance(matrix, Matrix):
+            raise TraceError(f"The right side of @ must be weights, not {type(weight).__name__}.")
+        return cast(Value, product(replace(matrix, sparse_input=self.sparse), self))
 
     def __add__(self, other: object) -> "Value":
-        return _folded("add" if isinstance(other, Value) else "bias", self, other)
+        return _append("add" if isinstance(other, Value) else "bias", self, other)
 
     def __mul__(self, other: object) -> "Value":
-        value: Value = (
-            _folded("gate", self, other) if isinstance(other, Value) else mix(self, other)
-        )
-        return value
+        if isinstance(other, Value):
+            return _append("gate", self, other)
+        return cast(Value, pointwise(self, share=other))
 
     __radd__ = __add__
+    __rmul__ = __mul__
 
     @property
     def sparse(self) -> bool:
         """Whether most of it is zero."""
-        ending = [self.stage.operands.get(role) for role in ("activation", "gate")]
-        return "add" not in self.stage.operands and any(each and each.sparse for each in ending)
+        operands = self.stage.operands
+        if "add" in operands:
+            return False
+        return any(operands[role].sparse for role in ("activation", "gate") if role in operands)
 
 
 @dataclass(frozen=True)
 class Activation:
-    """A function of arrays, which on a value ends the product that wrote it."""
+    """An elementwise function, which works on both arrays and symbolic values."""
 
-    twin: Callable[[Floats], Floats]
-    sparse: bool = False
+    reference: Callable[[Floats], Floats]
+    sparse: bool = False  # most of its results are zero
 
     @property
     def name(self) -> str:
-        return self.twin.__name__
+        return self.reference.__name__
 
     def __call__(self, x: T) -> T:
-        result: Any = _folded("activation", x, self) if isinstance(x, Value) else self.twin(x)  # type: ignore[arg-type]
-        return result  # type: ignore[no-any-return]
+        if isinstance(x, Value):
+            return cast(T, _append("activation", x, self))
+        return cast(T, self.reference(cast(Floats, x)))
 
 
-def _folded(role: str, value: Value, other: object) -> Value:
-    if isinstance(other, Value) and other.stage.serial > value.stage.serial:
-        value, other = other, value
-    if folded := value.stage.ending_with(role, other):
-        return folded
-    raise NotImplementedError(f"this {value.stage.kind.name} cannot end with a further {role}")
+def _append(role: str, value: Value, operand: object) -> Value:
+    """`value` after one more elementwise operation, which `role` names as `product` does."""
+    if operand is None:
+        raise TraceError(f"The {role} after {value.stage.kind.name} is None.")
+    if isinstance(operand, Value) and operand.stage.serial_number > value.stage.serial_number:
+        value, operand = operand, value  # the later stage can read the earlier one's output
+    kind, operands = value.stage.kind, value.stage.operands
+    if kind is pointwise and role == "add" and operands.keys() == {"x", "share"}:
+        return cast(Value, mix(**operands, add=operand))
+    if kind in (product, pointwise) and _comes_last(role, value.stage):
+        return cast(Value, kind(**operands, **{role: operand}))
+    if role == "bias":
+        raise TraceError(
+            "Weights or a number can be added only directly after a matrix product. "
+            f"This follows {kind.name}({', '.join(operands)})."
+        )
+    return cast(Value, pointwise(value, **{role: operand}))
 
 
-@stage("out")
+def _comes_last(role: str, stage: Stage) -> bool:
+    """Whether the stage would apply this role after all the operands that it has now."""
+    roles = list(stage.kind.parameters)
+    return role in roles and stage.operands.keys().isdisjoint(roles[roles.index(role) :])
+
+
+def _trace(kind: Kind, given: Mapping[str, Any]) -> Stage:
+    """A stage on operands as a model file writes them, once they have passed every check."""
+    operands = {role: each for role, each in given.items() if each is not None}
+    if unknown := operands.keys() - kind.parameters.keys():
+        raise TraceError(f"{kind.name} has no operand {min(unknown)}.")
+    for role, parameter in kind.parameters.items():
+        if role in operands:
+            _check_type(kind, parameter, operands[role])
+        elif parameter.default is parameter.empty:
+            raise TraceError(f"{kind.name} needs its operand {role}.")
+
+    width = kind.width(operands) if kind.width else common_width(kind.name, operands)
+    for role, operand in operands.items():
+        if isinstance(operand, Named):
+            operands[role] = operand.vector(size=width)
+        elif isinstance(operand, Real):
+            operands[role] = Vector(repr(operand), width, constant=float(operand))
+    return Stage(kind, operands, dict.fromkeys(kind.writes, width))
+
+
+def _check_type(kind: Kind, parameter: inspect.Parameter, operand: object) -> None:
+    annotation = parameter.annotation
+    members = [annotation, *get_args(annotation)]  # as in `PerChannel | None`
+    takes = {mark for member in members for mark in getattr(member, "__metadata__", ())}
+    if isinstance(operand, Named | Vector) or _is_finite_number(operand):
+        fits = "vector" in takes
+    else:
+        is_traced = isinstance(operand, Value | Matrix | Memory | Activation | Input)
+        fits = is_traced and takes != {"vector"}
+    if not fits:
+        raise TraceError(
+            f"{kind.name} cannot take this {type(operand).__name__} as its {parameter.name}."
+        )
+
+
+def _is_finite_number(operand: object) -> bool:
+    return isinstance(operand, Real) and not isinstance(operand, bool) and math.isfinite(operand)
+
+
+def common_width(name: str, operands: Mapping[str, Any], **others: int) -> int:
+    """The width that these operands of the stage `name` share, with any `others`."""
+    widths = dict(others)
+    for role, operand in operands.items():
+        if isinstance(operand, Value | Memory):
+            widths[role] = operand.width
+        elif isinstance(operand, Vector):
+            widths[role] = operand.size
+    distinct = set(widths.values())
+    if len(distinct) != 1:
+        listed = ", ".join(f"{role} {width}" for role, width in widths.items())
+        raise TraceError(f"The operands of {name} must have one width. They have: {listed}.")
+    return distinct.pop()
+
+
+def _product_width(operands: Mapping[str, Any]) -> int:
+    matrix = operands["matrix"]
+    name = f"the product with {matrix.name}"
+    common_width(name, {"x": operands["x"]}, columns=matrix.columns)
+    after_product = {role: each for role, each in operands.items() if role != "x"}
+    return common_width(name, after_product, rows=matrix.rows)
+
+
+# The three stages that the operators of `Value` record.
+
+
+@stage("out", kernels=(Kernel(Launch.MATRIX),), width=_product_width)
 def product(
     matrix: Any,
     x: Floats,
-    bias: Floats | None = None,
+    bias: PerChannel | None = None,
     activation: Activation | None = None,
     gate: Floats | None = None,
     add: Floats | None = None,
 ) -> Floats:
+    """activation(x Wᵀ + bias) ⊙ gate + add, with those operands that are given."""
     out: Floats = matrix.multiply(x)
-    out = out if bias is None else out + bias
-    out = out if activation is None else activation(out)
-    out = out if gate is None else out * gate
-    return out if add is None else out + add
+    if bias is not None:
+        out = out + bias
+    return cast(Floats, pointwise.reference(out, activation, gate=gate, add=add))
 
 
-@stage("out", rides=True)
-def mix(x: Floats, share: Floats, add: Floats) -> Floats:
+@stage("out")
+def pointwise(
+    x: Floats,
+    activation: Activation | None = None,
+    share: PerChannel | None = None,
+    gate: Floats | None = None,
+    add: Floats | None = None,
+) -> Floats:
+    """activation(x) ⊙ share ⊙ gate + add, with those operands that are given."""
+    out = x if activation is None else activation(x)
+    if share is not None:
+        out = out * share
+    if gate is not None:
+        out = out * gate
+    if add is not None:
+        out = out + add
+    return out
+
+
+@stage("out", kernels=(Kernel(file="pointwise"),), cheap=True)
+def mix(x: Floats, share: PerChannel, add: Floats) -> Floats:
+    """The interpolation of a token shift."""
     return add + x * share

@@ -22,7 +22,7 @@ class HookValues(dict[str, Floats]):
 
 @dataclass(frozen=True)
 class Hook:
-    """What to do at `point`, in every layer or in `layers`.
+    """A function or a WGSL snippet to run at `point`, in every layer or in `layers`.
 
     `function` receives the values as NumPy arrays. `wgsl` is a list of statements that runs once
     per channel, with each value as an f32 variable, and never leaves the GPU. Where both are
@@ -43,7 +43,8 @@ def call_hook(
 ) -> dict[Value, Floats]:
     """Run a hooked point's function, and return the point's values as it left them."""
     seen = HookValues({name: values[value] for name, value in point.reads.items()})
-    seen.layer, seen.positions = point.layer, positions
+    seen.layer = point.layer
+    seen.positions = positions
     point.hook.function(seen)
     if seen.keys() != point.reads.keys():
         names = ", ".join(point.reads)
@@ -65,27 +66,32 @@ def hook_points(model: Model) -> dict[str, list[str]]:
 
 
 def with_hooks(model: Model, hooks: Sequence[Hook]) -> Model:
-    """The model as a back end takes it: each point stands once for each hook that runs there."""
+    """The model as a back end takes it, with one point for each hook that runs, and no others."""
     for hook in hooks:
-        if not isinstance(hook, Hook) or (hook.function is None and hook.wgsl is None):
-            raise OptionError("A hook is rwkv_web.Hook(point, function=..., or wgsl=...).")
-        layers = {point.layer for point in model.points if point.name == hook.point}
-        if not layers:
-            raise OptionError(
-                f"RWKV-{model.spec.version} has no point {hook.point!r}. "
-                f"It has {', '.join(hook_points(model))}."
-            )
-        if missing := set(hook.layers or ()) - layers:
-            raise OptionError(f"This model has no layer {min(missing)} at {hook.point}.")
+        _check_hook(model, hook)
 
     def hooked(part: Part) -> Part:
-        kept: Part = []
+        result: Part = []
         for each in part:
             if isinstance(each, Stage):
-                kept.append(each)
+                result.append(each)
             else:
-                kept += [replace(each, hook=hook) for hook in hooks if hook.applies(each)]
-        return kept
+                result += [replace(each, hook=hook) for hook in hooks if hook.applies(each)]
+        return result
 
     body, final, head = map(hooked, model.parts)
     return replace(model, body=body, final=final, head=head)
+
+
+def _check_hook(model: Model, hook: object) -> None:
+    if not isinstance(hook, Hook) or (hook.function is None and hook.wgsl is None):
+        raise OptionError("A hook is rwkv_web.Hook(point, function=..., or wgsl=...).")
+    layers = {point.layer for point in model.points if point.name == hook.point}
+    if not layers:
+        raise OptionError(
+            f"RWKV-{model.spec.version} has no point {hook.point!r}. "
+            f"It has {', '.join(hook_points(model))}."
+        )
+    missing = set(hook.layers or ()) - layers
+    if missing:
+        raise OptionError(f"This model has no layer {min(missing)} at {hook.point}.")

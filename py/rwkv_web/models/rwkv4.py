@@ -3,7 +3,8 @@
 import numpy as np
 
 from rwkv_web.arrays import Floats
-from rwkv_web.models.graph import Value, stage
+from rwkv_web.models.graph import PerChannel, Value, stage
+from rwkv_web.models.launch import Kernel, Launch
 from rwkv_web.models.mixer import Mixer
 from rwkv_web.models.stages import exp, sigmoid, squared_relu
 
@@ -38,22 +39,26 @@ def gated_channel_mix(ffn: Mixer, x: Value, x_k: Value, x_r: Value) -> Value:
 
 
 def token_shift(mixer: Mixer, x: Value, letters: str) -> list[Value]:
-    """Versions 4 and 5 store this token's share of each mix, not the previous token's."""
+    """For each letter, a mix of this token's input and the previous token's.
+
+    Versions 4 and 5 store this token's share of it, and later ones the previous token's.
+    """
     h, d = mixer.shifted(x)
     return [h + d * mixer[f"time_mix_{c}"].vector(_complement) for c in letters]
 
 
-@stage("out")
-def wkv4(sums: Floats, r: Floats, k: Floats, v: Floats, w: Floats, u: Floats) -> Floats:
+@stage("out", kernels=(Kernel(Launch.SCAN_PER_CHANNEL),))
+def wkv4(sums: Floats, r: Floats, k: Floats, v: Floats, w: PerChannel, u: PerChannel) -> Floats:
     """r times the mean of all v, weighted by e^k and fading by e^w; the newest by e^(u + k)."""
-    a, b, top = sums  # the numerator and the denominator, each over e^top
-    now = np.maximum(top, u + k)
-    old, new = exp(top - now), exp(u + k - now)
-    out: Floats = r * ((old * a + new * v) / (old * b + new))
+    # Both sums are stored divided by e^exponent, so that neither overflows.
+    numerator, denominator, exponent = sums
+    largest = np.maximum(exponent, u + k)
+    old, new = exp(exponent - largest), exp(u + k - largest)
+    out: Floats = r * ((old * numerator + new * v) / (old * denominator + new))
 
-    then = np.maximum(top + w, k)
-    old, new = exp(top + w - then), exp(k - then)
-    sums[:] = old * a + new * v, old * b + new, then
+    largest = np.maximum(exponent + w, k)
+    old, new = exp(exponent + w - largest), exp(k - largest)
+    sums[:] = old * numerator + new * v, old * denominator + new, largest
     return out
 
 

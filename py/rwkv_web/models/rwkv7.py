@@ -4,14 +4,15 @@ Letters are those of the paper (Peng et al., "RWKV-7 'Goose'", 2025), and weight
 in the checkpoint. Vectors are rows, so `k.mT * v` is the outer product kᵀv.
 """
 
-from typing import Any
-
 import numpy as np
 
 from rwkv_web.arrays import Floats
-from rwkv_web.models.graph import Activation, Value, stage
+from rwkv_web.models.graph import Activation, Fusion, PerChannel, Value, stage
+from rwkv_web.models.launch import Kernel, Launch
 from rwkv_web.models.mixer import Mixer
 from rwkv_web.models.stages import exp, readout, sigmoid, squared_relu, tanh
+
+DECAY_SCALE = 0.606531  # e^(−1/2), rounded as the official implementation rounds it
 
 
 def time_mix(att: Mixer, x: Value) -> Value:
@@ -52,24 +53,44 @@ def channel_mix(ffn: Mixer, x: Value) -> Value:
 
 @Activation
 def decay(x: Floats) -> Floats:
-    return exp(-0.606531 * sigmoid(x))  # the factor is e^(−1/2)
+    """The share of the state that survives a token: between 0.545 and 1."""
+    return exp(-DECAY_SCALE * sigmoid(x))
 
 
 @stage("kappa", "k_tilde", "v_tilde", per_head=True)
 def key_control(
-    k: Floats, a: Floats, k_k: Floats, k_a: Floats, v: Floats, v_first: Floats, nu: Any = None
+    k: Floats,
+    a: Floats,
+    k_k: PerChannel,
+    k_a: PerChannel,
+    v: Floats,
+    v_first: Floats,
+    nu: Floats | None = None,
+    *,
+    min_length: float = 1e-12,
 ) -> tuple[Floats, Floats, Floats]:
-    """The key to remove by, at unit length in each head, and the key and value to put there."""
+    """The removal key, at unit length in each head, and the replacement key and value."""
     kappa = k * k_k
-    kappa /= np.maximum(np.sqrt(kappa @ kappa.mT), 1e-12)
-    return kappa, k * (1 + (a - 1) * k_a), v.copy() if nu is None else v + (v_first - v) * nu
+    kappa /= np.maximum(np.sqrt(kappa @ kappa.mT), min_length)
+    k_tilde = k * (1 + (a - 1) * k_a)
+    v_tilde = v.copy() if nu is None else v + (v_first - v) * nu
+    return kappa, k_tilde, v_tilde
 
 
-@stage("y", per_head=True)
+@stage(
+    "y",
+    kernels=(Kernel(Launch.SCAN_PER_HEAD),),
+    fusion=Fusion(
+        before=key_control,
+        after=readout,
+        links={"kappa": "kappa", "k": "k_tilde", "v": "v_tilde", "y": "y"},
+    ),
+    per_head=True,
+)
 def delta_rule(
     S: Floats, r: Floats, w: Floats, k: Floats, v: Floats, kappa: Floats, a: Floats
 ) -> Floats:
-    """S ← (diag(w) − (kappa ⊙ a)ᵀ kappa) S + kᵀv. S is [key, value]: the paper's wkv, turned."""
+    """S ← (diag(w) − (kappa ⊙ a)ᵀ kappa) S + kᵀv. S is [key, value], the paper's wkv transposed."""
     recalled = kappa @ S
     S *= w.mT
     S -= (kappa * a).mT * recalled

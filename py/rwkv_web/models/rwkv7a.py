@@ -1,7 +1,10 @@
 """RWKV-7a (DeepEmbed): version 7, with a small matrix per token and layer that scales the FFN."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from rwkv_web.arrays import Floats
-from rwkv_web.models.graph import Input, Value, stage
+from rwkv_web.models.graph import Input, Value, common_width, stage
 from rwkv_web.models.mixer import Mixer, layer_norm
 from rwkv_web.models.rwkv7 import time_mix
 from rwkv_web.models.stages import lookup, squared_relu
@@ -23,7 +26,13 @@ def channel_mix(ffn: Mixer, x: Value) -> Value:
     return x + (k * (ffn.s0 + s @ ffn.s2)) @ ffn.value
 
 
-@stage("out")
+def _bilinear_width(operands: Mapping[str, Any]) -> int:
+    width: int = operands["x"].width
+    common_width("bilinear", {"m": operands["m"]}, x_squared=width * width)
+    return width
+
+
+@stage("out", width=_bilinear_width)
 def bilinear(x: Floats, m: Floats) -> Floats:
     """Each token's x times its own square matrix."""
     return (x[:, None] @ m.reshape(*x.shape, -1))[:, 0]

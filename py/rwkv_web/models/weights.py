@@ -1,4 +1,4 @@
-"""From a stage's references to numbers: the checkpoint's tensors, edited and quantised."""
+"""The numbers behind a graph's matrices and vectors: tensors, adapted and quantised."""
 
 import re
 from collections.abc import Mapping
@@ -25,17 +25,18 @@ class Recipe:
 
     matrix: Matrix
     dtype: DType  # what the back end holds
-    canonical_edits: tuple[Edit, ...]
-    canonical: Tensor = field(compare=False)
+    canonical_edits: tuple[Edit, ...]  # these two are as the checkpoint has them, before any
+    canonical: Tensor = field(compare=False)  # transposing or slicing
 
     @property
     def base(self) -> Tensor:
+        """The unedited matrix, [rows, columns]."""
         return self._view(self.canonical)
 
     @property
     def edits(self) -> list[Edit]:
-        """The edits, cut and turned as `base` is."""
-        return [self._turned(edit) for edit in self.canonical_edits]
+        """The edits, transposed and sliced as `base` is."""
+        return [self._view_edit(edit) for edit in self.canonical_edits]
 
     @property
     def verbatim(self) -> bool:
@@ -52,34 +53,40 @@ class Recipe:
         return self.matrix.rows * self.dtype.row_bytes(self.matrix.columns)
 
     def _view(self, tensor: Tensor) -> Tensor:
-        turned = tensor.T if self.matrix.transposed else tensor
-        return self._rows(turned.reshape(-1, self.matrix.columns))
+        if self.matrix.transposed:
+            tensor = tensor.T
+        return self._rows(tensor.reshape(-1, self.matrix.columns))
 
     def _rows(self, tensor: Tensor) -> Tensor:
         return tensor[self.matrix.first_row : self.matrix.first_row + self.matrix.rows]
 
-    def _turned(self, edit: Edit) -> Edit:
+    def _view_edit(self, edit: Edit) -> Edit:
         if isinstance(edit, Blend):
             return replace(edit, tensor=self._view(edit.tensor))
-        up, down = (edit.down.T, edit.up.T) if self.matrix.transposed else (edit.up, edit.down)
-        return LowRank(self._rows(up), down, edit.scale)
+        if self.matrix.transposed:
+            return LowRank(self._rows(edit.down.T), edit.up.T, edit.scale)
+        return LowRank(self._rows(edit.up), edit.down, edit.scale)
 
 
 @dataclass(frozen=True)
 class Weights:
+    """A checkpoint, with the quantisation and the adapters' edits that it is loaded with."""
+
     checkpoint: Checkpoint
     quant: Mapping[int, DType] = field(default_factory=dict)  # by layer
-    edits: Edits = field(default_factory=dict)
+    edits: Edits = field(default_factory=dict)  # to be merged
+    factors: Mapping[Matrix, Recipe] = field(default_factory=dict)  # see low_rank.py
     # Unedited vectors that were read already, shared with every `replace` of this object.
-    _read: dict[str, Floats] = field(default_factory=dict, repr=False)
+    _vector_cache: dict[str, Floats] = field(default_factory=dict, repr=False)
 
     def recipe(self, matrix: Matrix) -> Recipe:
+        if matrix in self.factors:
+            return self.factors[matrix]
         edits = self.edits.get(matrix.name, ())
         tensor = self.checkpoint.tensors[matrix.name]
         dtype = (tensor.T if matrix.transposed else tensor).dtype
-        wanted = None
-        if projection := PROJECTION.fullmatch(matrix.name):
-            wanted = self.quant.get(int(projection[1]))
+        projection = PROJECTION.fullmatch(matrix.name)
+        wanted = self.quant.get(int(projection[1])) if projection else None
         if wanted and (edits or worth_quantising(bits_of(dtype), wanted)):
             dtype = wanted
         elif edits and dtype != F32:
@@ -91,11 +98,14 @@ class Weights:
         return edited(self.checkpoint.tensors[name], self.edits.get(name, ()))
 
     async def vector(self, vector: Vector) -> Floats:
-        known = {} if vector.name in self.edits else self._read
-        if (values := known.get(vector.name)) is None:
+        if vector.constant is not None:
+            return np.full(vector.size, vector.constant, np.float32)
+        cache = {} if vector.name in self.edits else self._vector_cache
+        values = cache.get(vector.name)
+        if values is None:
             values = (await self.tensor(vector.name).floats()).reshape(-1)
             check_finite(values.view(np.uint8)[None], F32, vector.name)
-            known[vector.name] = values
+            cache[vector.name] = values
         values = np.repeat(values, vector.size // values.size)
         return vector.prepare(values) if vector.prepare else values
 
@@ -106,15 +116,16 @@ class Weights:
         return [self.recipe(matrix) for matrix in model.operands(Matrix)]
 
     def nbytes(self, model: Model) -> int:
-        """What a back end holds, less the few bytes that it pads rows with."""
+        """The bytes that a back end holds, not counting the padding of rows."""
         vectors = sum(vector.size for vector in model.operands(Vector))
         return sum(recipe.nbytes for recipe in self.recipes(model)) + 4 * vectors
 
 
 def worth_quantising(bits: float, wanted: DType) -> bool:
-    """Quantising a quantised matrix again only pays if it saves a good part of the bytes."""
+    """Whether it saves a fifth of the bytes. Less does not pay for rounding a matrix twice."""
     return bits_of(wanted) < 0.8 * bits
 
 
 def bits_of(dtype: DType) -> float:
+    """The bits that one weight takes, scales included."""
     return 8 * dtype.block_bytes / dtype.block

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rwkv_web.arrays import Floats
-from rwkv_web.backends.base import Guess, Guide, Results, Run, Step
+from rwkv_web.backends.base import Draft, DraftRequest, Results, Run, Step
 from rwkv_web.errors import RwkvError
 from rwkv_web.models.graph import Value
 from rwkv_web.runtime.slots import Context
@@ -23,7 +23,9 @@ class Job:
     wants: frozenset[str] = frozenset()  # of "hidden" and "logits"
     every_token: bool = False  # whether results are wanted for every token, or only the last
     chunk: int | None = None  # the most tokens in one step
-    guide: Guide | None = None  # how the next token will be drawn, while a reply is written
+    draft_request: DraftRequest | None = (
+        None  # how the next token will be drawn, while a reply is written
+    )
     done: "asyncio.Future[None]" = field(default_factory=asyncio.Future)
     results: dict[str, Floats] = field(default_factory=dict)  # each [tokens or 1, width]
 
@@ -38,9 +40,9 @@ class Job:
     def receive(self, count: int, results: Results, first_row: int) -> None:
         """Note that a step has read `count` tokens, whose results start at `first_row`."""
         rows = self.outputs(count)
-        if rows and self.guide:
-            guesses = results.guesses.get(first_row) or [Guess(results.of("logits")[first_row])]
-            self.context.guesses.extend(guesses)
+        if rows and self.draft_request:
+            drafts = results.drafts.get(first_row) or [Draft(results.of("logits")[first_row])]
+            self.context.drafts.extend(drafts)
         elif rows:
             for name in self.wants:
                 self._store(name, results.of(name)[first_row : first_row + rows])
@@ -106,7 +108,7 @@ def build_step(batch: Batch, embedding: Value) -> Step:
     outputs: list[int] = []
     wants: frozenset[str] = frozenset()
     given: dict[Value, Floats] = {}
-    guides = {}
+    draft_requests = {}
     start = 0
     for job, count in batch.items():
         assert job.context.slot is not None
@@ -114,8 +116,8 @@ def build_step(batch: Batch, embedding: Value) -> Step:
         runs.append(Run(job.context.slot, start, count, job.context.position))
         rows = job.outputs(count)
         if rows:
-            if job.guide:
-                guides[len(outputs)] = job.guide
+            if job.draft_request:
+                draft_requests[len(outputs)] = job.draft_request
             wants |= job.wants
             outputs.extend(range(end - rows, end))
         if job.embeddings is not None:
@@ -123,7 +125,7 @@ def build_step(batch: Batch, embedding: Value) -> Step:
                 given[embedding] = np.zeros((len(tokens), embedding.width), np.float32)
             given[embedding][start:end] = job.embeddings[:count]
         start = end
-    return Step(tokens, runs, outputs, wants, given, guides)
+    return Step(tokens, runs, outputs, wants, given, draft_requests)
 
 
 def deliver(batch: Batch, results: Results) -> None:

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Iterable
 import numpy as np
 
 from rwkv_web.arrays import Floats
-from rwkv_web.backends.base import Guide
+from rwkv_web.backends.base import DraftRequest
 from rwkv_web.checkpoint import Spec
 from rwkv_web.errors import OptionError, RwkvError
 from rwkv_web.models.stages import GIVEN
@@ -52,16 +52,18 @@ class Sequence:
         unread = token_ids(prompt, self._spec.vocab)
         while True:
             self._check()
-            if context.guesses:  # the back end guessed right, and has read that token already
+            if context.drafts:  # the back end drafted right, and has read that token already
                 context.advance(1)
             else:
-                guide = Guide(sampler, wanted)
-                await self._submit(Job(context, unread, wants=frozenset({"logits"}), guide=guide))
-            guess = context.guesses.popleft()
-            token = sampler.pick(require_finite(guess.logits), guess.outline)
-            if token != guess.token:
-                context.guesses.clear()
-            yield token, guess.logits
+                draft_request = DraftRequest(sampler, wanted)
+                await self._submit(
+                    Job(context, unread, wants=frozenset({"logits"}), draft_request=draft_request)
+                )
+            draft = context.drafts.popleft()
+            token = sampler.pick(require_finite(draft.logits), draft.summary)
+            if token != draft.token:
+                context.drafts.clear()
+            yield token, draft.logits
             unread = np.array([token], np.uint32)
             wanted -= 1
 
@@ -135,7 +137,7 @@ class Sequence:
         if self.context not in self._pool.open:
             raise OptionError("Use a sequence inside `async with`.")
         self._job = job
-        self.context.guesses.clear()
+        self.context.drafts.clear()
         try:
             self._scheduler.submit(job)
             await job.done

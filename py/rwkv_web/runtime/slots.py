@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Collection
 
-from rwkv_web.backends.base import Guess
+from rwkv_web.backends.base import Draft
 from rwkv_web.errors import OutOfMemoryError
 from rwkv_web.runtime.shared_backend import SharedBackend
 from rwkv_web.runtime.state import State
@@ -20,7 +20,7 @@ class Context:
         self.host_state = state  # current only while there is no slot
         self.position = position  # how many tokens it has read
         self.slot: int | None = None
-        self.guesses: deque[Guess] = deque()  # draft tokens that Python has yet to confirm
+        self.drafts: deque[Draft] = deque()  # draft tokens that Python has yet to confirm
         self.failure: Exception | None = None  # once set, every call raises it
 
     def advance(self, tokens: int) -> None:
@@ -89,7 +89,7 @@ class SlotPool:
     async def state_of(self, context: Context) -> State:
         if context.slot is None:
             return context.host_state
-        context.guesses.clear()  # reading the state makes the back end drop its drafts
+        context.drafts.clear()  # reading the state makes the back end drop its drafts
         arrays = await self._backend.read_state(context.slot, context.position)
         return State(context.host_state.version, arrays)
 

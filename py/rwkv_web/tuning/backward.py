@@ -1,154 +1,152 @@
-"""From a model's stages to those of its loss and its backward pass, by the chain rule."""
+"""Reverse-mode differentiation: from a model's stages to those of its loss and backward pass."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-from rwkv_web.backends.machine import Plan
-from rwkv_web.models.graph import Kind, Stage, Value, mix, product, stage
+from rwkv_web.models.graph import Stage, Value, mix, pointwise, product, stage
+from rwkv_web.models.low_rank import Term, with_terms
 from rwkv_web.models.model import Model, Part
 from rwkv_web.models.parameters import Matrix, Memory
-from rwkv_web.tuning.derivatives import DERIVATIVES, SLOPES, cross_entropy, pointwise
+from rwkv_web.models.plan import Plan
+from rwkv_web.tuning.derivatives import DERIVATIVES, SLOPES, cross_entropy
 
-Pairs = Mapping[Matrix, tuple[Matrix, Matrix]]  # W becomes W + up · down
+Pairs = Mapping[Matrix, tuple[Matrix, Matrix]]  # by W, (down, up): W becomes W + up · down
 
 
-@stage()
-def given() -> None:
-    """The host writes its values."""
+@stage(kernels=())
+def from_host() -> None:
+    """The source of values that come with each step."""
 
 
 def plan_of(model: Model, states: Collection[Memory] = (), pairs: Pairs | None = None) -> Plan:
-    """With the gradients of `states` and of the factors in `pairs`, or else the loss alone."""
-    pairs, host = pairs or {}, Stage(given, {})
-    host.writes = {"targets": Value(1, host), "places": Value(1, host)}
-    copy = Forward(pairs, apart=bool(states or pairs))
-    body, final, head = map(copy.part, model.parts)
-    first, hidden, logits = (copy.values[v] for v in (model.embedding, model.hidden, model.logits))
-    targets, places = host.writes.values()
-    scores = note(head, cross_entropy, {"scores": 2}, logits=logits, targets=targets)["scores"]
-    parts, lookups = (body, final, head), [*model.lookups, host]
-    plan = Plan(model.spec, *parts, lookups, first, hidden, logits, targets, places, scores)
-    if not copy.apart:
-        return plan
-    factors = tuple(factor for pair in pairs.values() for factor in pair)
-    back = Backward(plan, {*states, *factors})
-    head_back, body_back = back.part(head), back.part(body + final)
-    return replace(
-        plan, head_back=head_back, body_back=body_back, factors=factors, gradients=back.gradients
+    """The model's loss and, if anything is trained, the gradients of `states` and of `pairs`."""
+    terms = {matrix: [Term(*pair)] for matrix, pair in (pairs or {}).items()}
+    factors = tuple(factor for (term,) in terms.values() for factor in term)
+    trained: set[Memory | Matrix] = {*states, *factors}
+    forward = with_terms(model, terms, split_epilogues=bool(trained))
+
+    labels = Stage(from_host, {}, {"targets": 1, "places": 1}).writes
+    loss = Stage(
+        cross_entropy, {"logits": forward.logits, "targets": labels["targets"]}, {"scores": 2}
     )
+    plan = Plan(
+        spec=model.spec,
+        body=_without_points(forward.body),
+        final=_without_points(forward.final),
+        head=[*_without_points(forward.head), loss],
+        lookups=forward.lookups,
+        embedding=forward.embedding,
+        hidden=forward.hidden,
+        logits=forward.logits,
+        targets=labels["targets"],
+        places=labels["places"],
+        scores=loss.writes["scores"],
+        factors=factors,
+    )
+    if not trained:
+        return plan
+    backward = _Backward(plan, trained)
+    head_back = backward.differentiate(plan.head)
+    body_back = backward.differentiate(plan.body + plan.final)
+    return replace(plan, head_back=head_back, body_back=body_back, gradients=backward.gradients)
 
 
-def note(part: Part, kind: Kind, widths: Mapping[str, int], **operands: Any) -> dict[str, Value]:
-    """Add a stage that writes values of these widths."""
-    part.append(new := Stage(kind, operands))
-    new.writes = {role: Value(width, new) for role, width in widths.items()}
-    return new.writes
+def _without_points(part: Part) -> Part:
+    return [each for each in part if isinstance(each, Stage)]
 
 
-class Tracer:
-    _part: Part
-
-    def _one(self, kind: Kind, **operands: Any) -> Value:
-        self._part.append((value := kind(**operands)).stage)
-        return value  # type: ignore[no-any-return]
-
-
-class Forward(Tracer):
-    """Copies stages, with the low-rank pairs beside their matrices.
-
-    `apart` takes activations and gates out of products, since their derivatives need what went in.
-    """
-
-    def __init__(self, pairs: Pairs, apart: bool) -> None:
-        self._pairs, self.apart = pairs, apart
-        self.values: dict[Value, Value] = {}
-
-    def part(self, part: Part) -> Part:
-        self._part = []
-        for old in (each for each in part if isinstance(each, Stage)):
-            operands: dict[str, Any] = dict(old.operands)
-            operands |= {role: self.values.get(each, each) for role, each in old.reads.items()}
-            if old.kind is product and self.apart:
-                writes = {"out": self._product(**operands)}
-            else:
-                widths = {role: value.width for role, value in old.writes.items()}
-                writes = note(self._part, old.kind, widths, **operands)
-            self.values |= {old.writes[role]: value for role, value in writes.items()}
-        return self._part
-
-    def _product(self, matrix: Matrix, x: Value, bias: Any = None, **ending: Any) -> Value:
-        add = ending.pop("add") if ending.keys() == {"add"} else None
-        if matrix in self._pairs:
-            down, up = self._pairs[matrix]
-            add = self._one(product, matrix=up, x=self._one(product, matrix=down, x=x), add=add)
-        out = self._one(product, matrix=matrix, x=x, bias=bias, add=add)
-        return self._one(pointwise, x=out, **ending) if ending else out
-
-
-class Backward(Tracer):
-    """Walks the stages from the last, past all that nothing in training can change."""
+class _Backward:
+    """Applies the chain rule from the last stage on, skipping all that training cannot change."""
 
     def __init__(self, plan: Plan, trained: set[Memory | Matrix]) -> None:
-        self._plan, self._trained = plan, trained
-        self._moving: set[Any] = set(trained)
+        self._places = plan.places
+        self._trained = trained
+        self._requires_gradient: set[object] = set(trained)
         for each in plan.stages:
-            if not self._moving.isdisjoint(each.operands.values()):
-                self._moving.update(each.writes.values())
-        self._d: dict[Value, Value] = {}  # summed over the readers that were passed
+            if not self._requires_gradient.isdisjoint(each.operands.values()):
+                self._requires_gradient.update(each.writes.values())
+        self._sums: dict[Value, Value] = {}  # each value's gradient, from the readers so far
+        self._stages: Part = []
         self.gradients: dict[Memory | Matrix, Memory] = {}
 
-    def part(self, part: Part) -> Part:
-        self._part = []
-        rules: dict[Kind, Callable[..., None]] = {product: self._product}
-        rules |= {pointwise: self._pointwise, mix: self._pointwise}
+    def differentiate(self, part: Part) -> Part:
+        """The backward stages of a part. Call it for the last part first."""
+        self._stages = []
         for each in reversed(part):
-            if isinstance(each, Stage) and self._moving.issuperset(each.writes.values()):
-                if rule := rules.get(each.kind):
-                    d_out = self._d[each.writes["out"]]
-                    self._give(each.operands.get("add"), d_out)
-                    rule(d_out, **each.operands)
-                else:
-                    self._other(each)
-        return self._part
+            if not isinstance(each, Stage):
+                continue
+            if not self._requires_gradient.issuperset(each.writes.values()):
+                continue
+            if each.kind is product:
+                self._product(each)
+            elif each.kind in (pointwise, mix):
+                self._pointwise(each)
+            else:
+                self._by_derivative(each)
+        return self._stages
 
-    def _give(self, value: Value | None, d: Value, **factors: Any) -> None:
-        """Add to a value's gradient: d, after any `factors` of `pointwise`."""
-        if value and value in self._moving:
-            rest = {**factors, "add": self._d.get(value)}
-            self._d[value] = self._one(pointwise, x=d, **rest) if any(rest.values()) else d
-
-    def _pointwise(
-        self, d: Value, x: Value, activation: Any = None, share: Any = None, gate: Any = None,
-        **_: Any,
-    ) -> None:  # fmt: skip
-        self._give(gate, x, activation=activation, gate=d)
-        if not activation:
-            self._give(x, d, share=share, gate=gate)
-        elif x in self._moving:
-            d = self._one(pointwise, x=d, gate=gate) if gate else d
-            self._give(x, x, activation=SLOPES[activation], gate=d)
-
-    def _product(self, d: Value, matrix: Matrix, x: Value, **_: Any) -> None:
-        operands: dict[str, Any] = {"matrix": matrix, "d_out": d, "add": self._d.get(x)}
-        if matrix in self._trained:
-            operands |= {"x": x, "d_matrix": self._gradient(matrix, (matrix.rows, matrix.columns))}
-        elif x not in self._moving:
+    def _accumulate(self, value: Value | None, x: Value, **factors: Any) -> None:
+        """Add `pointwise(x, **factors)` to a value's gradient."""
+        if value is None or value not in self._requires_gradient:
             return
-        self._d[x] = note(self._part, DERIVATIVES[product], {"d_x": x.width}, **operands)["d_x"]
+        operands = {**factors, "add": self._sums.get(value)}
+        if any(operand is not None for operand in operands.values()):
+            x = pointwise(x, **operands)
+            self._stages.append(x.stage)
+        self._sums[value] = x
 
-    def _other(self, old: Stage) -> None:
-        kind = DERIVATIVES[old.kind]
-        offered = old.operands | old.writes
-        offered |= {f"d_{role}": self._d.get(value) for role, value in old.writes.items()}
-        offered |= {f"d_{role}": self._gradient(m, m.shape) for role, m in old.of(Memory).items()}
+    def _pointwise(self, stage: Stage) -> None:
+        """For out = activation(x) ⊙ share ⊙ gate + add."""
+        d_out = self._sums[stage.writes["out"]]
+        x = stage.reads["x"]
+        activation, share, gate, add = map(
+            stage.operands.get, ("activation", "share", "gate", "add")
+        )
+        self._accumulate(add, d_out)
+        self._accumulate(gate, x, activation=activation, share=share, gate=d_out)
+        if activation is None:
+            self._accumulate(x, d_out, share=share, gate=gate)
+        elif x in self._requires_gradient:
+            if gate is not None:
+                d_out = pointwise(d_out, gate=gate)
+                self._stages.append(d_out.stage)
+            self._accumulate(x, x, activation=SLOPES[activation], share=share, gate=d_out)
+
+    def _product(self, stage: Stage) -> None:
+        """For out = x Wᵀ + bias + add. Any activation or gate is a stage of its own by now."""
+        d_out = self._sums[stage.writes["out"]]
+        self._accumulate(stage.reads.get("add"), d_out)
+        matrix, x = stage.operands["matrix"], stage.reads["x"]
+        operands = {"matrix": matrix, "d_out": d_out, "add": self._sums.get(x)}
+        if matrix in self._trained:
+            operands["x"] = x
+            operands["d_matrix"] = self._gradient_memory(matrix, (matrix.rows, matrix.columns))
+        elif x not in self._requires_gradient:
+            return
+        back = Stage(DERIVATIVES[product], operands, {"d_x": x.width})
+        self._stages.append(back)
+        self._sums[x] = back.writes["d_x"]
+
+    def _by_derivative(self, stage: Stage) -> None:
+        """For any other stage. Its derivative's parameters choose among what is on offer."""
+        derivative = DERIVATIVES[stage.kind]
+        offered: dict[str, Any] = stage.operands | stage.writes
+        for role, output in stage.writes.items():
+            offered[f"d_{role}"] = self._sums.get(output)
+        for role, memory in stage.of(Memory).items():
+            offered[f"d_{role}"] = self._gradient_memory(memory, memory.shape)
         if "only" in offered:
-            offered["places"] = self._plan.places
-        reads = {f"d_{r}": value for r, value in old.reads.items() if f"d_{r}" in kind.writes}
-        widths = {role: value.width for role, value in reads.items()}
-        operands = {role: offered.get(role) for role in kind.roles}
-        for role, d in note(self._part, kind, widths, **operands).items():
-            self._give(reads[role], d)
+            offered["places"] = self._places
 
-    def _gradient(self, of: Memory | Matrix, shape: tuple[int, ...]) -> Memory:
+        inputs = {f"d_{role}": value for role, value in stage.reads.items()}
+        widths = {role: value.width for role, value in inputs.items() if role in derivative.writes}
+        back = Stage(
+            derivative, {role: offered.get(role) for role in derivative.parameters}, widths
+        )
+        self._stages.append(back)
+        for role, gradient in back.writes.items():
+            self._accumulate(inputs[role], gradient)
+
+    def _gradient_memory(self, of: Memory | Matrix, shape: tuple[int, ...]) -> Memory:
         return self.gradients.setdefault(of, Memory(f"d_{of.name}", shape))

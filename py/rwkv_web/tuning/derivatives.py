@@ -1,8 +1,11 @@
-"""The derivative of each kind of stage, as the NumPy twin of its kernels.
+"""The loss, and the derivative of each kind of stage, as reference implementations.
 
-`d_x` is the gradient of the loss by `x`. A derivative names the operands that it needs as its stage
-does. The gradient of a memory is a memory too: it comes in for the state after the last token, and
-is left for the state before the first.
+`d_x` is the gradient of the loss with respect to `x`. A derivative is a stage too. Its parameters
+name what it needs: its stage's operands and outputs, and the gradients of those outputs. It takes
+all the tokens at once, and returns None for the gradient of an operand that is absent.
+
+The gradient of a memory is a memory too. It comes in as the gradient of the state after the last
+token, and is left as that of the state before the first.
 """
 
 from collections.abc import Callable
@@ -11,22 +14,36 @@ from typing import Any
 import numpy as np
 
 from rwkv_web.arrays import Floats
-from rwkv_web.backends.machine import Derivative
 from rwkv_web.models.graph import Activation, Kind, product, stage
+from rwkv_web.models.launch import History, Kernel, Launch
 from rwkv_web.models.rwkv5 import linear_attention
-from rwkv_web.models.rwkv7 import decay, delta_rule, key_control
+from rwkv_web.models.rwkv7 import DECAY_SCALE, decay, delta_rule, key_control
 from rwkv_web.models.stages import exp, norm, readout, shift, sigmoid, silu, squared_relu, tanh
 
-DERIVATIVES: dict[Kind, Derivative] = {}
+DERIVATIVES: dict[Kind, Kind] = {}
 SLOPES: dict[Activation, Activation] = {}
 
+Gradients = tuple[Floats | None, ...]
 
-def derivative(of: Kind, *writes: str) -> Callable[[Callable[..., Any]], Derivative]:
-    return lambda twin: DERIVATIVES.setdefault(of, Derivative(twin, writes, of.per_head))
+
+def derivative(of: Kind, *writes: str, **traits: Any) -> Callable[[Callable[..., Any]], Kind]:
+    """Mark a function as the derivative of a kind of stage, whose constants it is given."""
+
+    def register(reference: Callable[..., Any]) -> Kind:
+        DERIVATIVES[of] = Kind(reference, writes, per_head=of.per_head, derivative_of=of, **traits)
+        return DERIVATIVES[of]
+
+    return register
 
 
 def slope(of: Activation) -> Callable[[Callable[[Floats], Floats]], Activation]:
-    return lambda twin: SLOPES.setdefault(of, Activation(twin))
+    """Mark a function as the derivative of an activation."""
+
+    def register(reference: Callable[[Floats], Floats]) -> Activation:
+        SLOPES[of] = Activation(reference)
+        return SLOPES[of]
+
+    return register
 
 
 @slope(sigmoid)
@@ -51,136 +68,210 @@ def squared_relu_slope(x: Floats) -> Floats:
 
 @slope(decay)
 def decay_slope(x: Floats) -> Floats:
-    return -0.606531 * sigmoid_slope(x) * decay(x)
+    return -DECAY_SCALE * sigmoid_slope(x) * decay(x)
 
 
-@stage("out")
-def pointwise(
-    x: Floats, activation: Any = None, share: Any = None, gate: Any = None, add: Any = None
-) -> Floats:
-    """The end of a product, apart from it. It is also its own derivative, and that of a mix."""
-    out = x if activation is None else activation(x)
-    out = out * (1 if share is None else share) * (1 if gate is None else gate)
-    return out if add is None else out + add
-
-
-@stage("scores")
+@stage("scores", kernels=(Kernel(Launch.WORKGROUP_PER_TOKEN, "training/cross_entropy"),))
 def cross_entropy(logits: Floats, targets: Floats) -> Floats:
     """For each row, −ln p(target) and the likeliest id. Ids are exact as floats."""
-    top = logits.max(1)
-    chosen = logits[np.arange(len(logits)), targets[: len(logits), 0].astype(int)]
-    losses = top - chosen + np.log(exp(logits - top[:, None]).sum(1))
+    largest = logits.max(1)
+    log_sum = np.log(exp(logits - largest[:, None]).sum(1))
+    losses = largest - logits[_target_indices(logits, targets)] + log_sum
     return np.stack([losses, logits.argmax(1)], 1, dtype=np.float32)
 
 
 @derivative(cross_entropy, "d_logits")
 def cross_entropy_back(logits: Floats, targets: Floats, scores: Floats) -> Floats:
-    """Of the sum of the losses."""
-    at = np.arange(len(logits)), targets[: len(logits), 0].astype(int)
-    d_logits = exp(logits - logits[at][:, None] - scores[:, :1])
-    d_logits[at] -= 1
+    """The gradient of the sum of the losses: the probabilities, less one at each target."""
+    indices = _target_indices(logits, targets)
+    losses = scores[:, :1]
+    d_logits = exp(logits - logits[indices][:, None] - losses)
+    d_logits[indices] -= 1
     return d_logits
 
 
-@derivative(product, "d_x")
+def _target_indices(logits: Floats, targets: Floats) -> tuple[Any, Any]:
+    return np.arange(len(logits)), targets[: len(logits), 0].astype(int)
+
+
+@derivative(product, "d_x", kernels=(Kernel(Launch.MATRIX_TRANSPOSED),))
 def product_back(
-    matrix: Any, d_out: Floats, add: Any = None, x: Any = None, d_matrix: Any = None
+    matrix: Any,
+    d_out: Floats,
+    add: Floats | None = None,
+    x: Floats | None = None,
+    d_matrix: Floats | None = None,
 ) -> Floats:
-    """`add` is what x's other readers gave. Only a matrix in training has a gradient, a sum."""
-    if d_matrix is not None:
+    """d_out W + add, where `add` is x's gradient from its other readers.
+
+    A matrix in training also comes with `x`, and with `d_matrix`, to which its gradient is added.
+    """
+    if d_matrix is not None and x is not None:
         d_matrix += d_out.T @ x
     d_x: Floats = matrix.multiply_back(d_out)
     return d_x if add is None else d_x + add
 
 
-@derivative(norm, "d_x")
+@derivative(norm, "d_x", kernels=(Kernel(Launch.WORKGROUP_PER_TOKEN),))
 def norm_back(
-    x: Floats, weight: Floats, d_h: Floats, places: Any = None, *, epsilon: float = 1e-5
+    x: Floats, weight: Floats, d_h: Floats, places: Floats | None = None, *, epsilon: float
 ) -> Floats:
-    """Where only some tokens were taken, `places` has the row of `d_h` for each, or −1."""
+    """If the norm took only some tokens, `places` has each token's row of `d_h`, or −1."""
     if places is not None:
-        d_h = np.concatenate([d_h, np.zeros_like(x[:1])])[places[:, 0].astype(int)]
-    return _normalised_back(x, d_h * weight, epsilon)[1]
+        ending_in_zeros = np.concatenate([d_h, np.zeros_like(x[:1])])
+        d_h = ending_in_zeros[places[:, 0].astype(int)]
+    _, d_x = _normalised_back(x, d_h * weight, epsilon)
+    return d_x
 
 
-@derivative(shift, "d_h")
+@derivative(shift, "d_h", kernels=(Kernel(Launch.SCAN_PER_CHANNEL),))
 def shift_back(d_d: Floats, d_last: Floats) -> Floats:
     d_h = np.concatenate([d_d[1:], d_last[None]]) - d_d
     d_last[:] = d_d[0]
     return d_h
 
 
-@derivative(readout, "d_y", "d_g", "d_r", "d_k", "d_v")
+@derivative(readout, "d_y", "d_g", "d_r", "d_k", "d_v", kernels=(Kernel(Launch.THREAD_PER_HEAD),))
 def readout_back(
-    y: Floats, weight: Floats, bias: Floats, d_out: Floats, g: Any = None, bonus: Any = None,
-    r: Any = None, k: Any = None, v: Any = None, *, epsilon: float = 64e-5,
-) -> tuple[Any, ...]:  # fmt: skip
-    d = d_out if g is None else d_out * g
-    unit, d_y = _normalised_back(y, d * weight, epsilon)
+    y: Floats,
+    weight: Floats,
+    bias: Floats,
+    d_out: Floats,
+    g: Floats | None = None,
+    bonus: Floats | None = None,
+    r: Any = None,
+    k: Any = None,
+    v: Any = None,
+    *,
+    epsilon: float,
+) -> Gradients:
+    d_ungated = d_out if g is None else d_out * g
+    unit, d_y = _normalised_back(y, d_ungated * weight, epsilon)
     ungated = unit * weight + bias
-    if bonus is None:
-        return d_y, None if g is None else d_out * ungated, None, None, None
-    met, d_met = (r * bonus) @ k.mT, d @ v.mT
-    return d_y, d_out * (ungated + met * v), d_met * bonus * k, d_met * bonus * r, met * d
+    d_r = d_k = d_v = None
+    if bonus is not None:
+        match = (r * bonus) @ k.mT  # of this token's k with its r
+        d_match = d_ungated @ v.mT
+        ungated = ungated + match * v
+        d_r = d_match * bonus * k
+        d_k = d_match * bonus * r
+        d_v = match * d_ungated
+    d_g = None if g is None else d_out * ungated
+    return d_y, d_g, d_r, d_k, d_v
 
 
-@derivative(key_control, "d_k", "d_a", "d_v", "d_v_first", "d_nu")
+@derivative(
+    key_control,
+    *("d_k", "d_a", "d_v", "d_v_first", "d_nu"),
+    # Two kernels, because one dispatch may bind only eight buffers.
+    kernels=(
+        Kernel(Launch.THREAD_PER_HEAD, "training/key_back"),
+        Kernel(Launch.THREAD_PER_CHANNEL, "training/value_back"),
+    ),
+)
 def key_control_back(
-    k: Floats, a: Floats, k_k: Floats, k_a: Floats, v: Floats, v_first: Floats,
-    d_kappa: Floats, d_k_tilde: Floats, d_v_tilde: Floats, nu: Any = None,
-) -> tuple[Any, ...]:  # fmt: skip
-    length = np.maximum(np.sqrt((k * k_k) @ (k * k_k).mT), 1e-12)
-    kappa = k * k_k / length
-    d_k = (d_kappa - d_kappa @ kappa.mT * kappa) / length * k_k + d_k_tilde * (1 + (a - 1) * k_a)
-    d_v_first = d_v_tilde * (0 if nu is None else nu)
-    d_nu = None if nu is None else d_v_tilde * (v_first - v)
-    return d_k, d_k_tilde * k * k_a, d_v_tilde - d_v_first, d_v_first, d_nu
+    k: Floats,
+    a: Floats,
+    k_k: Floats,
+    k_a: Floats,
+    v: Floats,
+    v_first: Floats,
+    d_kappa: Floats,
+    d_k_tilde: Floats,
+    d_v_tilde: Floats,
+    nu: Floats | None = None,
+    *,
+    min_length: float,
+) -> Gradients:
+    unscaled = k * k_k
+    length = np.maximum(np.sqrt(unscaled @ unscaled.mT), min_length)
+    kappa = unscaled / length
+    d_unscaled = (d_kappa - d_kappa @ kappa.mT * kappa) / length
+    d_k = d_unscaled * k_k + d_k_tilde * (1 + (a - 1) * k_a)
+    d_a = d_k_tilde * k * k_a
+    if nu is None:
+        return d_k, d_a, d_v_tilde, np.zeros_like(v), None
+    d_v_first = d_v_tilde * nu
+    return d_k, d_a, d_v_tilde - d_v_first, d_v_first, d_v_tilde * (v_first - v)
 
 
-@derivative(delta_rule, "d_r", "d_w", "d_k", "d_v", "d_kappa", "d_a")
+# On a GPU both recurrences take two kernels. The first scans the tokens, and leaves each one's
+# state and its gradient in the history. The second sums over those, for all tokens at once.
+_RECURRENCE_TRAITS = {
+    "kernels": (
+        Kernel(Launch.SCAN_PER_STATE_COLUMN, "training/recurrence_scan"),
+        Kernel(Launch.THREAD_PER_CHANNEL, "training/recurrence_sums", state_cost=32),
+    ),
+    "history": History(states=("state", "gradient"), rows=("d_v", "recalled", "d_recalled")),
+}
+
+
+@derivative(delta_rule, "d_r", "d_w", "d_k", "d_v", "d_kappa", "d_a", **_RECURRENCE_TRAITS)
 def delta_rule_back(
-    S: Floats, r: Floats, w: Floats, k: Floats, v: Floats, kappa: Floats, a: Floats,
-    d_y: Floats, d_S: Floats,
-) -> tuple[Any, ...]:  # fmt: skip
-    """The gradient G of the state follows a delta rule too, from the last token to the first."""
-    before, after = _replayed(delta_rule, S, r, w, k, v, kappa, a)
-    G, b = np.empty_like(after), kappa * a
+    S: Floats,
+    r: Floats,
+    w: Floats,
+    k: Floats,
+    v: Floats,
+    kappa: Floats,
+    a: Floats,
+    d_y: Floats,
+    d_S: Floats,
+) -> Gradients:
+    """G, the gradient of the state after each token, follows a delta rule too, but backwards."""
+    before, after = _replay_states(delta_rule, S, r, w, k, v, kappa, a)
+    b = kappa * a
+    G = np.empty_like(after)
     for t in reversed(range(len(G))):
         G[t] = d_S + r[t].mT * d_y[t]
         d_S[:] = w[t].mT * G[t] - kappa[t].mT * (b[t] @ G[t])
-    d_b, d_recalled = -kappa @ before @ G.mT, -b @ G
-    d_w, d_kappa = (G * before).sum(-1), d_recalled @ before.mT + d_b * a
-    return d_y @ after.mT, d_w, v @ G.mT, k @ G, d_kappa, d_b * kappa
+    d_b = -kappa @ before @ G.mT
+    d_recalled = -b @ G
+
+    d_r = d_y @ after.mT
+    d_w = (G * before).sum(-1)
+    d_k = v @ G.mT
+    d_v = k @ G
+    d_kappa = d_recalled @ before.mT + d_b * a
+    d_a = d_b * kappa
+    return d_r, d_w, d_k, d_v, d_kappa, d_a
 
 
-@derivative(linear_attention, "d_r", "d_k", "d_v", "d_w")
+@derivative(linear_attention, "d_r", "d_k", "d_v", "d_w", **_RECURRENCE_TRAITS)
 def linear_attention_back(
     S: Floats, r: Floats, k: Floats, v: Floats, w: Floats, u: Floats, d_y: Floats, d_S: Floats
-) -> tuple[Any, ...]:
-    w, u = np.broadcast_to(w, r.shape), np.broadcast_to(u, r.shape)
-    before, after = _replayed(linear_attention, S, r, k, v, w, u)
-    G, kept, d_met = np.empty_like(after), exp(-exp(w)), d_y @ v.mT
+) -> Gradients:
+    """G is the gradient of the state after each token."""
+    w = np.broadcast_to(w, r.shape)
+    u = np.broadcast_to(u, r.shape)
+    before, after = _replay_states(linear_attention, S, r, k, v, w, u)
+    decays = exp(-exp(w))
+    G = np.empty_like(after)
     for t in reversed(range(len(G))):
         G[t] = d_S
-        d_S[:] = kept[t].mT * G[t] + r[t].mT * d_y[t]
-    d_w = -exp(w - exp(w)) * (G * before).sum(-1, keepdims=True).mT
+        d_S[:] = decays[t].mT * G[t] + r[t].mT * d_y[t]
+    d_match = d_y @ v.mT  # of (r ⊙ u) · k, the weight of a token's own v
+
+    d_r = d_y @ before.mT + d_match * u * k
+    d_k = v @ G.mT + d_match * u * r
     d_v = k @ G + (r * u) @ k.mT * d_y
-    return d_y @ before.mT + d_met * u * k, v @ G.mT + d_met * u * r, d_v, d_w
+    d_w = -exp(w - exp(w)) * (G * before).sum(-1, keepdims=True).mT
+    return d_r, d_k, d_v, d_w
 
 
-def _replayed(recurrence: Kind, S: Floats, *inputs: Floats) -> tuple[Floats, Floats]:
+def _replay_states(recurrence: Kind, S: Floats, *inputs: Floats) -> tuple[Floats, Floats]:
     """The states before and after each token. Undoing a decay instead would magnify rounding."""
     states = [S]
     for token in zip(*inputs, strict=True):
         states.append(states[-1].copy())
-        recurrence.twin(states[-1], *token)
+        recurrence.reference(states[-1], *token)
     stacked = np.stack(states)
     return stacked[:-1], stacked[1:]
 
 
 def _normalised_back(x: Floats, d_unit: Floats, epsilon: float) -> tuple[Floats, Floats]:
-    """x at zero mean and unit variance, and x's gradient from that one's."""
+    """`unit`, which is x at zero mean and unit variance, and x's gradient from that of `unit`."""
     deviation = np.sqrt(x.var(-1, keepdims=True) + epsilon)
     unit = (x - x.mean(-1, keepdims=True)) / deviation
-    along = (d_unit * unit).mean(-1, keepdims=True)
-    return unit, (d_unit - d_unit.mean(-1, keepdims=True) - along * unit) / deviation
+    along_unit = (d_unit * unit).mean(-1, keepdims=True)
+    return unit, (d_unit - d_unit.mean(-1, keepdims=True) - along_unit * unit) / deviation

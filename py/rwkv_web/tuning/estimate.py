@@ -27,9 +27,9 @@ async def estimate_tuning(
     training = job.data.training
     async with Passes(job.runner, job.method.plan).opened(job.longest_input) as passes:
         seconds_per_multiplication, optimiser_seconds = await _time_passes(job, passes)
-        chunk_tokens = passes.machine.tokens
+        chunk_tokens = passes.executor.tokens
         stored_states = max(len(passes.chunks(example)) for example in training)
-        extra_bytes = passes.machine.nbytes + stored_states * job.runner.initial_state.nbytes
+        extra_bytes = passes.executor.nbytes + stored_states * job.runner.initial_state.nbytes
     extra_bytes += HOST_BYTES_PER_PARAMETER * job.method.size
 
     traced = job.runner.model
@@ -59,8 +59,8 @@ async def estimate_tuning(
 async def _time_passes(job: TuningJob, passes: Passes) -> tuple[float, float]:
     """The seconds for a multiplication, timed on the ends of a few examples, and for Adam."""
     method = job.method
-    chunk_tokens = passes.machine.tokens
-    start = method.install(job.progress.parameters, passes.machine)
+    chunk_tokens = passes.executor.tokens
+    start = method.install(job.progress.parameters, passes.executor)
     warm_up = _last_tokens(job.data.training[0], 1)
     _, gradients = await passes.gradients([warm_up], start, method.trained)
 

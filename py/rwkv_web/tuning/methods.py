@@ -9,9 +9,10 @@ from itertools import accumulate
 import numpy as np
 
 from rwkv_web.arrays import Floats
-from rwkv_web.backends.machine import Machine, Plan
+from rwkv_web.backends.base import Executor
 from rwkv_web.errors import Option, OptionError
 from rwkv_web.models.parameters import Matrix, Memory
+from rwkv_web.models.plan import Plan
 from rwkv_web.models.weights import PROJECTION
 from rwkv_web.runtime import Runner, State
 from rwkv_web.tuning.backward import plan_of
@@ -44,7 +45,7 @@ class TuningMethod(ABC):
     def initial(self) -> Floats: ...
 
     @abstractmethod
-    def install(self, flat: Floats, machine: Machine) -> Arrays:
+    def install(self, flat: Floats, executor: Executor) -> Arrays:
         """Returns the state that examples start from."""
 
     @abstractmethod
@@ -61,7 +62,7 @@ class StateTuning(TuningMethod):
     def initial(self) -> Floats:
         return np.concatenate([self._start[each.name] for each in self.trained], axis=None)
 
-    def install(self, flat: Floats, machine: Machine) -> Arrays:
+    def install(self, flat: Floats, executor: Executor) -> Arrays:
         return {**self._start, **self._named(flat)}
 
     def tensors(self, flat: Floats) -> dict[str, Floats]:
@@ -75,7 +76,7 @@ class StateTuning(TuningMethod):
 
 
 class LoraTuning(TuningMethod):
-    """W becomes W + alpha / rank · B A. The machine holds B with that factor."""
+    """W becomes W + alpha / rank · B A. The executor holds B with that factor."""
 
     def __init__(self, runner: Runner, start: Arrays, options: TuneOptions) -> None:
         self._start, self._seed, rank = start, options.seed, options.rank
@@ -97,9 +98,9 @@ class LoraTuning(TuningMethod):
             A /= math.sqrt(A.shape[1])
         return flat
 
-    def install(self, flat: Floats, machine: Machine) -> Arrays:
+    def install(self, flat: Floats, executor: Executor) -> Arrays:
         for factor, array in zip(self.trained, self._scaled(self.arrays(flat)), strict=True):
-            machine.write(factor, array)
+            executor.write(factor, array)
         return self._start
 
     def flat_gradient(self, arrays: Sequence[Floats]) -> Floats:

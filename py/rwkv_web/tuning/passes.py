@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rwkv_web.arrays import Floats
-from rwkv_web.backends.base import Run, Step
-from rwkv_web.backends.machine import Machine, Phase, Plan
+from rwkv_web.backends.base import Executor, Run, Step
 from rwkv_web.models.parameters import Matrix, Memory
+from rwkv_web.models.plan import Phase, Plan
 from rwkv_web.runtime import Runner
 from rwkv_web.tuning.example import Example
 
@@ -33,7 +33,7 @@ class Scores(NamedTuple):
 class Passes:
     """`check` is called between tasks, and may raise to end a pass."""
 
-    machine: Machine
+    executor: Executor
 
     def __init__(
         self, runner: Runner, plan: Plan, check: Callable[[], object] = lambda: None
@@ -76,7 +76,7 @@ class Passes:
             arrays = await self._read(self._memories)
             states.append({m.name: x for m, x in zip(self._memories, arrays, strict=True)})
         for gradient in self.plan.gradients.values():
-            self.machine.write(gradient, gradient.blank())
+            self.executor.write(gradient, gradient.blank())
         for chunk in reversed(chunks):
             step = await self._describe(example, chunk)
             await self._run(*FORWARD)
@@ -90,7 +90,7 @@ class Passes:
 
     def chunks(self, example: Example) -> list[range]:
         """The last is full, since that one is read only once."""
-        size = self.machine.tokens
+        size = self.executor.tokens
         return [range(max(end - size, 0), end) for end in range(example.inputs, 0, -size)][::-1]
 
     async def _describe(self, example: Example, chunk: range) -> Step:
@@ -102,24 +102,24 @@ class Passes:
         places = np.where(scored, np.cumsum(scored) - 1, -1).astype(np.float32)[:, None]
         step.given = await self._alone(partial(self._runner.lookups.values, tokens))
         step.given |= {self.plan.targets: targets, self.plan.places: places}
-        self.machine.describe(step)
+        self.executor.describe(step)
         return step
 
     async def _run(self, *phases: Phase) -> None:
-        for task in self.machine.tasks(phases):
+        for task in self.executor.tasks(phases):
             self._check()
             await self._alone(task)
 
     async def _scores(self, step: Step) -> Floats:
-        read = partial(self.machine.read_value, self.plan.scores, len(step.outputs))
+        read = partial(self.executor.read_value, self.plan.scores, len(step.outputs))
         return (await self._alone(read)).T
 
     async def _read(self, memories: Sequence[Memory]) -> list[Floats]:
-        return await self._alone(partial(self.machine.read_memories, memories))
+        return await self._alone(partial(self.executor.read_memories, memories))
 
     def _write_state(self, state: Arrays) -> None:
         for memory in self._memories:
-            self.machine.write(memory, state[memory.name])
+            self.executor.write(memory, state[memory.name])
 
     async def _alone(self, call: Callable[[], Awaitable[T]]) -> T:
         """Between the steps of other calls. What a back end has begun, it finishes."""
@@ -136,10 +136,10 @@ class Passes:
         affordable = max(FEWEST_TOKENS, VALUE_BYTES // self.plan.token_bytes // 16 * 16)
         async with self._runner.paused():
             tokens = min(MOST_TOKENS, affordable, longest)
-            self.machine = await self._runner.backend.machine(self.plan, tokens)
+            self.executor = await self._runner.backend.executor(self.plan, tokens)
         try:
             yield self
         finally:
             if self._pending and not self._pending.done():  # the caller was cancelled
                 await asyncio.gather(self._pending, return_exceptions=True)
-            self.machine.free()
+            self.executor.free()

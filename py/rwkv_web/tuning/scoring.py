@@ -43,7 +43,7 @@ async def scorer(runner: Runner, state: State | None = None) -> AsyncIterator[Sc
             logits = (await sequence.run(example.tokens[first:end], every_token=True))["logits"]
             if len(rows := np.flatnonzero(example.scored[first + 1 : end + 1])):
                 at = first + 1 + rows
-                losses, best = cross_entropy.twin(logits[rows], example.tokens[at, None]).T
+                losses, best = cross_entropy.reference(logits[rows], example.tokens[at, None]).T
                 yield Scores(at, losses, best.astype(np.uint32))
 
     async with AsyncExitStack() as opened:

@@ -108,7 +108,7 @@ class _Trainer:
         method = self._job.method
         targets = sum(example.targets for example in batch)
         with np.errstate(all="ignore"):
-            start = method.install(self._progress.parameters, self._passes.machine)
+            start = method.install(self._progress.parameters, self._passes.executor)
         total_loss, gradients = await self._passes.gradients(batch, start, method.trained)
         loss = _require_finite(total_loss / targets)
         self._last_finite = self._progress
@@ -140,7 +140,7 @@ class _Trainer:
         self, parameters: Floats, examples: Sequence[Example], first_chunk_only: bool = False
     ) -> float:
         with np.errstate(all="ignore"):
-            start = self._job.method.install(parameters, self._passes.machine)
+            start = self._job.method.install(parameters, self._passes.executor)
         total = 0.0
         targets = 0
         for example in examples:

@@ -2,7 +2,7 @@
 //   x, out: [tokens, SIZE]      m: [tokens, SIZE × SIZE]
 const SIZE = {{WIDTH}}u;
 
-@compute @workgroup_size(64)
+@compute @workgroup_size({{WORKGROUP}})
 fn main(@builtin(global_invocation_id) id: vec3u) {
   if id.x >= SIZE { return; }
   var sum = 0.0;

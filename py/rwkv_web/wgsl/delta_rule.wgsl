@@ -1,4 +1,4 @@
-// RWKV-7's recurrence and, when FUSED, the key control before it. With READOUT, that follows it.
+// RWKV-7's recurrence. When FUSED it does the key control too, and with READOUT the readout.
 //   r, w, k, v, a, g, v_first, nu, out: [tokens, heads × N]      k_k, k_a, bonus: [heads × N]
 //   Alone, it reads r, w, a, kappa, k and v, and writes y.
 #include step
@@ -7,16 +7,17 @@
 #include control
 #end
 
+// For each key of the current token:
 var<workgroup> recalls: array<vec2f, N>;  // kappa, r key bonus
 var<workgroup> updates: array<vec4f, N>;  // w, kappa a, key, r
 #if PARTED
-var<workgroup> parts_met: array<vec3f, THREADS>;
+var<workgroup> part_sums: array<vec3f, THREADS>;
 #end
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
   let run = table.entries[group.y];
-  let own = owned_by(group.x, thread, run.run_slot);
+  let own = assignment_of(group.x, thread, run.run_slot);
   var s = load_column(own.column);
 
   for (var token = run.run_first; token < run.run_first + run.run_tokens; token++) {
@@ -40,24 +41,24 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     }
     workgroupBarrier();
 
-    var met = vec3f();  // S kappa, kappa², the bonus
+    var sums = vec3f();  // over the keys: kappa · S, kappa², and the bonus's weight
 #loop j in KEYS
     let recall = recalls[j * PARTS + own.part];
-    met += vec3f(s[j] * recall.x, recall.x * recall.x, recall.y);
+    sums += vec3f(s[j] * recall.x, recall.x * recall.x, recall.y);
 #end
 #if PARTED
-    parts_met[thread] = met;
+    part_sums[thread] = sums;
     workgroupBarrier();
-    met = vec3f();
+    sums = vec3f();
 #for part in PARTS
-    met += parts_met[{{part}}u * VALUES + thread % VALUES];
+    sums += part_sums[{{part}}u * VALUES + thread % VALUES];
 #end
 #end
 #if FUSED
-    // kappa enters twice, so dividing here by its squared length spares a barrier.
-    let removed = met.x / max(met.y, 1e-24);
+    // kappa enters twice, so dividing by its squared length here normalises it, with no barrier.
+    let removed = sums.x / max(sums.y, {{min_length}} * {{min_length}});
 #else
-    let removed = met.x;
+    let removed = sums.x;
 #end
 
     var part_y = 0.0;
@@ -70,7 +71,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
 
     if own.part == 0u {
 #if READOUT
-      let out = group_norm(own_y, own.channel) + met.z * own_value;
+      let out = group_norm(own_y, own.channel) + sums.z * own_value;
       set_out(token, own.channel, out * g(token, own.channel));
 #else
       set_y(token, own.channel, own_y);

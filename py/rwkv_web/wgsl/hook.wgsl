@@ -1,5 +1,5 @@
 // A hook's statements, run once per channel with each of the point's values in a variable.
-@compute @workgroup_size(64)
+@compute @workgroup_size({{WORKGROUP}})
 fn main(@builtin(global_invocation_id) id: vec3u) {
   let channel = id.x;
   let row = id.y;

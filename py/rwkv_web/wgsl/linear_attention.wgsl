@@ -4,19 +4,19 @@
 #include activations
 #include head
 
-var<workgroup> keys: array<vec4f, N>;  // r, k, the decay, r k u
+var<workgroup> keys: array<vec4f, N>;  // for each key: r, k, the decay, r k u
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
   let run = table.entries[group.y];
-  let own = owned_by(group.x, thread, run.run_slot);
+  let own = assignment_of(group.x, thread, run.run_slot);
   var s = load_column(own.column);
 
   for (var token = run.run_first; token < run.run_first + run.run_tokens; token++) {
     let own_v = v(token, own.channel);
     if THREADS == N || thread < N {
       let i = own.first_channel + thread;
-#if varies.w
+#if per_token.w
       let decay = safe_exp(-safe_exp(w(token, i)));
 #else
       let decay = safe_exp(-safe_exp(w(i)));
@@ -29,10 +29,10 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     var part_y = 0.0;
     var bonus = 0.0;
 #loop j in KEYS
-    let of_key = keys[j * PARTS + own.part];
-    part_y += of_key.x * s[j];
-    s[j] = s[j] * of_key.z + of_key.y * own_v;
-    bonus += of_key.w;
+    let key = keys[j * PARTS + own.part];
+    part_y += key.x * s[j];
+    s[j] = s[j] * key.z + key.y * own_v;
+    bonus += key.w;
 #end
     let own_y = gather_y(thread, part_y + bonus * own_v);
 

@@ -11,20 +11,21 @@ const ROWS = 4u * QUADS;
 const VECTORS = DEPTH / 4u;
 const TILE_TOKENS = THREADS / QUADS * TOKENS;
 
-// Only weights that were f16 in the file are ever held so, which loses nothing. Inputs can exceed
-// its range, so they and the sums stay f32.
+// The tile is f16 only for weights that were f16 already, so nothing is lost. Inputs can exceed
+// that range, so they and the sums stay f32.
 #if HALF
-alias Held = vec4h;
+alias TileWeights = vec4h;
 #else
-alias Held = vec4f;
+alias TileWeights = vec4f;
 #end
 
-var<workgroup> tile_w: array<Held, VECTORS * ROWS>;
+var<workgroup> tile_w: array<TileWeights, VECTORS * ROWS>;
 var<workgroup> tile_x: array<vec4f, TILE_TOKENS * VECTORS>;
 
-// [vector along the columns, row % 4, row / 4]: neighbouring threads read neighbouring vectors.
-fn hold(row: u32, vector: u32, w: vec4f) {
-  tile_w[vector * ROWS + row % 4u * QUADS + row / 4u] = Held(w);
+// tile_w is [vector along the columns, row % 4, row / 4], so that neighbouring threads read
+// neighbouring vectors.
+fn store_weights(row: u32, vector: u32, w: vec4f) {
+  tile_w[vector * ROWS + row % 4u * QUADS + row / 4u] = TileWeights(w);
 }
 
 @compute @workgroup_size(THREADS)
@@ -52,7 +53,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
 #end
 #for q in 2
 #for r in 4
-      hold(row + 4u * {{q}}u + {{r}}u, vector, vec4f(w0[{{q}}][{{r}}], w1[{{q}}][{{r}}], w2[{{q}}][{{r}}], w3[{{q}}][{{r}}]));
+      store_weights(row + 4u * {{q}}u + {{r}}u, vector, vec4f(w0[{{q}}][{{r}}], w1[{{q}}][{{r}}], w2[{{q}}][{{r}}], w3[{{q}}][{{r}}]));
 #end
 #end
     }
@@ -67,7 +68,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
           w = decode_{{format.name}}(row_of(segment.place, first_row + row), i);
         }
 #for k in format.vectors
-        hold(row, n % SPANS * {{format.vectors}}u + {{k}}u, w[{{k}}]);
+        store_weights(row, n % SPANS * {{format.vectors}}u + {{k}}u, w[{{k}}]);
 #end
       }
     }

@@ -33,18 +33,18 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
 #for r in ROWS
       let fetched{{r}} = fetch_{{format.name}}(row{{r}}, first);
 #end
-#for apart in format.together
+#for partner in format.together
       {
-        let i = first | {{apart}}u;
+        let i = first | {{partner}}u;
 #if format.scales_sums
         // For one token it is cheaper to scale a span's sum than each of its codes.
-        var xs = 0.0;
+        var x_sum = 0.0;
 #for r in ROWS
         var part{{r}} = 0.0;
 #end
 #for k in format.vectors
         let x{{k}} = inputs[input0 + i * {{format.vectors}}u + {{k}}u];
-        xs += x{{k}}.x + x{{k}}.y + x{{k}}.z + x{{k}}.w;
+        x_sum += x{{k}}.x + x{{k}}.y + x{{k}}.z + x{{k}}.w;
 #for r in ROWS
         part{{r}} = add_dot(part{{r}}, codes_{{format.name}}(fetched{{r}}, i, {{k}}u), x{{k}});
 #end
@@ -52,7 +52,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
 #for r in ROWS
         let scaling{{r}} = scaling_{{format.name}}(fetched{{r}}, i);
         sum{{r}}_0 += scaling{{r}}.x * part{{r}};
-        sum{{r}}_0 += scaling{{r}}.y * xs;
+        sum{{r}}_0 += scaling{{r}}.y * x_sum;
 #end
 #else
 #if format.scaled

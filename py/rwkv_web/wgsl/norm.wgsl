@@ -1,4 +1,4 @@
-// h = LN(x). A workgroup per token.
+// Layer norm, of every token or of the step's outputs only. A workgroup per token.
 //   x, h: [tokens, WIDTH]      weight, bias: [WIDTH]
 const WIDTH = {{WIDTH}}u;
 #include step
@@ -11,8 +11,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
 #else
   let tokens = vec2u(group.y);
 #end
-  let of_tokens = moments(thread, tokens);
+  let statistics = moments(thread, tokens);
   for (var i = thread; i < WIDTH; i += THREADS) {
-    set_h(group.y, i, normalised(tokens, i, of_tokens).x);
+    set_h(group.y, i, normalised(tokens, i, statistics).x);
   }
 }

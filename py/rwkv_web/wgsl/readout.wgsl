@@ -1,5 +1,6 @@
-// Group norm, bonus and gate on their own: after a hook, or after a recurrence in slices, which
-// leaves y in out's place and k and v uncontrolled. A workgroup takes one head of one token.
+// Group norm, bonus and gate, where the recurrence's kernel does not do them. A workgroup takes one
+// head of one token. After a recurrence in slices, y lies in out's place, and k and v still need
+// the key control: `has.k_a` tells.
 //   y, g, r, k, v, out: [tokens, WIDTH]      weight, bias, bonus: [WIDTH]
 const N = {{HEAD_SIZE}}u;
 #include group_norm
@@ -16,19 +17,19 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
   all_y[thread] = y(token, channel);
 #if has.bonus
 #if has.k_a
-  let pair = vec2f(controlled_key(token, channel), controlled_value(token, channel));
+  let key_value = vec2f(controlled_key(token, channel), controlled_value(token, channel));
 #else
-  let pair = vec2f(k(token, channel), v(token, channel));
+  let key_value = vec2f(k(token, channel), v(token, channel));
 #end
-  bonuses[thread] = r(token, channel) * pair.x * bonus(channel);
+  bonuses[thread] = r(token, channel) * key_value.x * bonus(channel);
 #end
   workgroupBarrier();
 
   var out = group_norm(all_y[thread], channel);
 #if has.bonus
-  var met = 0.0;
-  for (var j = 0u; j < N; j++) { met += bonuses[j]; }
-  out += met * pair.y;
+  var bonus_weight = 0.0;
+  for (var j = 0u; j < N; j++) { bonus_weight += bonuses[j]; }
+  out += bonus_weight * key_value.y;
 #end
 #if has.g
   out *= g(token, channel);

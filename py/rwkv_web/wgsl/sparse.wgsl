@@ -1,7 +1,7 @@
 // A product whose input is mostly zeros, as the squared ReLU leaves it. The matrix lies in strips
 // of 32 rows, column after column, so the 64 bytes that a zero would multiply are never read.
 // A team takes 4 × QUADS rows: a strip or, for more workgroups, a half or a quarter of one. Each
-// thread notes which of its next 32 columns count, then visits those.
+// thread sets a bit for each of its next 32 columns whose input is not zero, then visits those.
 #include products
 #include teams
 
@@ -19,21 +19,21 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
 #end
 
   for (var first = team.lane; first < segment.columns / 4u; first += 8u * team.lanes) {
-    var counting = 0u;
+    var nonzero = 0u;
     for (var n = 0u; n < 8u && first + n * team.lanes < segment.columns / 4u; n++) {
       var bits = vec4u();
 #for t in TOKENS
       bits |= bitcast<vec4u>(inputs[input{{t}} + first + n * team.lanes]);
 #end
       let flags = select(vec4u(), vec4u(1u, 2u, 4u, 8u), (bits << vec4u(1u)) != vec4u());  // ±0 is 0
-      counting |= (flags.x | flags.y | flags.z | flags.w) << (4u * n);
+      nonzero |= (flags.x | flags.y | flags.z | flags.w) << (4u * n);
     }
-    for (; counting != 0u; counting &= counting - 1u) {
-      let bit = firstTrailingBit(counting);
-      let four = first + bit / 4u * team.lanes;
-      let i = 4u * (4u * four + bit % 4u) + team.first_quad % 8u / 2u;
+    for (; nonzero != 0u; nonzero &= nonzero - 1u) {
+      let bit = firstTrailingBit(nonzero);
+      let vector = first + bit / 4u * team.lanes;
+      let i = 4u * (4u * vector + bit % 4u) + team.first_quad % 8u / 2u;
 #for t in TOKENS
-      let x{{t}} = inputs[input{{t}} + four][bit % 4u];
+      let x{{t}} = inputs[input{{t}} + vector][bit % 4u];
 #end
 #for format in FORMATS
       let fetched = array(

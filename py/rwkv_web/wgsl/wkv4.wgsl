@@ -4,29 +4,30 @@ const WIDTH = {{WIDTH}}u;
 #include step
 #include activations
 
-var<storage, read_write> memory: array<f32>;  // [slots, 3, WIDTH]
+var<storage, read_write> sums: array<f32>;  // [slots, 3, WIDTH]
 
-@compute @workgroup_size(64)
+@compute @workgroup_size({{WORKGROUP}})
 fn main(@builtin(global_invocation_id) id: vec3u) {
   let i = id.x;
   if i >= WIDTH { return; }
   let run = table.entries[id.y];
   let at = run.run_slot * 3u * WIDTH + i;
-  var sums = vec2f(memory[at], memory[at + WIDTH]);  // numerator and denominator, over e^top
-  var top = memory[at + 2u * WIDTH];
+  // The numerator and the denominator, each divided by e^exponent.
+  var fraction = vec2f(sums[at], sums[at + WIDTH]);
+  var exponent = sums[at + 2u * WIDTH];
   for (var token = run.run_first; token < run.run_first + run.run_tokens; token++) {
     let key = k(token, i);
     let term = vec2f(v(token, i), 1.0);
     let boosted = u(i) + key;
-    let now = max(top, boosted);
-    let mean = safe_exp(top - now) * sums + safe_exp(boosted - now) * term;
+    let largest = max(exponent, boosted);
+    let mean = safe_exp(exponent - largest) * fraction + safe_exp(boosted - largest) * term;
     set_out(token, i, r(token, i) * mean.x / mean.y);
 
-    let decayed = top + w(i);
-    top = max(decayed, key);
-    sums = safe_exp(decayed - top) * sums + safe_exp(key - top) * term;
+    let decayed = exponent + w(i);
+    exponent = max(decayed, key);
+    fraction = safe_exp(decayed - exponent) * fraction + safe_exp(key - exponent) * term;
   }
-  memory[at] = sums.x;
-  memory[at + WIDTH] = sums.y;
-  memory[at + 2u * WIDTH] = top;
+  sums[at] = fraction.x;
+  sums[at + WIDTH] = fraction.y;
+  sums[at + 2u * WIDTH] = exponent;
 }

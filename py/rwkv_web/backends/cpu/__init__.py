@@ -1,1 +1,1 @@
-"""The back end for devices without a GPU, and the oracle that kernels are checked against."""
+"""The back end for devices without a GPU. It runs on WebAssembly kernels, or else on NumPy."""

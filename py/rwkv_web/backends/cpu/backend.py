@@ -1,25 +1,34 @@
-"""Holds a model's weights and states in memory, and runs its stages on the CPU."""
+"""The cpu back end: it chooses a family of kernels, and holds a model's weights for them."""
 
 import asyncio
 import sys
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from rwkv_web.arrays import Bytes, Floats
-from rwkv_web.backends.base import Confirm, Progress, Results, Step, always_confirm, row_slices
-from rwkv_web.backends.cpu.kernels import Held, KernelSet
+from rwkv_web.backends.base import (
+    Capacity,
+    Confirm,
+    Progress,
+    Results,
+    Step,
+    always_confirm,
+    max_outputs,
+    row_slices,
+)
+from rwkv_web.backends.cpu.executor import CpuExecutor
+from rwkv_web.backends.cpu.kernels import KernelSet, Operands
 from rwkv_web.backends.cpu.matrices import PackedMatrix
 from rwkv_web.backends.cpu.numpy_kernels import NumpyKernels
-from rwkv_web.backends.cpu.wasm.kernels import WasmKernels
+from rwkv_web.backends.cpu.wasm.host import WasmUnavailableError
+from rwkv_web.backends.cpu.wasm.kernels import WasmKernels, memory_needed
 from rwkv_web.backends.cpu.wasm.library import open_library
-from rwkv_web.backends.machine import Machine, Plan
-from rwkv_web.errors import OptionError, OutOfMemoryError
+from rwkv_web.errors import Message, Option, OptionError, OutOfMemoryError
 from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix
+from rwkv_web.models.plan import Plan
 from rwkv_web.models.weights import Recipe, Weights
 
 # What NumPy may hold. Pyodide's heap is only dependable below 2 GiB.
@@ -27,21 +36,43 @@ NUMPY_WEIGHT_BYTES = 1536 << 20 if sys.platform == "emscripten" else 16 << 30
 # The kernels have 4 GiB of addresses, and states and working space take some.
 WASM_WEIGHT_BYTES = 3584 << 20
 MAX_WEIGHT_BYTES = max(NUMPY_WEIGHT_BYTES, WASM_WEIGHT_BYTES)
-# With fewer multiplications to a token than this for each, threads would only wait for one another.
+# A thread needs this many of a token's multiplications, or it would mostly wait for the others.
 THREAD_MULTIPLICATIONS = 1 << 21
 
 
+@dataclass(frozen=True)
+class CpuWeights:
+    """A model's weights, in the memory of one family of kernels."""
+
+    kernels: KernelSet
+    packed: Mapping[Recipe, PackedMatrix]
+    operands: Operands
+
+
 class CpuBackend:
+    """See `Backend`."""
+
     name = "cpu"
 
     def __init__(self, kernels: KernelSet | None = None) -> None:
-        """Without `kernels`, the first load takes the best that can hold its model."""
-        self._chosen, self._kernels = kernels is not None, kernels or NumpyKernels()
-        self.adapter, self.weight_bytes = self._kernels.name, 0
-        self.max_tokens = self.slots = 1
+        """Without `kernels`, the first load takes the fastest that can hold its model."""
+        self.adapter = ""
+        self.weight_bytes = 0
+        self.slots = 1
+        self.max_tokens = 1
         self.warnings: list[str] = []
-        self._packed: dict[Recipe, PackedMatrix] = {}
-        self._held = Held({}, {}, {})
+        self._kernels = kernels
+        self._loaded: tuple[CpuWeights, CpuExecutor] | None = None
+
+    @property
+    def weights(self) -> CpuWeights:
+        assert self._loaded, "no model is loaded"
+        return self._loaded[0]
+
+    @property
+    def inference(self) -> CpuExecutor:
+        assert self._loaded, "no model is loaded"
+        return self._loaded[1]
 
     async def load(
         self, model: Model, weights: Weights, progress: Progress, confirm: Confirm = always_confirm
@@ -49,135 +80,189 @@ class CpuBackend:
         size = weights.nbytes(model)
         _check_size(size, MAX_WEIGHT_BYTES)
         _check_hooks(model)
-        if not self._chosen:
-            self._chosen, self._kernels = True, await _best_kernels(model, size)
-        kernels = self._kernels
-        with _reporting_memory():
-            if isinstance(kernels, WasmKernels):
-                # An adapter's matrices stand beside the old ones until all are made.
-                with suppress(*[MemoryError] * (NUMPY_WEIGHT_BYTES > WASM_WEIGHT_BYTES)):
-                    return await self._load(kernels, model, weights, progress, confirm)
-                kernels = NumpyKernels()
-            _check_size(size, NUMPY_WEIGHT_BYTES)
-            return await self._load(kernels, model, weights, progress, confirm)
+        if self._kernels is None:
+            self._kernels, self.warnings = await _fastest_kernels(model, weights)
+        kernels, warnings = self._kernels, self.warnings
 
-    async def _load(
-        self,
-        kernels: KernelSet,
-        model: Model,
-        weights: Weights,
-        progress: Progress,
-        confirm: Confirm,
-    ) -> None:
-        known = self._packed if kernels is self._kernels else {}
-        packed = await _pack(kernels, weights.recipes(model), known, progress)
+        async def prepare(kernels: KernelSet) -> tuple[CpuWeights, CpuExecutor]:
+            if isinstance(kernels, NumpyKernels):
+                _check_size(size, NUMPY_WEIGHT_BYTES)
+            loaded = await self._load_weights(kernels, model, weights, progress)
+            return loaded, _compile_inference(loaded, model, self.slots)
+
+        with _reporting_memory():
+            try:
+                prepared = await prepare(kernels)
+            except MemoryError:
+                numpy_holds_more = NUMPY_WEIGHT_BYTES > WASM_WEIGHT_BYTES
+                if isinstance(kernels, NumpyKernels) or not numpy_holds_more:
+                    raise
+                prepared = await prepare(NumpyKernels())
+                warnings = [self._out_of_kernel_memory_warning()]
+        await confirm()
+        self._install(*prepared)
+        self.weight_bytes = size
+        self.warnings = warnings
+
+    def _out_of_kernel_memory_warning(self) -> Message:
+        if self._loaded:
+            return _numpy_warning(
+                "the adapted matrices do not fit beside the old ones in the kernels' 4 GiB. "
+                "To keep the kernels, load the model again with the adapter as ",
+                Option("lora"),
+                ".",
+            )
+        return _numpy_warning("the kernels could not get enough memory for this model.")
+
+    async def _load_weights(
+        self, kernels: KernelSet, model: Model, weights: Weights, progress: Progress
+    ) -> CpuWeights:
+        """New matrices stand beside the old ones until the change is confirmed."""
+        reusable = self.weights.packed if self._loaded and self.weights.kernels is kernels else {}
+        recipes = weights.recipes(model)
+        packed = {recipe: reusable[recipe] for recipe in recipes if recipe in reusable}
+        missing = [recipe for recipe in recipes if recipe not in packed]
+        done, total = 0, sum(recipe.nbytes for recipe in missing)
+        for recipe in missing:
+            packed[recipe] = await kernels.load_matrix(recipe)
+            done += recipe.nbytes
+            progress("weights", done, total)
+            await asyncio.sleep(0)  # so that a load can be cancelled
+
         vectors = await weights.vectors(model)
-        blank = {each.name: np.zeros(each.shape, np.float32) for each in model.memories}
-        held = Held(
+        operands = Operands(
             {vector: kernels.hold(values) for vector, values in vectors.items()},
             {recipe.matrix: matrix for recipe, matrix in packed.items()},
-            {name: kernels.hold(np.stack([zeros] * self.slots)) for name, zeros in blank.items()},
         )
-        await confirm()
-        self._install(kernels, model, held)
-        self._packed, self.weight_bytes = packed, weights.nbytes(model)
+        return CpuWeights(kernels, packed, operands)
+
+    def _install(self, weights: CpuWeights, executor: CpuExecutor) -> None:
+        if self._loaded:
+            self.inference.free()
+        self._loaded = weights, executor
+        self._kernels = weights.kernels
+        self.adapter = weights.kernels.name
+        self.max_tokens = executor.tokens
+        self.slots = executor.capacity.slots
 
     async def compile(self, model: Model, confirm: Confirm = always_confirm) -> None:
         _check_hooks(model)
-        await confirm()
         with _reporting_memory():
-            self._install(self._kernels, model, self._held)
-
-    def _install(self, kernels: KernelSet, model: Model, held: Held) -> None:
-        self._program, self.max_tokens = kernels.program(model, held), kernels.max_tokens(model)
-        self._kernels, self._model, self._held = kernels, model, held
-        self.adapter = kernels.name
+            executor = _compile_inference(self.weights, model, self.slots)
+        await confirm()
+        self._install(self.weights, executor)
 
     async def reserve(self, slots: int) -> None:
+        model = self.inference.model
         with _reporting_memory():
-            state = {
-                name: self._kernels.hold(np.resize(old.copy(), (slots, *old.shape[1:])))
-                for name, old in self._held.state.items()
-            }
-            self._install(self._kernels, self._model, replace(self._held, state=state))
-        self.slots = slots
+            executor = _compile_inference(self.weights, model, slots)
+            for slot in range(self.slots):
+                arrays = await self.inference.read_memories(model.memories, slot)
+                for memory, array in zip(model.memories, arrays, strict=True):
+                    executor.write(memory, array, slot)
+        self._install(self.weights, executor)
 
     def write_state(self, slot: int, state: Mapping[str, Floats]) -> None:
-        for name, array in state.items():
-            self._held.state[name][slot] = array
+        for memory in self.inference.model.memories:
+            self.inference.write(memory, state[memory.name], slot)
 
     async def read_state(self, slot: int, position: int) -> dict[str, Floats]:
-        return {name: array[slot].copy() for name, array in self._held.state.items()}
+        memories = self.inference.model.memories
+        arrays = await self.inference.read_memories(memories, slot)
+        return {memory.name: array for memory, array in zip(memories, arrays, strict=True)}
 
     async def step(self, step: Step) -> Results:
-        return self._program(step)
+        return await self.inference.run(step)
 
-    async def machine(self, plan: Plan, tokens: int) -> Machine:
+    async def executor(self, plan: Plan, tokens: int) -> CpuExecutor:
+        kernels, operands = self.weights.kernels, self.weights.operands
+        tokens = min(tokens, kernels.training_tokens(plan))
+        capacity = Capacity(tokens, outputs=tokens)
         with _reporting_memory():
-            return self._kernels.machine(plan, self._held, tokens)
+            return CpuExecutor(kernels, plan, operands, capacity, kernels.task_multiplications)
 
     async def read_matrix(self, matrix: Matrix) -> AsyncIterator[Bytes]:
-        recipe, packed = next(pair for pair in self._packed.items() if pair[0].matrix == matrix)
+        weights = self.weights
+        recipe = next(recipe for recipe in weights.packed if recipe.matrix == matrix)
+        packed = weights.packed[recipe]
         for start, stop in row_slices(*packed.data.shape):
-            yield self._kernels.stored(recipe, packed, start, stop)
+            yield weights.kernels.stored(recipe, packed, start, stop)
 
     def diagnostics(self) -> dict[str, Any]:
         return {
-            "kernels": self._kernels.name,
-            "threads": self._kernels.threads,
+            "kernels": self.adapter,
+            "threads": self._kernels.threads if self._kernels else 1,
             "max_weight_bytes": MAX_WEIGHT_BYTES,
-            "max_rows": self.max_tokens,
         }
 
     def dispose(self) -> None:
-        self._packed, self._held = {}, Held({}, {}, {})
-        self._program = lambda step: Results()  # a program keeps its weights alive
-        self._kernels.close()
-        self._kernels = NumpyKernels()  # and the others, their memory
+        if self._loaded:
+            self.inference.free()
+        if self._kernels:
+            self._kernels.close()
+        self._loaded = None
+        self._kernels = None
 
 
-async def _best_kernels(model: Model, size: int) -> KernelSet:
-    useful = max(1, model.multiplications // THREAD_MULTIPLICATIONS)
-    library = await open_library(most_threads=useful) if size <= WASM_WEIGHT_BYTES else None
-    return WasmKernels(library) if library else NumpyKernels()
+def _compile_inference(weights: CpuWeights, model: Model, slots: int) -> CpuExecutor:
+    tokens = weights.kernels.inference_tokens(model)
+    capacity = Capacity(tokens, max_outputs(model, tokens), slots)
+    return CpuExecutor(weights.kernels, model, weights.operands, capacity)
 
 
-async def _pack(
-    kernels: KernelSet,
-    recipes: list[Recipe],
-    known: Mapping[Recipe, PackedMatrix],
-    progress: Progress,
-) -> dict[Recipe, PackedMatrix]:
-    packed = {recipe: known[recipe] for recipe in recipes if recipe in known}
-    missing = [recipe for recipe in recipes if recipe not in packed]
-    done, total = 0, sum(recipe.nbytes for recipe in missing)
-    for recipe in missing:
-        packed[recipe] = await kernels.load_matrix(recipe)
-        done += recipe.nbytes
-        progress("weights", done, total)
-        await asyncio.sleep(0)  # a load can be cancelled
-    return packed
+async def _fastest_kernels(model: Model, weights: Weights) -> tuple[KernelSet, list[str]]:
+    """The WebAssembly kernels, or else NumPy with a warning that says why."""
+    size = weights.nbytes(model)
+    if size > WASM_WEIGHT_BYTES:
+        warning = _numpy_warning(
+            f"its weights take {_gib(size)}, and the kernels hold at most "
+            f"{_gib(WASM_WEIGHT_BYTES)}. It may fit with int8 or nf4 as ",
+            Option("quant"),
+            ".",
+        )
+        return NumpyKernels(), [warning]
+    useful_threads = max(1, model.multiplications // THREAD_MULTIPLICATIONS)
+    try:
+        library = await open_library(useful_threads, memory_needed(model, weights))
+    except WasmUnavailableError as cause:
+        return NumpyKernels(), [_numpy_warning(f"{cause}.")]
+    return WasmKernels(library), []
+
+
+def _numpy_warning(*cause: str | Option) -> Message:
+    return Message(
+        "This model runs on NumPy, which is many times slower than the CPU kernels, because ",
+        *cause,
+    )
+
+
+def _gib(size: int) -> str:
+    return f"{size / 2**30:.1f} GiB"
 
 
 def _check_size(size: int, limit: int) -> None:
     if size > limit:
         raise OutOfMemoryError(
-            f"This model takes {size / 2**30:.1f} GiB, and the cpu back end holds at most "
-            f"{limit / 2**30:.1f} GiB. Quantise it, or choose a smaller model."
+            f"This model takes {_gib(size)}, and the cpu back end holds at most {_gib(limit)}. "
+            "Quantise it, or choose a smaller model.",
+            reason="too-large",
+            needed=size,
+            limit=limit,
         )
 
 
 def _check_hooks(model: Model) -> None:
-    for hook in (point.hook for point in model.points):
-        if hook.function is None:
+    for point in model.points:
+        if point.hook.function is None:
             raise OptionError(
-                f"The hook at {hook.point} has only WGSL, which the cpu back end cannot run. "
+                f"The hook at {point.name} has only WGSL, which the cpu back end cannot run. "
                 "Give it a function too."
             )
 
 
 @contextmanager
 def _reporting_memory() -> Iterator[None]:
+    """Turns a MemoryError into the error that users see."""
     try:
         yield
     except MemoryError:

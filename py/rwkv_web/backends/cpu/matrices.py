@@ -1,4 +1,4 @@
-"""Matrices on the CPU: held packed, behind one product."""
+"""Packed matrices on the CPU, and NumPy's products with them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,10 +20,12 @@ DECODED_BYTES = 1 << 20  # decoded at a time, so that the floats are still in th
 
 @dataclass(frozen=True, eq=False)
 class PackedMatrix:
-    data: Any  # bytes [rows, row_bytes]. Only NumPy's own can use the methods
+    """A matrix in its stored type. Its methods need `data` to be a NumPy array."""
+
+    data: Any  # bytes [rows, row_bytes]: a NumPy array or a HeapArray
     dtype: DType
     columns: int
-    scale: float = 1.0
+    scale: float = 1.0  # a factor that the stored values still lack
 
     def multiply(self, x: Floats) -> Floats:
         """[tokens, columns] -> [tokens, rows]."""
@@ -32,30 +34,33 @@ class PackedMatrix:
             out[:, start:stop] = x @ self.take(slice(start, stop)).T
         return out
 
-    def multiply_back(self, d: Floats) -> Floats:
+    def multiply_back(self, d_out: Floats) -> Floats:
         """[tokens, rows] -> [tokens, columns]."""
-        out = np.zeros((len(d), self.columns), np.float32)
+        out = np.zeros((len(d_out), self.columns), np.float32)
         for start, stop in row_slices(len(self.data), 4 * self.columns, DECODED_BYTES):
-            out += d[:, start:stop] @ self.take(slice(start, stop))
+            out += d_out[:, start:stop] @ self.take(slice(start, stop))
         return out
 
     @cached_property
-    def expanded(self) -> Floats:
-        """The floats, decoded once and kept for as long as the matrix is."""
+    def cached_floats(self) -> Floats:
+        """The floats, decoded once and cached for as long as the matrix is."""
         return self.floats()
 
     def floats(self) -> Floats:
+        """The whole matrix, decoded."""
         out = np.empty((len(self.data), self.columns), np.float32)
         for start, stop in row_slices(len(out), 4 * self.columns, DECODED_BYTES):
             out[start:stop] = self.take(slice(start, stop))
         return out
 
     def take(self, rows: NDArray[Any] | slice) -> Floats:
+        """Some rows, decoded."""
         values = self.dtype.decode(self.data[rows])[:, : self.columns]
         return values if self.scale == 1 else values * np.float32(self.scale)
 
 
 async def load_matrix(recipe: Recipe) -> PackedMatrix:
+    """Read a matrix a slice at a time, merging and quantising it in NumPy."""
     name, rows, columns = recipe.matrix.name, recipe.matrix.rows, recipe.matrix.columns
     tensor = edited(recipe.base, recipe.edits)
     data = np.empty((rows, recipe.dtype.row_bytes(columns)), np.uint8)

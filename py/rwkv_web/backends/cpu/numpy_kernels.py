@@ -1,101 +1,135 @@
-"""Runs a model on the NumPy twins: the oracle, and the fallback where the kernels cannot run."""
+"""The reference implementations as a family of kernels, for where WebAssembly's cannot run."""
 
 import sys
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from rwkv_web.arrays import Bytes, Floats
-from rwkv_web.backends.base import Results, Step
-from rwkv_web.backends.cpu.kernels import Held, StepFunction
+from rwkv_web.backends.base import Capacity, Step
+from rwkv_web.backends.cpu.kernels import Action, Operands
 from rwkv_web.backends.cpu.matrices import PackedMatrix, load_matrix
-from rwkv_web.backends.cpu.twins import Action, twin_of
-from rwkv_web.backends.machine import Machine, Plan
+from rwkv_web.backends.cpu.reference import ReferenceCall, Values
+from rwkv_web.formats.dtypes import F32
 from rwkv_web.formats.quantisers import QUANTS
-from rwkv_web.models.graph import Stage, Value
-from rwkv_web.models.hooks import call_hook
+from rwkv_web.models.graph import Stage, Value, product
 from rwkv_web.models.mixer import Point
 from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix
 from rwkv_web.models.weights import Recipe
 
-# Decoding a matrix takes NumPy several times as long as multiplying by it, so this many bytes of
-# floats are kept. Pyodide's heap has no room for them.
-EXPANDED_BYTES = 0 if sys.platform == "emscripten" else 4 << 30
+# Decoding a matrix takes NumPy several times as long as multiplying by it, so up to this many
+# bytes of decoded floats are cached. Pyodide's heap has no room for them.
+DECODED_CACHE_BYTES = 0 if sys.platform == "emscripten" else 4 << 30
+# A stop request is only seen between steps, and a derivative stacks several states for each token.
+MAX_TOKENS = 32
 
 
 class NumpyKernels:
-    name, threads = "NumPy", 1  # its BLAS may have more
+    """See `KernelSet`."""
+
+    name = "NumPy"
+    threads = 1  # its BLAS may have more
+    task_multiplications = 1 << 28
 
     def hold(self, values: Floats) -> Floats:
         return values
 
-    def max_tokens(self, model: Model) -> int:
-        return 32  # a stop request is only seen between steps
+    def inference_tokens(self, model: Model) -> int:
+        return MAX_TOKENS
+
+    def training_tokens(self, model: Model) -> int:
+        return MAX_TOKENS
 
     async def load_matrix(self, recipe: Recipe) -> PackedMatrix:
         return await load_matrix(recipe)
 
+    def empty_matrix(self, matrix: Matrix) -> PackedMatrix:
+        data = np.zeros((matrix.rows, F32.row_bytes(matrix.columns)), np.uint8)
+        return PackedMatrix(data, F32, matrix.columns)
+
     def stored(self, recipe: Recipe, matrix: PackedMatrix, start: int, stop: int) -> Bytes:
         return np.asarray(matrix.data[start:stop])
 
-    def program(self, model: Model, held: Held) -> StepFunction:
-        held = replace(held, matrices=_multipliers(held.matrices, model))
-        actions: dict[Stage | Point, Action] = {p: partial(_run_hook, p) for p in model.points}
-        actions |= {stage: twin_of(stage, held, model.spec.head_size) for stage in model.stages}
-        last_reader = {
-            v: each for part in model.parts for each in part for v in each.reads.values()
-        }
-        spent = defaultdict(list)
-        for value in last_reader.keys() - {model.hidden, model.logits}:
-            spent[last_reader[value]].append(value)
-
-        def run(step: Step) -> Results:
-            values = dict(step.given)
-            last = model.final * bool(step.outputs) + model.head * ("logits" in step.wants)
-            with np.errstate(all="ignore"):  # the runtime reports results that are not finite
-                for each in model.body + last:
-                    actions[each](step, values)
-                    for value in spent[each]:
-                        del values[value]
-            return Results(values.get(model.hidden), values.get(model.logits))
-
-        return run
-
-    def machine(self, plan: Plan, held: Held, tokens: int) -> Machine:
-        from rwkv_web.backends.cpu.numpy_machine import NumpyMachine
-
-        return NumpyMachine(held, plan, tokens)
+    def workspace(self, model: Model, operands: Operands, capacity: Capacity) -> "NumpyWorkspace":
+        return NumpyWorkspace(model, operands, capacity)
 
     def close(self) -> None:
         pass
 
 
+class NumpyWorkspace:
+    """Values as NumPy arrays, each of which is dropped after its last reader. See `Workspace`."""
+
+    def __init__(self, model: Model, operands: Operands, capacity: Capacity) -> None:
+        self.nbytes = capacity.tokens * model.token_bytes
+        self._operands = replace(operands, matrices=_with_decoded_cache(operands.matrices, model))
+        self._head_size = model.spec.head_size
+        self._values: Values = {}
+
+        last_reader = {
+            value: reader
+            for part in model.parts
+            for reader in part
+            for value in reader.reads.values()
+        }
+        self._dead_after: dict[Stage | Point, list[Value]] = defaultdict(list)
+        for value, reader in last_reader.items():
+            if value not in (model.hidden, model.logits):
+                self._dead_after[reader].append(value)
+
+    def bind(self, stages: Sequence[Stage]) -> Action:
+        calls = [
+            (ReferenceCall(stage, self._operands, self._head_size), self._dead_after[stage])
+            for stage in stages
+        ]
+
+        def run(rows: int) -> None:
+            with np.errstate(all="ignore"):  # the caller reports results that are not finite
+                for call, dead in calls:
+                    call(self._step, self._values)
+                    for value in dead:
+                        self._values.pop(value, None)
+
+        return run
+
+    def describe(self, step: Step) -> None:
+        self._step = step
+        self._values = dict(step.given)
+
+    def read(self, value: Value, rows: int) -> Floats:
+        return self._values[value].copy()
+
+    def write(self, value: Value, array: Floats) -> None:
+        self._values[value] = array
+
+
 @dataclass(frozen=True)
-class Expanded:
+class _Decoded:
     """A matrix that is decoded once, when it is first multiplied."""
 
     packed: PackedMatrix
 
     def multiply(self, x: Floats) -> Floats:
-        return x @ self.packed.expanded.T
+        return x @ self.packed.cached_floats.T
+
+    def multiply_back(self, d_out: Floats) -> Floats:
+        return d_out @ self.packed.cached_floats
 
 
-def _multipliers(packed: Mapping[Matrix, PackedMatrix], model: Model) -> dict[Matrix, Any]:
+def _with_decoded_cache(packed: Mapping[Matrix, PackedMatrix], model: Model) -> dict[Matrix, Any]:
     matrices: dict[Matrix, Any] = dict(packed)
     if any(matrix.dtype in QUANTS.values() for matrix in packed.values()):
         return matrices  # the user asked to save memory
-    room = EXPANDED_BYTES
+    changing = set(model.trained_matrices)
+    room = DECODED_CACHE_BYTES
     for stage in model.stages:
-        if 0 < (size := 4 * stage.multiplications) <= room:
-            matrices |= {each: Expanded(packed[each]) for each in stage.of(Matrix).values()}
+        size = 4 * stage.multiplications
+        if stage.kind is product and size <= room and stage.operands["matrix"] not in changing:
+            matrix = stage.operands["matrix"]
+            matrices[matrix] = _Decoded(packed[matrix])
             room -= size
     return matrices
-
-
-def _run_hook(point: Point, step: Step, values: dict[Value, Floats]) -> None:
-    values.update(call_hook(point, values, step.positions(point)))

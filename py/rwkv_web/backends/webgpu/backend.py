@@ -1,62 +1,79 @@
-"""Loads a model onto a WebGPU device and runs its steps."""
+"""The webgpu back end: it loads a model onto a device, and runs its steps."""
 
-from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from rwkv_web.arrays import Bytes, Floats
-from rwkv_web.backends.base import Confirm, Progress, Results, Step, always_confirm
-from rwkv_web.backends.machine import Machine, Plan
-from rwkv_web.backends.webgpu.ahead import Ahead
+from rwkv_web.backends.base import (
+    Capacity,
+    Confirm,
+    Progress,
+    Results,
+    Step,
+    always_confirm,
+    ignore_progress,
+    max_outputs,
+)
 from rwkv_web.backends.webgpu.calibration import choose_shapes, default_shapes
-from rwkv_web.backends.webgpu.check import check_program
-from rwkv_web.backends.webgpu.device import Device
-from rwkv_web.backends.webgpu.dispatch import MAX_TOKENS
-from rwkv_web.backends.webgpu.fusion import Fused, fuse
-from rwkv_web.backends.webgpu.locations import stride_of
-from rwkv_web.backends.webgpu.pacing import power_of_two
-from rwkv_web.backends.webgpu.packs import Filler, Pack, Segment
-from rwkv_web.backends.webgpu.program import Loaded, Program
-from rwkv_web.backends.webgpu.shapes import Shapes
+from rwkv_web.backends.webgpu.compiler.allocation import largest_row_bytes
+from rwkv_web.backends.webgpu.compiler.fusion import fuse
+from rwkv_web.backends.webgpu.device.base import Device
+from rwkv_web.backends.webgpu.executor import GpuExecutor
+from rwkv_web.backends.webgpu.known_answers import check_known_answers
+from rwkv_web.backends.webgpu.shaders.rounding import power_of_two_below
+from rwkv_web.backends.webgpu.shaders.shapes import MAX_THREADS, Shapes
+from rwkv_web.backends.webgpu.shaders.templates import MAX_TOKENS
+from rwkv_web.backends.webgpu.speculation.decoder import SpeculativeDecoder
+from rwkv_web.backends.webgpu.speculation.drafter import Drafter
+from rwkv_web.backends.webgpu.weights.packs import GpuWeights
+from rwkv_web.backends.webgpu.weights.upload import upload_weights
 from rwkv_web.errors import DeviceError, DeviceLostError, OutOfMemoryError
 from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix
-from rwkv_web.models.weights import Recipe, Weights
+from rwkv_web.models.plan import Plan
+from rwkv_web.models.weights import Weights
 
-MAX_HEAD_SIZE = 256  # a thread per value, in one workgroup
-STEP_SUBMITS = 16  # at most, since a stop request is only seen between steps
-
-Packs = dict[tuple[Recipe, ...], Pack]
+MAX_HEAD_SIZE = MAX_THREADS  # a head has one workgroup, with a thread for each of its values
+MAX_STEP_SUBMITS = 16  # a stop request is only seen between steps
+MIN_TOKENS = 32  # in a step of inference, however large the model
+MAX_SOFTWARE_TOKENS = 64
 
 
 class WebGpuBackend:
+    """See `Backend`."""
+
     name = "webgpu"
 
     def __init__(
-        self, device: Device, shapes: Shapes | None = None, run_ahead: bool = True
+        self, device: Device, shapes: Shapes | None = None, speculative: bool = True
     ) -> None:
-        self.device, self.adapter, self.shapes = device, device.name, shapes
+        """Without `shapes`, the first load chooses them."""
+        self.device = device
+        self.adapter = device.name
+        self.shapes = shapes
+        self.speculative = speculative
+        self.weights = GpuWeights()
         self.weight_bytes = 0
         self.slots = 1
-        self.run_ahead = run_ahead
         self.warnings: list[str] = []
-        self._packs: Packs = {}
-        self._program: Program | None = None
+        self._decoder: SpeculativeDecoder | None = None
 
     @property
-    def program(self) -> Program:
-        assert self._program, "no model is loaded"
-        return self._program
+    def decoder(self) -> SpeculativeDecoder:
+        assert self._decoder, "no model is loaded"
+        return self._decoder
+
+    @property
+    def inference(self) -> GpuExecutor:
+        return self.decoder.executor
 
     @property
     def max_tokens(self) -> int:
-        paced = STEP_SUBMITS * self.device.pace.budget / self.program.loaded.model.multiplications
-        return min(self.program.tokens, max(32, power_of_two(paced)))
+        executor = self.inference
+        affordable = MAX_STEP_SUBMITS * self.device.pace.budget / executor.model.multiplications
+        return min(executor.tokens, max(MIN_TOKENS, power_of_two_below(affordable)))
 
     async def load(
         self, model: Model, weights: Weights, progress: Progress, confirm: Confirm = always_confirm
@@ -66,151 +83,135 @@ class WebGpuBackend:
                 f"This model's heads hold {model.spec.head_size} values, and the webgpu back end "
                 f"takes at most {MAX_HEAD_SIZE}. Use the cpu back end."
             )
-        with ExitStack() as undo:
-            packs = await self._pack(model, weights, progress, undo)
-            vectors = await weights.vectors(model)
-            by_matrix = {r.matrix: pack for recipes, pack in packs.items() for r in recipes}
-            await self._install(Loaded(model, by_matrix, vectors), progress, confirm)
-            undo.pop_all()
-        for recipes in self._packs.keys() - packs.keys():
-            self._packs[recipes].arena.free()
-        self._packs = packs
-        self.weight_bytes = sum(pack.nbytes for pack in packs.values())
-        self.weight_bytes += sum(vector.nbytes for vector in vectors.values())
+        old = self.weights
+        groups = fuse(model).matrix_groups()
+        new = await upload_weights(self.device, model, weights, groups, old, progress)
+        try:
+            await self._install(model, new, progress, confirm)
+        except BaseException:
+            new.free(keeping=old)
+            raise
+        old.free(keeping=new)
+        self.weights = new
+        self.weight_bytes = new.nbytes
 
     async def compile(self, model: Model, confirm: Confirm = always_confirm) -> None:
-        await self._install(replace(self.program.loaded, model=model), lambda *_: None, confirm)
+        await self._install(model, self.weights, ignore_progress, confirm)
 
-    async def _install(self, loaded: Loaded, progress: Progress, confirm: Confirm) -> None:
+    async def _install(
+        self, model: Model, weights: GpuWeights, progress: Progress, confirm: Confirm
+    ) -> None:
+        """Compile the model for inference and check it, and then replace the last one."""
         progress("kernels", 0, 1)
-        tokens, plain = self._capacity(loaded.model), self.shapes or default_shapes(self.device)
-        shapes = self.shapes or await choose_shapes(self.device, loaded, tokens)
-        while True:
-            program = Program(self.device, loaded, shapes, tokens, self.slots)
-            try:
-                await program.compile()
-                await check_program(program, partial(progress, "kernels"))
+        capacity = self._inference_capacity(model)
+        safe_shapes = self.shapes or default_shapes(self.device)
+        shapes = self.shapes or await choose_shapes(self.device, model, weights, capacity)
+
+        async def checked_decoder(shapes: Shapes) -> SpeculativeDecoder:
+            with ExitStack() as undo:
+                executor = GpuExecutor(self.device, model, weights, shapes, capacity)
+                undo.callback(executor.free)
+                drafter = Drafter(executor)
+                await executor.compile_shaders()
+                await self.device.compile([drafter.dispatch.shader])
+                await check_known_answers(executor, drafter, partial(progress, "kernels"))
                 await self.device.run()
                 progress("kernels", 1, 1)
                 await confirm()
-                break
-            except BaseException as error:
-                program.free()
-                # A shape that was measured on two stages, or with an older driver, may yet fail.
-                fatal = isinstance(error, DeviceLostError | OutOfMemoryError)
-                if fatal or shapes == plain or not isinstance(error, DeviceError):
-                    raise
-                shapes = plain
-        self._free_program()
-        self._program, self.shapes = program, shapes
-        self._ahead = Ahead(program, self.run_ahead)
+                undo.pop_all()
+            return SpeculativeDecoder(executor, drafter, self.speculative)
 
-    def _free_program(self) -> None:
-        if self._program:
-            self._ahead.free()
-            self._program.free()
-
-    async def _pack(
-        self, model: Model, weights: Weights, progress: Progress, undo: ExitStack
-    ) -> Packs:
-        packs, fresh = {}, []
-        for fused in (each for part in fuse(model)[1:] for each in part if isinstance(each, Fused)):
-            if recipes := tuple(map(weights.recipe, fused.matrices)):
-                if (pack := self._packs.get(recipes)) is None:
-                    pack = Pack(self.device, recipes)
-                    undo.callback(pack.arena.free)
-                    fresh.append(pack)
-                packs[recipes] = pack
-        await self.device.run()  # a model that does not fit fails here, before anything is read
-
-        held: dict[Recipe, list[Segment]] = defaultdict(list)
-        for segment in (segment for pack in self._packs.values() for segment in pack.segments):
-            held[segment.recipe].append(segment)
-        done, total = 0, sum(pack.nbytes for pack in fresh)
-
-        def advance(size: int) -> None:
-            nonlocal done
-            done += size
-            progress("weights", done, total)
-
-        filler = Filler(self.device, held, advance)
         try:
-            for segment in (segment for pack in fresh for segment in pack.segments):
-                await filler.fill(segment)
-            await self.device.run()
-        finally:
-            filler.close()
-        return packs
+            decoder = await checked_decoder(shapes)
+        except DeviceError as error:
+            if isinstance(error, DeviceLostError | OutOfMemoryError) or shapes == safe_shapes:
+                raise
+            # A shape that was measured on two stages, or with an older driver, may yet fail.
+            decoder = await checked_decoder(safe_shapes)
+        if self._decoder:
+            self._decoder.free()
+        self._decoder = decoder
+        self.shapes = decoder.executor.shapes
 
-    def _capacity(self, model: Model) -> int:
-        """As many tokens as the largest buffer of values allows."""
-        stored = [e.stored for part in fuse(model)[:-1] for e in part if isinstance(e, Fused)]
-        fitting = power_of_two(self.device.binding_limit / (4 * max(map(stride_of, stored))))
-        return min(64 if self.device.software else MAX_TOKENS, max(32, fitting))
+    def _inference_capacity(self, model: Model) -> Capacity:
+        fitting = self.device.binding_limit / largest_row_bytes(model, with_head=False)
+        most = MAX_SOFTWARE_TOKENS if self.device.software else MAX_TOKENS
+        tokens = min(most, max(MIN_TOKENS, power_of_two_below(fitting)))
+        return Capacity(tokens, max_outputs(model, tokens), self.slots)
+
+    async def executor(self, plan: Plan, tokens: int) -> GpuExecutor:
+        device = self.device
+        # One less, because a history has an entry more than there are tokens.
+        fitting = device.binding_limit // largest_row_bytes(plan, with_head=True) - 1
+        tokens = max(1, min(tokens, self.inference.tokens, fitting))
+        with ExitStack() as undo:
+            executor = GpuExecutor(
+                device,
+                plan,
+                self.weights,
+                self.inference.shapes,
+                Capacity(tokens, outputs=tokens),
+                sizes=["many"],
+                max_dispatch_weights=device.pace.budget // tokens,
+            )
+            undo.callback(executor.free)
+            await executor.compile_shaders()
+            await device.run()  # what does not fit fails here
+            undo.pop_all()
+        return executor
 
     async def reserve(self, slots: int) -> None:
-        old = self.program
-        program = Program(self.device, old.loaded, old.resources.shapes, old.tokens, slots)
+        old = self.inference
         with ExitStack() as undo:
-            undo.callback(program.free)
-            memories = old.loaded.model.memories
-            pairs = [(old.state(m, 0, old.slots), program.state(m, 0, old.slots)) for m in memories]
-            self._ahead.halt()
-            self.device.copy(pairs)
+            new = old.with_slots(slots)
+            undo.callback(new.free)
+            drafter = Drafter(new)
+            self.decoder.cancel_bursts()
+            states = [
+                (old.memory_span(memory, 0, self.slots), new.memory_span(memory, 0, self.slots))
+                for memory in old.model.memories
+            ]
+            self.device.copy(states)
             await self.device.run()
             undo.pop_all()
-        self._ahead.move_to(program)
-        old.free()
-        self._program, self.slots = program, slots
+        self.decoder.move_to(new, drafter)
+        self.slots = slots
 
     def write_state(self, slot: int, state: Mapping[str, Floats]) -> None:
-        self._ahead.take_back(slot)
-        for memory in self.program.loaded.model.memories:
-            buffer, offset, _ = self.program.state(memory, slot)
-            self.device.write(buffer, offset, state[memory.name])
+        self.decoder.roll_back(slot)
+        for memory in self.inference.model.memories:
+            self.inference.write(memory, state[memory.name], slot)
 
     async def read_state(self, slot: int, position: int) -> dict[str, Floats]:
-        self._ahead.take_back(slot, position)
-        memories = self.program.loaded.model.memories
-        data = await self.device.run(
-            reads=[self.program.state(memory, slot) for memory in memories]
-        )
-        arrays = np.split(data.view(np.float32), np.cumsum([m.size for m in memories[:-1]]))
-        return {m.name: each.reshape(m.shape) for m, each in zip(memories, arrays, strict=True)}
+        self.decoder.roll_back(slot, position)
+        memories = self.inference.model.memories
+        arrays = await self.inference.read_memories(memories, slot)
+        return {memory.name: array for memory, array in zip(memories, arrays, strict=True)}
 
     async def step(self, step: Step) -> Results:
-        return await self._ahead.step(step)
-
-    async def machine(self, plan: Plan, tokens: int) -> Machine:
-        from rwkv_web.backends.webgpu.machine import GpuMachine
-
-        with ExitStack() as undo:
-            undo.callback((machine := GpuMachine(self.program, plan)).free)
-            await machine.prepare(tokens)
-            undo.pop_all()
-        return machine
+        return await self.decoder.step(step)
 
     async def read_matrix(self, matrix: Matrix) -> AsyncIterator[Bytes]:
-        for segment in self.program.loaded.packs[matrix].segments:
-            if segment.recipe.matrix == matrix:
-                for start, stop in segment.slices():
-                    yield await segment.read(self.device, start, stop)
+        for segment in self.weights.segments[matrix]:
+            for start, stop in segment.slices():
+                yield await segment.read(self.device, start, stop)
 
     def diagnostics(self) -> dict[str, Any]:
         device = self.device
+        passed = {shader for shader, _ in device.checked}
         return {
             **device.about,
             "software": device.software,
             "lost": device.lost,
-            "known_answer_check": f"{len(dict(device.checked))} kernels passed",
+            "known_answer_check": f"{len(passed)} kernels passed",
             "shapes": repr(self.shapes),
-            "max_rows": self.max_tokens,
             "submit_multiplications": device.pace.budget,
             "counts": dict(device.counts),
         }
 
     def dispose(self) -> None:
-        self._free_program()
-        for pack in self._packs.values():
-            pack.arena.free()
-        self._program, self._packs = None, {}
+        if self._decoder:
+            self._decoder.free()
+        self.weights.free()
+        self._decoder = None
+        self.weights = GpuWeights()

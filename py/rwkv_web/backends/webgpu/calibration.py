@@ -1,22 +1,25 @@
-"""Chooses shapes by timing them on this adapter, with this model's own matrices."""
+"""Autotuning: chooses tile shapes by timing them on this adapter, with this model's matrices."""
 
+import hashlib
+import json
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from itertools import zip_longest
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rwkv_web.backends.base import Run, Step
-from rwkv_web.backends.webgpu import choices
-from rwkv_web.backends.webgpu.check import TOLERANCE, commands_of, kernel_error, noise
-from rwkv_web.backends.webgpu.device import Device
-from rwkv_web.backends.webgpu.dispatch import Dispatch
-from rwkv_web.backends.webgpu.fusion import Fused
-from rwkv_web.backends.webgpu.kernels import stage_dispatches
-from rwkv_web.backends.webgpu.program import Loaded, Program, Work
-from rwkv_web.backends.webgpu.shapes import (
+from rwkv_web.backends.base import Capacity, Run, Step
+from rwkv_web.backends.webgpu.compiler.dispatch import Dispatch
+from rwkv_web.backends.webgpu.compiler.fusion import Fused
+from rwkv_web.backends.webgpu.compiler.lowering import Work
+from rwkv_web.backends.webgpu.device.base import Device
+from rwkv_web.backends.webgpu.device.timing import time_each
+from rwkv_web.backends.webgpu.executor import GpuExecutor
+from rwkv_web.backends.webgpu.known_answers import TOLERANCE, commands_for, kernel_error, noise
+from rwkv_web.backends.webgpu.shaders.shapes import (
     HARDWARE,
     HARDWARE_CHOICES,
     SOFTWARE,
@@ -25,23 +28,40 @@ from rwkv_web.backends.webgpu.shapes import (
     Shapes,
     Size,
 )
-from rwkv_web.backends.webgpu.timing import has_timestamps, time_each
+from rwkv_web.backends.webgpu.weights.packs import GpuWeights
 from rwkv_web.errors import DeviceError, DeviceLostError, OutOfMemoryError
-from rwkv_web.models.parameters import Memory
+from rwkv_web.models.launch import Launch
+from rwkv_web.models.model import Model
+from rwkv_web.models.plan import Phase
 
 MIN_BYTES = 32 << 20  # a smaller model is quick in any shape
 BUDGET_SECONDS = 2.5  # for a GPU's whole search, compiling included
-SAMPLES = 3
-GAIN = 0.95  # a choice must beat the best so far by more than noise
+GAIN = 0.95  # a shape must beat the best so far by more than noise
+MAX_TIMED_WORKS = 32
 SIZE_OF: dict[str, Size] = {"few": "few", "many": "many"}  # other fields are timed on one token
-ONE_IN_EIGHT = 0.42  # of `noise` is above this, as of a trained model's squared ReLU is above 0
+
+SAMPLES = 3
+MAX_SAMPLING_SECONDS = 0.1  # after the first sample
+MAX_SAMPLE_COMMANDS = 512
+# A sample is repeated until it is long beside the clock's grain, or else a read-back's delay.
+MIN_TIMESTAMP_SECONDS = 0.003
+MIN_HOST_CLOCK_SECONDS = 0.015
+# One value in eight of `noise` is above this, as one in eight is above 0 in a trained FFN.
+SPARSE_THRESHOLD = 0.42
+
+# Of the cached choices. Those without one may have been won by a timestamp of zero.
+CACHE_VERSION = 2
+
+Choice = dict[str, int]  # for each field of Shapes, an index into its options
 
 
 class Trial(NamedTuple):
+    """The timing of one option."""
+
     field: str  # of Shapes
     option: int  # among `options_of`; 0 is the default
     seconds: float  # infinite if the adapter refuses the shape or gets it wrong
-    leads: bool
+    leads: bool  # it is the best so far
 
 
 def default_shapes(device: Device) -> Shapes:
@@ -49,136 +69,185 @@ def default_shapes(device: Device) -> Shapes:
 
 
 def options_of(device: Device) -> Choices:
-    """For each field that has a choice here, the default and then the others."""
+    """For each field of Shapes that has a choice on this device: the default, then the rest."""
     options = {}
     for field, others in (SOFTWARE_CHOICES if device.software else HARDWARE_CHOICES).items():
-        if offered := [e for e in others if getattr(e, "features", set()) <= device.features]:
-            options[field] = [getattr(default_shapes(device), field), *offered]
+        supported = [shape for shape in others if shape.features <= device.features]
+        if supported:
+            options[field] = [getattr(default_shapes(device), field), *supported]
     return options
 
 
-async def choose_shapes(device: Device, loaded: Loaded, max_tokens: int) -> Shapes:
-    shapes, options, spec = default_shapes(device), options_of(device), loaded.model.spec
-    packs = set(loaded.packs.values())
-    if sum(pack.nbytes for pack in packs) < MIN_BYTES:
-        return shapes
-    types = sorted({segment.recipe.dtype.name for pack in packs for segment in pack.segments})
-    key = repr((device.name, spec.version, spec.width, types, options))
-    best = await choices.recall(key)
-    if not _is_choice(best, options):
-        deadline = np.inf if device.software else time.perf_counter() + BUDGET_SECONDS
-        program = Program(device, loaded, shapes, max_tokens, slots=1)
+async def choose_shapes(
+    device: Device, model: Model, weights: GpuWeights, capacity: Capacity
+) -> Shapes:
+    """The fastest shapes: from the cache, or else from a search whose result is then cached."""
+    defaults = default_shapes(device)
+    if weights.matrix_bytes < MIN_BYTES:
+        return defaults
+    options = options_of(device)
+    types = sorted({segments[0].recipe.dtype.name for segments in weights.segments.values()})
+    key = repr((device.name, model.spec.version, model.spec.width, types, options))
+    file = hashlib.sha256(key.encode()).hexdigest()[:32] + ".json"
+
+    choice = _parse_choice(await device.read_cached(file), options)
+    if choice is None:
+        executor = GpuExecutor(device, model, weights, defaults, capacity._replace(slots=1))
         try:
-            best = dict.fromkeys(options, 0)
-            best |= {t.field: t.option async for t in trials(program, deadline) if t.leads}
+            had_timestamps = device.has_timestamps
+            choice = await _search(executor)
+            if had_timestamps and not device.has_timestamps:
+                choice = await _search(executor)  # the times of two clocks cannot be compared
         finally:
-            program.free()
-        await choices.remember(key, best)
-    chosen: dict[str, Any] = {field: options[field][best[field]] for field in options}
-    return replace(shapes, **chosen)
+            executor.free()
+        await device.write_cached(file, json.dumps({"version": CACHE_VERSION, "choice": choice}))
+    chosen: dict[str, Any] = {field: options[field][choice[field]] for field in options}
+    return replace(defaults, **chosen)
 
 
-def _is_choice(stored: object, options: Choices) -> bool:
-    return isinstance(stored, dict) and all(
-        type(stored.get(field)) is int and 0 <= stored[field] < len(shapes)
-        for field, shapes in options.items()
-    )
+def _parse_choice(text: str | None, options: Choices) -> Choice | None:
+    """None for anything that is missing, damaged or of another version."""
+    try:
+        cached = json.loads(text or "")
+        version = cached["version"]
+        choice = {field: cached["choice"][field] for field in options}
+    except (ValueError, KeyError, TypeError):
+        return None
+    in_range = all(type(n) is int and 0 <= n < len(options[field]) for field, n in choice.items())
+    return choice if version == CACHE_VERSION and in_range else None
 
 
-async def trials(program: Program, deadline: float = np.inf) -> AsyncIterator[Trial]:
-    """The fields take turns. No trial starts that might, going by the slowest yet, end late."""
-    options, best, slowest = options_of(program.device), dict[str, float](), 0.0
-    works = {field: _works(program, field) for field in options}
-    turns = zip_longest(*([(f, n) for n in range(1, len(options[f]))] for f in options if works[f]))
-    for field, challenger in (pair for turn in turns for pair in turn if pair):
-        for option in [challenger] if field in best else [0, challenger]:
-            started = time.perf_counter()
-            if started + slowest * (1 if option else 2) > deadline:
-                return
-            change: dict[str, Any] = {field: options[field][option]}
-            shapes = replace(program.resources.shapes, **change)
-            to_beat = GAIN * best.get(field, np.inf)
-            seconds = await _seconds(program, works[field], shapes, field, to_beat)
-            slowest = max(slowest, time.perf_counter() - started)
-            if leads := seconds < to_beat or not option:
-                best[field] = seconds
-            yield Trial(field, option, seconds, leads)
+async def _search(executor: GpuExecutor) -> Choice:
+    device = executor.device
+    deadline = inf if device.software else time.perf_counter() + BUDGET_SECONDS
+    had_timestamps = device.has_timestamps
+    choice = dict.fromkeys(options_of(device), 0)
+    async for trial in trials(executor, deadline):
+        if device.has_timestamps != had_timestamps:
+            break
+        if trial.leads:
+            choice[trial.field] = trial.option
+    return choice
 
 
-def _works(program: Program, field: str) -> list[Work]:
+async def trials(executor: GpuExecutor, deadline: float = inf) -> AsyncIterator[Trial]:
+    """Time the options. No trial starts that might end late, going by the slowest so far."""
+    options = options_of(executor.device)
+    works = {field: works_to_time(executor, field) for field in options}
+    best: dict[str, float] = {}
+    slowest = 0.0
+    for field, option in _in_turns({f: len(options[f]) for f in options if works[f]}):
+        is_default = option == 0
+        started = time.perf_counter()
+        # Timing a default is only of use if there is time for a challenger too.
+        if started + slowest * (2 if is_default else 1) > deadline:
+            return
+        change: dict[str, Any] = {field: options[field][option]}
+        shapes = replace(executor.shapes, **change)
+        to_beat = GAIN * best.get(field, inf)
+        seconds = await run_trial(executor, works[field], shapes, field, to_beat)
+        slowest = max(slowest, time.perf_counter() - started)
+        leads = is_default or seconds < to_beat
+        if leads:
+            best[field] = seconds
+        yield Trial(field, option, seconds, leads)
+
+
+def _in_turns(counts: dict[str, int]) -> Iterator[tuple[str, int]]:
+    """Each field's next challenger in turn, with its default just before the first."""
+    challengers = [[(field, n) for n in range(1, count)] for field, count in counts.items()]
+    for turn in zip_longest(*challengers):
+        for field, option in filter(None, turn):
+            if option == 1:
+                yield field, 0
+            yield field, option
+
+
+def works_to_time(executor: GpuExecutor, field: str) -> list[Work]:
     """What a field is timed on: the recurrence, or the products like a layer's last and largest.
 
     A GPU gets those of many layers, or it would find the weights in its cache. A software adapter
     has time for one layer only.
     """
+    body = executor.parts[Phase.BODY]
     if field == "head":
-        like = [work for work in program.body if _is_matrix_recurrence(work)][-1:]
+        examples = [work for work in body if _scans_heads(work)][-1:]
     else:
-        like = [work for work in program.body if work.products][-2:]
-        if field != "many":
-            like = [w for w in like if w.products and w.products.in_strips == (field == "strips")]
-    kinds = [_kind(work) for work in like]
-    works = [work for work in program.body if _kind(work) in kinds]
-    return like if program.device.software or field == "many" else works[-32:]
+        examples = [work for work in body if work.products][-2:]
+        if field != "many":  # only for many tokens do strips and rows share a shape
+            in_strips = field == "strips"
+            examples = [w for w in examples if w.products and w.products.in_strips == in_strips]
+    if executor.device.software or field == "many":
+        return examples
+    signatures = [_signature(work) for work in examples]
+    return [work for work in body if _signature(work) in signatures][-MAX_TIMED_WORKS:]
 
 
-def _is_matrix_recurrence(work: Work) -> bool:
-    stages = work.source.stages if isinstance(work.source, Fused) else ()
-    return any(stage.kind.per_head and stage.of(Memory) for stage in stages)
+def _scans_heads(work: Work) -> bool:
+    if not isinstance(work.source, Fused):
+        return False
+    return any(kernel.launch is Launch.SCAN_PER_HEAD for kernel in work.source.lead.kind.kernels)
 
 
-def _kind(work: Work) -> list[object]:
+def _signature(work: Work) -> list[object]:
+    """Equal for the same work in different layers."""
     return [(each.shader, each.variant) for each in work.dispatches.get("one", [])]
 
 
-def _dispatches(program: Program, work: Work, shapes: Shapes, size: Size) -> list[Dispatch]:
-    if work.products:
-        return work.products.dispatches(shapes, size)
-    assert isinstance(work.source, Fused)
-    return [*stage_dispatches(work.source, replace(program.resources, shapes=shapes), work.counted)]
-
-
-async def _seconds(
-    program: Program, works: list[Work], shapes: Shapes, field: str, to_beat: float
+async def run_trial(
+    executor: GpuExecutor, works: list[Work], shapes: Shapes, field: str, to_beat: float
 ) -> float:
-    """A shape that would take the lead must pass the known-answer check first."""
+    """The seconds that `works` take in these shapes, or infinity if the device fails at them."""
     size = SIZE_OF.get(field, "one")
-    tokens = {"one": 1, "few": 4, "many": 16 if program.device.software else 128}[size]
-    lowered = [_dispatches(program, work, shapes, size) for work in works]
+    tokens = {"one": 1, "few": 4, "many": 16 if executor.device.software else 128}[size]
+    lowered = [work.in_other_shapes(executor.resources, shapes, size) for work in works]
     dispatches = [dispatch for each in lowered for dispatch in each]
     try:
-        await program.device.compile(dispatch.shader for dispatch in dispatches)
-        seconds = await _timed(program, works, dispatches, min(tokens, program.tokens))
-        # A default is checked with the whole program.
-        if seconds < to_beat and shapes != program.resources.shapes:
-            for work, each in [*zip(works, lowered, strict=True)][-2:]:
-                if not await kernel_error(program, work, each) <= TOLERANCE:
-                    return np.inf
+        await executor.device.compile(dispatch.shader for dispatch in dispatches)
+        seconds = await time_dispatches(executor, works, dispatches, min(tokens, executor.tokens))
+        # A shape that would take the lead must give the right answers. The load checks a default.
+        if seconds < to_beat and shapes != executor.shapes:
+            for work, each in zip(works[-2:], lowered[-2:], strict=True):
+                if not await kernel_error(executor, work, each) <= TOLERANCE:
+                    return inf
     except (DeviceLostError, OutOfMemoryError):
         raise
     except DeviceError:
-        return np.inf
+        return inf
     return seconds
 
 
-async def _timed(
-    program: Program, works: list[Work], dispatches: list[Dispatch], tokens: int
+async def time_dispatches(
+    executor: GpuExecutor, works: list[Work], dispatches: list[Dispatch], tokens: int
 ) -> float:
-    device, step = program.device, Step(np.zeros(tokens, np.uint32), [Run(0, 0, tokens)])
-    reads = (value for w in works if isinstance(w.source, Fused) for value in w.source.reads)
-    for value in {program.resources.values[v].buffer: v for v in reads}.values():
-        rows = np.maximum(noise((min(tokens, 8), value.width), 1) - np.float32(ONE_IN_EIGHT), 0)
-        step.given[value] = np.resize(rows, (tokens, value.width))
-    program.describe(step)
-    commands = commands_of(program, dispatches, step)
+    """The least of a few samples, in seconds. Infinity if no clock could tell it from zero."""
+    device = executor.device
+    step = _sparse_step(executor, works, tokens)
+    executor.describe(step)
+    commands = commands_for(device, dispatches, step)
 
-    # Long beside the clock's grain, or else beside a read-back's delay.
-    enough = 0.003 if has_timestamps(device) else 0.015
-    repeats, samples = 1, list[float]()
-    while len(samples) < SAMPLES and repeats * sum(samples[1:]) < 0.1:
+    repeats = 1
+    samples: list[float] = []
+    while len(samples) < SAMPLES and repeats * sum(samples[1:]) < MAX_SAMPLING_SECONDS:
         (seconds,) = await time_each(device, [commands * repeats])
-        if seconds < enough and len(commands) * repeats < 512:
-            repeats, samples = 4 * repeats, []
+        long_enough = MIN_TIMESTAMP_SECONDS if device.has_timestamps else MIN_HOST_CLOCK_SECONDS
+        if seconds < long_enough and len(commands) * repeats < MAX_SAMPLE_COMMANDS:
+            repeats *= 4
+            samples = []
+        elif seconds == 0 and device.has_timestamps:  # hundreds of dispatches do take some time
+            device.distrust_timestamps()
+            samples = []
         else:
             samples.append(seconds / repeats)
-    return min(samples)
+    return min((sample for sample in samples if sample > 0), default=inf)
+
+
+def _sparse_step(executor: GpuExecutor, works: list[Work], tokens: int) -> Step:
+    """A step that fills each buffer which the works read with mostly zeros."""
+    step = Step(np.zeros(tokens, np.uint32), [Run(0, 0, tokens)])
+    reads = [v for work in works if isinstance(work.source, Fused) for v in work.source.reads]
+    one_for_each_buffer = {executor.resources.values[value].buffer: value for value in reads}
+    for value in one_for_each_buffer.values():
+        rows = noise((min(tokens, 8), value.width), 1) - np.float32(SPARSE_THRESHOLD)
+        step.given[value] = np.resize(np.maximum(rows, 0), (tokens, value.width))
+    return step

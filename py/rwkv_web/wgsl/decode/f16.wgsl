@@ -1,3 +1,4 @@
+// Eight halves in each 16 bytes.
 fn fetch_F16(row: Row, i: u32) -> vec4u {
   return bodies[row.body + i];
 }

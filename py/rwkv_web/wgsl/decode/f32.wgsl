@@ -1,3 +1,4 @@
+// Four floats in each 16 bytes.
 fn fetch_F32(row: Row, i: u32) -> vec4u {
   return bodies[row.body + i];
 }

@@ -16,18 +16,18 @@ fn pack_block(row: u32, block: u32) -> u32 {
   let first = block * 64u;
   if first >= slice.columns { return 0u; }
   var sizes = vec4f();
-  for (var n = 0u; n < 16u; n++) { sizes = max(sizes, abs(four(row, first + 4u * n, 0.0))); }
+  for (var n = 0u; n < 16u; n++) { sizes = max(sizes, abs(load_four(row, first + 4u * n, 0.0))); }
   let size = as_half(max(max(sizes.x, sizes.y), max(sizes.z, sizes.w)));
   let divisor = select(size, 1.0, size == 0.0);
   for (var n = 0u; n < 8u; n++) {
-    let low = nearest_levels(four(row, first + 8u * n, 0.0) / divisor);
-    let high = nearest_levels(four(row, first + 8u * n + 4u, 0.0) / divisor);
+    let low = nearest_levels(load_four(row, first + 8u * n, 0.0) / divisor);
+    let high = nearest_levels(load_four(row, first + 8u * n + 4u, 0.0) / divisor);
     packed[body_of(row) + block * 8u + n] = low | (high << 16u);
   }
   return half_bits(size);
 }
 
-@compute @workgroup_size(16)
+@compute @workgroup_size({{WORKGROUP}})
 fn main(@builtin(global_invocation_id) id: vec3u) {
   if id.x * 128u >= slice.columns { return; }
   packed[tail_of(id.y) + id.x] = pack_block(id.y, 2u * id.x) | (pack_block(id.y, 2u * id.x + 1u) << 16u);

@@ -12,4 +12,4 @@ fn activate_sigmoid(x: vec4f) -> vec4f {
 fn activate_tanh(x: vec4f) -> vec4f { return tanh(clamp(x, vec4f(-10.0), vec4f(10.0))); }
 fn activate_silu(x: vec4f) -> vec4f { return x * activate_sigmoid(x); }
 fn activate_squared_relu(x: vec4f) -> vec4f { return x * max(x, vec4f(0.0)); }
-fn activate_decay(x: vec4f) -> vec4f { return exp(-0.606531 * activate_sigmoid(x)); }
+fn activate_decay(x: vec4f) -> vec4f { return exp(-{{DECAY_SCALE}} * activate_sigmoid(x)); }

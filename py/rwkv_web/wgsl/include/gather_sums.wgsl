@@ -1,7 +1,8 @@
-  // Add each of `sums`, [TOKENS, QUADS], across the team, and finish it.
+  // The end of a matrix kernel's `main`: adds each of `sums`, [TOKENS, QUADS], across the team,
+  // and passes it to `finish`.
 #if SUBGROUPS
-  // The team is the workgroup. Which threads form a subgroup is not defined, so one of each says
-  // so. wgpu's native build leaves shared memory as it finds it.
+  // The team is the workgroup. Which threads form a subgroup is not defined, so the lowest of
+  // each sets its bit in `leaders`. Those are cleared first, which wgpu's native build does not do.
   if thread % 32u == 0u { atomicStore(&leaders[thread / 32u], 0u); }
 #for n in SUMS
   parts[{{n}}][thread] = subgroupAdd(sums[{{n}}]);
@@ -11,7 +12,7 @@
   workgroupBarrier();
 #else
 #if SHARED
-  // First each eight neighbours. Each adder starts elsewhere, to spread over the memory's banks.
+  // First add each eight neighbours. Each thread starts at another one, to avoid bank conflicts.
 #for round in ROUNDS
 #for n in AT_ONCE
   parts[{{n}}u * THREADS + thread] = sums[{{round}}u * AT_ONCE + {{n}}u];

@@ -10,33 +10,34 @@ const THREADS = VALUES * PARTS;  // at least N
 
 alias Column = array<f32, {{KEYS}}>;
 
-struct Owned {
+// What one thread works on.
+struct Assignment {
   first_channel: u32,  // of the head
-  channel: u32,
-  part: u32,
-  column: u32,         // in memory
+  channel: u32,        // of its value
+  part: u32,           // it has the keys part, part + PARTS, …
+  column: u32,         // where it starts in S
 }
 
-var<storage, read_write> memory: array<f32>;  // [slots, heads, key, value]
+var<storage, read_write> S: array<f32>;  // [slots, heads, key, value]
 
-fn owned_by(group: u32, thread: u32, slot: u32) -> Owned {
+fn assignment_of(group: u32, thread: u32, slot: u32) -> Assignment {
   let head = group / SLICES;
   let value = group % SLICES * VALUES + thread % VALUES;
   let part = select(0u, thread / VALUES, PARTS > 1u);
-  return Owned(head * N, head * N + value, part, ((slot * HEADS + head) * N + part) * N + value);
+  return Assignment(head * N, head * N + value, part, ((slot * HEADS + head) * N + part) * N + value);
 }
 
 fn load_column(start: u32) -> Column {
   var s: Column;
 #loop j in KEYS
-  s[j] = memory[start + j * PARTS * N];
+  s[j] = S[start + j * PARTS * N];
 #end
   return s;
 }
 
 fn store_column(start: u32, s: ptr<function, Column>) {
 #loop j in KEYS
-  memory[start + j * PARTS * N] = (*s)[j];
+  S[start + j * PARTS * N] = (*s)[j];
 #end
 }
 
@@ -48,7 +49,8 @@ fn store_column(start: u32, s: ptr<function, Column>) {
 var<workgroup> parts_y: array<f32, THREADS>;
 #end
 
-// A value's y from each thread's part of it. After this the token's keys are read no more.
+// Adds up a value's y from its threads' parts. Every path has a barrier, so the caller may then
+// overwrite what it shared about this token's keys.
 fn gather_y(thread: u32, part_y: f32) -> f32 {
 #if PARTED
   parts_y[thread] = part_y;

@@ -5,6 +5,7 @@ const THREADS = SIDE * SIDE;
 var<workgroup> parts: array<vec2f, THREADS>;
 var<workgroup> sides: array<vec2f, SIDE>;
 
+// The sum of every thread's part, over WIDTH.
 fn workgroup_mean(thread: u32, part: vec2f) -> vec2f {
   parts[thread] = part;
   workgroupBarrier();
@@ -19,7 +20,7 @@ fn workgroup_mean(thread: u32, part: vec2f) -> vec2f {
   return sum / f32(WIDTH);
 }
 
-struct Moments { mean: vec2f, scale: vec2f }
+struct Moments { mean: vec2f, scale: vec2f }  // the scale is 1 / the standard deviation
 
 fn moments(thread: u32, tokens: vec2u) -> Moments {
   var sum = vec2f();
@@ -33,7 +34,7 @@ fn moments(thread: u32, tokens: vec2u) -> Moments {
   return Moments(mean, inverseSqrt(workgroup_mean(thread, squares) + {{epsilon}}));
 }
 
-fn normalised(tokens: vec2u, i: u32, of_tokens: Moments) -> vec2f {
-  let centred = vec2f(x(tokens.x, i), x(tokens.y, i)) - of_tokens.mean;
-  return centred * of_tokens.scale * weight(i) + bias(i);
+fn normalised(tokens: vec2u, i: u32, statistics: Moments) -> vec2f {
+  let centred = vec2f(x(tokens.x, i), x(tokens.y, i)) - statistics.mean;
+  return centred * statistics.scale * weight(i) + bias(i);
 }

@@ -59,7 +59,7 @@ fn add_dot(sum: f32, w: vec4f, x: vec4f) -> f32 {
   return sum + w.x * x.x + w.y * x.y + w.z * x.z + w.w * x.w;
 }
 
-// Turn the sums of rows 4 quad to 4 quad + 3 into their outputs.
+// The epilogue: turns the sums of a quad (four rows) into its outputs, with zeros past the end.
 fn finish(segment: Segment, token: u32, quad: u32, sums: vec4f) {
   if token >= token_count() || quad * 4u >= segment.place.rows { return; }
   let at = token * products.strides.out + segment.out + quad;

@@ -3,8 +3,8 @@
 struct Entry {
   id: u32,
   slot: u32,        // where the token's sequence keeps its state
-  opens: u32,       // 1 in the first token of a run
-  other: u32,       // the token before or, for the first token of a run, its last
+  starts_run: u32,  // 1 in the first token of a run
+  partner: u32,     // the token before or, for the first token of a run, its last
   run_first: u32,
   run_tokens: u32,
   run_slot: u32,

@@ -17,13 +17,14 @@ fn team_of(segment: Segment, group: u32, thread: u32) -> Team {
 #end
 }
 
-// For gather_sums.
+// The shared memory of gather_sums.wgsl.
 #if SUBGROUPS
 var<workgroup> parts: array<array<vec4f, THREADS>, SUMS>;
 var<workgroup> leaders: array<atomic<u32>, (THREADS + 31u) / 32u>;
 #else
 #if SHARED
-const AT_ONCE = {{AT_ONCE}}u;  // of the sums: Safari and Firefox clear shared memory slowly
+// Only so many sums are shared at a time, because Safari and Firefox clear shared memory slowly.
+const AT_ONCE = {{AT_ONCE}}u;
 var<workgroup> parts: array<vec4f, AT_ONCE * THREADS>;
 var<workgroup> eights: array<vec4f, SUMS * THREADS / 8u>;
 #end

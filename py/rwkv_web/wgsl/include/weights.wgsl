@@ -1,5 +1,5 @@
 // Reading packed matrices. A row holds its blocks' bodies, in whole 16-byte loads, and then what
-// is left of each block (its tail: mostly scales). See backends/webgpu/layout.py.
+// is left of each block (its tail: mostly scales). See backends/webgpu/shaders/layouts.py.
 //
 // A row is a sequence of spans, and a weight is its span's scale × its code + its span's offset.
 // Each format's file in decode/ has three steps, so that a kernel can keep weights packed in its
@@ -29,7 +29,7 @@ fn row_of(place: Place, row: u32) -> Row {
   return Row(place.start + min(row, place.rows - 1u) * place.stride, place.tail);
 }
 
-// The strip that holds a row of a matrix in strips, as one long row of 32 values a column.
+// For a matrix in strips: the strip that holds a row, as one long row of 32 values a column.
 fn strip_of(place: Place, row: u32) -> Row {
   return Row(place.start + min(row, place.rows - 1u) / 32u * 32u * place.stride, 0u);
 }
@@ -61,7 +61,7 @@ fn bytes(word: u32) -> vec4u {
   return vec4u(word & 255u, (word >> 8u) & 255u, (word >> 16u) & 255u, word >> 24u);
 }
 
-// As written, since compilers would factor a scale out of its offset, at one more instruction.
+// An explicit fma, because compilers would factor the scale out, at one more instruction.
 fn scaled(codes: vec4f, scaling: vec2f) -> vec4f {
   return fma(codes, vec4f(scaling.x), vec4f(scaling.y));
 }

@@ -4,16 +4,17 @@
 
 const THREADS = {{SIDE}}u * {{SIDE}}u;
 
-struct Seen { top: f32, best: u32, mass: f32 }  // the mass is in units of e^top
+// Of some logits: the highest, its id, and Σ e^(logit − top).
+struct Softmax { top: f32, best: u32, mass: f32 }
 
-var<workgroup> parts: array<Seen, THREADS>;
+var<workgroup> parts: array<Softmax, THREADS>;
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
   let token = group.y;
-  var own = Seen(logits(token, 0u), 0u, 0.0);
+  var own = Softmax(logits(token, 0u), 0u, 0.0);
   for (var i = thread; i < {{WIDTH}}u; i += THREADS) {
-    if logits(token, i) > own.top { own = Seen(logits(token, i), i, 0.0); }
+    if logits(token, i) > own.top { own = Softmax(logits(token, i), i, 0.0); }
   }
   // In blocks, since a long sum would round the smallest terms away.
   for (var first = thread; first < {{WIDTH}}u; first += 64u * THREADS) {

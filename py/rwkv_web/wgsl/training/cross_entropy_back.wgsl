@@ -1,6 +1,6 @@
-// The probabilities, less one at the target. A thread per id.
+// The loss's derivative: the probabilities, less one at the target. A thread per id.
 //   logits, d_logits: [tokens, WIDTH]      targets: [tokens, 1]      scores: [tokens, 2]
-@compute @workgroup_size(64)
+@compute @workgroup_size({{WORKGROUP}})
 fn main(@builtin(global_invocation_id) id: vec3u) {
   if id.x >= {{WIDTH}}u { return; }
   let chosen = u32(targets(id.y, 0u));

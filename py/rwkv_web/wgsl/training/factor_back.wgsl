@@ -1,10 +1,10 @@
-// d_matrix += d_outᵀ x. A thread per weight.
+// The gradient of a matrix in training: d_matrix += d_outᵀ x. A thread per weight.
 //   d_out: [tokens, rows]      x: [tokens, WIDTH]
 #include step
 
 var<storage, read_write> d_matrix: array<f32>;  // [rows, WIDTH]
 
-@compute @workgroup_size(256)
+@compute @workgroup_size({{WORKGROUP}})
 fn main(@builtin(global_invocation_id) id: vec3u) {
   if id.x >= {{WEIGHTS}}u { return; }
   var sum = 0.0;

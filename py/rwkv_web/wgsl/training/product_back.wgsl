@@ -12,7 +12,7 @@ struct Rows {
   columns: u32,
   scale: f32,
   counted: u32,  // which of the step's counts is the number of tokens
-  onto: u32,     // 0 for nothing, 1 for the addends, 2 for what earlier rows left in the outputs
+  onto: u32,     // what the sums are added to: see `Onto` in products_back.py
   d_out: u32,
   d_out_stride: u32,
   add: u32,
@@ -29,6 +29,7 @@ var<storage, read_write> outputs: array<vec4f>;
 var<workgroup> parts: array<vec4f, SPANS * LANES>;
 #end
 
+// Adds a quad's sums across the lanes, and writes them.
 fn finish(thread: u32, token: u32, quad: u32, part: vec4f) {
   var sum = part;
 #if SHARED
@@ -42,8 +43,8 @@ fn finish(thread: u32, token: u32, quad: u32, part: vec4f) {
   if thread < SPANS && token < table.counts[rows.counted] && 4u * quad < rows.columns {
     let at = token * rows.d_x_stride + rows.d_x + quad;
     sum *= rows.scale;
-    if rows.onto == 1u { sum += addends[token * rows.add_stride + rows.add + quad]; }
-    if rows.onto == 2u { sum += outputs[at]; }
+    if rows.onto == {{ONTO.ADDENDS.value}}u { sum += addends[token * rows.add_stride + rows.add + quad]; }
+    if rows.onto == {{ONTO.OUTPUTS.value}}u { sum += outputs[at]; }
     outputs[at] = select(vec4f(), sum, 4u * quad + vec4u(0u, 1u, 2u, 3u) < vec4u(rows.columns));
   }
 }

@@ -1,4 +1,4 @@
-// A thread per head of a token.
+// The derivative of group norm, bonus and gate. A thread per head of a token.
 //   y, g, r, k, v, d_out and their gradients: [tokens, heads × N]      weight, bias, bonus: [heads × N]
 #include step
 
@@ -12,7 +12,7 @@ fn d_ungated(token: u32, i: u32) -> f32 {
 #end
 }
 
-@compute @workgroup_size(1, {{TEAM}})
+@compute @workgroup_size({{WORKGROUP}})
 fn main(@builtin(global_invocation_id) id: vec3u) {
   let token = id.y;
   let first = id.x * N;
@@ -21,13 +21,13 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
   for (var i = first; i < first + N; i++) { mean += y(token, i); }
   mean /= f32(N);
   var means = vec3f();  // of centred², d_unit and d_unit × centred
-  var met = vec2f();    // how well k meets r, and its gradient
+  var bonus_weight = vec2f();  // (r ⊙ bonus) · k, and its gradient
   for (var i = first; i < first + N; i++) {
     let centred = y(token, i) - mean;
     let d = d_ungated(token, i);
     means += vec3f(centred * centred, d * weight(i), d * weight(i) * centred);
 #if has.bonus
-    met += vec2f(r(token, i) * bonus(i) * k(token, i), d * v(token, i));
+    bonus_weight += vec2f(r(token, i) * bonus(i) * k(token, i), d * v(token, i));
 #end
   }
   means /= f32(N);
@@ -39,10 +39,10 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     set_d_y(token, i, (d * weight(i) - means.y - means.z * scale * unit) * scale);
     var ungated = unit * weight(i) + bias(i);
 #if has.bonus
-    ungated += met.x * v(token, i);
-    set_d_r(token, i, met.y * bonus(i) * k(token, i));
-    set_d_k(token, i, met.y * bonus(i) * r(token, i));
-    set_d_v(token, i, met.x * d);
+    ungated += bonus_weight.x * v(token, i);
+    set_d_r(token, i, bonus_weight.y * bonus(i) * k(token, i));
+    set_d_k(token, i, bonus_weight.y * bonus(i) * r(token, i));
+    set_d_v(token, i, bonus_weight.x * d);
 #end
 #if has.g
     set_d_g(token, i, d_out(token, i) * ungated);

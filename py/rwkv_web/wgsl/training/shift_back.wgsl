@@ -1,10 +1,10 @@
-// A thread per channel, from the last token to the first.
+// The token shift's derivative. A thread per channel, from the last token to the first.
 //   d_d, d_h: [tokens, WIDTH]
 #include step
 
 var<storage, read_write> d_last: array<f32>;  // [WIDTH]
 
-@compute @workgroup_size(64)
+@compute @workgroup_size({{WORKGROUP}})
 fn main(@builtin(global_invocation_id) id: vec3u) {
   if id.x >= {{WIDTH}}u { return; }
   var later = d_last[id.x];

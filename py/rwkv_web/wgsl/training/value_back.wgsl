@@ -1,6 +1,6 @@
 // The values' half of the key control's derivative. A thread per channel.
 //   v, v_first, nu, d_v_tilde and their gradients: [tokens, WIDTH]
-@compute @workgroup_size(64)
+@compute @workgroup_size({{WORKGROUP}})
 fn main(@builtin(global_invocation_id) id: vec3u) {
   if id.x >= {{WIDTH}}u { return; }
   let d = d_v_tilde(id.y, id.x);

@@ -1,1 +1,1 @@
-"""The WebAssembly SIMD kernels of `wasm/`, planned from Python."""
+"""The Python side of the WebAssembly SIMD kernels, whose source is in `wasm/`."""

@@ -1,4 +1,4 @@
-"""The kernels in a browser, from Pyodide. An isolated page's worker may start more to help."""
+"""The kernels' host in a browser, from Pyodide. On an isolated page, workers help as threads."""
 
 import asyncio
 from contextlib import suppress
@@ -10,48 +10,79 @@ import js
 from pyodide.ffi import JsException, to_js
 
 from rwkv_web.arrays import Bytes
-from rwkv_web.backends.cpu.wasm.host import FIRST_PAGES, MAX_PAGES, Host, module_path, stack_top
+from rwkv_web.backends.cpu.wasm.host import (
+    FIRST_PAGES,
+    MAX_PAGES,
+    Host,
+    WasmUnavailableError,
+    module_path,
+    stack_top,
+)
 
 
 def usable_threads() -> int:
-    """Only our own worker can start helpers: see `web/client/threads.ts`."""
+    """How many threads can run. Only our own worker can start helpers: web/client/threads.ts."""
     with suppress(ImportError):
         return int(import_module("rwkv_web_threads").usableThreads())
     return 1
 
 
-async def open_host(variant: str, threads: int) -> Host | None:
+async def open_host(variant: str, threads: int, pages: int) -> Host:
+    """A host whose memory can grow to at least `pages`, with threads if the browser allows."""
     if threads > 1:
-        with suppress(JsException):  # a phone may refuse to set 4 GiB of addresses aside
-            memory = js.WebAssembly.Memory.new(initial=FIRST_PAGES, maximum=MAX_PAGES, shared=True)
-            module = _compiled(variant, shared=True)
-            host = BrowserHost(module, memory)
-            start = import_module("rwkv_web_threads").startHelper
-            helpers = [start(module, memory, n, stack_top(host, n)) for n in range(1, threads)]
-            try:
-                host.threads += sum(await asyncio.gather(*helpers))
-            except asyncio.CancelledError:
-                host.call("close")
-                raise
-            return host
+        with suppress(JsException):  # a phone may refuse the addresses even so
+            return await _threaded_host(variant, threads, pages)
     try:
-        module = _compiled(variant, shared=False)
-    except JsException:  # the browser lacks these instructions
-        return None
-    return BrowserHost(module, js.WebAssembly.Memory.new(initial=FIRST_PAGES, maximum=MAX_PAGES))
+        module = compiled_module(variant, shared=False)
+    except JsException as error:
+        raise WasmUnavailableError("this browser has no WebAssembly SIMD") from error
+    try:
+        memory = js.WebAssembly.Memory.new(initial=FIRST_PAGES, maximum=MAX_PAGES)
+    except JsException as error:
+        raise WasmUnavailableError(f"the browser refused them a memory ({error})") from error
+    return BrowserHost(module, memory, MAX_PAGES)
+
+
+async def _threaded_host(variant: str, threads: int, pages: int) -> Host:
+    # A shared memory sets all of its addresses aside at once, and an iPhone may refuse 4 GiB.
+    memory = js.WebAssembly.Memory.new(initial=FIRST_PAGES, maximum=pages, shared=True)
+    module = compiled_module(variant, shared=True)
+    host = BrowserHost(module, memory, pages)
+    await host.start_helpers(threads - 1)
+    return host
 
 
 @cache
-def _compiled(variant: str, shared: bool) -> Any:
+def compiled_module(variant: str, shared: bool) -> Any:
     return js.WebAssembly.Module.new(to_js(module_path(variant, shared).read_bytes()))
 
 
 class BrowserHost:
-    def __init__(self, module: Any, memory: Any) -> None:
-        self._memory, self._buffer, self._view = memory, memory.buffer, js.Uint8Array.new
+    """See `Host`."""
+
+    def __init__(self, module: Any, memory: Any, max_pages: int) -> None:
+        self._module = module
+        self._memory = memory
+        self._buffer = memory.buffer
+        self._view = js.Uint8Array.new
         exports = js.WebAssembly.Instance.new(module, to_js({"env": {"memory": memory}})).exports
         self._exports = dict(js.Object.entries(exports))
-        self.threads, self.heap_base = 1, self._exports["__heap_base"].value
+        self.threads = 1
+        self.heap_base = self._exports["__heap_base"].value
+        self.max_pages = max_pages
+
+    async def start_helpers(self, count: int) -> None:
+        """Start workers on the same memory. The kernels do without any that fail to start."""
+        start = import_module("rwkv_web_threads").startHelper
+        helpers = [
+            start(self._module, self._memory, thread, stack_top(self, thread))
+            for thread in range(1, count + 1)
+        ]
+        try:
+            self.threads += sum(await asyncio.gather(*helpers))
+        except asyncio.CancelledError:
+            self.call("close")
+            raise
 
     def call(self, name: str, *arguments: int) -> int:
         return self._exports[name](*arguments) or 0

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from rwkv_web.backends.cpu.wasm.host import FIRST_PAGES, MAX_PAGES, PAGE_BYTES, Host
+from rwkv_web.backends.cpu.wasm.host import FIRST_PAGES, PAGE_BYTES, Host
 
 ALIGNMENT = 64  # a cache line
 
 
 @dataclass(frozen=True, eq=False)
 class HeapArray:
-    """As in NumPy, an index into the first axis gives a view, and `copy` gives the numbers."""
+    """An array in the kernels' memory. An index into its first axis gives a view, as in NumPy."""
 
     host: Host
     address: int
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    base: "HeapArray | None" = None  # a view keeps its array's room taken
+    base: "HeapArray | None" = None  # a view keeps its array allocated
 
     @property
     def nbytes(self) -> int:
@@ -31,29 +31,36 @@ class HeapArray:
         return self.shape[0]
 
     def __getitem__(self, index: int | slice) -> "HeapArray":
-        rows, shape = range(len(self))[index], self.shape[1:]
-        first, count = (rows, ()) if isinstance(rows, int) else (rows.start, (len(rows),))
-        address = self.address + first * prod(shape) * self.dtype.itemsize
-        return HeapArray(self.host, address, count + shape, self.dtype, self)
+        rows = range(len(self))[index]
+        row_shape = self.shape[1:]
+        if isinstance(rows, int):
+            first, shape = rows, row_shape
+        else:
+            first, shape = rows.start, (len(rows), *row_shape)
+        address = self.address + first * prod(row_shape) * self.dtype.itemsize
+        return HeapArray(self.host, address, shape, self.dtype, self)
 
     def __setitem__(self, index: int | slice, values: ArrayLike) -> None:
-        part, given = self[index], np.asarray(values, self.dtype)
+        part = self[index]
+        given = np.asarray(values, self.dtype)
         if given.shape != part.shape:
             given = np.broadcast_to(given, part.shape).copy()
         self.host.write(part.address, given.ravel().view(np.uint8))
 
     def copy(self) -> NDArray[Any]:
+        """The numbers, as a NumPy array."""
         out = np.empty(self.shape, self.dtype)
         self.host.read(self.address, out.ravel().view(np.uint8))
         return out
 
 
 class Heap:
-    """Hands out the first room that fits, and takes it back when its array is dropped."""
+    """A first-fit allocator. An array's memory is freed when nothing refers to the array."""
 
     def __init__(self, host: Host) -> None:
-        self._host, self._pages = host, FIRST_PAGES
-        self._free = [(FIRST_PAGES * PAGE_BYTES, MAX_PAGES * PAGE_BYTES)]  # starts and ends
+        self._host = host
+        self._pages = FIRST_PAGES
+        self._free = [(FIRST_PAGES * PAGE_BYTES, host.max_pages * PAGE_BYTES)]  # starts and ends
         self._dropped: list[tuple[int, int]] = []  # the collector may add one at any moment
 
     @property
@@ -63,29 +70,46 @@ class Heap:
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> HeapArray:
         # An array never ends the address space, where a pointer to its end would be zero.
         size = (prod(shape) * np.dtype(dtype).itemsize // ALIGNMENT + 1) * ALIGNMENT
-        start = self._take(size)
+        start = self._allocate(size)
         array = HeapArray(self._host, start, shape, np.dtype(dtype))
         weakref.finalize(array, self._dropped.append, (start, start + size))
         return array
 
     def hold(self, values: NDArray[Any]) -> HeapArray:
+        """A copy of a NumPy array."""
         array = self.empty(values.shape, values.dtype)
         array[:] = values
         return array
 
-    def _take(self, size: int) -> int:
-        if self._dropped:
-            spans = self._free + [self._dropped.pop() for _ in range(len(self._dropped))]
-            # Where one span ends and the next starts, there is no edge.
-            edges = sorted({start for start, _ in spans} ^ {end for _, end in spans})
-            self._free = list(zip(edges[::2], edges[1::2], strict=True))
+    def _allocate(self, size: int) -> int:
+        self._reclaim()
         for index, (start, end) in enumerate(self._free):
             if start + size <= end:
-                if start + size > self.nbytes:
-                    # Growing is slow, and a page costs nothing until it is written.
-                    pages = min(MAX_PAGES, (start + size) // PAGE_BYTES * 17 // 16 + 1)
-                    self._host.grow(pages - self._pages)
-                    self._pages = pages
-                self._free[index : index + 1] = [(start + size, end)] * (start + size < end)
+                self._grow_to(start + size)
+                if start + size < end:
+                    self._free[index] = (start + size, end)
+                else:
+                    del self._free[index]
                 return start
         raise MemoryError
+
+    def _reclaim(self) -> None:
+        """Put the dropped spans back among the free ones, and merge those that touch."""
+        if not self._dropped:
+            return
+        spans = list(self._free)
+        while self._dropped:
+            spans.append(self._dropped.pop())
+        self._free = []
+        for start, end in sorted(spans):
+            if self._free and self._free[-1][1] == start:
+                self._free[-1] = (self._free[-1][0], end)
+            else:
+                self._free.append((start, end))
+
+    def _grow_to(self, size: int) -> None:
+        if size > self.nbytes:
+            # Growing is slow, and a page costs nothing until it is written, so take a 16th more.
+            pages = min(self._host.max_pages, size // PAGE_BYTES * 17 // 16 + 1)
+            self._host.grow(pages - self._pages)
+            self._pages = pages

@@ -1,76 +1,86 @@
-"""Runs a model on the WebAssembly kernels."""
+"""The WebAssembly kernels as a family for the cpu back end."""
 
 import numpy as np
 
 from rwkv_web.arrays import Bytes, Floats
-from rwkv_web.backends.base import Results, Step, max_outputs
-from rwkv_web.backends.cpu.kernels import Held, StepFunction
+from rwkv_web.backends.base import Capacity
+from rwkv_web.backends.cpu.kernels import Operands
 from rwkv_web.backends.cpu.matrices import PackedMatrix
 from rwkv_web.backends.cpu.wasm.heap import HeapArray
 from rwkv_web.backends.cpu.wasm.library import Library
-from rwkv_web.backends.cpu.wasm.packing import pack, rescale_halves
-from rwkv_web.backends.cpu.wasm.workspace import Workspace
-from rwkv_web.backends.machine import Machine, Plan
+from rwkv_web.backends.cpu.wasm.packing import empty_rows, pack, rescale_halves
+from rwkv_web.backends.cpu.wasm.workspace import WasmWorkspace
+from rwkv_web.formats.dtypes import F16, F32
 from rwkv_web.models.model import Model
-from rwkv_web.models.weights import Recipe
+from rwkv_web.models.parameters import Matrix
+from rwkv_web.models.weights import Recipe, Weights
 
-# A stop request is only seen between steps. A desktop core does this many in a fifth of a second.
+# A stop request is only seen between steps, or between tasks. A desktop core takes about a fifth
+# of a second for either: a task has fewer multiplications, since derivatives are slower.
 STEP_MULTIPLICATIONS = 6 * 10**9
-FEWEST_TOKENS = 16  # enough to pay for unpacking the weights
+TASK_MULTIPLICATIONS = 1 << 31
+MAX_TASK_OVERRUN = 4  # a task is at least one product, which may take this many times as long
+MIN_TOKENS = 16  # enough to pay for unpacking the weights
+
+WORKING_BYTES = 512 << 20  # for the values of inference and of training, and for a LoRA in training
+STATE_COPIES = 32  # a full batch's states, twice over while the batch grows
 
 
 class WasmKernels:
+    """See `KernelSet`."""
+
     def __init__(self, library: Library) -> None:
-        self._library, self.threads = library, library.threads
-        self.name = library.name + f", {self.threads} threads" * (self.threads > 1)
+        self._library = library
+        self.threads = library.threads
+        self.name = library.name
+        if self.threads > 1:
+            self.name += f", {self.threads} threads"
+        self.task_multiplications = TASK_MULTIPLICATIONS * self.threads
 
     def hold(self, values: Floats) -> HeapArray:
         return self._library.heap.hold(values)
 
-    def max_tokens(self, model: Model) -> int:
-        most, tile = map(self._library.symbol, ("batch_tokens", "tile_tokens"))
+    def inference_tokens(self, model: Model) -> int:
         affordable = STEP_MULTIPLICATIONS * self.threads // model.multiplications
-        return min(most, max(FEWEST_TOKENS, affordable // tile * tile))
+        whole_tiles = affordable - affordable % self._library.symbol("tile_tokens")
+        return min(self._library.symbol("batch_tokens"), max(MIN_TOKENS, whole_tiles))
+
+    def training_tokens(self, model: Model) -> int:
+        largest = max(stage.multiplications for stage in model.stages)
+        affordable = MAX_TASK_OVERRUN * self.task_multiplications // largest
+        return max(MIN_TOKENS, affordable - affordable % MIN_TOKENS)
 
     async def load_matrix(self, recipe: Recipe) -> PackedMatrix:
         return await pack(self._library, recipe)
+
+    def empty_matrix(self, matrix: Matrix) -> PackedMatrix:
+        data = empty_rows(self._library, matrix.rows, F32.row_bytes(matrix.columns))
+        return PackedMatrix(data, F32, matrix.columns)
 
     def stored(self, recipe: Recipe, matrix: PackedMatrix, start: int, stop: int) -> Bytes:
         rows: HeapArray = matrix.data[start:stop]
         if matrix.scale == recipe.scale:
             return rows.copy()
-        lowered = self._library.heap.empty(rows.shape, np.uint8)
-        rescale_halves(self._library, rows, matrix.scale / recipe.scale, lowered)
-        return lowered.copy()
+        original = self._library.heap.empty(rows.shape, np.uint8)  # `pack` scaled these f16s up
+        rescale_halves(self._library, rows, matrix.scale / recipe.scale, original)
+        return original.copy()
 
-    def program(self, model: Model, held: Held) -> StepFunction:
-        most = self.max_tokens(model)
-        space = Workspace(self._library, held, model, most, max_outputs(model, most))
-        body, final, head = (list(space.actions(part)) for part in model.parts)
-
-        def run(step: Step) -> Results:
-            outputs, results = len(step.outputs), Results()
-            # The kernels trust these, and would write past their buffers.
-            assert len(step.tokens) <= most and outputs <= max_outputs(model, most)
-            space.describe(step)
-            for action in body:
-                action(len(step.tokens))
-            if outputs:
-                for action in final:
-                    action(outputs)
-                results.hidden = space.read(model.hidden, outputs)
-            if "logits" in step.wants:
-                for action in head:
-                    action(outputs)
-                results.logits = space.read(model.logits, outputs)
-            return results
-
-        return run
-
-    def machine(self, plan: Plan, held: Held, tokens: int) -> Machine:
-        from rwkv_web.backends.cpu.wasm.machine import WasmMachine
-
-        return WasmMachine(self._library, held, plan, tokens)
+    def workspace(self, model: Model, operands: Operands, capacity: Capacity) -> WasmWorkspace:
+        return WasmWorkspace(self._library, model, operands, capacity)
 
     def close(self) -> None:
         self._library.close()
+
+
+def memory_needed(model: Model, weights: Weights) -> int:
+    """The most bytes that the kernels' memory may come to hold, in the life of this model.
+
+    An adapter can turn every packed matrix into f16, and during a change of adapters the new
+    matrices stand beside the old.
+    """
+    adapted = sum(
+        max(recipe.nbytes, recipe.matrix.rows * F16.row_bytes(recipe.matrix.columns))
+        for recipe in weights.recipes(model)
+    )
+    state = 4 * sum(memory.size for memory in model.memories)
+    return 2 * adapted + STATE_COPIES * state + WORKING_BYTES

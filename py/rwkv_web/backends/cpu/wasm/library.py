@@ -1,101 +1,168 @@
-"""The compiled kernels, with a memory and threads of their own."""
+"""The compiled kernels as a library, with a memory and threads of its own."""
 
 import struct
 import sys
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib import import_module
+from itertools import accumulate
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from rwkv_web.backends.cpu.wasm.heap import Heap, HeapArray
-from rwkv_web.backends.cpu.wasm.host import MAX_THREADS, Host, module_path
+from rwkv_web.backends.cpu.wasm.host import (
+    MAX_PAGES,
+    MAX_THREADS,
+    PAGE_BYTES,
+    Host,
+    WasmUnavailableError,
+    module_path,
+)
 from rwkv_web.formats.quantisers import LEVELS
+from rwkv_web.models.rwkv7 import DECAY_SCALE
 
 VARIANTS = {"relaxed-simd": "WebAssembly relaxed SIMD", "simd": "WebAssembly SIMD"}  # best first
 
 Call = tuple[str, Mapping[str, Any]]  # a kernel's name, and the fields of its struct
 
 
+@dataclass(frozen=True)
+class Recording:
+    """A list of kernel calls in the module's memory, which one call from Python replays."""
+
+    host: Host
+    address: int
+    count: int
+    referents: object  # everything that the calls point into, which must outlive them
+
+    def __call__(self, rows: int) -> None:
+        self.host.call("run", self.address, self.count, rows)
+
+
 class Library:
+    """One instance of the module. It describes its own kernels: see wasm/description.h."""
+
     def __init__(self, name: str, host: Host) -> None:
-        self.name, self.threads, self.heap, self._host = name, host.threads, Heap(host), host
-        self.close = weakref.finalize(self, host.call, "close")  # ends the helpers
+        self.name = name
+        self.threads = host.threads
+        self.heap = Heap(host)
+        self.close = weakref.finalize(self, host.call, "close")  # ends the helper threads
         self.close.atexit = False
-        text = np.empty(host.call("describe"), np.uint8)
-        host.read(host.call("description"), text)
-        lines = [line.split("=") for line in bytes(text).strip().decode().split("\n")]
-        self._entries: dict[str, list[str]] = {name: rest.split(";") for name, rest in lines}
-        nf4, sf4 = (self.heap.hold(LEVELS[name]) for name in ("NF4", "SF4"))
-        self.call("start", 0, nf4=nf4, sf4=sf4, threads=host.threads)
+        self._host = host
+        self._symbols: dict[str, int] = {}
+        self._structs: dict[str, dict[str, str]] = {}
+        self._read_description()
+        self.call(
+            "start",
+            0,
+            nf4=self.heap.hold(LEVELS["NF4"]),
+            sf4=self.heap.hold(LEVELS["SF4"]),
+            decay_scale=DECAY_SCALE,
+            threads=host.threads,
+        )
+
+    def _read_description(self) -> None:
+        """Each line is `name=number`, and for a kernel `;type field` for each field."""
+        text = np.empty(self._host.call("describe"), np.uint8)
+        self._host.read(self._host.call("description"), text)
+        for line in bytes(text).decode().strip().splitlines():
+            name, definition = line.split("=")
+            number, *declarations = definition.split(";")
+            self._symbols[name] = int(number)
+            pairs = (declaration.rsplit(" ", 1) for declaration in declarations)
+            self._structs[name] = {field: c_type for c_type, field in pairs}
 
     def symbol(self, name: str) -> int:
-        return int(self._entries[name][0])
+        """The address or the number that the module lists under this name."""
+        if name not in self._symbols:
+            raise NotImplementedError(f"wasm/kernels.cpp does not list {name}")
+        return self._symbols[name]
 
     def fields(self, kernel: str) -> dict[str, str]:
-        """Each field's C++ type, in order."""
-        if kernel not in self._entries:
+        """The C++ type of each field of a kernel's struct, in order."""
+        if kernel not in self._structs:
             raise NotImplementedError(f"wasm/ has no kernel for the stage {kernel}")
-        return {name: kind for kind, name in (f.rsplit(" ", 1) for f in self._entries[kernel][1:])}
+        return self._structs[kernel]
+
+    def history_floats(self, tokens: int, head_size: int) -> int:
+        """The scratch space that each thread needs for a recurrence's derivative."""
+        return self._host.call("history_floats", tokens, head_size)
 
     def tally(self) -> tuple[float, float]:
         """Multiplications so far: all of them, and those of each loop's busiest thread."""
-        every, busiest = (
-            HeapArray(self._host, self.symbol(name), (), np.dtype(np.float64)).copy().item()
-            for name in ("all_work", "busiest_work")
-        )
-        return every, busiest
 
-    def record(self, calls: Sequence[Call]) -> Callable[[int], object]:
-        """Calls that one call from Python replays, on a number of tokens."""
-        structs = [self._struct(kernel, given) for kernel, given in calls]
-        words = self.heap.hold(np.frombuffer(b"".join(structs), np.uint8))
-        places = words.address + np.cumsum([0, *map(len, structs[:-1])], dtype=np.int64)
+        def read(name: str) -> float:
+            counter = HeapArray(self._host, self.symbol(name), (), np.dtype(np.float64))
+            return float(counter.copy())
+
+        return read("all_work"), read("busiest_work")
+
+    def record(self, calls: Sequence[Call]) -> Recording:
+        structs = [self._pack(kernel, fields) for kernel, fields in calls]
+        arguments = self._hold_bytes(structs)
+        addresses = accumulate(map(len, structs[:-1]), initial=arguments.address)
         entries = [
-            self._struct("call", {"kernel": self.symbol(kernel), "arguments": place})
-            for (kernel, _), place in zip(calls, places, strict=True)
+            self._pack("call", {"kernel": self.symbol(kernel), "arguments": address})
+            for (kernel, _), address in zip(calls, addresses, strict=True)
         ]
-        table = self.heap.hold(np.frombuffer(b"".join(entries), np.uint8))
-        run = partial(self._host.call, "run", table.address, len(calls))
-        vars(run)["alive"] = self, calls, words, table  # everything that an address points into
-        return run
+        table = self._hold_bytes(entries)
+        return Recording(self._host, table.address, len(calls), (self, calls, arguments, table))
 
-    def call(self, kernel: str, tokens: int, **fields: Any) -> None:
-        self.record([(kernel, fields)])(tokens)
+    def call(self, kernel: str, rows: int, **fields: Any) -> None:
+        """Run one kernel, once."""
+        self.record([(kernel, fields)])(rows)
 
-    def _struct(self, kernel: str, fields: Mapping[str, Any]) -> bytes:
-        """Fields that are left out are null."""
-        given, kinds = dict(fields), self.fields(kernel)
-        if "weights" in kinds:
+    def _hold_bytes(self, parts: list[bytes]) -> HeapArray:
+        return self.heap.hold(np.frombuffer(b"".join(parts), np.uint8))
+
+    def _pack(self, kernel: str, fields: Mapping[str, Any]) -> bytes:
+        """A kernel's struct as bytes. Fields that are left out are null."""
+        c_types = self.fields(kernel)
+        given = dict(fields)
+        if "matrix" in given:  # `Matrix` of wasm/matrices.h
             matrix = given.pop("matrix")
-            given |= {"type": self.symbol(matrix.dtype.name), "weights": matrix.data}
-            given |= {"rows": len(matrix.data), "row_bytes": matrix.data.shape[1]}
-            given |= {"columns": matrix.columns, "scale": matrix.scale}
-        words = [given.pop(name, 0) for name in kinds]
-        assert not given, f"{kernel} takes no {list(given)}"
-        layout = "".join("f" if kind == "float" else "I" for kind in kinds.values())
-        return struct.pack(layout, *(getattr(word, "address", word) for word in words))
+            given["type"] = self.symbol(matrix.dtype.name)
+            given["weights"] = matrix.data
+            given["rows"], given["row_bytes"] = matrix.data.shape
+            given["columns"] = matrix.columns
+            given["scale"] = matrix.scale
+        unknown = given.keys() - c_types.keys()
+        if unknown:
+            raise NotImplementedError(f"The kernel {kernel} in wasm/ has no field {min(unknown)}")
+        words = [given.get(name, 0) for name in c_types]
+        words = [word.address if isinstance(word, HeapArray) else word for word in words]
+        layout = "".join("f" if c_type == "float" else "I" for c_type in c_types.values())
+        return struct.pack(layout, *words)
 
 
 def platform() -> ModuleType:
+    """The module that makes hosts here: `browser` or `native`."""
     return import_module(".browser" if sys.platform == "emscripten" else ".native", __package__)
 
 
 async def open_library(
-    most_threads: int = MAX_THREADS, variants: Sequence[str] = tuple(VARIANTS)
-) -> Library | None:
-    """None if nothing here runs the kernels, or the package was copied from its source, unbuilt."""
+    most_threads: int = MAX_THREADS,
+    memory_bytes: int = MAX_PAGES * PAGE_BYTES,
+    variants: Sequence[str] = tuple(VARIANTS),
+) -> Library:
+    """The first variant that runs here, with a memory that can grow to at least `memory_bytes`.
+
+    Raises WasmUnavailableError, with the last variant's cause, if none does.
+    """
     try:
         hosts = platform()
-    except (ImportError, OSError, RuntimeError):  # wasmtime has no build for this system
-        return None
+    except (ImportError, OSError, RuntimeError) as error:
+        raise WasmUnavailableError(f"wasmtime cannot be imported ({error})") from error
     threads = min(most_threads, hosts.usable_threads(), MAX_THREADS)
+    pages = min(MAX_PAGES, memory_bytes // PAGE_BYTES + 1)
+    failure = WasmUnavailableError("this copy of the package has none: run npm run build")
     for variant in variants:
-        if module_path(variant, True).exists() and (
-            host := await hosts.open_host(variant, threads)
-        ):
-            return Library(VARIANTS[variant], host)
-    return None
+        if module_path(variant, shared=True).exists():
+            try:
+                return Library(VARIANTS[variant], await hosts.open_host(variant, threads, pages))
+            except WasmUnavailableError as error:
+                failure = error
+    raise failure

@@ -1,4 +1,4 @@
-"""The kernels in wasmtime, which compiles them for this processor. Calls release the GIL."""
+"""The kernels' host in wasmtime, which compiles them for this CPU. Calls release the GIL."""
 
 import ctypes
 import os
@@ -10,23 +10,36 @@ import wasmtime
 from wasmtime import _ffi
 
 from rwkv_web.arrays import Bytes
-from rwkv_web.backends.cpu.wasm.host import FIRST_PAGES, MAX_PAGES, Host, module_path, stack_top
+from rwkv_web.backends.cpu.wasm.host import (
+    FIRST_PAGES,
+    MAX_PAGES,
+    Host,
+    WasmUnavailableError,
+    module_path,
+    stack_top,
+)
 from rwkv_web.errors import OptionError
 
 
 def usable_threads() -> int:
-    if asked := os.environ.get("RWKV_WEB_THREADS", "").strip():
+    """The number in RWKV_WEB_THREADS, or else that of the processors which this process may use."""
+    asked = os.environ.get("RWKV_WEB_THREADS", "").strip()
+    if asked:
         if not asked.isdecimal() or not int(asked):
             raise OptionError(f"RWKV_WEB_THREADS is a number from 1 up, not {asked!r:.40}.")
         return int(asked)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
-async def open_host(variant: str, threads: int) -> Host | None:
+async def open_host(variant: str, threads: int, pages: int) -> Host:
+    """A host with the largest memory, since wasmtime sets 4 GiB aside whatever `pages` is."""
     try:
         return NativeHost(*_compiled(variant), threads)
-    except wasmtime.WasmtimeError:  # an old processor, or a limit on the address space
-        return None
+    except wasmtime.WasmtimeError as error:  # an old processor, or a limit on the address space
+        cause = " ".join(str(error).split())
+        raise WasmUnavailableError(f"wasmtime could not start them ({cause:.200})") from error
 
 
 @cache
@@ -39,12 +52,16 @@ def _compiled(variant: str) -> tuple[wasmtime.Engine, wasmtime.Module]:
 
 class _SharedMemory(wasmtime.SharedMemory):
     def _as_extern(self) -> Any:
-        """The package's own passes a pointer to the pointer, and so cannot be imported."""
+        """Works around wasmtime-py, whose version passes a pointer to the pointer."""
         union = _ffi.wasmtime_extern_union(sharedmemory=self.ptr())
         return _ffi.wasmtime_extern_t(_ffi.WASMTIME_EXTERN_SHAREDMEMORY, union)
 
 
 class NativeHost:
+    """See `Host`. Each thread has an instance of the module, and all share one memory."""
+
+    max_pages = MAX_PAGES
+
     def __init__(self, engine: wasmtime.Engine, module: wasmtime.Module, threads: int) -> None:
         kind = wasmtime.MemoryType(wasmtime.Limits(FIRST_PAGES, MAX_PAGES), shared=True)
         self._memory = _SharedMemory(engine, kind)
@@ -55,13 +72,15 @@ class NativeHost:
             return store, wasmtime.Instance(store, module, [self._memory]).exports(store)
 
         self._store, self._exports = instance()
-        self.threads, self.heap_base = threads, self._exports["__heap_base"].value(self._store)
+        self.threads = threads
+        self.heap_base = self._exports["__heap_base"].value(self._store)
         for thread in range(1, threads):
             store, exports = instance()
             exports["__stack_pointer"].set_value(store, stack_top(self, thread))
-            threading.Thread(
-                None, exports["help"], "rwkv-web", (store, thread), daemon=True
-            ).start()
+            helper = threading.Thread(
+                target=exports["help"], name="rwkv-web", args=(store, thread), daemon=True
+            )
+            helper.start()
 
     def call(self, name: str, *arguments: int) -> int:
         return self._exports[name](self._store, *arguments) or 0

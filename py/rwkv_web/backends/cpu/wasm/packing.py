@@ -17,6 +17,8 @@ from rwkv_web.formats.finite import check_finite
 from rwkv_web.models.weights import Recipe
 
 INFINITY_BITS = {F32: 0x7F80_0000, F16: 0x7C00, BF16: 0x7F80}
+F16_FRACTION_BITS = 10
+F16_MAX_EXPONENT = 30  # of a finite number, with its bias
 
 
 def scratch_for(library: Library, columns: int) -> HeapArray:
@@ -25,44 +27,47 @@ def scratch_for(library: Library, columns: int) -> HeapArray:
     return library.heap.empty((rows, columns + library.symbol("longest_block")))
 
 
-def blank_rows(library: Library, rows: int, row_bytes: int) -> HeapArray:
-    """Zeros follow them, since rows are read in whole groups."""
+def empty_rows(library: Library, rows: int, row_bytes: int) -> HeapArray:
+    """Room for a matrix. Zeros follow it, because the kernels read rows in whole groups."""
     spare = library.symbol("spare_bytes") // row_bytes + 1
     data = library.heap.empty((rows + spare, row_bytes), np.uint8)
     data[rows:] = 0
     return data[:rows]
 
 
-def copied(library: Library, raw: Bytes) -> HeapArray:
-    data = blank_rows(library, *raw.shape)
+def hold_rows(library: Library, raw: Bytes) -> HeapArray:
+    """A copy of packed rows, [rows, row_bytes], that the kernels can read."""
+    data = empty_rows(library, *raw.shape)
     data[:] = raw
     return data
 
 
 async def pack(library: Library, recipe: Recipe) -> PackedMatrix:
+    """Read a matrix into the kernels' memory a slice at a time, merging and quantising it."""
     name, rows, columns = recipe.matrix.name, recipe.matrix.rows, recipe.matrix.columns
     base, edits = recipe.base, recipe.edits
-    data = blank_rows(library, rows, recipe.dtype.row_bytes(columns))
+    data = empty_rows(library, rows, recipe.dtype.row_bytes(columns))
     for start, stop in row_slices(rows, 4 * columns):
         raw = await base.read(start, stop)
-        held = data[start:stop] if recipe.verbatim else blank_rows(library, *raw.shape)
+        held = data[start:stop] if recipe.verbatim else empty_rows(library, *raw.shape)
         held[:] = raw
-        # NumPy need only look at the scales of blocks, or at floats that are known to be bad.
+        # A kernel scans plain floats. NumPy checks blocks' scales, and raises the error.
         if base.dtype.block > 1 or not _is_finite(library, held, base.dtype):
             check_finite(raw, base.dtype, name)
         if recipe.verbatim:
             continue
         values = decode(library, PackedMatrix(held, base.dtype, columns, base.scale))
         for edit in edits:
-            await _apply(library, edit, values, start, stop)
+            await _apply_edit(library, edit, values, start, stop)
         if edits and not _is_finite(library, values, F32):
             check_finite(values.copy().view(np.uint8), F32, name)
         encode(library, values, recipe.dtype, data[start:stop])
-    lift = _lift(library, data) if recipe.dtype == F16 else 1
-    return PackedMatrix(data, recipe.dtype, columns, recipe.scale / lift)
+    factor = _avoid_subnormals(library, data) if recipe.dtype == F16 else 1
+    return PackedMatrix(data, recipe.dtype, columns, recipe.scale / factor)
 
 
 def decode(library: Library, matrix: PackedMatrix) -> HeapArray:
+    """The matrix as f32, [rows, columns]."""
     values = library.heap.empty((len(matrix.data), matrix.columns))
     scratch = scratch_for(library, matrix.columns)
     library.call("take", len(values), matrix=matrix, out=values, scratch=scratch)
@@ -79,6 +84,7 @@ def encode(library: Library, values: HeapArray, dtype: DType, out: HeapArray) ->
 
 
 def rescale_halves(library: Library, halves: HeapArray, factor: float, out: HeapArray) -> None:
+    """out = halves × factor, in f16, through a table of all 65,536 results."""
     table = library.heap.hold(_every_half_times(factor))
     library.call("translate", halves.nbytes // 2, out=out, indices=halves, table=table)
 
@@ -90,6 +96,7 @@ def _every_half_times(factor: float) -> NDArray[np.float16]:
 
 
 def _largest_bits(library: Library, floats: HeapArray, dtype: DType) -> int:
+    """The bits of the largest magnitude among the floats. NaN counts as the largest."""
     size = dtype.block_bytes
     largest = library.heap.empty((), f"<u{size}")
     library.call(f"largest{8 * size}", floats.nbytes // size, out=largest, bits=floats)
@@ -100,24 +107,36 @@ def _is_finite(library: Library, floats: HeapArray, dtype: DType) -> bool:
     return _largest_bits(library, floats, dtype) < INFINITY_BITS[dtype]
 
 
-def _lift(library: Library, halves: HeapArray) -> float:
+def _avoid_subnormals(library: Library, halves: HeapArray) -> float:
     """Multiply by a power of two, exactly, so that no f16 is subnormal; return the factor.
 
     A subnormal f16 unpacks to a subnormal f32, which Intel processors multiply very slowly.
     """
-    exponent = _largest_bits(library, halves, F16) >> 10
-    factor = float(1 << min(10, 30 - exponent))  # 30 is the highest finite exponent
+    exponent = _largest_bits(library, halves, F16) >> F16_FRACTION_BITS
+    factor = float(1 << min(F16_FRACTION_BITS, F16_MAX_EXPONENT - exponent))
     rescale_halves(library, halves, factor, halves)
     return factor
 
 
-async def _apply(library: Library, edit: Edit, values: HeapArray, start: int, stop: int) -> None:
+async def _apply_edit(
+    library: Library, edit: Edit, values: HeapArray, start: int, stop: int
+) -> None:
     if isinstance(edit, Blend):
         other = np.float32(edit.scale) * await edit.tensor.floats(start, stop)
         values[:] = values.copy() * edit.keep + other
         return
-    up, rank = library.heap.hold(await edit.up.floats(start, stop)), edit.down.shape[0]
-    rows = copied(library, (await edit.down.T.floats()).view(np.uint8))
-    down, scratch = PackedMatrix(rows, F32, rank, edit.scale), scratch_for(library, rank)
-    ending = {"activation": library.symbol("none"), "add": values, "scratch": scratch}
-    library.call("product", len(up), matrix=down, out=values, x=up, **ending)
+    # values += up · down, as a product whose tokens are the rows of `up`.
+    rank = edit.down.shape[0]
+    up = library.heap.hold(await edit.up.floats(start, stop))
+    rows = hold_rows(library, (await edit.down.T.floats()).view(np.uint8))
+    down = PackedMatrix(rows, F32, rank, edit.scale)
+    library.call(
+        "product",
+        len(up),
+        matrix=down,
+        x=up,
+        activation=library.symbol("none"),
+        add=values,
+        out=values,
+        scratch=scratch_for(library, rank),
+    )

@@ -1,0 +1,1 @@
+"""From a graph to dispatches: fusing stages, allocating values, and lowering to kernels."""

@@ -1,0 +1,61 @@
+"""Lowering: the dispatches of each group of fused stages, and of each hook."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from rwkv_web.backends.webgpu.compiler.dispatch import Counted, Dispatch, Resources
+from rwkv_web.backends.webgpu.compiler.fusion import Fused
+from rwkv_web.backends.webgpu.compiler.products import Products
+from rwkv_web.backends.webgpu.compiler.products_back import lower_product_back
+from rwkv_web.backends.webgpu.compiler.stages import lower_hook, lower_stages
+from rwkv_web.backends.webgpu.shaders.shapes import Shapes, Size
+from rwkv_web.models.launch import Launch
+from rwkv_web.models.mixer import Point
+
+
+@dataclass(eq=False)
+class Work:
+    """The dispatches of some fused stages, or of a hook.
+
+    Products have a list for each size of step. Everything else has one list, under "one". A hook
+    in Python has none: the step pauses for it, at the price of a submit and a read-back.
+    """
+
+    source: Fused | Point | None  # None for a kernel that is no part of the graph
+    counted: Counted
+    dispatches: dict[Size, list[Dispatch]]
+    products: Products | None = None
+    bound: dict[Size, list[tuple[Any, Any]]] = field(default_factory=dict)  # made on first use
+
+    def size_for(self, shapes: Shapes, rows: int) -> Size:
+        """Which list runs on this many rows."""
+        if len(self.dispatches) == 1:
+            return next(iter(self.dispatches))
+        return shapes.size_of(rows)
+
+    def in_other_shapes(self, resources: Resources, shapes: Shapes, size: Size) -> list[Dispatch]:
+        """The same work, lowered again with tile shapes that are on trial."""
+        if self.products:
+            return self.products.dispatches(shapes, size)
+        assert isinstance(self.source, Fused)
+        return lower_stages(self.source, replace(resources, shapes=shapes), self.counted)
+
+
+def lower(
+    source: Fused | Point, resources: Resources, counted: Counted, sizes: Sequence[Size]
+) -> Work:
+    """`sizes` are the sizes of step that products get tile shapes for."""
+    if isinstance(source, Point):
+        if source.hook.wgsl is None:
+            return Work(source, counted, {})
+        return Work(source, counted, {"one": [lower_hook(source, resources, counted)]})
+
+    launches = [kernel.launch for kernel in source.lead.kind.kernels]
+    if launches == [Launch.MATRIX]:
+        products = Products(source, resources, counted)
+        by_size = {size: products.dispatches(resources.shapes, size) for size in sizes}
+        return Work(source, counted, by_size, products)
+    if launches == [Launch.MATRIX_TRANSPOSED]:
+        return Work(source, counted, {"one": lower_product_back(source.lead, resources, counted)})
+    return Work(source, counted, {"one": lower_stages(source, resources, counted)})

@@ -1,0 +1,1 @@
+"""Shader source and its parameters: WGSL templates, weight layouts and tile shapes."""

@@ -1,0 +1,1 @@
+"""Speculative decoding: the GPU drafts the next tokens, and Python's sampler verifies them."""

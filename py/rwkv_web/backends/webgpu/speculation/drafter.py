@@ -1,0 +1,83 @@
+"""The host's side of wgsl/draft.wgsl, the kernel that predicts what the sampler will draw."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rwkv_web.arrays import Bytes, Floats
+from rwkv_web.backends.base import Draft
+from rwkv_web.backends.webgpu.compiler.accessors import KernelOperands, kernel_dispatch
+from rwkv_web.backends.webgpu.compiler.dispatch import Counted, Grid
+from rwkv_web.backends.webgpu.compiler.lowering import Work
+from rwkv_web.backends.webgpu.executor import ExtraKernel, GpuExecutor
+from rwkv_web.backends.webgpu.shaders.templates import struct_bytes, struct_type
+from rwkv_web.text.sampling import DEEPEST, HASH, SORT_LIMIT, UNIT, LogitSummary, Sampler
+
+MAX_BURST_STEPS = 32
+SETTINGS = struct_type("Settings", "draft", alignment=4)
+DRAFT = struct_type("Draft", "draft", alignment=4)
+UNSEEN = -1  # in place of the count of a token that the reply does not have yet
+LOWEST_BIAS = -1e30  # for a banned token, since WGSL has no infinity
+
+
+class Drafter:
+    """The draft kernel on an executor's logits. Its buffers are freed with that executor's."""
+
+    def __init__(self, executor: GpuExecutor) -> None:
+        arena, logits = executor.arena, executor.model.logits
+        _, outputs, slots = executor.capacity
+        self._device = executor.device
+        self._vocab = logits.width
+        self._buffers = {
+            "slot_settings": arena.buffer(slots * SETTINGS.itemsize),
+            "adjustments": arena.buffer(slots * 8 * self._vocab),
+            "last_drafts": executor.resources.last_drafts,
+            "random": arena.buffer(outputs * 4 * (1 + MAX_BURST_STEPS)),
+            "drafts": arena.buffer(outputs * DRAFT.itemsize),
+        }
+        self.dispatch = kernel_dispatch(
+            "draft",
+            executor.resources,
+            KernelOperands({"logits": logits}, buffers=self._buffers),
+            Grid(1, Counted.OUTPUTS),
+            WIDTH=self._vocab,
+            THREADS=executor.shapes.norm_side**2,
+            MAX_BURST_STEPS=MAX_BURST_STEPS,
+            DEEPEST=DEEPEST,
+            SORT_LIMIT=SORT_LIMIT,
+            UNIT=UNIT,
+            HASH=HASH,
+        )
+        work = Work(None, Counted.OUTPUTS, {"one": [self.dispatch]})
+        self.kernel = ExtraKernel(work, self._buffers["drafts"], DRAFT.itemsize)
+
+    def follow(self, slot: int, sampler: Sampler, token: int) -> None:
+        """Draft for this sampler from now on. `token` stands as the slot's last draft."""
+        names = SETTINGS.names or ()
+        settings = {name: min(getattr(sampler.settings, name), DEEPEST) for name in names}
+        adjustments = np.zeros((self._vocab, 2), np.float32)
+        biases, counts = adjustments.T
+        biases[sampler.biased] = np.maximum(sampler.bias, LOWEST_BIAS)
+        counts[:] = UNSEEN
+        counts[sampler.seen] = sampler.counts
+        packed = np.frombuffer(struct_bytes(SETTINGS, **settings), np.uint8)
+        self._write("slot_settings", slot, packed)
+        self._write("adjustments", slot, adjustments)
+        self._write("last_drafts", slot, np.array([token], np.uint32))
+
+    def set_random_numbers(self, by_output: Mapping[int, NDArray[np.uint32]]) -> None:
+        """Give each output the sampler's random number for each step of the next submit."""
+        table = np.zeros((max(by_output) + 1, 1 + MAX_BURST_STEPS), np.uint32)
+        for output, numbers in by_output.items():
+            table[output, 1 : 1 + len(numbers)] = numbers  # column 0 counts those that are used
+        self._write("random", 0, table)
+
+    def _write(self, name: str, index: int, data: NDArray[np.generic]) -> None:
+        self._device.write(self._buffers[name], index * data.nbytes, data)
+
+
+def read_drafts(data: Bytes, logits: Floats) -> list[Draft]:
+    """One step's drafts, by output, from the kernel's results and the logits that it read."""
+    found = zip(logits, data.view(DRAFT).tolist(), strict=True)
+    return [Draft(row, token, LogitSummary(depth, mass)) for row, (token, depth, mass) in found]
