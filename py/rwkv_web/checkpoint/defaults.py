@@ -46,7 +46,7 @@ def with_chat_format_of(tunes: Iterable[Metadata], model: Metadata) -> dict[str,
 
     `tunes` holds their metadata in the order of applying. The last to state an option decides it.
     """
-    chat_format = {}
+    chat_format: dict[str, Any] = {}
     for tune in tunes:
         stated = read_defaults(tune)
         chat_format |= {name: stated[name] for name in CHAT_FORMAT if name in stated}

@@ -49,10 +49,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(arguments: argparse.Namespace) -> int:
     """Run the chosen command, and print its warnings as plain lines."""
 
-    def show_warning(warning: Warning | str, *_: object, **__: object) -> None:
+    def show_warning(message: Warning | str, *_: object, **__: object) -> None:
         # `str` would forget which words of our own warning are options.
-        message = warning.args[0] if isinstance(warning, LoadWarning) else str(warning)
-        print_warnings([message], arguments)
+        text = message.args[0] if isinstance(message, LoadWarning) else str(message)
+        print_warnings([text], arguments)
 
     with warnings.catch_warnings(action="always", category=LoadWarning):
         warnings.showwarning = show_warning

@@ -158,7 +158,8 @@ class Session:
             self._terminal.warn("The reply reached max_tokens.")
 
     def _request(self, turns: list[Message]) -> dict[str, Any]:
-        request = self._settings | {"messages": openai_messages(self._with_system_prompt(turns))}
+        request = dict(self._settings)
+        request["messages"] = openai_messages(self._with_system_prompt(turns))
         if "seed" in request:  # The same seed would make a retry write the same reply.
             request["seed"] = (request["seed"] + self._retries) % 2**64
         return request
