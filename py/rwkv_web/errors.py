@@ -7,7 +7,6 @@ fields, and never its text:
     raise IsAdapterError(f"{name} is an adapter. Give it as ", Option("lora"), ".", file=name)
 """
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -46,11 +45,6 @@ Reason = Literal[
     "storage-refused",
 ]
 Detail = str | int | float
-
-
-def rename_options(message: str, rename: Callable[[str], str | None]) -> str:
-    """`rename` gives None for an option whose name stays."""
-    return re.sub(r"`([a-z_]+)`", lambda option: rename(option[1]) or option[0], message)
 
 
 @dataclass(frozen=True)

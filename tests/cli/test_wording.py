@@ -14,6 +14,7 @@ def files(tmp_path, monkeypatch, packaged_site):
     save_pth(base | {"head.weight": base["head.weight"][:64]}, tmp_path / "short.pth")
     save_pth(keyed(random_pairs(base)), tmp_path / "lora.pth")
     save_st(random_state(), tmp_path / "tuned.state")
+    save_st(random_state(), tmp_path / "renamed.safetensors")
 
 
 @pytest.mark.parametrize(
@@ -23,6 +24,8 @@ def files(tmp_path, monkeypatch, packaged_site):
         ("build site --model tuned.state", "as --state,"),
         ("build site --model model.pth --lora lora.pth", "as --lora-alpha,"),
         ("build site --model model.pth --tokenizer world", "as --tokenizer."),
+        ("convert renamed.safetensors out.pth", "Set --layout to"),
+        ("build site --model model.pth --state renamed.safetensors", "(in `rwkv-web convert`"),
         ("bench lora.pth --backend cpu", "as --lora to `rwkv-web chat`,"),
         ("bench --backend cpu --prompt-tokens 0", "--prompt-tokens is a whole number"),
         ("convert model.pth out.xyz", "with --to:"),

@@ -41,7 +41,8 @@ async def adapter_facts(sources: Sequence[Source], layout: str | None) -> Facts:
 
 
 async def tuned_state_facts(sources: Sequence[Source], layout: str | None) -> Facts:
-    state = await open_tuned_state(list(sources), layout=layout)
+    # The sizes are the same either way round, so an open layout need not be asked for.
+    state = await open_tuned_state(list(sources), layout=layout or "canonical")
     shapes = {name: tensor.shape for name, tensor in state.tensors.items()}
     return {"kind": "tuned state", **_state_sizes(sources[0], shapes)}
 

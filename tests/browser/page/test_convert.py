@@ -140,6 +140,16 @@ def test_a_file_in_the_picked_folder_is_never_touched(view, tmp_path):
     assert view.page.evaluate(STORED) == before and bytes(before["Mine.ST"]) == b"mine"
 
 
+def test_a_layout_that_the_file_leaves_open_is_asked_for(view, tmp_path):
+    source = tmp_path / "unnamed.bin"
+    save_safetensors(random_weights("7", ranks=dict.fromkeys("wavg", 64)), source, "f16")
+    view.pick(source)
+    expect(view.output.get_by_role("alert")).to_contain_text("“Layout of the input”")
+    view.select("Layout of the input", "canonical")
+    expected = natively(source, tmp_path / "unnamed.st", layout="canonical")
+    assert view.downloaded(view.convert) == expected
+
+
 def test_a_dropped_file_goes_to_the_field_under_it(view):
     more = view.page.locator(".convert details").first
     more.evaluate("(details) => (details.open = true)")

@@ -4,12 +4,12 @@ import argparse
 import sys
 from collections.abc import Iterable
 
-from rwkv_web.errors import Message, Option, rename_options
+from rwkv_web.errors import Message, Option
 
 # Python's options whose flags have another name.
 _FLAG_NAMES = {"alpha": "lora_alpha", "dtype": "type"}
 # Options that some commands lack. Advice to use one then points to `chat`, which has them all.
-_CHAT_OPTIONS = ("lora", "lora_alpha", "state", "tokenizer", "layout")
+_CHAT_OPTIONS = ("lora", "lora_alpha", "state", "tokenizer")
 
 
 def in_flags(message: str, arguments: argparse.Namespace) -> str:
@@ -22,9 +22,11 @@ def in_flags(message: str, arguments: argparse.Namespace) -> str:
             return flag
         if name in _CHAT_OPTIONS:
             return f"{flag} to `rwkv-web chat`"
+        if name == "layout":
+            return f"{flag} (in `rwkv-web convert`, whose output then states it)"
         return str(option)
 
-    return rename_options(Message(message), lambda name: spell(Option(name)))
+    return Message(message).spell_options(spell)
 
 
 def print_warnings(messages: Iterable[str], arguments: argparse.Namespace) -> None:
