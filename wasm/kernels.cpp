@@ -31,7 +31,7 @@ struct Start {
   int threads;
 };
 
-// Levels become whole numbers of a step. Of those that `FineWholes` allows, some fit far better.
+// Levels become whole numbers of a step. Of those that `FineIntegerGroup` allows, some fit far better.
 static void fill(LevelTable& table, const float* levels) {
   float least_error = 1;
   for (int steps = 8192; steps <= 16383; steps++) {
@@ -68,6 +68,8 @@ static void list(Description& all) {
   all.kernel<Call>("call", run);
   add(all, "start", start);
   add(all, "product", product);
+  add(all, "interleave", interleave);
+  add(all, "deinterleave", deinterleave);
   add(all, "take", take);
   add(all, "embed", take);
   add(all, "norm", norm);
@@ -135,7 +137,7 @@ static void list(Description& all) {
   all.symbol("tile_rows", TILE_ROWS);
   all.symbol("tile_tokens", TILE_TOKENS);
   all.symbol("longest_block", formats::Q4_K::size);
-  all.symbol("spare_bytes", sizeof(Reals));
+  all.symbol("spare_bytes", sizeof(FloatGroup));
 }
 
 static Description DESCRIPTION;

@@ -1,24 +1,71 @@
 // The kernels that read a packed matrix: its product with some tokens, and its rows as floats.
 #pragma once
 #include "dots.h"
+#include "k_dots.h"
 #include "threads.h"
+
+// The inner loops of a product with one weight type. They see a row as a run of equal pieces.
+struct ProductLoops {
+  int piece;                        // the columns in each
+  int input_bytes, unpacked_bytes;  // a piece of a staged token, and of an unpacked row
+  decltype(&stage_input<formats::F32>) stage;
+  decltype(&dot_packed<formats::F32>) dot;
+  decltype(&unpack_row<formats::F32>) unpack;
+  decltype(&dot_tile<FloatGroup, false>) tile;
+};
+
+template <class Type>
+constexpr bool is_k_quant = requires { Type::quads; };
+
+template <class Type>
+constexpr ProductLoops product_loops() {
+  if constexpr (is_k_quant<Type>) {
+    return {K_BLOCK,
+            sizeof(KInput),
+            sizeof(KWeights),
+            stage_k_input<Type::sub_block>,
+            dot_k_packed<Type>,
+            unpack_k_row<Type>,
+            dot_k_tile<Type::quads, Type::has_minima>};
+  } else {
+    using Group = typename Type::Group;
+    return {Group::size,
+            sizeof(Staged<Group>),
+            sizeof(Group),
+            stage_input<Type>,
+            dot_packed<Type>,
+            unpack_row<Type>,
+            dot_tile<Group, Type::has_offset>};
+  }
+}
 
 // What a kernel needs of a weight type. Python finds one under the name of its DType.
 struct WeightType {
   int block, group;  // the values in each
   float unit;
-  decltype(&dot_packed<formats::F32>) dot;
-  decltype(&unpack_row<formats::F32>) unpack;
-  decltype(&dot_tile<Reals, false>) tile;
+  decltype(&unpack_row<formats::F32>) unpack;  // into groups, in the order of the columns
+  ProductLoops product;
+  // Between a file's block and the form in which it is held. Null if the two are the same.
+  void (*interleave)(Byte* block), (*deinterleave)(Byte* block);
 
-  bool is_quantised() const { return group == Wholes::size; }
+  bool is_quantised() const { return group == IntegerGroup::size; }
 };
 
 template <class Type>
-constexpr WeightType type_of = {Type::size,       Type::Group::size,
-                                Type::unit,       dot_packed<Type>,
-                                unpack_row<Type>, dot_tile<typename Type::Group, Type::has_offset>};
+constexpr WeightType weight_type() {
+  WeightType type{Type::size, Type::Group::size, Type::unit, unpack_row<Type>,
+                  product_loops<Type>()};
+  if constexpr (is_k_quant<Type>) {
+    type.interleave = interleave_block<Type>;
+    type.deinterleave = deinterleave_block<Type>;
+  }
+  return type;
+}
 
+template <class Type>
+constexpr WeightType type_of = weight_type<Type>();
+
+// A packed matrix, whose values are all multiplied by `scale`.
 // A row of floats is read in whole groups, so up to 15 values past its end. They meet activations
 // of zero and must be finite: the next row is, and Python puts zeros after the last.
 struct Matrix {
@@ -28,9 +75,31 @@ struct Matrix {
   float scale;
 
   int blocks() const { return (columns + type->block - 1) / type->block; }
-  int groups() const { return blocks() * type->block / type->group; }
   const Byte* row(int index) const { return weights + uint32_t(index) * row_bytes; }
 };
+
+// Changes the first rows of a matrix in place: from the file's form to the one that the other
+// kernels read, or back.
+struct Rearrange {
+  Matrix matrix;
+};
+
+static void rearrange(const Matrix& matrix, int rows, void (*change)(Byte* block)) {
+  if (!change) return;
+  int blocks = matrix.blocks(), block_bytes = matrix.row_bytes / blocks;
+  share_each(rows, 2 * matrix.columns, [&](int row) {
+    for (int block = 0; block < blocks; block++)
+      change((Byte*)matrix.row(row) + block * block_bytes);
+  });
+}
+
+static void interleave(const Rearrange& call, int rows) {
+  rearrange(call.matrix, rows, call.matrix.type->interleave);
+}
+
+static void deinterleave(const Rearrange& call, int rows) {
+  rearrange(call.matrix, rows, call.matrix.type->deinterleave);
+}
 
 using Activation = void (*)(Sums values, int count);
 
@@ -52,50 +121,6 @@ struct Product {
   Byte* scratch;  // rows of floats, padded to whole blocks: BATCH_TOKENS, and TILE_ROWS a thread
 };
 
-// Calls `use(group, values)` on each group of `size` values of x, with zeros past its end.
-template <int size>
-INLINE inline void each_group(const float* x, int count, int groups, auto use) {
-  for (int group = 0; group < groups; group++, x += size, count -= size) {
-    float padded[size];
-    if (count < size) {
-      KEEP_ROLLED for (int i = 0; i < size; i++) padded[i] = i < count ? x[i] : 0;
-    }
-    use(group, count < size ? padded : x);
-  }
-}
-
-// Each stages one token for the inner loops, and returns the factor that its sums will lack.
-
-static float stage_reals(const float* x, const Matrix& matrix, Reals* out, int stride) {
-  // Unpacked f16 weights are tiny, and their products must not underflow.
-  float gain = matrix.type->unit == 1 ? 1 : 0x1p48f;
-  each_group<16>(x, matrix.columns, matrix.groups(), [&](int group, const float* values) INLINE {
-    UNROLL for (int i = 0; i < 4; i++) {
-      out[group * stride].values[i] = load<f32x4>(values + 4 * i) * gain;
-    }
-  });
-  return matrix.type->unit / gain;
-}
-
-static float stage_rounded(const float* x, const Matrix& matrix, Rounded* out, int stride) {
-  // Compared as integers, a NaN is the largest value, so it reaches every sum through the factor.
-  int32_t bits = bits_as<int32_t>(1e-30f);
-  VECTORISE for (int i = 0; i < matrix.columns; i++) {
-    bits = most(bits, bits_as<int32_t>(x[i]) & 0x7FFFFFFF);
-  }
-  float largest = bits_as<float>(bits), gain = 32767 / largest;
-  each_group<32>(x, matrix.columns, matrix.groups(), [&](int group, const float* values) INLINE {
-    UNROLL for (int i = 0; i < 4; i++) {
-      f32x4 low = load<f32x4>(values + 8 * i) * gain + ROUNDER;
-      f32x4 high = load<f32x4>(values + 8 * i + 4) * gain + ROUNDER;
-      out[group * stride].values[i] =
-          __builtin_shufflevector((i16x8)low, (i16x8)high, 0, 2, 4, 6, 8, 10, 12, 14);
-      out[group * stride].sums[i] = total((low - ROUNDER) + (high - ROUNDER));
-    }
-  });
-  return largest / 32767;
-}
-
 // From one token's sums over a panel to its outputs.
 __attribute__((noinline)) static void finish(const Product& call, Sums sums, float factor,
                                              int token, int first_row, int rows) {
@@ -108,16 +133,15 @@ __attribute__((noinline)) static void finish(const Product& call, Sums sums, flo
   VECTORISE for (int i = 0; i < rows; i++) call.out[at + i] = sums[i];
 }
 
+// The product for at most BATCH_TOKENS tokens.
 // Tokens go through tiles, for which each weight is unpacked once. The few that fill no tile go
 // through the packed rows, while the panel is in the cache.
 static void multiply_batch(const Product& call, int first_token, int tokens) {
   const Matrix& matrix = call.matrix;
-  const WeightType& type = *matrix.type;
-  int blocks = matrix.blocks(), groups = matrix.groups();
-  int input_bytes = type.is_quantised() ? sizeof(Rounded) : sizeof(Reals);
-  int group_bytes = type.is_quantised() ? sizeof(Wholes) : sizeof(Reals);
+  const ProductLoops& loops = matrix.type->product;
+  int blocks = matrix.blocks(), pieces = blocks * matrix.type->block / loops.piece;
   int tiled = tokens - tokens % TILE_TOKENS;
-  auto inputs = [&](int token) { return call.scratch + token * groups * input_bytes; };
+  auto inputs = [&](int token) { return call.scratch + token * pieces * loops.input_bytes; };
 
   float factors[BATCH_TOKENS];
   // By tiles, since their tokens lie in turn in the same cache lines.
@@ -127,15 +151,14 @@ static void multiply_batch(const Product& call, int first_token, int tokens) {
     for (int token = mine.first * TILE_TOKENS; token < end; token++) {
       int stride = token < tiled ? TILE_TOKENS : 1, place = token % stride;
       const float* x = call.x + (first_token + token) * matrix.columns;
-      Byte* to = inputs(token - place) + place * input_bytes;
-      factors[token] = type.is_quantised() ? stage_rounded(x, matrix, (Rounded*)to, stride)
-                                           : stage_reals(x, matrix, (Reals*)to, stride);
+      Byte* to = inputs(token - place) + place * loops.input_bytes;
+      factors[token] = loops.stage(x, matrix.columns, to, stride);
     }
   });
 
   int bands = (matrix.rows + BAND_ROWS - 1) / BAND_ROWS;
   share(bands, BAND_ROWS * matrix.columns * tokens, [&](Share mine) {
-    Byte* unpacked = inputs(tokens) + mine.thread * TILE_ROWS * groups * group_bytes;
+    Byte* unpacked = inputs(tokens) + mine.thread * TILE_ROWS * pieces * loops.unpacked_bytes;
     Sums sums[BATCH_TOKENS];
     int end = least(matrix.rows, mine.end * BAND_ROWS);
     for (int first_row = mine.first * BAND_ROWS; first_row < end; first_row += PANEL_ROWS) {
@@ -143,14 +166,15 @@ static void multiply_batch(const Product& call, int first_token, int tokens) {
       for (int row = 0; tiled && row < rows; row += TILE_ROWS) {
         for (int i = 0; i < TILE_ROWS; i++) {
           const Byte* weights = matrix.row(first_row + least(row + i, rows - 1));
-          type.unpack(weights, blocks, unpacked + i * group_bytes, TILE_ROWS);
+          loops.unpack(weights, blocks, unpacked + i * loops.unpacked_bytes, TILE_ROWS);
         }
         for (int token = 0; token < tiled; token += TILE_TOKENS) {
-          type.tile(unpacked, inputs(token), groups, sums + token, row);
+          loops.tile(unpacked, inputs(token), pieces, sums + token, row);
         }
       }
       for (int token = tiled; token < tokens; token++) {
-        type.dot(matrix.row(first_row), matrix.row_bytes, rows, blocks, inputs(token), sums[token]);
+        loops.dot(matrix.row(first_row), matrix.row_bytes, rows, blocks, inputs(token),
+                  sums[token]);
       }
       for (int token = 0; token < tokens; token++) {
         float factor = factors[token] * matrix.scale;
@@ -174,7 +198,8 @@ struct Take {
   Byte* scratch;  // a row of floats a thread, padded to whole blocks
 };
 
-__attribute__((noinline)) static void take_row(const Take& call, int index, float* out, int thread) {
+__attribute__((noinline)) static void take_row(const Take& call, int index, float* out,
+                                               int thread) {
   const Matrix& matrix = call.matrix;
   float scale = matrix.scale, unit = matrix.type->unit;
   Byte* unpacked = call.scratch + thread * matrix.blocks() * matrix.type->block * sizeof(float);
@@ -184,9 +209,10 @@ __attribute__((noinline)) static void take_row(const Take& call, int index, floa
     VECTORISE for (int i = 0; i < matrix.columns; i++) out[i] = values[i] * unit * scale;
     return;
   }
-  auto* group = (const Wholes*)unpacked;
-  for (int left = matrix.columns; left > 0; left -= Wholes::size, out += Wholes::size, group++) {
-    for (int i = 0; i < least(left, Wholes::size); i++) {
+  auto* group = (const IntegerGroup*)unpacked;
+  for (int left = matrix.columns; left > 0;
+       left -= IntegerGroup::size, out += IntegerGroup::size, group++) {
+    for (int i = 0; i < least(left, IntegerGroup::size); i++) {
       out[i] = (group->scale.x * group->values[i / 8][i % 8] + group->offset[i / 8]) * scale;
     }
   }

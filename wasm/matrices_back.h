@@ -25,15 +25,16 @@ static void unpack_floats(const Matrix& matrix, int row, int first, int count, f
     VECTORISE for (int i = 0; i < count; i++) out[i] = out[i] * unit * scale;
     return;
   }
-  Wholes groups[formats::Q4_K::size / Wholes::size];
+  IntegerGroup groups[formats::Q4_K::size / IntegerGroup::size];
   int block_bytes = matrix.row_bytes / matrix.blocks();
   type.unpack(matrix.row(row) + first / type.block * block_bytes, blocks, groups, 1);
-  for (const Wholes* group = groups; count > 0; count -= Wholes::size, group++) {
+  for (const IntegerGroup* group = groups; count > 0; count -= IntegerGroup::size, group++) {
     f32x4 scale = group->scale * matrix.scale, offset = group->offset * matrix.scale;
     UNROLL for (int i = 0; i < 4; i++, out += 8) {
       auto values = (v128_t)group->values[i];
       store(out, multiply_add(to_floats(wasm_i32x4_extend_low_i16x8(values)), scale, offset[i]));
-      store(out + 4, multiply_add(to_floats(wasm_i32x4_extend_high_i16x8(values)), scale, offset[i]));
+      store(out + 4,
+            multiply_add(to_floats(wasm_i32x4_extend_high_i16x8(values)), scale, offset[i]));
     }
   }
 }
@@ -45,18 +46,18 @@ struct Rows {
   float* operator[](int row) const { return first + row * stride; }
 };
 
-// out[n] += Σ shares[n × apart + i × step] · rows[i], for n < count and i < depth.
-__attribute__((noinline)) static void add_rows(Rows out, int count, const float* shares, int apart,
+// out[n] += Σ factors[n × apart + i × step] · rows[i], for n < count and i < depth.
+__attribute__((noinline)) static void add_rows(Rows out, int count, const float* factors, int apart,
                                                int step, Rows rows, int depth, int columns) {
-  int whole = columns - columns % 8;
+  int vectorised = columns - columns % 8;
   for (int first = 0; first < count; first += 4) {
     float* to[4];
     const float* from[4];
-    UNROLL for (int n = 0; n < 4; n++) {  // past the last, that is done again
+    UNROLL for (int n = 0; n < 4; n++) {  // past the last row, that row is done again
       to[n] = out[least(first + n, count - 1)];
-      from[n] = shares + least(first + n, count - 1) * apart;
+      from[n] = factors + least(first + n, count - 1) * apart;
     }
-    for (int column = 0; column < whole; column += 8) {
+    for (int column = 0; column < vectorised; column += 8) {
       f32x4 low[4], high[4];
       UNROLL for (int n = 0; n < 4; n++) {
         low[n] = load<f32x4>(to[n] + column), high[n] = load<f32x4>(to[n] + column + 4);
@@ -74,10 +75,11 @@ __attribute__((noinline)) static void add_rows(Rows out, int count, const float*
       }
     }
   }
-  for (int column = whole; column < columns; column++) {
+  for (int column = vectorised; column < columns; column++) {
     for (int n = 0; n < count; n++) {
       float sum = 0;
-      KEEP_ROLLED for (int i = 0; i < depth; i++) sum += shares[n * apart + i * step] * rows[i][column];
+      KEEP_ROLLED for (int i = 0; i < depth; i++) sum +=
+          factors[n * apart + i * step] * rows[i][column];
       out[n][column] += sum;
     }
   }
@@ -87,22 +89,23 @@ static void product_back(const ProductBack& call, int tokens) {
   const Matrix& matrix = call.matrix;
   int strip = most(STRIP_COLUMNS, matrix.type->block), depth = PANEL_FLOATS / strip;
   int strips = (matrix.columns + strip - 1) / strip;
-  share_each(strips, least(int64_t(strip) * matrix.rows * tokens, int64_t(INT32_MAX / 2)), [&](int n) {
-    int first = n * strip, columns = least(strip, matrix.columns - first);
-    auto part = [&](const float* value) { return Rows{(float*)value + first, matrix.columns}; };
-    for (int token = 0; token < tokens; token++) {
-      float *d_x = part(call.d_x)[token], *add = part(call.add)[token];
-      for (int i = 0; i < columns; i++) d_x[i] = call.add ? add[i] : 0;
-    }
-    alignas(16) float floats[PANEL_FLOATS];
-    Rows panel{floats, strip};
-    for (int row = 0; row < matrix.rows; row += depth) {
-      int rows = least(depth, matrix.rows - row);
-      for (int i = 0; i < rows; i++) unpack_floats(matrix, row + i, first, columns, panel[i]);
-      add_rows(part(call.d_x), tokens, call.d_out + row, matrix.rows, 1, panel, rows, columns);
-    }
-    if (!call.d_matrix) return;
-    add_rows(part(call.d_matrix), matrix.rows, call.d_out, 1, matrix.rows, part(call.x), tokens,
-             columns);
-  });
+  share_each(
+      strips, least(int64_t(strip) * matrix.rows * tokens, int64_t(INT32_MAX / 2)), [&](int n) {
+        int first = n * strip, columns = least(strip, matrix.columns - first);
+        auto part = [&](const float* value) { return Rows{(float*)value + first, matrix.columns}; };
+        for (int token = 0; token < tokens; token++) {
+          float *d_x = part(call.d_x)[token], *add = part(call.add)[token];
+          for (int i = 0; i < columns; i++) d_x[i] = call.add ? add[i] : 0;
+        }
+        alignas(16) float floats[PANEL_FLOATS];
+        Rows panel{floats, strip};
+        for (int row = 0; row < matrix.rows; row += depth) {
+          int rows = least(depth, matrix.rows - row);
+          for (int i = 0; i < rows; i++) unpack_floats(matrix, row + i, first, columns, panel[i]);
+          add_rows(part(call.d_x), tokens, call.d_out + row, matrix.rows, 1, panel, rows, columns);
+        }
+        if (!call.d_matrix) return;
+        add_rows(part(call.d_matrix), matrix.rows, call.d_out, 1, matrix.rows, part(call.x), tokens,
+                 columns);
+      });
 }

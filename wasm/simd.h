@@ -14,8 +14,10 @@ template <class Lane, int count>
 using Lanes = Lane __attribute__((ext_vector_type(count)));
 using f32x4 = Lanes<float, 4>;
 using i32x4 = Lanes<int32_t, 4>;
+using u32x4 = Lanes<uint32_t, 4>;
 using i16x8 = Lanes<int16_t, 8>;
 using u16x8 = Lanes<uint16_t, 8>;
+using i8x16 = Lanes<int8_t, 16>;
 using u8x16 = Lanes<uint8_t, 16>;
 using Byte = uint8_t;
 
@@ -62,6 +64,11 @@ INLINE inline i32x4 dot(i16x8 a, i16x8 b) {
 
 INLINE inline f32x4 to_floats(i32x4 whole) { return __builtin_convertvector(whole, f32x4); }
 
+// Makes the compiler finish `value` here. wasmtime otherwise puts all of a loop's loads before all
+// of its arithmetic, and runs out of registers.
+INLINE inline void compute_now(f32x4 value) { [[maybe_unused]] volatile f32x4 sink = value; }
+
+// The sum of the lanes.
 INLINE inline float total(f32x4 lanes) {
   lanes += lanes.zwxy;
   return (lanes + lanes.yxwz).x;

@@ -55,7 +55,9 @@ def noise(random, *shape):
 
 
 def moved_in(library, matrix):
-    return replace(matrix, data=packing.hold_rows(library, matrix.data))
+    held = replace(matrix, data=packing.hold_rows(library, matrix.data))
+    packing.interleave(library, held)
+    return held
 
 
 def multiply(library, matrix, x, activation="none"):
@@ -85,7 +87,9 @@ def type_errors(library, name):
             # Each token has a size of its own, up to far past the range of f16.
             x = noise(random, tokens, columns) * np.logspace(9, -9, tokens, dtype="f4")[:, None]
             products += map(distance, multiply(library, matrix, x), matrix.multiply(x))
-            taken = packing.decode(library, moved_in(library, matrix)).copy()
+            held = moved_in(library, matrix)
+            taken = packing.decode(library, held).copy()
+            assert np.array_equal(packing.rows_as_in_file(library, held, 1, rows), matrix.data[1:])
             takes.append(distance(taken, matrix.floats()))
     return {"product": np.max(products), "take": np.max(takes)}
 

@@ -8,7 +8,7 @@ from rwkv_web.backends.cpu.kernels import Operands
 from rwkv_web.backends.cpu.matrices import PackedMatrix
 from rwkv_web.backends.cpu.wasm.heap import HeapArray
 from rwkv_web.backends.cpu.wasm.library import Library
-from rwkv_web.backends.cpu.wasm.packing import empty_rows, pack, rescale_halves
+from rwkv_web.backends.cpu.wasm.packing import empty_rows, pack, rescale_halves, rows_as_in_file
 from rwkv_web.backends.cpu.wasm.workspace import WasmWorkspace
 from rwkv_web.formats.dtypes import F16, F32
 from rwkv_web.models.model import Model
@@ -58,9 +58,9 @@ class WasmKernels:
         return PackedMatrix(data, F32, matrix.columns)
 
     def stored(self, recipe: Recipe, matrix: PackedMatrix, start: int, stop: int) -> Bytes:
-        rows: HeapArray = matrix.data[start:stop]
         if matrix.scale == recipe.scale:
-            return rows.copy()
+            return rows_as_in_file(self._library, matrix, start, stop)
+        rows: HeapArray = matrix.data[start:stop]
         original = self._library.heap.empty(rows.shape, np.uint8)  # `pack` scaled these f16s up
         rescale_halves(self._library, rows, matrix.scale / recipe.scale, original)
         return original.copy()

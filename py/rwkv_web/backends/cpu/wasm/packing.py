@@ -1,5 +1,6 @@
 """Makes the matrices that the kernels read. Merging and quantising run as kernels too."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -54,9 +55,11 @@ async def pack(library: Library, recipe: Recipe) -> PackedMatrix:
         # A kernel scans plain floats. NumPy checks blocks' scales, and raises the error.
         if base.dtype.block > 1 or not _is_finite(library, held, base.dtype):
             check_finite(raw, base.dtype, name)
+        part = PackedMatrix(held, base.dtype, columns, base.scale)
+        interleave(library, part)
         if recipe.verbatim:
             continue
-        values = decode(library, PackedMatrix(held, base.dtype, columns, base.scale))
+        values = decode(library, part)
         for edit in edits:
             await _apply_edit(library, edit, values, start, stop)
         if edits and not _is_finite(library, values, F32):
@@ -64,6 +67,18 @@ async def pack(library: Library, recipe: Recipe) -> PackedMatrix:
         encode(library, values, recipe.dtype, data[start:stop])
     factor = _avoid_subnormals(library, data) if recipe.dtype == F16 else 1
     return PackedMatrix(data, recipe.dtype, columns, recipe.scale / factor)
+
+
+def interleave(library: Library, matrix: PackedMatrix) -> None:
+    """Put rows as a file has them in the order that the kernels read. Only K-quants change."""
+    library.call("interleave", len(matrix.data), matrix=matrix)
+
+
+def rows_as_in_file(library: Library, matrix: PackedMatrix, start: int, stop: int) -> Bytes:
+    """A copy of some held rows, with `interleave` undone."""
+    rows = hold_rows(library, matrix.data[start:stop].copy())
+    library.call("deinterleave", len(rows), matrix=replace(matrix, data=rows))
+    return rows.copy()
 
 
 def decode(library: Library, matrix: PackedMatrix) -> HeapArray:
