@@ -4,9 +4,11 @@ import pickle
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 import rwkv_web
-from rwkv_web import OptionError, RwkvError, State
+from rwkv_web import FileError, OptionError, RwkvError, State
+from rwkv_web.checkpoint.defaults import defaults_metadata
 from tests.support.weights import random_weights, save_safetensors
 
 pytestmark = [pytest.mark.quick, pytest.mark.filterwarnings("ignore::rwkv_web.LoadWarning")]
@@ -18,7 +20,7 @@ TOKENS = [3, 1, 4, 1, 5]
 def files(tmp_path_factory):
     """Two models of one shape, and an adapter for them."""
     folder = tmp_path_factory.mktemp("models")
-    sizes = {"layers": 2, "width": 128, "vocab": 256}
+    sizes = {"layers": 2, "width": 128, "head_size": 64, "vocab": 256}
     factor = np.random.default_rng(0).normal(0, 0.1, (4, 128)).astype(np.float32)
     contents = {
         "model": random_weights("7", seed=1, **sizes),
@@ -26,7 +28,7 @@ def files(tmp_path_factory):
         "lora": {"blocks.0.att.key.lora_A": factor, "blocks.0.att.key.lora_B": factor.T.copy()},
     }
     return {
-        name: save_safetensors(tensors, folder / f"{name}.safetensors")
+        name: save_safetensors(tensors, folder / f"{name}.safetensors", "f16")
         for name, tensors in contents.items()
     }
 
@@ -111,3 +113,35 @@ async def test_a_change_that_is_not_confirmed_changes_nothing(engine, files):
         await engine.set_state((await engine.run(TOKENS)).state, confirm=decline)
     assert engine.loaded is old
     np.testing.assert_array_equal(await engine.logits(TOKENS), expected)
+
+
+async def test_layout_says_which_way_round_a_state_lies(engine, files, tmp_path):
+    values = np.random.default_rng(0).normal(0, 1, (2, 2, 64, 64)).astype(np.float16)
+    path = tmp_path / "state.safetensors"
+    save_file({f"blocks.{n}.att.time_state": values[n] for n in range(2)}, path)
+    with pytest.raises(OptionError) as refusal:
+        await engine.load_state(path)
+    assert refusal.value.reason == "layout-needed"
+
+    as_stored = await engine.load_state(path, layout="web-rwkv")  # [heads, key, value], as ours
+    np.testing.assert_array_equal(as_stored.arrays["blocks.1.att.wkv"], values[1])
+    await engine.set_state(path, layout="blinkdl")
+    transposed = engine.loaded.initial.state.arrays["blocks.1.att.wkv"]
+    np.testing.assert_array_equal(transposed, values[1].swapaxes(1, 2))
+    async with await rwkv_web.load(files["model"], state=path, layout="blinkdl") as again:
+        assert again.info.fingerprint == engine.info.fingerprint
+
+
+async def test_a_tunes_chat_format_applies_and_is_saved(engine, files, tmp_path):
+    adapter = tmp_path / "adapter.safetensors"
+    save_file(load_file(files["lora"]), adapter, defaults_metadata({"template": "instruction"}))
+    await engine.set_lora([{"source": adapter, "alpha": 4}])
+    assert engine.info.defaults["template"] == "instruction"
+
+    with pytest.raises(FileError, match="is an input"):
+        await engine.save(tmp_path / "new" / ".." / adapter.name, overwrite=True)
+    await engine.save(tmp_path / "saved.safetensors")
+    async with await rwkv_web.load(tmp_path / "saved.safetensors", backend="cpu") as saved:
+        assert saved.info.defaults["template"] == "instruction"
+    await engine.set_lora(None)
+    assert engine.info.defaults["template"] == "chat"

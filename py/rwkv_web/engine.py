@@ -1,4 +1,7 @@
-"""Load, run and generate: what the page, the client and the command line all call."""
+"""`load` and the `Engine`: the interface that the page, the client and the command line all use.
+
+Tuning, saving and benchmarks are imported on first use, since imports are slow in a browser.
+"""
 
 import asyncio
 import time
@@ -16,7 +19,7 @@ from rwkv_web.checkpoint import open_checkpoint
 from rwkv_web.errors import OptionError
 from rwkv_web.loaded import LoadedModel
 from rwkv_web.loaded.info import Info, describe
-from rwkv_web.loaded.initial_state import open_initial_state, state_tensors
+from rwkv_web.loaded.initial_state import open_initial_state
 from rwkv_web.loaded.loading import change_model, load_model
 from rwkv_web.loaded.variant import LoraReport
 from rwkv_web.models.hooks import Hook, hook_points
@@ -75,7 +78,7 @@ async def load(
             checkpoint,
             opened_backend,
             quant=quant,
-            variant_options={"lora": lora, "state": state, "hooks": hooks},
+            variant_options={"lora": lora, "state": state, "hooks": hooks, "layout": layout},
             tokenizer_option=tokenizer,
             defaults=read_model_defaults(checkpoint.metadata),
             cache_downloads=cache,
@@ -114,6 +117,7 @@ class Engine:
         return hook_points(self._loaded.runner.model)
 
     async def set_hooks(self, hooks: Sequence[Hook]) -> None:
+        """Replace the hooks."""
         await self._change({"hooks": hooks})
 
     async def set_lora(
@@ -134,9 +138,11 @@ class Engine:
         warn_of(new for new in self._loaded.runner.backend.warnings if new not in known)
         return variant.report(before.variant)
 
-    async def set_state(self, state: object, *, confirm: Confirm = always_confirm) -> None:
+    async def set_state(
+        self, state: object, layout: str | None = None, *, confirm: Confirm = always_confirm
+    ) -> None:
         """Start from a tuned-state file or a State or, with None, from the model's own."""
-        await self._change({"state": state}, confirm=confirm)
+        await self._change({"state": state, "layout": layout}, confirm=confirm)
 
     async def _change(
         self,
@@ -153,7 +159,7 @@ class Engine:
                 self.service.cache.clear()
             return old
 
-    async def load_state(self, source: object) -> State:
+    async def load_state(self, source: object, layout: str | None = None) -> State:
         """What `set_state` takes, as a value for one request's `state`. The model is unchanged."""
         loaded = self._loaded
         loaded.runner.check_alive()
@@ -162,7 +168,7 @@ class Engine:
             initial = await loaded.variant.own_state(loaded.base.checkpoint, model)
         else:
             downloads = DownloadOptions(loaded.base.cache_downloads)
-            initial = await open_initial_state(source, model, downloads)
+            initial = await open_initial_state(source, model, downloads, layout)
         initial.state.check_made_by(loaded.fingerprints.weights)
         return initial.state
 
@@ -170,24 +176,12 @@ class Engine:
         self, target: object, overwrite: bool = False, on_progress: Progress | None = None
     ) -> None:
         """Write the merged, quantised model to a path, or to an object with an async `write`."""
-        from rwkv_web.models.saving import write_saved_model
-        from rwkv_web.sources.sinks import open_sink
+        from rwkv_web.loaded.saving import save_model
 
         _check_flags(overwrite=overwrite)
         progress = checked_progress(on_progress)
         async with self._change_lock:
-            runner = self._loaded.runner
-            runner.check_alive()
-            start = self._loaded.variant.chosen_state
-            with open_sink(target, overwrite) as sink:
-                await write_saved_model(
-                    sink,
-                    self._loaded.runner.weights,
-                    state=state_tensors(start.state, runner.model) if start else None,
-                    tokenizer=self._loaded.base.tokenizer_option,
-                    read_matrix=runner.read_matrix,
-                    progress=lambda _, done, total: progress("weights", done, total),
-                )
+            await save_model(self._loaded, target, overwrite, progress)
 
     async def tokenize(self, text: str) -> list[int]:
         if not isinstance(text, str):
@@ -308,9 +302,11 @@ class Engine:
         )
 
     async def export_chat_state(self, /, messages: object, **options: Any) -> bytes | None:
+        """The cached state before this chat's last reply, as bytes, or None if there is none."""
         return await self.service.export_chat_state(messages, **options)
 
     async def import_chat_state(self, data: bytes, state: State | None = None) -> bool:
+        """Put an exported chat state in the cache. False if another model made it."""
         return await self.service.import_chat_state(data, state)
 
     def interrupt(self) -> None:
@@ -326,16 +322,19 @@ class Engine:
         *,
         profile: bool = False,
     ) -> "Measurement":
+        """Measure this model's speed and memory on this device."""
         from rwkv_web.benchmark import measure
 
         progress = checked_progress(on_progress)
         return await measure(self._loaded, prompt_tokens, reply_tokens, rounds, profile, progress)
 
     async def diagnostics(self) -> dict[str, Any]:
+        """The back end, its limits and its checks, for a bug report."""
         backend = self._loaded.runner.backend
         return {"backend": backend.name, "adapter": backend.adapter, **backend.diagnostics()}
 
     async def dispose(self) -> None:
+        """End every call, and release the memory and the files."""
         await self._loaded.runner.dispose()
         self.service.cache.clear()
         self._loaded.variant.close()

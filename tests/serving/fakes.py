@@ -10,6 +10,7 @@ import numpy as np
 
 from rwkv_web.loaded.initial_state import InitialState
 from rwkv_web.loaded.model import Fingerprints, LoadedModel
+from rwkv_web.loaded.variant import Variant
 from rwkv_web.serving import Service
 from rwkv_web.serving.requests import read_model_defaults
 from rwkv_web.text.tokenizers import ByteTokenizer
@@ -120,7 +121,7 @@ def serve(model=None, tokenizer=None, metadata=None, **options):
     )
     initial = InitialState(None, runner.initial_state)
     return FakeService(
-        LoadedModel(base, None, runner, Fingerprints(*["base"] * 3), initial), **options
+        LoadedModel(base, Variant(), runner, Fingerprints(*["base"] * 3), initial), **options
     )
 
 

@@ -86,9 +86,10 @@ function engineOver(connection: Connection): Api.Engine {
     load: async (options = {}) => call("load", {}, resolveLoadOptions(requireObject(options))),
     unload: () => call("unload", {}),
     setLora: async (lora, options) => call("setLora", { lora: resolveLora(lora) }, options),
-    setState: async (state, options) => call("setState", { state: resolveSources(state) }, options),
+    setState: async (state, options) =>
+      call("setState", { state: resolveSources(state), layout: options?.layout }, options),
     loadState: async (source, options) =>
-      call("loadState", { source: resolveSources(source) }, options),
+      call("loadState", { source: resolveSources(source), layout: options?.layout }, options),
     save: (sink, options = {}) => writeTo(sink, connection, "save", options),
     tokenize: (text) => call("tokenize", { text }),
     detokenize: (tokens) => call("detokenize", { tokens }),

@@ -820,9 +820,12 @@ export interface Engine {
   /** Replaces the set of adapters. An empty list restores the base model. */
   setLora(lora: readonly Lora[], options?: ProgressOptions): Promise<LoraReport>;
   /** Starts every sequence from a tuned state, or with `null` from the model's own. */
-  setState(state: Source | null, options?: CallOptions): Promise<void>;
+  setState(state: Source | null, options?: CallOptions & { layout?: string }): Promise<void>;
   /** Reads a tuned state, one from `run` or, with `null`, the model's own, for a request's `state`. */
-  loadState(source: Source | null, options?: CallOptions): Promise<Uint8Array>;
+  loadState(
+    source: Source | null,
+    options?: CallOptions & { layout?: string },
+  ): Promise<Uint8Array>;
   /** Writes the merged, quantised model. Closes the stream, or aborts it on failure. */
   save(sink: WritableStream<Uint8Array<ArrayBuffer>>, options?: ProgressOptions): Promise<void>;
 

@@ -56,15 +56,15 @@ async def _set_lora(call: Call, lora: Any) -> Any:
     return await call.engine.set_lora(lora, call.progress, confirm=call.confirm)
 
 
-async def _set_state(call: Call, state: Any = None) -> None:
-    await call.engine.set_state(state, confirm=call.confirm)
+async def _set_state(call: Call, state: Any = None, layout: Any = None) -> None:
+    await call.engine.set_state(state, layout, confirm=call.confirm)
 
 
 # Calls on the loaded model
 
 
-async def _load_state(call: Call, source: Any = None) -> bytes:
-    return (await call.engine.load_state(source)).to_bytes()
+async def _load_state(call: Call, source: Any = None, layout: Any = None) -> bytes:
+    return (await call.engine.load_state(source, layout)).to_bytes()
 
 
 async def _save(call: Call) -> None:

@@ -1,7 +1,7 @@
 """The state that sequences start from, and its form as tensors in a file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -25,11 +25,14 @@ class InitialState:
 
     name: str | None
     state: State
-    template: str | None = None  # the chat format that it was tuned in, if its file says
+    metadata: Mapping[str, str] = field(default_factory=dict)  # its file's
 
 
 async def open_initial_state(
-    option: object, model: Model, downloads: DownloadOptions | None = None
+    option: object,
+    model: Model,
+    downloads: DownloadOptions | None = None,
+    layout: str | None = None,
 ) -> InitialState:
     """Read the option `state`: a tuned-state file, a merged model, a State or an exported one."""
     if isinstance(option, State):
@@ -41,9 +44,9 @@ async def open_initial_state(
         name = sources[0].name
         if await _is_exported_state(sources[0]):
             return InitialState(name, await _read_exported_state(sources[0], model))
-        tuned = await open_tuned_state(sources, model.spec)
+        tuned = await open_tuned_state(sources, model.spec, layout)
         state = await state_from_tensors(tuned.tensors, model, name)
-        return InitialState(name, state, tuned.template)
+        return InitialState(name, state, tuned.metadata)
     finally:
         for source in sources:
             source.close()

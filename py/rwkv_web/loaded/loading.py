@@ -32,7 +32,7 @@ async def load_model(
     progress: Progress,
     started: float,
 ) -> LoadedModel:
-    """Put an open checkpoint on a back end. `variant_options` are `lora`, `state` and `hooks`."""
+    """Put an open checkpoint on a back end. `variant_options` are as in `Variant.changed`."""
     quant_types = layer_types(quant, checkpoint.spec.layers)
     fingerprinter = Fingerprinter(checkpoint)
     checkpoint = fingerprinter.checkpoint  # the same, but summed as it is read

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from rwkv_web.checkpoint import Checkpoint, Spec
+from rwkv_web.checkpoint.defaults import read_defaults, with_chat_format_of
 from rwkv_web.checkpoint.fingerprint import Fingerprinter
 from rwkv_web.errors import OptionError
 from rwkv_web.loaded.initial_state import InitialState
@@ -61,13 +63,11 @@ class LoadedModel:
     def spec(self) -> Spec:
         return self.runner.spec
 
-    @property
+    @cached_property
     def defaults(self) -> dict[str, Any]:
-        """The request options that the model's file suggests, or the initial state's."""
-        defaults = dict(self.base.defaults)
-        if self.initial.template is not None:
-            defaults["template"] = self.initial.template
-        return defaults
+        """The request options that the model's file suggests, in the chat format of its tunes."""
+        chat_format = read_defaults(with_chat_format_of(self.variant.tunes_metadata, {}))
+        return {**self.base.defaults, **chat_format}
 
     @property
     def warnings(self) -> list[str]:

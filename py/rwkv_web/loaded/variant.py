@@ -36,6 +36,7 @@ class Variant:
 
     stack: Stack | None = None  # the adapters, in order
     chosen_state: InitialState | None = None  # in place of the model's own
+    state_option: object = field(default=None, repr=False)  # as the caller gave it
     hooks: tuple[Hook, ...] = ()
     # Random, since nothing identifies a function: a hooked model shares its states with no other.
     hooks_id: bytes = field(default=b"", repr=False)
@@ -52,6 +53,21 @@ class Variant:
     @property
     def adapters(self) -> list[LoraInfo]:
         return list(self.stack.infos) if self.stack else []
+
+    @property
+    def tunes_metadata(self) -> list[Mapping[str, str]]:
+        """The metadata of the adapters' files and then of the state's, in the order of applying."""
+        opened = self.stack.opened.values() if self.stack else ()
+        metadata: list[Mapping[str, str]] = [fitted.adapter.metadata for fitted in opened]
+        if self.chosen_state:
+            metadata.append(self.chosen_state.metadata)
+        return metadata
+
+    @property
+    def files(self) -> list[object]:
+        """The adapters' files and the state's, which no output may replace."""
+        opened = self.stack.opened.values() if self.stack else ()
+        return [self.state_option, *(fitted.adapter.files for fitted in opened)]
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -71,7 +87,10 @@ class Variant:
         options: Mapping[str, Any],
         downloads: DownloadOptions | None = None,
     ) -> Variant:
-        """A copy with those of `hooks`, `state` and `lora` that are in `options`."""
+        """A copy with those of `hooks`, `state` and `lora` that are in `options`.
+
+        The option `layout` says which way round the state's file holds its matrices.
+        """
         new = self
         if "hooks" in options:
             hooks = _read_hooks(options["hooks"])
@@ -79,8 +98,9 @@ class Variant:
         if "state" in options:
             state = None
             if options["state"] is not None:
-                state = await open_initial_state(options["state"], model, downloads)
-            new = replace(new, chosen_state=state)
+                layout = options.get("layout")
+                state = await open_initial_state(options["state"], model, downloads, layout)
+            new = replace(new, chosen_state=state, state_option=options["state"])
         if "lora" in options:  # last, so that no failure leaves its files open
             stack = await _open_adapters(options["lora"], base, self.stack, downloads)
             new = replace(new, stack=stack)

@@ -78,7 +78,7 @@ async def _load_state(engine: Engine, file: Path) -> ServedModel:
     """A tuned state as a model. It chats in the format that it would as the initial state."""
     loaded = engine.loaded
     initial = await open_initial_state(file, loaded.runner.model)
-    defaults = replace(loaded, initial=initial).defaults
+    defaults = replace(loaded, variant=replace(loaded.variant, chosen_state=initial)).defaults
     chat_format = {name: defaults[name] for name in CHAT_FORMAT if name in defaults}
     return ServedModel(loaded.checked_state(initial.state), chat_format)
 

@@ -1,0 +1,40 @@
+"""Saving a loaded model as one file, with its adapters merged and its initial state inside."""
+
+from dataclasses import replace
+
+from rwkv_web.backends.base import Progress
+from rwkv_web.checkpoint.defaults import with_chat_format_of
+from rwkv_web.loaded.initial_state import state_tensors
+from rwkv_web.loaded.model import LoadedModel
+from rwkv_web.models.saving import write_saved_model
+from rwkv_web.sources.sinks import open_sink
+
+
+async def save_model(
+    model: LoadedModel, target: object, overwrite: bool, progress: Progress
+) -> None:
+    """Write the weights as the back end holds them.
+
+    With `overwrite` the model's own file may be replaced, but never an adapter's, a state's or a
+    vocabulary's.
+    """
+    runner = model.runner
+    runner.check_alive()
+    checkpoint = runner.weights.checkpoint
+    metadata = with_chat_format_of(model.variant.tunes_metadata, checkpoint.metadata)
+    weights = replace(runner.weights, checkpoint=replace(checkpoint, metadata=metadata))
+
+    state = None
+    if model.variant.chosen_state:
+        state = state_tensors(model.variant.chosen_state.state, runner.model)
+
+    inputs = [model.variant.files, model.base.tokenizer_option]
+    with open_sink(target, overwrite, inputs) as sink:
+        await write_saved_model(
+            sink,
+            weights,
+            state=state,
+            tokenizer=model.base.tokenizer_option,
+            read_matrix=runner.read_matrix,
+            progress=lambda _, done, total: progress("weights", done, total),
+        )
