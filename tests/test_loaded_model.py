@@ -125,10 +125,10 @@ async def test_layout_says_which_way_round_a_state_lies(engine, files, tmp_path)
 
     as_stored = await engine.load_state(path, layout="web-rwkv")  # [heads, key, value], as ours
     np.testing.assert_array_equal(as_stored.arrays["blocks.1.att.wkv"], values[1])
-    await engine.set_state(path, layout="blinkdl")
+    await engine.set_state(path, layout="canonical")
     transposed = engine.loaded.initial.state.arrays["blocks.1.att.wkv"]
     np.testing.assert_array_equal(transposed, values[1].swapaxes(1, 2))
-    async with await rwkv_web.load(files["model"], state=path, layout="blinkdl") as again:
+    async with await rwkv_web.load(files["model"], state=path, layout="canonical") as again:
         assert again.info.fingerprint == engine.info.fingerprint
 
 
