@@ -60,7 +60,7 @@ VALID_ODD_VALUES = {
     "detokenize(odd)": "list",
     "logits(odd)": "",
     "logits([1], odd)": "undefined proxy",
-    "logits([1], { chunk: odd })": "undefined null big",
+    "logits([1], { chunk: odd })": "undefined null",
     "logits([1], { state: odd })": "undefined null",
     "logits([1], { signal: odd })": "undefined null",
     "run(odd)": "",
@@ -73,7 +73,9 @@ VALID_ODD_VALUES = {
     "chat.completions.create({ messages: [odd] })": "",
     "chat.completions.create({ messages, max_tokens: 1 }, odd)": "undefined proxy",
     "chat.completions.create({ messages, max_tokens: 1, seed: odd })": "undefined null negative",
-    "chat.completions.create({ messages, max_tokens: 1, logit_bias: odd })": "undefined null proxy",
+    "chat.completions.create({ messages, max_tokens: 1, logit_bias: odd })": (
+        "undefined null list proxy"
+    ),
     "chat.completions.create({ messages, max_tokens: 1, "
     "response_format: { type: 'json_object', schema: { const: odd, contains: {} } } })": "",
 }

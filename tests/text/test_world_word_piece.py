@@ -5,10 +5,12 @@ import json
 import pytest
 from tokenizers import Tokenizer
 
+import rwkv_web
 from rwkv_web.errors import FileError
 from rwkv_web.text.tokenizers import world_tokenizer
 from rwkv_web.text.tokenizers.files import read_vocabulary
 from rwkv_web.text.tokenizers.huggingface.world import is_released_world, is_world
+from tests.support.weights import random_weights, save_safetensors
 from tests.support.word_piece import END, spell, word_piece_json, world_word_piece_json
 from tests.text.test_tokenizer_json import CORPUS
 
@@ -36,6 +38,18 @@ def test_it_is_the_built_in_tokenizer_and_gives_the_packages_ids():
     tokenizer = read_vocabulary("tokenizer.json", world_word_piece_json())
     assert tokenizer is world_tokenizer()
     assert tokenizer.encode(TEXT) == Tokenizer.from_buffer(world_word_piece_json()).encode(TEXT).ids
+
+
+async def test_a_model_beside_it_chats_as_with_the_built_in_one(tmp_path):
+    model = save_safetensors(random_weights("7", width=32, vocab=65536), tmp_path / "a.safetensors")
+    (tmp_path / "tokenizer.json").write_bytes(world_word_piece_json())
+    request = {"messages": [{"role": "user", "content": "潮水?"}], "seed": 1, "max_tokens": 8}
+    choices = []
+    for source, options in [(tmp_path, {}), (model, {"tokenizer": "world"})]:
+        async with await rwkv_web.load(source, backend="cpu", **options) as engine:
+            assert (engine.info.tokenizer, engine.info.warnings) == ("world", [])
+            choices.append((await engine.chat.completions.create(**request)).choices)
+    assert choices[0] == choices[1]
 
 
 def test_the_packages_own_files_are_known_without_parsing_their_vocabulary():

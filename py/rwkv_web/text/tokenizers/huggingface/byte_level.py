@@ -17,7 +17,7 @@ _PLACEHOLDER = re.compile("\ue000[0-9]+\ue001")
 
 def spell(text: str) -> str:
     """The text's UTF-8 bytes, in the alphabet."""
-    spelling, _ = codecs.charmap_decode(text.encode(), "strict", _ALPHABET)  # type: ignore[arg-type]
+    spelling, _ = codecs.charmap_decode(text.encode(), "strict", _ALPHABET)
     return spelling
 
 
