@@ -172,7 +172,7 @@ async def test_the_starter_cut_inside_its_stop_shows_none_of_it_and_adds_nothing
 
 
 @outside
-@pytest.mark.parametrize("backend", ["cpu", "webgpu"])
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("webgpu", marks=pytest.mark.full)])
 async def test_a_trained_model_writes_numbers_backwards(backend):
     folder, random = CASES_DIR / "reverse", Random(0)
     bias = np.load(folder / "residual-bias.npy")

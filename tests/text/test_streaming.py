@@ -1,3 +1,5 @@
+"""Stop strings and thoughts in streamed text, wherever the tokens happen to end."""
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -54,9 +56,8 @@ def test_token_boundaries_do_not_matter(token_bytes, stops):
     text = "".join(token_bytes)
     ends = [(text.find(stop) + len(stop), text.find(stop)) for stop in stops if stop in text]
     stream = TextStream([stop.encode() for stop in stops])
-    assert (
-        "".join(run(stream, map(str.encode, token_bytes))) == text[: min(ends)[1] if ends else None]
-    )
+    expected = text[: min(ends)[1]] if ends else text
+    assert "".join(run(stream, map(str.encode, token_bytes))) == expected
 
 
 @pytest.mark.parametrize(

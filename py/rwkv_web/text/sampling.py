@@ -134,10 +134,6 @@ class Sampler:
         random = copy(self._random)
         return np.array([_random_bits(random) for _ in range(count)], np.uint32)
 
-    def foresee(self, count: int) -> NDArray[np.uint32]:
-        """Renamed to `peek_random_numbers`."""
-        return self.peek_random_numbers(count)
-
     def adjust(self, logits: Floats) -> None:
         """Apply the bias and the penalties to a whole row, in place."""
         settings = self.settings
@@ -231,9 +227,6 @@ class Sampler:
         # Summed by id, not by rank: two near-equal logits that swap places then change no draw.
         mass = np.exp(depths / -settings.temperature).cumsum()
         return int(mass.searchsorted(self._random.random() * mass[-1], side="right"))
-
-
-Outline = LogitSummary  # its former name
 
 
 def _random_bits(random: Random) -> int:
