@@ -17,7 +17,7 @@ from safetensors.numpy import save_file
 import rwkv_web
 from rwkv_web import convert
 from rwkv_web.engine import STARTER
-from rwkv_web.text.templates import TEMPLATES, THINKING, Message, render_chat
+from rwkv_web.text.templates import TEMPLATES, THINKING, ChatMessage, render_chat
 from tests.convert.helpers import llama_program
 from tests.support import adapters
 from tests.support.commands import fetch
@@ -61,7 +61,7 @@ def as_dicts(chat):
 
 
 def our_prompt(chat, template, thinking="off"):
-    prompt = render_chat([Message(*turn) for turn in chat], TEMPLATES[template], thinking)
+    prompt = render_chat([ChatMessage(*turn) for turn in chat], TEMPLATES[template], thinking)
     tag_end = "" if thinking == "off" else ">"  # which our own prompt leaves to the model
     return "".join(prompt.sections) + prompt.ending + tag_end
 

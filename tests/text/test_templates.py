@@ -2,7 +2,7 @@
 
 import pytest
 
-from rwkv_web.text.templates import TEMPLATES, Message, render_chat
+from rwkv_web.text.templates import TEMPLATES, ChatMessage, render_chat
 
 pytestmark = pytest.mark.quick
 
@@ -10,7 +10,7 @@ ROLES = {"s": "system", "u": "user", "a": "assistant"}
 
 
 def render(roles, *texts, template="chat", thinking="off"):
-    messages = [Message(ROLES[role], text) for role, text in zip(roles, texts, strict=True)]
+    messages = [ChatMessage(ROLES[role], text) for role, text in zip(roles, texts, strict=True)]
     prompt = render_chat(messages, TEMPLATES[template], thinking)
     return "|".join([*prompt.sections, prompt.ending])
 

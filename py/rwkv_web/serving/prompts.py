@@ -78,7 +78,7 @@ def chat_keys(prompt: ChatPrompt, tokenizer: Tokenizer) -> list[bytes]:
     A section's text and the tokenizer settle its tokens, so a long history is only hashed.
     There are no keys if a token may span two sections.
     """
-    if not tokenizer.parts_at_turns:
+    if not tokenizer.splits_at_turns:
         return []
     digest = sha256(tokenizer.fingerprint.encode())
     keys = []
@@ -90,7 +90,7 @@ def chat_keys(prompt: ChatPrompt, tokenizer: Tokenizer) -> list[bytes]:
 
 def plan_chat(prompt: ChatPrompt, tokenizer: Tokenizer, scope: CacheScope) -> PromptPlan:
     """The plan for a chat. Only the sections after the last cached one are tokenized."""
-    if not tokenizer.parts_at_turns:
+    if not tokenizer.splits_at_turns:
         text = "".join([*prompt.sections, prompt.ending])
         return plan_tokens(tokenizer.encode_prompt(text), scope)
 

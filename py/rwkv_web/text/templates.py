@@ -11,7 +11,7 @@ from rwkv_web.text.streaming import THOUGHT_CLOSE, THOUGHT_OPEN
 
 
 @dataclass(frozen=True)
-class Message:
+class ChatMessage:
     """One turn of a chat."""
 
     role: str  # system, user or assistant
@@ -97,7 +97,7 @@ class ChatPrompt:
         return "" if self.written in THINKING.values() else self.written.rstrip(" ")
 
 
-def render_chat(messages: Sequence[Message], template: Template, thinking: str) -> ChatPrompt:
+def render_chat(messages: Sequence[ChatMessage], template: Template, thinking: str) -> ChatPrompt:
     """The prompt for a new reply or, if the last message is the assistant's, for the rest of it."""
     written = THINKING[thinking]
     if messages[-1].role == "assistant":
@@ -110,7 +110,7 @@ def render_chat(messages: Sequence[Message], template: Template, thinking: str) 
 
     sections = [""]
     for message in messages:
-        text = cleaned(message, template)
+        text = history_text(message, template)
         if message.role == "assistant":
             sections.append("")
         if text or message.role != "system":
@@ -121,7 +121,7 @@ def render_chat(messages: Sequence[Message], template: Template, thinking: str) 
     return ChatPrompt([section for section in sections if section], ending, written)
 
 
-def cleaned(message: Message, template: Template) -> str:
+def history_text(message: ChatMessage, template: Template) -> str:
     """A message's text as it stands in a prompt's history.
 
     A reply loses its thought. Other text loses its blank lines, so that it cannot forge a turn.
@@ -137,7 +137,7 @@ def cleaned(message: Message, template: Template) -> str:
     return _BLANK_LINES.sub("\n", text) if "\n\n" in text else text
 
 
-def _unfinished_reply(message: Message, template: Template) -> str:
+def _unfinished_reply(message: ChatMessage, template: Template) -> str:
     """The text of a final assistant message, with its thought, for the model to continue."""
     answer = template.escape(message.content).lstrip()
     if not message.thought.strip():

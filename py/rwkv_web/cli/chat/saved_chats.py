@@ -12,14 +12,14 @@ from rwkv_web.errors import FileError, OptionError
 from rwkv_web.safe_json import parse_json
 from rwkv_web.serving.requests import read_messages
 from rwkv_web.sources.sinks import file_sink
-from rwkv_web.text.templates import Message
+from rwkv_web.text.templates import ChatMessage
 
 FORMAT = "rwkv-web-chat"
 VERSION = 1
 MAX_BYTES = 32 << 20  # more than the longest chat that a request may hold
 
 
-def openai_messages(messages: Sequence[Message]) -> list[dict[str, str]]:
+def openai_messages(messages: Sequence[ChatMessage]) -> list[dict[str, str]]:
     """The messages in the shape that a request and a saved chat hold them in."""
     result = []
     for message in messages:
@@ -30,7 +30,7 @@ def openai_messages(messages: Sequence[Message]) -> list[dict[str, str]]:
     return result
 
 
-async def write_chat(path: Path, messages: Sequence[Message], overwrite: bool) -> None:
+async def write_chat(path: Path, messages: Sequence[ChatMessage], overwrite: bool) -> None:
     chat = {"format": FORMAT, "version": VERSION, "messages": openai_messages(messages)}
     text = json.dumps(chat, ensure_ascii=False, indent=2) + "\n"
     with file_sink(path, overwrite) as sink:
@@ -38,7 +38,7 @@ async def write_chat(path: Path, messages: Sequence[Message], overwrite: bool) -
         await sink.write(text.encode(errors="backslashreplace"))
 
 
-def read_chat(path: Path) -> list[Message]:
+def read_chat(path: Path) -> list[ChatMessage]:
     """The messages of a saved chat, of a bare list of OpenAI's messages, or of a request."""
     chat = _read_json(path)
     if not isinstance(chat, dict):

@@ -14,7 +14,7 @@ from rwkv_web.decoding import not_utf8
 from rwkv_web.engine import STARTER, Engine
 from rwkv_web.errors import DeviceLostError, FileError, Option, OptionError
 from rwkv_web.sources.sinks import check_outputs, resolve_output
-from rwkv_web.text.templates import Message
+from rwkv_web.text.templates import ChatMessage
 
 HELP = '''\
 /retry            write the last reply again
@@ -51,7 +51,7 @@ class Session:
         self._model_defaults: dict[str, Any] = {}
         self._settings = settings
         self._system_prompt = system_prompt
-        self._turns: list[Message] = []
+        self._turns: list[ChatMessage] = []
         self._retries = 0  # of the last reply
         self._file: Path | None = None  # where this chat came from or was last saved
 
@@ -86,7 +86,7 @@ class Session:
             raise not_utf8("The input")
         elif line:
             self._retries = 0
-            await self._answer([*self._turns, Message("user", line.removeprefix("/"))])
+            await self._answer([*self._turns, ChatMessage("user", line.removeprefix("/"))])
 
     async def _run_command(self, command: str, argument: str) -> None:
         match command, argument:
@@ -121,7 +121,7 @@ class Session:
                 typed = f"{command} {argument}".strip()
                 raise OptionError(f"{typed:.60} is not a command. /help lists them.")
 
-    async def _answer(self, turns: list[Message]) -> None:
+    async def _answer(self, turns: list[ChatMessage]) -> None:
         """Stream the reply to these turns, which then become the chat.
 
         A refused request changes nothing, and a reply that is cut short is kept as far as it got.
@@ -152,12 +152,12 @@ class Session:
             raise _device_lost() from None
         finally:
             if answer or thought:
-                self._turns = [*turns, Message("assistant", answer, thought)]
+                self._turns = [*turns, ChatMessage("assistant", answer, thought)]
             self._terminal.end_reply()
         if finish_reason == "length":
             self._terminal.warn("The reply reached max_tokens.")
 
-    def _request(self, turns: list[Message]) -> dict[str, Any]:
+    def _request(self, turns: list[ChatMessage]) -> dict[str, Any]:
         request = dict(self._settings)
         request["messages"] = openai_messages(self._with_system_prompt(turns))
         if "seed" in request:  # The same seed would make a retry write the same reply.
@@ -170,9 +170,9 @@ class Session:
                 return index
         raise OptionError("The chat has no message yet. Type one first.")
 
-    def _with_system_prompt(self, turns: list[Message]) -> list[Message]:
+    def _with_system_prompt(self, turns: list[ChatMessage]) -> list[ChatMessage]:
         if self._system_prompt:
-            return [Message("system", self._system_prompt), *turns]
+            return [ChatMessage("system", self._system_prompt), *turns]
         return turns
 
     def _show_settings(self) -> None:

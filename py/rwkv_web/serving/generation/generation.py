@@ -155,7 +155,7 @@ class Generation:
                 if not has_ended:
                     text += await choice.cut(tokens)
         # A grammar closes its value early when the tokens run short.
-        was_closed_early = constraint is not None and constraint.hurried
+        was_closed_early = constraint is not None and constraint.closed_early
         yield choice.delta(text, "stop" if has_ended and not was_closed_early else "length")
 
     def _new_choice(self, index: int) -> ChoiceText:

@@ -12,7 +12,14 @@ from rwkv_web.serving.requests.messages import read_messages
 from rwkv_web.serving.requests.parameters import PARAMETERS
 from rwkv_web.serving.requests.thinking import read_thinking
 from rwkv_web.serving.requests.tools import Tool, read_tools
-from rwkv_web.text.templates import TEMPLATES, THINKING, ChatPrompt, Message, Template, render_chat
+from rwkv_web.text.templates import (
+    TEMPLATES,
+    THINKING,
+    ChatMessage,
+    ChatPrompt,
+    Template,
+    render_chat,
+)
 from rwkv_web.text.tool_calls import describe_tools
 
 
@@ -30,7 +37,7 @@ def read_chat(options: OptionReader, defaults: Defaults, system: str | None = No
     """Take the options that shape a chat's prompt. `system` is for a chat that has none."""
     messages = read_messages(options.take("messages"), options)
     if system and not any(message.role == "system" for message in messages):
-        messages = [Message("system", system), *messages]
+        messages = [ChatMessage("system", system), *messages]
     is_continuation = messages[-1].role == "assistant"
     # vLLM's. Here the last message's role decides both.
     require_neutral(options, "continue_final_message", is_continuation)
@@ -65,17 +72,17 @@ def read_chat(options: OptionReader, defaults: Defaults, system: str | None = No
     return ChatTurn(prompt, constraints, is_continuation, thinking.is_returned)
 
 
-def with_tools(messages: list[Message], tools: tuple[Tool, ...]) -> list[Message]:
+def with_tools(messages: list[ChatMessage], tools: tuple[Tool, ...]) -> list[ChatMessage]:
     """The messages, with the tools described at the end of the opening system message."""
     if not tools:
         return messages
     text = describe_tools((tool.name, tool.description, tool.parameters.text) for tool in tools)
     if messages[0].role != "system":
-        return [Message("system", text), *messages]
-    return [Message("system", f"{messages[0].content.strip()}\n{text}"), *messages[1:]]
+        return [ChatMessage("system", text), *messages]
+    return [ChatMessage("system", f"{messages[0].content.strip()}\n{text}"), *messages[1:]]
 
 
-def _with_hint(messages: list[Message], hint: str) -> list[Message]:
+def _with_hint(messages: list[ChatMessage], hint: str) -> list[ChatMessage]:
     """The messages, with `hint` after the last one that the user wrote."""
     if not hint:
         return messages
@@ -88,7 +95,7 @@ def _with_hint(messages: list[Message], hint: str) -> list[Message]:
 
 
 def _render(
-    messages: list[Message], template: Template, thinking: str, needs_grammar: bool
+    messages: list[ChatMessage], template: Template, thinking: str, needs_grammar: bool
 ) -> ChatPrompt:
     if thinking != "quick" or not needs_grammar:
         return render_chat(messages, template, thinking)

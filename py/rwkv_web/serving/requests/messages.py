@@ -9,7 +9,7 @@ from rwkv_web.serving.options import OptionReader, listed, unsupported, wrong
 from rwkv_web.serving.requests.compatibility import require_neutral
 from rwkv_web.serving.requests.formats import json_text
 from rwkv_web.serving.requests.limits import MAX_MESSAGES, check_length
-from rwkv_web.text.templates import Message
+from rwkv_web.text.templates import ChatMessage
 from rwkv_web.text.tool_calls import write_calls, write_result
 
 _PLAIN_ROLES = ("system", "user", "assistant")
@@ -39,7 +39,7 @@ class _Call:
 class _CheckedMessage(NamedTuple):
     """One message of the request, with its part in a round of tools."""
 
-    turn: Message
+    turn: ChatMessage
     calls: Sequence[_Call] = ()
     answered_call_id: str = ""  # of a tool's result, if it names one
 
@@ -60,13 +60,13 @@ class _ToolRound:
             raise OptionError(f"{path} is not that of a call just before it.", option=path)
         self._results.append((position, content))
 
-    def result_turns(self) -> list[Message]:
+    def result_turns(self) -> list[ChatMessage]:
         """The results in the order of their calls, since the model sees no ids."""
         ordered = sorted(self._results, key=lambda result: result[0])
-        return [Message("user", write_result(text), is_result=True) for _, text in ordered]
+        return [ChatMessage("user", write_result(text), is_result=True) for _, text in ordered]
 
 
-def read_messages(value: object, request: OptionReader | None = None) -> list[Message]:
+def read_messages(value: object, request: OptionReader | None = None) -> list[ChatMessage]:
     """The turns of a chat. Unknown keys are refused, unless `request` is one that ignores them."""
     request = request or OptionReader({})
     expected = "a list of at least one message"
@@ -74,12 +74,12 @@ def read_messages(value: object, request: OptionReader | None = None) -> list[Me
     if not entries:
         raise wrong("messages", expected, value)
 
-    turns: list[Message] = []
+    turns: list[ChatMessage] = []
     tool_round = _ToolRound([])
     length = 0
     for index, entry in enumerate(entries):
         if _is_plain(entry):  # most of a long history, which every request sends again
-            message = _CheckedMessage(Message(entry["role"], entry["content"]))
+            message = _CheckedMessage(ChatMessage(entry["role"], entry["content"]))
         else:
             reader = request.reader_for(entry, f"messages[{index}]")
             message = _read_message(reader, is_last=index == len(entries) - 1)
@@ -122,11 +122,11 @@ def _read_message(message: OptionReader, is_last: bool) -> _CheckedMessage:
     if role == "assistant":
         checked = _read_reply(message)
     elif role in _RESULT_ROLES:
-        turn = Message(role, _read_content(message, required=role == "tool"))
+        turn = ChatMessage(role, _read_content(message, required=role == "tool"))
         checked = _CheckedMessage(turn, answered_call_id=message.text("tool_call_id", ""))
     else:
         content = _read_content(message, required=True)
-        checked = _CheckedMessage(Message("system" if role == "developer" else role, content))
+        checked = _CheckedMessage(ChatMessage("system" if role == "developer" else role, content))
     message.finish()
     return checked
 
@@ -144,7 +144,7 @@ def _read_reply(message: OptionReader) -> _CheckedMessage:
         written = write_calls([(call.name, call.arguments) for call in calls])
         text = f"{text.rstrip()}\n{written}"
     thought = max(thoughts, key=len)  # a client may repeat it under several keys
-    return _CheckedMessage(Message("assistant", text, thought), calls)
+    return _CheckedMessage(ChatMessage("assistant", text, thought), calls)
 
 
 def _read_calls(message: OptionReader) -> list[_Call]:

@@ -129,7 +129,9 @@ class Constraint:
     """One sequence's progress through a grammar."""
 
     def __init__(self, masks: Masks, max_tokens: int) -> None:
-        self.hurried = False  # whether a limit has made the text end sooner than the model would
+        self.closed_early = (
+            False  # whether a limit has made the text end sooner than the model would
+        )
         self._masks = masks
         self._position = masks.start
         self._tokens_left = max_tokens
@@ -151,7 +153,7 @@ class Constraint:
 
         too_long = shortest(after) > budget
         if after and (too_long or nesting(after) > MAX_NESTING):
-            self.hurried = True
+            self.closed_early = True
             if not too_long:
                 budget = 0  # too deep, so take only tokens that lead to the end
             token, after = self._draw_from(self._masks.finishing(position, budget), logits, sampler)

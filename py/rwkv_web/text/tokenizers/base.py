@@ -48,7 +48,7 @@ class Tokenizer(ABC):
         return {"bos_token_id": start, "eos_token_id": end}
 
     @property
-    def parts_at_turns(self) -> bool:
+    def splits_at_turns(self) -> bool:
         """Whether no token can span a line end and a capital letter, where a chat's turn starts.
 
         If so, a chat can be encoded a turn at a time, with `encode_part`.

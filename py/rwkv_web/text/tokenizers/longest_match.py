@@ -27,7 +27,7 @@ class LongestMatchTokenizer(Tokenizer):
         self._longest = max(map(len, token_bytes))
 
     @cached_property
-    def parts_at_turns(self) -> bool:
+    def splits_at_turns(self) -> bool:
         return re.search(rb"\n[A-Z]", b" ".join(self.token_bytes)) is None
 
     def encode(self, text: str) -> list[int]:

@@ -9,7 +9,14 @@ import numpy as np
 from rwkv_web.serving.options import OptionReader
 from rwkv_web.serving.requests import Defaults, read_chat, read_messages
 from rwkv_web.text.streaming import THOUGHT_CLOSE, THOUGHT_OPEN
-from rwkv_web.text.templates import TEMPLATES, ChatPrompt, Message, Template, cleaned, unix_lines
+from rwkv_web.text.templates import (
+    TEMPLATES,
+    ChatMessage,
+    ChatPrompt,
+    Template,
+    history_text,
+    unix_lines,
+)
 from rwkv_web.text.tokenizers import Tokenizer
 from rwkv_web.tuning.datasets.rows import ChatRow
 from rwkv_web.tuning.example import Example
@@ -83,7 +90,7 @@ def encode_chat(
     early, once there are more than `max_length` tokens.
     """
     sections = _render_sections(chat, defaults)
-    if not tokenizer.parts_at_turns:  # chatting then encodes the prompt in one piece
+    if not tokenizer.splits_at_turns:  # chatting then encodes the prompt in one piece
         sections = [list(chain.from_iterable(sections))]
 
     tokens: list[int] = []
@@ -153,7 +160,7 @@ def _render_sections(chat: ChatRow, defaults: Defaults) -> list[list[Span]]:
         else:
             sections.append([Span(section, False)])
 
-    answer = cleaned(last_reply, template)
+    answer = history_text(last_reply, template)
     prompt_opens_thought = len(prompt.ending) > len(template.assistant)
     written = answer
     if thought or prompt_opens_thought:
@@ -178,10 +185,10 @@ def _render_prompt(chat: ChatRow, defaults: Defaults, has_thought: bool) -> Chat
 
 
 def _split_history_section(
-    section: str, reply: Message, scored: bool, template: Template
+    section: str, reply: ChatMessage, scored: bool, template: Template
 ) -> list[Span]:
     """An earlier reply's section, as its label, the reply with its stop, and the turns after it."""
-    answer = cleaned(reply, template)
+    answer = history_text(reply, template)
     start = len(template.assistant)
     end = len(template.open_turn(template.assistant, answer))
     end += len(next((stop for stop in template.stops if section.startswith(stop, end)), ""))
@@ -192,7 +199,7 @@ def _split_history_section(
     ]
 
 
-def _thought_of(reply: Message, template: Template) -> str:
+def _thought_of(reply: ChatMessage, template: Template) -> str:
     """A reply's thought, from its own field or from the tags that open its text."""
     text = template.escape(reply.content).lstrip()
     tagged = ""

@@ -50,7 +50,7 @@ class JsonTokenizer(Tokenizer):
         self._normalized_tokens = AddedTokens(normalized)
 
         self._cuts_at_line_ends = bool(pre_tokenizers) and cuts_at_line_ends(pre_tokenizers[0])
-        self._parts_at_turns = (
+        self._splits_at_turns = (
             self._cuts_at_line_ends
             and not _can_move_line_ends(normalizers, pre_tokenizers[0])
             and not any(re.search("(^|\n)[A-Za-z]", text) for text in (*raw, *normalized))
@@ -69,8 +69,8 @@ class JsonTokenizer(Tokenizer):
         return isinstance(self._encode_word, WordPieceEncoder)
 
     @property
-    def parts_at_turns(self) -> bool:
-        return self._parts_at_turns
+    def splits_at_turns(self) -> bool:
+        return self._splits_at_turns
 
     def encode(self, text: str) -> list[int]:
         return self.encode_part(text, first=True, last=True)
