@@ -1,3 +1,6 @@
+"""`rwkv-web build`: what it writes, and what it leaves alone."""
+
+import hashlib
 import json
 from urllib.parse import unquote
 
@@ -52,7 +55,11 @@ def test_the_config_leads_to_copies_of_every_file(rwkv_web, out, model, lora, st
     urls = [*config["model"], config["state"], *(adapter["source"] for adapter in config["lora"])]
     for url, original in zip(urls, [model, state, lora, lora], strict=True):
         assert url.isascii() and "#" not in url and not url.startswith("/")
-        assert (out / unquote(url)).read_bytes() == original.read_bytes()
+        data = original.read_bytes()
+        assert (out / unquote(url)).read_bytes() == data
+        checksum = {"bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
+        assert config["files"][url] == checksum
+    assert config["files"].keys() == set(urls)
     values = [config[key] for key in ("title", "system", "tokenizer", "quant")]
     assert values == ['<b>"我的"</b>', "Be\nbrief.", "bytes", "int8"]
 

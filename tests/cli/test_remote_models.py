@@ -7,6 +7,7 @@ import pytest
 
 from tests.formats import writers
 from tests.support.hub import running_hub
+from tests.support.hub_releases import REPOSITORY, small_release
 from tests.support.library import CATALOGUE, file_of, native_reply, speller
 from tests.support.weights import random_weights
 
@@ -59,15 +60,26 @@ def test_downloads_are_listed_and_deleted(rwkv_web, hub, monkeypatch, download_c
 
 
 def test_a_url_is_checked_and_left_where_it_is(rwkv_web, hub, tmp_path):
-    (shards := tmp_path / "shards").mkdir()
+    shards = tmp_path / "shards"
+    shards.mkdir()
     writers.save_shards(random_weights("7", width=256, vocab=256, layers=4), shards)
     files = {path.name: path.read_bytes() for path in shards.iterdir()}
     hub.publish("owner/repo", files)
     root, site = f"{hub.url}/owner/repo/resolve/main", tmp_path / "site"
     assert rwkv_web("build", site, "--model", f"{root}/model.safetensors.index.json").code == 0
-    assert models_of(site) == [f"{root}/{name}" for name in sorted(files) if "-of-" in name]
+    shards = [f"{root}/{name}" for name in sorted(files) if "-of-" in name]
+    assert [url for url in models_of(site) if not url.endswith("/config.json")] == shards
     assert not (site / "models").exists()
     assert hub.sent < sum(map(len, files.values())) / 4
+
+
+def test_a_link_to_a_repository_is_published_as_its_files(rwkv_web, hub, tmp_path):
+    hub.publish(REPOSITORY, small_release().files)
+    assert rwkv_web("build", tmp_path / "site", "--model", f"{hub.url}/{REPOSITORY}").code == 0
+    names = ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"]
+    names += ["config.json", "tokenizer.json"]
+    root = f"{hub.url}/{REPOSITORY}/resolve/main"
+    assert models_of(tmp_path / "site") == [f"{root}/{name}" for name in names]
 
 
 @pytest.mark.parametrize(

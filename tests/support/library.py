@@ -54,13 +54,13 @@ def file_of(tensors, dtype="bf16"):
         return save_safetensors(tensors, Path(folder) / "file", dtype, metadata).read_bytes()
 
 
-def native_reply(model, **options):
+def native_reply(model, request=None, **options):
     """What the model answers to "Hello" outside the browser."""
 
     async def ask():
         async with await rwkv_web.load(model, backend="cpu", **options) as engine:
             messages = [{"role": "user", "content": "Hello"}]
-            reply = await engine.chat.completions.create(messages=messages)
+            reply = await engine.chat.completions.create(messages=messages, **(request or {}))
             return reply["choices"][0]["message"]["content"]
 
     with ThreadPoolExecutor() as pool:  # Playwright holds this thread's event loop.

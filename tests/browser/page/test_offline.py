@@ -31,11 +31,15 @@ class Host:
     """Serves a folder under a sub-path. Once it is `gone`, it hangs up on every request."""
 
     def __init__(self, folder):
-        self.folder, self.gone, self.url = folder, False, ""
+        self.folder = folder
+        self.gone = False
+        self.url = ""
+        self.requested = []
 
     def find(self, name):
         if self.gone:
             raise ConnectionAbortedError
+        self.requested.append(name)
         return find_in(self.folder, name.removeprefix("app/")) if name.startswith("app/") else None
 
 
@@ -79,6 +83,14 @@ def test_after_one_visit_the_page_the_model_and_the_chat_come_back(cpu_page, bui
     expect(cpu_page.locator("[data-role]")).to_have_count(4)
     models.expect_last_reply("Ada")
 
+
+@pytest.mark.full
+def test_a_file_that_is_picked_offline_comes_back(cpu_page, built_site, host):
+    host.folder = built_site
+    models = Models(cpu_page).visit(f"{host.url}?backend=cpu")
+    go_offline(host, cpu_page)
+    cpu_page.reload()
+    models.wait_until_ready()
     model = file_of(speller())
     models.pick({"offline.st": model})
     models.answer("Load")
@@ -115,6 +127,7 @@ def test_a_published_model_opens_follows_its_site_and_works_offline(
     expect(cpu_page).to_have_title("Mine")
     expect(cpu_page.get_by_text("Get a real model")).to_have_count(0)
     models.expect_reply(first_reply)
+    assert len([name for name in host.requested if name.startswith("app/models/")]) == 3
     wait_until_installed(cpu_page)
 
     second_reply, hashes = publish(seed=1)  # The same names and sizes.

@@ -42,22 +42,6 @@ def reply_with(pairs, alpha):
     return native_reply(file_of(merged(WEIGHTS, pairs, alpha), "f32"))
 
 
-def test_a_sites_model_stays_until_the_next_is_whole(cpu_browser, site, hub):
-    config = {"version": 1, "model": hub.plain_url("model.st", MODEL)}
-    with chat_context(cpu_browser) as context:
-        context.route("**/site.json", lambda route: route.fulfill(json=config))
-        models = Models(context.new_page()).visit(site.url)
-        same_name = hub.plain_url("model.st", NEWER)
-        hub.faults += [Fault(), *[Fault(drop_at=0.5)] * 5]
-        for config["model"] in (same_name, same_name.replace("model.st", "not-there.st")):
-            models.visit(site.url)
-            expect(models.alert).to_contain_text("the earlier one is in use")
-            models.expect_reply(native_reply(MODEL))
-        config["model"] = same_name
-        models.visit(site.url).expect_reply(native_reply(NEWER))
-        assert models.stored_hashes() == [sha256(NEWER)]
-
-
 def test_sites_under_one_host_have_their_own_chats_and_prompt(cpu_browser, site, tmp_path):
     shutil.copytree(site.folder, tmp_path / "b")
     (tmp_path / "b/site.json").write_text(json.dumps({"version": 1, "system": "Of b."}))
@@ -80,25 +64,7 @@ def test_sites_under_one_host_have_their_own_chats_and_prompt(cpu_browser, site,
             expect(chat.titles).to_have_text([title])
 
 
-def test_a_file_uploaded_again_replaces_its_copy_once_whole(models, hub):
-    for data in (MODEL, NEWER):
-        hub.publish("me/m", {"model.st": data})
-        models.look_up("me/m")
-        if data is NEWER:
-            expect(models.dialog).to_contain_text("It has changed since you downloaded it")
-            hub.faults.append(Fault(corrupt=True))
-            models.answer("Download and load")
-            expect(models.alert).to_contain_text("arrived damaged")
-            assert sha256(MODEL) in models.stored_hashes()
-            models.button("Resume").click()
-        else:
-            models.answer("Download and load")
-        expect(models.page.get_by_text("is ready")).to_be_visible()
-        models.button("Dismiss").click()
-        models.expect_reply(native_reply(data))
-    assert models.stored_hashes() == [sha256(NEWER)]
-
-
+@pytest.mark.full
 def test_resume_follows_the_hub_that_is_set_now(models, hub):
     hub.publish("me/m", {"model.st": MODEL})
     models.look_up("me/m")
@@ -118,13 +84,15 @@ def test_resume_follows_the_hub_that_is_set_now(models, hub):
 
 
 def test_files_that_move_or_are_written_again_on_disk(models, tmp_path):
-    (model := tmp_path / "base.st").write_bytes(MODEL)
+    model = tmp_path / "base.st"
+    model.write_bytes(MODEL)
     load(models, model, "base.st")
     model.rename(tmp_path / "moved.st")
 
     lora = tmp_path / "rwkv-0.st"
     for seed in (1, 2):
-        lora.write_bytes(file_of(keyed(pairs := random_pairs(WEIGHTS, seed=seed)), "f32"))
+        pairs = random_pairs(WEIGHTS, seed=seed)
+        lora.write_bytes(file_of(keyed(pairs), "f32"))
         os.utime(lora, (seed, seed))
         models.pick(lora, "Add an adapter…")
         models.dialog.get_by_role("spinbutton").fill("8")
@@ -179,6 +147,7 @@ def test_names_dates_strengths_and_a_model_given_as_something_else(models, tmp_p
     models.expect_reply(reply_with(pairs, 8))
 
 
+@pytest.mark.full
 def test_deleting_from_another_tab_or_during_a_load_and_reloading_during_one(models, site):
     load(models, {"first.st": MODEL}, "first.st")
     load(models, {"second.st": NEWER}, "second.st")

@@ -10,20 +10,25 @@ examples:
 
 import argparse
 import asyncio
+import hashlib
+import json
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import quote
 
 from rwkv_web.cli.console.signals import ending_as_on_ctrl_c
 from rwkv_web.cli.console.text import format_bytes
-from rwkv_web.cli.options.model import path
+from rwkv_web.cli.options.values import path
 from rwkv_web.cli.static_site import contents
-from rwkv_web.cli.static_site.contents import MANIFEST, Contents
+from rwkv_web.cli.static_site.contents import CONFIG, MANIFEST, MODELS_FOLDER, Contents, json_bytes
 from rwkv_web.cli.static_site.server import find_in
 from rwkv_web.errors import FileError
-from rwkv_web.sources.sinks import file_sink, sweep_drafts
+from rwkv_web.sources.sinks import Sink, file_sink, sweep_drafts
 
 COPY_BYTES = 8 << 20
+
+Checksum = dict[str, int | str]  # `bytes` and `sha256`, as site.json has them
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,23 +44,21 @@ def run(arguments: argparse.Namespace) -> None:
 async def _build(folder: Path, arguments: argparse.Namespace) -> None:
     previous = _previous_files(folder)
     site = await contents.gather(arguments)
-    inputs = {source.resolve() for source in site.values() if isinstance(source, Path)}
     for name in site.keys() - previous:
         if (folder / name).exists():
             raise FileError(
-                f"{folder / name} is in the way, and rwkv-web did not write it. Move it first."
+                f"{folder / name} is in the way, and rwkv-web did not write it. Move it first.",
+                reason="exists",
+                file=str(folder / name),
             )
 
     # The list comes first, so that an interrupted build can be run again.
     await _write_manifest(folder, previous | site.keys())
-    for used in {(folder / name).parent for name in previous}:
-        if used.resolve().is_relative_to(folder.resolve()):
-            sweep_drafts(used)
-    await _write(folder, site)
-    for name in previous - site.keys():
-        stale = find_in(folder, name)
-        if stale and stale.resolve() not in inputs:
-            stale.unlink(missing_ok=True)
+    for subfolder in {(folder / name).parent for name in previous}:
+        if subfolder.resolve().is_relative_to(folder.resolve()):
+            sweep_drafts(subfolder)
+    await _write_site(folder, site)
+    _delete_stale_files(folder, previous, site)
     await _write_manifest(folder, site)
 
     size = format_bytes(sum((folder / name).stat().st_size for name in site))
@@ -63,6 +66,7 @@ async def _build(folder: Path, arguments: argparse.Namespace) -> None:
 
 
 def _previous_files(folder: Path) -> set[str]:
+    """The files of the last build. A folder that holds others' files, and no build, is refused."""
     if folder.resolve() == contents.SITE.resolve():
         raise FileError(f"{folder} is part of rwkv-web itself. Choose another folder.")
     if (folder / MANIFEST).is_file():
@@ -77,22 +81,54 @@ def _previous_files(folder: Path) -> set[str]:
     return set()
 
 
+def _delete_stale_files(folder: Path, previous: set[str], site: Contents) -> None:
+    """Delete what only the last build had, unless the user has named it as an input."""
+    inputs = {source.resolve() for source in site.values() if isinstance(source, Path)}
+    for name in previous - site.keys():
+        stale = find_in(folder, name)
+        if stale and stale.resolve() not in inputs:
+            stale.unlink(missing_ok=True)
+
+
 async def _write_manifest(folder: Path, names: Iterable[str]) -> None:
-    await _write(folder, {MANIFEST: contents.json_bytes({"version": 1, "files": sorted(names)})})
+    with file_sink(folder / MANIFEST, overwrite=True) as sink:
+        await sink.write(json_bytes({"version": 1, "files": sorted(names)}))
 
 
-async def _write(folder: Path, files: Contents) -> None:
-    """Replaces nothing until all is copied, since one file's source may be another's place.
+async def _write_site(folder: Path, site: Contents) -> None:
+    """Write every file, and list the size and hash of each model file in site.json.
 
-    No visitor meets half a file either, and a failure leaves the last build whole.
+    Nothing is replaced until all is copied, since one file's source may be another's place. So no
+    visitor meets half a file either, and a failure leaves the last build whole.
     """
     with ExitStack() as drafts:
-        for name, source in files.items():
+        # Opened first, it takes its place last, after the files that it lists.
+        config_sink = drafts.enter_context(file_sink(folder / CONFIG, overwrite=True))
+        checksums = {}
+        for name, source in site.items():
+            if name == CONFIG:
+                continue
             sink = drafts.enter_context(file_sink(folder / name, overwrite=True))
             if isinstance(source, bytes):
                 await sink.write(source)
                 continue
-            with source.open("rb") as file:
-                while part := file.read(COPY_BYTES):
-                    await sink.write(part)
-                    await asyncio.sleep(0)  # Ctrl-C cancels the task, which only an await notices.
+            checksum = await _copy(source, sink)
+            if name.startswith(f"{MODELS_FOLDER}/"):
+                checksums[quote(name)] = checksum
+        await config_sink.write(_with_checksums(site[CONFIG], checksums))
+
+
+async def _copy(source: Path, sink: Sink) -> Checksum:
+    hasher = hashlib.sha256()
+    with source.open("rb") as file:
+        while chunk := file.read(COPY_BYTES):
+            hasher.update(chunk)
+            await sink.write(chunk)
+            await asyncio.sleep(0)  # Ctrl-C cancels the task, which only an await notices.
+        return {"bytes": file.tell(), "sha256": hasher.hexdigest()}
+
+
+def _with_checksums(config: Path | bytes, checksums: dict[str, Checksum]) -> bytes:
+    """site.json with the key `files`, by which a page knows when a file has arrived whole."""
+    assert isinstance(config, bytes)
+    return json_bytes({**json.loads(config), "files": checksums}) if checksums else config

@@ -1,7 +1,7 @@
 """List or delete the models that have been downloaded.
 
-They lie in rwkv-web under ~/.cache, or in the folder that RWKV_WEB_CACHE names. What the chat page
-has downloaded is in the browser, and its Models view lists that.
+They are in the system's cache folder, or in the folder that RWKV_WEB_CACHE names. What the chat
+page has downloaded is in the browser, and its Models view lists that.
 
 examples:
   rwkv-web downloads

@@ -3,36 +3,31 @@
 import argparse
 import json
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from rwkv_web.checkpoint import open_checkpoint
-from rwkv_web.checkpoint.adapters import open_adapter
-from rwkv_web.checkpoint.adapters.files import unmerged_adapter
-from rwkv_web.checkpoint.companions import find_vocabulary
-from rwkv_web.cli.console.progress import ProgressLine
 from rwkv_web.cli.options.model import add_model_options
 from rwkv_web.cli.options.replies import SETTINGS, add_settings, given_settings
 from rwkv_web.cli.options.values import path, valid_text
 from rwkv_web.cli.static_site.assistants import apply_assistant
-from rwkv_web.engine import STARTER
+from rwkv_web.cli.static_site.model_files import (
+    check_loadable,
+    download_by_name,
+    files_of_adapter,
+    files_of_model,
+    urls_of,
+)
 from rwkv_web.errors import FileError, Option, OptionError
-from rwkv_web.formats import open_container
-from rwkv_web.loaded.variant import Variant
-from rwkv_web.models.model import build_model
-from rwkv_web.notices import warn_of
 from rwkv_web.safe_json import parse_json
-from rwkv_web.sources import DownloadOptions, FileSource, Source, is_url, open_headers, open_sources
+from rwkv_web.sources import FileSource, Source, is_url
 from rwkv_web.sources.catalogue import find_entry
-from rwkv_web.sources.remote import UrlSource
-from rwkv_web.text.choosing import choose_tokenizer
 
 SITE = Path(__file__).parents[2] / "site"
 MANIFEST = "rwkv-web-files.json"
 APP_MANIFEST = "manifest.webmanifest"
-CONFIGS = ("config.json", "adapter_config.json")
+CONFIG = "site.json"
+MODELS_FOLDER = "models"
 DEFAULTS = [name for name in SETTINGS if name != "seed"]
 
 # Names from the site's root, each with the file to copy or the bytes to write.
@@ -86,9 +81,12 @@ async def check_one_model(arguments: argparse.Namespace) -> None:
     first = arguments.model
     own_files: set[str | Path] = {first}
     if isinstance(first, Path):
-        own_files = {file.resolve() for file in [first, *await files_of(first)]}
+        own_files = {first.resolve()}
+        for source in await files_of_model(first):
+            if isinstance(source, FileSource):
+                own_files.add(source.path.resolve())
     elif is_url(first):
-        own_files.update(await _urls_of(first))
+        own_files.update(urls_of(await files_of_model(first)))
     for other in arguments.later_models:
         resolved = other.resolve() if isinstance(other, Path) else other
         if resolved not in own_files:
@@ -101,6 +99,7 @@ async def check_one_model(arguments: argparse.Namespace) -> None:
 
 
 def _model(text: str) -> str | Path:
+    """The value of `--model`: a path, or as text a catalogue name or a URL."""
     if not is_url(text):
         return text if find_entry(text) else path(text)
     if "@" in urlsplit(text).netloc:
@@ -109,33 +108,51 @@ def _model(text: str) -> str | Path:
 
 
 async def gather(arguments: argparse.Namespace) -> Contents:
-    """Checks the user's files, so that a wrong one fails here, not in a page."""
-    await check_one_model(arguments)
+    """Every file of the site. The user's are checked, so a wrong one fails here, not in a page."""
     if not (SITE / MANIFEST).is_file():
         raise FileError(f"The site has not been built into {SITE}. Run `npm ci && npm run build`.")
     contents: Contents = {name: SITE / name for name in read_manifest(SITE)}
-    config: dict[str, Any] = {"version": 1}
+    await check_one_model(arguments)
     if arguments.assistant:
         apply_assistant(arguments)
 
-    def publish(folder: str, files: Sequence[Path]) -> list[str]:
-        names = [f"models/{folder}/{file.name}" for file in files]
-        contents.update(zip(names, files, strict=True))
-        return [quote(name) for name in names]
+    config = {"version": 1, **await _publish_files(arguments, contents)}
+    for option in ("tokenizer", "quant", "title", "system"):
+        if getattr(arguments, option):
+            config.setdefault(option, getattr(arguments, option))
+    defaults = given_settings(arguments, [*DEFAULTS, "stop"])
+    if defaults:
+        config["defaults"] = defaults
+    contents[CONFIG] = json_bytes(config)
 
-    for single in (arguments.state, arguments.tokenizer):
-        if isinstance(single, Path) and single.is_dir():
-            raise FileError(f"{single} is a folder. Name the file in it.")
-    beside = await _check(arguments)
-    if is_url(arguments.model):
-        config["model"] = await _urls_of(arguments.model)
-        config["model"] += [s.address.url for s in beside if isinstance(s, UrlSource)]
-    elif find_entry(arguments.model):
-        config["model"] = publish("model", [await _download(arguments.model)])
-    elif arguments.model:
-        files = await files_of(arguments.model)
-        files += [s.path for s in beside if isinstance(s, FileSource) and s.path not in files]
-        config["model"] = publish("model", files)
+    if arguments.title and APP_MANIFEST in contents:
+        app = parse_json((SITE / APP_MANIFEST).read_bytes())
+        names = {"name": arguments.title, "short_name": arguments.title}
+        contents[APP_MANIFEST] = json_bytes(app | names)
+    return contents
+
+
+async def _publish_files(arguments: argparse.Namespace, contents: Contents) -> dict[str, Any]:
+    """Add the model's files to `contents`, and give the keys of site.json that lead to them."""
+
+    def publish(folder: str, sources: Sequence[Source]) -> list[str]:
+        files = {
+            f"{MODELS_FOLDER}/{folder}/{source.name}": source.path
+            for source in sources
+            if isinstance(source, FileSource)
+        }
+        contents.update(files)
+        return [quote(name) for name in files]
+
+    config: dict[str, Any] = {}
+    model = arguments.model
+    beside_model = await check_loadable(arguments)
+    if is_url(model):
+        config["model"] = urls_of(await files_of_model(model) + beside_model)
+    elif find_entry(model):
+        config["model"] = publish("model", [await download_by_name(model)])
+    elif model:
+        config["model"] = publish("model", await files_of_model(model) + beside_model)
     for number, adapter in enumerate(arguments.lora or [], start=1):
         urls = publish(f"lora-{number}", await files_of_adapter(adapter["source"]))
         listed = {**adapter, "source": urls if len(urls) > 1 else urls[0]}
@@ -143,22 +160,14 @@ async def gather(arguments: argparse.Namespace) -> Contents:
     if arguments.lora_alpha is not None:
         config["loraAlpha"] = arguments.lora_alpha
     if arguments.state:
-        config["state"] = publish("state", [arguments.state])[0]
-    if isinstance(tokenizer := arguments.tokenizer, Path):
-        config["tokenizer"] = publish("tokenizer", [tokenizer])[0]
-    for option in ("tokenizer", "quant", "title", "system"):
-        if value := getattr(arguments, option):
-            config.setdefault(option, value)
-    if defaults := given_settings(arguments, [*DEFAULTS, "stop"]):
-        config["defaults"] = defaults
-    if (title := arguments.title) and isinstance(app := contents.get(APP_MANIFEST), Path):
-        named = parse_json(app.read_bytes()) | {"name": title, "short_name": title}
-        contents[APP_MANIFEST] = json_bytes(named)
-    contents["site.json"] = json_bytes(config)
-    return contents
+        (config["state"],) = publish("state", [FileSource(arguments.state)])
+    if isinstance(arguments.tokenizer, Path):
+        (config["tokenizer"],) = publish("tokenizer", [FileSource(arguments.tokenizer)])
+    return config
 
 
 def json_bytes(value: object) -> bytes:
+    """The contents of a JSON file that people may read."""
     return json.dumps(value, indent=2).encode() + b"\n"
 
 
@@ -173,68 +182,3 @@ def read_manifest(folder: Path) -> list[str]:
     raise FileError(
         f"{folder / MANIFEST} is damaged or comes from a newer rwkv-web. Build into a new folder."
     )
-
-
-async def _check(arguments: argparse.Namespace) -> list[Source]:
-    """All that loading would refuse, short of reading the weights. A chat needs a tokenizer too.
-
-    Returns the files beside the model that say what its unmerged pairs mean.
-    """
-    with ExitStack() as stack:
-        sources = await open_headers(arguments.model or STARTER)
-        base = await open_checkpoint(sources, lora_alpha=arguments.lora_alpha)
-        stack.callback(base.close)
-        model, changes = build_model(base), {"lora": arguments.lora, "state": arguments.state}
-        variant = await Variant().changed(base, model, changes)
-        stack.callback(variant.close)
-        await variant.initial_state(base, model)
-        rows = (base if arguments.tokenizer is None else variant.checkpoint(base)).spec.vocab
-        tokenizer = await choose_tokenizer(
-            arguments.tokenizer, rows, base.vocabulary, base.vocabulary_file
-        )
-        warn_of(base.warnings + tokenizer.warnings + variant.warnings)
-        return (await unmerged_adapter(base)).files if base.unmerged else []
-
-
-async def files_of_adapter(given: Path) -> list[Path]:
-    """With its config or PiSSA's second file, which may only lie beside it."""
-    adapter = await open_adapter(given)
-    adapter.close()
-    return [source.path for source in adapter.files if isinstance(source, FileSource)]
-
-
-async def files_of(given: Path) -> list[Path]:
-    """The weights, with their config and vocabulary. Whatever else a folder holds stays private."""
-    with ExitStack() as stack:
-        sources = await open_sources(given)
-        for source in sources:
-            stack.callback(source.close)
-        weights = (await open_container(sources)).files
-        for source in weights:
-            stack.callback(source.close)
-        others = [source for source in sources if source not in weights]
-        vocabulary = await find_vocabulary(others)
-        companions = [s for s in others if s is vocabulary or s.name.lower() in CONFIGS]
-        return [source.path for source in weights + companions if isinstance(source, FileSource)]
-
-
-async def _urls_of(url: str) -> list[str]:
-    """Of every shard, if it names one or their index."""
-    sources = await open_headers(url, DownloadOptions(cache=False))
-    weights = (await open_container(sources)).files
-    for source in [*sources, *weights]:
-        source.close()
-    return [source.address.url for source in weights if isinstance(source, UrlSource)]
-
-
-async def _download(name: str) -> Path:
-    """Into the cache, unless it is there."""
-    line = ProgressLine()
-    try:
-        (source,) = await open_sources(name, DownloadOptions(progress=line.show))
-    finally:
-        line.clear()
-    source.close()
-    if isinstance(source, UrlSource) and isinstance(source.contents, FileSource):
-        return source.contents.path
-    raise FileError(f"{name} could not be stored. Name another folder in RWKV_WEB_CACHE.")
