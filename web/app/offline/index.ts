@@ -46,20 +46,29 @@ async function register(): Promise<void> {
 /** Installing any sooner would fetch the runtime a second time, beside the page's own request. */
 function pythonHasArrived(): Promise<void> {
   const { promise, resolve } = Promise.withResolvers<void>();
-  return promise.finally(status.subscribe(({ phase }) => phase !== "starting" && resolve()));
+  const unsubscribe = status.subscribe(({ phase }) => {
+    if (phase !== "starting") resolve();
+  });
+  return promise.finally(unsubscribe);
 }
 
+/** Shows a notice with an Update button, in place of any earlier one. */
 function offer(registration: ServiceWorkerRegistration, message: string): void {
   withdrawOffer?.();
   const action = { label: t.update, run: () => update(registration) };
   withdrawOffer = notify(message, { sticky: true, action });
 }
 
+/** Asks the waiting service worker to take over, which it does if no other tab is open. */
 function update(registration: ServiceWorkerRegistration): void {
   const { waiting } = registration;
   if (!waiting) return location.reload();
   const { port1, port2 } = new MessageChannel();
-  port1.onmessage = ({ data: alone }) => alone || offer(registration, t.otherTabs);
-  waiting.addEventListener("statechange", () => waiting.state === "activated" && location.reload());
+  port1.onmessage = ({ data: isOnlyTab }) => {
+    if (!isOnlyTab) offer(registration, t.otherTabs);
+  };
+  waiting.addEventListener("statechange", () => {
+    if (waiting.state === "activated") location.reload();
+  });
   waiting.postMessage("take-over", [port2]);
 }

@@ -1,4 +1,4 @@
-// Keeps one whole build of the site, and serves the page from that build alone.
+// The service worker. It caches one whole build of the site, and serves the page from that build alone.
 // Models do not pass through here: they are in the library, which can append and read in slices.
 
 /** Filled in by the build: each file's integrity hash, and one hash of them all. */
@@ -26,24 +26,26 @@ const PREFIX = `rwkv-web ${scope} `;
 const CACHE = PREFIX + BUILD.id;
 /** `rwkv-web build` writes these anew. */
 const SETTINGS = ["site.json", "manifest.webmanifest"];
-/** Few visitors need these, so each is kept once it has been asked for. */
+/** Few visitors need these, so each is cached once it has been asked for. */
 const ON_DEMAND = "pdf/";
 const SETTINGS_WAIT_MILLISECONDS = 4000;
 
-/** A file of another build fails its hash and with it the installation, which is tried again. */
+/** Caches the build. A file of another build fails its hash, and the browser tries again later. */
 async function install(): Promise<void> {
   const files = Object.keys(BUILD.files).map(async (name) => {
-    if (!name.startsWith(ON_DEMAND) || (await caches.match(scope + name))) await keep(name);
+    const isWanted = !name.startsWith(ON_DEMAND) || (await caches.match(scope + name));
+    if (isWanted) await cacheFile(name);
   });
-  await Promise.all([...files, ...SETTINGS.map(settings)]);
+  await Promise.all([...files, ...SETTINGS.map(fetchSettings)]);
 }
 
-async function keep(name: string): Promise<void> {
+async function cacheFile(name: string): Promise<void> {
   const response = await fetch(scope + name, { integrity: BUILD.files[name], cache: "no-cache" });
   // A copy, since a page cannot be opened from a response that was redirected.
   await (await caches.open(CACHE)).put(scope + name, new Response(response.body, response));
 }
 
+/** Deletes the caches of this site's earlier builds. */
 async function activate(): Promise<void> {
   for (const name of await caches.keys()) {
     if (name.startsWith(PREFIX) && name !== CACHE) await caches.delete(name);
@@ -52,34 +54,37 @@ async function activate(): Promise<void> {
 }
 
 /** The publisher's choices change without a new build, so the server is asked first. */
-async function settings(name: string): Promise<Response> {
+async function fetchSettings(name: string): Promise<Response> {
   const url = scope + name;
   const cache = await caches.open(CACHE);
-  const kept = await cache.match(url);
-  const signal = kept && AbortSignal.timeout(SETTINGS_WAIT_MILLISECONDS);
+  const cached = await cache.match(url);
+  const signal = cached && AbortSignal.timeout(SETTINGS_WAIT_MILLISECONDS);
   const fresh = await fetch(url, { cache: "no-cache", signal }).catch(() => Response.error());
-  if (!fresh.ok || fresh.headers.get("Content-Type")?.includes("html")) return kept ?? fresh;
+  if (!fresh.ok || fresh.headers.get("Content-Type")?.includes("html")) return cached ?? fresh;
   await cache.put(url, fresh.clone()).catch(() => undefined);
   return fresh;
 }
 
-/** Adds the headers that allow threads, which few static hosts send. CORS downloads still pass. */
-async function built(name: string): Promise<Response> {
-  const kept = () => caches.match(scope + name, { cacheName: CACHE, ignoreVary: true });
-  const found =
-    (await kept()) ?? (await keep(name).then(kept, kept)) ?? (await fetch(scope + name));
+/** A file of the build, with the headers that allow threads, which few static hosts send. */
+async function serveFromBuild(name: string): Promise<Response> {
+  const lookUp = () => caches.match(scope + name, { cacheName: CACHE, ignoreVary: true });
+  let found = await lookUp();
+  if (!found) {
+    await cacheFile(name).catch(() => undefined); // Storage may be full, or the build replaced.
+    found = (await lookUp()) ?? (await fetch(scope + name));
+  }
   const response = new Response(found.body, found);
   response.headers.set("Cross-Origin-Opener-Policy", "same-origin");
   response.headers.set("Cross-Origin-Embedder-Policy", "require-corp");
   return response;
 }
 
-/** Another tab would go on running the old build, and fetch parts of this one. */
+/** Takes over if one tab is open. Another would go on running the old build, with parts of this. */
 async function takeOver(reply: MessagePort | undefined): Promise<void> {
   const tabs = await worker.clients.matchAll({ type: "window", includeUncontrolled: true });
-  const alone = tabs.filter(({ url }) => url.startsWith(scope)).length <= 1;
-  reply?.postMessage(alone);
-  if (alone) await worker.skipWaiting();
+  const isOnlyTab = tabs.filter(({ url }) => url.startsWith(scope)).length <= 1;
+  reply?.postMessage(isOnlyTab);
+  if (isOnlyTab) await worker.skipWaiting();
 }
 
 worker.addEventListener("install", (event) => event.waitUntil(install()));
@@ -91,8 +96,8 @@ worker.addEventListener("fetch", (event) => {
   const { method, url } = event.request;
   if (method !== "GET" || !url.startsWith(scope)) return;
   const name = url.slice(scope.length).replace(/[?#].*/, "") || "index.html";
-  if (SETTINGS.includes(name)) event.respondWith(settings(name));
-  else if (Object.hasOwn(BUILD.files, name)) event.respondWith(built(name));
+  if (SETTINGS.includes(name)) event.respondWith(fetchSettings(name));
+  else if (Object.hasOwn(BUILD.files, name)) event.respondWith(serveFromBuild(name));
 });
 
 export {};

@@ -1,4 +1,4 @@
-// Changing what the engine holds, and what is left when that fails.
+// Loads a setup into the engine or changes a part of it, and publishes the outcome in `state.ts`.
 import { batch } from "@preact/signals";
 import { type Engine, type FileInfo, RwkvError } from "rwkv-web";
 import { activeAssistantId } from "../storage/assistant-settings.js";
@@ -13,22 +13,28 @@ import {
   type Part,
   remember,
   type Setup,
-  sourcesOf,
+  sourceOf,
 } from "./setup.js";
 import { siteChoices } from "./site.js";
 import { engine, info, loaded, requestState, status } from "./state.js";
 
 /** A model up to this size stays until the next has loaded, so that a failure costs nothing. */
-const KEPT_BESIDE_BYTES = 256 << 20;
+const MAX_STANDBY_BYTES = 256 << 20;
 
-let latest = new AbortController();
-/** The state that the engine itself starts from. */
+/** Aborts the load that is under way, when another begins. */
+let currentLoad = new AbortController();
+/** The tuned state that the engine itself starts from. */
 let initialState: Part | undefined;
 
-/** Replaces the model for the assistant in use, and says whether it did. A failure goes to `status`. */
+/**
+ * Replaces the model for the assistant in use, and says whether it did. A failure goes to `status`.
+ * A setup that is given as a function is worked out, downloads included, while Python starts.
+ */
 export async function load(wanted: Setup | (() => Promise<Setup>)): Promise<boolean> {
-  latest.abort();
-  const { signal } = (latest = new AbortController());
+  currentLoad.abort();
+  currentLoad = new AbortController();
+  const { signal } = currentLoad;
+  // Each is set as soon as it is known, for the report of a failure.
   let setup = typeof wanted === "function" ? undefined : wanted;
   let client: Engine | undefined;
   let file: FileInfo | undefined;
@@ -38,20 +44,18 @@ export async function load(wanted: Setup | (() => Promise<Setup>)): Promise<bool
     status.value = { phase: loaded.peek() ? "loading" : "starting", setup };
   });
   try {
-    const starting = python().then((started) => (client = started));
-    [client, setup] = await Promise.all([
-      starting,
-      typeof wanted === "function" ? wanted() : wanted,
-    ]);
+    const starting = python().then((started) => {
+      client = started;
+      return started;
+    });
+    const preparing = typeof wanted === "function" ? wanted() : wanted;
+    [client, setup] = await Promise.all([starting, preparing]);
     signal.throwIfAborted();
     status.value = { phase: "loading", setup };
     const options = await loadOptions(setup);
-    file = (options.model && (await client.inspect(options.model, { signal }))) || undefined;
+    if (options.model) file = await client.inspect(options.model, { signal });
 
-    const held = client.info?.weightBytes ?? 0;
-    const needed = file?.memory[setup.quant ?? "none"] ?? 0;
-    const crowded = file && (held > KEPT_BESIDE_BYTES || !fits(held + needed));
-    if (held && (crowded || !stillHeld(client))) await client.unload();
+    if (mustUnloadFirst(client, setup, file)) await client.unload();
     await client.load({
       ...options,
       backend,
@@ -60,13 +64,27 @@ export async function load(wanted: Setup | (() => Promise<Setup>)): Promise<bool
       onProgress: (progress) => (status.value = { phase: "loading", setup, file, progress }),
     });
     signal.throwIfAborted();
-    [initialState, requestState.value] = [setup.state, undefined];
-    ready(client, setup, file);
+    setInitialState(setup.state);
+    publishReady(client, setup, file);
     return true;
   } catch (error) {
-    if (!signal.aborted) failed(error, client, setup, file);
+    if (!signal.aborted) publishFailure(error, client, setup, file);
     return false;
   }
+}
+
+/** Whether the engine's model must go before the next one comes. The starter has no `file`. */
+function mustUnloadFirst(client: Engine, next: Setup, file: FileInfo | undefined): boolean {
+  const heldBytes = client.info?.weightBytes ?? 0;
+  if (heldBytes === 0) return false;
+  if (!holdsLastModel(client)) return true;
+  if (!file) return false;
+  return heldBytes > MAX_STANDBY_BYTES || !fits(heldBytes + file.memory[next.quant ?? "none"]);
+}
+
+function setInitialState(state: Part | undefined): void {
+  initialState = state;
+  requestState.value = undefined;
 }
 
 /** Loads what the user chose, and opens on it next time. */
@@ -82,48 +100,58 @@ export function fallBack(before = loaded.peek()): Promise<boolean> {
   return load(before?.setup ?? {});
 }
 
-/** These two leave the base weights where they are, and throw if the file does not fit them. */
+/** Replaces the adapters without loading the model again. Throws if one does not fit it. */
 export async function setAdapters(lora: readonly Adapter[]): Promise<void> {
-  await leaveMovedOriginal();
-  return amend({ lora }, async (client) => client.setLora(await loraOptions(lora)));
+  await reloadIfOriginalMoved();
+  return changeSetup({ lora }, async (client) => client.setLora(await loraOptions(lora)));
 }
 
+/** Replaces the tuned state without loading the model again. Throws if it does not fit. */
 export function setTunedState(state: Part | undefined): Promise<void> {
-  return amend({ state }, async (client) => {
-    await client.setState(state ? (await sourcesOf(state))[0]! : null);
-    [initialState, requestState.value] = [state, undefined];
+  return changeSetup({ state }, async (client) => {
+    await client.setState(state ? await sourceOf(state) : null);
+    setInitialState(state);
   });
 }
 
-/** Goes over to an assistant of the same weights. Work that is under way is not disturbed. */
+/** Switches to an assistant with the same weights. Replies that are under way are not disturbed. */
 export async function switchState(assistant: string, state: Part | undefined): Promise<void> {
-  const [client, before] = [engine.peek()!, loaded.peek()!];
-  const isInitial = state ? !!state.id && state.id === initialState?.id : !initialState;
-  const source = state && !isInitial ? (await sourcesOf(state))[0]! : null;
-  const start = isInitial ? undefined : await client.loadState(source);
-  if (loaded.peek() !== before || !engine.peek()) return;
+  const client = engine.peek()!;
+  const before = loaded.peek()!;
+  let start: Uint8Array | undefined;
+  if (!isInitialState(state)) start = await client.loadState(state ? await sourceOf(state) : null);
+  const hasModelChanged = loaded.peek() !== before || !engine.peek();
+  if (hasModelChanged) return;
   batch(() => {
-    [activeAssistantId.value, requestState.value] = [assistant, start];
+    activeAssistantId.value = assistant;
+    requestState.value = start;
     loaded.value = { ...before, assistant, setup: { ...before.setup, state } };
   });
 }
 
-/** Adapters are merged from the model's file. If a picked one has moved, its copy takes over. */
-async function leaveMovedOriginal(): Promise<void> {
-  const { setup } = loaded.peek() ?? {};
-  const [original] = setup?.model?.sources ?? [];
-  if (!(original instanceof Blob) || isGone(setup!.model!)) return;
-  const model = asStored(setup!).model;
-  await original
-    .slice(0, 1)
-    .arrayBuffer()
-    .catch(() => load({ ...setup, model }));
+function isInitialState(state: Part | undefined): boolean {
+  if (!state) return !initialState;
+  return state.id !== undefined && state.id === initialState?.id;
 }
 
-async function amend(changes: Setup, apply: (client: Engine) => Promise<unknown>): Promise<void> {
-  const [client, before] = [engine.peek(), loaded.peek()];
+/** Adapters are merged from the model's file. If a picked one has moved, its copy takes over. */
+async function reloadIfOriginalMoved(): Promise<void> {
+  const setup = loaded.peek()?.setup;
+  const original = setup?.model?.sources?.[0];
+  if (!setup?.model || !(original instanceof Blob) || isGone(setup.model)) return;
+  try {
+    await original.slice(0, 1).arrayBuffer();
+  } catch {
+    await load({ ...setup, model: asStored(setup).model });
+  }
+}
+
+/** Has `apply` make these changes in the engine. After a failure the setup stays as it was. */
+async function changeSetup(changes: Setup, apply: (client: Engine) => Promise<unknown>) {
+  const client = engine.peek();
+  const before = loaded.peek();
   if (!client || !before) throw new RwkvError("no-model", "Load a model first.");
-  const { signal } = latest;
+  const { signal } = currentLoad;
   const setup = { ...before.setup, ...changes };
   client.interruptGenerate();
   batch(() => {
@@ -134,18 +162,18 @@ async function amend(changes: Setup, apply: (client: Engine) => Promise<unknown>
     await apply(client);
   } catch (error) {
     if (signal.aborted) return;
-    if (isFatal(error)) return failed(error, undefined, setup, before.file);
-    ready(client, before.setup, before.file);
+    if (isFatal(error)) return publishFailure(error, undefined, setup, before.file);
+    publishReady(client, before.setup, before.file);
     throw error;
   }
   if (signal.aborted) return;
-  ready(client, setup, before.file);
+  publishReady(client, setup, before.file);
   remember(setup, siteChoices());
 }
 
 /** Tells the session of a failure that took the model away, so that it can offer a way back. */
 export function reportFailure(error: unknown): void {
-  if (engine.peek()) failed(error, undefined, loaded.peek()?.setup, loaded.peek()?.file);
+  if (engine.peek()) publishFailure(error, undefined, loaded.peek()?.setup, loaded.peek()?.file);
 }
 
 export function dismissFailure(): void {
@@ -156,14 +184,17 @@ export function hasCode(error: unknown, ...codes: RwkvError["code"][]): error is
   return error instanceof RwkvError && codes.includes(error.code);
 }
 
-const isFatal = (error: unknown) => hasCode(error, "device-lost", "runtime");
+/** Whether the error has taken the engine's model with it. */
+function isFatal(error: unknown): boolean {
+  return hasCode(error, "device-lost", "runtime");
+}
 
 /** Whether the engine holds the model that was last ready, and that has not failed since. */
-function stillHeld(client: Engine): boolean {
+function holdsLastModel(client: Engine): boolean {
   return !!client.info && client.info.fingerprint === info.peek()?.fingerprint;
 }
 
-function ready(client: Engine, setup: Setup, file?: FileInfo): void {
+function publishReady(client: Engine, setup: Setup, file?: FileInfo): void {
   document.documentElement.dataset.backend = client.info!.backend;
   batch(() => {
     loaded.value = { setup, file, assistant: activeAssistantId.value };
@@ -173,9 +204,10 @@ function ready(client: Engine, setup: Setup, file?: FileInfo): void {
   });
 }
 
-function failed(cause: unknown, client?: Engine, setup?: Setup, file?: FileInfo): void {
+function publishFailure(cause: unknown, client?: Engine, setup?: Setup, file?: FileInfo): void {
   const error = cause instanceof Error ? cause : new Error(String(cause));
-  const survivor = client && stillHeld(client) && !isFatal(error) ? client : undefined;
+  // The engine, if the model from before the failed load is still in it.
+  const survivor = client && holdsLastModel(client) && !isFatal(error) ? client : undefined;
   if (hasCode(error, "runtime")) endPython();
   if (!survivor) delete document.documentElement.dataset.backend;
   batch(() => {

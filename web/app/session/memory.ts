@@ -1,16 +1,19 @@
-// How much memory a model may take here. Browsers do not say, so this is a cautious guess.
+// The device: which back end runs a model, and how much memory the model may take.
+// Browsers do not say how much a GPU has, so the budget is a cautious estimate.
 import { signal } from "@preact/signals";
 import type { LoadOptions, Quant } from "rwkv-web";
-import { type CatalogueEntry } from "../../downloads/index.js";
+import type { CatalogueEntry } from "../../downloads/index.js";
 import { oneOf, preference } from "../storage/preference.js";
 import { FACTS } from "./facts.js";
 
 const GIB = 2 ** 30;
+/** The device's memory, in a browser that does not report it. */
+const ASSUMED_GIBIBYTES = 8;
 /** iOS ends a page near 1.5 GB, with no warning. */
 const APPLE_MOBILE_BYTES = 1e9;
 const SHARE_OF_MEMORY = { phone: 0.2, computer: 0.4 };
-/** Memory may be plenty and the GPU's own little. */
-const MOST_BYTES = 6 * GIB;
+/** A computer may have plenty of memory and its GPU little. */
+const MAX_BUDGET_BYTES = 6 * GIB;
 
 export const QUANTS = ["none", "int8", "nf4", "sf4"] as const satisfies Quant[];
 export type Memory = Record<Quant, number>;
@@ -21,15 +24,21 @@ export interface Device {
   onGpu: boolean;
   /** WebGPU was asked for, and only software offers it. */
   emulated: boolean;
+  /** The bytes that a model may take. */
   budget: number;
 }
 
 /** The user has turned from the GPU after it failed. */
 export const prefersCpu = preference("prefers-cpu", false, oneOf([true, false]));
 
-/** `?backend=` comes first. The engine refuses a name that it does not know. */
-export let backend = (new URLSearchParams(location.search).get("backend")?.toLowerCase() ||
-  (prefersCpu.value ? "cpu" : "auto")) as LoadOptions["backend"];
+/** The back end that loads ask for. The engine refuses a name that it does not know. */
+export let backend = initialBackend();
+
+function initialBackend(): LoadOptions["backend"] {
+  const named = new URLSearchParams(location.search).get("backend");
+  if (named) return named.toLowerCase() as LoadOptions["backend"];
+  return prefersCpu.value ? "cpu" : "auto";
+}
 
 export function switchBackend(wanted: "cpu" | "auto"): Promise<void> {
   backend = wanted;
@@ -43,30 +52,30 @@ export function switchBackend(wanted: "cpu" | "auto"): Promise<void> {
 
 export const device = signal<Device | undefined>(undefined);
 
+/** Sets `device`, for the back end that is chosen now. */
 export async function measureDevice(): Promise<void> {
-  const wanted = backend === "cpu" ? undefined : navigator.gpu;
-  const adapter = await wanted?.requestAdapter().catch(() => null);
-  const accelerated = !!adapter && !adapter.info?.isFallbackAdapter;
-  const onGpu = accelerated || backend === "webgpu";
-  const {
-    userAgent,
-    maxTouchPoints,
-    deviceMemory = 8,
-  } = navigator as Navigator & {
-    deviceMemory?: number;
-  };
+  const gpu = backend === "cpu" ? undefined : navigator.gpu;
+  const adapter = await gpu?.requestAdapter().catch(() => null);
+  const isHardware = !!adapter && !adapter.info?.isFallbackAdapter;
+  const onGpu = isHardware || backend === "webgpu";
+  const threads = crossOriginIsolated ? "threads" : "alone"; // Only an isolated page has threads.
+  const processor = isHardware
+    ? `gpu ${adapter.info?.vendor} ${adapter.info?.architecture}`
+    : `cpu ${threads}`;
+  device.value = { processor, onGpu, emulated: onGpu && !isHardware, budget: memoryBudget(onGpu) };
+}
+
+function memoryBudget(onGpu: boolean): number {
+  const { userAgent, maxTouchPoints } = navigator;
+  const gibibytes = (navigator as { deviceMemory?: number }).deviceMemory ?? ASSUMED_GIBIBYTES;
   const share = SHARE_OF_MEMORY[/Android|Mobi/.test(userAgent) ? "phone" : "computer"];
-  const appleMobile = /iPhone|iPad|Macintosh/.test(userAgent) && maxTouchPoints > 1;
-  const budget = Math.min(
-    deviceMemory * GIB * share,
-    appleMobile ? APPLE_MOBILE_BYTES : MOST_BYTES,
+  // An iPad calls itself a Macintosh, but has a touch screen.
+  const isAppleMobile = /iPhone|iPad|Macintosh/.test(userAgent) && maxTouchPoints > 1;
+  return Math.min(
+    gibibytes * GIB * share,
+    isAppleMobile ? APPLE_MOBILE_BYTES : MAX_BUDGET_BYTES,
     onGpu ? Infinity : FACTS.cpuBytes,
   );
-  // Only an isolated page has threads.
-  const processor = accelerated
-    ? `gpu ${adapter.info?.vendor} ${adapter.info?.architecture}`
-    : `cpu ${crossOriginIsolated ? "threads" : "alone"}`;
-  device.value = { processor, onGpu, emulated: onGpu && !accelerated, budget };
 }
 
 export function fits(bytes: number): boolean {
@@ -84,6 +93,7 @@ export function smallerQuant(memory: Memory, quant: Quant): Quant | undefined {
   return QUANTS.find((other) => memory[other] < memory[quant]);
 }
 
+/** Whether a model of this size could be moved to the CPU. */
 export function fitsCpu(bytes: number): boolean {
   return bytes <= FACTS.cpuBytes && fits(bytes);
 }

@@ -1,11 +1,14 @@
-// A setup is everything that the engine is loaded with. The last one is kept for the next visit.
+// A setup is everything that the engine is loaded with. The last one is stored for the next visit.
 import type { LoadOptions, Lora, Quant, Source } from "rwkv-web";
 import { storedFiles } from "../../downloads/index.js";
 import { findItem } from "../library/index.js";
 import { assistants, assistantSetting } from "../storage/assistant-settings.js";
 import { preference, type Parser, SITE } from "../storage/preference.js";
 
-/** Files in the library, at hand, or both: a picked file runs while it is still being copied. */
+/**
+ * One model, adapter, state or vocabulary of a setup. Its files are in the library under `id`, at
+ * hand in `sources`, or both: a picked file runs while it is still being copied.
+ */
 export interface Part {
   name: string;
   id?: string;
@@ -32,10 +35,16 @@ export function partsOf({ model, lora = [], state, tokenizer }: Setup): Part[] {
   return parts.filter((part) => typeof part === "object");
 }
 
-/** The copy comes first, since a picked file may have moved or changed. */
+/** A part's files. Its stored copy comes first, since a picked file may have moved or changed. */
 export async function sourcesOf({ id, name, sources }: Part): Promise<readonly Source[]> {
-  if (!sources) return storedFiles(id!, name);
-  return storedFiles(id!, name).catch(() => sources);
+  if (!sources) return storedFiles(id, name);
+  return storedFiles(id, name).catch(() => sources);
+}
+
+/** The one file of a state or a vocabulary. */
+export async function sourceOf(part: Part): Promise<Source> {
+  const [source] = await sourcesOf(part);
+  return source!;
 }
 
 export function loraOptions(adapters: readonly Adapter[] = []): Promise<Lora[]> {
@@ -51,11 +60,12 @@ export async function loadOptions(setup: Setup): Promise<LoadOptions> {
     quant,
     lora: lora?.length ? await loraOptions(lora) : undefined,
     loraAlpha,
-    state: state && (await sourcesOf(state))[0],
-    tokenizer: typeof tokenizer === "object" ? (await sourcesOf(tokenizer))[0] : tokenizer,
+    state: state && (await sourceOf(state)),
+    tokenizer: typeof tokenizer === "object" ? await sourceOf(tokenizer) : tokenizer,
   };
 }
 
+/** The last setup, as it is stored. */
 interface Remembered {
   /** What the site opened with at the time. When that changes, the site's choice wins again. */
   site: string;
@@ -68,17 +78,18 @@ const readRemembered: Parser<Remembered | null> = (stored) => {
 };
 
 // Sites under one origin share the library, but each has its own last model.
-const ofDefault = preference(`last-setup:${SITE}`, null, readRemembered);
-export const lastSetup = assistantSetting("setup", null, readRemembered, ofDefault);
+const defaultAssistantsSetup = preference(`last-setup:${SITE}`, null, readRemembered);
+export const lastSetup = assistantSetting("setup", null, readRemembered, defaultAssistantsSetup);
 
 /** The adapters and the state that each model last had, by the model's id. */
 const additions = assistantSetting<Record<string, Setup>>(`additions:${SITE}`, {}, Object);
 
+/** The setup with its parts by id and name alone, which is how it can be stored. */
 export function asStored(setup: Setup): Setup {
   return JSON.parse(JSON.stringify(setup, (key, value) => (key === "sources" ? undefined : value)));
 }
 
-/** A model that is not stored cannot be opened again, so it leaves the record as it is. */
+/** Stores the setup for the next visit, unless its model is not in the library to be opened then. */
 export function remember(setup: Setup, site: string): void {
   if (setup.model && !setup.model.id) return;
   const stored = asStored(setup);
@@ -91,42 +102,52 @@ export function forget(): void {
   lastSetup.value = null;
 }
 
-export const isGone = (part: Part) => !findItem(part.id)?.complete;
+/** Whether the library lacks a whole copy of this part. */
+export function isGone(part: Part): boolean {
+  return !findItem(part.id)?.complete;
+}
 
 /** The last setup, less the parts that the library no longer has. */
 export function recall(site: string, last = lastSetup.value): Setup | undefined {
   if (last?.site !== site) return undefined;
-  return last.setup.model && isGone(last.setup.model) ? undefined : without(last.setup, isGone);
+  if (last.setup.model && isGone(last.setup.model)) return undefined;
+  return without(last.setup, isGone);
 }
 
 /** A model, with the adapters and the state that it had when it was last in use. */
 export function asLastUsed(setup: Setup): Setup {
-  const id = setup.model ? setup.model.id : "";
-  const { lora, state } = without((id !== undefined && additions.value[id]) || {}, isGone);
+  const id = setup.model ? setup.model.id : ""; // The starter's is "".
+  if (id === undefined) return setup;
+  const { lora, state } = without(additions.value[id] ?? {}, isGone);
   return lora?.length || state ? { ...setup, lora, state } : setup;
 }
 
-const keyOf = (part?: Setup["tokenizer"]) =>
-  typeof part === "object" ? (part.id ?? part.name) : part;
+function keyOf(part: Part | string | undefined): string | undefined {
+  if (typeof part !== "object") return part;
+  return part.id ?? part.name;
+}
 
-/** Setups with the same one can follow each other with no load. */
+/** A text that is equal for setups with the same weights, which need no load between them. */
 export function weightsKey({ model, quant, lora = [], loraAlpha, tokenizer }: Setup): string {
   const adapters = lora.map((each) => [keyOf(each.part), each.alpha, each.strength, each.blend]);
   return JSON.stringify([keyOf(model), quant ?? "none", adapters, loraAlpha, keyOf(tokenizer)]);
 }
 
+/** A text that is equal for setups with the same weights and the same tuned state. */
 export function setupKey(setup: Setup): string {
   return `${weightsKey(setup)} ${keyOf(setup.state) ?? ""}`;
 }
 
-/** The ids of those, beside the default one, that use this item of the library. */
+/** The ids of the assistants, other than the default one, that use this item of the library. */
 export function assistantsUsing(id: string): string[] {
-  const uses = (setup?: Setup) => setup && partsOf(setup).some((part) => part.id === id);
-  return assistants.value.flatMap((each) =>
-    uses(lastSetup.of(each.id).value?.setup) ? each.id : [],
-  );
+  const users = assistants.value.filter((assistant) => {
+    const setup = lastSetup.of(assistant.id).value?.setup ?? {};
+    return partsOf(setup).some((part) => part.id === id);
+  });
+  return users.map((assistant) => assistant.id);
 }
 
+/** The setup less its unwanted parts. Without its model, nothing is left of it. */
 export function without(setup: Setup, unwanted: (part: Part) => boolean): Setup {
   const { model, lora = [], state, tokenizer } = setup;
   if (model && unwanted(model)) return {};

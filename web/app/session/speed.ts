@@ -1,12 +1,12 @@
-// How fast the catalogue's models would run here. It is measured when first wanted, and then kept.
+// How fast the catalogue's models would run here. It is measured when first wanted, and then stored.
 import { computed, signal, useSignalEffect } from "@preact/signals";
 import type { Engine } from "rwkv-web";
 import { preference } from "../storage/preference.js";
 import { backend, device } from "./memory.js";
 import { engine } from "./state.js";
 
-/** Drivers are updated, and a battery saver may have been on. */
-const KEPT_MILLISECONDS = 7 * 24 * 3600 * 1000;
+/** A measurement expires, since drivers are updated and a battery saver may have been on. */
+const MAX_AGE_MILLISECONDS = 7 * 24 * 3600 * 1000;
 
 /** Tokens a second, by catalogue name. */
 type Speeds = Partial<Record<string, number>>;
@@ -20,6 +20,7 @@ const measured = preference<Measured | null>("speeds", null, (stored) => {
   const speeds = Object.values((stored as Partial<Measured> | null)?.speeds ?? {});
   return speeds.length && speeds.every(Number.isFinite) ? (stored as Measured) : undefined;
 });
+/** The processor on which measuring has failed. */
 const unmeasurable = signal<string | undefined>(undefined);
 
 /** Undefined until it is known, and empty where it cannot be. */
@@ -28,7 +29,7 @@ export const speeds = computed<Speeds | undefined>(() => {
   const { processor, emulated } = device.value;
   if (emulated || unmeasurable.value === processor) return {};
   const last = measured.value;
-  const fresh = last?.processor === processor && Date.now() - last.time < KEPT_MILLISECONDS;
+  const fresh = last?.processor === processor && Date.now() - last.time < MAX_AGE_MILLISECONDS;
   return fresh ? last.speeds : undefined;
 });
 

@@ -9,50 +9,60 @@ import { readSite, siteChoices } from "./site.js";
 import { isSiteItem, siteSetup } from "./site-files.js";
 import { status } from "./state.js";
 
-/** Set while a model loads. If it is there at the start, loading ended the tab. */
-const LOADING_MARK = "rwkv-web.loading";
+/** This key is in sessionStorage while a model loads. If it is there at the start, the tab died. */
+const LOADING_KEY = "rwkv-web.loading";
 
 /** The model that was not loaded, so that the tab does not die again and again. */
 export const crashedOn = signal<Setup | undefined>(undefined);
 
 export function startSession(): void {
-  const crashed = mark(false);
+  const crashed = wasLoading();
+  setLoading(false);
   void load(async () => {
     await Promise.all([measureDevice(), openLibrary().then(readSite)]);
     const setup = await openingSetup();
     if (!crashed || !setup.model) return setup;
-    if (activeAssistantId.value)
-      activeAssistantId.value = ""; // Its chats will ask before loading it again.
+    // Another assistant's chats will ask before they load its model again.
+    if (activeAssistantId.value) activeAssistantId.value = "";
     else crashedOn.value = setup;
     return {};
   });
-  effect(() => void mark(status.value.phase === "loading"));
-  addEventListener("pagehide", () => mark(false));
+  effect(() => setLoading(status.value.phase === "loading"));
+  addEventListener("pagehide", () => setLoading(false));
 }
 
-/** Only the default assistant follows the site to other files, and does without a missing part. */
+/**
+ * An assistant's last setup, if it can still be loaded. Only the default assistant, whose id is "",
+ * follows the site to other files and does without a missing part.
+ */
 export function recalled(assistant: string): Setup | undefined {
   const last = lastSetup.of(assistant).value;
   if (!assistant) return recall(siteChoices(), last);
   return last && !partsOf(last.setup).some(isGone) ? last.setup : undefined;
 }
 
+/** The setup to open with. A site's files are brought up to date on the way. */
 export async function openingSetup(): Promise<Setup> {
   if (!recalled(activeAssistantId.value)) activeAssistantId.value = "";
   const last = recalled(activeAssistantId.value);
   if (last && !partsOf(last).some(isSiteItem)) return last;
-  const published = await siteSetup(); // Also brings the stored copies up to date.
+  const published = await siteSetup();
   return recalled(activeAssistantId.value) ?? published;
 }
 
-/** Says whether the mark was set before. */
-function mark(loading: boolean): boolean {
+function wasLoading(): boolean {
   try {
-    const before = sessionStorage.getItem(LOADING_MARK) !== null;
-    if (loading) sessionStorage.setItem(LOADING_MARK, "1");
-    else sessionStorage.removeItem(LOADING_MARK);
-    return before;
+    return sessionStorage.getItem(LOADING_KEY) !== null;
   } catch {
     return false;
+  }
+}
+
+function setLoading(isLoading: boolean): void {
+  try {
+    if (isLoading) sessionStorage.setItem(LOADING_KEY, "1");
+    else sessionStorage.removeItem(LOADING_KEY);
+  } catch {
+    // Where storage is refused, no model is stored to be loaded again either.
   }
 }
