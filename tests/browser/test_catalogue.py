@@ -30,7 +30,8 @@ def test_a_name_loads_from_either_hub_into_the_pages_own_library(cpu_page, site)
         hub.publish(entry["repo"], {entry["path"]: files[0]})
         hub.publish_on_modelscope(entry["modelscope_repo"], {entry["path"]: files[1]})
         hubs = [["https://huggingface.co", hub.url], ["https://modelscope.cn", hub.modelscope_url]]
-        (folder := site.files / "rerouted").mkdir()
+        folder = site.files / "rerouted"
+        folder.mkdir()
         for path in site.folder.iterdir():
             if path.name.endswith("-worker.js"):
                 code = REROUTE % json.dumps(hubs) + path.read_text(encoding="utf-8")
@@ -58,5 +59,6 @@ def test_a_name_loads_from_either_hub_into_the_pages_own_library(cpu_page, site)
         assert [file["source"] for file in script("return listDownloads()")] == ["g1-0.1b-q8"]
 
         cpu_page.context.add_init_script(hub_setting(hub) + speed_setting())
-        models = Models(cpu_page).visit(f"{site.url}#/models")
-        models.expect_stored("RWKV-7 G1 0.1B (Q8_0)")
+        cpu_page.route("**/rwkv-web-worker.js", lambda route: route.abort())  # the list needs none
+        cpu_page.goto(f"{site.url}#/models")
+        Models(cpu_page).expect_stored("RWKV-7 G1 0.1B (Q8_0)")

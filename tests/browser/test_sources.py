@@ -111,12 +111,32 @@ def test_without_ranges_one_download_is_kept_as_a_blob(python, server):
     assert len(server.requests) == 2
 
 
+def test_another_pyodide_page_reads_with_the_library_in_the_wheel(python, server):
+    """Only our own worker has the module `rwkv_web_downloads`."""
+    python("""
+        import sys, rwkv_web_downloads
+        sys.lent = rwkv_web_downloads
+        sys.modules["rwkv_web_downloads"] = None
+    """)
+    try:
+        server.script = [503]
+        assert python(READ, url=server.publish("model.st", DATA)) == [
+            "model.st",
+            len(DATA),
+            *SLICES,
+        ]
+        assert "answered 404" in python(READ, url=server.url + "lost.st")
+    finally:
+        python("import sys; sys.modules['rwkv_web_downloads'] = sys.lent")
+
+
 def test_failed_requests_name_their_cause(python, server):
     assert "answered 404" in python(READ, url=server.url + "lost.st")
     server.headers = {}
     assert "CORS" in python(READ, url=server.publish("model.st", DATA))
 
 
+@pytest.mark.full
 def test_a_load_from_a_busy_hub_keeps_to_its_budget_of_requests(python, tmp_path):
     weights = random_weights("7", layers=12, width=256, vocab=8192)
     data = save_pth(weights, tmp_path / "model.pth").read_bytes()

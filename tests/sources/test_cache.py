@@ -63,7 +63,8 @@ async def interrupt(url):
 
 
 async def test_a_second_load_downloads_nothing_and_needs_no_server(hub, tmp_path):
-    (folder := tmp_path / "files").mkdir()
+    folder = tmp_path / "files"
+    folder.mkdir()
     writers.save_shards(WEIGHTS, folder)
     save_pth(keyed(random_pairs(WEIGHTS)), folder / "lora.pth")
     save_pth(random_state(layers=6), folder / "state.pth")
@@ -99,7 +100,8 @@ async def test_the_copy_outlives_a_failed_update_a_sign_in_page_and_the_file_its
     hub.publish("owner/repo", {})
     assert await logits(url) == expected
     with serving() as server:
-        await logits(url := server.publish("model.st", MODEL))
+        url = server.publish("model.st", MODEL)
+        await logits(url)
         server.publish("model.st", b"<!doctype html>")
         server.headers["Content-Type"] = "text/html"
         assert await logits(url) == expected
@@ -108,11 +110,13 @@ async def test_the_copy_outlives_a_failed_update_a_sign_in_page_and_the_file_its
 async def test_a_server_with_neither_ranges_nor_head_sends_the_file_once(hub):
     with serving() as server:
         server.ranges = False
-        await logits(url := server.publish("model.st", MODEL))
+        url = server.publish("model.st", MODEL)
+        await logits(url)
         assert len(server.requests) == 1
         await logits(url)
         assert [method for method, *_ in server.requests] == ["GET", "HEAD"]
-        server.publish("model.st", shorter := file_of(speller(2)))
+        shorter = file_of(speller(2))
+        server.publish("model.st", shorter)
         server.script = [405]
         assert await logits(url) == await logits(shorter)
 
@@ -127,7 +131,8 @@ async def test_a_download_resumes_unless_the_file_has_changed(hub, then, first_r
 
 
 async def test_the_hubs_hash_is_checked(hub):
-    await interrupt(url := publish(hub))
+    url = publish(hub)
+    await interrupt(url)
     (partial,) = await rwkv_web.list_downloads()
     with partial.path.open("r+b") as file:
         file.seek(RANGE)
@@ -139,7 +144,8 @@ async def test_the_hubs_hash_is_checked(hub):
 
 
 async def test_an_edited_copy_is_replaced_and_a_touched_one_is_not(hub):
-    expected = await logits(url := publish(hub))
+    url = publish(hub)
+    expected = await logits(url)
     (kept,) = await rwkv_web.list_downloads()
     os.utime(kept.path, (1, 1))
     hub.sent = 0
@@ -163,13 +169,15 @@ async def test_what_is_refused_is_neither_downloaded_nor_kept(hub, tmp_path):
 
 
 async def test_two_loads_at_once_share_a_download(hub):
-    first, second = await asyncio.gather(logits(url := publish(hub)), logits(url))
+    url = publish(hub)
+    first, second = await asyncio.gather(logits(url), logits(url))
     assert first == second == await logits(MODEL)
     assert hub.sent < 1.8 * len(MODEL)
 
 
 async def test_without_cache_a_copy_is_neither_made_nor_used(hub, download_cache):
-    await logits(url := publish(hub), cache=False)
+    url = publish(hub)
+    await logits(url, cache=False)
     assert not download_cache.exists()
     await logits(url)
     hub.blocked = True
@@ -195,7 +203,9 @@ async def test_a_name_in_a_url_stays_inside_the_cache(hub, download_cache):
 
 def test_the_cache_is_in_the_usual_folder(monkeypatch, tmp_path):
     monkeypatch.delenv("RWKV_WEB_CACHE")
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda name, **_: tmp_path / "system" / name)
+    monkeypatch.setattr(
+        "platformdirs.user_cache_path", lambda name, **_: tmp_path / "system" / name
+    )
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     assert cache_folder() == tmp_path / "system" / "rwkv-web"
     (tmp_path / "rwkv-web" / "models").mkdir(parents=True)  # where 0.1.0 had them on macOS
@@ -255,7 +265,8 @@ async def test_a_dropped_download_goes_on_inside_the_file(hub):
 
 
 async def test_an_update_that_fails_its_hash_leaves_the_copy(hub):
-    expected = await logits(url := publish(hub))
+    url = publish(hub)
+    expected = await logits(url)
     hub.faults.append(hubs.Fault(corrupt=True))
     with pytest.raises(FileError) as caught:
         await logits(publish(hub, OTHER))
@@ -265,7 +276,8 @@ async def test_an_update_that_fails_its_hash_leaves_the_copy(hub):
 
 
 async def test_a_half_uploaded_file_leaves_the_copy(hub):
-    expected = await logits(url := hub.plain_url("model.st", MODEL))
+    url = hub.plain_url("model.st", MODEL)
+    expected = await logits(url)
     with pytest.raises(FileError):
         await logits(hub.plain_url("model.st", OTHER[: len(OTHER) // 2]))
     hub.cdn_blocked = True
@@ -294,7 +306,8 @@ async def test_shards_are_replaced_together_or_not_at_all(hub, tmp_path):
 
 async def test_a_copy_that_cannot_be_replaced_or_deleted_is_still_superseded(hub, monkeypatch):
     """As on Windows, while some process has the copy open."""
-    await logits(url := publish(hub))
+    url = publish(hub)
+    await logits(url)
     (old,) = await rwkv_web.list_downloads()
 
     def refusing(operation):
@@ -316,7 +329,8 @@ async def test_a_copy_that_cannot_be_replaced_or_deleted_is_still_superseded(hub
 async def test_the_lock_holds_where_there_is_no_fcntl(hub, monkeypatch):
     """Our own code once locked with `fcntl` alone, and so not at all on Windows."""
     monkeypatch.setitem(sys.modules, "fcntl", None)
-    await interrupt(url := publish(hub))
+    url = publish(hub)
+    await interrupt(url)
     async with CacheEntry.of(Address(url)).lock():
         with pytest.raises(FileError, match="under way"):
             await rwkv_web.delete_downloads()
@@ -329,7 +343,8 @@ async def test_the_lock_holds_where_there_is_no_fcntl(hub, monkeypatch):
     ids=str,
 )
 async def test_a_damaged_record_counts_as_no_copy(hub, damage):
-    (source,) = await open_sources(url := publish(hub), DownloadOptions())
+    url = publish(hub)
+    (source,) = await open_sources(url, DownloadOptions())
     record = source.contents.path.with_name(".record.json")
     record.write_text(json.dumps(json.loads(record.read_bytes()) | damage))
     assert await rwkv_web.list_downloads() == []
@@ -370,14 +385,17 @@ def full_disk(monkeypatch):
         return real_open(Path("/dev/full") if mode == "ab" else path, mode, *rest, **options)
 
     monkeypatch.setattr(Path, "open", open_on_full_disk)
-    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: real_open(Path("/dev/full"), "wb", 0))
+    monkeypatch.setattr(
+        tempfile, "TemporaryFile", lambda **_: real_open(Path("/dev/full"), "wb", 0)
+    )
 
 
 @pytest.mark.usefixtures("full_disk")
 async def test_with_a_full_disk_the_published_hash_is_still_checked(hub, caplog):
     hub.faults += [hubs.Fault(corrupt=True)] * 2
+    url = publish(hub)
     with pytest.raises(FileError) as caught:
-        await logits(url := publish(hub))
+        await logits(url)
     assert caught.value.reason == "wrong-hash"
     assert await logits(url) == await logits(MODEL)
     assert "No space left on device" in caplog.text

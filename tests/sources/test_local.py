@@ -1,3 +1,5 @@
+"""Paths, folders and bytes as sources."""
+
 import os
 
 import pytest

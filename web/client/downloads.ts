@@ -1,5 +1,5 @@
-// Listing and deleting kept files, which needs no engine.
-import { messageOf, RwkvError } from "./errors.js";
+// Listing and deleting downloads, which needs the download library and no engine.
+import { RwkvError } from "./errors.js";
 import { besideClient } from "./location.js";
 import { refuseUnknown, requireObject, resolveUrl } from "./options.js";
 import type * as Api from "./rwkv-web.js";
@@ -26,14 +26,14 @@ export const deleteDownloads: typeof Api.deleteDownloads = async (options = {}) 
   refuseUnknown(requireObject(options), ["source", "baseUrl"]);
   const spellings = "source" in options ? spellingsOf(options.source) : undefined;
   const library = await libraryAt(options.baseUrl);
-  return library.deleteDownloads(spellings).catch((error: unknown) => {
-    const message = `A file could not be deleted (${messageOf(error)}). A download may be under way.`;
-    throw new RwkvError("file", message);
+  return library.deleteDownloads(spellings).catch(() => {
+    throw new RwkvError("file", "A file could not be deleted. A download of it may be under way.");
   });
 };
 
-/** A `source` that is undefined by mistake must not delete everything. */
+/** The ways in which a source may be listed: as it is, as a catalogue name, or as a full URL. */
 function spellingsOf(source: string | URL | undefined): string[] {
+  // One that is undefined by mistake must not delete everything.
   if (source == null) throw new RwkvError("option", "source must be a URL or a catalogue name.");
   const text = String(source).trim();
   return [text, text.toLowerCase().replace(/^modelscope:/, ""), resolveUrl(text).href];

@@ -15,9 +15,12 @@ Progress = Callable[[str, int, int], object]  # stage, done, total
 
 
 def cut_off(source: "Source", needed: int) -> FileError:
+    """The error for a file that ends before byte `needed`."""
     return FileError(
         f"{source.name} is cut off: it ends at byte {source.size:,} but its contents run to byte "
-        f"{needed:,}. Download or copy it again."
+        f"{needed:,}. Download or copy it again.",
+        reason="cut-off",
+        file=source.name,
     )
 
 
@@ -31,10 +34,16 @@ class Source(ABC):
     async def read(self, offset: int, size: int) -> Bytes:
         """Exactly `size` bytes. The array may be read-only."""
         if offset < 0 or size < 0:
-            raise FileError(f"{self.name} is damaged: it holds an impossible offset or length.")
+            raise FileError(
+                f"{self.name} is damaged: it holds an impossible offset or length.",
+                reason="damaged",
+                file=self.name,
+            )
         if offset + size > self.size:
             raise cut_off(self, offset + size)
-        return await self._read(offset, size) if size else np.empty(0, np.uint8)
+        if size == 0:
+            return np.empty(0, np.uint8)
+        return await self._read(offset, size)
 
     @abstractmethod
     async def _read(self, offset: int, size: int) -> Bytes:
@@ -45,10 +54,10 @@ class Source(ABC):
         return None
 
     async def expect_reading(self, progress: Progress | None = None) -> None:  # noqa: B027
-        """Most of the file is about to be read. A remote one then comes in large pieces."""
+        """Most of the file is about to be read. A remote one is downloaded, or read in bulk."""
 
     def expect_skimming(self) -> None:  # noqa: B027
-        """From now on only bits of the file are wanted, so nothing is worth fetching ahead."""
+        """From now on only small parts of the file are wanted, so nothing is fetched ahead."""
 
     def close(self) -> None:  # noqa: B027 (most sources hold nothing)
         """Release what the source holds. Closing twice is harmless."""
@@ -61,7 +70,7 @@ class Source(ABC):
 async def reading_through(
     sources: Sequence[Source], progress: Progress | None = None
 ) -> AsyncIterator[None]:
-    """For one pass over files that stay open afterwards."""
+    """Surrounds one pass over the whole of these files, which stay open afterwards."""
     try:
         for source in sources:
             await source.expect_reading(progress)
@@ -72,6 +81,8 @@ async def reading_through(
 
 
 class MemorySource(Source):
+    """Bytes in memory. They are not copied."""
+
     def __init__(self, data: bytes | bytearray | memoryview, name: str = UNNAMED) -> None:
         self._data = np.frombuffer(data, np.uint8)
         self._data.flags.writeable = False

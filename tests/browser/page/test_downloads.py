@@ -3,11 +3,14 @@
 import itertools
 import re
 import time
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.adapters import merged, random_pairs, save_peft
 from tests.support.hub import Fault, running_hub
+from tests.support.hub_releases import REPOSITORY, small_release
 from tests.support.library import (
     CATALOGUE,
     Models,
@@ -43,7 +46,7 @@ def data():
 
 
 def new_context(browser, hub):
-    context = browser.new_context(service_workers="block")
+    context = browser.new_context(service_workers="block", reduced_motion="reduce")
     context.set_default_timeout(90_000)
     context.add_init_script(hub_setting(hub) + speed_setting())
     return context
@@ -128,6 +131,7 @@ def pause_at_half(models, name, data):
     return row
 
 
+@pytest.mark.full
 def test_a_server_that_ignores_range_starts_again(models, hub, data):
     start(models, hub, "whole.st", data, Fault(hold_at=0.5), Fault(ignore_range=True))
     models.button("Resume", pause_at_half(models, "whole.st", data)).click()
@@ -135,6 +139,7 @@ def test_a_server_that_ignores_range_starts_again(models, hub, data):
     assert hub.starts == [0, len(data) // 2]
 
 
+@pytest.mark.full
 def test_a_web_page_in_place_of_the_file_is_never_kept(models, hub, data):
     start(models, hub, "portal.st", data, Fault(hold_at=0.5), *[Fault(html=True)] * 4)
     row = pause_at_half(models, "portal.st", data)
@@ -183,15 +188,12 @@ def test_a_catalogue_file_that_has_gone_leads_to_the_repository(models, hub, dat
 
 
 def test_links_of_every_kind_find_the_file(models, hub, data):
+    """More spellings of them are in web/downloads/hubs/addresses.test.ts."""
     hub.publish("owner/links", {"a b/one.st": data, "two.st": data})
     hub.publish_on_modelscope("owner/links", {"a b/one.st": data})
     for link in [
         "  owner/links/a b/one.st ",
-        "https://huggingface.co/owner/links/blob/main/a%20b/one.st",
-        "HF.co/owner/links/resolve/main/a%20b/one.st?download=true",
-        "https://hf-mirror.com/owner/links/blob/main/a%20b/one.st",
         "https://huggingface.co/owner/links/tree/main/a%20b/",
-        f"{hub.url}/owner/links/raw/main/a%20b/one.st#top",
         f"{hub.modelscope_url}/models/owner/links/file/view/master/a%20b%2Fone.st?status=2",
     ]:
         models.look_up(link)
@@ -202,6 +204,7 @@ def test_links_of_every_kind_find_the_file(models, hub, data):
     assert hub.starts == []  # Headers alone were read.
 
 
+@pytest.mark.full
 def test_a_sharded_folder_comes_with_its_config(models, hub):
     weights = speller(next(SEEDS))
     halves = [dict(list(weights.items())[part::2]) for part in range(2)]
@@ -215,6 +218,7 @@ def test_a_sharded_folder_comes_with_its_config(models, hub):
     assert sorted(models.stored_hashes()) == sorted([*before, *map(sha256, wanted.values())])
 
 
+@pytest.mark.full
 def test_a_plain_url_that_changes_is_not_spliced(models, hub, data):
     models.look_up(hub.plain_url("plain.st", file_of(speller(next(SEEDS)))))
     expect(models.button("Download and load")).to_be_visible()
@@ -224,6 +228,123 @@ def test_a_plain_url_that_changes_is_not_spliced(models, hub, data):
     hub.plain_url("plain.st", data)
     models.button("Resume", row).click()
     expect_whole(models, "plain.st", data)
+
+
+def test_one_of_rwkvs_own_releases_comes_with_its_vocabulary(models, hub):
+    release = small_release()
+    hub.publish(REPOSITORY, release.files)
+    models.look_up(f"https://huggingface.co/{REPOSITORY}")
+    models.answer("Download and load")
+    expect(models.current.get_by_role("heading")).to_contain_text("RWKV7-G1l-0.1B")
+    expect(models.current.get_by_label("Quantisation")).to_be_enabled()
+    stored = models.stored_hashes()
+    for name, data in release.files.items():
+        is_needed = name.endswith(".safetensors") or name in ("config.json", "tokenizer.json")
+        assert (sha256(data) in stored) == is_needed, name
+    models.show("")
+    models.send("Hello")
+    models.expect_last_reply(re.compile(r"w\d+ w\d+"))  # words that only its vocabulary has
+    models.page.keyboard.press("Escape")
+
+
+def set_hub(models, address):
+    field = models.page.get_by_label("Hub address")
+    if not field.is_visible():
+        models.page.get_by_text("Downloads come from").click()
+    field.fill(address)
+    field.press("Enter")
+
+
+def test_an_update_replaces_its_copy_once_whole_and_keeps_its_name(models, hub, data):
+    old = file_of(speller(next(SEEDS)))
+    start(models, hub, "updated.st", old)
+    expect_whole(models, "updated.st", old)
+    models.choose_from_menu("updated.st", "Rename")
+    models.dialog.get_by_label("Name").fill("Mine")
+    models.answer("Apply")
+    models.expect_stored("Mine")
+
+    hub.publish("owner/updated.st", {"updated.st": data})
+    models.look_up("owner/updated.st")
+    expect(models.dialog).to_contain_text("It has changed since you downloaded it")
+    hub.faults.append(Fault(corrupt=True))
+    models.answer("Download and load")
+    row = models.row("updated.st")
+    expect(row.get_by_role("alert")).to_contain_text("arrived damaged")
+    assert sha256(old) in models.stored_hashes()
+    models.button("Resume", row).click()
+    expect(row).to_have_count(0)
+    expect(models.button("More about updated.st")).to_have_count(0)
+    expect_whole(models, "Mine", data)
+    models.expect_stored("Mine")
+
+
+def test_an_update_of_a_folder_goes_on_from_another_hub(models, hub):
+    def folder():
+        tensors = list(speller(next(SEEDS)).items())
+        first, second = file_of(dict(tensors[::2])), file_of(dict(tensors[1::2]))
+        return {
+            "config.json": b'{"num_hidden_layers": 2}',
+            "model-00001-of-00002.safetensors": first,
+            "model-00002-of-00002.safetensors": second,
+        }
+
+    name = "moving/model-00001-of-00002.safetensors"
+    hub.publish("owner/moving", folder())
+    models.look_up("owner/moving")
+    models.answer("Download and load")
+    models.expect_stored(name)
+    models.expect_in_use(name)
+
+    newer = folder()
+    config, first, second = newer.values()
+    hub.publish("owner/moving", newer)
+    hub.publish_on_modelscope("owner/moving", dict(reversed(newer.items())))
+    models.look_up("owner/moving")
+    expect(models.button("Download and load")).to_be_visible()
+    hub.faults += [Fault(), Fault(hold_at=0.5)]
+    models.answer("Download and load")
+    arrived = len(config) + len(first) + len(second) // 2
+    expect(models.row(name).get_by_role("progressbar")).to_have_attribute("value", str(arrived))
+    models.button("Pause", models.row(name)).click()
+    hub.blocked = True
+    hub.starts.clear()
+    set_hub(models, hub.modelscope_url)
+    try:
+        models.button("Resume", models.row(name)).click()
+        expect(models.row(name)).to_have_count(0)
+        assert {sha256(first), sha256(second)} <= set(models.stored_hashes())
+        assert hub.starts == [0, len(second) // 2]  # the config, which had no SHA-256, and the rest
+    finally:
+        set_hub(models, hub.url)
+
+
+def test_an_adapters_config_that_changes_at_the_same_size_is_fetched_again(models, hub, tmp_path):
+    weights = speller(next(SEEDS))
+    start(models, hub, "adapted.st", file_of(weights))
+    models.expect_in_use("adapted.st")
+    pairs = random_pairs(weights)
+    for alpha in (16, 64):
+        folder = save_peft(tmp_path / str(alpha), pairs, {"lora_alpha": alpha, "r": 4})
+        hub.publish("owner/peft", {path.name: path.read_bytes() for path in folder.iterdir()})
+        hub.starts.clear()
+        models.look_up("owner/peft")
+        models.answer("Download and apply")
+        expect(models.button(f"alpha {alpha}")).to_be_enabled()
+    assert hub.starts == []  # The unchanged weights were copied from the old item.
+    models.expect_reply(native_reply(file_of(merged(weights, pairs, 64), "f32")))
+
+
+def test_a_link_to_share_has_no_query(models, hub, data):
+    url = hub.plain_url("signed.st", data)
+    models.look_up(f"{url}?token=secret")
+    models.answer("Download and load")
+    models.expect_in_use("signed.st")
+    models.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    models.choose_from_menu("signed.st", "Copy a link to share")
+    expect(models.page.get_by_text("The link has been copied.").last).to_be_visible()
+    link = models.page.evaluate("navigator.clipboard.readText()")
+    assert parse_qs(urlsplit(link).query) == {"model": [url]}
 
 
 def test_each_refusal_names_its_cause(models, hub, data):
@@ -266,24 +387,20 @@ def test_the_hub_is_a_setting(models, hub, data):
     entry = CATALOGUE["g1-0.4b-q8"]
     hub.publish_on_modelscope(entry["modelscope_repo"], {entry["path"]: data})
     models.show()
-    models.page.get_by_text("Downloads come from").click()
     field = models.page.get_by_label("Hub address")
-    field.fill("ftp://nowhere")
-    field.press("Enter")
+    set_hub(models, "ftp://nowhere")
     expect(models.page.get_by_text("Give an address that starts with")).to_be_visible()
-    field.fill("hf-mirror.com")
-    field.press("Enter")
+    set_hub(models, "hf-mirror.com")
     expect(models.page.get_by_text("That mirror refuses other sites")).to_be_visible()
-    field.fill(f" {hub.modelscope_url}/models/ ")
-    field.press("Enter")
+    set_hub(models, f" {hub.modelscope_url}/models/ ")
     expect(field).to_have_value(hub.modelscope_url)
     models.button("Download RWKV-7 G1 0.4B (Q8_0)").click()
     expect_whole(models, "RWKV-7 G1 0.4B (Q8_0)", data)
     assert hub.requests[-1][1] == f"/models/RWKV/rwkv-mobile-models/resolve/master/{entry['path']}"
-    field.fill(hub.url)
-    field.press("Enter")
+    set_hub(models, hub.url)
 
 
+@pytest.mark.full
 def test_an_unreachable_hub_leads_to_modelscope(cpu_browser, site, hub, data):
     entry, name = CATALOGUE["g1-0.1b-q8"], "RWKV-7 G1 0.1B (Q8_0)"
     hub.publish_on_modelscope("RWKV/rwkv-mobile-models", {entry["path"]: data})
@@ -322,7 +439,7 @@ def test_a_busy_hub_is_left_alone_for_as_long_as_it_asks(models, hub, data):
     models.button("Resume", row).click()
     expect(row.get_by_role("alert")).to_contain_text("(429). Try again in 60 min")
     hub.refused.clear()
-    hub.busy_until = time.monotonic() + 5
+    hub.busy_until = time.monotonic() + 3
     models.button("Resume", row).click()
     expect(row).to_contain_text("The server is busy, and asks for a wait of")
     expect_whole(models, "busy.st", data)
@@ -334,7 +451,7 @@ def test_a_shared_link_asks_first_and_two_tabs_share_one_download(models, hub, s
     models.expect_in_use("shared.st")
     models.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     models.choose_from_menu("shared.st", "Copy a link to share")
-    expect(models.page.get_by_text("The link has been copied.")).to_be_visible()
+    expect(models.page.get_by_text("The link has been copied.").last).to_be_visible()
     link = models.page.evaluate("navigator.clipboard.readText()")
     models.choose_from_menu("shared.st", "Delete")
     models.answer("Delete")
@@ -400,6 +517,10 @@ def test_full_storage_says_what_to_do_and_a_picked_file_still_runs(models, hub, 
     leave_room(len(data) // 2)
     start(models, hub, "large.st", data)
     expect(models.row("large.st").get_by_role("alert")).to_contain_text("storage is full. Delete")
+    hub.faults.append(Fault(corrupt=True))
+    models.button("Run without storing").click()
+    expect(models.dialog.get_by_role("alert")).to_contain_text("SHA-256")
+    models.answer("OK")
     models.button("Run without storing").click()
     models.expect_in_use("large.st")
 

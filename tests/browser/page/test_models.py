@@ -55,7 +55,7 @@ def hub():
 
 
 def new_context(browser, hub, **options):
-    context = browser.new_context(service_workers="block", **options)
+    context = browser.new_context(service_workers="block", reduced_motion="reduce", **options)
     context.set_default_timeout(90_000)
     context.add_init_script(hub_setting(hub))
     return context
@@ -175,12 +175,16 @@ def test_a_folder_is_picked_or_dropped(models, tmp_path):
     assert sha256(b"A trainer's file") not in models.stored_hashes()
 
 
-def test_a_model_with_no_tokenizer_asks_for_a_vocabulary(models):
+def test_a_model_with_no_tokenizer_asks_for_a_vocabulary_once(models, tmp_path):
     data = file_of(speller(vocab=300))
     vocabulary = json.dumps(
         {str(id): [id % 256] * (1 + id // 256) for id in range(1, 300)}
     ).encode()
-    load(models, "odd.st", data)
+    (tmp_path / "odd.st").write_bytes(data)
+    models.pick(tmp_path / "odd.st")
+    models.dialog.get_by_role("radio", name="int8").check()
+    models.answer("Load")
+    models.expect_stored("odd.st")
     expect(models.alert).to_contain_text("needs a vocabulary file")
     models.pick({"vocab.json": vocabulary}, "Choose a vocabulary…")
     models.expect_stored("vocab.json")
@@ -190,7 +194,16 @@ def test_a_model_with_no_tokenizer_asks_for_a_vocabulary(models):
     models.expect_in_use("Starter model")
     models.button("Use odd.st").click()
     models.expect_in_use("odd.st")
-    models.expect_reply(native_reply(data, tokenizer=vocabulary))
+    expect(models.alert).to_have_count(0)
+
+    # Choosing the file again is as good as using its copy.
+    models.button("Use Starter model").click()
+    models.expect_in_use("Starter model")
+    models.pick(tmp_path / "odd.st")
+    expect(models.dialog.get_by_role("radio", name="int8")).to_be_checked()
+    models.answer("Load")
+    models.expect_in_use("odd.st")
+    models.expect_reply(native_reply(data, tokenizer=vocabulary, quant="int8"))
 
 
 def test_adapter_state_and_quantisation_apply_and_come_back_after_a_reload(models, hub):
@@ -280,10 +293,10 @@ def test_refused_storage_says_so_and_files_still_run(cpu_browser, site, hub):
 @pytest.mark.parametrize(
     ("gibibytes", "smallest", "best", "cramped"),
     [
-        (8, 900, r"2.9B.*over 50\stokens/s", []),
+        pytest.param(8, 900, r"2.9B.*over 50\stokens/s", [], marks=pytest.mark.full),
         (2, 900, r"0.4B.*over 50\stokens/s", ["May not fit", "May not fit"]),
         (8, 45, r"0.4B.*about 20\stokens/s", []),
-        (8, 2.6, r"0.1B.*about 3\stokens/s", []),
+        pytest.param(8, 2.6, r"0.1B.*about 3\stokens/s", [], marks=pytest.mark.full),
     ],
 )
 def test_the_recommendation_follows_the_device(

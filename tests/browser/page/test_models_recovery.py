@@ -42,7 +42,7 @@ COMPUTE_WRONGLY = "() => { GPUComputePassEncoder.prototype.dispatchWorkgroups = 
 
 @pytest.fixture(scope="module")
 def models(browser, site):
-    with browser.new_context(service_workers="block") as context:
+    with browser.new_context(service_workers="block", reduced_motion="reduce") as context:
         context.set_default_timeout(90_000)
         models = Models(context.new_page()).visit(f"{site.url}?backend=webgpu")
         expect(models.page.locator("html")).to_have_attribute("data-backend", "webgpu")
@@ -67,6 +67,7 @@ def test_out_of_memory_in_mid_load_offers_a_smaller_quantisation(models):
     models.expect_stored("large.st")
 
 
+@pytest.mark.full
 def test_a_device_lost_in_mid_load_offers_a_retry(models):
     models.pick({"model.st": MODEL})
     expect(models.button("Load")).to_be_visible()
@@ -82,7 +83,13 @@ def test_a_device_lost_in_mid_load_offers_a_retry(models):
     ("failure", "calls", "title", "way_back"),
     [
         (LOSE_DEVICE, 6, "The GPU stopped responding", "Try again"),
-        (RUN_OUT_OF_MEMORY, 12, "The device ran out of memory", "Load as int8"),
+        pytest.param(
+            RUN_OUT_OF_MEMORY,
+            12,
+            "The device ran out of memory",
+            "Load as int8",
+            marks=pytest.mark.full,
+        ),
     ],
     ids=["lost", "memory"],
 )
@@ -112,7 +119,8 @@ def test_a_gpu_lost_under_a_large_model_offers_a_smaller_one(models, tmp_path):
     shapes["emb.weight"] = shapes["head.weight"] = (1 << 22, 64)
     header, end = {}, 0
     for name, shape in shapes.items():
-        offsets = [end, end := end + 2 * math.prod(shape)]
+        offsets = [end, end + 2 * math.prod(shape)]
+        end = offsets[1]
         header[name] = {"dtype": "F16", "shape": shape, "data_offsets": offsets}
     text = json.dumps(header).encode()
     with (tmp_path / "huge.st").open("wb") as file:

@@ -19,10 +19,9 @@ export function modelScopeMayHelp(error: unknown, address: string, repo?: string
   return unreachable && !isModelScope(address) && !!repo && !!modelScopeRepo(repo);
 }
 
-/** Whether an unfinished download began on another hub than the one set, which has it too. */
+/** Whether an unfinished download began on another hub than the one that is set. */
 export function isOnOtherHub({ complete, repo, files }: Item): boolean {
-  const elsewhere = !complete && !files[0]?.url?.startsWith(`${hub.value}/`);
-  return elsewhere && !!repo && (!isModelScope(hub.value) || !!modelScopeRepo(repo));
+  return !complete && !!repo && !files[0]?.url?.startsWith(`${hub.value}/`);
 }
 
 /** For later downloads too. */
@@ -30,8 +29,19 @@ export function switchToModelScope(): void {
   hub.value = modelScope.value;
 }
 
-/** An unfinished download, on the hub that is now set. Each file goes on if its hash is the same. */
+/** An unfinished download on the hub that is now set or, if that lacks it, where it began. */
 export async function moveDownload(item: Item): Promise<ItemSpec> {
+  const isNameKnown = !isModelScope(hub.value) || !!modelScopeRepo(item.repo!);
+  if (isNameKnown) return findOnCurrentHub(item);
+  // On ModelScope the same name may be someone else's repository, so the hashes must agree.
+  const found = await findOnCurrentHub(item).catch(() => undefined);
+  const hashes = item.files.flatMap((file) => file.sha256 ?? []);
+  const hasSameWeights = hashes.every((hash) => found?.files.some((file) => file.sha256 === hash));
+  return found && hasSameWeights ? found : item;
+}
+
+/** Each file's download goes on there if its hash is the same. */
+async function findOnCurrentHub(item: Item): Promise<ItemSpec> {
   const repo = item.repo!;
   const id = item.replaces ?? item.id;
   const entry = CATALOGUE.find((other) => hubItemId(other) === id);

@@ -34,7 +34,7 @@ export async function deleteDownloads(spellings?: string[]): Promise<ListedDownl
 function matching(items: Item[], spellings: string[]): Item[] {
   const exact = items.filter((item) => spellings.includes(linkOf(item)));
   if (exact.length > 0) return exact;
-  return items.filter((item) => spellings.map(publicLink).includes(publicLink(linkOf(item))));
+  return items.filter((item) => spellings.includes(publicLink(linkOf(item))));
 }
 
 /** Copies of picked files are left out, since nothing could fetch them again. */
