@@ -23,6 +23,7 @@ EXPORT void run(const Call* calls, int count, int rows) {
 
 // Each further thread has an instance of the module, and stays in `help` until `close`.
 EXPORT void help(int thread) { POOL.help(thread); }
+EXPORT void use_threads(int count) { POOL.use_threads(count); }
 EXPORT void close() { POOL.close(); }
 
 struct Start {
@@ -52,7 +53,7 @@ static void fill(LevelTable& table, const float* levels) {
 
 // Comes before any other kernel.
 static void start(const Start& call, int) {
-  POOL.threads = call.threads;
+  POOL.use_threads(call.threads);
   DECAY_SCALE = call.decay_scale;
   VECTORISE for (int bits = 0; bits < 1 << 16; bits++) HALVES[bits] = from_half(bits);
   fill(LEVEL_TABLES[0], call.nf4), fill(LEVEL_TABLES[1], call.sf4);

@@ -53,6 +53,7 @@ struct Pool {
   static constexpr int CLOSED = -1;
 
   Counter untaken, unfinished;  // of the loop's items
+  Counter active;               // threads with a lower number work, and the others sleep
   // The current loop. It stays until every item is finished.
   void (*body)(const void* closure, Share);
   const void* closure;
@@ -76,14 +77,28 @@ struct Pool {
   // A helper thread's whole life.
   void help(int thread) {
     while (untaken.get() != CLOSED) {
+      int limit = active.get();
+      if (thread >= limit) {
+        active.wait_while(limit);
+        continue;
+      }
       work(thread);
       untaken.wait_while(0);
     }
   }
 
+  // Between loops: sets how many threads share the next ones.
+  void use_threads(int count) {
+    threads = count;
+    active.set(count);
+    active.wake();
+  }
+
   void close() {
     untaken.set(CLOSED);
     untaken.wake();
+    active.set(INT32_MAX);
+    active.wake();
   }
 
   __attribute__((noinline)) void run(int count, int cost, decltype(body) loop, const void* data) {

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from rwkv_web.backends.cpu.executor import CpuExecutor
 from rwkv_web.backends.cpu.kernels import KernelSet, Operands
 from rwkv_web.backends.cpu.matrices import PackedMatrix
 from rwkv_web.backends.cpu.numpy_kernels import NumpyKernels
+from rwkv_web.backends.cpu.thread_search import ThreadSearch
 from rwkv_web.backends.cpu.wasm.host import WasmUnavailableError
 from rwkv_web.backends.cpu.wasm.kernels import WasmKernels, memory_needed
 from rwkv_web.backends.cpu.wasm.library import open_library
@@ -62,6 +64,7 @@ class CpuBackend:
         self.max_tokens = 1
         self.warnings: list[str] = []
         self._kernels = kernels
+        self._thread_search = ThreadSearch(1)
         self._loaded: tuple[CpuWeights, CpuExecutor] | None = None
 
     @property
@@ -118,6 +121,7 @@ class CpuBackend:
         self, kernels: KernelSet, model: Model, weights: Weights, progress: Progress
     ) -> CpuWeights:
         """New matrices stand beside the old ones until the change is confirmed."""
+        kernels.use_threads(kernels.threads)
         reusable = self.weights.packed if self._loaded and self.weights.kernels is kernels else {}
         recipes = weights.recipes(model)
         packed = {recipe: reusable[recipe] for recipe in recipes if recipe in reusable}
@@ -139,6 +143,8 @@ class CpuBackend:
     def _install(self, weights: CpuWeights, executor: CpuExecutor) -> None:
         if self._loaded:
             self.inference.free()
+        if not self._loaded or weights is not self.weights:
+            self._thread_search = ThreadSearch(weights.kernels.threads)
         self._loaded = weights, executor
         self._kernels = weights.kernels
         self.adapter = weights.kernels.name
@@ -172,10 +178,21 @@ class CpuBackend:
         return {memory.name: array for memory, array in zip(memories, arrays, strict=True)}
 
     async def step(self, step: Step) -> Results:
-        return await self.inference.run(step)
+        kernels = self.weights.kernels
+        if len(step.tokens) > 1:  # limited by arithmetic, which every thread helps with
+            kernels.use_threads(kernels.threads)
+            return await self.inference.run(step)
+
+        kernels.use_threads(self._thread_search.threads)
+        started = time.perf_counter()
+        results = await self.inference.run(step)
+        if "logits" in step.wants:  # a step without the head would seem quicker
+            self._thread_search.record(time.perf_counter() - started)
+        return results
 
     async def executor(self, plan: Plan, tokens: int) -> CpuExecutor:
         kernels, operands = self.weights.kernels, self.weights.operands
+        kernels.use_threads(kernels.threads)
         tokens = min(tokens, kernels.training_tokens(plan))
         capacity = Capacity(tokens, outputs=tokens)
         with _reporting_memory():
@@ -192,6 +209,7 @@ class CpuBackend:
         return {
             "kernels": self.adapter,
             "threads": self._kernels.threads if self._kernels else 1,
+            "decode_threads": self._thread_search.threads,
             "max_weight_bytes": MAX_WEIGHT_BYTES,
         }
 

@@ -67,4 +67,7 @@ class KernelSet(Protocol):
 
     def workspace(self, model: Model, operands: Operands, capacity: Capacity) -> Workspace: ...
 
+    def use_threads(self, count: int) -> None:
+        """Work on `count` of `threads` from now on."""
+
     def close(self) -> None: ...

@@ -57,6 +57,9 @@ class NumpyKernels:
     def workspace(self, model: Model, operands: Operands, capacity: Capacity) -> "NumpyWorkspace":
         return NumpyWorkspace(model, operands, capacity)
 
+    def use_threads(self, count: int) -> None:
+        pass
+
     def close(self) -> None:
         pass
 

@@ -32,6 +32,7 @@ class WasmKernels:
     def __init__(self, library: Library) -> None:
         self._library = library
         self.threads = library.threads
+        self._active_threads = library.threads
         self.name = library.name
         if self.threads > 1:
             self.name += f", {self.threads} threads"
@@ -67,6 +68,11 @@ class WasmKernels:
 
     def workspace(self, model: Model, operands: Operands, capacity: Capacity) -> WasmWorkspace:
         return WasmWorkspace(self._library, model, operands, capacity)
+
+    def use_threads(self, count: int) -> None:
+        if count != self._active_threads:  # a call into the kernels costs more than this check
+            self._library.use_threads(count)
+            self._active_threads = count
 
     def close(self) -> None:
         self._library.close()

@@ -75,6 +75,10 @@ class Library:
             pairs = (declaration.rsplit(" ", 1) for declaration in declarations)
             self._structs[name] = {field: c_type for c_type, field in pairs}
 
+    def use_threads(self, count: int) -> None:
+        """Have only `count` of the threads work from now on. The others sleep."""
+        self._host.call("use_threads", count)
+
     def symbol(self, name: str) -> int:
         """The address or the number that the module lists under this name."""
         if name not in self._symbols:

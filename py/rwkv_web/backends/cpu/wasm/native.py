@@ -6,6 +6,7 @@ import threading
 from functools import cache
 from typing import Any
 
+import loky
 import wasmtime
 from wasmtime import _ffi
 
@@ -22,15 +23,13 @@ from rwkv_web.errors import OptionError
 
 
 def usable_threads() -> int:
-    """The number in RWKV_WEB_THREADS, or else that of the processors which this process may use."""
+    """The number in RWKV_WEB_THREADS, or else the physical cores that this process may use."""
     asked = os.environ.get("RWKV_WEB_THREADS", "").strip()
     if asked:
         if not asked.isdecimal() or not int(asked):
             raise OptionError(f"RWKV_WEB_THREADS is a number from 1 up, not {asked!r:.40}.")
         return int(asked)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return int(loky.cpu_count(only_physical_cores=True))  # within a container's quota
 
 
 async def open_host(variant: str, threads: int, pages: int) -> Host:
