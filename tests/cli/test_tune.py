@@ -1,6 +1,8 @@
 """`rwkv-web tune`, from a file of examples to a built site."""
 
+import errno
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -11,12 +13,16 @@ import pytest
 from rwkv_web.cli import main
 from rwkv_web.engine import STARTER
 from tests.cli.test_chat_terminal import allow_ctrl_c
+from tests.support.examples import binidx
 
 ROWS = [{"query": text, "response": "Ahoy!"} for text in ("Hello!", "Hi")]
+TRY = ("--try", "Hello!", "--backend", "cpu")
+BRIEFLY = ("--steps", 3, "--backend", "cpu")
 
 
 @pytest.fixture
 def run(capsys, tmp_path, monkeypatch):
+    """Runs a command beside chats.jsonl, and gives its exit code, its output and its errors."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "chats.jsonl").write_text("\r\n\r\n".join(map(json.dumps, ROWS)), "utf-8-sig")
     return lambda *words: (main([*map(str, words)]), *capsys.readouterr())
@@ -24,7 +30,7 @@ def run(capsys, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("method", "name"), [("state", "s.pth"), ("lora", "l.safetensors")])
 def test_a_result_answers_and_is_published(run, rwkv_web, tmp_path, method, name):
-    code, out, err = run("tune", "chats.jsonl", "-o", name, "--method", method, "--try", "Hello!")
+    code, out, err = run("tune", "chats.jsonl", "-o", name, "--method", method, *TRY)
     assert code == 0 and out.endswith("Before  Hello! What is your name?\nAfter   Ahoy!\n")
     assert "Step 100 of 100" in err and not (tmp_path / f"{name}.resume").exists()
     assert rwkv_web("build", tmp_path / "site", f"--{method}", tmp_path / name).code == 0
@@ -40,6 +46,7 @@ def test_a_dry_run_shows_what_is_scored_and_writes_nothing(run, tmp_path):
 def test_mistakes_are_found_before_any_step(run, tmp_path):
     (tmp_path / "old.pth").write_text("mine")
     (tmp_path / "base").mkdir()
+    shutil.copy(tmp_path / "chats.jsonl", tmp_path / "rows.pth.resume")
     shutil.copy(STARTER, tmp_path / "base/m.safetensors")
     (tmp_path / "bad.jsonl").write_text('{"text": "a"}\n{"query": "b"}')
     for words, message in [
@@ -50,11 +57,51 @@ def test_mistakes_are_found_before_any_step(run, tmp_path):
         (["chats.jsonl", "-o", "new.gguf"], "written as .pth"),
         (["chats.jsonl", "-o", "new.state", "--method", "lora"], "written as .pth"),
         (["base", "chats.jsonl", "-o", "base/m.safetensors", "--overwrite"], "is an input"),
+        (["base/m.safetensors", "chats.jsonl", "-o", "new/../base/m.safetensors"], "is an input"),
+        (["rows.pth.resume", "-o", "rows.pth", "--overwrite"], "is an input"),
+        (["chats.jsonl", "--held-out", "rows.pth.resume", "-o", "rows.pth"], "is an input"),
         (["bad.jsonl", "-o", "new.pth"], "line 2"),
     ]:
         code, _, err = run("tune", *words)
         assert code and message in err and "Step" not in err
     assert (tmp_path / "old.pth").read_text() == "mine" and not (tmp_path / "new.pth").exists()
+    assert (tmp_path / "base/m.safetensors").read_bytes() == STARTER.read_bytes()
+
+
+def test_binidx_and_a_folder_that_holds_the_result_too(run, tmp_path):
+    for name, data in zip(("d.bin", "d.idx"), binidx([b"Some words.\0"]), strict=True):
+        (tmp_path / name).write_bytes(data)
+    assert "S⟦ome words.␃⟧" in run("tune", "d", "-o", "s.pth", "--dry-run")[1]
+    assert "11 tokens of 1 example" in run("eval", "d.bin")[1]
+
+    (tmp_path / "texts").mkdir()
+    (tmp_path / "texts/a.txt").write_text("Some words.")
+    for _ in range(2):
+        assert run("tune", "texts", "-o", "texts/s.pth", "--overwrite", *BRIEFLY)[0] == 0
+
+
+def test_a_result_that_is_worse_than_none_is_not_written(run, tmp_path):
+    (tmp_path / "known.jsonl").write_text('{"query": "Hello!", "response": "Hello!"}')
+    options = ("--method", "lora", "--learning-rate", 30, "--held-out", "known.jsonl")
+    code, _, err = run("tune", "chats.jsonl", "-o", "l.pth", *options, *BRIEFLY)
+    assert code == 1
+    assert "only rose" in err and "a lower --learning-rate" in err
+    assert not list(tmp_path.glob("l.pth*"))
+
+
+@pytest.mark.parametrize("room", [2, 4.5], ids=["for the result", "for either file"])
+def test_a_nearly_full_disk_costs_the_progress_and_not_the_result(room, run, tmp_path, monkeypatch):
+    run("tune", "chats.jsonl", "-o", "whole.pth", *BRIEFLY)
+    expected = (tmp_path / "whole.pth").read_bytes()
+
+    def fail_if_full(_descriptor):
+        used = sum(file.stat().st_size for file in (tmp_path / "disk").iterdir())
+        if used > room * len(expected):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fail_if_full)
+    assert run("tune", "chats.jsonl", "-o", "disk/s.pth", *BRIEFLY)[0] == 0
+    assert [file.read_bytes() for file in (tmp_path / "disk").iterdir()] == [expected]
 
 
 def test_ctrl_c_keeps_the_result_and_the_run_goes_on(run, tmp_path):

@@ -14,15 +14,19 @@ from torch.nn import functional
 import rwkv_web
 from rwkv_web import FileError, OptionError
 from rwkv_web.cli import main
+from rwkv_web.tuning.datasets.files import binidx as binidx_files
 from rwkv_web.tuning.datasets.files import text as text_files
 from tests.support.adapters import random_state
+from tests.support.examples import binidx
 from tests.support.oracle import official_logits
 from tests.support.running import some_tokens
 from tests.support.samples import ROOT
 from tests.support.weights import random_weights, save_pth
 
 PROSE = (ROOT / "LICENSE").read_text()
-BACKENDS = pytest.mark.parametrize("backend", ["cpu", "webgpu"])
+BACKENDS = pytest.mark.parametrize(
+    "backend", ["cpu", pytest.param("webgpu", marks=pytest.mark.full)]
+)
 
 
 def official(weights, tokens, state=None):
@@ -42,7 +46,9 @@ async def loaded(weights, folder, backend="cpu", name="model.pth", **options):
 )
 async def test_a_text_is_read_as_one_however_it_is_sliced(version, backend, tmp_path, monkeypatch):
     monkeypatch.setattr(text_files, "SLICE_BYTES", 450)
-    weights, text, events = random_weights(version, vocab=256), PROSE[:1000].encode(), []
+    weights = random_weights(version, vocab=256)
+    text = PROSE[:1000].encode()
+    events = []
     loss = functional.nll_loss(*official(weights, text)).item()
     async with await loaded(weights, tmp_path, backend) as engine:
         found = await engine.evaluate(text, on_progress=lambda *event: events.append(event))
@@ -57,9 +63,12 @@ async def test_a_text_is_read_as_one_however_it_is_sliced(version, backend, tmp_
 async def test_replies_from_a_state_in_the_world_vocabulary(backend, tmp_path):
     from rwkv.utils import PIPELINE
 
-    weights, state = random_weights("7", vocab=65536), random_state()
+    weights = random_weights("7", vocab=65536)
+    state = random_state()
     encode = PIPELINE(None, "rwkv_vocab_v20230424").encode
-    prompt, reply, text = "User: 你好\n\nAssistant:", " Hello, 世界.\n\nUser:", "The end."
+    prompt = "User: 你好\n\nAssistant:"
+    reply = " Hello, 世界.\n\nUser:"
+    text = "The end."
     rows = [{"query": "你好", "response": "Hello, 世界."}, {"text": text}]
     losses = [
         functional.nll_loss(*official(weights, tokens, [*state.values()]), reduction="none")
@@ -77,6 +86,21 @@ async def test_replies_from_a_state_in_the_world_vocabulary(backend, tmp_path):
     )
 
 
+async def test_a_folder_and_binidx_score_as_their_texts_do(tmp_path, monkeypatch):
+    monkeypatch.setattr(text_files, "SLICE_BYTES", 450)
+    monkeypatch.setattr(binidx_files, "SLICE_TOKENS", 450)
+    texts = [PROSE[:1000], "Another text."]
+    for index, text in enumerate(texts):
+        (tmp_path / f"{index}.txt").write_text(text)
+    pair = list(binidx([text.encode() + b"\0" for text in texts]))
+    async with await rwkv_web.load(backend="cpu") as engine:
+        expected = await engine.evaluate([{"text": text} for text in texts])
+        for examples in (tmp_path, pair):
+            found = await engine.evaluate(examples)
+            assert (found.examples, found.tokens) == (2, expected.tokens)
+            assert found.loss == pytest.approx(expected.loss, rel=1e-5)
+
+
 async def test_token_ids_need_no_tokenizer(tmp_path):
     weights, tokens = random_weights("7", vocab=300), some_tokens(40, 300)
     async with await loaded(weights, tmp_path) as engine:
@@ -91,13 +115,13 @@ async def test_token_ids_need_no_tokenizer(tmp_path):
 
 @BACKENDS
 async def test_against_another_model(backend, tmp_path):
-    ours, random = random_weights("7", vocab=256), np.random.default_rng(0)
-    theirs = ours | {"head.weight": ours["head.weight"] * random.normal(1, 0.3, (256, 64))}
+    ours = random_weights("7", vocab=256)
+    noise = np.random.default_rng(0).normal(1, 0.3, (256, 64))
+    theirs = ours | {"head.weight": ours["head.weight"] * noise}
     texts = [some_tokens(300, 256), some_tokens(9, 256, seed=1)]
-    (p, targets), (q, _) = (
-        map(torch.cat, zip(*(official(weights, tokens) for tokens in texts), strict=True))
-        for weights in (theirs, ours)
-    )
+    p = torch.cat([official(theirs, tokens)[0] for tokens in texts])
+    q = torch.cat([official(ours, tokens)[0] for tokens in texts])
+    targets = torch.tensor([token for tokens in texts for token in tokens[1:]])
     rows = [{"tokens": tokens} for tokens in texts]
     async with await loaded(ours, tmp_path, backend) as engine:
         async with await loaded(theirs, tmp_path, name="other.pth") as other:
@@ -158,9 +182,12 @@ async def test_a_bad_row_is_found_first_and_cancelling_leaves_the_model_whole():
         with pytest.raises(FileError, match="line 501"):
             await engine.evaluate(lines + b"{", on_progress=lambda *event: events.append(event))
         assert not events
-        task = asyncio.create_task(
-            engine.evaluate(lines, on_progress=lambda _, n, __: n and task.cancel())
-        )
+
+        def cancel_once_begun(_stage, done, _total):
+            if done:
+                task.cancel()
+
+        task = asyncio.create_task(engine.evaluate(lines, on_progress=cancel_once_begun))
         with pytest.raises(asyncio.CancelledError):
             await task
         assert await engine.evaluate(lines[:24]) == before

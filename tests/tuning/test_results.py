@@ -19,9 +19,8 @@ PAIRS = random_pairs(BASE)
 
 async def test_a_state_is_rwkv_runners_and_converts_to_ai00s(tmp_path):
     state = random_state()
-    (file := tmp_path / "state.pth").write_bytes(
-        await write_result_file(state, None, {"template": "chat"})
-    )
+    file = tmp_path / "state.pth"
+    file.write_bytes(await write_result_file(state, None, {"template": "chat"}))
     read = torch.load(file, weights_only=True)
     assert list(read) == ["blocks.0.att.time_state", "blocks.1.att.time_state"]  # it counts them
     await rwkv_web.convert(file, tmp_path / "ai00.state")

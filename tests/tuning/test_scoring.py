@@ -5,33 +5,32 @@ import pytest
 import torch
 
 from rwkv_web.models.hooks import Hook
-from rwkv_web.tuning.example import Example
 from rwkv_web.tuning.scoring import scorer
 from tests.support.gradients import examples_of
 from tests.support.oracle import official_logits
 from tests.support.running import running
 from tests.support.weights import random_weights
 
-IDLE = Hook("att.output", lambda values: None)
+IDLE_HOOK = Hook("att.output", lambda values: None)
 
 
 @pytest.mark.parametrize(
     ("backend", "version", "hooks"),
     [("cpu", version, ()) for version in ("4", "5.2", "6", "7", "7a")]
-    + [("webgpu", "4", ()), ("webgpu", "7a", ()), ("cpu", "7", [IDLE])],
+    + [("webgpu", "4", ()), ("webgpu", "7a", ()), ("cpu", "7", [IDLE_HOOK])],
 )
 async def test_each_scored_token_has_its_loss(backend, version, hooks):
     weights = random_weights(version)
     _, example = examples_of([2, 300 if backend == "cpu" else 90])
     logs = torch.tensor(official_logits(weights, example.tokens.tolist())).log_softmax(1).numpy()
-    at, cut = np.flatnonzero(example.scored), 50
-    halves = [
-        Example(example.tokens[s], example.scored[s]) for s in (slice(cut + 1), slice(cut, None))
-    ]
+    at = np.flatnonzero(example.scored)
+    first_half = example.slice(0, 51)
+    second_half = example.slice(50, len(example.tokens))
 
     async with running(weights, backend, hooks=hooks) as runner, scorer(runner) as scores:
         whole = [some async for some in scores(example)]
-        parts = [some for n in (0, 1) async for some in scores(halves[n], continued=bool(n))]
+        parts = [some async for some in scores(first_half)]
+        parts += [some async for some in scores(second_half, continued=True)]
 
     assert np.concatenate([some.positions for some in whole]).tolist() == at.tolist()
     for got in (whole, parts):

@@ -1,17 +1,16 @@
-"""Whole runs: their losses beside PyTorch's, their results in other programs, and their ends."""
+"""Whole runs: their losses beside PyTorch's, their results elsewhere, and runs that go wrong."""
 
 import asyncio
 import io
 import json
 import math
-import time
 
 import numpy as np
 import pytest
 import torch
 
 import rwkv_web
-from rwkv_web import FileError, OptionError, RwkvError
+from rwkv_web import OptionError, RwkvError
 from rwkv_web.engine import STARTER
 from rwkv_web.models.hooks import Hook
 from tests.support import autograd
@@ -23,12 +22,15 @@ from tests.support.running import some_tokens
 from tests.support.samples import ROOT, starter_weights
 from tests.support.weights import random_weights, save_pth
 
-BACKENDS = pytest.mark.parametrize("backend", ["cpu", "webgpu"])
+# The gradients on WebGPU have tests of their own, and the loop is the same on both back ends.
+BACKENDS = pytest.mark.parametrize(
+    "backend", ["cpu", pytest.param("webgpu", marks=pytest.mark.full)]
+)
 ROWS = [{"tokens": some_tokens(count, seed=count)} for count in (5, 23, 12)]
 REPLY = "Ahoy! Welcome aboard."
 GREETINGS = [{"query": text, "response": REPLY} for text in ("Hello!", "Hi", "Hey there.", "hello")]
-OUTSIDE = json.loads((CASES_DIR / "tuning-cases.json").read_text()) if CASES_DIR else []
-OF_PROSE = [CASES_DIR / "pth/tiny-v5.2.pth"] if CASES_DIR else []
+REFERENCE_CASES = json.loads((CASES_DIR / "tuning-cases.json").read_text()) if CASES_DIR else []
+PROSE_MODELS = [CASES_DIR / "pth/tiny-v5.2.pth"] if CASES_DIR else []
 
 
 def tensors_in(file):
@@ -47,9 +49,10 @@ async def engine(tmp_path):
 
 
 @BACKENDS
-@pytest.mark.parametrize("case", OUTSIDE, ids=lambda case: case["name"])
-async def test_outside_losses(case, backend):
-    rows, rate = [{"tokens": tokens} for tokens in case["examples"]], case["learning_rate"]
+@pytest.mark.parametrize("case", REFERENCE_CASES, ids=lambda case: case["name"])
+async def test_the_losses_of_another_trainer(case, backend):
+    rows = [{"tokens": tokens} for tokens in case["examples"]]
+    rate = case["learning_rate"]
     plain = {"learning_rate": rate, "final_learning_rate": rate, "warmup": 0, "clip": 0}
     async with await rwkv_web.load(CASES_DIR / case["model"], backend=backend) as engine:
         run = await engine.tune(rows, steps=len(case["losses"]), batch=len(rows), **plain)
@@ -58,7 +61,9 @@ async def test_outside_losses(case, backend):
     assert got[0] == pytest.approx(expected[0], rel=1e-5)
 
 
-@pytest.mark.parametrize("version", ["5.2", "6", "7"])
+@pytest.mark.parametrize(
+    "version", [*(pytest.param(each, marks=pytest.mark.full) for each in ("5.2", "6")), "7"]
+)
 async def test_warm_up_decay_and_clipping_are_pytorchs(version, tmp_path):
     steps = []
     options = {"steps": 6, "batch": 3, "warmup": 2, "clip": 0.2, "learning_rate": 0.05}
@@ -91,14 +96,14 @@ async def test_the_official_package_gives_the_new_reply_from_the_state_file():
         reply = await engine.chat.completions.create(messages=messages, state=state)
     assert reply.choices[0].message.content == REPLY
 
-    model, text = OfficialModel(starter_weights()), b""
-    tokens, state = (
-        b"User: Hello!\n\nAssistant:",
-        model.tuned_state([*tensors_in(run.file).values()]),
-    )
+    model = OfficialModel(starter_weights())
+    state = model.tuned_state(list(tensors_in(run.file).values()))
+    tokens = b"User: Hello!\n\nAssistant:"
+    text = b""
     while not text.endswith(b"User:") and len(text) < 60:
         logits, state = model.forward(tokens, state)
-        text += (tokens := bytes([logits[-1].argmax()]))
+        tokens = bytes([logits[-1].argmax()])
+        text += tokens
     assert text.decode() == f" {REPLY}\n\nUser:"
 
 
@@ -120,7 +125,11 @@ async def test_a_lora_merges_as_the_trainers_do_into_what_was_trained(version, t
 
 @pytest.mark.parametrize(
     ("model", "method"),
-    [(STARTER, "state"), (STARTER, "lora"), *((path, "lora") for path in OF_PROSE)],
+    [
+        (STARTER, "state"),
+        pytest.param(STARTER, "lora", marks=pytest.mark.full),
+        *(pytest.param(path, "lora", marks=pytest.mark.full) for path in PROSE_MODELS),
+    ],
     ids=lambda each: getattr(each, "stem", each),
 )
 async def test_prose_that_was_held_out_gets_likelier(model, method):
@@ -131,13 +140,33 @@ async def test_prose_that_was_held_out_gets_likelier(model, method):
     assert losses[run.best_step] == min(losses.values()) < losses[0] - 0.1 and not run.message
 
 
-async def test_a_held_out_loss_that_only_rose_is_told_of(engine):
-    options = {"method": "lora", "learning_rate": 0.02, "held_out_every": 100}
-    run = await engine.tune([{"tokens": [1, 2]}], held_out=[{"tokens": [1, 3]}], **options)
-    assert "only rose" in run.message and not run.stopped
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"held_out": [{"tokens": [1, 3]}], "learning_rate": 0.02, "held_out_every": 100},
+        {"learning_rate": 30, "steps": 2, "warmup": 0},
+    ],
+    ids=["held out", "on its own examples"],
+)
+async def test_a_run_that_only_got_worse_gives_back_its_start(options, engine):
+    rows = [{"tokens": [1, 2]}] if "held_out" in options else ROWS
+    before = await engine.logits([1, 2])
+    run = await engine.tune(rows, method="lora", **options)
+    assert (run.best_step, run.stopped) == (0, None)
+    assert "better as it was" in run.message
+    await engine.set_lora([{"source": run.file}])
+    np.testing.assert_allclose(await engine.logits([1, 2]), before, atol=1e-5)
 
 
-async def test_a_state_that_can_change_nothing_is_told_of(tmp_path):
+async def test_a_result_brings_the_chat_format_that_it_was_trained_in():
+    async with await rwkv_web.load(backend="cpu") as engine:
+        run = await engine.tune(GREETINGS, steps=2, template="flower")
+        await engine.set_state(run.file)
+        assert engine.info.defaults["template"] == "flower"
+
+
+async def test_a_state_that_can_change_nothing_is_reported(tmp_path):
     weights = random_weights("7")
     faint = {name: x * 1e-6 for name, x in weights.items() if name.endswith("att.output.weight")}
     file = save_pth(weights | faint, tmp_path / "model.pth", "f32")
@@ -156,23 +185,6 @@ async def test_a_run_from_a_state_with_shifts_keeps_them(tmp_path):
     assert (before.loss, after.loss) == pytest.approx((losses[0], losses[run.best_step]), 1e-5)
 
 
-@pytest.mark.parametrize("method", ["state", "lora"])
-async def test_a_stopped_run_goes_on_as_if_it_had_not_been(engine, method):
-    options, stop = {"method": method, "steps": 7, "batch": 2, "seed": 5}, asyncio.Event()
-    whole = await engine.tune(ROWS, **options)
-    first = await engine.tune(
-        ROWS, **options, signal=stop, on_step=lambda step: step.step == 3 and stop.set()
-    )
-    assert (first.stopped, first.losses) == ("signal", whole.losses[:3])
-    rest = await engine.tune(ROWS, **options, resume=first.saved)
-    assert (rest.losses, rest.file) == (whole.losses, whole.file)
-    assert (await engine.tune(ROWS, **options | {"seed": 6})).losses != whole.losses
-    with pytest.raises(OptionError, match="other examples"):
-        await engine.tune(ROWS[:2], **options, resume=first.saved)
-    with pytest.raises(FileError, match="cut off"):
-        await engine.tune(ROWS, **options, resume=first.saved[:-4])
-
-
 @BACKENDS
 async def test_a_loss_that_is_not_finite_keeps_the_last_good_result(backend, tmp_path):
     async with await loaded(tmp_path, backend=backend) as engine:
@@ -185,24 +197,30 @@ async def test_a_loss_that_is_not_finite_keeps_the_last_good_result(backend, tmp
     assert np.isfinite(run.losses).all() and run.best_step < len(run.losses) < 9
 
 
-async def test_other_calls_are_answered_meanwhile_and_a_change_or_a_cancel_ends_it(engine):
-    before, info = await engine.logits([1, 2]), engine.info
-    for end, error in [(lambda: engine.set_hooks([]), RwkvError), (None, asyncio.CancelledError)]:
-        begun = asyncio.Event()
-        task = asyncio.create_task(engine.tune(ROWS, steps=10**6, on_step=lambda _: begun.set()))  # noqa: B023
-        await begun.wait()
-        np.testing.assert_array_equal(await engine.logits([1, 2]), before)
-        await end() if end else task.cancel()
-        with pytest.raises(error):
-            await task
+@pytest.mark.parametrize("ended_by", ["a change of the model", "cancelling"])
+async def test_other_calls_are_answered_until_a_run_is_ended(ended_by, engine):
+    before = await engine.logits([1, 2])
+    info = engine.info
+    has_begun = asyncio.Event()
+    task = asyncio.create_task(engine.tune(ROWS, steps=10**6, on_step=lambda _: has_begun.set()))
+    await has_begun.wait()
+    np.testing.assert_array_equal(await engine.logits([1, 2]), before)
+
+    if ended_by == "cancelling":
+        task.cancel()
+        expected = asyncio.CancelledError
+    else:
+        await engine.set_hooks([])
+        expected = RwkvError
+    with pytest.raises(expected):
+        await task
     np.testing.assert_array_equal(await engine.logits([1, 2]), before)
     assert engine.info == info
 
 
 async def test_the_estimate_follows_the_options(engine):
-    started = time.perf_counter()
     estimate = await engine.estimate_tuning(ROWS * 10, steps=10**6, batch=5, held_out=True)
-    assert estimate.seconds > time.perf_counter() - started
+    assert estimate.seconds >= 10**6 * estimate.step_seconds > 0
     counts = estimate.examples, estimate.held_out, estimate.batch, estimate.parameters
     assert counts == (27, 3, 5, 2 * 4 * 16 * 16)
     assert estimate.memory_bytes == engine.info.weight_bytes + estimate.extra_bytes
@@ -230,7 +248,7 @@ async def test_a_wrong_option_is_refused_before_the_examples_are_read(engine, op
 
 @pytest.mark.parametrize("version", ["4", "7a", "hooked"])
 async def test_what_cannot_be_tuned_says_why(version, tmp_path):
-    hooks = [Hook("hidden", lambda values: None)] * (version == "hooked")
+    hooks = [Hook("hidden", lambda values: None)] if version == "hooked" else []
     async with await loaded(tmp_path, version.replace("hooked", "7"), hooks=hooks) as engine:
         with pytest.raises(OptionError, match="cannot be tuned: "):
             await engine.tune("no such file.jsonl")
