@@ -17,6 +17,7 @@ MODULES = {
     "masks": "gpu.masks",
     "wllama": "cpu.wllama",
     "llama_cpp": "cpu.llama_cpp",
+    "weight_types": "cpu.weight_types",
     "thread_balance": "cpu.thread_balance",
     "startup": "browser.startup",
     "loading": "browser.loading",

@@ -1,4 +1,4 @@
-// The two sides of bench/wllama.py, each in a page of its own. Both write greedily.
+// The two sides of wllama.py, each in a page of its own. Both write greedily.
 
 /** Timed from the page, so sampling and the worker's messages count against us. */
 export async function ours({ model, logit_bias }) {

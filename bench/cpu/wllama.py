@@ -3,9 +3,7 @@
 import random
 import shutil
 import subprocess
-import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -33,7 +31,7 @@ BESIDE = {"0.1B": [PEER, ALONE], "0.4B": [PEER, ALONE], "1.5B": [PEER], "2.9B": 
 
 def run(rounds: int, size: str | None = None) -> None:
     with served_site() as plain, serving(plain.find, isolated=True) as origin:
-        for each in [size] if size else ["0.1B", "1.5B", "2.9B"]:
+        for each in [size] if size else ["0.1B", "1.5B"]:
             gguf_file(each)  # before Playwright takes the event loop
             with chromium(webgpu=False) as browser:
                 _compare(browser, plain, replace(plain, origin=origin), each, rounds)
@@ -47,16 +45,12 @@ def _compare(browser: Browser, plain: Site, isolated: Site, size: str, rounds: i
         for name in [OURS, *BESIDE[size]]
     }
     for name, page in pages.items():
-        print(f"  {name} {WLLAMA_VERSION * (name == PEER)}".rstrip(), page("return side.adapter"))
+        label = f"{name} {WLLAMA_VERSION}" if name == PEER else name
+        print(f"  {label}:", page("return side.adapter"))
     if PEER in pages:
         difference = _difference(pages[OURS], pages[PEER], WORK[size][0])
         print(f"  log-probabilities differ by at most {difference:.3f}", flush=True)
-    _report("", pages, seeds, size, rounds)
-    if size == "0.1B":
-        second = _loaded(browser, plain, ALONE, model)
-        _report_ceiling(pages[ALONE], second, seeds, size, rounds)
-        with _busy_core():
-            _report("a core busy, ", {n: pages[n] for n in (OURS, ALONE)}, seeds, size, rounds)
+    _report(pages, seeds, size, rounds)
 
 
 def _loaded(browser: Browser, site: Site, name: str, model: Path) -> Script:
@@ -76,45 +70,13 @@ def _loaded(browser: Browser, site: Site, name: str, model: Path) -> Script:
     return page
 
 
-def _report(
-    label: str, pages: Mapping[str, Script], seeds: Iterator[int], size: str, rounds: int
-) -> None:
+def _report(pages: Mapping[str, Script], seeds: Iterator[int], size: str, rounds: int) -> None:
     sides = {name: partial(_timed, page, seeds, *WORK[size]) for name, page in pages.items()}
     taken = in_turn(sides, rounds)
     for other in list(pages)[1:]:
         for work in ("decode", "prefill"):
             rates = {name: [sample[work] for sample in taken[name]] for name in (OURS, other)}
-            print(beside(f"  {label}{work}, tokens a second", rates), flush=True)
-
-
-def _report_ceiling(
-    page: Script, second: Script, seeds: Iterator[int], size: str, rounds: int
-) -> None:
-    """Two engines of one thread each share nothing, so their sum is what the machine can give."""
-    read, written = WORK[size]
-    works = {"decode": (1, 4 * written), "prefill": (4 * read, 2)}
-    for work, (other_read, other_written) in works.items():
-
-        def together(
-            work: str = work, sizes: tuple[int, int] = (other_read, other_written)
-        ) -> float:
-            prompt = _prompt(next(seeds), sizes[0])
-            second("globalThis.other = side.time(prompt, count)", prompt=prompt, count=sizes[1])
-            rate = _timed(page, seeds, read, written)[work]
-            second("await other")
-            return 2 * rate
-
-        sides = {"two engines": together, "one": lambda w=work: _timed(page, seeds, *WORK[size])[w]}
-        print(beside(f"  the machine's limit, {work}", in_turn(sides, rounds)), flush=True)
-
-
-@contextmanager
-def _busy_core() -> Iterator[None]:
-    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
-        try:
-            yield
-        finally:
-            process.kill()
+            print(beside(f"  {work}, tokens a second", rates), flush=True)
 
 
 def _timed(page: Script, seeds: Iterator[int], read: int, written: int) -> dict[str, float]:

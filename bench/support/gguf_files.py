@@ -12,6 +12,7 @@ import rwkv_web
 from bench.support.models import CACHE, SHAPES
 from tests.support.weights import random_weights, save_safetensors
 
+# The type that each size is timed in, unless a benchmark names another.
 TYPES = {"0.1B": "Q8_0", "0.4B": "Q8_0", "1.5B": "Q4_K_M", "2.9B": "Q4_K_M"}
 
 
@@ -19,9 +20,11 @@ def llama_program(name: str) -> Path:
     return Path(os.environ.get("RWKV_WEB_LLAMA_CPP", "")) / name
 
 
-def gguf_file(size: str) -> Path:
+def gguf_file(size: str, quant: str | None = None) -> Path:
     """Quantised by llama.cpp. Its layers after the second are copies, which saves minutes."""
-    path, shape = CACHE / f"rwkv7-{size}-{TYPES[size]}.gguf", SHAPES[size]
+    quant = quant or TYPES[size]
+    shape = SHAPES[size]
+    path = CACHE / f"rwkv7-{size}-{quant}.gguf"
     if not path.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as folder:
@@ -30,7 +33,7 @@ def gguf_file(size: str) -> Path:
             sizes = {"width": shape["width"], "ranks": shape["ranks"], "head_size": 64}
             save_safetensors(random_weights("7", layers=2, vocab=65536, **sizes), source, "f16")
             asyncio.run(rwkv_web.convert(source, plain, dtype="f16"))
-            command = [llama_program("llama-quantize"), plain, quantised, TYPES[size]]
+            command = [llama_program("llama-quantize"), plain, quantised, quant]
             subprocess.run(list(map(str, command)), check=True, capture_output=True)
             _repeat_last_layer(quantised, whole, shape["layers"])
             whole.rename(path)
