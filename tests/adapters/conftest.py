@@ -6,8 +6,9 @@ import rwkv_web
 from tests.support.weights import save_safetensors
 
 
-@pytest.fixture(params=["cpu", "webgpu"])
+@pytest.fixture(params=["cpu", pytest.param("webgpu", marks=pytest.mark.full)])
 def backend(request):
+    """See `tests.adapters.backends` for the tests that also run on `webgpu` by default."""
     return request.param
 
 

@@ -63,7 +63,8 @@ BLENDS = {
 
 
 @pytest.mark.parametrize(
-    ("version", "layers", "backend"), [("6", 11, "cpu"), ("6", 2, "webgpu"), ("7", 2, "cpu")]
+    ("version", "layers", "backend"),
+    [("6", 11, "cpu"), pytest.param("6", 2, "webgpu", marks=pytest.mark.full), ("7", 2, "cpu")],
 )
 async def test_presets_and_patterns(version, layers, backend, load, tmp_path):
     base = random_weights(version, layers=layers)

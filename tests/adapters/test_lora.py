@@ -9,6 +9,7 @@ from rwkv_web import FileError, LoraAlphaError, OptionError
 from rwkv_web.checkpoint import open_checkpoint
 from rwkv_web.checkpoint.adapters import open_adapter, terms_of
 from rwkv_web.formats import Tensor
+from tests.adapters.backends import for_versions, on_both_backends
 from tests.support.adapters import (
     PROJECTION,
     keyed,
@@ -18,14 +19,14 @@ from tests.support.adapters import (
     save_st,
     trained_further,
 )
-from tests.support.cases import outside_cases
+from tests.support.cases import case_params
 from tests.support.oracle import official_logits, relative_error
 from tests.support.quantisers import reference_quantised
 from tests.support.weights import VERSIONS, random_weights, save_pth, save_safetensors
 
 TOKENS = [5, 77, 149, 0, 31, 31, 102, 8, 64]
 EXACT = 2e-5  # f32 throughout
-HALF = 2e-3  # a merged matrix is rounded to f16
+HALF = 7e-4  # a merged matrix is rounded to f16
 NOT_PROJECTIONS = r"^(?!.*(key|value|receptance|gate|output)\.weight)"
 
 BASE = random_weights("7")
@@ -40,7 +41,7 @@ def lora(source, alpha=8, **more):
     return [{"source": source, "alpha": alpha, **more}]
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+@for_versions(VERSIONS, on_webgpu="7")
 async def test_pairs_add_and_every_other_tensor_replaces(version, backend, load, tmp_path):
     base = random_weights(version)
     pairs, whole = random_pairs(base), trained_further(base, NOT_PROJECTIONS)
@@ -163,6 +164,7 @@ async def test_a_padded_head_takes_an_adapter_of_its_full_size(load, tmp_path):
     assert relative_error(await engine.logits(TOKENS, all=True), expected) < EXACT
 
 
+@on_both_backends
 async def test_adapters_come_and_go_on_a_loaded_model(backend, load, tmp_path):
     first, second = random_pairs(BASE, "ffn.key"), random_pairs(BASE, r"1\.(ffn|att)\.key", seed=5)
     whole = trained_further(BASE, r"1\.ffn\.(key|x_k)")
@@ -239,6 +241,7 @@ async def test_changes_made_at_once_all_hold(load, tmp_path):
     assert await error_of(engine, merged(BASE, PAIRS, 8)) < EXACT
 
 
+@on_both_backends
 async def test_merging_comes_before_quantising(backend, load, tmp_path):
     file = save_pth(keyed(PAIRS), tmp_path / "lora.pth", "f32")
     engine = await load(BASE, backend, quant="nf4", lora=lora(file))
@@ -247,6 +250,7 @@ async def test_merging_comes_before_quantising(backend, load, tmp_path):
     assert await error_of(engine, expected) < HALF
 
 
+@on_both_backends
 async def test_a_base_that_is_quantised_already(backend, load, tmp_path):
     await (await load(BASE, quant="int8")).save(tmp_path / "int8.safetensors")
     file = save_pth(keyed(PAIRS), tmp_path / "lora.pth", "f32")
@@ -335,21 +339,15 @@ async def test_an_adapter_opens_without_a_base(tmp_path):
     adapter.close()
 
 
-CASES = outside_cases()
-
-
-@pytest.mark.parametrize("case", [c for c in CASES if c.lora or c.state], ids=lambda c: c.name)
-async def test_outside_cases(case, backend, load):
-    adapters = lora(case.lora, case.lora_alpha) if case.lora else None
-    engine = await load(case.model, backend, lora=adapters, state=case.state)
-    error = case.error(await engine.logits(case.tokens, all=True))
-    assert error < (HALF if case.lora else case.tolerance)
-
-
 @pytest.mark.parametrize(
     "case",
-    [c for c in CASES if c.name.startswith(("random-v6-", "random-v7-", "tiny-v7-gguf-Q"))],
-    ids=lambda case: case.name,
+    [
+        param
+        for param in case_params(
+            by_default=["random-v6-st", "random-v7-fla", "random-v7-gguf-Q4_0"]
+        )
+        if param.id.startswith(("random-v6-", "random-v7-", "tiny-v7-gguf-Q"))
+    ],
 )
 async def test_an_adapter_on_outside_bases_of_every_dialect(case, load, tmp_path):
     checkpoint = await open_checkpoint(case.model)

@@ -1,16 +1,16 @@
 """Models, adapters and states as RWKV's own organisation, rwkv-rs and rwkv-mobile publish them."""
 
-import json
-import struct
+import random
 
 import pytest
 
 import rwkv_web
 from rwkv_web import FileError, IsStateError
+from rwkv_web.checkpoint.tuned_states import open_tuned_state
 from tests.adapters.test_peft import lora_config, merged_weights, module_of, trained
 from tests.support.adapters import random_state
 from tests.support.oracle import official_logits, relative_error
-from tests.support.releases import as_official, as_rwkv_rs, save_official_release
+from tests.support.releases import as_official, as_rwkv_rs, rmpack, save_official_release
 from tests.support.weights import random_weights, save_safetensors
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
@@ -29,19 +29,6 @@ async def error_of(engine, weights=WEIGHTS, state=None):
 async def prompt_bytes(engine):
     reply = await engine.chat.completions.create(messages=CHAT, max_tokens=1)
     return reply.usage.prompt_tokens
-
-
-def rmpack(config, entries):
-    """The bytes of an rmpack, with each entry's data aligned to 4,096."""
-    text = json.dumps(config).encode()
-    header = b"RWKVMBLE" + struct.pack("<I", len(text)) + text + struct.pack("<I", len(entries))
-    body = b""
-    for name, data in entries.items():
-        body += bytes(-len(body) % 4096)
-        header += struct.pack("<I", len(name)) + name.encode()
-        header += struct.pack("<QQ", len(data), 4096 + len(body))
-        body += data
-    return header.ljust(4096, b"\0") + body
 
 
 def packed_state(**config):
@@ -124,3 +111,16 @@ async def test_a_state_of_rwkv_mobile_brings_its_chat_format(load):
 async def test_an_rmpack_that_cannot_be_used(data, message, load):
     with pytest.raises(FileError, match=message):
         await load(WEIGHTS, state=data)
+
+
+async def test_an_rmpack_with_a_damaged_header_opens_or_is_refused():
+    draw = random.Random(0)
+    refusals = 0
+    for _ in range(300):
+        data = bytearray(packed_state())
+        data[draw.randrange(8, 128)] = draw.choice([0, 1, 255, draw.randrange(256)])
+        try:
+            await open_tuned_state(bytes(data))
+        except FileError:
+            refusals += 1
+    assert 0 < refusals < 300

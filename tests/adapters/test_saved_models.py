@@ -17,8 +17,9 @@ from rwkv_web.models.quantisation import layer_types
 from rwkv_web.models.saving import write_saved_model
 from rwkv_web.models.weights import Weights
 from rwkv_web.sources.sinks import MemorySink
+from tests.adapters.backends import for_versions
 from tests.support.adapters import keyed, random_pairs, random_state, trained_further
-from tests.support.cases import outside_cases
+from tests.support.cases import case_params
 from tests.support.weights import VERSIONS, random_weights, save_pth
 
 TOKENS = [5, 77, 149, 0, 31, 31, 102]
@@ -48,9 +49,7 @@ async def assert_same_logits(first, second):
     np.testing.assert_array_equal(*logits)
 
 
-@pytest.mark.parametrize(
-    ("version", "backend"), [*((v, "cpu") for v in VERSIONS), ("6", "webgpu"), ("7", "webgpu")]
-)
+@for_versions(VERSIONS, on_webgpu="7")
 async def test_the_same_logits_from_the_files_own_bytes(version, backend, load, tmp_path):
     engine, path = await load(backend=backend, **tuned(version, tmp_path)), tmp_path / "saved.st"
     await engine.save(path)
@@ -145,13 +144,12 @@ async def test_a_newer_or_damaged_file_is_refused(old, new, message, load):
         await load(data.replace(old, new, 1))
 
 
+# A saved model keeps block types, transposed matrices and scales, which these have.
 @pytest.mark.parametrize(
-    "model",
-    sorted({case.model for case in outside_cases()}),
-    ids=lambda path: "/".join(path.parts[-2:]),
+    "case", case_params(by_default=["random-v7-gguf-Q4_0", "random-v6-gguf-F16", "random-v6-st"])
 )
-async def test_outside_models(model, load):
-    engine = await load(model)
+async def test_outside_models(case, load):
+    engine = await load(case.model)
     again = await load(await saved(engine))
     await assert_same_logits(engine, again)
     assert await again.tokenize("Hi é") == await engine.tokenize("Hi é")

@@ -8,6 +8,7 @@ import rwkv_web
 from rwkv_web import FileError, IsStateError, OptionError, State
 from rwkv_web.checkpoint.tuned_states import open_tuned_state
 from rwkv_web.sources.source import UNNAMED
+from tests.adapters.backends import for_versions
 from tests.support.adapters import keyed, merged, random_pairs, random_shifts, random_state, save_st
 from tests.support.oracle import OfficialModel, official_logits, relative_error
 from tests.support.weights import VERSIONS, random_weights, save_pth, save_safetensors
@@ -21,7 +22,7 @@ async def error_of(engine, weights, state=STATE):
     return relative_error(await engine.logits(TOKENS, all=True), expected)
 
 
-@pytest.mark.parametrize("version", VERSIONS[1:])
+@for_versions(VERSIONS[1:], on_webgpu="7")
 async def test_each_file_in_its_own_orientation(version, backend, load, tmp_path):
     base = random_weights(version)
     engine = await load(base, backend)
@@ -198,3 +199,25 @@ async def test_a_state_with_a_damaged_header_is_called_damaged(load):
     for old, new in [(b"1.ffn.shift", b"1.ffn.shaft"), (b"[4, 16, 16]", b"[16, 4, 16]")]:
         with pytest.raises(OptionError, match="damaged: its array blocks"):
             await engine.logits(TOKENS, state=State.from_bytes(data.replace(old, new, 1)))
+
+
+async def test_the_option_layout_reaches_a_state_however_it_is_given(load, tmp_path):
+    base = random_weights("7")
+    files = {
+        "web-rwkv": save_st(STATE, tmp_path / "converted.safetensors"),
+        "canonical": save_safetensors(STATE, tmp_path / "copy.safetensors", "f16"),
+    }
+    expected = official_logits(base, TOKENS, list(STATE.values()))
+    for layout, file in files.items():
+        with pytest.raises(OptionError, match="which way round"):
+            await load(base, state=file)
+        assert await error_of(await load(base, state=file, layout=layout), base) < 2e-5
+
+        engine = await load(base)
+        state = await engine.load_state(file, layout=layout)
+        assert relative_error(await engine.logits(TOKENS, all=True, state=state), expected) < 2e-5
+        await engine.set_state(file, layout=layout)
+        assert await error_of(engine, base) < 2e-5
+
+        await rwkv_web.convert(file, tmp_path / f"{layout}.pth", layout=layout)
+        assert await error_of(await load(base, state=tmp_path / f"{layout}.pth"), base) < 2e-5

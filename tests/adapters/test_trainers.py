@@ -6,6 +6,7 @@ import torch
 
 import rwkv_web
 from rwkv_web import FileError, IsAdapterError, LoadWarning, LoraAlphaError, OptionError
+from tests.adapters.backends import for_versions
 from tests.support.adapters import (
     keyed,
     merged,
@@ -19,7 +20,8 @@ from tests.support.oracle import official_logits, relative_error
 from tests.support.weights import VERSIONS, random_weights, save_pth, save_safetensors
 
 TOKENS = [5, 77, 149, 0, 31, 31, 102, 8, 64]
-EXACT, HALF = 2e-5, 2e-3
+EXACT = 2e-5
+HALF = 7e-4  # a merged matrix is rounded to f16
 BASE = random_weights("7", vocab=256)
 PAIRS = random_pairs(BASE)
 
@@ -112,7 +114,7 @@ def with_tokens(base, version, rows):
     return {name: longer[name] for name in base if name.endswith(("emb.weight", "head.weight"))}
 
 
-@pytest.mark.parametrize("version", ["4", "7", "7a"])
+@for_versions(["4", "7", "7a"], on_webgpu="7")
 async def test_added_tokens_come_and_go(version, backend, load, tmp_path):
     base = random_weights(version, vocab=256)
     pairs, tables = random_pairs(base), with_tokens(base, version, 270)

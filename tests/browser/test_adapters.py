@@ -15,7 +15,7 @@ from tests.support.oracle import official_logits, relative_error
 from tests.support.weights import random_weights, save_pth
 
 TOKENS = [3, 141, 59, 26, 5]
-HALF = 2e-3  # a merged matrix is rounded to f16
+HALF = 7e-4  # a merged matrix is rounded to f16
 BASE, STATE = random_weights("7"), random_state()
 PAIRS, WHOLE = random_pairs(BASE), trained_further(BASE, r"ln|\.w[012]")
 HELPERS = """
@@ -42,7 +42,7 @@ def files(site, tmp_path_factory):
     }
 
 
-@pytest.fixture(params=["cpu", "webgpu"])
+@pytest.fixture(params=["cpu", pytest.param("webgpu", marks=pytest.mark.full)])
 def js(request, client, files):
     def run(body, **more):
         return client(HELPERS + body, backend=request.param, tokens=TOKENS, **files | more)
@@ -131,6 +131,7 @@ def test_each_request_starts_from_its_own_state(js):
     assert refused[0] == "file"
 
 
+@pytest.mark.parametrize("js", ["cpu", "webgpu"], indirect=True)
 def test_a_saved_model_opens_from_the_browsers_storage(js):
     before, after, quant, progress = js("""
         await engine.load({ model, backend, state, quant: "int8", lora: [{ source, alpha: 8 }] });

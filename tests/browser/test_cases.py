@@ -9,9 +9,19 @@ from tests.support.oracle import official_logits
 from tests.support.running import distance, some_tokens
 from tests.support.weights import save_pth
 
-pytestmark = pytest.mark.parametrize(
-    ("fixture", "backend"), [("client", "cpu"), ("client", "webgpu"), ("firefox_client", "webgpu")]
-)
+CPU = ("client", "cpu")
+WEBGPU = ("client", "webgpu")
+FIREFOX = ("firefox_client", "webgpu")
+
+# The native tests run every case. What can differ here is each reader in Pyodide, and each
+# browser's kernels, so the rest of the matrix runs only with `--full`.
+CASES_BY_DEFAULT = {
+    CPU: ["random-v4-hf", "random-v6-lora", "random-v7-gguf-Q8_0", "cpp-7v0-FP16-upstream"],
+    WEBGPU: ["random-v6-state"],
+}
+VERSIONS_BY_DEFAULT = {CPU: ["5.1", "7a"], WEBGPU: ["7"], FIREFOX: ["7"]}
+# The width and the head size of each version's random model.
+SIZES = {"4": (70, 0), "5.1": (18, 6), "6": (72, 24), "7": (42, 14), "7a": (48, 16)}
 
 LOGITS = """
 await engine.load(options);
@@ -21,6 +31,16 @@ for (const chunk of [undefined, 1]) {
 }
 return [engine.info.backend, rows];
 """
+
+
+def each_way(values, by_default):
+    """Parameters for every browser and back end, with each of the named `values`."""
+    params = []
+    for way in (CPU, WEBGPU, FIREFOX):
+        for name, value in values.items():
+            marks = [] if name in by_default.get(way, []) else [pytest.mark.full]
+            params.append(pytest.param(*way, value, id="-".join([*way, name]), marks=marks))
+    return params
 
 
 @pytest.fixture
@@ -41,26 +61,27 @@ def published(site, model):
     return site.publish(model)
 
 
-@pytest.mark.parametrize("case", outside_cases(), ids=lambda case: case.name)
+@pytest.mark.parametrize(
+    ("fixture", "backend", "case"),
+    each_way({case.name: case for case in outside_cases()}, CASES_BY_DEFAULT),
+)
 def test_outside_case(script, site, backend, case):
     options = {"model": published(site, case.model)}
     if case.lora:
         options["lora"] = [{"source": site.publish(case.lora), "alpha": case.lora_alpha}]
     if case.state:
         options["state"] = site.publish(case.state)
-    # A merged matrix is held as f16.
     for got in prefill_and_decode(script, backend, case.tokens, **options):
-        assert case.error(got) <= (max(2e-3, case.tolerance) if case.lora else case.tolerance)
+        assert case.error(got) <= case.tolerance
 
 
 @pytest.mark.parametrize(
-    ("version", "width", "head_size"),
-    [("4", 70, 0), ("5.1", 18, 6), ("6", 72, 24), ("7", 42, 14), ("7a", 48, 16)],
+    ("fixture", "backend", "version"),
+    each_way({version: version for version in SIZES}, VERSIONS_BY_DEFAULT),
 )
-def test_a_random_model_matches_the_official_package(
-    script, site, tmp_path, backend, version, width, head_size
-):
-    weights, tokens = awkward_weights(version, width, head_size), some_tokens(70)
+def test_a_random_model_matches_the_official_package(script, site, tmp_path, backend, version):
+    weights = awkward_weights(version, *SIZES[version])
+    tokens = some_tokens(70)
     model = site.publish(save_pth(weights, tmp_path / "model.pth"))
     for got in prefill_and_decode(script, backend, tokens, model=model):
         assert distance(got, official_logits(weights, tokens)) < 1e-5

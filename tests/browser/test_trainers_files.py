@@ -17,7 +17,7 @@ PAIRS = random_pairs(BASE)
 DEEP = "[" * 20_000 + "]" * 20_000
 
 
-@pytest.mark.parametrize("backend", ["cpu", "webgpu"])
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("webgpu", marks=pytest.mark.full)])
 def test_unmerged_pairs_pissa_and_added_tokens(backend, client, site, tmp_path):
     base = merged(BASE, PAIRS, 8)
     file, _, with_pissa = pissa_files(base, tmp_path / "run")

@@ -9,6 +9,8 @@ from tests.checkpoint.compare import assert_holds
 from tests.formats import writers
 from tests.support.weights import random_weights, save_pth
 
+pytestmark = pytest.mark.quick
+
 WEIGHTS = random_weights("7", width=32, vocab=50)
 SECOND = "model-00002-of-00003.safetensors"
 

@@ -88,7 +88,14 @@ async def opens(data):
     return True
 
 
-@pytest.mark.parametrize("kind", FILES)
+# These only repeat a reader that another kind has.
+REPEATS = ("web-rwkv", "fla", "quantised")
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [pytest.param(kind, marks=pytest.mark.full) if kind in REPEATS else kind for kind in FILES],
+)
 async def test_a_mutated_file_opens_or_is_refused(tmp_path, kind):
     data = FILES[kind](tmp_path / "model").read_bytes()
     assert await opens(data)

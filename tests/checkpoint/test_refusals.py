@@ -12,6 +12,8 @@ from tests.formats import writers
 from tests.formats.writers import save_plain
 from tests.support.weights import VERSIONS, random_weights
 
+pytestmark = pytest.mark.quick
+
 ONES = np.ones((4, 4), np.float32)
 
 

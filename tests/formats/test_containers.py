@@ -12,6 +12,8 @@ from rwkv_web.formats.limits import MAX_HEADER_BYTES, MAX_TENSORS
 from rwkv_web.sources import MemorySource
 from tests.formats.writers import finish_gguf
 
+pytestmark = pytest.mark.quick
+
 
 def safetensors(header, data=bytes(16), length=None):
     text = header if isinstance(header, bytes) else json.dumps(header).encode()

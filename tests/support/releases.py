@@ -1,6 +1,7 @@
-"""Writers of the folders in which RWKV's own organisation and rwkv-rs publish their models."""
+"""Writers of the files that RWKV's own organisation, rwkv-rs and rwkv-mobile publish."""
 
 import json
+import struct
 from pathlib import Path
 
 from tests.support.weights import Weights, save_safetensors
@@ -91,3 +92,16 @@ def _save_shards(tensors: Weights, folder: Path, count: int) -> None:
 
 def _save_json(value: object, path: Path) -> None:
     path.write_text(json.dumps(value, indent=2), encoding="utf-8")
+
+
+def rmpack(config: object, entries: dict[str, bytes]) -> bytes:
+    """The bytes of rwkv-mobile's container, with each entry's data aligned to 4,096."""
+    text = json.dumps(config).encode()
+    header = b"RWKVMBLE" + struct.pack("<I", len(text)) + text + struct.pack("<I", len(entries))
+    body = b""
+    for name, data in entries.items():
+        body += bytes(-len(body) % 4096)
+        header += struct.pack("<I", len(name)) + name.encode()
+        header += struct.pack("<QQ", len(data), 4096 + len(body))
+        body += data
+    return header.ljust(4096, b"\0") + body

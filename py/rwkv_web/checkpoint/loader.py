@@ -15,7 +15,7 @@ from rwkv_web.checkpoint.kinds import PISSA_FILE, Kind, kind_of
 from rwkv_web.checkpoint.leftovers import refuse_trained_elsewhere, sort_leftovers
 from rwkv_web.checkpoint.padding import unpadded_rows
 from rwkv_web.checkpoint.refusals import refuse_other_models
-from rwkv_web.checkpoint.spec import UNUSED, Spec, conform
+from rwkv_web.checkpoint.spec import SHARD_ADVICE, UNUSED, Spec, conform
 from rwkv_web.checkpoint.wrappers import unwrap
 from rwkv_web.errors import FileError, Option, OptionError
 from rwkv_web.formats import Container, Tensor, open_container
@@ -26,6 +26,8 @@ from rwkv_web.sources import DownloadOptions, Source, open_sources
 _LAYOUT_KEYS = (saved.KEY, dialects.LAYOUT_KEY)
 # Where a config or a header states the number of layers.
 _LAYER_COUNT_KEYS = ("num_hidden_layers", "n_layer", "rwkv6.block_count", "rwkv7.block_count")
+# This format has no shards, and no table of contents that would show where it should end.
+_RWKVCPP_ADVICE = "If its download was cut off, download it again."
 
 
 async def open_checkpoint(
@@ -93,8 +95,9 @@ async def checkpoint_from(
         dialect = dialects.detect(container, layout or ("canonical" if config else None))
 
     canonical = _canonical_tensors(container, dialect)
-    spec, tensors, leftovers = conform(canonical, file, dialect.label)
-    _check_layer_count(spec, {**config, **container.fields}, file)
+    advice = _RWKVCPP_ADVICE if container.format == "rwkv.cpp" else SHARD_ADVICE
+    spec, tensors, leftovers = conform(canonical, file, dialect.label, advice)
+    _check_layer_count(spec, {**config, **container.fields}, file, advice)
     model_names = container.tensors.keys() - leftovers.keys()
     refuse_trained_elsewhere(container, model_names)
     unmerged, extras = await sort_leftovers(leftovers, model_names, file)
@@ -157,14 +160,14 @@ def _canonical_tensors(container: Container, dialect: Dialect) -> dict[str, Tens
     return tensors
 
 
-def _check_layer_count(spec: Spec, stated: Mapping[str, Any], file: str) -> None:
+def _check_layer_count(spec: Spec, stated: Mapping[str, Any], file: str, advice: str) -> None:
     """Refuses a model that lacks its last layers, which its tensors alone cannot show."""
     for key in _LAYER_COUNT_KEYS:
         count = stated.get(key)
         if isinstance(count, int) and count > spec.layers:
             raise FileError(
                 f"{file} should have {count} layers, but the tensors of blocks.{spec.layers} are "
-                "missing. If it is one shard of several, open them all together.",
+                f"missing. {advice}",
                 reason="missing-tensor",
                 file=file,
                 tensor=f"blocks.{spec.layers}",

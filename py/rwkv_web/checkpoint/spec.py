@@ -12,6 +12,7 @@ from rwkv_web.formats.tensor import Shape, Tensor, squeezed
 from rwkv_web.notices import some_of
 
 MAX_LAYERS = 1024
+SHARD_ADVICE = "If it is one shard of several, open them all together."
 STATE = "att.time_state"  # optional: a tuned state merged into the model, [H, value, key]
 SHIFT_STATES = ("att.ts_state", "ffn.ts_state")  # optional: the normed input before the first token
 STATE_PARTS = (STATE, *SHIFT_STATES)
@@ -131,11 +132,14 @@ def family_of(names: Iterable[str]) -> str:
 
 
 def conform(
-    tensors: Mapping[str, Tensor], file: str, label: Callable[[str], str] = str
+    tensors: Mapping[str, Tensor],
+    file: str,
+    label: Callable[[str], str] = str,
+    advice: str = SHARD_ADVICE,
 ) -> tuple[Spec, dict[str, Tensor], dict[str, Tensor]]:
     """The spec, the model's tensors in their canonical shapes, and the tensors left over.
 
-    `label` gives the name by which messages call a tensor.
+    `label` gives the name by which messages call a tensor. `advice` is for a missing one.
     """
     layers = _count_layers(tensors, file)
     version = family_of(tensors)
@@ -149,7 +153,7 @@ def conform(
     if len(missing) > len(axes) / 2 and len(leftovers) > len(tensors) / 2:
         raise unknown_names(file, [label(name) for name in leftovers])
     if missing:
-        raise _missing_tensors(file, [label(name) for name in missing], leftovers)
+        raise _missing_tensors(file, [label(name) for name in missing], leftovers, advice)
 
     sizes = _sizes(tensors, axes)
     model = {}
@@ -200,12 +204,12 @@ def unknown_names(file: str, names: Collection[str], architecture: str = "") -> 
     return not_rwkv(file, what, names)
 
 
-def _missing_tensors(file: str, missing: list[str], leftovers: Collection[str]) -> FileError:
+def _missing_tensors(
+    file: str, missing: list[str], leftovers: Collection[str], advice: str
+) -> FileError:
     more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
     if leftovers:
         advice = f"It also holds tensors under names that are not known here: {some_of(leftovers)}."
-    else:
-        advice = "If it is one shard of several, open them all together."
     return FileError(
         f"{file} is missing the tensor {missing[0]}{more}. {advice}",
         reason="missing-tensor",
