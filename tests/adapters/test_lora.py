@@ -22,6 +22,7 @@ from tests.support.adapters import (
 from tests.support.cases import case_params
 from tests.support.oracle import official_logits, relative_error
 from tests.support.quantisers import reference_quantised
+from tests.support.repeats import by_default
 from tests.support.weights import VERSIONS, random_weights, save_pth, save_safetensors
 
 TOKENS = [5, 77, 149, 0, 31, 31, 102, 8, 64]
@@ -53,7 +54,7 @@ async def test_pairs_add_and_every_other_tensor_replaces(version, backend, load,
 
 
 @pytest.mark.parametrize("old", [False, True], ids=["current", "0.6.8"])
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("version", by_default(["5.0", "5.1", "6", "7"], VERSIONS))
 async def test_web_rwkvs_adapter_on_either_base(version, old, load, tmp_path):
     base = random_weights(version)
     pairs, whole = random_pairs(base), trained_further(base, NOT_PROJECTIONS)
@@ -256,7 +257,7 @@ async def test_a_base_that_is_quantised_already(backend, load, tmp_path):
     file = save_pth(keyed(PAIRS), tmp_path / "lora.pth", "f32")
     engine = await load(tmp_path / "int8.safetensors", backend, lora=lora(file))
     rounded = BASE | {name: reference_quantised(BASE[name], "int8") for name in PAIRS}
-    assert await error_of(engine, merged(rounded, PAIRS, 8)) < HALF
+    assert await error_of(engine, merged(rounded, PAIRS, 8)) < 2e-3  # f16 rounding: 1.8e-3
 
 
 KEY = "blocks.0.att.key"

@@ -12,6 +12,7 @@ import rwkv_web
 from rwkv_web import FileError, LoraAlphaError
 from tests.support.adapters import keyed, random_pairs
 from tests.support.oracle import official_logits, relative_error
+from tests.support.repeats import by_default
 from tests.support.weights import random_weights, save_pth
 
 TOKENS = [5, 77, 149, 0, 31, 31, 102, 8, 64]
@@ -108,7 +109,7 @@ async def test_on_a_model_that_transformers_runs(method, backend, load, tmp_path
     assert engine.info.warnings == []
 
 
-@pytest.mark.parametrize("version", ["5.2", "6", "7"])
+@pytest.mark.parametrize("version", by_default(["6"], ["5.2", "6", "7"]))
 @pytest.mark.parametrize("method", ["lora", "pissa", "miss", "miss, bat"])
 async def test_on_blinkdls_names_and_through_the_converter(method, version, load, tmp_path):
     weights = random_weights(version)

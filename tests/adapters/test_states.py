@@ -11,6 +11,7 @@ from rwkv_web.sources.source import UNNAMED
 from tests.adapters.backends import for_versions
 from tests.support.adapters import keyed, merged, random_pairs, random_shifts, random_state, save_st
 from tests.support.oracle import OfficialModel, official_logits, relative_error
+from tests.support.repeats import by_default
 from tests.support.weights import VERSIONS, random_weights, save_pth, save_safetensors
 
 TOKENS = [5, 77, 149, 0, 31, 31, 102]
@@ -130,7 +131,7 @@ def from_full_state(weights, shifts=SHIFTS):
     return model.forward(TOKENS, state)[0]
 
 
-@pytest.mark.parametrize("version", ["5.2", "6", "7"])
+@pytest.mark.parametrize("version", by_default(["6"], ["5.2", "6", "7"]))
 async def test_trained_shifts_apply_wherever_they_are(version, backend, load, tmp_path):
     base = random_weights(version)
     pairs, full = random_pairs(base), STATE | SHIFTS

@@ -28,21 +28,23 @@ async def test_any_one_value_changes_it(tmp_path):
         finally:
             checkpoint.close()
 
-    marks = [await of(BASE)]
+    fingerprints = [await of(BASE)]
     for name in ("emb.weight", "head.weight", "blocks.1.ffn.key.weight", "blocks.0.att.g1"):
         for change in (lambda row: -row, lambda row: row[::-1], lambda row: np.r_[row[:-1], 7]):
             changed = BASE[name].copy()
             changed[3] = change(BASE[name][3])
-            marks.append(await of(BASE | {name: changed}))
-        marks.append(await of(BASE | {name: BASE[name][np.r_[1, 0, 2 : len(BASE[name])]]}))
-    assert len(set(marks)) == len(marks)
+            fingerprints.append(await of(BASE | {name: changed}))
+        fingerprints.append(await of(BASE | {name: BASE[name][np.r_[1, 0, 2 : len(BASE[name])]]}))
+    assert len(set(fingerprints)) == len(fingerprints)
 
 
 async def test_it_is_the_same_on_each_back_end_and_in_each_layout(tmp_path):
     weights = random_weights("7", **SIZES, ranks={"g": 320})
     files = [save_pth(weights, tmp_path / "m.pth", "f16"), save_st(weights, tmp_path / "m.st")]
-    marks = {await fingerprint_of(file, backend) for file in files for backend in ("cpu", "webgpu")}
-    assert len(marks) == 1
+    fingerprints = {
+        await fingerprint_of(file, backend) for file in files for backend in ("cpu", "webgpu")
+    }
+    assert len(fingerprints) == 1
 
 
 async def test_it_reads_nothing_that_the_load_has_not(tmp_path):
@@ -67,10 +69,10 @@ async def test_a_chat_state_goes_to_its_own_model_only(tmp_path):
     ]
     async with own, other:
         await own.chat.completions.create(messages=CHAT, max_tokens=1)
-        data, mark = await own.export_chat_state(CHAT), own.info.fingerprint
+        data, fingerprint = await own.export_chat_state(CHAT), own.info.fingerprint
         assert await own.import_chat_state(data) and not await other.import_chat_state(data)
         stored = unpack_chat_state(data)
-        as_first_released = write_chat_state(stored.key, stored.entry, sampled_part(mark))
+        as_first_released = write_chat_state(stored.key, stored.entry, sampled_part(fingerprint))
         assert await own.import_chat_state(as_first_released)
 
 
@@ -95,14 +97,15 @@ def first_release_cases(folder):
     ]
 
 
-FIRST_RELEASE = [
-    "80ea8c129b6e26c9a863a48868fdf6e2",
-    "f9c1561c4360e119c6700da49ab6aa33",
-    "1e2e8ea0e0ff601d7554661b021c2c60",
-    "61279aa269cd11a5a600bab228c708c2",
+# Users' chat states and saved runs are stored under these, so they must never change.
+STORED = [
+    "80ea8c129b6e26c9a863a48868fdf6e2-3f0f3cac1008553f44645c47cfab19e8",
+    "f9c1561c4360e119c6700da49ab6aa33-2fcbd8144a58ee0ddee0c3d57be43597",
+    "1e2e8ea0e0ff601d7554661b021c2c60-8225e47fba734d98d633934c01442965",
+    "61279aa269cd11a5a600bab228c708c2-b5129d683949e3673244d682e70f237f",
 ]
 
 
-async def test_its_first_part_is_the_first_releases_fingerprint(tmp_path):
-    marks = [await fingerprint_of(**case) for case in first_release_cases(tmp_path)]
-    assert list(map(sampled_part, marks)) == FIRST_RELEASE
+async def test_it_is_what_earlier_releases_stored_their_states_under(tmp_path):
+    assert [await fingerprint_of(**case) for case in first_release_cases(tmp_path)] == STORED
+    assert sampled_part(STORED[0]) == "80ea8c129b6e26c9a863a48868fdf6e2"

@@ -12,6 +12,7 @@ from rwkv_web.checkpoint import open_checkpoint
 from rwkv_web.errors import FileError
 from rwkv_web.sources import MemorySource
 from tests.formats import writers
+from tests.support.repeats import by_default
 from tests.support.weights import random_weights, save_pth, save_safetensors
 
 ROUNDS = int(os.environ.get("RWKV_WEB_FUZZ_ROUNDS", "120"))
@@ -88,14 +89,10 @@ async def opens(data):
     return True
 
 
-# These only repeat a reader that another kind has.
-REPEATS = ("web-rwkv", "fla", "quantised")
+ONE_FOR_EACH_READER = ["torch", "legacy", "safetensors", "gguf", "rwkv.cpp", "rwkv7.c"]
 
 
-@pytest.mark.parametrize(
-    "kind",
-    [pytest.param(kind, marks=pytest.mark.full) if kind in REPEATS else kind for kind in FILES],
-)
+@pytest.mark.parametrize("kind", by_default(ONE_FOR_EACH_READER, FILES))
 async def test_a_mutated_file_opens_or_is_refused(tmp_path, kind):
     data = FILES[kind](tmp_path / "model").read_bytes()
     assert await opens(data)

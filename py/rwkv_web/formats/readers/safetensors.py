@@ -54,9 +54,9 @@ async def _read_header(source: Source) -> tuple[dict[str, Any], int]:
 
 
 def _check_overlaps(source: Source, entries: dict[str, Any]) -> None:
-    ranges = sorted((*entry["data_offsets"], name) for name, entry in entries.items())
+    ranges = sorted((entry["data_offsets"], name) for name, entry in entries.items())
     used_up_to = 0
-    for start, stop, name in ranges:
+    for (start, stop), name in ranges:
         if start < used_up_to and start < stop:
             raise damaged(source, f"the offset of tensor {name!r:.100} lies inside another tensor")
         used_up_to = max(used_up_to, stop)
