@@ -21,7 +21,7 @@ from rwkv_web.tuning.derivatives import cross_entropy
 from rwkv_web.tuning.example import Example
 from rwkv_web.tuning.methods import method_of
 from rwkv_web.tuning.options import read_options
-from rwkv_web.tuning.passes import Passes
+from rwkv_web.tuning.passes import open_passes
 from tests.support import kernels
 from tests.support.running import distance, running, some_tokens, stored_as
 from tests.support.weights import random_weights
@@ -57,7 +57,7 @@ async def gradients_of(runner, examples, chunk, **options):
     """Random parameters, and the summed loss and its gradients there, by the names in a file."""
     method = method_of(runner, read_options(options, len(examples)))
     flat = 0.1 * np.random.default_rng(1).standard_normal(method.size, np.float32)
-    async with Passes(runner, method.plan).opened(chunk) as passes:
+    async with open_passes(runner, method.plan, chunk) as passes:
         start = method.install(flat, passes.executor)
         loss, arrays = await passes.gradients(examples, start, method.trained)
     return method.tensors(flat), loss, method.tensors(method.flat_gradient(arrays))

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from rwkv_web.models.hooks import Hook
-from rwkv_web.tuning.scoring import scorer
+from rwkv_web.tuning.scoring import open_scorer
 from tests.support.gradients import examples_of
 from tests.support.oracle import official_logits
 from tests.support.running import running
@@ -27,10 +27,10 @@ async def test_each_scored_token_has_its_loss(backend, version, hooks):
     first_half = example.slice(0, 51)
     second_half = example.slice(50, len(example.tokens))
 
-    async with running(weights, backend, hooks=hooks) as runner, scorer(runner) as scores:
-        whole = [some async for some in scores(example)]
-        parts = [some async for some in scores(first_half)]
-        parts += [some async for some in scores(second_half, continued=True)]
+    async with running(weights, backend, hooks=hooks) as runner, open_scorer(runner) as scorer:
+        whole = [some async for some in scorer.score(example)]
+        parts = [some async for some in scorer.score(first_half)]
+        parts += [some async for some in scorer.score(second_half, continued=True)]
 
     assert np.concatenate([some.positions for some in whole]).tolist() == at.tolist()
     for got in (whole, parts):

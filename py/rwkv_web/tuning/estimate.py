@@ -11,7 +11,7 @@ from rwkv_web.loaded import LoadedModel
 from rwkv_web.models.model import Model
 from rwkv_web.tuning.example import Example
 from rwkv_web.tuning.job import TuningJob, prepare_job
-from rwkv_web.tuning.passes import Passes
+from rwkv_web.tuning.passes import Passes, open_passes
 from rwkv_web.tuning.reports import TuneEstimate
 
 TIMED_SECONDS = 1.0  # no further example is timed after this
@@ -25,7 +25,7 @@ async def estimate_tuning(
     """Takes what `tune` takes, and changes nothing."""
     job = await prepare_job(model, examples, options)
     training = job.data.training
-    async with Passes(job.runner, job.method.plan).opened(job.longest_input) as passes:
+    async with open_passes(job.runner, job.method.plan, job.longest_input) as passes:
         seconds_per_multiplication, optimiser_seconds = await _time_passes(job, passes)
         chunk_tokens = passes.executor.tokens
         stored_states = max(len(passes.chunks(example)) for example in training)

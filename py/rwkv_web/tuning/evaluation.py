@@ -17,7 +17,7 @@ from rwkv_web.tuning.comparison import (
 from rwkv_web.tuning.datasets.reader import DatasetReader
 from rwkv_web.tuning.datasets.tally import Entry, Tally
 from rwkv_web.tuning.metrics import LossTotals
-from rwkv_web.tuning.scoring import scorer
+from rwkv_web.tuning.scoring import open_scorer
 from rwkv_web.tuning.start_state import open_start_state
 
 # Gives the model that the option `against` names, for the length of a `with` block.
@@ -94,9 +94,9 @@ async def _score(
     entries: AsyncIterator[Entry], model: Predictor, on_scored: Callable[[int], None]
 ) -> LossTotals:
     totals = LossTotals(model.tokenizer, model.runner.spec.vocab)
-    async with scorer(model.runner, model.state) as score:
+    async with open_scorer(model.runner, model.state) as scorer:
         async for entry in entries:
-            async for scores in score(entry.example, entry.continues):
+            async for scores in scorer.score(entry.example, entry.continues):
                 totals.add(entry.example.tokens[scores.positions], scores.losses)
                 on_scored(totals.tokens)
     return totals

@@ -1,4 +1,8 @@
-"""Reads examples forwards for their loss, and backwards for its gradient, a chunk at a time."""
+"""Forward passes for an example's losses, and backward passes for their gradients.
+
+An example is read in chunks. Only the state before each chunk is stored, and on the way back the
+chunk is read again: gradient checkpointing, so that memory does not grow with the length.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
@@ -17,129 +21,164 @@ from rwkv_web.runtime import Runner
 from rwkv_web.tuning.example import Example
 
 T = TypeVar("T")
-Arrays = Mapping[str, Floats]  # a state, by the names of its memories
+StateArrays = Mapping[str, Floats]  # by the names of the model's memories
 
-VALUE_BYTES = 320 << 20  # what one chunk's values may take, unless that leaves too few tokens
-FEWEST_TOKENS, MOST_TOKENS = 16, 256
-FORWARD = Phase.BODY, Phase.FINAL, Phase.HEAD
+MAX_CHUNK_TOKENS = 256
+CHUNK_TOKENS_MULTIPLE = 16  # which is also the least that a chunk is cut down to
+ACTIVATION_BYTES = 320 << 20  # what one chunk's intermediate values may take
+
+_FORWARD = (Phase.BODY, Phase.FINAL, Phase.HEAD)
+_BACKWARD = (Phase.HEAD_BACK, Phase.BODY_BACK)
 
 
 class Scores(NamedTuple):
-    positions: NDArray[np.int64]  # of scored tokens
-    losses: Floats  # −ln p of each, given those before it
+    """What a model makes of some scored tokens of an example."""
+
+    positions: NDArray[np.int64]  # in the example
+    losses: Floats  # −ln p of each, given the tokens before it
     best: NDArray[np.uint32]  # the likeliest token in its place
 
 
-class Passes:
-    """`check` is called between tasks, and may raise to end a pass."""
+@asynccontextmanager
+async def open_passes(
+    runner: Runner,
+    plan: Plan,
+    longest_input: int = MAX_CHUNK_TOKENS,
+    check: Callable[[], object] = lambda: None,
+) -> AsyncIterator["Passes"]:
+    """Compile `plan` on the runner's back end. `check` may raise to end a pass between tasks."""
+    affordable = ACTIVATION_BYTES // plan.token_bytes
+    affordable -= affordable % CHUNK_TOKENS_MULTIPLE
+    chunk_tokens = min(MAX_CHUNK_TOKENS, max(affordable, CHUNK_TOKENS_MULTIPLE), longest_input)
+    async with runner.paused():
+        executor = await runner.backend.executor(plan, chunk_tokens)
+    passes = Passes(runner, plan, executor, check)
+    try:
+        yield passes
+    finally:
+        await passes.close()
 
-    executor: Executor
+
+class Passes:
+    """Runs a plan over examples, in short tasks between the steps of the model's other calls."""
 
     def __init__(
-        self, runner: Runner, plan: Plan, check: Callable[[], object] = lambda: None
+        self, runner: Runner, plan: Plan, executor: Executor, check: Callable[[], object]
     ) -> None:
-        self._runner, self.plan = runner, plan
-        self._memories = runner.model.memories
-        self._pending: asyncio.Task[Any] | None = None
+        self.executor = executor
+        self._runner = runner
+        self._plan = plan
         self._check = check
-
-    async def scores(self, example: Example, start: Arrays | None) -> AsyncIterator[Scores]:
-        """Without `start`, from where the last call ended: just before its last scored token."""
-        if start:
-            self._write_state(start)
-        for chunk in self.chunks(example):
-            step = await self._describe(example, chunk)
-            await self._run(*FORWARD)
-            if step.outputs:
-                losses, best = await self._scores(step)
-                yield Scores(np.add(step.outputs, chunk.start + 1), losses, best.astype(np.uint32))
-
-    async def gradients(
-        self, examples: Sequence[Example], start: Arrays, of: Sequence[Memory | Matrix]
-    ) -> tuple[float, list[Floats]]:
-        """The sum of all the losses, and its gradients."""
-        gradients = [self.plan.gradients[each] for each in of]
-        loss, sums = 0.0, [each.blank() for each in gradients]
-        for example in examples:
-            loss += await self._there_and_back(example, start)
-            for total, more in zip(sums, await self._read(gradients), strict=True):
-                total += more
-        return loss, sums
-
-    async def _there_and_back(self, example: Example, start: Arrays) -> float:
-        """Only the state before each chunk is kept. On the way back, the chunk is read again."""
-        chunks, states, loss = self.chunks(example), [start], 0.0
-        self._write_state(start)
-        for chunk in chunks[:-1]:
-            await self._describe(example, chunk)
-            await self._run(Phase.BODY)
-            arrays = await self._read(self._memories)
-            states.append({m.name: x for m, x in zip(self._memories, arrays, strict=True)})
-        for gradient in self.plan.gradients.values():
-            self.executor.write(gradient, gradient.blank())
-        for chunk in reversed(chunks):
-            step = await self._describe(example, chunk)
-            await self._run(*FORWARD)
-            if step.outputs:
-                loss += float((await self._scores(step))[0].sum(dtype=np.float64))
-            self._write_state(states.pop())  # a recurrence's derivative replays it from here
-            await self._run(Phase.HEAD_BACK, Phase.BODY_BACK)
-            if states:
-                self._write_state(states[-1])
-        return loss
+        self._memories = runner.model.memories
+        self._latest_task: asyncio.Task[Any] | None = None
 
     def chunks(self, example: Example) -> list[range]:
-        """The last is full, since that one is read only once."""
+        """The positions of each chunk. The last is the full one, since it is read only once."""
         size = self.executor.tokens
-        return [range(max(end - size, 0), end) for end in range(example.inputs, 0, -size)][::-1]
+        ends = range(example.inputs, 0, -size)
+        return [range(max(end - size, 0), end) for end in reversed(ends)]
 
-    async def _describe(self, example: Example, chunk: range) -> Step:
-        following = slice(chunk.start + 1, chunk.stop + 1)
-        tokens, scored = example.tokens[chunk.start : chunk.stop], example.scored[following]
+    async def scores(self, example: Example, start: StateArrays | None) -> AsyncIterator[Scores]:
+        """The scores of each chunk. Without `start`, it goes on from where the last call ended."""
+        if start is not None:
+            self._write_state(start)
+        for chunk in self.chunks(example):
+            step = await self._load_chunk(example, chunk)
+            await self._run(_FORWARD)
+            if step.outputs:
+                losses, best = await self._read_scores(step)
+                positions = np.add(step.outputs, chunk.start + 1)
+                yield Scores(positions, losses, best.astype(np.uint32))
+
+    async def gradients(
+        self, examples: Sequence[Example], start: StateArrays, trained: Sequence[Memory | Matrix]
+    ) -> tuple[float, list[Floats]]:
+        """The sum of all the examples' losses, and its gradient for each of `trained`."""
+        buffers = [self._plan.gradients[operand] for operand in trained]
+        total_loss = 0.0
+        totals = [buffer.blank() for buffer in buffers]
+        for example in examples:
+            total_loss += await self._backpropagate(example, start)
+            for total, gradient in zip(totals, await self._read_memories(buffers), strict=True):
+                total += gradient
+        return total_loss, totals
+
+    async def close(self) -> None:
+        """Free the executor, once the back end has finished what a cancelled caller began."""
+        if self._latest_task and not self._latest_task.done():
+            await asyncio.gather(self._latest_task, return_exceptions=True)
+        self.executor.free()
+
+    async def _backpropagate(self, example: Example, start: StateArrays) -> float:
+        """The sum of one example's losses. Its gradients stay in the plan's buffers."""
+        chunks = self.chunks(example)
+        states = [start]  # the one before each chunk
+        self._write_state(start)
+        for chunk in chunks[:-1]:
+            await self._load_chunk(example, chunk)
+            await self._run([Phase.BODY])
+            states.append(await self._read_state())
+
+        for buffer in self._plan.gradients.values():
+            self.executor.write(buffer, buffer.blank())
+        loss = 0.0
+        for chunk in reversed(chunks):
+            step = await self._load_chunk(example, chunk)
+            await self._run(_FORWARD)
+            if step.outputs:
+                losses, _ = await self._read_scores(step)
+                loss += float(losses.sum(dtype=np.float64))
+            self._write_state(states.pop())  # the recurrence's derivative replays it from here
+            await self._run(_BACKWARD)
+            if states:
+                self._write_state(states[-1])  # for the forward pass of the chunk before
+        return loss
+
+    async def _load_chunk(self, example: Example, chunk: range) -> Step:
+        """Give the executor a chunk's tokens, and the scored tokens that they predict."""
+        tokens = example.tokens[chunk.start : chunk.stop]
+        following = example.slice(chunk.start + 1, chunk.stop + 1)
+        scored = following.scored
         step = Step(tokens, [Run(0, 0, len(tokens))], np.flatnonzero(scored).tolist())
-        targets = np.zeros((len(tokens), 1), np.float32)
-        targets[: len(step.outputs), 0] = example.tokens[following][scored]
-        places = np.where(scored, np.cumsum(scored) - 1, -1).astype(np.float32)[:, None]
-        step.given = await self._alone(partial(self._runner.lookups.values, tokens))
-        step.given |= {self.plan.targets: targets, self.plan.places: places}
+
+        # [tokens, 1] each. Only the positions that predict a scored token get a row of logits.
+        targets = np.zeros((len(tokens), 1), np.float32)  # for each such row, its token
+        targets[: len(step.outputs), 0] = following.tokens[scored]
+        rows = np.where(scored, np.cumsum(scored) - 1, -1)  # for each position, its row or -1
+        step.given = await self._between_steps(partial(self._runner.lookups.values, tokens))
+        step.given[self._plan.targets] = targets
+        step.given[self._plan.places] = rows.astype(np.float32)[:, None]
         self.executor.describe(step)
         return step
 
-    async def _run(self, *phases: Phase) -> None:
+    async def _run(self, phases: Sequence[Phase]) -> None:
         for task in self.executor.tasks(phases):
             self._check()
-            await self._alone(task)
+            await self._between_steps(task)
 
-    async def _scores(self, step: Step) -> Floats:
-        read = partial(self.executor.read_value, self.plan.scores, len(step.outputs))
-        return (await self._alone(read)).T
+    async def _read_scores(self, step: Step) -> Floats:
+        """[2, outputs]: the losses, and the likeliest tokens."""
+        read = partial(self.executor.read_value, self._plan.scores, len(step.outputs))
+        return (await self._between_steps(read)).T
 
-    async def _read(self, memories: Sequence[Memory]) -> list[Floats]:
-        return await self._alone(partial(self.executor.read_memories, memories))
+    async def _read_memories(self, memories: Sequence[Memory]) -> list[Floats]:
+        return await self._between_steps(partial(self.executor.read_memories, memories))
 
-    def _write_state(self, state: Arrays) -> None:
+    async def _read_state(self) -> StateArrays:
+        arrays = await self._read_memories(self._memories)
+        return {memory.name: array for memory, array in zip(self._memories, arrays, strict=True)}
+
+    def _write_state(self, state: StateArrays) -> None:
         for memory in self._memories:
             self.executor.write(memory, state[memory.name])
 
-    async def _alone(self, call: Callable[[], Awaitable[T]]) -> T:
-        """Between the steps of other calls. What a back end has begun, it finishes."""
+    async def _between_steps(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Do `work` while the back end runs nothing else. Cancelling does not interrupt it."""
 
-        async def in_turn() -> T:
+        async def run_paused() -> T:
             async with self._runner.paused():
-                return await call()
+                return await work()
 
-        self._pending = task = asyncio.create_task(in_turn())
+        task = asyncio.create_task(run_paused())
+        self._latest_task = task
         return await asyncio.shield(task)
-
-    @asynccontextmanager
-    async def opened(self, longest: int = MOST_TOKENS) -> AsyncIterator["Passes"]:
-        affordable = max(FEWEST_TOKENS, VALUE_BYTES // self.plan.token_bytes // 16 * 16)
-        async with self._runner.paused():
-            tokens = min(MOST_TOKENS, affordable, longest)
-            self.executor = await self._runner.backend.executor(self.plan, tokens)
-        try:
-            yield self
-        finally:
-            if self._pending and not self._pending.done():  # the caller was cancelled
-                await asyncio.gather(self._pending, return_exceptions=True)
-            self.executor.free()

@@ -1,4 +1,4 @@
-"""The loss of each token of a text of any length. The logits stay on the back end."""
+"""The loss of each scored token of an example of any length."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -11,46 +11,65 @@ from rwkv_web.runtime.jobs import require_finite
 from rwkv_web.tuning.backward import plan_of
 from rwkv_web.tuning.derivatives import cross_entropy
 from rwkv_web.tuning.example import Example
-from rwkv_web.tuning.passes import Passes, Scores
+from rwkv_web.tuning.passes import Passes, Scores, open_passes
 
-HOOKED_TOKENS = 32
+HOST_CHUNK_TOKENS = 32  # whose logits come to the host at once
 
 
 class Scorer(Protocol):
-    def __call__(self, example: Example, continued: bool = False) -> AsyncIterator[Scores]:
-        """A `continued` example starts with the last scored token of the one before."""
+    """Scores one example at a time."""
+
+    def score(self, example: Example, continued: bool = False) -> AsyncIterator[Scores]:
+        """A `continued` example begins with the last token of the one before, and in its state."""
 
 
 @asynccontextmanager
-async def scorer(runner: Runner, state: State | None = None) -> AsyncIterator[Scorer]:
-    """Making one takes a moment, so let it serve many examples, one at a time."""
+async def open_scorer(runner: Runner, state: State | None = None) -> AsyncIterator[Scorer]:
+    """A scorer whose examples start from `state`. Opening takes a moment, so use it for many."""
     start = runner.checked(state) or runner.initial_state
-    sequence: Sequence
+    if runner.hooks:
+        async with AsyncExitStack() as open_sequence:
+            yield _HostScorer(runner, start, open_sequence)
+    else:
+        async with open_passes(runner, plan_of(runner.model)) as passes:
+            yield _BackendScorer(passes, start)
 
-    async def on_back_end(example: Example, continued: bool = False) -> AsyncIterator[Scores]:
-        async for scores in passes.scores(example, None if continued else start.arrays):
+
+class _BackendScorer:
+    """Leaves the logits on the back end, and reads only the losses."""
+
+    def __init__(self, passes: Passes, start: State) -> None:
+        self._passes = passes
+        self._start = start
+
+    async def score(self, example: Example, continued: bool = False) -> AsyncIterator[Scores]:
+        async for scores in self._passes.scores(example, None if continued else self._start.arrays):
             require_finite(scores.losses)
             yield scores
 
-    async def through_hooks(example: Example, continued: bool = False) -> AsyncIterator[Scores]:
-        """Only the back end's own steps run hooks, so the logits come to the host."""
-        nonlocal sequence
-        if not continued:
-            await opened.aclose()
-            sequence = await opened.enter_async_context(runner.sequence(start))
-        for first in range(0, inputs := example.inputs, HOOKED_TOKENS):
-            end = min(first + HOOKED_TOKENS, inputs)
-            logits = (await sequence.run(example.tokens[first:end], every_token=True))["logits"]
-            if len(rows := np.flatnonzero(example.scored[first + 1 : end + 1])):
-                at = first + 1 + rows
-                losses, best = cross_entropy.reference(logits[rows], example.tokens[at, None]).T
-                yield Scores(at, losses, best.astype(np.uint32))
 
-    async with AsyncExitStack() as opened:
-        if runner.hooks:
-            yield through_hooks
-        else:
-            passes = await opened.enter_async_context(
-                Passes(runner, plan_of(runner.model)).opened()
-            )
-            yield on_back_end
+class _HostScorer:
+    """For a model with hooks. Only inference runs those, so the logits come to the host."""
+
+    def __init__(self, runner: Runner, start: State, open_sequence: AsyncExitStack) -> None:
+        self._runner = runner
+        self._start = start
+        self._open_sequence = open_sequence
+        self._sequence: Sequence | None = None
+
+    async def score(self, example: Example, continued: bool = False) -> AsyncIterator[Scores]:
+        if self._sequence is None or not continued:
+            await self._open_sequence.aclose()
+            sequence = self._runner.sequence(self._start)
+            self._sequence = await self._open_sequence.enter_async_context(sequence)
+
+        for first in range(0, example.inputs, HOST_CHUNK_TOKENS):
+            end = min(first + HOST_CHUNK_TOKENS, example.inputs)
+            results = await self._sequence.run(example.tokens[first:end], every_token=True)
+            rows = np.flatnonzero(example.scored[first + 1 : end + 1])
+            if len(rows) == 0:
+                continue
+            positions = first + 1 + rows
+            targets = example.tokens[positions, None]
+            losses, best = cross_entropy.reference(results["logits"][rows], targets).T
+            yield Scores(positions, losses, best.astype(np.uint32))

@@ -18,7 +18,7 @@ from rwkv_web.tuning import advice
 from rwkv_web.tuning.example import Example
 from rwkv_web.tuning.job import TuningJob, prepare_job
 from rwkv_web.tuning.options import Callback, StopSignal
-from rwkv_web.tuning.passes import Passes
+from rwkv_web.tuning.passes import Passes, open_passes
 from rwkv_web.tuning.progress import TuneProgress
 from rwkv_web.tuning.reports import StopCause, TuneRun, TuneStep
 from rwkv_web.tuning.result_file import write_result_file
@@ -41,8 +41,8 @@ class _NotFiniteError(Exception):
 async def tune(model: LoadedModel, examples: object, options: Mapping[str, Any]) -> TuneRun:
     """Train a state or a LoRA for `model`, which stays as it is."""
     job = await prepare_job(model, examples, options)
-    passes = Passes(job.runner, job.method.plan, partial(_check_signal, job.options.signal))
-    async with passes.opened(job.longest_input):
+    check_signal = partial(_check_signal, job.options.signal)
+    async with open_passes(job.runner, job.method.plan, job.longest_input, check_signal) as passes:
         return await _Trainer(job, passes).run()
 
 

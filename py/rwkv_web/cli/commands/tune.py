@@ -118,7 +118,8 @@ async def run(arguments: argparse.Namespace) -> int:
         output.check_writable(overwrite=arguments.overwrite or arguments.resume)
 
     async with await load_model(arguments) as engine:
-        output.refuse_inputs(_model_files(engine))  # shards and companions are known only now
+        # Shards and companion files are known only now.
+        output.refuse_inputs([engine.loaded.base.checkpoint.sources, engine.loaded.variant.files])
         if arguments.dry_run:
             await _print_examples(engine, arguments)
         estimate = await engine.estimate_tuning(arguments.data, **options)
@@ -148,13 +149,6 @@ async def _named_inputs(arguments: argparse.Namespace) -> list[object]:
     if isinstance(arguments.held_out, str):
         inputs += await find_data_files(arguments.held_out, arguments)
     return inputs
-
-
-def _model_files(engine: Engine) -> list[object]:
-    files: list[object] = [*engine.loaded.base.checkpoint.sources]
-    if engine.loaded.variant.stack:
-        files += [each.adapter.files for each in engine.loaded.variant.stack.opened.values()]
-    return files
 
 
 async def _train(
