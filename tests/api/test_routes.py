@@ -6,8 +6,9 @@ import pytest
 
 import rwkv_web
 from rwkv_web.errors import OptionError
-from rwkv_web.routes import Routes, ServedModel
+from rwkv_web.routes import Routes
 from rwkv_web.serving.options import MAX_REPORTED_OPTIONS
+from tests.support.api import pool_of
 from tests.support.weights import random_weights, save_safetensors
 
 HELLO = [{"role": "user", "content": "My name is Ada."}]
@@ -121,7 +122,7 @@ async def test_the_tokenizer_routes_have_a_spelling_for_the_end_of_a_text(engine
 async def test_a_lone_model_is_found_under_any_name(engine):
     reply = await Routes(engine).answer("GET", "/v1/models/rwkv", b"")
     assert (reply.status, json.loads(reply.body)["id"]) == (200, engine.info.name)
-    several = Routes(engine, {"poet": ServedModel(await engine.load_state(None))})
+    several = Routes(pool_of(engine, {"poet": await engine.load_state(None)}))
     assert (await several.answer("GET", "/v1/models/rwkv", b"")).status == 404
 
 

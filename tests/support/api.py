@@ -11,7 +11,8 @@ import openai
 from rwkv_web.cli.api.access import Access
 from rwkv_web.cli.api.application import Application
 from rwkv_web.cli.api.server import ApiServer
-from rwkv_web.routes import Routes, ServedModel
+from rwkv_web.routes import ModelPool, PoolEntry, Routes, ServedModel
+from rwkv_web.serving import RequestContext
 
 
 @dataclass
@@ -22,11 +23,28 @@ class RunningApi:
     client: openai.AsyncOpenAI
 
 
+def pool_of(engine, states=None):
+    """A pool of one loaded engine, with each of `states` as a further model of that name."""
+
+    def served(name, **options):
+        context = RequestContext(ignore_unknown=True, model_name=name)
+        return ServedModel(name, engine, context, **options)
+
+    base_name = engine.info.name
+    family = {base_name: served(base_name)}
+    for name, state in (states or {}).items():
+        family[name] = served(name, state=state, base_name=base_name)
+
+    async def load():
+        return family
+
+    return ModelPool([PoolEntry(base_name, {name: name for name in family}, 0, load)], budget=0)
+
+
 @asynccontextmanager
 async def running_api(engine, states=None, access=None, max_requests=128, files=None):
     """Ending it disposes of the engine, as Ctrl-C does."""
-    models = {name: ServedModel(state) for name, state in (states or {}).items()}
-    routes = Routes(engine, models)
+    routes = Routes(pool_of(engine, states))
     ready = asyncio.Event()
     application = Application(routes, access or Access(), max_requests, (files or {}).get)
     server = ApiServer(application, engine, ready.set)

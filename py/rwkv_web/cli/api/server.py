@@ -18,7 +18,8 @@ from rwkv_web.cli.static_site.server import Finder
 from rwkv_web.engine import Engine, load
 from rwkv_web.errors import OptionError
 from rwkv_web.loaded.initial_state import open_initial_state
-from rwkv_web.routes import Routes, ServedModel
+from rwkv_web.routes import ModelPool, PoolEntry, Routes, ServedModel
+from rwkv_web.serving import RequestContext
 from rwkv_web.serving.requests import CHAT_DEFAULTS
 
 CLOSING_SECONDS = 5
@@ -66,21 +67,33 @@ async def serve(
     async with await _load(arguments) as engine:
         if engine.info.name in state_files:
             raise OptionError(f"A state cannot be called {engine.info.name}, as the model is.")
-        states = {name: await _load_state(engine, file) for name, file in state_files.items()}
         defaults = given_settings(arguments, CHAT_DEFAULTS)
-        routes = Routes(engine, states, defaults, arguments.system)
+        context = RequestContext(True, engine.info.name, defaults, arguments.system)
+        base = ServedModel(engine.info.name, engine, context)
+        family = {base.name: base}
+        for name, file in state_files.items():
+            family[name] = await _load_state(base, name, file)
+
+        async def load_family() -> dict[str, ServedModel]:
+            return family
+
+        entry = PoolEntry(base.name, {name: name for name in family}, 0, load_family)
+        routes = Routes(ModelPool([entry], 0))
         max_requests = arguments.max_requests or DEFAULT_MAX_REQUESTS
         application = Application(routes, access, max_requests, find)
         await ApiServer(application, engine, ready).serve([listener])
 
 
-async def _load_state(engine: Engine, file: Path) -> ServedModel:
+async def _load_state(base: ServedModel, name: str, file: Path) -> ServedModel:
     """A tuned state as a model. It chats in the format that it would as the initial state."""
-    loaded = engine.loaded
+    loaded = base.engine.loaded
     initial = await open_initial_state(file, loaded.runner.model)
     defaults = replace(loaded, variant=replace(loaded.variant, chosen_state=initial)).defaults
     chat_format = {name: defaults[name] for name in CHAT_FORMAT if name in defaults}
-    return ServedModel(loaded.checked_state(initial.state), chat_format)
+    context = replace(
+        base.context, model_name=name, defaults={**chat_format, **base.context.defaults}
+    )
+    return ServedModel(name, base.engine, context, loaded.checked_state(initial.state), base.name)
 
 
 async def _load(arguments: argparse.Namespace) -> Engine:
