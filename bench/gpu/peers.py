@@ -109,7 +109,7 @@ async def _every_choice(engine: rwkv_web.Engine) -> list[str]:
     """The whole search, for which a load may not have had time."""
     loaded, times = engine.loaded.runner.backend.inference, defaultdict(list)
     shapes = default_shapes(loaded.device)
-    executor = GpuExecutor(loaded.device, loaded.model, loaded.weights, shapes, loaded.capacity)
+    executor = GpuExecutor(loaded.device, loaded.fused, loaded.weights, shapes, loaded.capacity)
     async for trial in trials(executor):
         times[trial.field].append(f"{1000 * trial.seconds:.3f}")
     executor.free()

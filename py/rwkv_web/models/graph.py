@@ -85,12 +85,22 @@ class Kind:
             return self.derivative_of.constants
         return self.reference.__kwdefaults__ or {}
 
+    @cached_property
+    def annotated_roles(self) -> dict[str, set[str]]:
+        """For each role, the marks of its annotation: "vector", "value", both or neither."""
+        marks = {}
+        for role, parameter in self.parameters.items():
+            members = [parameter.annotation, *get_args(parameter.annotation)]  # as in `X | None`
+            marks[role] = {mark for each in members for mark in getattr(each, "__metadata__", ())}
+        return marks
+
     def __call__(self, *positional: Any, **named: Any) -> Any:
         """Record a stage, and return the value that it writes or a tuple of them."""
         if len(positional) > len(self.parameters):
             raise TraceError(f"{self.name} takes at most {len(self.parameters)} operands.")
         operands = dict(zip(self.parameters, positional, strict=False))
-        if repeated := operands.keys() & named.keys():
+        repeated = operands.keys() & named.keys()
+        if repeated:
             raise TraceError(f"{self.name} was given {min(repeated)} twice.")
         outputs = tuple(_trace(self, operands | named).writes.values())
         return outputs if len(outputs) > 1 else outputs[0]
@@ -182,6 +192,9 @@ class Activation:
         return cast(T, self.reference(cast(Floats, x)))
 
 
+_TRACED_TYPES = (Value, Matrix, Memory, Activation, Input)  # the operands that are no vectors
+
+
 def _append(role: str, value: Value, operand: object) -> Value:
     """`value` after one more elementwise operation, which `role` names as `product` does."""
     if operand is None:
@@ -210,11 +223,12 @@ def _comes_last(role: str, stage: Stage) -> bool:
 def _trace(kind: Kind, given: Mapping[str, Any]) -> Stage:
     """A stage on operands as a model file writes them, once they have passed every check."""
     operands = {role: each for role, each in given.items() if each is not None}
-    if unknown := operands.keys() - kind.parameters.keys():
+    unknown = operands.keys() - kind.parameters.keys()
+    if unknown:
         raise TraceError(f"{kind.name} has no operand {min(unknown)}.")
     for role, parameter in kind.parameters.items():
         if role in operands:
-            _check_type(kind, parameter, operands[role])
+            _check_type(kind, role, operands[role])
         elif parameter.default is parameter.empty:
             raise TraceError(f"{kind.name} needs its operand {role}.")
 
@@ -222,24 +236,20 @@ def _trace(kind: Kind, given: Mapping[str, Any]) -> Stage:
     for role, operand in operands.items():
         if isinstance(operand, Named):
             operands[role] = operand.vector(size=width)
-        elif isinstance(operand, Real):
+        elif not isinstance(operand, (*_TRACED_TYPES, Vector)):  # a number
             operands[role] = Vector(repr(operand), width, constant=float(operand))
     return Stage(kind, operands, dict.fromkeys(kind.writes, width))
 
 
-def _check_type(kind: Kind, parameter: inspect.Parameter, operand: object) -> None:
-    annotation = parameter.annotation
-    members = [annotation, *get_args(annotation)]  # as in `PerChannel | None`
-    takes = {mark for member in members for mark in getattr(member, "__metadata__", ())}
-    if isinstance(operand, Named | Vector) or _is_finite_number(operand):
-        fits = "vector" in takes
+def _check_type(kind: Kind, role: str, operand: object) -> None:
+    marks = kind.annotated_roles[role]
+    if isinstance(operand, _TRACED_TYPES):
+        fits = marks != {"vector"}
     else:
-        is_traced = isinstance(operand, Value | Matrix | Memory | Activation | Input)
-        fits = is_traced and takes != {"vector"}
+        is_vector = isinstance(operand, Named | Vector) or _is_finite_number(operand)
+        fits = is_vector and "vector" in marks
     if not fits:
-        raise TraceError(
-            f"{kind.name} cannot take this {type(operand).__name__} as its {parameter.name}."
-        )
+        raise TraceError(f"{kind.name} cannot take this {type(operand).__name__} as its {role}.")
 
 
 def _is_finite_number(operand: object) -> bool:

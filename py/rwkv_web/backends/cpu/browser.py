@@ -1,4 +1,4 @@
-"""The memory that Pyodide runs in."""
+"""Measures of Pyodide's own memory, for the benchmark."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,5 +13,5 @@ def heap_bytes() -> int:
 
 
 def copier(size: int) -> Callable[[], object]:
-    """A copy between two arrays outside that memory, so that timing it grows nothing."""
+    """A function that copies between two arrays outside Pyodide's memory, and so grows nothing."""
     return partial(js.Uint8Array.new(size).set, js.Uint8Array.new(size).fill(1))

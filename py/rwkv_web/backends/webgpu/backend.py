@@ -18,7 +18,7 @@ from rwkv_web.backends.base import (
 )
 from rwkv_web.backends.webgpu.calibration import choose_shapes, default_shapes
 from rwkv_web.backends.webgpu.compiler.allocation import largest_row_bytes
-from rwkv_web.backends.webgpu.compiler.fusion import fuse
+from rwkv_web.backends.webgpu.compiler.fusion import FusedModel, fuse
 from rwkv_web.backends.webgpu.device.base import Device
 from rwkv_web.backends.webgpu.executor import GpuExecutor
 from rwkv_web.backends.webgpu.known_answers import check_known_answers
@@ -84,10 +84,11 @@ class WebGpuBackend:
                 f"takes at most {MAX_HEAD_SIZE}. Use the cpu back end."
             )
         old = self.weights
-        groups = fuse(model).matrix_groups()
+        fused = fuse(model)
+        groups = fused.matrix_groups()
         new = await upload_weights(self.device, model, weights, groups, old, progress)
         try:
-            await self._install(model, new, progress, confirm)
+            await self._install(fused, new, progress, confirm)
         except BaseException:
             new.free(keeping=old)
             raise
@@ -96,20 +97,20 @@ class WebGpuBackend:
         self.weight_bytes = new.nbytes
 
     async def compile(self, model: Model, confirm: Confirm = always_confirm) -> None:
-        await self._install(model, self.weights, ignore_progress, confirm)
+        await self._install(fuse(model), self.weights, ignore_progress, confirm)
 
     async def _install(
-        self, model: Model, weights: GpuWeights, progress: Progress, confirm: Confirm
+        self, fused: FusedModel, weights: GpuWeights, progress: Progress, confirm: Confirm
     ) -> None:
         """Compile the model for inference and check it, and then replace the last one."""
         progress("kernels", 0, 1)
-        capacity = self._inference_capacity(model)
+        capacity = self._inference_capacity(fused)
         safe_shapes = self.shapes or default_shapes(self.device)
-        shapes = self.shapes or await choose_shapes(self.device, model, weights, capacity)
+        shapes = self.shapes or await choose_shapes(self.device, fused, weights, capacity)
 
         async def checked_decoder(shapes: Shapes) -> SpeculativeDecoder:
             with ExitStack() as undo:
-                executor = GpuExecutor(self.device, model, weights, shapes, capacity)
+                executor = GpuExecutor(self.device, fused, weights, shapes, capacity)
                 undo.callback(executor.free)
                 drafter = Drafter(executor)
                 await executor.compile_shaders()
@@ -133,21 +134,22 @@ class WebGpuBackend:
         self._decoder = decoder
         self.shapes = decoder.executor.shapes
 
-    def _inference_capacity(self, model: Model) -> Capacity:
-        fitting = self.device.binding_limit / largest_row_bytes(model, with_head=False)
+    def _inference_capacity(self, fused: FusedModel) -> Capacity:
+        fitting = self.device.binding_limit / largest_row_bytes(fused, with_head=False)
         most = MAX_SOFTWARE_TOKENS if self.device.software else MAX_TOKENS
         tokens = min(most, max(MIN_TOKENS, power_of_two_below(fitting)))
-        return Capacity(tokens, max_outputs(model, tokens), self.slots)
+        return Capacity(tokens, max_outputs(fused.model, tokens), self.slots)
 
     async def executor(self, plan: Plan, tokens: int) -> GpuExecutor:
         device = self.device
+        fused = fuse(plan)
         # One less, because a history has an entry more than there are tokens.
-        fitting = device.binding_limit // largest_row_bytes(plan, with_head=True) - 1
+        fitting = device.binding_limit // largest_row_bytes(fused, with_head=True) - 1
         tokens = max(1, min(tokens, self.inference.tokens, fitting))
         with ExitStack() as undo:
             executor = GpuExecutor(
                 device,
-                plan,
+                fused,
                 self.weights,
                 self.inference.shapes,
                 Capacity(tokens, outputs=tokens),

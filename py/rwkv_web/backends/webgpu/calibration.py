@@ -13,7 +13,7 @@ import numpy as np
 
 from rwkv_web.backends.base import Capacity, Run, Step
 from rwkv_web.backends.webgpu.compiler.dispatch import Dispatch
-from rwkv_web.backends.webgpu.compiler.fusion import Fused
+from rwkv_web.backends.webgpu.compiler.fusion import Fused, FusedModel
 from rwkv_web.backends.webgpu.compiler.lowering import Work
 from rwkv_web.backends.webgpu.device.base import Device
 from rwkv_web.backends.webgpu.device.timing import time_each
@@ -31,7 +31,6 @@ from rwkv_web.backends.webgpu.shaders.shapes import (
 from rwkv_web.backends.webgpu.weights.packs import GpuWeights
 from rwkv_web.errors import DeviceError, DeviceLostError, OutOfMemoryError
 from rwkv_web.models.launch import Launch
-from rwkv_web.models.model import Model
 from rwkv_web.models.plan import Phase
 
 MIN_BYTES = 32 << 20  # a smaller model is quick in any shape
@@ -79,7 +78,7 @@ def options_of(device: Device) -> Choices:
 
 
 async def choose_shapes(
-    device: Device, model: Model, weights: GpuWeights, capacity: Capacity
+    device: Device, fused: FusedModel, weights: GpuWeights, capacity: Capacity
 ) -> Shapes:
     """The fastest shapes: from the cache, or else from a search whose result is then cached."""
     defaults = default_shapes(device)
@@ -87,12 +86,13 @@ async def choose_shapes(
         return defaults
     options = options_of(device)
     types = sorted({segments[0].recipe.dtype.name for segments in weights.segments.values()})
-    key = repr((device.name, model.spec.version, model.spec.width, types, options))
+    spec = fused.model.spec
+    key = repr((device.name, spec.version, spec.width, types, options))
     file = hashlib.sha256(key.encode()).hexdigest()[:32] + ".json"
 
     choice = _parse_choice(await device.read_cached(file), options)
     if choice is None:
-        executor = GpuExecutor(device, model, weights, defaults, capacity._replace(slots=1))
+        executor = GpuExecutor(device, fused, weights, defaults, capacity._replace(slots=1))
         try:
             had_timestamps = device.has_timestamps
             choice = await _search(executor)

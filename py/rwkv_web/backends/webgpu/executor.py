@@ -21,8 +21,8 @@ from rwkv_web.backends.webgpu.compiler.dispatch import (
     Resources,
     step_table,
 )
-from rwkv_web.backends.webgpu.compiler.fusion import FusedModel, fuse
-from rwkv_web.backends.webgpu.compiler.lowering import Work, lower
+from rwkv_web.backends.webgpu.compiler.fusion import FusedModel
+from rwkv_web.backends.webgpu.compiler.lowering import BoundDispatch, Work, lower
 from rwkv_web.backends.webgpu.device.base import (
     UNIFORM,
     Arena,
@@ -40,7 +40,6 @@ from rwkv_web.formats.tensor import Tensor
 from rwkv_web.models.graph import Value
 from rwkv_web.models.hooks import call_hook
 from rwkv_web.models.mixer import Point
-from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix, Memory
 from rwkv_web.models.plan import Phase
 from rwkv_web.models.weights import Recipe
@@ -70,14 +69,15 @@ class _Submit(NamedTuple):
 class GpuExecutor:
     """A graph as dispatches on its own buffers. See `Executor` for its main methods.
 
-    Making one fuses, allocates and lowers. Then await `compile_shaders`. Each dispatch is bound
-    when it is first used.
+    A graph is compiled in four steps. `fuse` groups its stages, the constructor allocates its
+    values and lowers the groups, and each dispatch is bound when it is first used. Await
+    `compile_shaders` before that.
     """
 
     def __init__(
         self,
         device: Device,
-        model: Model,
+        fused: FusedModel,
         weights: GpuWeights,
         shapes: Shapes,
         capacity: Capacity,
@@ -85,15 +85,16 @@ class GpuExecutor:
         max_dispatch_weights: int | None = None,
     ) -> None:
         self.device = device
-        self.model = model
+        self.fused = fused
+        self.model = fused.model
         self.weights = weights
         self.shapes = shapes
         self.capacity = capacity
         self.arena = Arena(device)
         self._recorded: dict[object, list[_Submit]] = {}  # the least recently used first
+        self._phases: dict[tuple[Phase, Size], list[BoundDispatch]] = {}
         try:
-            fused = fuse(model)
-            self.resources = self._allocate(fused, max_dispatch_weights)
+            self.resources = self._allocate(max_dispatch_weights)
             self.parts: list[list[Work]] = []
             for phase, part in zip(Phase, fused.parts, strict=False):
                 counted = Counted.OUTPUTS if phase.on_outputs else Counted.TOKENS
@@ -104,7 +105,7 @@ class GpuExecutor:
         self.works = [work for part in self.parts for work in part]
         self.pauses_for_hooks = any(not work.dispatches for work in self.works)
 
-    def _allocate(self, fused: FusedModel, max_dispatch_weights: int | None) -> Resources:
+    def _allocate(self, max_dispatch_weights: int | None) -> Resources:
         arena, model, capacity = self.arena, self.model, self.capacity
         return Resources(
             arena=arena,
@@ -113,17 +114,19 @@ class GpuExecutor:
             step_table=arena.buffer(STEP_TABLE.itemsize, UNIFORM),
             last_drafts=arena.buffer(4 * capacity.slots),
             history=arena.buffer(history_entry_bytes(model) * (capacity.tokens + 1)),
-            values=allocate(arena, model, fused, capacity),
+            values=allocate(arena, self.fused, capacity),
             memories={m: arena.buffer(4 * capacity.slots * m.size) for m in model.memories},
-            segments=self.weights.segments | self._allocate_trained(fused),
+            segments=self.weights.segments | self._allocate_trained(),
             vectors=self.weights.vectors,
             max_dispatch_weights=max_dispatch_weights,
         )
 
-    def _allocate_trained(self, fused: FusedModel) -> dict[Matrix, list[Segment]]:
+    def _allocate_trained(self) -> dict[Matrix, list[Segment]]:
         trained = set(self.model.trained_matrices)
+        if not trained:
+            return {}
         segments: list[Segment] = []
-        for group in fused.matrix_groups():
+        for group in self.fused.matrix_groups():
             recipes = [_blank_recipe(matrix) for matrix in group if matrix in trained]
             segments += allocate_segments(self.arena, recipes)
         return by_matrix(segments)
@@ -131,7 +134,7 @@ class GpuExecutor:
     def with_slots(self, slots: int) -> "GpuExecutor":
         """A new executor for inference on the same model, whose shaders are this one's."""
         capacity = self.capacity._replace(slots=slots)
-        return GpuExecutor(self.device, self.model, self.weights, self.shapes, capacity)
+        return GpuExecutor(self.device, self.fused, self.weights, self.shapes, capacity)
 
     async def compile_shaders(self) -> None:
         shaders = [
@@ -158,12 +161,8 @@ class GpuExecutor:
 
     def commands(self, work: Work, counts: Counts) -> list[Command]:
         """The commands of one piece of work, for a step of this size."""
-        size = work.size_for(self.shapes, counts[work.counted])
-        dispatches = work.dispatches[size]
-        if size not in work.bound:
-            work.bound[size] = [self.device.bind(each.shader, each.buffers) for each in dispatches]
-        pairs = zip(dispatches, work.bound[size], strict=True)
-        return [dispatch.command(bound, counts) for dispatch, bound in pairs]
+        dispatches = work.bound(self.device, self.shapes.size_of(counts[work.counted]))
+        return [dispatch.command(bound, counts) for dispatch, bound in dispatches]
 
     def describe(self, step: Step) -> None:
         self._step = step
@@ -268,12 +267,24 @@ class GpuExecutor:
 
     def tasks(self, phases: Sequence[Phase]) -> Iterator[Task]:
         counts = Counts.of(self._step)
-        works = (work for phase in phases if self._step.rows(phase) for work in self.parts[phase])
-        commands = [command for work in works for command in self.commands(work, counts)]
+        commands = [
+            dispatch.command(bound, counts)
+            for phase in phases
+            for dispatch, bound in self._bound_phase(phase, self._step.rows(phase))
+        ]
         while commands:  # each submit's time corrects the budget of the next
             submit = self.device.pace.split(commands)[0]
             yield partial(self.device.run, submit)
             commands = commands[len(submit) :]
+
+    def _bound_phase(self, phase: Phase, rows: int) -> list[BoundDispatch]:
+        if rows == 0:
+            return []
+        size = self.shapes.size_of(rows)
+        if (phase, size) not in self._phases:
+            works = self.parts[phase]
+            self._phases[phase, size] = [e for work in works for e in work.bound(self.device, size)]
+        return self._phases[phase, size]
 
     # Memories and values.
 

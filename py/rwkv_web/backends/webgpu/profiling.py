@@ -114,8 +114,8 @@ async def _mean_seconds(
 
 def _name(executor: GpuExecutor, work: Work, counts: Counts) -> str:
     """For example `matvec F16+Q4_K att.receptance +6`, for seven matrices of two types."""
-    dispatches = work.dispatches[work.size_for(executor.shapes, counts[work.counted])]
-    name = "+".join(dict.fromkeys(each.shader.name for each in dispatches))
+    dispatches = work.bound(executor.device, executor.shapes.size_of(counts[work.counted]))
+    name = "+".join(dict.fromkeys(dispatch.shader.name for dispatch, _ in dispatches))
     if not (work.products and isinstance(work.source, Fused)):
         return name
     matrices = work.source.matrices

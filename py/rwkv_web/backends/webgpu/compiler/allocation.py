@@ -12,7 +12,7 @@ import numpy as np
 
 from rwkv_web.arrays import Bytes, Floats
 from rwkv_web.backends.base import Capacity
-from rwkv_web.backends.webgpu.compiler.fusion import Fused, FusedModel, fuse
+from rwkv_web.backends.webgpu.compiler.fusion import Fused, FusedModel
 from rwkv_web.backends.webgpu.device.base import Arena, Buffer, Span
 from rwkv_web.backends.webgpu.shaders.rounding import round_up
 from rwkv_web.models.graph import Value
@@ -50,9 +50,7 @@ def stride_of(group: Group) -> int:
     return sum(padded(value.width) for value in group)
 
 
-def allocate(
-    arena: Arena, model: Model, fused: FusedModel, capacity: Capacity
-) -> dict[Value, Location]:
+def allocate(arena: Arena, fused: FusedModel, capacity: Capacity) -> dict[Value, Location]:
     """A location for every stored value. Buffers are reused once their values are dead."""
     accesses = [Access((), [fused.from_host])]
     for part in fused.parts:
@@ -66,7 +64,7 @@ def allocate(
     for group, owner in share_storage(accesses).items():
         stride = stride_of(group)
         if group is owner:
-            rows = capacity.outputs if group[0] in model.head_values else capacity.tokens
+            rows = capacity.outputs if group[0] in fused.model.head_values else capacity.tokens
             buffer = arena.buffer(4 * stride * rows)
         else:
             buffer = locations[owner[0]].buffer
@@ -119,9 +117,9 @@ def history_entry_bytes(model: Model) -> int:
     return max((4 * layout.stride for layout in layouts), default=0)
 
 
-def largest_row_bytes(model: Model, with_head: bool) -> int:
+def largest_row_bytes(fused: FusedModel, with_head: bool) -> int:
     """The most that one token takes in any one buffer, which limits the tokens in a step."""
-    fused = fuse(model)
+    model = fused.model
     groups = [each.stored for each in fused.groups()]
     if not with_head:
         groups = [group for group in groups if group[0] not in model.head_values]

@@ -11,7 +11,6 @@ from rwkv_web.arrays import Bytes, Floats
 from rwkv_web.backends.base import Step
 from rwkv_web.backends.webgpu.compiler.allocation import Location
 from rwkv_web.backends.webgpu.device.base import Arena, Buffer, Command
-from rwkv_web.backends.webgpu.shaders.rounding import divide_up
 from rwkv_web.backends.webgpu.shaders.shapes import Shapes
 from rwkv_web.backends.webgpu.shaders.templates import MAX_TOKENS, Shader, struct_type
 from rwkv_web.backends.webgpu.weights.packs import Segment
@@ -68,7 +67,8 @@ class Dispatch(NamedTuple):
         """The dispatch for one size of step. `bound` is from `Device.bind`."""
         x, counted, per = self.grid
         count = counts[counted]
-        return Command(*bound, x, divide_up(count, per), self.multiplications * (count + READ_COST))
+        y = (count + per - 1) // per
+        return Command(*bound, x, y, self.multiplications * (count + READ_COST))
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ class Fused:
 class FusedModel(NamedTuple):
     """A model's stages, grouped into dispatches."""
 
+    model: Model
     from_host: Group  # the values that come with a step, in one buffer so that one write does it
     parts: list[list[Fused | Point]]  # as the model's
 
@@ -63,18 +64,18 @@ class FusedModel(NamedTuple):
 
 def fuse(model: Model) -> FusedModel:
     fuser = _Fuser(model)
-    return FusedModel(fuser.from_host, [list(fuser.fuse(part)) for part in model.parts])
+    return FusedModel(model, fuser.from_host, [list(fuser.fuse(part)) for part in model.parts])
 
 
 class _Fuser:
     def __init__(self, model: Model) -> None:
         self.from_host = tuple(v for stage in model.host_stages for v in stage.writes.values())
         self._group_of: dict[Value, Group] = dict.fromkeys(self.from_host, self.from_host)
-        self._readers: dict[Value, list[Stage | Point]] = defaultdict(list)
+        self._readers: dict[Value, set[Stage | Point]] = defaultdict(set)
         for part in model.parts:
             for reader in part:
                 for value in reader.reads.values():
-                    self._readers[value].append(reader)
+                    self._readers[value].add(reader)
 
     def fuse(self, part: Part) -> Iterator[Fused | Point]:
         start = 0
@@ -142,7 +143,7 @@ class _Fuser:
     def _escapes(self, value: Value, stages: Sequence[Stage]) -> bool:
         """Whether a value is wanted outside these stages. One that nothing reads is a result."""
         readers = self._readers[value]
-        return not readers or any(reader not in stages for reader in readers)
+        return not readers or not readers.issubset(stages)
 
     def _fused(self, stages: list[Stage]) -> Fused:
         inputs = (value for stage in stages for value in stage.reads.values())

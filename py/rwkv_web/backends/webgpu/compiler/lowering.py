@@ -9,9 +9,12 @@ from rwkv_web.backends.webgpu.compiler.fusion import Fused
 from rwkv_web.backends.webgpu.compiler.products import Products
 from rwkv_web.backends.webgpu.compiler.products_back import lower_product_back
 from rwkv_web.backends.webgpu.compiler.stages import lower_hook, lower_stages
+from rwkv_web.backends.webgpu.device.base import Device
 from rwkv_web.backends.webgpu.shaders.shapes import Shapes, Size
 from rwkv_web.models.launch import Launch
 from rwkv_web.models.mixer import Point
+
+BoundDispatch = tuple[Dispatch, tuple[Any, Any]]  # with its pipeline and its bind group
 
 
 @dataclass(eq=False)
@@ -26,13 +29,17 @@ class Work:
     counted: Counted
     dispatches: dict[Size, list[Dispatch]]
     products: Products | None = None
-    bound: dict[Size, list[tuple[Any, Any]]] = field(default_factory=dict)  # made on first use
+    _bound: dict[Size, list[BoundDispatch]] = field(default_factory=dict)
 
-    def size_for(self, shapes: Shapes, rows: int) -> Size:
-        """Which list runs on this many rows."""
-        if len(self.dispatches) == 1:
-            return next(iter(self.dispatches))
-        return shapes.size_of(rows)
+    def bound(self, device: Device, size: Size) -> list[BoundDispatch]:
+        """The dispatches for a step of this size. They are bound when they are first asked for."""
+        if size not in self.dispatches:
+            (size,) = self.dispatches  # one list serves every size
+        if size not in self._bound:
+            self._bound[size] = [
+                (each, device.bind(each.shader, each.buffers)) for each in self.dispatches[size]
+            ]
+        return self._bound[size]
 
     def in_other_shapes(self, resources: Resources, shapes: Shapes, size: Size) -> list[Dispatch]:
         """The same work, lowered again with tile shapes that are on trial."""
