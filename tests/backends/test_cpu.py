@@ -79,11 +79,11 @@ async def test_a_failed_load_ends_its_threads(tmp_path, monkeypatch):
     weights = random_weights("7", width=512, head_size=64, vocab=256)
     weights["head.weight"][5, 5] = np.nan
     before = helpers()
-    with pytest.raises(rwkv_web.FileError) as kept:  # its traceback holds the load's variables
+    with pytest.raises(rwkv_web.FileError) as raised:  # its traceback holds the load's variables
         await rwkv_web.load(save_safetensors(weights, tmp_path / "nan.st", "f32"), backend="cpu")
     for thread in helpers() - before:
         thread.join(30)
-        assert not thread.is_alive(), kept
+        assert not thread.is_alive(), raised
 
 
 @pytest.mark.parametrize("asked", ["0", "-1", "two", "1.5"])
@@ -138,6 +138,7 @@ asyncio.run(main())"""
         assert done.stderr == ""
 
 
+@pytest.mark.quick
 async def test_numpy_takes_a_model_that_outgrows_the_kernels_memory(wide_model, monkeypatch):
     async with await rwkv_web.load(wide_model, backend="cpu") as engine:
         expected = await engine.logits([1, 2, 3])

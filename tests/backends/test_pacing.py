@@ -20,6 +20,7 @@ def test_the_budget_settles_near_a_fifth_of_a_second(rate):
     assert max(times[1:]) < 0.3 and min(times[6:]) > 0.09
 
 
+@pytest.mark.quick
 def test_one_frozen_moment_does_not_ruin_the_budget():
     pace = pacing.Pace()
     pace.note(1000, 60)

@@ -31,11 +31,12 @@ async def test_a_type_for_each_layer_and_for_layers_that_are_not_there(backend):
     noise = np.random.default_rng(0)  # with bf16's few values, ties between two levels are common
     weights = {n: w + noise.normal(0, 1e-3, w.shape).astype("f4") for n, w in weights.items()}
     quant = ["nf4", "none", "int8", "sf4", "sf4"]
-    rounded = {
-        name: reference_quantised(weight, quant[int(found[1])]).astype(np.float32)
-        for name, weight in weights.items()
-        if (found := PROJECTION.fullmatch(name)) and quant[int(found[1])] != "none"
-    }
+    rounded = {}
+    for name, weight in weights.items():
+        projection = PROJECTION.fullmatch(name)
+        chosen = quant[int(projection[1])] if projection else "none"
+        if chosen != "none":
+            rounded[name] = reference_quantised(weight, chosen).astype(np.float32)
     expected = official_logits(weights | rounded, tokens)
     async with running(weights, backend, quant=quant) as runner:
         for chunk in (None, 1):

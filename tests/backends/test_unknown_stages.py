@@ -9,6 +9,7 @@ from tests.support.running import all_logits, distance
 from tests.support.weights import random_weights
 
 
+@pytest.mark.quick
 async def test_the_kernels_refuse_a_new_stage_and_numpy_runs_its_reference(monkeypatch):
     @stage("out")
     def doubled(x):

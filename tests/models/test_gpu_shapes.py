@@ -18,6 +18,7 @@ from tests.support.weights import save_pth
 
 pytestmark = pytest.mark.filterwarnings("ignore:This model has a vocabulary")
 
+MERGED_TOLERANCE = 6e-4  # a matrix that is merged with a LoRA is rounded to f16
 MODELS = [("7", 128, 64), ("6", 72, 24), ("4", 70, 0), ("5.1", 18, 6), ("7a", 48, 16)]
 
 
@@ -67,5 +68,5 @@ async def test_outside_case(card, index, case):
     async with await rwkv_web.load(case.model, backend="webgpu", lora=lora, state=case.state) as e:
         results = await asyncio.gather(*(e.logits(case.tokens, all=True) for _ in range(4)))
         results += [await e.logits(case.tokens, all=True, chunk=chunk) for chunk in (1, 7)]
-    assert max(map(case.error, results)) <= (2e-3 if case.lora else case.tolerance)
+    assert max(map(case.error, results)) <= (MERGED_TOLERANCE if case.lora else case.tolerance)
     assert max(rows) == min(256, 4 * len(case.tokens))

@@ -11,7 +11,9 @@ from tests.support.oracle import official_logits
 from tests.support.repeats import by_default
 from tests.support.running import distance, logits_of, some_tokens
 
-pytestmark = pytest.mark.parametrize("backend", ["cpu", "webgpu"])
+pytestmark = pytest.mark.parametrize(
+    "backend", [pytest.param("cpu", marks=pytest.mark.quick), "webgpu"]
+)
 
 EVERY_VERSION = [*ONE_OF_EACH, ("5.0", 24, 8), ("5.2", 32, 32)]
 

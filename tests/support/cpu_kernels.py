@@ -164,17 +164,20 @@ async def model_error(library, version, width, head_size):
         values["y"] = values["y"] / 2
 
     async def results(kernels):
-        kept, backend = [], CpuBackend(kernels)
-        hooks = [Hook("att.gate", halve), Hook("ffn.output", lambda seen: kept.append(seen["x"]))]
+        residuals, backend = [], CpuBackend(kernels)
+        hooks = [
+            Hook("att.gate", halve),
+            Hook("ffn.output", lambda seen: residuals.append(seen["x"])),
+        ]
         model = with_hooks(build_model(checkpoint), hooks)
         await backend.load(model, Weights(checkpoint), lambda *_: None)
         first = await backend.step(Step(tokens, [Run(0, 0, 7)], [6], wants))
         await backend.reserve(3)
         library.heap.empty((library.heap.nbytes,), np.uint8)
         second = await backend.step(Step(tokens, [Run(2, 0, 2), Run(0, 2, 5)], [1, 5, 6], wants))
-        assert np.abs(kept[0]).max() > 65504
+        assert np.abs(residuals[0]).max() > 65504
         state = await backend.read_state(0, 12)
-        return [first.logits, second.logits, second.hidden, *kept, *state.values()]
+        return [first.logits, second.logits, second.hidden, *residuals, *state.values()]
 
     ours, expected = await results(WasmKernels(library)), await results(NumpyKernels())
     return np.max(list(map(distance, ours, expected)))

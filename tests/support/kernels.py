@@ -145,9 +145,10 @@ def random_blocks(dtype, shape, random):
         return quantisers.encode(values, dtype)
     count = shape[0] * dtype.row_bytes(shape[1]) // dtype.block_bytes
     blocks = random.integers(0, 256, (count, dtype.block_bytes), np.uint8)
+    # Where a block's f16 scale lies, and whether a second one follows it.
     first = {"Q2_K": 40, "Q3_K": 54, "Q6_K": 104}.get(dtype.name, 0)
-    pair = dtype.name in ("Q4_1", "Q5_1", "Q2_K", "Q4_K", "Q5_K", "INT8")
-    scales = blocks.view(np.float16)[:, first : first + 1 + pair]
+    has_pair = dtype.name in ("Q4_1", "Q5_1", "Q2_K", "Q4_K", "Q5_K", "INT8")
+    scales = blocks.view(np.float16)[:, first : first + (2 if has_pair else 1)]
     scales[:] = random.uniform(-1, 1, scales.shape)
     scales[:] = scales * (0.06 / dtype.decode(blocks).std())
     return blocks

@@ -50,7 +50,8 @@ async def draft_errors(norm_side, vocab, rounds=12):
             data = await executor.device.run(commands, [drafter.kernel.span(count)])
             found = read_drafts(data, logits)
             for run, sampler, draft in zip(runs, samplers, found, strict=True):
-                sampler.adjust(row := draft.logits.copy())
+                row = draft.logits.copy()
+                sampler.adjust(row)
                 if sampler.settings.top_p < 1 and not sampler.settings.top_k:
                     worst = max(worst, abs(draft.summary.mass / np.exp(row - row.max()).sum() - 1))
                 if sampler.pick(draft.logits, draft.summary) != draft.token:

@@ -17,11 +17,13 @@ BACK = {kind.name: derivative for kind, derivative in DERIVATIVES.items()}
 
 
 def recurrence(function):
-    def turned(S, **inputs):
+    """Adapts a recurrence of tests/support/autograd.py, whose state is transposed."""
+
+    def adapted(S, **inputs):
         y, S = function(S.mT, *(x.squeeze(-2) for x in inputs.values()))
         return {"y": y.unsqueeze(2), "S": S.mT}
 
-    return turned
+    return adapted
 
 
 def readout(y, weight, bias, g=1, bonus=0, r=0, k=0, v=0):
@@ -73,6 +75,7 @@ def test_every_derivative_is_checked():
 
 
 @pytest.mark.parametrize(("name", "forward", "shapes"), STAGES, ids=[each[0] for each in STAGES])
+@pytest.mark.quick
 def test_a_reference_agrees_with_autograd(name, forward, shapes):
     random, kind = np.random.default_rng(0), BACK[name]
     inputs = {role: random.uniform(-1, 1, shape) for role, shape in shapes.items()}
@@ -81,7 +84,8 @@ def test_a_reference_agrees_with_autograd(name, forward, shapes):
     given = {f"d_{role}": random.standard_normal(x.shape) for role, x in outputs.items()}
     sum((x * torch.tensor(given[f"d_{role}"])).sum() for role, x in outputs.items()).backward()
 
-    if (matrix := inputs.get("matrix")) is not None:
+    matrix = inputs.get("matrix")
+    if matrix is not None:
         given["d_matrix"] = np.zeros_like(matrix)
         inputs["matrix"] = SimpleNamespace(multiply_back=lambda d: d @ matrix)
     operands = {role: x for role, x in (inputs | given).items() if role in kind.parameters}

@@ -38,51 +38,74 @@ async def write_saved_model(
     read_matrix: ReadMatrix | None = None,
     progress: Written | None = None,
 ) -> int:
-    """Returns the file's size.
+    """Write a saved model, and return the file's size.
 
     `state` is a tuned state in place of the model's own, and `tokenizer` the option of that name.
     `read_matrix` is a back end's; without one, NumPy merges and quantises.
     """
     checkpoint = weights.checkpoint
-    parts: dict[str, list[Recipe]] = defaultdict(list)
-    for recipe in weights.recipes(build_model(checkpoint)):
-        parts[recipe.matrix.name].append(recipe)
-
     tensors: dict[str, Tensor | Streamed] = {
         name: weights.tensor(name) for name in checkpoint.tensors if not name.endswith(STATE_PARTS)
     }
     tensors.update(own_state(checkpoint, weights.edits) if state is None else state)
-    matrices = {}
-    for name, recipes in parts.items():
-        first = recipes[0]
-        dtype, transposed = first.dtype, first.matrix.transposed
-        shape = (first.canonical.T if transposed else first.canonical).shape
-        slices = partial(_slices, sorted(recipes, key=lambda r: r.matrix.first_row), read_matrix)
-        if dtype.block > 1:
-            tensors[name] = Streamed((*shape[:-1], dtype.row_bytes(shape[-1])), PLAIN["U8"], slices)
-        else:
-            tensors[name] = Streamed(shape, dtype, slices)
-        if dtype.block > 1 or transposed or first.scale != 1:
-            layout = {"transposed": transposed, "scale": first.scale}
-            matrices[name] = {"type": dtype.name, "shape": shape, **layout}
 
-    header = {"version": saved.FORMAT_VERSION, "matrices": matrices}
-    if vocabulary := await _vocabulary(checkpoint, tokenizer):
+    layouts = {}
+    for name, recipes in _recipes_by_tensor(weights).items():
+        tensors[name], layout = _matrix_entry(recipes, read_matrix)
+        if layout:
+            layouts[name] = layout
+    header = {"version": saved.FORMAT_VERSION, "matrices": layouts}
+
+    vocabulary = await _vocabulary(checkpoint, tokenizer)
+    if vocabulary:
         header["vocabulary"], data = vocabulary
         tensors[saved.VOCABULARY] = Streamed(data.shape, PLAIN["U8"], partial(_once, data))
+
     metadata = {key: value for key, value in checkpoint.metadata.items() if key != "format"}
     metadata[saved.KEY] = json.dumps(header, separators=(",", ":"))
     return await write_safetensors(sink, tensors, metadata, progress)
 
 
+def _recipes_by_tensor(weights: Weights) -> dict[str, list[Recipe]]:
+    """The matrices in each tensor, in order. A stack of low-rank factors holds several."""
+    grouped = defaultdict(list)
+    for recipe in weights.recipes(build_model(weights.checkpoint)):
+        grouped[recipe.matrix.name].append(recipe)
+    for recipes in grouped.values():
+        recipes.sort(key=lambda recipe: recipe.matrix.first_row)
+    return grouped
+
+
+def _matrix_entry(
+    recipes: list[Recipe], read_matrix: ReadMatrix | None
+) -> tuple[Streamed, dict[str, object] | None]:
+    """A tensor's contents and, if safetensors alone cannot describe them, their layout."""
+    first = recipes[0]
+    dtype, transposed = first.dtype, first.matrix.transposed
+    shape = first.canonical.T.shape if transposed else first.canonical.shape
+    slices = partial(_slices, recipes, read_matrix)
+    is_quantised = dtype.block > 1
+    if is_quantised:
+        contents = Streamed((*shape[:-1], dtype.row_bytes(shape[-1])), PLAIN["U8"], slices)
+    else:
+        contents = Streamed(shape, dtype, slices)
+    if not is_quantised and not transposed and first.scale == 1:
+        return contents, None
+    layout = {"type": dtype.name, "shape": shape, "transposed": transposed, "scale": first.scale}
+    return contents, layout
+
+
 async def _slices(recipes: list[Recipe], read_matrix: ReadMatrix | None) -> AsyncIterator[Bytes]:
     for recipe in recipes:
-        async for data in read_matrix(recipe.matrix) if read_matrix else _computed(recipe):
+        slices = read_matrix(recipe.matrix) if read_matrix else _computed(recipe)
+        async for data in slices:
             yield data
 
 
 async def _computed(recipe: Recipe) -> AsyncIterator[Bytes]:
-    tensor, matrix = edited(recipe.base, recipe.edits), recipe.matrix
+    """A matrix in slices, merged and quantised by NumPy."""
+    tensor = edited(recipe.base, recipe.edits)
+    matrix = recipe.matrix
     count = max(1, SLICE_BYTES // (4 * matrix.columns))
     for start in range(0, matrix.rows, count):
         if recipe.verbatim:
@@ -100,15 +123,18 @@ async def _once(data: Bytes) -> AsyncIterator[Bytes]:
 
 
 async def _vocabulary(checkpoint: Checkpoint, choice: object) -> tuple[str, Bytes] | None:
-    """A vocabulary file and its name, unless the model's size suggests the same tokenizer."""
-    rows, beside = checkpoint.spec.vocab, checkpoint.vocabulary_file
+    """The name and bytes of a vocabulary to store. None if the default tokenizer is the same."""
+    rows = checkpoint.spec.vocab
+    vocabulary_file = checkpoint.vocabulary_file
     try:
-        tokenizer = await choose_tokenizer(choice, rows, checkpoint.vocabulary, beside)
+        tokenizer = await choose_tokenizer(choice, rows, checkpoint.vocabulary, vocabulary_file)
     except OptionError:
         if choice is not None:
             raise
-        # A file that cannot be used here is kept, so that no default takes its place.
-        return (beside.name, await beside.read(0, beside.size)) if beside else None
+        # A file that cannot be used here is stored as it is, so that no default takes its place.
+        if vocabulary_file is None:
+            return None
+        return vocabulary_file.name, await vocabulary_file.read(0, vocabulary_file.size)
     with suppress(OptionError):
         if tokenizer.fingerprint == (await choose_tokenizer(None, rows)).fingerprint:
             return None
@@ -116,8 +142,8 @@ async def _vocabulary(checkpoint: Checkpoint, choice: object) -> tuple[str, Byte
         pieces = {token: list(piece) for token, piece in enumerate(tokenizer.token_bytes) if piece}
         text = json.dumps(pieces, separators=(",", ":"))
         return tokenizer.name, np.frombuffer(text.encode(), np.uint8)
-    if choice is None and beside:
-        return tokenizer.name, await beside.read(0, beside.size)
+    if choice is None and vocabulary_file:
+        return tokenizer.name, await vocabulary_file.read(0, vocabulary_file.size)
     (source,) = await open_sources(choice)
     try:
         return tokenizer.name, await source.read(0, source.size)
