@@ -26,15 +26,21 @@ DROP = """async ([name, encoded]) => {
   dataTransfer.items.add(new File([Uint8Array.from(atob(encoded), (c) => c.charCodeAt(0))], name));
   return dataTransfer;
 }"""
-STORED_FILES = """async () => {
+STORED_FILES = """async function hashAll() {
   const root = await navigator.storage.getDirectory();
   const hashes = [];
-  for await (const folder of (await root.getDirectoryHandle("rwkv-web")).values()) {
-    for await (const handle of folder.values()) {
-      const bytes = await (await handle.getFile()).arrayBuffer();
-      const hash = new Uint8Array(await crypto.subtle.digest("SHA-256", bytes));
-      if (bytes.byteLength) hashes.push([...hash]);
+  const library = await root.getDirectoryHandle("rwkv-web");
+  try {
+    for await (const folder of library.values()) {
+      for await (const handle of folder.values()) {
+        const bytes = await (await handle.getFile()).arrayBuffer();
+        const hash = new Uint8Array(await crypto.subtle.digest("SHA-256", bytes));
+        if (bytes.byteLength) hashes.push([...hash]);
+      }
     }
+  } catch (error) {
+    if (error.name === "NotFoundError") return hashAll(); // The page was deleting an old copy.
+    throw error;
   }
   return hashes;
 }"""
