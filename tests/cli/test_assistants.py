@@ -16,11 +16,11 @@ STATE = file_of(random_state(), "f32")
 def assistant(model, tmp_path, packaged_site):
     data = model.read_bytes()
     files = [{"name": "a.st", "bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}]
-    inside = [{"name": "../../state.st", "data": base64.b64encode(STATE).decode()}]
+    inside = [{"name": "../../state.safetensors", "data": base64.b64encode(STATE).decode()}]
     fields = {
         **{"format": "rwkv-web-assistant", "version": 1, "name": "Pirate", "system": "Arr."},
         "model": {"name": "a.st", "files": files},
-        "state": {"name": "state.st", "files": inside},
+        "state": {"name": "state.safetensors", "files": inside},
         "defaults": {"temperature": 0.5, "top_k": 3, "stop": ["\n"], "seed": 1},
     }
 
