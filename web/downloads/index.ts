@@ -44,6 +44,7 @@ export {
   type ItemFile,
   type ItemSpec,
   type Kind,
+  type Layout,
   publicLink,
   totalBytes,
 } from "./item.js";

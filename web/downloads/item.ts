@@ -34,7 +34,11 @@ export interface ItemSpec {
   quant?: Quant;
   vocabulary?: string;
   alpha?: number;
+  layout?: Layout;
 }
+
+/** Which way round a file holds its square matrices: the engine's option `layout`. */
+export type Layout = "canonical" | "web-rwkv";
 
 export interface Item extends ItemSpec {
   version: number;

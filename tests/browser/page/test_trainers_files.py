@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.adapters import keyed, pissa_files, random_pairs
+from tests.support.adapters import keyed, pissa_files, random_pairs, random_state
 from tests.support.library import Models, file_of, native_reply, speller
 
 WEIGHTS = speller()
@@ -73,3 +73,40 @@ def test_the_converter_asks_for_the_alpha_too(models):
     field.fill("12")
     field.press("Enter")
     expect(models.page.get_by_text("final-converted.st")).to_be_visible()
+
+
+def test_a_state_that_does_not_show_its_layout_is_asked_about_once(models):
+    model = file_of(WEIGHTS)
+    heads, size = WEIGHTS["blocks.0.att.r_k"].shape
+    layers = sum(name.endswith(".ln1.bias") for name in WEIGHTS)
+    state = file_of({n: 8 * t for n, t in random_state(layers, heads, size).items()}, "f16")
+    replies = [native_reply(model, state=state, layout=each) for each in ("web-rwkv", "canonical")]
+    assert replies[0] != replies[1]
+    models.show()
+    models.pick({"plain.st": model})
+    models.answer("Load")
+    models.expect_in_use("plain.st")
+
+    models.pick({"role.safetensors": state})
+    models.answer("Apply")
+    expect(models.dialog).to_contain_text("Which program wrote this file?")
+    models.expect_accessible()
+    models.answer("web-rwkv or ai00")
+    expect(models.current).to_contain_text("role.safetensors")
+    models.expect_stored("role.safetensors")
+    models.page.reload()
+    models.expect_in_use("plain.st")
+    models.expect_reply(replies[0])
+
+    # Version 0.1.0 stored no answer, and read a file of this name as a trainer's.
+    models.page.evaluate(
+        """() => {
+          for (const key of Object.keys(localStorage)) {
+            localStorage[key] = localStorage[key].replaceAll(',"layout":"web-rwkv"', "");
+          }
+        }"""
+    )
+    models.page.reload()
+    models.show()
+    models.expect_in_use("plain.st")
+    models.expect_reply(replies[1])

@@ -7,11 +7,12 @@ import {
   hostOf,
   hubItemId,
   type ItemSpec,
+  type Layout,
   type ModelLocation,
   totalBytes,
 } from "../../downloads/index.js";
 import { findItem } from "../library/index.js";
-import { assistantsUsing } from "../session/setup.js";
+import { assistantsUsing, type Part } from "../session/setup.js";
 import { Dialog } from "../ui/index.js";
 import { explain } from "../errors/explain.js";
 import { formatBytes } from "../i18n/format.js";
@@ -72,6 +73,8 @@ function contents(open: Prompt): [string, ComponentChildren] {
           use={(alpha) => loadSetup({ ...open.setup, loraAlpha: Number(alpha) })}
         />,
       ];
+    case "layout":
+      return [t.layoutTitle, <LayoutQuestion {...open} />];
     case "strength":
       return [
         t.strength,
@@ -135,6 +138,31 @@ function Answers(props: { no: string; yes?: string; look?: string; run?: () => u
         </button>
       )}
     </div>
+  );
+}
+
+/** Asks which program wrote a file that does not show it, and then tries the file again. */
+function LayoutQuestion({ part, retry }: { part: Part; retry: () => unknown }) {
+  function answer(layout: Layout) {
+    closePrompt();
+    part.layout = layout;
+    retry();
+  }
+  return (
+    <>
+      <p>{t.layoutAbout(part.name)}</p>
+      <div class="row end">
+        <button type="button" autofocus onClick={closePrompt}>
+          {t.cancel}
+        </button>
+        <button type="button" onClick={() => answer("canonical")}>
+          {t.layoutOfTrainer}
+        </button>
+        <button type="button" onClick={() => answer("web-rwkv")}>
+          {t.layoutOfWebRwkv}
+        </button>
+      </div>
+    </>
   );
 }
 

@@ -37,6 +37,7 @@ import { notify } from "../ui/index.js";
 import { isOnOtherHub, modelScopeMayHelp, moveDownload, switchToModelScope } from "./other-hub.js";
 import { type Candidate, closePrompt, type Prompt, prompt } from "./prompt.js";
 import { t } from "./strings.js";
+import { needsLayout } from "../session/layouts.js";
 import { putToUse, runPicked } from "./using.js";
 
 /** A file this small is fetched whole to be described, where its server has no ranges. */
@@ -69,6 +70,7 @@ async function identify(described: ItemSpec, sources: Sources, signal?: AbortSig
   try {
     return { described, file: await (await python()).inspect(sources, { signal }) };
   } catch (error) {
+    if (needsLayout(error)) return { described: { ...described, kind: "model" as const } };
     if (!hasCode(error, "is-adapter", "is-state")) throw error;
     const kind: Kind = error.code === "is-state" ? "state" : "adapter";
     return { described: { ...described, kind } };

@@ -2,7 +2,7 @@
 import { signal } from "@preact/signals";
 import type { FileInfo } from "rwkv-web";
 import { type Item, type ItemSpec, type ModelLocation } from "../../downloads/index.js";
-import type { Adapter, Setup } from "../session/setup.js";
+import type { Adapter, Part, Setup } from "../session/setup.js";
 
 /** Files that the user has pointed at, and has not yet agreed to. */
 export interface Candidate {
@@ -18,6 +18,7 @@ export type Prompt =
   | { type: "link"; text: string; place: ModelLocation }
   | { type: "alpha"; adapter: Adapter }
   | { type: "model-alpha"; setup: Setup }
+  | { type: "layout"; part: Part; retry: () => unknown }
   | { type: "strength"; adapter: Adapter }
   | { type: "delete" | "rename"; item: Item }
   | {

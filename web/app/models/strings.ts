@@ -73,6 +73,11 @@ export const t = strings({
       `The strength of ${name} depends on the trainer's lora_alpha. Look in the training command or on the adapter's page.`,
     modelAlphaAbout: (name: string) =>
       `${name} holds a LoRA that was never merged into it. Merging it takes the trainer's lora_alpha: look in the training command or settings. After a PiSSA run, give its rank.`,
+    layoutTitle: "Which program wrote this file?",
+    layoutAbout: (name: string) =>
+      `web-rwkv and ai00 store some matrices the other way round, and ${name} does not show which way it has them. The wrong choice gives wrong replies.`,
+    layoutOfTrainer: "A trainer",
+    layoutOfWebRwkv: "web-rwkv or ai00",
     ownLora: "The model's own LoRA",
     alpha: "Alpha",
     strength: "Strength",
@@ -260,6 +265,11 @@ export const t = strings({
     alphaAbout: (name) => `${name} 的强度取决于训练时的 lora_alpha。请查看训练命令或适配器的主页。`,
     modelAlphaAbout: (name) =>
       `${name} 内含尚未合并的 LoRA。合并需要训练时的 lora_alpha，请查看训练命令或设置。若用 PiSSA 训练，请填写其秩。`,
+    layoutTitle: "这个文件由哪个程序写出？",
+    layoutAbout: (name) =>
+      `web-rwkv 和 ai00 会把部分矩阵转置后保存，而从 ${name} 看不出是否经过转置。选错会导致回复出错。`,
+    layoutOfTrainer: "训练程序",
+    layoutOfWebRwkv: "web-rwkv 或 ai00",
     ownLora: "模型内含的 LoRA",
     strength: "强度",
     changeStrength: (name) => `修改 ${name} 的强度`,

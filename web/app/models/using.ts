@@ -16,6 +16,7 @@ import {
   setAdapters,
   setTunedState,
 } from "../session/loading.js";
+import { needsLayout } from "../session/layouts.js";
 import { switchBackend } from "../session/memory.js";
 import {
   type Adapter,
@@ -52,6 +53,7 @@ export function isInUse(id: string): boolean {
 
 /** Says whether it is now in use. If not, the failure is shown or the missing alpha asked for. */
 export function putToUse(what: ItemSpec, part: Part = { id: what.id, name: what.name }) {
+  if (what.kind === "model" || what.kind === "state") part.layout = what.layout ?? null;
   switch (what.kind) {
     case "model": {
       const vocabulary = findItem(what.vocabulary);
@@ -61,7 +63,7 @@ export function putToUse(what: ItemSpec, part: Part = { id: what.id, name: what.
     case "adapter":
       return applyAdapter({ part, alpha: what.alpha });
     case "state":
-      return shown(setTunedState(part).then(() => keep(part)));
+      return applyState(part);
     case "vocabulary":
       return loadSetup({ ...currentSetup(), tokenizer: part });
   }
@@ -93,6 +95,9 @@ export async function loadSetup(setup: Setup): Promise<boolean> {
     if (hasCode(error, "lora-alpha") && file?.needsLoraAlpha && setup.loraAlpha === undefined) {
       dismissFailure();
       prompt.value = { type: "model-alpha", setup };
+    } else if (needsLayout(error) && setup.model && !file) {
+      dismissFailure();
+      prompt.value = { type: "layout", part: setup.model, retry: () => loadSetup(setup) };
     }
     return false;
   }
@@ -119,6 +124,18 @@ export async function loadSiteModel(): Promise<boolean> {
 
 export function requantise(quant: Quant): Promise<boolean> {
   return loadSetup({ ...currentSetup(), quant });
+}
+
+async function applyState(part: Part): Promise<boolean> {
+  try {
+    await setTunedState(part);
+  } catch (error) {
+    if (!needsLayout(error)) return refuse(error);
+    prompt.value = { type: "layout", part, retry: () => applyState(part) };
+    return false;
+  }
+  keep(part);
+  return true;
 }
 
 /** Adds an adapter, or changes one that is there. A trainer writes again under the same name. */
@@ -174,6 +191,7 @@ export async function rename({ id }: Item, name: string): Promise<void> {
 /** Follows a part's first success, or a change in how it is used, which the library remembers. */
 function keep(part: Part | undefined, choices: Partial<Item> = {}): void {
   if (!part?.id) return;
+  if (part.layout) choices = { ...choices, layout: part.layout };
   updateItem(part.id, choices).catch(() => undefined); // Only a convenience is lost.
   const copy = uncopied.get(part);
   if (!copy) return;

@@ -1,7 +1,8 @@
 // Loads a setup into the engine or changes a part of it, and publishes the outcome in `state.ts`.
 import { batch } from "@preact/signals";
-import { type Engine, type FileInfo, RwkvError } from "rwkv-web";
+import { type Engine, type FileInfo, type LoadOptions, RwkvError } from "rwkv-web";
 import { activeAssistantId } from "../storage/assistant-settings.js";
+import { needsLayout, withLayout } from "./layouts.js";
 import { backend, fits } from "./memory.js";
 import { endPython, python } from "./python.js";
 import {
@@ -53,11 +54,13 @@ export async function load(wanted: Setup | (() => Promise<Setup>)): Promise<bool
     signal.throwIfAborted();
     status.value = { phase: "loading", setup };
     const options = await loadOptions(setup);
-    if (options.model) file = await client.inspect(options.model, { signal });
+    const inspected = await inspectModel(client, setup.model, { ...options, signal });
+    file = inspected?.result;
 
     if (mustUnloadFirst(client, setup, file)) await client.unload();
-    await client.load({
+    await loadWithState(client, setup.state, {
       ...options,
+      layout: inspected?.layout,
       backend,
       cache: false, // The page has stored what it could, and what the user wanted.
       signal,
@@ -71,6 +74,39 @@ export async function load(wanted: Setup | (() => Promise<Setup>)): Promise<bool
     if (!signal.aborted) publishFailure(error, client, setup, file);
     return false;
   }
+}
+
+/** The model's header and layout. The starter has neither. */
+async function inspectModel(client: Engine, part: Part | undefined, options: LoadOptions) {
+  const { model, signal } = options;
+  if (!model) return undefined;
+  return withLayout(part, "model", (layout) => client.inspect(model, { layout, signal }));
+}
+
+/** A load has one `layout` for all of its files, so a state with its own is set afterwards. */
+async function loadWithState(client: Engine, state: Part | undefined, options: LoadOptions) {
+  const canShareLayout = !state || (!options.layout && !state.layout);
+  if (canShareLayout) {
+    try {
+      await client.load(options);
+      return;
+    } catch (error) {
+      if (!needsLayout(error) || !state || state.layout === null) throw error;
+    }
+  }
+  await client.load({ ...options, state: undefined });
+  await applyState(client, state);
+}
+
+async function applyState(client: Engine, state: Part | undefined): Promise<void> {
+  const source = state ? await sourceOf(state) : null;
+  await withLayout(state, "state", (layout) => client.setState(source, { layout }));
+}
+
+async function readState(client: Engine, state: Part | undefined): Promise<Uint8Array> {
+  const source = state ? await sourceOf(state) : null;
+  const read = await withLayout(state, "state", (layout) => client.loadState(source, { layout }));
+  return read.result;
 }
 
 /** Whether the engine's model must go before the next one comes. The starter has no `file`. */
@@ -109,7 +145,7 @@ export async function setAdapters(lora: readonly Adapter[]): Promise<void> {
 /** Replaces the tuned state without loading the model again. Throws if it does not fit. */
 export function setTunedState(state: Part | undefined): Promise<void> {
   return changeSetup({ state }, async (client) => {
-    await client.setState(state ? await sourceOf(state) : null);
+    await applyState(client, state);
     setInitialState(state);
   });
 }
@@ -119,7 +155,7 @@ export async function switchState(assistant: string, state: Part | undefined): P
   const client = engine.peek()!;
   const before = loaded.peek()!;
   let start: Uint8Array | undefined;
-  if (!isInitialState(state)) start = await client.loadState(state ? await sourceOf(state) : null);
+  if (!isInitialState(state)) start = await readState(client, state);
   const hasModelChanged = loaded.peek() !== before || !engine.peek();
   if (hasModelChanged) return;
   batch(() => {

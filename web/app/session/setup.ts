@@ -1,6 +1,6 @@
 // A setup is everything that the engine is loaded with. The last one is stored for the next visit.
 import type { LoadOptions, Lora, Quant, Source } from "rwkv-web";
-import { storedFiles } from "../../downloads/index.js";
+import { type Layout, storedFiles } from "../../downloads/index.js";
 import { findItem } from "../library/index.js";
 import { assistants, assistantSetting } from "../storage/assistant-settings.js";
 import { preference, type Parser, SITE } from "../storage/preference.js";
@@ -13,6 +13,11 @@ export interface Part {
   name: string;
   id?: string;
   sources?: readonly Source[];
+  /**
+   * The user's answer, if the file does not show its layout. With null they are asked if need be.
+   * A site's parts, and those stored by version 0.1.0, have none: see `layouts.ts`.
+   */
+  layout?: Layout | null;
 }
 
 export interface Adapter extends Omit<Lora, "source"> {

@@ -13,9 +13,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from rwkv_web.checkpoint.tuned_states import open_tuned_state
 from rwkv_web.cli.options.replies import SETTINGS, read_setting
+from rwkv_web.convert import convert
 from rwkv_web.decoding import decode_text
-from rwkv_web.errors import FileError, OptionError
+from rwkv_web.errors import FileError, OptionError, RwkvError
 from rwkv_web.models.quantisation import NAMES as QUANTS
 from rwkv_web.notices import some_of
 from rwkv_web.safe_json import parse_json
@@ -29,7 +31,7 @@ MAX_BYTES = 300_000_000
 MAX_NAME_LENGTH = 100  # of an unpacked file
 
 
-def apply_assistant(arguments: argparse.Namespace) -> None:
+async def apply_assistant(arguments: argparse.Namespace) -> None:
     """Fill in each option that the command line left out from the file `arguments.assistant`.
 
     The adapters, state and vocabulary inside it are unpacked into a folder that lasts until exit.
@@ -51,7 +53,7 @@ def apply_assistant(arguments: argparse.Namespace) -> None:
         assistant = parse_json(decode_text(file.read_bytes(), str(file)))
         if assistant["format"] != FORMAT or assistant["version"] != VERSION:
             raise _unreadable(file)
-        options = _reply_options(assistant) | _model_options(assistant, folder)
+        options = _reply_options(assistant) | await _model_options(assistant, folder)
         if assistant.get("model"):
             arguments.model = _find_model(assistant["model"], arguments.model, file)
     except OptionError as error:
@@ -85,7 +87,7 @@ def _reply_options(assistant: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-def _model_options(assistant: dict[str, Any], folder: Path) -> dict[str, Any]:
+async def _model_options(assistant: dict[str, Any], folder: Path) -> dict[str, Any]:
     """The options that change the model, with their files unpacked into `folder`."""
     adapters = []
     for number, stored in enumerate(assistant.get("lora", [])):
@@ -101,9 +103,24 @@ def _model_options(assistant: dict[str, Any], folder: Path) -> dict[str, Any]:
         "quant": OptionReader(assistant).choice("quant", "none", QUANTS),
         "lora": adapters or None,
         "lora_alpha": assistant.get("loraAlpha"),
-        "state": _unpack(state, folder / "state") if state else None,
+        "state": await _unpack_state(state, folder / "state") if state else None,
         "tokenizer": tokenizer,
     }
+
+
+async def _unpack_state(stored: dict[str, Any], folder: Path) -> Path:
+    """Write out a state. One that does not show its layout is converted to a file that does."""
+    path = _unpack(stored, folder)
+    try:
+        await open_tuned_state(path)
+    except RwkvError as error:  # any other is reported when the state is loaded
+        if error.reason == "layout-needed":
+            # Version 0.1.0 stored no layout, and went by the file's name.
+            by_name = "canonical" if path.suffix.lower() == ".safetensors" else "web-rwkv"
+            converted = folder / "converted" / f"{path.stem}.pth"
+            await convert(path, converted, layout=stored.get("layout") or by_name)
+            return converted
+    return path
 
 
 def _unpack(stored: dict[str, Any], folder: Path) -> Path:

@@ -114,7 +114,7 @@ async def gather(arguments: argparse.Namespace) -> Contents:
     contents: Contents = {name: SITE / name for name in read_manifest(SITE)}
     await check_one_model(arguments)
     if arguments.assistant:
-        apply_assistant(arguments)
+        await apply_assistant(arguments)
 
     config = {"version": 1, **await _publish_files(arguments, contents)}
     for option in ("tokenizer", "quant", "title", "system"):
