@@ -1,5 +1,8 @@
 """Checks what callers give a model to read."""
 
+from collections.abc import Collection
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -28,12 +31,19 @@ def token_ids(tokens: object, vocab: int) -> NDArray[np.uint32]:
             unit="tokens",
         )
     ids = tokens.tolist() if isinstance(tokens, np.ndarray) else list(tokens)
+    if are_plain_ids(ids, vocab):
+        return np.array(ids, np.uint32)
     for token in ids:
         if not isinstance(token, int | np.integer) or isinstance(token, bool):
             raise OptionError(f"A token id is a whole number, not {token!r:.40}.")
         if not 0 <= token < vocab:
             raise OptionError(f"Token id {token} is outside this model's 0 to {vocab - 1}.")
     return np.array(ids, np.uint32)
+
+
+def are_plain_ids(tokens: Collection[Any], vocab: int) -> bool:
+    """Whether all are Python ints below `vocab`. For a long list it is far quicker than a loop."""
+    return set(map(type, tokens)) == {int} and min(tokens) >= 0 and max(tokens) < vocab
 
 
 def checked_embeddings(embeddings: object, spec: Spec) -> Floats:

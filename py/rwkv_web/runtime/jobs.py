@@ -1,4 +1,4 @@
-"""Input that waits to be read, and how the waiting inputs are cut into one step."""
+"""Input that waits to be read, and how a batch of it becomes one step."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -29,6 +29,11 @@ class Job:
     done: "asyncio.Future[None]" = field(default_factory=asyncio.Future)
     results: dict[str, Floats] = field(default_factory=dict)  # each [tokens or 1, width]
 
+    @property
+    def is_decoding(self) -> bool:
+        """Whether it reads one token to predict the next, as a reply in progress does."""
+        return len(self.tokens) == 1 and bool(self.wants)
+
     def outputs(self, count: int) -> int:
         """How many of the next `count` tokens have results that are wanted."""
         if not self.wants:
@@ -47,6 +52,8 @@ class Job:
             for name in self.wants:
                 self._store(name, results.of(name)[first_row : first_row + rows])
 
+        if not self.is_decoding:
+            self.context.owner.count_prompt(count)
         self.tokens = self.tokens[count:]
         if self.embeddings is not None:
             self.embeddings = self.embeddings[count:]
@@ -67,38 +74,6 @@ class Job:
 
 
 Batch = dict[Job, int]  # how many tokens each job reads in one step
-
-
-def choose_batch(
-    jobs: list[Job], reserved_slots: int, slots: int, max_tokens: int, max_outputs: int
-) -> Batch:
-    """The jobs of the next step, and how many tokens each reads.
-
-    Moving a state costs about a step, so jobs that have a slot go first, and `reserved_slots`
-    are left to sequences that are about to come back. The shortest jobs are served first, so
-    that a long prompt does not hold up the replies in progress.
-    """
-    with_slot = [job for job in jobs if job.context.slot is not None]
-    without_slot = [job for job in jobs if job.context.slot is None]
-    free_slots = slots - len(with_slot)
-    if with_slot:  # or else the step would be empty
-        free_slots = max(0, free_slots - reserved_slots)
-    admitted = with_slot + without_slot[:free_slots]
-
-    batch = {}
-    tokens_left = max_tokens
-    outputs_left = max_outputs
-    for job in sorted(admitted, key=lambda job: len(job.tokens)):
-        count = min(len(job.tokens), tokens_left)
-        if job.chunk:
-            count = min(count, job.chunk)
-        if job.every_token:
-            count = min(count, outputs_left)
-        if count > 0 and job.outputs(count) <= outputs_left:
-            batch[job] = count
-            tokens_left -= count
-            outputs_left -= job.outputs(count)
-    return batch
 
 
 def build_step(batch: Batch, embedding: Value) -> Step:

@@ -1,6 +1,7 @@
 """A model on a back end, and the steps that its sequences share."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -18,8 +19,10 @@ from rwkv_web.models.hooks import Hook, with_hooks
 from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix
 from rwkv_web.models.weights import Weights
-from rwkv_web.runtime.jobs import build_step, choose_batch, deliver
+from rwkv_web.runtime.batching import TimeShare, admit, choose_batch, is_long_prompt
+from rwkv_web.runtime.jobs import Batch, build_step, deliver
 from rwkv_web.runtime.lookups import Lookups
+from rwkv_web.runtime.owners import Owner
 from rwkv_web.runtime.scheduler import Scheduler
 from rwkv_web.runtime.sequence import Sequence
 from rwkv_web.runtime.shared_backend import SharedBackend, disposed_error
@@ -53,6 +56,7 @@ class Runner:
         self._replaced = False
         self._pool = SlotPool(shared)
         self._scheduler = Scheduler(self._step, self._pool.open)
+        self._time_share = TimeShare()
 
     @classmethod
     async def load(
@@ -99,9 +103,14 @@ class Runner:
     def open_sequences(self) -> int:
         return len(self._pool.open)
 
-    def sequence(self, state: State | None = None, position: int = 0) -> Sequence:
-        """A new sequence that starts from `state`, which has read `position` tokens."""
-        context = Context(self.checked(state) or self.initial_state, position)
+    def sequence(
+        self, state: State | None = None, position: int = 0, owner: Owner | None = None
+    ) -> Sequence:
+        """A new sequence that starts from `state`, which has read `position` tokens.
+
+        Give the sequences of one request the same `owner`, so that they take one share together.
+        """
+        context = Context(self.checked(state) or self.initial_state, position, owner)
         return Sequence(self.spec, self._scheduler, self._pool, context)
 
     def checked(self, state: object) -> State | None:
@@ -151,30 +160,36 @@ class Runner:
     async def _step(self) -> None:
         """Advance as many of the waiting jobs as fit in one step of the back end."""
         backend = self.backend
-        expected = self._scheduler.expected
         async with self._shared.lock:
             jobs = self._scheduler.waiting()
-            busy = expected | {job.context for job in jobs}
             try:
                 self.check_alive()
                 await self._pool.grow()
+                jobs = self._scheduler.waiting()
+                admitted = admit(jobs, self._scheduler.expected, backend.slots)
                 batch = choose_batch(
-                    jobs,
-                    reserved_slots=len(expected),
-                    slots=backend.slots,
+                    self._time_share.allowed([job for job in jobs if job.context in admitted]),
                     max_tokens=backend.max_tokens,
                     max_outputs=max_outputs(self.model, backend.max_tokens),
                 )
                 if not batch:
                     return
                 jobs = list(batch)  # from here on, a failure concerns only these
-                await self._pool.assign([job.context for job in jobs], busy)
-                step = build_step(batch, self.model.embedding)
-                step.given.update(await self.lookups.values(step.tokens))
-                deliver(batch, await backend.step(step))
+                for owner in {context.owner for context in admitted}:
+                    owner.count_step()
+                await self._pool.assign([job.context for job in jobs], busy=admitted)
+                await self._run_batch(batch)
             except Exception as failure:
                 for job in jobs:
                     job.fail(failure)
+
+    async def _run_batch(self, batch: Batch) -> None:
+        started = time.perf_counter()
+        has_long_prompt = any(map(is_long_prompt, batch))
+        step = build_step(batch, self.model.embedding)
+        step.given.update(await self.lookups.values(step.tokens))
+        deliver(batch, await self.backend.step(step))
+        self._time_share.count_step(time.perf_counter() - started, has_long_prompt)
 
 
 def _changed_error() -> RwkvError:

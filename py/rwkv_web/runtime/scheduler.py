@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 
+from rwkv_web.cooperative import give_way
 from rwkv_web.runtime.jobs import Job
 from rwkv_web.runtime.slots import Context
 
@@ -47,11 +48,13 @@ class Scheduler:
         while self._jobs:
             started = time.perf_counter()
             await self._step()
+            step_seconds = time.perf_counter() - started
             had_a_job = {job.context for job in self._jobs if job.context in self._open}
             self._jobs = self.waiting()
             self.expected = had_a_job - {job.context for job in self._jobs}
+            await give_way(step_seconds)
             if self.expected and len(self._open) > 1:
-                await self._wait_for_expected(step_seconds=time.perf_counter() - started)
+                await self._wait_for_expected(step_seconds)
             elif self._jobs:
                 await asyncio.sleep(0)  # a back end may never have yielded
 

@@ -33,12 +33,12 @@ class Sequence:
         self._job: Job | None = None  # the call in progress
 
     async def __aenter__(self) -> "Sequence":
-        self._pool.open.add(self.context)
+        await self._pool.add(self.context)
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self.abort(RwkvError("This sequence is closed."))  # its slot is another's from now on
-        self._pool.open.discard(self.context)
+        self._pool.remove(self.context)
         self._scheduler.stop_expecting(self.context)
 
     async def generate(

@@ -3,6 +3,7 @@
 import asyncio
 
 from rwkv_web.backends.base import Backend
+from rwkv_web.cooperative import LoopLock
 from rwkv_web.errors import RwkvError
 
 
@@ -18,18 +19,12 @@ class SharedBackend:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.disposed = False
-        self._lock = asyncio.Lock()
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._lock = LoopLock()
 
     @property
     def lock(self) -> asyncio.Lock:
         """Hold this to call the back end."""
-        # A lock belongs to one event loop, and every `asyncio.run` makes a new loop.
-        loop = asyncio.get_running_loop()
-        if loop is not self._loop:
-            self._loop = loop
-            self._lock = asyncio.Lock()
-        return self._lock
+        return self._lock.get()
 
     async def dispose(self) -> None:
         """Free the back end, once the call in progress has ended."""

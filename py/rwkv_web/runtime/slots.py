@@ -6,17 +6,20 @@ from collections.abc import Collection
 
 from rwkv_web.backends.base import Draft
 from rwkv_web.errors import OutOfMemoryError
+from rwkv_web.runtime.owners import Owner
 from rwkv_web.runtime.shared_backend import SharedBackend
 from rwkv_web.runtime.state import State
 
-MAX_SLOTS = 16  # sequences in one step; more wait until one ends or rests
+MAX_SLOTS = 16  # sequences in one step; more take turns
 FEW_SLOTS = 4  # reserved first, so that a small batch does not pay for sixteen states
+MAX_OPEN = 4 * MAX_SLOTS  # past this many open sequences, each request gets only one at a time
 
 
 class Context:
     """What one sequence has read. Its state is in a slot of the back end, or else on the host."""
 
-    def __init__(self, state: State, position: int = 0) -> None:
+    def __init__(self, state: State, position: int = 0, owner: Owner | None = None) -> None:
+        self.owner = owner or Owner()
         self.host_state = state  # current only while there is no slot
         self.position = position  # how many tokens it has read
         self.slot: int | None = None
@@ -53,6 +56,18 @@ class SlotPool:
     def lock(self) -> asyncio.Lock:
         """Hold this to call the pool's coroutines, which use the back end."""
         return self._shared.lock
+
+    async def add(self, context: Context) -> None:
+        """Open a sequence. Each may hold a state, so it may have to wait for one of its owner's."""
+        owner = context.owner
+        while owner.open_sequences >= (MAX_SLOTS if len(self.open) < MAX_OPEN else 1):
+            await owner.until_one_closes()
+        owner.count_opened()
+        self.open.add(context)
+
+    def remove(self, context: Context) -> None:
+        self.open.remove(context)
+        context.owner.count_closed()
 
     async def grow(self) -> None:
         """Reserve a slot for every open sequence, as far as memory allows."""
