@@ -12,7 +12,6 @@ from rwkv_web.serving.requests import (
     CHAT_DEFAULTS,
     MAX_STOP_CHARACTERS,
     MAX_STOPS,
-    MAX_TOKENS,
     PARAMETERS,
 )
 from rwkv_web.sources.catalogue import read_catalogue
@@ -47,7 +46,6 @@ def facts() -> str:
             "chatDefaults": CHAT_DEFAULTS,
             "parameterRanges": parameter_ranges(),
             "copyLimits": {"depth": MAX_DEPTH, "entries": inputs.MAX_TOKENS},
-            "maxTokens": MAX_TOKENS,
             "maxStops": MAX_STOPS,
             "maxStopCharacters": MAX_STOP_CHARACTERS,
             "tuningLimits": {

@@ -6,7 +6,12 @@ import { vi } from "vitest";
 vi.stubGlobal("ENGINE_FACTS", {
   cpuBytes: 2e9,
   chatDefaults: { temperature: 1, top_p: 0.5 },
-  maxTokens: 1000,
+  parameterRanges: {
+    max_tokens: { min: 0, max: 1000, whole: true },
+    temperature: { min: 0, max: 5, whole: false },
+    top_p: { min: 0, max: 1, whole: false },
+    top_k: { min: 0, max: 500, whole: true },
+  },
   maxStops: 4,
   maxStopCharacters: 20,
   tuningLimits: { steps: 1000, batch: 16, rank: 64, length: 1024, fileBytes: 1e8 },

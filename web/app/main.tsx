@@ -1,3 +1,4 @@
+// The page's entry point. The base styles are imported first, so that features' styles override them.
 import "./styles/index.css";
 import { render } from "preact";
 import { startChats } from "./chat/store/chats.js";
@@ -7,7 +8,7 @@ import { startAppearance } from "./settings/appearance.js";
 import { App } from "./shell/app.js";
 
 startAppearance();
-startChats();
+void startChats();
 startSession();
 render(<App />, document.body);
 startOffline();

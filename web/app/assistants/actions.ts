@@ -1,6 +1,5 @@
-// Making assistants, and going from one to another.
+// Making, switching, renaming and deleting assistants.
 import { batch } from "@preact/signals";
-import { newId } from "../storage/ids.js";
 import { explain } from "../errors/explain.js";
 import { assistantName } from "../session/assistant-name.js";
 import { load, switchState } from "../session/loading.js";
@@ -13,8 +12,8 @@ import {
   weightsKey,
   without,
 } from "../session/setup.js";
-import { siteChoices } from "../session/site.js";
 import { siteSetup, storedSiteSetup } from "../session/site-files.js";
+import { siteChoices } from "../session/site.js";
 import { recalled } from "../session/start.js";
 import { engine, loaded } from "../session/state.js";
 import {
@@ -22,79 +21,88 @@ import {
   type Assistant,
   assistants,
   copySettings,
+  DEFAULT_ASSISTANT,
 } from "../storage/assistant-settings.js";
+import { newId } from "../storage/ids.js";
 import { notify } from "../ui/index.js";
 import { t } from "./strings.js";
 
-/** The default one has the site's until it has chosen. */
+export const MAX_NAME_LENGTH = 60;
+
+/** Switches run one after another. This is the last one that was asked for. */
+let lastSwitch = Promise.resolve(true);
+
+/** An assistant's model, adapters and state. The default one has the site's until the user chooses. */
 export function setupOf(id: string): Setup {
   if (id === loaded.value?.assistant) return loaded.value.setup;
-  return (id ? lastSetup.of(id).value?.setup : (recalled(id) ?? storedSiteSetup())) ?? {};
+  if (id === DEFAULT_ASSISTANT) return recalled(id) ?? storedSiteSetup() ?? {};
+  return lastSetup.of(id).value?.setup ?? {};
 }
 
+/** Whether an assistant has the weights that are loaded, so that switching to it needs no load. */
 export function switchesAtOnce(id: string): boolean {
+  if (!engine.value) return false;
   const setup = setupOf(id);
-  return (
-    !!engine.value &&
-    weightsKey(loaded.value!.setup) === weightsKey(setup) &&
-    !partsOf(setup).some(isGone)
-  );
+  return weightsKey(setup) === weightsKey(loaded.value!.setup) && !partsOf(setup).some(isGone);
 }
 
-let turn: Promise<unknown> = Promise.resolve();
-
-/** Loads its model, if that is another. Says whether the assistant is now in use. */
+/** Makes an assistant the active one, and loads its model if need be. Returns whether it worked. */
 export function switchTo(id: string): Promise<boolean> {
-  const done = turn
-    .then(() => change(id))
+  lastSwitch = lastSwitch
+    .then(() => activate(id))
     .catch((error: unknown) => {
       notify(t.cannotUse(assistantName(id), explain(error)), { kind: "error" });
       return false;
     });
-  return (turn = done);
+  return lastSwitch;
 }
 
-async function change(id: string): Promise<boolean> {
+async function activate(id: string): Promise<boolean> {
   if (id === activeAssistantId.value) return true;
   const setup = setupOf(id);
   if (switchesAtOnce(id)) {
     await switchState(id, setup.state);
     return id === activeAssistantId.value;
   }
-  const gone = id && partsOf(setup).find(isGone);
-  if (gone) {
-    const action = { label: t.useWithout, run: () => switchWithout(id, without(setup, isGone)) };
-    notify(t.cannotUse(assistantName(id), t.partGone(gone.name)), { kind: "error", action });
+
+  const isDefault = id === DEFAULT_ASSISTANT;
+  const missingPart = partsOf(setup).find(isGone);
+  if (missingPart && !isDefault) {
+    const action = { label: t.useWithout, run: () => switchWithoutMissingParts(id) };
+    notify(t.cannotUse(assistantName(id), t.partGone(missingPart.name)), { kind: "error", action });
     return false;
   }
-  // Together, so that no message is sent to this assistant and answered by the model before.
+
+  const followsSite = isDefault && !recalled(id);
+  // Both change at once, so that the previous model never answers for this assistant.
   return batch(() => {
     activeAssistantId.value = id;
-    return load(id || recalled(id) ? setup : siteSetup);
+    return load(followsSite ? siteSetup : setup);
   });
 }
 
-function switchWithout(id: string, setup: Setup): Promise<boolean> {
-  lastSetup.of(id).value = { site: siteChoices(), setup };
+function switchWithoutMissingParts(id: string): Promise<boolean> {
+  lastSetup.of(id).value = { site: siteChoices(), setup: without(setupOf(id), isGone) };
   return switchTo(id);
 }
 
-/** Gives its id. It has the settings of `like`, or else none. */
-export function addAssistant(name: string, setup: Setup, like?: string): string {
-  const unstored = partsOf(setup).find(({ id }) => !id);
+/** Adds an assistant, with another's settings if `settingsFrom` names one. Returns its id. */
+export function addAssistant(name: string, setup: Setup, settingsFrom?: string): string {
+  const unstored = partsOf(setup).find((part) => !part.id);
   if (unstored) throw new Error(t.unstored(unstored.name));
   const id = newId();
-  if (like !== undefined) copySettings(like, id);
+  if (settingsFrom !== undefined) copySettings(settingsFrom, id);
   lastSetup.of(id).value = { site: siteChoices(), setup: asStored(setup) };
   assistants.value = [...assistants.value, { id, name }];
   return id;
 }
 
-/** A copy of the one in use, but for `changes`, which then takes its place. */
+/** Copies the active assistant, with changes to its setup, and switches to the copy. */
 export async function createAssistant(name: string, changes: Setup = {}): Promise<boolean> {
   try {
-    const setup = { ...setupOf(activeAssistantId.value), ...changes };
-    return await switchTo(addAssistant(name, setup, activeAssistantId.value));
+    const original = activeAssistantId.value;
+    const copy = addAssistant(name, { ...setupOf(original), ...changes }, original);
+    return await switchTo(copy);
   } catch (error) {
     notify(explain(error), { kind: "error" });
     return false;
@@ -102,13 +110,19 @@ export async function createAssistant(name: string, changes: Setup = {}): Promis
 }
 
 export function renameAssistant(id: string, name: string): void {
-  assistants.value = assistants.value.map((each) => (each.id === id ? { id, name } : each));
+  assistants.value = assistants.value.map((other) => (other.id === id ? { id, name } : other));
 }
 
-/** Its settings are small, and stay for an undo. */
+/** Takes an assistant off the list. Its settings are small, and stay so that this can be undone. */
 export async function deleteAssistant(assistant: Assistant): Promise<void> {
-  if (assistant.id === activeAssistantId.value && !(await switchTo(""))) return;
+  if (assistant.id === activeAssistantId.value) {
+    const switched = await switchTo(DEFAULT_ASSISTANT);
+    if (!switched) return;
+  }
   assistants.value = assistants.value.filter(({ id }) => id !== assistant.id);
-  const undo = () => (assistants.value = [...assistants.value, assistant]);
+
+  function undo() {
+    assistants.value = [...assistants.value, assistant];
+  }
   notify(t.deleted(assistant.name), { action: { label: t.undo, run: undo } });
 }

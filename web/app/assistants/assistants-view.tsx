@@ -1,19 +1,25 @@
+// The Assistants view: the list of assistants, and a form that adds one.
 import { Download, Pencil, Trash2 } from "lucide-preact";
 import { useId, useState } from "preact/hooks";
 import { assistantName } from "../session/assistant-name.js";
-import { Entry } from "../models/entry.js";
 import { joinDetails } from "../i18n/format.js";
-import { ModelStatus } from "../models/index.js";
-import { Use } from "../models/stored.js";
-import { t as modelWords } from "../models/strings.js";
+import { Entry, ModelStatus, UseButton } from "../models/index.js";
+import { t as modelStrings } from "../models/strings.js";
+import type { Setup } from "../session/setup.js";
 import { engine } from "../session/index.js";
-import { activeAssistantId, assistants } from "../storage/assistant-settings.js";
-import { Menu, pickFiles, TextDialog } from "../ui/index.js";
-import * as actions from "./actions.js";
-import { exportAssistant, importAssistant } from "./files.js";
+import { activeAssistantId, assistants, DEFAULT_ASSISTANT } from "../storage/assistant-settings.js";
+import { Menu, type MenuItem, pickFiles, TextDialog } from "../ui/index.js";
+import {
+  createAssistant,
+  deleteAssistant,
+  MAX_NAME_LENGTH,
+  renameAssistant,
+  setupOf,
+  switchTo,
+} from "./actions.js";
+import { exportAssistant } from "./export.js";
+import { importAssistant } from "./import.js";
 import { t } from "./strings.js";
-
-const MAX_NAME = 60;
 
 export function AssistantsView() {
   const [name, setName] = useState("");
@@ -21,7 +27,9 @@ export function AssistantsView() {
 
   async function create(event: Event) {
     event.preventDefault();
-    if (name.trim() && (await actions.createAssistant(name.trim()))) setName("");
+    if (name.trim() === "") return;
+    const created = await createAssistant(name.trim());
+    if (created) setName("");
   }
 
   async function importFiles() {
@@ -33,7 +41,7 @@ export function AssistantsView() {
       <p class="muted">{t.introduction}</p>
       <ModelStatus />
       <ul class="card entries">
-        <Row id="" />
+        <Row id={DEFAULT_ASSISTANT} />
         {assistants.value.map((assistant) => (
           <Row key={assistant.id} id={assistant.id} />
         ))}
@@ -45,7 +53,7 @@ export function AssistantsView() {
             id={id}
             class="grow"
             required
-            maxLength={MAX_NAME}
+            maxLength={MAX_NAME_LENGTH}
             autocomplete="off"
             value={name}
             onInput={(event) => setName(event.currentTarget.value)}
@@ -63,41 +71,41 @@ export function AssistantsView() {
   );
 }
 
+/** One assistant: its name, what it is made of, and its buttons. */
 function Row({ id }: { id: string }) {
-  const [renaming, setRenaming] = useState(false);
+  const [isRenaming, setIsRenaming] = useState(false);
   const name = assistantName(id);
-  const { model, quant, lora = [], state } = actions.setupOf(id);
-  const parts = [model?.name ?? modelWords.starter, quant !== "none" && quant];
-  const own = [
-    { icon: Pencil, label: t.rename, run: () => setRenaming(true) },
-    {
-      icon: Trash2,
-      label: t.delete,
-      danger: true,
-      run: () => actions.deleteAssistant({ id, name }),
-    },
-  ];
-  const items = [
+
+  const menuItems: MenuItem[] = [
     { icon: Download, label: t.export, run: () => exportAssistant(id) },
-    ...(id ? own : []),
   ];
+  if (id !== DEFAULT_ASSISTANT) {
+    menuItems.push(
+      { icon: Pencil, label: t.rename, run: () => setIsRenaming(true) },
+      { icon: Trash2, label: t.delete, run: () => deleteAssistant({ id, name }), danger: true },
+    );
+  }
+
+  function rename(newName: string) {
+    if (newName) renameAssistant(id, newName);
+  }
+
   return (
-    <Entry
-      name={name}
-      detail={joinDetails(...parts, ...lora.map(({ part }) => part.name), state?.name)}
-    >
-      <Use name={name} inUse={id === activeAssistantId.value} run={() => actions.switchTo(id)} />
-      <Menu label={modelWords.more(name)} items={items} />
-      {renaming && (
-        <TextDialog
-          title={t.rename}
-          onSave={(text) => text && actions.renameAssistant(id, text)}
-          onClose={() => setRenaming(false)}
-        >
+    <Entry name={name} detail={describeSetup(setupOf(id))}>
+      <UseButton name={name} inUse={id === activeAssistantId.value} run={() => switchTo(id)} />
+      <Menu label={modelStrings.more(name)} items={menuItems} />
+      {isRenaming && (
+        <TextDialog title={t.rename} onSave={rename} onClose={() => setIsRenaming(false)}>
           <span>{t.name}</span>
-          <input name="text" defaultValue={name} maxLength={MAX_NAME} autofocus required />
+          <input name="text" defaultValue={name} maxLength={MAX_NAME_LENGTH} autofocus required />
         </TextDialog>
       )}
     </Entry>
   );
+}
+
+function describeSetup({ model, quant, lora = [], state }: Setup): string {
+  const modelName = model?.name ?? modelStrings.starter;
+  const adapterNames = lora.map(({ part }) => part.name);
+  return joinDetails(modelName, quant !== "none" && quant, ...adapterNames, state?.name);
 }

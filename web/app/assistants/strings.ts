@@ -30,6 +30,7 @@ export const t = strings({
     notImported: (file: string, why: string) => `Nothing was imported from ${file}. ${why}`,
     tooLarge: (megabytes: number) => `An assistant's file may have ${megabytes} MB at most.`,
     notAssistant: "It is not an exported assistant, or it is cut off.",
+    notUtf8: "Its encoding is not UTF-8. Save it as UTF-8 first.",
     otherVersion: "A newer page wrote it. Update this one.",
     getModel: (name: string, size: string) =>
       `It needs the model ${name} (${size}), which is not in this browser. Get that, then import it again.`,
@@ -62,6 +63,7 @@ export const t = strings({
     notImported: (file, why) => `未能从 ${file} 导入。${why}`,
     tooLarge: (megabytes) => `助手文件最大为 ${megabytes} MB。`,
     notAssistant: "它不是导出的助手，或者不完整。",
+    notUtf8: "它的编码不是 UTF-8。请先另存为 UTF-8。",
     otherVersion: "它由更新的页面写出。请更新本页面。",
     getModel: (name, size) =>
       `它需要模型 ${name}（${size}），但浏览器中没有。请先获取该模型，再重新导入。`,

@@ -1,52 +1,42 @@
+// The Benchmark view, which measures the loaded model's speed on this device.
 import { signal } from "@preact/signals";
 import { useEffect, useState } from "preact/hooks";
-import type { Figure, Measurement } from "rwkv-web";
-import { handleFailure } from "../session/generation.js";
-import { formatNumber } from "../i18n/index.js";
+import type { Figure, Measurement, Progress } from "rwkv-web";
 import { formatBytes, joinDetails } from "../i18n/format.js";
+import { formatNumber } from "../i18n/index.js";
 import { ModelStatus } from "../models/index.js";
+import { handleFailure } from "../session/generation.js";
 import { engine, info } from "../session/index.js";
-import { CopyButton, ignoreDoubleClick } from "../ui/index.js";
-import { kernelLines, Kernels } from "./kernels.js";
+import { BACKEND_NAMES } from "../session/model-title.js";
+import { CopyButton, type Fact, FactList, ignoreDoubleClick } from "../ui/index.js";
+import { KernelTables, kernelTablesAsLines } from "./kernel-tables.js";
 import { t } from "./strings.js";
-import "../diagnostics/diagnostics.css";
 
-/** It stays while another view is open, to be compared with another model's. */
-const found = signal<Measurement>();
+/** It stays while another view is open, so that it can be compared with another model's. */
+const lastMeasurement = signal<Measurement>();
 
 export function BenchmarkView() {
-  const [run, setRun] = useState<AbortController>();
-  const [share, setShare] = useState(0);
+  const [running, setRunning] = useState<AbortController>();
+  const [fractionDone, setFractionDone] = useState(0);
   const [failure, setFailure] = useState<string>();
-  useEffect(() => () => run?.abort(), [run]);
+  const stop = () => running?.abort();
+  useEffect(() => stop, [running]); // Leaving the view stops the run.
 
   async function start() {
     const controller = new AbortController();
-    setRun(controller);
-    setShare(0);
+    setRunning(controller);
+    setFractionDone(0);
     setFailure(undefined);
     try {
-      const { signal } = controller;
-      const onProgress = ({ done, total }: { done: number; total: number }) =>
-        setShare(done / total);
-      const { quant, lora } = info.value!;
-      const timed = await engine.value!.benchmark({ profile: true, signal, onProgress });
-      const adapters = lora.map(({ name }) => `+ ${name}`);
-      const model = joinDetails(timed.model, quant !== "none" && String(quant), ...adapters);
-      found.value = { ...timed, model };
+      const onProgress = ({ done, total }: Progress) => setFractionDone(done / total);
+      lastMeasurement.value = await measure(controller.signal, onProgress);
     } catch (error) {
       if (!controller.signal.aborted) setFailure(handleFailure(error));
     } finally {
-      setRun(undefined);
+      setRunning(undefined);
     }
   }
 
-  const rows = found.value && rowsOf(found.value);
-  const profile = found.value?.profile;
-  const lines = [
-    ...(rows ?? []).map((row) => row.join(": ")),
-    ...(profile ? kernelLines(profile) : []),
-  ];
   return (
     <div class="page">
       <ModelStatus />
@@ -57,12 +47,12 @@ export function BenchmarkView() {
           <button
             type="button"
             class="primary"
-            disabled={!run && !engine.value}
-            onClick={ignoreDoubleClick(() => (run ? run.abort() : start()))}
+            disabled={!running && !engine.value}
+            onClick={ignoreDoubleClick(running ? stop : start)}
           >
-            {run ? t.stop : t.run}
+            {running ? t.stop : t.run}
           </button>
-          {run && <progress class="grow" aria-label={t.running} value={share} />}
+          {running && <progress class="grow" aria-label={t.running} value={fractionDone} />}
         </div>
         {failure && engine.value && (
           <p class="notice error" role="alert">
@@ -70,51 +60,63 @@ export function BenchmarkView() {
           </p>
         )}
       </section>
-      {rows && (
-        <section class="card stack" aria-live="polite">
-          <div class="row">
-            <h2 class="grow">{t.results}</h2>
-            <CopyButton text={lines.join("\n")} label={t.copy} wide />
-          </div>
-          <dl class="diagnosis">
-            {rows.map(([name, value]) => (
-              <>
-                <dt>{name}</dt>
-                <dd>{value}</dd>
-              </>
-            ))}
-          </dl>
-          <p class="muted small">{t.legend}</p>
-          {profile && <Kernels profile={profile} />}
-        </section>
-      )}
+      {lastMeasurement.value && <Results measurement={lastMeasurement.value} />}
     </div>
   );
 }
 
-function rowsOf(found: Measurement): [string, string][] {
-  const software = found.software ? ` (${t.software})` : "";
-  const memory: [string, number | null][] = [
-    [t.weights, found.weightBytes],
-    [t.gpu, found.gpuBytes],
-    [t.heap, found.heapBytes],
-  ];
-  return [
-    [t.model, found.model],
-    [t.backend, `${{ webgpu: "WebGPU", cpu: "CPU" }[found.backend]}, ${found.adapter}${software}`],
-    [t.decode, spread(found.decodeTokensPerS, t.tokensPerSecond)],
-    [t.prefill, spread(found.prefillTokensPerS, t.tokensPerSecond)],
-    [t.firstToken, spread(found.firstTokenS, t.milliseconds, 1000)],
-    [t.load, `${formatNumber(found.loadS, 1)} ${t.seconds}`],
-    ...memory.flatMap(([name, bytes]): [string, string][] =>
-      bytes ? [[name, formatBytes(bytes)]] : [],
-    ),
-    [t.read, `${formatBytes(found.readBytesPerS)}/s`],
-    [t.copied, `${formatBytes(found.copyBytesPerS)}/s`],
-  ];
+/** Runs the engine's benchmark. The result's `model` also names the quantisation and adapters. */
+async function measure(signal: AbortSignal, onProgress: (progress: Progress) => void) {
+  const { quant, lora } = info.value!;
+  const measurement = await engine.value!.benchmark({ profile: true, signal, onProgress });
+  const adapters = lora.map(({ name }) => `+ ${name}`);
+  const model = joinDetails(measurement.model, quant !== "none" && String(quant), ...adapters);
+  return { ...measurement, model };
 }
 
-function spread({ median, low, high }: Figure, unit: string, scale = 1) {
-  const write = (value: number) => formatNumber(value * scale, median * scale < 100 ? 1 : 0);
-  return `${write(median)} ${unit} (${write(low)}–${write(high)})`;
+function Results({ measurement }: { measurement: Measurement }) {
+  const { profile } = measurement;
+  const facts = factsOf(measurement);
+  const lines = facts.map(([name, value]) => `${name}: ${value}`);
+  if (profile) lines.push(...kernelTablesAsLines(profile));
+  return (
+    <section class="card stack" aria-live="polite">
+      <div class="row">
+        <h2 class="grow">{t.results}</h2>
+        <CopyButton text={lines.join("\n")} label={t.copy} wide />
+      </div>
+      <FactList facts={facts} />
+      <p class="muted small">{t.legend}</p>
+      {profile && <KernelTables profile={profile} />}
+    </section>
+  );
+}
+
+function factsOf(measurement: Measurement): Fact[] {
+  let backend = `${BACKEND_NAMES[measurement.backend]}, ${measurement.adapter}`;
+  if (measurement.software) backend += ` (${t.software})`;
+
+  const facts: Fact[] = [
+    [t.model, measurement.model],
+    [t.backend, backend],
+    [t.decode, formatFigure(measurement.decodeTokensPerS, t.tokensPerSecond)],
+    [t.prefill, formatFigure(measurement.prefillTokensPerS, t.tokensPerSecond)],
+    [t.firstToken, formatFigure(measurement.firstTokenS, t.milliseconds, 1000)],
+    [t.load, `${formatNumber(measurement.loadS, 1)} ${t.seconds}`],
+    [t.weights, formatBytes(measurement.weightBytes)],
+  ];
+  if (measurement.gpuBytes) facts.push([t.gpu, formatBytes(measurement.gpuBytes)]);
+  if (measurement.heapBytes) facts.push([t.heap, formatBytes(measurement.heapBytes)]);
+  facts.push(
+    [t.read, `${formatBytes(measurement.readBytesPerS)}/s`],
+    [t.copied, `${formatBytes(measurement.copyBytesPerS)}/s`],
+  );
+  return facts;
+}
+
+/** A median with its range, such as "25.1 tokens/s (24.8–25.6)". `scale` converts to the unit. */
+function formatFigure({ median, low, high }: Figure, unit: string, scale = 1): string {
+  const decimals = median * scale < 100 ? 1 : 0;
+  const format = (value: number) => formatNumber(value * scale, decimals);
+  return `${format(median)} ${unit} (${format(low)}–${format(high)})`;
 }

@@ -1,70 +1,56 @@
-// Writing a reply: it is drawn once a frame, and saved a few times a second as it grows.
+// Writing a reply. While it grows, it is rendered once a frame and saved a few times a second.
 import { type Signal, signal } from "@preact/signals";
-import type { Progress } from "rwkv-web";
-import { assistantName } from "../session/assistant-name.js";
-import { joinDetails } from "../i18n/format.js";
+import type { ChatCompletionChunk, Progress } from "rwkv-web";
 import {
+  chatFormat,
+  effectiveMaxTokens,
   effectiveSampling,
-  maxTokens,
-  modelDefaults,
+  effectiveStops,
   seed,
-  stop,
 } from "../options/reply-options.js";
-import { activeAssistantId, existingAssistantId } from "../storage/assistant-settings.js";
-import { modelTitle } from "../session/model-title.js";
+import { assistantName, authorName } from "../session/assistant-name.js";
 import { handleFailure, oncePerFrame, readyEngine, Speedometer } from "../session/generation.js";
-import { Prompt } from "./prompt.js";
-import { holdingReply } from "./store/locks.js";
+import { setupKey } from "../session/setup.js";
+import { loaded, requestState } from "../session/state.js";
+import { activeAssistantId, existingAssistantId } from "../storage/assistant-settings.js";
+import { type CacheContext, restoreState, storeStates } from "./prompt-cache.js";
+import { promptFor } from "./prompt.js";
 import { chats, updateChat } from "./store/chats.js";
+import { withReplyLock } from "./store/locks.js";
 import { t } from "./strings.js";
 import type { Message } from "./tree.js";
 
+/** A reply that this tab is writing. */
 export interface LiveReply {
   id: string;
+  /** The reply so far. It is ahead of the copy in the chat. */
   message: Signal<Message>;
-  /** In tokens, of a long prompt. */
-  reading: Signal<Progress | undefined>;
+  /** How many tokens of a long prompt have been read. */
+  promptProgress: Signal<Progress | undefined>;
   stop: () => void;
 }
 
-const SAVE_MILLISECONDS = 300;
+const SAVE_INTERVAL_MILLISECONDS = 300;
 
-/** By chat. A reply goes on while another chat or view is on show. */
+/** By chat id. A reply goes on while another chat or view is shown. */
 export const liveReplies = signal<ReadonlyMap<string, LiveReply>>(new Map());
-/** The last reply to end, for a screen reader to say whole. */
+/** The reply that ended last, for a screen reader to announce. */
 export const finishedReply = signal<Message>();
 
-/** Writes a reply that is already in the chat, from wherever it has got to. */
-export async function writeReply(chatId: string, start: Message): Promise<void> {
-  const stopper = new AbortController();
-  let reply: Message = { ...start, ending: undefined, error: undefined, usage: undefined };
-  const reading = signal<Progress>();
-  const onProgress = (progress: Progress) => (reading.value = progress);
-  const live = { id: reply.id, message: signal(reply), reading, stop: () => stopper.abort() };
+/** Writes a reply that has been added to its chat, continuing whatever text it has. */
+export async function writeReply(chatId: string, reply: Message): Promise<void> {
+  const controller = new AbortController();
+  const unfinished = { ...reply, ending: undefined, error: undefined, usage: undefined };
+  const live: LiveReply = {
+    id: reply.id,
+    message: signal(unfinished),
+    promptProgress: signal(),
+    stop: () => controller.abort(),
+  };
   liveReplies.value = new Map(liveReplies.value).set(chatId, live);
 
-  const draw = oncePerFrame(() => (live.message.value = reply));
-  let saved = start;
-  async function save() {
-    if (saved !== reply) await updateChat(chatId, {}, [(saved = reply)]);
-  }
-
-  await holdingReply(reply.id, async () => {
-    const saver = setInterval(save, SAVE_MILLISECONDS);
-    const stopWatching = chats.subscribe((all) => all.has(chatId) || live.stop());
-    addEventListener("pagehide", save);
-    try {
-      for await (reply of growing(chatId, reply, stopper.signal, onProgress)) draw();
-    } catch (error) {
-      reply = stopper.signal.aborted
-        ? { ...reply, ending: "abort" }
-        : { ...reply, ending: "error", error: handleFailure(error) };
-    }
-    clearInterval(saver);
-    stopWatching();
-    removeEventListener("pagehide", save);
-    await save();
-    finishedReply.value = reply;
+  await withReplyLock(chatId, reply.id, async () => {
+    finishedReply.value = await streamAndSave(chatId, live, controller.signal);
   });
 
   const remaining = new Map(liveReplies.value);
@@ -72,55 +58,107 @@ export async function writeReply(chatId: string, start: Message): Promise<void> 
   liveReplies.value = remaining;
 }
 
-async function* growing(
-  chatId: string,
-  reply: Message,
-  signal: AbortSignal,
-  onProgress: (progress: Progress) => void,
-) {
+/** Shows and saves the reply as it grows, and returns it with its ending. It never rejects. */
+async function streamAndSave(chatId: string, live: LiveReply, signal: AbortSignal) {
+  let reply = live.message.value;
+  let savedReply: Message | undefined;
+
+  async function save() {
+    if (savedReply === reply) return;
+    savedReply = reply;
+    await updateChat(chatId, {}, [reply]);
+  }
+  const render = oncePerFrame(() => {
+    live.message.value = reply;
+  });
+
+  const saveTimer = setInterval(save, SAVE_INTERVAL_MILLISECONDS);
+  addEventListener("pagehide", save);
+  const stopWatchingForDeletion = chats.subscribe((all) => {
+    if (!all.has(chatId)) live.stop();
+  });
+  try {
+    for await (const longer of streamReply(chatId, live, signal)) {
+      reply = longer;
+      render();
+    }
+  } catch (error) {
+    if (signal.aborted) reply = { ...reply, ending: "abort" };
+    else reply = { ...reply, ending: "error", error: handleFailure(error) };
+  }
+  clearInterval(saveTimer);
+  removeEventListener("pagehide", save);
+  stopWatchingForDeletion();
+  await save();
+  return reply;
+}
+
+/** Makes the request, and yields the whole reply so far after each chunk. */
+async function* streamReply(chatId: string, live: LiveReply, signal: AbortSignal) {
+  let reply = live.message.value;
   const engine = await readyEngine(signal);
-  const [model, chat] = [engine.info!, chats.value.get(chatId)!];
-  const assistant = existingAssistantId(chat.assistant);
-  if (assistant !== activeAssistantId.value)
-    throw new Error(t.assistantNotLoaded(assistantName(assistant)));
-  const prompt = new Prompt(engine, model, chat, reply);
-  // Taken now, before another assistant can come into use.
+  const chat = chats.value.get(chatId)!;
+  const assistantId = existingAssistantId(chat.assistant);
+  if (assistantId !== activeAssistantId.value) {
+    throw new Error(t.assistantNotLoaded(assistantName(assistantId)));
+  }
+
+  // All settings are read before the next `await`, after which another assistant may be active.
+  const context: CacheContext = {
+    engine,
+    model: engine.info!,
+    setupKey: setupKey(loaded.value!.setup),
+    chatId,
+    prompt: promptFor(chat, reply),
+    options: { ...chatFormat.value, state: requestState.value },
+  };
   const request = {
     ...effectiveSampling.value,
-    ...prompt.options,
-    messages: prompt.messages,
-    max_tokens: maxTokens.value ?? modelDefaults.value.max_tokens,
+    ...context.options,
+    messages: context.prompt.messages,
+    max_tokens: effectiveMaxTokens.value,
     seed: seed.value,
-    stop: stop.value,
+    stop: effectiveStops.value,
     stream: true,
     stream_options: { include_usage: true },
   } as const;
-  await prompt.restoreState();
+  const author = authorName(assistantId, context.model);
+
+  await restoreState(context);
+  function onProgress(progress: Progress) {
+    live.promptProgress.value = progress;
+  }
   const chunks = await engine.chat.completions.create(request, { signal, onProgress });
 
   const speedometer = new Speedometer();
-  let storing: Promise<void> | undefined;
+  let statesStored: Promise<void> | undefined;
   try {
-    for await (const { choices, usage } of chunks) {
-      storing ??= prompt.storeState(); // Now, in case the tab closes before the reply ends.
-      const [choice] = choices;
-      yield (reply = {
-        ...reply,
-        model: joinDetails(!!assistant && assistantName(assistant), modelTitle(model)),
-        content: reply.content + (choice?.delta.content ?? ""),
-        thought: (reply.thought ?? "") + (choice?.delta.reasoning_content ?? "") || undefined,
-        ending: choice?.finish_reason ?? reply.ending,
-        tokensPerSecond: speedometer.count(usage),
-        usage: usage
-          ? {
-              prompt: usage.prompt_tokens,
-              cached: usage.prompt_tokens_details.cached_tokens,
-              written: usage.completion_tokens,
-            }
-          : undefined,
-      });
+    for await (const chunk of chunks) {
+      statesStored ??= storeStates(context); // At the first chunk, since the tab may close early.
+      const tokensPerSecond = speedometer.count(chunk.usage);
+      reply = { ...appendChunk(reply, chunk), model: author, tokensPerSecond };
+      yield reply;
     }
   } finally {
-    await storing;
+    await statesStored;
   }
+}
+
+function appendChunk(reply: Message, { choices, usage }: ChatCompletionChunk): Message {
+  const longer = { ...reply };
+  const [choice] = choices;
+  if (choice) {
+    const { content, reasoning_content: thought } = choice.delta;
+    if (content) longer.content += content;
+    if (thought) longer.thought = (reply.thought ?? "") + thought;
+    if (choice.finish_reason) longer.ending = choice.finish_reason;
+  }
+  if (usage) {
+    longer.usage = {
+      prompt: usage.prompt_tokens,
+      cached: usage.prompt_tokens_details.cached_tokens,
+      written: usage.completion_tokens,
+    };
+  }
+  return longer;
 }

@@ -27,9 +27,11 @@ export const t = strings({
     exportAll: "Export all chats",
     import: "Import chats",
     imported: (count: number) => (count === 1 ? "Imported 1 chat." : `Imported ${count} chats.`),
+    importing: "Importing…",
+    importedUnsaved: "The chats were opened in this tab, but could not be stored. Keep the file.",
     nothingNew: "That file holds no chat that is not already here.",
     notImported: (file: string, why: string) => `Nothing was imported from ${file}. ${why}`,
-    notUtf8: "Its encoding is not UTF-8: it may be GBK or UTF-16. Save it as UTF-8 first.",
+    notUtf8: "Its encoding is not UTF-8: it may be GBK. Save it as UTF-8 first.",
     notJson: "It is not valid JSON, or it is cut off. Choose a file from “Export as JSON”.",
     notChats: "It holds no chats. Choose a file from “Export as JSON”.",
     otherVersion:
@@ -67,6 +69,7 @@ export const t = strings({
     attach: "Attach a document",
     assistants: "Assistants",
     assistantNotLoaded: (name: string) => `The model of “${name}” was not loaded.`,
+    answer: "Get an answer",
     edit: "Edit",
     editing: "Your text",
     submitEdit: "Ask again",
@@ -74,7 +77,6 @@ export const t = strings({
     continue: "Continue",
     previous: "Previous version",
     next: "Next version",
-    speed: (rate: string) => `${rate} tokens/s`,
     usage: (written: string, read: string, cached: string) =>
       `Wrote ${written} tokens, read ${read} and restored ${cached} from a stored state`,
     endings: {
@@ -123,9 +125,11 @@ export const t = strings({
     exportAll: "导出全部对话",
     import: "导入对话",
     imported: (count) => `已导入 ${count} 个对话。`,
+    importing: "正在导入…",
+    importedUnsaved: "对话已在此标签页中打开，但未能保存。请保留该文件。",
     nothingNew: "该文件中没有新的对话。",
     notImported: (file, why) => `未能从 ${file} 导入任何内容。${why}`,
-    notUtf8: "它的编码不是 UTF-8，可能是 GBK 或 UTF-16。请先另存为 UTF-8。",
+    notUtf8: "它的编码不是 UTF-8，可能是 GBK。请先另存为 UTF-8。",
     notJson: "它不是有效的 JSON，或者不完整。请选择由“导出为 JSON”生成的文件。",
     notChats: "其中没有对话。请选择由“导出为 JSON”生成的文件。",
     otherVersion: "它的 version 不是数字 1，可能由更新版本的页面生成。请更新本页面。",
@@ -161,6 +165,7 @@ export const t = strings({
     attach: "添加文档",
     assistants: "助手",
     assistantNotLoaded: (name) => `“${name}”的模型未能加载。`,
+    answer: "获取回答",
     edit: "编辑",
     editing: "你的文字",
     submitEdit: "重新提问",
@@ -168,7 +173,6 @@ export const t = strings({
     continue: "继续",
     previous: "上一个版本",
     next: "下一个版本",
-    speed: (rate) => `${rate} 词元/秒`,
     usage: (written, read, cached) =>
       `生成 ${written} 个词元，读取 ${read} 个，从已存状态恢复 ${cached} 个`,
     endings: {

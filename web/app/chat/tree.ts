@@ -1,8 +1,9 @@
-// A chat is a tree: editing or regenerating adds a sibling, and nothing is overwritten.
+// A chat is a tree of messages. Editing or regenerating adds a sibling, so nothing is overwritten.
+// These types are also the records in the database: see store/database.ts.
 import type { FinishReason } from "rwkv-web";
 import { newId } from "../storage/ids.js";
 
-/** The text of a file that comes with a question. */
+/** The text of a file that is attached to a question. */
 export interface Attachment {
   id: string;
   name: string;
@@ -11,48 +12,59 @@ export interface Attachment {
 }
 
 export interface Message {
+  /** Unique within its chat. Imported chats may share ids. */
   id: string;
   parent: string | null;
   role: "user" | "assistant";
   content: string;
-  /** Milliseconds since 1970. Later than the parent's, and so the order of the messages. */
+  /** Milliseconds since 1970. Always later than the parent's, so sorting puts parents first. */
   created: number;
   documents?: readonly Attachment[];
+  /** What the model reasoned before its answer. */
   thought?: string;
-  /** A reply without one is being written, or was cut off by a closed tab. */
+  /** Why a reply ended. One without is being written, or was cut off by a closed tab. */
   ending?: FinishReason | "error";
   error?: string;
+  /** The assistant and model that wrote a reply, as shown under it. */
   model?: string;
   tokensPerSecond?: number;
+  /** In tokens. `cached` is the part of the prompt that a stored state covered. */
   usage?: { prompt: number; cached: number; written: number };
 }
 
+/** A chat without its messages. */
 export interface ChatHeader {
   id: string;
   title: string;
   system: string;
+  /** When the last question was asked, in milliseconds since 1970. */
   updated: number;
-  /** The last message of the branch on show. */
+  /** The last message of the selected branch. */
   leaf: string | null;
-  /** The path of its site. One from the first release has none, and shows in every site. */
-  site?: string;
-  /** Without one, it is the default assistant's. */
-  assistant?: string;
-  /** The branches that were on show before it, latest first. */
+  /** The leaves that were selected earlier, latest first. They restore the choices in a branch. */
   left?: readonly string[];
+  /** The path of the site that it belongs to. */
+  site?: string;
+  /** The id of its assistant. The default assistant's chats have none. */
+  assistant?: string;
 }
 
 export interface Chat extends ChatHeader {
+  /** Every branch's messages, oldest first. */
   messages: readonly Message[];
 }
 
-const TITLE_CHARACTERS = 60;
-const MOST_LEFT = 1000;
+const MAX_TITLE_CHARACTERS = 60;
+/** A title needs only the start of a message, which may be megabytes long. */
+const TITLE_SOURCE_CHARACTERS = 1000;
+const MAX_EARLIER_LEAVES = 1000;
 
+/** A chat's title from its first message: one line, shortened if need be. */
 export function titleFrom(text: string): string {
-  const characters = [...text.trim().slice(0, 1000).replace(/\s+/g, " ")];
-  const title = characters.slice(0, TITLE_CHARACTERS).join("");
-  return characters.length > TITLE_CHARACTERS ? `${title}…` : title;
+  const line = text.trim().slice(0, TITLE_SOURCE_CHARACTERS).replace(/\s+/g, " ");
+  const characters = [...line];
+  if (characters.length <= MAX_TITLE_CHARACTERS) return line;
+  return `${characters.slice(0, MAX_TITLE_CHARACTERS).join("")}…`;
 }
 
 export function newMessage(role: Message["role"], content: string, parent?: Message): Message {
@@ -60,43 +72,51 @@ export function newMessage(role: Message["role"], content: string, parent?: Mess
   return { id: newId(), parent: parent?.id ?? null, role, content, created };
 }
 
-/** The messages from the first to this one. */
-export function pathTo(chat: Chat, last: string | null): Message[] {
+/** The messages from the chat's first to the one with this id. */
+export function pathTo(chat: Chat, lastId: string | null): Message[] {
   const byId = new Map<string | null, Message>(chat.messages.map((entry) => [entry.id, entry]));
   const path = [];
-  for (let message = byId.get(last); message; message = byId.get(message.parent)) {
+  let message = byId.get(lastId);
+  while (message) {
     path.push(message);
+    message = byId.get(message.parent);
   }
   return path.reverse();
 }
 
+/** Each message's replies or follow-up questions, by its id. The first questions are under null. */
 export function childrenByParent(chat: Chat): Map<string | null, Message[]> {
   return Map.groupBy(chat.messages, (message) => message.parent);
 }
 
-/** What changes when another branch goes on show. */
-export function turnTo({ leaf: old, left = [] }: Chat, leaf: string): Partial<ChatHeader> {
-  return { leaf, left: [...new Set(old === null ? left : [old, ...left])].slice(0, MOST_LEFT) };
+/** The changes to a chat's header that select the branch which ends in `leaf`. */
+export function selectLeaf(chat: Chat, leaf: string): Pick<ChatHeader, "leaf" | "left"> {
+  const earlier = [...(chat.left ?? [])];
+  if (chat.leaf !== null) earlier.unshift(chat.leaf);
+  return { leaf, left: [...new Set(earlier)].slice(0, MAX_EARLIER_LEAVES) };
 }
 
-/** The end of the branch through this message that was last on show, or else of the newest. */
-export function lastShownUnder(chat: Chat, id: string): string {
-  const branch = branchFrom(chat, id);
-  const shown = [chat.leaf, ...(chat.left ?? [])].find((leaf) => branch.has(leaf));
-  return [...(shown ? branchFrom(chat, shown) : branch)].at(-1)!;
+/** The leaf to show under a message: that of the branch last selected there, or else the newest. */
+export function preferredLeaf(chat: Chat, messageId: string): string {
+  const subtree = subtreeIds(chat, messageId);
+  const selections = [chat.leaf, ...(chat.left ?? [])];
+  const lastSelected = selections.find((id) => id !== null && subtree.has(id));
+  // That leaf may have gained children since, in this tab or another.
+  const candidates = lastSelected ? subtreeIds(chat, lastSelected) : subtree;
+  return [...candidates].at(-1)!;
 }
 
-/** This message and all under it, oldest first. */
-function branchFrom(chat: Chat, id: string): Set<string | null> {
-  const branch = new Set<string | null>([id]);
-  for (const message of chat.messages) {
-    if (branch.has(message.parent)) branch.add(message.id);
+/** The ids of a message and of all its descendants, oldest first. */
+function subtreeIds(chat: Chat, rootId: string): Set<string> {
+  const ids = new Set([rootId]);
+  for (const { id, parent } of chat.messages) {
+    if (parent !== null && ids.has(parent)) ids.add(id);
   }
-  return branch;
+  return ids;
 }
 
-/** Adds messages, or replaces those that have their ids. */
-export function withMessages(old: readonly Message[], changed: readonly Message[]): Message[] {
+/** Both lists as one, oldest first. A changed message replaces the old one with its id. */
+export function mergeMessages(old: readonly Message[], changed: readonly Message[]): Message[] {
   const byId = new Map([...old, ...changed].map((message) => [message.id, message]));
   return [...byId.values()].sort((a, b) => a.created - b.created);
 }

@@ -1,22 +1,25 @@
+// The Completion view, in which the model continues any text, with no chat template.
 import { useState } from "preact/hooks";
-import { draft } from "../storage/drafts.js";
-import { formatNumber } from "../i18n/index.js";
+import { formatTokenRate, joinDetails } from "../i18n/format.js";
 import { ModelStatus } from "../models/index.js";
-import { engine } from "../session/index.js";
-import { NumberField } from "../ui/fields.js";
+import { MAX_TOKENS_RANGE, stopLines } from "../options/reply-options.js";
 import { StopField } from "../options/stop-field.js";
-import { MAX_TOKENS, stopLines } from "../options/reply-options.js";
-import { CopyButton, ignoreDoubleClick, isComposing } from "../ui/index.js";
+import { engine } from "../session/index.js";
+import { draft } from "../storage/drafts.js";
+import { NumberField } from "../ui/fields.js";
+import { CopyButton, ignoreDoubleClick, isComposing, useEscape } from "../ui/index.js";
 import { Inspector } from "./inspector.js";
 import {
   complete,
   type Completion,
   completion,
-  length,
-  replaced,
+  type Piece,
   running,
   showProbabilities,
-  undoBranch,
+  stopCompletion,
+  tokensToWrite,
+  undoPick,
+  undoStack,
   wholeText,
 } from "./state.js";
 import { t } from "./strings.js";
@@ -24,13 +27,17 @@ import "./completion.css";
 
 export function CompletionView() {
   const prompt = draft("completion");
-  const [hasStops] = useState(stopLines.value !== "");
+  const [startedWithStops] = useState(stopLines.value !== "");
   const start = () => void complete(prompt.value);
+  useEscape(stopCompletion);
 
   function onKeyDown(event: KeyboardEvent) {
     if (isComposing(event)) return;
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) start();
-    if (event.key === "Escape") running.value?.abort();
+  }
+
+  function setTokensToWrite(count: number | undefined) {
+    if (count !== undefined) tokensToWrite.value = count;
   }
 
   return (
@@ -50,9 +57,9 @@ export function CompletionView() {
         <div class="row completion-controls">
           <NumberField
             label={t.length}
-            range={MAX_TOKENS}
-            value={length.value}
-            onChange={(value) => value && (length.value = value)}
+            range={MAX_TOKENS_RANGE}
+            value={tokensToWrite.value}
+            onChange={setTokensToWrite}
           />
           <label class="row small">
             <input
@@ -65,12 +72,12 @@ export function CompletionView() {
           <button
             type="button"
             class="primary"
-            onClick={ignoreDoubleClick(() => (running.value ? running.value.abort() : start()))}
+            onClick={ignoreDoubleClick(running.value ? stopCompletion : start)}
           >
             {running.value ? t.stop : t.complete}
           </button>
         </div>
-        <details class="stop-texts" open={hasStops}>
+        <details class="stop-texts" open={startedWithStops}>
           <summary class="small">{t.more}</summary>
           <StopField />
         </details>
@@ -80,62 +87,65 @@ export function CompletionView() {
   );
 }
 
+/** The prompt with what the model wrote, and the alternatives to the selected token. */
 function Result({ result }: { result: Completion }) {
-  const { prompt, pieces, tokensPerSecond: rate, ended, error } = result;
-  const [wanted, select] = useState(0);
-  const selected = Math.min(wanted, pieces.length - 1);
-  const coloured = showProbabilities.value && pieces.some((piece) => piece.alternatives);
-  const notes = [
-    running.value && !engine.value && t.waiting,
+  const { prompt, pieces, tokensPerSecond, ended, error } = result;
+  const [clickedIndex, setClickedIndex] = useState(0);
+  const selected = Math.min(clickedIndex, pieces.length - 1); // The text may have become shorter.
+  const isRunning = running.value !== undefined;
+  const isColoured = showProbabilities.value && pieces.some((piece) => piece.alternatives);
+  const lacksProbabilities = showProbabilities.value && !isColoured && pieces.length > 0;
+  const status = joinDetails(
+    isRunning && !engine.value && t.waiting,
     ended && t.ended,
-    rate && t.speed(formatNumber(rate, rate < 10 ? 1 : 0)),
-  ];
+    !!tokensPerSecond && formatTokenRate(tokensPerSecond),
+  );
+
+  function colouredPiece({ text, probability = 1 }: Piece, index: number) {
+    return (
+      <span
+        class={index === selected ? "token selected" : "token"}
+        style={{ "--surprise": 1 - probability }}
+        onClick={() => setClickedIndex(index)}
+      >
+        {text}
+      </span>
+    );
+  }
 
   return (
     <>
-      <section class="card stack" aria-label={t.result} aria-busy={!!running.value}>
+      <section class="card stack" aria-label={t.result} aria-busy={isRunning}>
         <p class="completion-text" dir="auto">
           <span class="muted">{prompt}</span>
-          {coloured
-            ? pieces.map(({ text, probability = 1 }, index) => (
-                <span
-                  class={index === selected ? "token selected" : "token"}
-                  style={{ "--surprise": 1 - probability }}
-                  onClick={() => select(index)}
-                >
-                  {text}
-                </span>
-              ))
-            : pieces.map((piece) => piece.text).join("")}
+          {isColoured ? pieces.map(colouredPiece) : pieces.map(({ text }) => text).join("")}
         </p>
-        {coloured && <p class="muted small">{t.inspectorHint}</p>}
-        {showProbabilities.value && !coloured && pieces.length > 0 && (
-          <p class="muted small">{t.noProbabilities}</p>
-        )}
+        {isColoured && <p class="muted small">{t.inspectorHint}</p>}
+        {lacksProbabilities && <p class="muted small">{t.noProbabilities}</p>}
         {error && (
           <p class="notice error" role="alert">
             {error}
           </p>
         )}
         <div class="row">
-          <span class="grow muted small">{notes.filter(Boolean).join(" · ")}</span>
+          <span class="grow muted small">{status}</span>
           <CopyButton text={wholeText(result)} />
-          {replaced.value.length > 0 && (
-            <button type="button" class="small" disabled={!!running.value} onClick={undoBranch}>
+          {undoStack.value.length > 0 && (
+            <button type="button" class="small" disabled={isRunning} onClick={undoPick}>
               {t.undo}
             </button>
           )}
           <button
             type="button"
             class="small"
-            disabled={!!running.value}
+            disabled={isRunning}
             onClick={() => complete(prompt, pieces)}
           >
             {t.continue}
           </button>
         </div>
       </section>
-      {coloured && <Inspector result={result} index={selected} onSelect={select} />}
+      {isColoured && <Inspector result={result} index={selected} onSelect={setClickedIndex} />}
     </>
   );
 }

@@ -1,11 +1,17 @@
-// The completion on show. It goes on, and is kept, while another view is open.
+// The Completion view's text. It goes on being written, and stays, while another view is open.
 import { signal } from "@preact/signals";
 import type { CompletionLogprobs } from "rwkv-web";
+import {
+  effectiveSampling,
+  effectiveStops,
+  MAX_TOKENS_RANGE,
+  seed,
+} from "../options/reply-options.js";
 import { handleFailure, oncePerFrame, readyEngine, Speedometer } from "../session/generation.js";
 import { requestState } from "../session/state.js";
-import { effectiveSampling, MAX_TOKENS, seed, stop } from "../options/reply-options.js";
 import { numberIn, oneOf, preference } from "../storage/preference.js";
 
+/** A token that the model might have written in some place. */
 export interface Alternative {
   token: string;
   probability: number;
@@ -20,92 +26,113 @@ export interface Piece {
 
 export interface Completion {
   prompt: string;
+  /** What the model has written after the prompt. */
   pieces: readonly Piece[];
   tokensPerSecond?: number;
+  /** Whether the model or a stop text ended it, rather than the length. */
   ended?: boolean;
   error?: string;
 }
 
-const ALTERNATIVES = 5;
+type Probabilities = Omit<Piece, "text">;
 
-export const length = preference("completion-length", 128, numberIn(MAX_TOKENS));
+const ALTERNATIVE_COUNT = 5;
+
+export const tokensToWrite = preference("completion-length", 128, numberIn(MAX_TOKENS_RANGE));
 export const showProbabilities = preference("probabilities", false, oneOf([true, false]));
 export const completion = signal<Completion>();
+/** Set while the model writes. */
 export const running = signal<AbortController>();
-
-/** What picking other tokens has replaced, latest last. */
-export const replaced = signal<readonly Completion[]>([]);
-
-export function branchOff(from: Completion, pieces: readonly Piece[]): void {
-  replaced.value = [...replaced.value, from];
-  void complete(from.prompt, pieces);
-}
-
-export function undoBranch(): void {
-  completion.value = replaced.value.at(-1);
-  replaced.value = replaced.value.slice(0, -1);
-}
+/** The completions that were replaced by picking an alternative, latest last. */
+export const undoStack = signal<readonly Completion[]>([]);
 
 export function wholeText({ prompt, pieces }: Completion): string {
   return prompt + pieces.map((piece) => piece.text).join("");
 }
 
-/** Writes on from the prompt and the pieces that are kept. */
+export function stopCompletion(): void {
+  running.value?.abort();
+}
+
+/** Replaces the piece at `index` with one of its alternatives, and writes on from there. */
+export function pickAlternative(from: Completion, index: number, picked: Alternative): void {
+  const { alternatives } = from.pieces[index]!;
+  const piece = { text: picked.token, probability: picked.probability, alternatives };
+  undoStack.value = [...undoStack.value, from];
+  void complete(from.prompt, [...from.pieces.slice(0, index), piece]);
+}
+
+export function undoPick(): void {
+  completion.value = undoStack.value.at(-1);
+  undoStack.value = undoStack.value.slice(0, -1);
+}
+
+/** Has the model continue a prompt, after any pieces that it has written already. */
 export async function complete(prompt: string, pieces: readonly Piece[] = []): Promise<void> {
   if (running.value) return;
-  if (!pieces.length) replaced.value = [];
-  const { signal } = (running.value = new AbortController());
-  let result: Completion = (completion.value = { prompt, pieces });
-  const draw = oncePerFrame(() => running.value?.signal === signal && (completion.value = result));
+  if (pieces.length === 0) undoStack.value = [];
+  const controller = new AbortController();
+  let result: Completion = { prompt, pieces };
+  running.value = controller;
+  completion.value = result;
+
+  const render = oncePerFrame(() => {
+    if (running.value === controller) completion.value = result;
+  });
   try {
-    for await (result of growing(result, signal)) draw();
+    for await (const longer of streamCompletion(result, controller.signal)) {
+      result = longer;
+      render();
+    }
   } catch (error) {
-    if (!signal.aborted) result = { ...result, error: handleFailure(error) };
+    if (!controller.signal.aborted) result = { ...result, error: handleFailure(error) };
   }
   completion.value = result;
   running.value = undefined;
 }
 
-async function* growing(result: Completion, signal: AbortSignal) {
+/** Makes the request, and yields the whole completion so far after each chunk. */
+async function* streamCompletion(start: Completion, signal: AbortSignal) {
   const engine = await readyEngine(signal);
-  const chunks = await engine.completions.create(
-    {
-      ...effectiveSampling.value,
-      prompt: wholeText(result),
-      max_tokens: length.value,
-      seed: seed.value,
-      stop: stop.value,
-      state: requestState.value,
-      logprobs: showProbabilities.value ? ALTERNATIVES : undefined,
-      stream: true,
-      stream_options: { include_usage: true },
-    },
-    { signal },
-  );
+  const request = {
+    ...effectiveSampling.value,
+    prompt: wholeText(start),
+    max_tokens: tokensToWrite.value,
+    seed: seed.value,
+    stop: effectiveStops.value,
+    state: requestState.value,
+    logprobs: showProbabilities.value ? ALTERNATIVE_COUNT : undefined,
+    stream: true,
+    stream_options: { include_usage: true },
+  } as const;
+
   const speedometer = new Speedometer();
-  let odds: Omit<Piece, "text"> = {};
-  for await (const { choices, usage } of chunks) {
+  let result = start;
+  // Of the tokens that have given no text yet, such as the first bytes of a character.
+  let pending: Probabilities = {};
+  for await (const { choices, usage } of await engine.completions.create(request, { signal })) {
     const [choice] = choices;
-    if (choice?.logprobs) odds = withTokens(odds, choice.logprobs);
     result = { ...result, tokensPerSecond: speedometer.count(usage) };
     if (choice?.finish_reason === "stop") result.ended = true;
+    if (choice?.logprobs) pending = addTokens(pending, choice.logprobs);
     if (choice?.text) {
-      result.pieces = [...result.pieces, { text: choice.text, ...odds }];
-      odds = {};
+      result.pieces = [...result.pieces, { text: choice.text, ...pending }];
+      pending = {};
     }
     yield result;
   }
 }
 
-function withTokens(odds: Omit<Piece, "text">, logprobs: CompletionLogprobs) {
-  const [first] = logprobs.top_logprobs;
-  if (!first) return odds;
-  const sum = logprobs.token_logprobs.reduce((total, logprob) => total + logprob, 0);
-  const alternatives = Object.entries(first)
+/** The probabilities of a piece that has grown by a chunk's tokens. */
+function addTokens(piece: Probabilities, logprobs: CompletionLogprobs): Probabilities {
+  const [firstTokensAlternatives] = logprobs.top_logprobs;
+  if (!firstTokensAlternatives) return piece;
+  const alternatives = Object.entries(firstTokensAlternatives)
     .map(([token, logprob]) => ({ token, probability: Math.exp(logprob) }))
     .sort((a, b) => b.probability - a.probability);
+  const chunkLogprob = logprobs.token_logprobs.reduce((sum, logprob) => sum + logprob, 0);
   return {
-    probability: (odds.probability ?? 1) * Math.exp(sum),
-    alternatives: odds.alternatives ?? alternatives,
+    probability: (piece.probability ?? 1) * Math.exp(chunkLogprob),
+    alternatives: piece.alternatives ?? alternatives,
   };
 }

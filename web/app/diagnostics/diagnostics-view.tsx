@@ -1,8 +1,9 @@
+// The Diagnostics view: what the model runs on and why, and a report to copy.
 import { useEffect, useState } from "preact/hooks";
 import { explain } from "../errors/explain.js";
 import { status } from "../session/index.js";
-import { modelTitle } from "../session/model-title.js";
-import { CopyButton } from "../ui/index.js";
+import { BACKEND_NAMES, modelTitle } from "../session/model-title.js";
+import { CopyButton, type Fact, FactList } from "../ui/index.js";
 import { makeReport, type Report } from "./report.js";
 import { t } from "./strings.js";
 import "./diagnostics.css";
@@ -11,32 +12,29 @@ export function DiagnosticsView() {
   const [report, setReport] = useState<Report>();
   const { phase, error } = status.value;
   useEffect(() => {
-    let current = true;
-    void makeReport().then((made) => current && setReport(made));
-    return () => void (current = false);
+    let isStale = false;
+    void makeReport().then((made) => {
+      if (!isStale) setReport(made);
+    });
+    return () => {
+      isStale = true;
+    };
   }, [phase, error]);
   if (!report) return null;
 
   const { model, adapter } = report;
   const text = JSON.stringify(report, null, 2);
-  const facts = [
-    [t.model, model && modelTitle(model)],
-    [t.backend, model && { webgpu: "WebGPU", cpu: "CPU" }[model.backend]],
-    [t.adapter, adapter?.name],
+  const facts: Fact[] = [
+    [t.model, model ? modelTitle(model) : t.none],
+    [t.backend, model ? BACKEND_NAMES[model.backend] : t.none],
+    [t.adapter, adapter?.name || t.none],
     [t.check, t.checks[checkOutcome(report)]],
   ];
   return (
     <div class="page">
       <section class="card stack">
         <h2>{t.summary}</h2>
-        <dl class="diagnosis">
-          {facts.map(([name, value]) => (
-            <>
-              <dt>{name}</dt>
-              <dd>{value || t.none}</dd>
-            </>
-          ))}
-        </dl>
+        <FactList facts={facts} />
         {model?.backend === "cpu" && (
           <p class="notice warning">
             {t.cpuReasons[cpuReason(report)]} {t.cpuIsSlower}
@@ -58,12 +56,13 @@ export function DiagnosticsView() {
   );
 }
 
-/** The check runs while a model loads on the GPU, and the load fails if the check does. */
+/** The result of the known-answer check, which runs while a model loads on the GPU. */
 function checkOutcome({ engine, status }: Report): keyof typeof t.checks {
   if (status.code === "known-answer") return "failed";
   return engine?.known_answer_check ? "passed" : "skipped";
 }
 
+/** Why the model runs on the CPU. */
 function cpuReason(report: Report): keyof typeof t.cpuReasons {
   if (report.requestedBackend === "cpu") return "chosen";
   if (!report.secureContext) return "insecure";

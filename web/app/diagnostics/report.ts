@@ -1,4 +1,6 @@
-// What a bug report needs. The browser's part is asked for here, so it is there with no model.
+// The facts that a bug report needs. The page asks the browser for its part directly, so that is
+// there even when the engine has failed.
+import { RwkvError } from "rwkv-web";
 import { version } from "../../../package.json";
 import { storageProblem } from "../chat/store/chats.js";
 import { engine, info, status } from "../session/index.js";
@@ -13,7 +15,11 @@ export async function makeReport() {
     secureContext: isSecureContext,
     webgpu: "gpu" in navigator,
     requestedBackend: new URLSearchParams(location.search).get("backend"),
-    status: { phase, error: error?.message, code: Object(error).code as string | undefined },
+    status: {
+      phase,
+      error: error?.message,
+      code: error instanceof RwkvError ? error.code : undefined,
+    },
     model: info.value ?? null,
     engine: await engine.value?.diagnostics().catch(describeFailure),
     adapter: await describeAdapter().catch(() => null),
@@ -28,6 +34,7 @@ function describeFailure(error: unknown): Record<string, unknown> {
   return { error: String(error) };
 }
 
+/** The WebGPU adapter that the browser offers, or null. */
 async function describeAdapter() {
   const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
   if (!adapter) return null;

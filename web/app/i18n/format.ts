@@ -1,29 +1,47 @@
-import { formatNumber, locale } from "./index.js";
+// Sizes, durations and rates, as the language in use writes them.
+import { formatNumber, locale, strings } from "./index.js";
 
-const UNITS = ["B", "kB", "MB", "GB", "TB"];
+const BYTE_UNITS = ["B", "kB", "MB", "GB", "TB"];
+const NO_BREAK_SPACE = "\u00a0";
+const MINUTE = 60;
+const HOUR = 60 * MINUTE;
 
-/** In powers of a thousand, as the hub counts. */
+const t = strings({ en: { tokensPerSecond: "tokens/s" }, zh: { tokensPerSecond: "词元/秒" } });
+
+/** A size such as "382 MB" or "1.52 GB". The units are powers of 1,000, as on the model hubs. */
 export function formatBytes(bytes: number): string {
-  const power = Math.min(UNITS.length - 1, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
-  const value = bytes / 1000 ** power;
-  return `${formatNumber(value, power >= 3 && value < 10 ? 2 : value < 10 ? 1 : 0)}\u00a0${UNITS[power]}`;
+  let value = bytes;
+  let unit = 0;
+  while (value >= 1000 && unit < BYTE_UNITS.length - 1) {
+    value /= 1000;
+    unit++;
+  }
+  let decimals = 0;
+  if (value < 10) decimals = bytes >= 1e9 ? 2 : 1;
+  return formatNumber(value, decimals) + NO_BREAK_SPACE + BYTE_UNITS[unit];
 }
 
+/** A rough duration such as "40 sec", "12 min" or "2.5 hr". */
 export function formatDuration(seconds: number): string {
-  const [value, unit] =
-    seconds < 60
-      ? [Math.ceil(seconds), "second"]
-      : seconds < 5400
-        ? [Math.round(seconds / 60), "minute"]
-        : [seconds / 3600, "hour"];
-  return value.toLocaleString(locale.value, { style: "unit", unit, maximumFractionDigits: 1 });
+  const format = (value: number, unit: string) =>
+    value.toLocaleString(locale.value, { style: "unit", unit, maximumFractionDigits: 1 });
+  if (seconds < MINUTE) return format(Math.ceil(seconds), "second");
+  if (seconds < 1.5 * HOUR) return format(Math.round(seconds / MINUTE), "minute");
+  return format(seconds / HOUR, "hour");
 }
 
-/** "191M" and "1.5B", which is how models are named in every language. */
+/** A speed such as "25 tokens/s". One under 10 has a decimal. */
+export function formatTokenRate(tokensPerSecond: number): string {
+  const decimals = tokensPerSecond < 10 ? 1 : 0;
+  return `${formatNumber(tokensPerSecond, decimals)} ${t.tokensPerSecond}`;
+}
+
+/** A parameter count such as "191M" or "1.5B", which is how models are named in every language. */
 export function formatParameters(count: number): string {
   return count.toLocaleString("en", { notation: "compact" });
 }
 
+/** One line such as "int8 · 382 MB" from the parts that are present. */
 export function joinDetails(...parts: (string | false | null | undefined)[]): string {
   return parts.filter(Boolean).join(" · ");
 }

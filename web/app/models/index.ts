@@ -1,8 +1,13 @@
-// Getting, keeping and choosing models.
+// Finding, downloading, opening and choosing models. This is what other features use of it.
 import "./models.css";
 
-export { ModelDialog } from "./dialogs.js";
-export { offerLinkedModel } from "./getting.js";
-export { ModelOffer } from "./offer.js";
-export { ModelStatus } from "./status.js";
-export { ModelsView } from "./view.js";
+export { activate, activatePicked, modelNameOf } from "./actions/activate.js";
+export { hasModelFiles, openModelFiles, readDrop } from "./actions/file-picker.js";
+export { offerLinkedModel } from "./actions/links.js";
+export { lookUp } from "./actions/open.js";
+export { Entry, UseButton } from "./components/entry.js";
+export { ModelOffer } from "./components/offer.js";
+export { ModelStatus } from "./components/status.js";
+export { showOpenFailure } from "./dialog-state.js";
+export { ModelDialog } from "./dialogs/model-dialog.js";
+export { ModelsView } from "./view/models-view.js";

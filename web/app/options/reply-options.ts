@@ -1,147 +1,161 @@
-// What the user has changed about replies. Whatever is unset is left to the model's defaults.
-import { computed } from "@preact/signals";
+// The options of replies. For each, the user's setting wins over the site's default, and that over
+// the model's own.
+import { computed, type Signal } from "@preact/signals";
 import type { ChatOptions } from "rwkv-web";
 import { FACTS } from "../session/facts.js";
 import { info } from "../session/index.js";
-import { site, siteDefaults } from "../session/site.js";
 import { isStarter } from "../session/model-title.js";
-import {
-  activeAssistantId,
-  type AssistantSetting,
-  assistantSetting,
-} from "../storage/assistant-settings.js";
+import { site, siteDefaults } from "../session/site.js";
+import { activeAssistantId, assistantSetting } from "../storage/assistant-settings.js";
+import { originWideSystemPrompt } from "../storage/migrations.js";
 import {
   numberIn,
   oneOf,
-  preference,
   type Parser,
+  preference,
   type Range,
   SITE,
   text,
 } from "../storage/preference.js";
+import { parseSampling, type Sampling, SAMPLING_NAMES } from "./sampling.js";
+import { formatStopLines, parseStopLines } from "./stop-texts.js";
 
-export const SAMPLING = {
-  temperature: { min: 0, max: 10, slider: [0, 2, 0.05] },
-  top_p: { min: 0, max: 1, slider: [0, 1, 0.05] },
-  presence_penalty: { min: -100, max: 100, slider: [0, 4, 0.1] },
-  frequency_penalty: { min: -100, max: 100, slider: [0, 2, 0.05] },
-  penalty_decay: { min: 0, max: 1, slider: [0.9, 1, 0.001] },
-  repetition_penalty: { min: 0.01, max: 100, slider: [1, 2, 0.01] },
-  top_k: { min: 0, max: 1_000_000, whole: true, slider: [0, 200, 1] },
-  min_p: { min: 0, max: 1, slider: [0, 1, 0.01] },
-} satisfies Record<string, Range>;
-
-export const MAX_TOKENS: Range = { min: 1, max: FACTS.maxTokens, whole: true };
-export const SEED: Range = { min: 0, max: 2 ** 32 - 1, whole: true };
-export const STATE_MEGABYTES: Range = { min: 0, max: 100_000 };
-
-export type SamplingName = keyof typeof SAMPLING;
-export type Sampling = Partial<Record<SamplingName, number>>;
-export const SAMPLING_NAMES = Object.keys(SAMPLING) as SamplingName[];
-
-const CHAT = Object.fromEntries(
-  SAMPLING_NAMES.map((name) => [name, FACTS.chatDefaults[name]]),
-) as Sampling;
-
-/** Chat and Creative are the figures that RWKV's authors publish. */
-export const PRESETS = {
-  model: {},
-  chat: CHAT,
-  creative: { ...CHAT, temperature: 0.6, top_p: 0.7, presence_penalty: 2, frequency_penalty: 0.2 },
-  facts: { ...CHAT, temperature: 0.3, top_p: 0.3, presence_penalty: 0, frequency_penalty: 0 },
-} satisfies Record<string, Sampling>;
-
+/** The engine also takes 0, which only reads the prompt. */
+export const MAX_TOKENS_RANGE: Range = { ...FACTS.parameterRanges.max_tokens!, min: 1 };
+/** The engine takes 64 bits, which a JavaScript number cannot hold. */
+export const SEED_RANGE: Range = { min: 0, max: 2 ** 32 - 1, whole: true };
 export const TEMPLATES = ["chat", "world", "instruction", "flower"] as const;
-export const THINKING = ["off", "quick", "full"] as const;
+export const THINKING_MODES = ["off", "quick", "full"] as const;
 
-export const readSampling: Parser<Sampling> = (stored) =>
-  Object.fromEntries(
-    SAMPLING_NAMES.map((name) => [name, numberIn(SAMPLING[name])(Object(stored)[name])]),
-  );
+const parseMaxTokens = numberIn(MAX_TOKENS_RANGE);
+const parseSeed = numberIn(SEED_RANGE);
+const parseTemplate = oneOf(TEMPLATES);
+const parseThinking = oneOf(THINKING_MODES);
 
-const readSystem: Parser<string | false> = (stored) => stored !== false && text(stored);
+// The user's settings, of which each assistant has its own.
 
-function optional<Value>(name: string, read: Parser<Value>) {
-  return assistantSetting<Value | undefined>(name, undefined, read);
+function optionalSetting<Value>(name: string, parse: Parser<Value>) {
+  return assistantSetting<Value | undefined>(name, undefined, parse);
 }
 
-export const sampling = assistantSetting<Sampling>("sampling", {}, readSampling);
-export const maxTokens = optional("max-tokens", numberIn(MAX_TOKENS));
-export const seed = optional("seed", numberIn(SEED));
-export const template = optional("template", oneOf(TEMPLATES));
-export const thinking = optional("thinking", oneOf(THINKING));
-/** The first release kept one for all the sites of an origin. It holds where none has been set. */
-const sharedSystem = preference("system", false, readSystem).value;
-const ownSystem = preference(`system:${SITE}`, sharedSystem, readSystem);
-/** For new chats. While it is false, the site's own applies. */
-export const systemPrompt = assistantSetting("system", false, readSystem, ownSystem);
-/** The system prompt of a new chat: the user's, or else the site's. */
-export const defaultSystem = computed(() =>
-  systemPrompt.value === false ? (site.value.system ?? "") : systemPrompt.value,
-);
-/** One to a line, as it was typed. */
+export const sampling = assistantSetting<Sampling>("sampling", {}, parseSampling);
+export const maxTokens = optionalSetting("max-tokens", parseMaxTokens);
+export const seed = optionalSetting("seed", parseSeed);
+export const template = optionalSetting("template", parseTemplate);
+export const thinking = optionalSetting("thinking", parseThinking);
+/** The stop texts, as they were typed. */
 export const stopLines = assistantSetting("stop", "", text);
-export const stateMegabytes = preference("state-megabytes", 500, numberIn(STATE_MEGABYTES));
 
-/** `\n` stands for a line break. */
-export function stopsIn(lines: string): string[] {
-  const unescape = (_: string, letter: string) => (letter === "n" ? "\n" : "\\");
-  return lines.split("\n").flatMap((line) => line.replace(/\\([n\\])/g, unescape) || []);
+/** The value of `systemPrompt` that leaves the choice to the site. An empty prompt is a choice. */
+export const USE_SITE_SYSTEM = false;
+type SystemPrompt = string | typeof USE_SITE_SYSTEM;
+
+const parseSystem: Parser<SystemPrompt> = (stored) =>
+  stored === USE_SITE_SYSTEM ? USE_SITE_SYSTEM : text(stored);
+
+/** The system prompt for new chats. Unlike the other settings, each site has its own. */
+export const systemPrompt = assistantSetting(
+  "system",
+  USE_SITE_SYSTEM,
+  parseSystem,
+  preference(`system:${SITE}`, originWideSystemPrompt() ?? USE_SITE_SYSTEM, parseSystem),
+);
+
+/** Clears all of the active assistant's settings above. Returns a function that undoes that. */
+export function resetSettings(): () => void {
+  const undoSteps: (() => void)[] = [];
+  function reset<Value>(setting: Signal<Value>, value: Value) {
+    const previous = setting.value;
+    undoSteps.push(() => (setting.value = previous));
+    setting.value = value;
+  }
+
+  const id = activeAssistantId.value;
+  reset(sampling.of(id), {});
+  reset(maxTokens.of(id), undefined);
+  reset(seed.of(id), undefined);
+  reset(template.of(id), undefined);
+  reset(thinking.of(id), undefined);
+  reset(stopLines.of(id), "");
+  reset(systemPrompt.of(id), USE_SITE_SYSTEM);
+  return () => undoSteps.forEach((undo) => undo());
 }
 
-export function linesOf(stops: unknown): string {
-  const texts = Array.isArray(stops) ? stops.flatMap((stop) => text(stop) ?? []) : [];
-  return texts.map((stop) => stop.replaceAll("\\", "\\\\").replaceAll("\n", "\\n")).join("\n");
+/** An assistant's settings under the names of a request's options, for its exported file. */
+export function exportSettings(assistantId: string): Record<string, unknown> {
+  return {
+    ...sampling.of(assistantId).value,
+    max_tokens: maxTokens.of(assistantId).value,
+    template: template.of(assistantId).value,
+    thinking: thinking.of(assistantId).value,
+    seed: seed.of(assistantId).value,
+    stop: parseStopLines(stopLines.of(assistantId).value),
+  };
 }
 
-export const stopTexts = computed(() => stopsIn(stopLines.value));
-
-/** Returns every choice about replies to the model's or the site's, and gives the way back. */
-export function resetReplies(): () => void {
-  const optionals = [maxTokens, seed, template, thinking];
-  const settings: AssistantSetting<unknown>[] = [sampling, stopLines, systemPrompt, ...optionals];
-  const all = settings.map((setting) => setting.of(activeAssistantId.value));
-  const before = all.map(({ value }) => value);
-  [sampling.value, stopLines.value, systemPrompt.value] = [{}, "", false];
-  for (const setting of optionals) setting.value = undefined;
-  return () => all.forEach((setting, index) => (setting.value = before[index]));
+/** The reverse of `exportSettings`. An option that is missing or unusable is left unset. */
+export function importSettings(assistantId: string, options: Record<string, unknown>): void {
+  sampling.of(assistantId).value = parseSampling(options);
+  maxTokens.of(assistantId).value = parseMaxTokens(options.max_tokens);
+  template.of(assistantId).value = parseTemplate(options.template);
+  thinking.of(assistantId).value = parseThinking(options.thinking);
+  seed.of(assistantId).value = parseSeed(options.seed);
+  stopLines.of(assistantId).value = formatStopLines(options.stop);
 }
 
-/** For a request. Without any, the site's apply. */
-export const stop = computed(() => stopsIn(stopLines.value || linesOf(siteDefaults.value.stop)));
+// What requests use.
 
-/** The publisher's, where they are usable, over the checkpoint's. */
-export const modelDefaults = computed<ChatOptions>(() => {
-  const given = siteDefaults.value;
-  const usable = Object.entries({
-    ...readSampling(given),
-    max_tokens: numberIn(MAX_TOKENS)(given.max_tokens),
-    template: oneOf(TEMPLATES)(given.template),
-    thinking: oneOf(THINKING)(given.thinking),
-  }).filter(([, value]) => value !== undefined);
+/** What applies where the user has set nothing: the site's usable defaults over the model's. */
+export const defaults = computed<ChatOptions>(() => {
+  const published = siteDefaults.value;
+  const parsed = {
+    ...parseSampling(published),
+    max_tokens: parseMaxTokens(published.max_tokens),
+    template: parseTemplate(published.template),
+    thinking: parseThinking(published.thinking),
+  };
+  const usable = Object.entries(parsed).filter(([, value]) => value !== undefined);
   return { ...info.value?.defaults, ...Object.fromEntries(usable) };
 });
 
-/** The user's sampling over the model's, so that replies use what Settings shows. */
-export const effectiveSampling = computed<Sampling>(() =>
-  Object.fromEntries(
-    SAMPLING_NAMES.map((name) => [
-      name,
-      sampling.value[name] ?? modelDefaults.value[name] ?? undefined,
-    ]),
-  ),
-);
+/** The system prompt that an assistant's new chats get. */
+export function systemPromptOf(assistantId: string): string | undefined {
+  const chosen = systemPrompt.of(assistantId).value;
+  return chosen === USE_SITE_SYSTEM ? site.value.system : chosen;
+}
 
-/** Only RWKV-7 G1 models were trained to think, and a checkpoint does not say whether it is one. */
-export const canThink = computed(() => {
-  const model = info.value;
-  if (!model || (modelDefaults.value.thinking ?? "off") !== "off") return !!model;
-  const isOlder = /world|pile/i.test(model.name) && !/g1/i.test(model.name);
-  return model.version.startsWith("7") && !isOlder && !isStarter(model);
+/** The active assistant's system prompt for new chats, or empty. */
+export const defaultSystem = computed(() => systemPromptOf(activeAssistantId.value) ?? "");
+
+export const effectiveSampling = computed(() => {
+  const effective: Sampling = {};
+  for (const name of SAMPLING_NAMES) {
+    effective[name] = sampling.value[name] ?? defaults.value[name] ?? undefined;
+  }
+  return effective;
 });
 
-/** How a chat is written. */
+export const effectiveMaxTokens = computed(() => maxTokens.value ?? defaults.value.max_tokens);
+
+export const effectiveStops = computed(() =>
+  parseStopLines(stopLines.value || formatStopLines(siteDefaults.value.stop)),
+);
+
+/**
+ * Whether to offer thinking. Only RWKV-7 G1 models were trained for it, and a checkpoint does not
+ * say whether it is one, so this goes by its version and its name.
+ */
+export const canThink = computed(() => {
+  const model = info.value;
+  if (!model) return false;
+  const thinksByDefault = (defaults.value.thinking ?? "off") !== "off";
+  if (thinksByDefault) return true;
+  const predatesG1 = /world|pile/i.test(model.name) && !/g1/i.test(model.name);
+  return model.version.startsWith("7") && !predatesG1 && !isStarter(model);
+});
+
+/** The options that decide how a chat is written out as text. */
 export const chatFormat = computed(() => ({
-  template: template.value ?? modelDefaults.value.template,
-  thinking: canThink.value ? (thinking.value ?? modelDefaults.value.thinking) : "off",
+  template: template.value ?? defaults.value.template,
+  thinking: canThink.value ? (thinking.value ?? defaults.value.thinking) : "off",
 }));

@@ -5,7 +5,8 @@ declare const ENGINE_FACTS: {
   /** The most weights that the `cpu` back end accepts. */
   cpuBytes: number;
   chatDefaults: Record<string, unknown>;
-  maxTokens: number;
+  /** The numbers that each option of a request accepts. */
+  parameterRanges: Record<string, { min: number; max: number; whole: boolean }>;
   maxStops: number;
   maxStopCharacters: number;
   tuningLimits: Record<"steps" | "batch" | "rank" | "length" | "fileBytes", number>;

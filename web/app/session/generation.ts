@@ -1,52 +1,63 @@
-// What chat and completion share: waiting for a model, timing it, and reporting its failures.
-import type { Engine, ErrorCode, Usage } from "rwkv-web";
+// What the views that generate text share: waiting for the model, timing it, and its failures.
+import { type Engine, type ErrorCode, RwkvError, type Usage } from "rwkv-web";
 import { type Controls, explain } from "../errors/explain.js";
-import { engine, reportFailure } from "./index.js";
+import { reportFailure } from "./loading.js";
+import { engine } from "./state.js";
 
-const LOSES_THE_MODEL: readonly ErrorCode[] = ["device-lost", "out-of-memory", "runtime"];
+/** After one of these errors, the engine no longer has its model. */
+const FATAL_CODES: readonly ErrorCode[] = ["device-lost", "out-of-memory", "runtime"];
 
+/** Chunks arrive in bursts, so a rate over less time or fewer tokens than this means nothing. */
+const MIN_TIMED_MILLISECONDS = 500;
+const MIN_TIMED_TOKENS = 8;
+
+/** The engine, as soon as it has a model. Rejects if the signal aborts first. */
 export async function readyEngine(signal: AbortSignal): Promise<Engine> {
   signal.throwIfAborted();
   const { promise, resolve, reject } = Promise.withResolvers<Engine>();
   signal.addEventListener("abort", () => reject(signal.reason));
-  const unsubscribe = engine.subscribe((ready) => ready && resolve(ready));
+  const unsubscribe = engine.subscribe((ready) => {
+    if (ready) resolve(ready);
+  });
   return promise.finally(unsubscribe);
 }
 
-/** The text to show. A failure that took the model away also goes to the session. */
+/** The text to show for a failed request. If the model is lost, the session offers to reload it. */
 export function handleFailure(error: unknown, controls?: Controls): string {
-  if (LOSES_THE_MODEL.includes(Object(error).code)) reportFailure(error);
+  if (error instanceof RwkvError && FATAL_CODES.includes(error.code)) reportFailure(error);
   return explain(error, controls);
 }
 
-/** Chunks come in bursts, so a rate over less time than this means nothing. */
-const TIMED_MILLISECONDS = 500;
-const FEWEST_TIMED = 8;
-
-/** The rate of writing, from the first token on: reading the prompt is not counted. */
+/** Measures a stream's tokens per second from its first chunk on, which leaves out the prompt. */
 export class Speedometer {
-  #first = 0;
+  #firstChunkTime = 0;
   #chunks = 0;
 
-  /** A chunk is a token, unless a character takes several. The usage has the engine's own rate. */
+  /**
+   * Counts a chunk, and returns the rate once there is one. Until the last chunk brings the usage,
+   * with the engine's own rate, each chunk is taken for one token.
+   */
   count(usage?: Usage | null): number | undefined {
     if (usage) {
-      return usage.completion_tokens < FEWEST_TIMED ? undefined : usage.extra.decode_tokens_per_s;
+      const isTooShort = usage.completion_tokens < MIN_TIMED_TOKENS;
+      return isTooShort ? undefined : usage.extra.decode_tokens_per_s;
     }
-    if (this.#chunks++ === 0) this.#first = performance.now();
-    const passed = performance.now() - this.#first;
-    return passed < TIMED_MILLISECONDS ? undefined : (1000 * (this.#chunks - 1)) / passed;
+    if (this.#chunks === 0) this.#firstChunkTime = performance.now();
+    this.#chunks++;
+    const milliseconds = performance.now() - this.#firstChunkTime;
+    if (milliseconds < MIN_TIMED_MILLISECONDS) return undefined;
+    return (1000 * (this.#chunks - 1)) / milliseconds;
   }
 }
 
-/** Runs `work` at the next frame, once however often it is asked for. */
+/** Throttles `work`: however often the result is called, `work` runs once, at the next frame. */
 export function oncePerFrame(work: () => void): () => void {
-  let asked = false;
+  let isScheduled = false;
   return () => {
-    if (asked) return;
-    asked = true;
+    if (isScheduled) return;
+    isScheduled = true;
     requestAnimationFrame(() => {
-      asked = false;
+      isScheduled = false;
       work();
     });
   };

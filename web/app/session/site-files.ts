@@ -19,6 +19,7 @@ import {
   verifyOnServer,
 } from "../../downloads/index.js";
 import { findItem, items } from "../library/index.js";
+import { unrecordedSiteModel } from "../storage/migrations.js";
 import { preference, SITE } from "../storage/preference.js";
 import { python } from "./python.js";
 import { assistantsUsing, asStored, isGone, type Part, partsOf, type Setup } from "./setup.js";
@@ -41,9 +42,9 @@ export function isSiteItem({ id }: { id?: string }): boolean {
 /** The site's setup as it is stored, without asking the server. */
 export function storedSiteSetup(): Setup | undefined {
   if (lastWhole.value) return lastWhole.value;
-  // The first release kept no record of what the site had, so its oldest whole model is taken.
-  const whole = items.value.filter((item) => isSiteItem(item) && item.complete && !item.replaces);
-  const model = whole.findLast(({ kind }) => kind === "model");
+  const model = unrecordedSiteModel(
+    items.value.filter((item) => isSiteItem(item) && !item.replaces),
+  );
   return model && { model: { id: model.id, name: model.name } };
 }
 
@@ -112,9 +113,8 @@ class SiteUpdate {
     try {
       files = await this.#describe(urls);
     } catch (error) {
-      // The server is away, which leaves a copy that has been in use as the best there is.
-      if (!findItem(id)?.complete || this.#isReplacement(id)) throw error;
-      this.#stored.set(id, id);
+      if (!findItem(id)?.complete) throw error;
+      this.#stored.set(id, id); // The server is away, which leaves the copy as the best there is.
       return { id, name };
     }
     const spec = await planDownload({ id, kind, name, files });
@@ -143,7 +143,7 @@ class SiteUpdate {
   async #describe(urls: Urls): Promise<ItemFile[]> {
     const stored = findItem(partId(urls));
     const signal = stored?.complete ? AbortSignal.timeout(REVALIDATION_MILLISECONDS) : undefined;
-    const files = [urls].flat().map(async (written) => {
+    const files = [urls].flat().map((written) => {
       const url = new URL(written, SITE_ROOT).href;
       const listed = site.value.files?.[written];
       if (listed) return { name: fileNameAt(url), url, bytes: listed.bytes, sha256: listed.sha256 };
@@ -156,10 +156,8 @@ class SiteUpdate {
   /** Says whether the files are in the library. False if storage will not have them. */
   async #store(spec: ItemSpec): Promise<boolean> {
     if (findItem(spec.id)?.complete) return true;
-    if (this.earlier) {
-      const listed = spec.files.filter((file) => file.sha256);
-      await Promise.all(listed.map(checkUploaded));
-    }
+    if (this.earlier)
+      await Promise.all(spec.files.filter((file) => file.sha256).map(checkUploaded));
     try {
       if (await download(spec)) return true;
     } catch (error) {
@@ -170,15 +168,10 @@ class SiteUpdate {
     return false;
   }
 
-  /** Whether taking this item would be the end of files that an earlier visit has used. */
-  #isReplacement(id: string): boolean {
-    return this.earlier !== undefined && !partsOf(this.earlier).some((part) => part.id === id);
-  }
-
   /** With no hash to go by, a file may be a half-uploaded one. The engine can tell by its header. */
   async #checkReplacement({ id, name, kind, files }: ItemSpec): Promise<void> {
-    const hasHashes = files.every((file) => file.sha256);
-    if (hasHashes || kind === "vocabulary" || !this.#isReplacement(id)) return;
+    const isNew = this.earlier && !partsOf(this.earlier).some((part) => part.id === id);
+    if (!isNew || kind === "vocabulary" || files.every((file) => file.sha256)) return;
     try {
       await (await python()).inspect(await storedFiles(id, name));
     } catch (error) {

@@ -1,6 +1,7 @@
 // `site.json`: what the publisher chose, as `rwkv-web build` wrote it.
 import { computed, signal } from "@preact/signals";
 import type { Lora, Quant } from "rwkv-web";
+import { siteChoicesAddedLater } from "../storage/migrations.js";
 import { baseName, percentDecode, WEIGHTS_NAME } from "../../downloads/index.js";
 import { loaded } from "./state.js";
 
@@ -36,10 +37,9 @@ export async function readSite(): Promise<void> {
 
 /** The choices that decide what loads, as text: empty for a site that has made none. */
 export function siteChoices(): string {
-  const { model, lora, loraAlpha, state, tokenizer, quant } = site.value;
-  // Visitors have this text stored, so its order stays, and `loraAlpha` is there only if it is set.
-  const choices: unknown[] = [model, lora, state, tokenizer, quant];
-  if (loraAlpha != null) choices.push(loraAlpha);
+  const { model, lora, state, tokenizer, quant } = site.value;
+  // Visitors have this text stored, so its order must stay.
+  const choices = [model, lora, state, tokenizer, quant, ...siteChoicesAddedLater(site.value)];
   return choices.some(Boolean) ? JSON.stringify(choices) : "";
 }
 

@@ -1,35 +1,69 @@
+// The Settings view.
 import type { ComponentChildren } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import { ActiveAssistantNote } from "../session/assistant-name.js";
-import { defaultSystem } from "../options/reply-options.js";
-import { storedStateBytes, trimStates } from "../chat/store/states.js";
+import {
+  evictStates,
+  STATE_LIMIT_RANGE,
+  stateLimit,
+  storedStateBytes,
+} from "../chat/store/states.js";
 import { formatNumber, languageChoice } from "../i18n/index.js";
-import { site } from "../session/index.js";
-import { notify } from "../ui/index.js";
-import { theme } from "./appearance.js";
-import { Choice, NumberField } from "../ui/fields.js";
+import {
+  defaults,
+  defaultSystem,
+  effectiveSampling,
+  MAX_TOKENS_RANGE,
+  maxTokens,
+  resetSettings,
+  sampling,
+  seed,
+  SEED_RANGE,
+  systemPrompt,
+  template,
+  TEMPLATES,
+  USE_SITE_SYSTEM,
+} from "../options/reply-options.js";
+import {
+  matchingPreset,
+  PRESET_NAMES,
+  type PresetName,
+  PRESETS,
+  SAMPLING_NAMES,
+  samplingRange,
+} from "../options/sampling.js";
 import { StopField } from "../options/stop-field.js";
-import * as options from "../options/reply-options.js";
+import { ActiveAssistantNote } from "../session/assistant-name.js";
+import { site } from "../session/index.js";
+import { Choice, NumberField } from "../ui/fields.js";
+import { Action, notify } from "../ui/index.js";
+import { theme } from "./appearance.js";
 import { t } from "./strings.js";
 
+/** How many sampling options are shown at first. The rest are under "More". */
+const COMMON_SAMPLING_OPTIONS = 4;
+
 export function SettingsView() {
-  const [resets, setResets] = useState(0); // Fresh fields hold no refused number.
+  // A new key gives the sections fresh fields, which hold no refused input.
+  const [resetCount, setResetCount] = useState(0);
+
   function reset() {
-    notify(t.wasReset, { action: { label: t.undo, run: options.resetReplies() } });
-    setResets(resets + 1);
+    const undo = resetSettings();
+    notify(t.wasReset, { action: { label: t.undo, run: undo } });
+    setResetCount(resetCount + 1);
   }
+
   return (
     <div class="page">
-      <Appearance />
+      <AppearanceSection />
       <ActiveAssistantNote />
-      <Prompting key={`prompting ${resets}`} />
-      <Sampling key={`sampling ${resets}`} />
+      <PromptSection key={`prompt ${resetCount}`} />
+      <SamplingSection key={`sampling ${resetCount}`} />
       <div class="row">
         <button type="button" onClick={reset}>
           {t.reset}
         </button>
       </div>
-      <StoredStates />
+      <StoredStatesSection />
     </div>
   );
 }
@@ -43,7 +77,7 @@ function Section({ title, children }: { title: string; children: ComponentChildr
   );
 }
 
-function Appearance() {
+function AppearanceSection() {
   return (
     <Section title={t.appearance}>
       <div class="fields">
@@ -72,8 +106,8 @@ function Appearance() {
   );
 }
 
-function Prompting() {
-  const { template, maxTokens, systemPrompt, modelDefaults } = options;
+function PromptSection() {
+  const siteSystem = site.value.system;
   return (
     <Section title={t.prompting}>
       <div class="field">
@@ -87,11 +121,9 @@ function Prompting() {
         />
         <small id="system-hint">{t.systemHint}</small>
       </div>
-      {site.value.system && defaultSystem.value !== site.value.system && (
+      {siteSystem && defaultSystem.value !== siteSystem && (
         <div class="row">
-          <button type="button" class="small" onClick={() => (systemPrompt.value = false)}>
-            {t.siteSystem}
-          </button>
+          <Action label={t.siteSystem} run={() => (systemPrompt.value = USE_SITE_SYSTEM)} />
         </div>
       )}
       <div class="fields">
@@ -102,14 +134,14 @@ function Prompting() {
           onChange={(value) => (template.value = value)}
           choices={[
             [undefined, t.modelDefault],
-            ...options.TEMPLATES.map((name) => [name, t.templates[name]] as const),
+            ...TEMPLATES.map((name) => [name, t.templates[name]] as const),
           ]}
         />
         <NumberField
           label={t.maxTokens}
-          range={options.MAX_TOKENS}
+          range={MAX_TOKENS_RANGE}
           value={maxTokens.value}
-          placeholder={String(modelDefaults.value.max_tokens ?? t.modelDefault)}
+          placeholder={String(defaults.value.max_tokens ?? t.modelDefault)}
           onChange={(value) => (maxTokens.value = value)}
         />
       </div>
@@ -118,30 +150,25 @@ function Prompting() {
   );
 }
 
-type Preset = keyof typeof options.PRESETS;
-const PRESET_NAMES = Object.keys(options.PRESETS) as Preset[];
-const COMMON_OPTIONS = 4;
+function SamplingSection() {
+  // As with a reset, choosing a preset gives fresh fields.
+  const [choiceCount, setChoiceCount] = useState(0);
+  const preset = matchingPreset(sampling.value) ?? "custom";
+  const listedPresets: (PresetName | "custom")[] = [...PRESET_NAMES];
+  if (preset === "custom") listedPresets.push(preset);
 
-function Sampling() {
-  const { sampling, seed, PRESETS, SAMPLING_NAMES } = options;
-  const matches = (preset: options.Sampling) =>
-    SAMPLING_NAMES.every((name) => preset[name] === sampling.value[name]);
-  const preset = PRESET_NAMES.find((name) => matches(PRESETS[name]));
-  const listed = [...PRESET_NAMES, ...(preset ? [] : (["custom"] as const))];
-
-  const [presetsChosen, setPresetsChosen] = useState(0);
-  function choose(name: Preset | "custom") {
+  function choosePreset(name: PresetName | "custom") {
     if (name !== "custom") sampling.value = PRESETS[name];
-    setPresetsChosen(presetsChosen + 1);
+    setChoiceCount(choiceCount + 1);
   }
 
   const fields = SAMPLING_NAMES.map((name) => (
     <NumberField
-      key={`${name} ${presetsChosen}`}
+      key={`${name} ${choiceCount}`}
       label={t.names[name]}
       hint={t.hints[name]}
-      range={options.SAMPLING[name]}
-      value={options.effectiveSampling.value[name]}
+      range={samplingRange(name)}
+      value={effectiveSampling.value[name]}
       onChange={(value) => (sampling.value = { ...sampling.value, [name]: value })}
     />
   ));
@@ -149,56 +176,63 @@ function Sampling() {
   return (
     <Section title={t.sampling}>
       <div class="fields">
-        <Choice<Preset | "custom">
+        <Choice<PresetName | "custom">
           label={t.preset}
           hint={t.presetHint}
-          value={preset ?? "custom"}
-          onChange={choose}
-          choices={listed.map((name) => [name, t.presets[name]])}
+          value={preset}
+          onChange={choosePreset}
+          choices={listedPresets.map((name) => [name, t.presets[name]])}
         />
         <NumberField
           label={t.seed}
           hint={t.seedHint}
-          range={options.SEED}
+          range={SEED_RANGE}
           placeholder={t.random}
           value={seed.value}
           onChange={(value) => (seed.value = value)}
         />
-        {fields.slice(0, COMMON_OPTIONS)}
+        {fields.slice(0, COMMON_SAMPLING_OPTIONS)}
       </div>
       <details>
         <summary class="small">{t.more}</summary>
-        <div class="fields">{fields.slice(COMMON_OPTIONS)}</div>
+        <div class="fields">{fields.slice(COMMON_SAMPLING_OPTIONS)}</div>
       </details>
     </Section>
   );
 }
 
-function StoredStates() {
-  const { stateMegabytes } = options;
-  const [bytes, setBytes] = useState<number>();
+function StoredStatesSection() {
+  const [usedBytes, setUsedBytes] = useState<number>();
 
-  function trimTo(megabytes: number) {
-    trimStates(megabytes * 1e6)
-      .then(storedStateBytes)
-      .then(setBytes, () => setBytes(0)); // Refused storage holds nothing.
+  async function evictDownTo(megabytes: number) {
+    try {
+      await evictStates(megabytes * 1e6);
+      setUsedBytes(await storedStateBytes());
+    } catch {
+      setUsedBytes(0); // Storage is refused, so it holds nothing.
+    }
   }
-  useEffect(() => trimTo(stateMegabytes.value), [stateMegabytes.value]);
+  useEffect(() => void evictDownTo(stateLimit.value), [stateLimit.value]);
 
+  function setLimit(megabytes: number | undefined) {
+    if (megabytes !== undefined) stateLimit.value = megabytes;
+  }
+
+  const used = usedBytes === undefined ? undefined : t.statesUsed(formatNumber(usedBytes / 1e6, 2));
   return (
     <Section title={t.storage}>
       <p class="muted small">{t.statesHint}</p>
       <div class="fields">
         <NumberField
           label={t.stateLimit}
-          hint={bytes === undefined ? undefined : t.statesUsed(formatNumber(bytes / 1e6, 2))}
-          range={options.STATE_MEGABYTES}
-          value={stateMegabytes.value}
-          onChange={(value) => value !== undefined && (stateMegabytes.value = value)}
+          hint={used}
+          range={STATE_LIMIT_RANGE}
+          value={stateLimit.value}
+          onChange={setLimit}
         />
       </div>
       <div class="row">
-        <button type="button" disabled={!bytes} onClick={() => trimTo(0)}>
+        <button type="button" disabled={!usedBytes} onClick={() => evictDownTo(0)}>
           {t.clearStates}
         </button>
       </div>

@@ -1,11 +1,11 @@
 // Files that are dropped anywhere on the page go to the feature that they are meant for.
 import { FileUp } from "lucide-preact";
 import { useEffect, useState } from "preact/hooks";
-import { importAssistant, isAssistant } from "../assistants/files.js";
+import { importAssistant, isAssistant } from "../assistants/import.js";
 import { attach } from "../chat/documents/attachments.js";
 import { isChatExport } from "../chat/files/formats.js";
 import { importChatFiles } from "../chat/files/import-export.js";
-import { hasModelFiles, openModelFiles, readDrop, showOpenFailure } from "../models/picking.js";
+import { hasModelFiles, openModelFiles, readDrop, showOpenFailure } from "../models/index.js";
 import { route } from "../ui/route.js";
 import { t } from "./strings.js";
 

@@ -1,48 +1,48 @@
 import { SquarePen, X } from "lucide-preact";
 import { ChatList } from "../chat/components/chat-list.js";
-import { t as chatWords } from "../chat/strings.js";
+import { t as chatStrings } from "../chat/strings.js";
 import { assistants } from "../storage/assistant-settings.js";
 import { IconButton } from "../ui/index.js";
 import { route } from "../ui/route.js";
 import { t } from "./strings.js";
-import { CHOICES, TOOLS } from "./views.js";
+import { SETUP_VIEWS, TOOL_VIEWS, type View } from "./views.js";
 
-/** On a narrow screen it is a drawer, which following any link closes. */
+/** The list of chats and the links to views. On a narrow screen it is a drawer. */
 export function Sidebar({ title, onClose }: { title: string; onClose: () => void }) {
+  const hasAssistants = assistants.value.length > 0;
+  const setupViews = SETUP_VIEWS.filter(({ name }) => name !== "assistants" || hasAssistants);
+
+  function closeAfterLink(event: MouseEvent) {
+    if ((event.target as Element).closest("a")) onClose();
+  }
+
   return (
-    <aside class="sidebar" onClick={({ target }) => (target as Element).closest("a") && onClose()}>
+    <aside class="sidebar" onClick={closeAfterLink}>
       <div class="row brand">
         <span class="grow truncate">{title}</span>
         <IconButton icon={X} label={t.closeMenu} class="quiet narrow-only" onClick={onClose} />
       </div>
       <a class="button new-chat" href="#/">
         <SquarePen />
-        {chatWords.newChat}
+        {chatStrings.newChat}
       </a>
       <ChatList />
       <nav class="views" aria-label={t.views}>
-        <div>
-          <Links
-            views={CHOICES.filter(({ name }) => name !== "assistants" || assistants.value[0])}
-          />
-        </div>
+        <div>{setupViews.map(viewLink)}</div>
         <div role="group" aria-label={t.tools}>
-          <Links views={TOOLS} />
+          {TOOL_VIEWS.map(viewLink)}
         </div>
       </nav>
     </aside>
   );
 }
 
-function Links({ views }: { views: typeof TOOLS }) {
-  return views.map(({ name, icon: Icon }) => (
-    <a
-      class="nav-link"
-      href={`#/${name}`}
-      aria-current={route.value.view === name ? "page" : undefined}
-    >
+function viewLink({ name, icon: Icon }: View) {
+  const isCurrent = route.value.view === name;
+  return (
+    <a class="nav-link" href={`#/${name}`} aria-current={isCurrent ? "page" : undefined}>
       <Icon />
       {t[name]}
     </a>
-  ));
+  );
 }

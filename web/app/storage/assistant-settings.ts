@@ -1,51 +1,68 @@
-// Settings that each assistant has its own of. The default one, whose id is empty, has the page's.
+// The list of assistants, and the settings of which each assistant has its own copy.
 import { type Signal, signal } from "@preact/signals";
-import { preference, type Parser, SITE, text } from "./preference.js";
-
-export interface AssistantSetting<Value> {
-  /** That of the assistant in use. */
-  value: Value;
-  of(assistant: string): Signal<Value>;
-}
+import { type Parser, preference, SITE, text } from "./preference.js";
 
 export interface Assistant {
   id: string;
   name: string;
 }
 
+/** A setting that has one value for each assistant. */
+export interface AssistantSetting<Value> {
+  /** The active assistant's value. */
+  value: Value;
+  /** The value of the assistant with this id. */
+  of(assistantId: string): Signal<Value>;
+}
+
 /** The id of the assistant that every visitor has. */
 export const DEFAULT_ASSISTANT = "";
 
-/** Those beside the default one. */
-export const assistants = preference<readonly Assistant[]>(`assistants:${SITE}`, [], (stored) =>
-  Array.isArray(stored) ? stored.filter((each) => text(each?.id) && text(each.name)) : undefined,
-);
-
-const last = preference(`last-assistant:${SITE}`, "", text);
-
-/** An assistant that has been deleted has left its chats to the default one. */
-export function existingAssistantId(id: string | undefined): string {
-  return assistants.value.find((assistant) => assistant.id === id)?.id ?? "";
+function parseAssistants(stored: unknown): Assistant[] | undefined {
+  if (!Array.isArray(stored)) return undefined;
+  return stored.filter((entry) => text(entry?.id) && text(entry.name));
 }
 
-/** Each tab has its own. */
-export const activeAssistantId = signal(existingAssistantId(last.value));
-activeAssistantId.subscribe((id) => (last.value = id));
+/** The assistants that the user has made. The default one is not among them. */
+export const assistants = preference<readonly Assistant[]>(
+  `assistants:${SITE}`,
+  [],
+  parseAssistants,
+);
 
-const everySetting: AssistantSetting<unknown>[] = [];
+/** The id itself, or the default assistant's if that assistant has been deleted. */
+export function existingAssistantId(id: string | undefined): string {
+  return assistants.value.find((assistant) => assistant.id === id)?.id ?? DEFAULT_ASSISTANT;
+}
 
-/** `ofDefault` is where the default assistant keeps it. */
+const lastActiveId = preference(`last-assistant:${SITE}`, DEFAULT_ASSISTANT, text);
+
+/** The assistant that this tab uses. A new tab starts with the one that was chosen last. */
+export const activeAssistantId = signal(existingAssistantId(lastActiveId.value));
+activeAssistantId.subscribe((id) => {
+  lastActiveId.value = id;
+});
+
+const allSettings: AssistantSetting<unknown>[] = [];
+
+/** Declares a setting. The default assistant's value is the preference `name`, unless one is given. */
 export function assistantSetting<Value>(
   name: string,
   initial: Value,
-  read: Parser<Value>,
-  ofDefault = preference(name, initial, read),
+  parse: Parser<Value>,
+  defaultAssistantsValue = preference(name, initial, parse),
 ): AssistantSetting<Value> {
-  const signals = new Map([["", ofDefault]]);
-  function of(id: string) {
-    if (!signals.has(id)) signals.set(id, preference(`assistant.${id}.${name}`, initial, read));
-    return signals.get(id)!;
+  const values = new Map([[DEFAULT_ASSISTANT, defaultAssistantsValue]]);
+
+  function of(assistantId: string): Signal<Value> {
+    let value = values.get(assistantId);
+    if (!value) {
+      value = preference(`assistant.${assistantId}.${name}`, initial, parse);
+      values.set(assistantId, value);
+    }
+    return value;
   }
+
   const setting = {
     of,
     get value() {
@@ -55,10 +72,11 @@ export function assistantSetting<Value>(
       of(activeAssistantId.value).value = value;
     },
   };
-  everySetting.push(setting);
+  allSettings.push(setting);
   return setting;
 }
 
-export function copySettings(from: string, to: string): void {
-  for (const setting of everySetting) setting.of(to).value = setting.of(from).value;
+/** Gives one assistant all the settings of another. */
+export function copySettings(fromId: string, toId: string): void {
+  for (const setting of allSettings) setting.of(toId).value = setting.of(fromId).value;
 }

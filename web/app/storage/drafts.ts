@@ -1,35 +1,45 @@
-// What has been typed and not sent. It belongs to this tab, and survives a reload.
+// Text that has been typed and not sent. It is in sessionStorage, so it stays with its tab and
+// survives a reload.
 import { type Signal, signal } from "@preact/signals";
+
+const KEY_PREFIX = "rwkv-web.draft.1.";
 
 const drafts = new Map<string, Signal<string | undefined>>();
 
-/** For a field that is always there. */
+/** The draft of a field that is always shown. It starts empty. */
 export function draft(name: string): Signal<string> {
-  return kept(name, "") as Signal<string>;
+  return storedSignal(name, "") as Signal<string>;
 }
 
-/** Undefined until it is begun, which differs from empty. */
+/** The draft of a field that the user opens. It is undefined until then, which differs from empty. */
 export function optionalDraft(name: string): Signal<string | undefined> {
-  return kept(name, undefined);
+  return storedSignal(name, undefined);
 }
 
-function kept(name: string, blank: "" | undefined): Signal<string | undefined> {
-  let text = drafts.get(name);
-  if (text) return text;
-  const key = `rwkv-web.draft.1.${name}`;
-  drafts.set(name, (text = signal(unlessRefused(() => sessionStorage.getItem(key)) ?? blank)));
-  text.subscribe((value) =>
-    unlessRefused(() =>
-      value === blank ? sessionStorage.removeItem(key) : sessionStorage.setItem(key, value!),
-    ),
-  );
+function storedSignal(name: string, initial: string | undefined): Signal<string | undefined> {
+  const existing = drafts.get(name);
+  if (existing) return existing;
+
+  const key = KEY_PREFIX + name;
+  const text = signal(read(key) ?? initial);
+  text.subscribe((value) => write(key, value === initial ? undefined : value));
+  drafts.set(name, text);
   return text;
 }
 
-function unlessRefused<Result>(use: () => Result): Result | undefined {
+function read(key: string): string | null {
   try {
-    return use();
+    return sessionStorage.getItem(key);
   } catch {
-    return undefined;
+    return null;
+  }
+}
+
+function write(key: string, value: string | undefined): void {
+  try {
+    if (value === undefined) sessionStorage.removeItem(key);
+    else sessionStorage.setItem(key, value);
+  } catch {
+    // Where storage is refused or full, the draft lasts as long as the page.
   }
 }

@@ -7,7 +7,7 @@ import { download, type ItemSpec } from "../../downloads/index.js";
 import { findItem } from "../library/index.js";
 import { explain } from "../errors/explain.js";
 import { formatBytes } from "../i18n/format.js";
-import { putToUse, runPicked } from "../models/using.js";
+import { activate, activatePicked } from "../models/index.js";
 import { loaded } from "../session/state.js";
 import { navigate } from "../ui/route.js";
 import { notify, saveFile } from "../ui/index.js";
@@ -51,7 +51,7 @@ export function ResultCard({ run, preview }: { run: Run; preview?: Preview }) {
 
   async function applyToChat() {
     const isStored = await keep();
-    const isInUse = isStored ? await putToUse(item) : await runPicked(item, [file], false);
+    const isInUse = isStored ? await activate(item) : await activatePicked(item, [file], false);
     if (!isInUse) return;
     navigate("#/");
     notify(t.inUse(file.name));

@@ -4,6 +4,8 @@ import { IconButton } from "./icon-button.js";
 import { t } from "./strings.js";
 import { notify } from "./toasts.js";
 
+const CONFIRMATION_MILLISECONDS = 2000;
+
 interface Props {
   text: string;
   label?: string;
@@ -11,11 +13,12 @@ interface Props {
   wide?: boolean;
 }
 
+/** A button that copies a text to the clipboard, and shows a tick for a moment. */
 export function CopyButton({ text, label = t.copy, wide }: Props) {
   const [copied, setCopied] = useState(false);
   useEffect(() => {
     if (!copied) return;
-    const timer = setTimeout(() => setCopied(false), 2000);
+    const timer = setTimeout(() => setCopied(false), CONFIRMATION_MILLISECONDS);
     return () => clearTimeout(timer);
   }, [copied]);
 

@@ -1,3 +1,4 @@
+// Labelled form fields.
 import { useId, useState } from "preact/hooks";
 import { formatNumber } from "../i18n/index.js";
 import { numberIn, type Range } from "../storage/preference.js";
@@ -11,6 +12,7 @@ interface FieldProps<Value> {
   onChange: (value: Value) => void;
 }
 
+/** A drop-down list. Its values may be of any type. */
 export function Choice<const Value>(
   props: FieldProps<Value> & { choices: (readonly [Value, label: string])[] },
 ) {
@@ -39,7 +41,10 @@ interface NumberProps extends FieldProps<number | undefined> {
   placeholder?: string;
 }
 
-/** Takes effect on Enter or on leaving it. Empty means unset; a bad number changes nothing. */
+/**
+ * A field for a number, with a slider if its range has one. A number takes effect on Enter or when
+ * the field is left. An empty field gives undefined, and a number out of range changes nothing.
+ */
 export function NumberField({ label, hint, value, onChange, range, placeholder }: NumberProps) {
   const id = useId();
   const [typed, setTyped] = useState<string>();
@@ -47,7 +52,8 @@ export function NumberField({ label, hint, value, onChange, range, placeholder }
 
   function commit({ currentTarget: input }: { currentTarget: HTMLInputElement }) {
     const number = numberIn(range)(input.valueAsNumber);
-    const isBad = number === undefined && (input.value !== "" || input.validity.badInput);
+    const isEmpty = input.value === "" && !input.validity.badInput;
+    const isBad = number === undefined && !isEmpty;
     setRefused(isBad);
     if (isBad) return;
     setTyped(undefined);
@@ -55,6 +61,7 @@ export function NumberField({ label, hint, value, onChange, range, placeholder }
   }
 
   const { min, max, whole = false, slider } = range;
+  const [sliderMin, sliderMax, sliderStep] = slider ?? [];
   return (
     <div class="field">
       <label id={`${id}-label`} for={id}>
@@ -65,10 +72,10 @@ export function NumberField({ label, hint, value, onChange, range, placeholder }
           <input
             type="range"
             aria-labelledby={`${id}-label`}
-            min={slider[0]}
-            max={slider[1]}
-            step={slider[2]}
-            value={value ?? slider[0]}
+            min={sliderMin}
+            max={sliderMax}
+            step={sliderStep}
+            value={value ?? sliderMin}
             onInput={commit}
           />
         )}

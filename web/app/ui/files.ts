@@ -1,7 +1,14 @@
-/** A title, as any file system takes it. */
+// Files that the user picks, and files that the page saves.
+
+const MAX_NAME_CHARACTERS = 50;
+const FORMAT_SEARCH_BYTES = 400;
+/** How long the browser is given to start a download before its URL is revoked. */
+const DOWNLOAD_START_MILLISECONDS = 60_000;
+
+/** A file name, without an extension, that any file system accepts. */
 export function fileName(title: string): string {
   const words = title.match(/[\p{L}\p{M}\p{N}]+/gu) ?? ["chat"];
-  return [...words.join("-")].slice(0, 50).join("");
+  return [...words.join("-")].slice(0, MAX_NAME_CHARACTERS).join("");
 }
 
 /** Hands a file to the browser's downloads. */
@@ -10,7 +17,7 @@ export function saveFile(name: string, contents: Blob): void {
   link.href = URL.createObjectURL(contents);
   link.download = name;
   link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+  setTimeout(() => URL.revokeObjectURL(link.href), DOWNLOAD_START_MILLISECONDS);
 }
 
 /** Opens the file picker. Gives no files if it is cancelled. */
@@ -21,17 +28,34 @@ export function pickFiles(accept: string): Promise<File[]> {
     multiple: true,
   });
   return new Promise((resolve) => {
-    input.onchange = input.oncancel = () => resolve([...(input.files ?? [])]);
+    input.onchange = () => resolve([...(input.files ?? [])]);
+    input.oncancel = () => resolve([]);
     input.click();
   });
 }
 
-/** Undefined unless the file is UTF-8: GBK, say, must not become replacement characters. */
+/**
+ * A file's text, decoded as the engine does it: UTF-8, or UTF-16 after its byte-order mark.
+ * Undefined for any other encoding, since GBK, say, must not turn into replacement characters.
+ */
 export async function readText(file: Blob): Promise<string | undefined> {
-  const bytes = await file.arrayBuffer();
+  const bytes = new Uint8Array(await file.arrayBuffer());
   try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+    return new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes);
   } catch {
     return undefined;
   }
+}
+
+/** Whether a file is JSON that names this format near its start, as the page's exports do. */
+export async function isJsonOfFormat(file: File, format: string): Promise<boolean> {
+  if (!/\.json$/i.test(file.name)) return false;
+  const start = new Uint8Array(await file.slice(0, FORMAT_SEARCH_BYTES).arrayBuffer());
+  return new TextDecoder(encodingOf(start)).decode(start).includes(`"${format}"`);
+}
+
+function encodingOf([first, second]: Uint8Array): string {
+  if (first === 0xff && second === 0xfe) return "utf-16le";
+  if (first === 0xfe && second === 0xff) return "utf-16be";
+  return "utf-8";
 }

@@ -1,21 +1,30 @@
 import { signal } from "@preact/signals";
 
-/** A module that is fetched when `value` is first read. Its readers are drawn again on arrival. */
+/** Code that is fetched on first use. A component that reads it is rendered again when it arrives. */
 export interface Lazy<Module> {
+  /** Undefined until it has arrived. Reading this starts the fetch. */
   readonly value: Module | undefined;
   readonly failed: boolean;
 }
 
+/** `lazy(() => import("./maths.js"))` */
 export function lazy<Module>(load: () => Promise<Module>): Lazy<Module> {
   const module = signal<Module>();
   const failed = signal(false);
-  let loading: Promise<unknown> | undefined;
+  let started = false;
+
+  async function fetchModule() {
+    started = true;
+    try {
+      module.value = await load();
+    } catch {
+      failed.value = true;
+    }
+  }
+
   return {
     get value() {
-      loading ??= load().then(
-        (loaded) => (module.value = loaded),
-        () => (failed.value = true),
-      );
+      if (!started) void fetchModule();
       return module.value;
     },
     get failed() {

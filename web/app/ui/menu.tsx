@@ -9,20 +9,21 @@ export interface MenuItem {
   danger?: boolean;
 }
 
-const GAP = 4;
+const GAP_PIXELS = 4;
 
 /** A button that opens a list of actions. The browser handles Escape, focus and outside clicks. */
 export function Menu({ label, items }: { label: string; items: readonly MenuItem[] }) {
   const id = useId();
   const list = useRef<HTMLDivElement>(null);
 
+  /** Puts the list under the button, or over it in the lower half of the window. */
   function place({ currentTarget }: { currentTarget: HTMLElement }) {
     const { top, right, bottom } = currentTarget.getBoundingClientRect();
     const opensDown = bottom < innerHeight / 2;
     Object.assign(list.current!.style, {
       right: `${innerWidth - right}px`,
-      top: opensDown ? `${bottom + GAP}px` : "auto",
-      bottom: opensDown ? "auto" : `${innerHeight - top + GAP}px`,
+      top: opensDown ? `${bottom + GAP_PIXELS}px` : "auto",
+      bottom: opensDown ? "auto" : `${innerHeight - top + GAP_PIXELS}px`,
     });
   }
 

@@ -1,28 +1,24 @@
 import type { ComponentProps, RefObject } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
+import { hasKeyboard, isComposing } from "./keyboard.js";
 
 interface Props extends Pick<ComponentProps<"textarea">, "placeholder" | "aria-label"> {
   value: string;
   onChange: (value: string) => void;
   onEnter: () => void;
   onEscape?: () => void;
+  /** Receives the element, for a caller that moves the focus. */
   field?: RefObject<HTMLTextAreaElement | null>;
 }
 
-/** On a touch screen Enter makes a new line, and focus would raise the keyboard. */
-export const hasKeyboard = () => !matchMedia("(pointer: coarse)").matches;
-
-/** Safari ends the composition before the Enter that confirms it, which then has the code 229. */
-export const isComposing = (event: KeyboardEvent) => event.isComposing || event.keyCode === 229;
-
 /** A text area that grows with its text. Enter submits, and Shift+Enter makes a new line. */
-export function TextBox({ value, onChange, onEnter, onEscape, field: given, ...rest }: Props) {
-  const own = useRef<HTMLTextAreaElement>(null);
-  const field = given ?? own;
+export function TextBox({ value, onChange, onEnter, onEscape, field: callersRef, ...rest }: Props) {
+  const ownRef = useRef<HTMLTextAreaElement>(null);
+  const field = callersRef ?? ownRef;
   useLayoutEffect(() => {
-    const { style } = field.current!;
-    style.height = "auto";
-    style.height = `${field.current!.scrollHeight}px`;
+    const textarea = field.current!;
+    textarea.style.height = "auto"; // Otherwise it could grow but never shrink.
+    textarea.style.height = `${textarea.scrollHeight}px`;
   }, [value]);
 
   function onKeyDown(event: KeyboardEvent) {
@@ -32,7 +28,8 @@ export function TextBox({ value, onChange, onEnter, onEscape, field: given, ...r
       onEscape();
     }
     if (event.key !== "Enter" || event.shiftKey) return;
-    if (!hasKeyboard() && !event.ctrlKey && !event.metaKey) return;
+    const submits = hasKeyboard() || event.ctrlKey || event.metaKey;
+    if (!submits) return;
     event.preventDefault();
     onEnter();
   }

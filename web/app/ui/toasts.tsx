@@ -1,3 +1,4 @@
+// Short messages over the page.
 import { signal } from "@preact/signals";
 import { X } from "lucide-preact";
 import { useEffect, useState } from "preact/hooks";
@@ -22,7 +23,9 @@ let lastId = 0;
 
 /** Shows a short message over the page, and returns a function that takes it away. */
 export function notify(message: string, options: NotifyOptions = {}): () => void {
-  const toast = { ...options, message, id: ++lastId };
+  lastId++;
+  const toast = { ...options, message, id: lastId };
+  // A repeated message replaces the earlier one, unless that still offers an action such as Undo.
   const others = toasts.peek().filter((other) => other.message !== message || other.action);
   toasts.value = [...others, toast];
   return () => dismiss(toast);
@@ -32,6 +35,7 @@ function dismiss(toast: Toast) {
   toasts.value = toasts.peek().filter((other) => other !== toast);
 }
 
+/** The region that shows the messages. */
 export function Toasts() {
   return (
     <div class="toasts" aria-live="polite">
@@ -42,16 +46,17 @@ export function Toasts() {
   );
 }
 
+/** One message. Its time does not run while the pointer or the focus is on it. */
 function ToastView({ toast }: { toast: Toast }) {
   const { message, action, kind = "info", sticky } = toast;
-  const [held, setHeld] = useState(false);
+  const [paused, setPaused] = useState(false);
   useEffect(() => {
-    if (held || sticky || kind === "error") return;
+    if (paused || sticky || kind === "error") return;
     const timer = setTimeout(() => dismiss(toast), SHOWN_MILLISECONDS);
     return () => clearTimeout(timer);
-  }, [held]);
+  }, [paused]);
 
-  function act() {
+  function runAction() {
     dismiss(toast);
     action?.run();
   }
@@ -59,14 +64,14 @@ function ToastView({ toast }: { toast: Toast }) {
   return (
     <div
       class={`toast ${kind}`}
-      onPointerEnter={() => setHeld(true)}
-      onPointerLeave={() => setHeld(false)}
-      onFocusIn={() => setHeld(true)}
-      onFocusOut={() => setHeld(false)}
+      onPointerEnter={() => setPaused(true)}
+      onPointerLeave={() => setPaused(false)}
+      onFocusIn={() => setPaused(true)}
+      onFocusOut={() => setPaused(false)}
     >
       <span class="grow">{message}</span>
       {action && (
-        <button type="button" class="small" onClick={act}>
+        <button type="button" class="small" onClick={runAction}>
           {action.label}
         </button>
       )}

@@ -2,7 +2,7 @@
 import { useEffect } from "preact/hooks";
 import { setupOf, switchesAtOnce, switchTo } from "../../assistants/actions.js";
 import { t } from "../../assistants/strings.js";
-import { nameOfSetup } from "../../models/using.js";
+import { modelNameOf } from "../../models/index.js";
 import { assistantName } from "../../session/assistant-name.js";
 import { status } from "../../session/index.js";
 import {
@@ -51,7 +51,7 @@ export function AssistantNotice({ chat }: { chat: Chat }) {
   const { phase } = status.value;
   if (isActive || needsNoLoad || phase === "starting" || phase === "loading") return null;
 
-  const model = nameOfSetup(setupOf(wanted));
+  const model = modelNameOf(setupOf(wanted));
   const keepActiveAssistant = () => updateChat(chat.id, { assistant: activeAssistantId.value });
   return (
     <div class="notice stack" role="status">

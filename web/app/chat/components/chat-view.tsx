@@ -2,6 +2,7 @@ import { AssistantNotice } from "./assistant-controls.js";
 import { ModelStatus } from "../../models/index.js";
 import { info } from "../../session/index.js";
 import { isStarter } from "../../session/model-title.js";
+import { Action } from "../../ui/index.js";
 import { route } from "../../ui/route.js";
 import { currentChat } from "../actions.js";
 import { Composer } from "./composer.js";
@@ -13,10 +14,16 @@ import { exportAll } from "../files/import-export.js";
 import { Welcome } from "./welcome.js";
 import "./chat.css";
 
+/** The page's main view: notices, the current chat's messages and the message box. */
 export function ChatView() {
   const chat = currentChat.value;
-  const wanted = route.value.detail;
-  const opening = wanted && !chatsLoaded.value;
+  const chatId = route.value.detail ?? "";
+  const isLoading = chatId !== "" && !chatsLoaded.value;
+  const isMissing = chatId !== "" && !chat && !isLoading;
+
+  let messages = <Welcome />;
+  if (chat) messages = <Thread key={chat.id} chat={chat} />;
+  else if (isLoading) messages = <div class="thread" />;
 
   return (
     <div class="chat">
@@ -24,18 +31,19 @@ export function ChatView() {
         <ModelStatus />
         <StorageNotice />
         {chat && <AssistantNotice chat={chat} />}
-        {wanted && !chat && !opening && <p class="notice warning">{t.missing}</p>}
+        {isMissing && <p class="notice warning">{t.missing}</p>}
       </div>
-      {chat ? <Thread key={chat.id} chat={chat} /> : opening ? <div class="thread" /> : <Welcome />}
+      {messages}
       <div class="chat-foot">
-        <Composer chatId={wanted ?? ""} />
-        <Caveats begun={!!chat} />
+        <Composer chatId={chatId} />
+        <ModelCaveats hasMessages={chat !== undefined} />
       </div>
       <Announcer />
     </div>
   );
 }
 
+/** The warning that chats are not being saved, with the ways out. */
 function StorageNotice() {
   const problem = storageProblem.value;
   if (!problem) return null;
@@ -43,21 +51,18 @@ function StorageNotice() {
     <div class="notice warning stack" role="alert">
       <p>{t.storage[problem]}</p>
       <div class="row">
-        <button type="button" class="small" onClick={exportAll}>
-          {t.exportAll}
-        </button>
-        <button type="button" class="small" onClick={saveChats}>
-          {t.retry}
-        </button>
+        <Action label={t.exportAll} run={exportAll} />
+        <Action label={t.retry} run={saveChats} />
       </div>
     </div>
   );
 }
 
-function Caveats({ begun }: { begun: boolean }) {
+/** The line under the message box that says if the model is the starter, or runs on the CPU. */
+function ModelCaveats({ hasMessages }: { hasMessages: boolean }) {
   return (
     <p class="caveats">
-      {begun && isStarter(info.value) && (
+      {hasMessages && isStarter(info.value) && (
         <span>
           {t.starterShort} <a href="#/models">{t.getModel}</a>
         </span>
@@ -71,7 +76,7 @@ function Caveats({ begun }: { begun: boolean }) {
   );
 }
 
-/** A screen reader says a reply once, when it is whole, and not token by token. */
+/** A hidden region that has a screen reader say each reply once, whole, and not token by token. */
 function Announcer() {
   const reply = finishedReply.value;
   return (

@@ -1,56 +1,45 @@
 import { ArrowUp, Paperclip, Square } from "lucide-preact";
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
-import { AssistantPicker } from "./assistant-controls.js";
-import { canThink, chatFormat, THINKING, thinking } from "../../options/reply-options.js";
+import { canThink, chatFormat, THINKING_MODES, thinking } from "../../options/reply-options.js";
+import { draft } from "../../storage/drafts.js";
 import {
-  ignoreDoubleClick,
   hasKeyboard,
   IconButton,
-  isComposing,
+  ignoreDoubleClick,
   pickFiles,
   TextBox,
+  useEscape,
 } from "../../ui/index.js";
-import { awaitsAssistant, send } from "../actions.js";
-import { attach, opening, takeAttached } from "../documents/attachments.js";
-import { Attached } from "../documents/chips.js";
+import { needsOtherAssistant, send } from "../actions.js";
+import { attach, pendingFiles, takeAttachments } from "../documents/attachments.js";
+import { UnsentDocuments } from "../documents/chips.js";
 import { liveReplies } from "../replies.js";
 import { chatsLoaded } from "../store/chats.js";
-import { draft } from "../../storage/drafts.js";
 import { t } from "../strings.js";
+import { AssistantPicker } from "./assistant-controls.js";
 
-/** `chatId` is empty for a chat that has not begun. One that is gone keeps its draft. */
+/** The message box under a chat. `chatId` is empty for a new chat. */
 export function Composer({ chatId }: { chatId: string }) {
   const field = useRef<HTMLTextAreaElement>(null);
   const text = draft(`chat.${chatId}`);
   const live = liveReplies.value.get(chatId);
-  const isBusy = () => !!live || opening.value.length > 0 || awaitsAssistant.value;
-  const canSend = () => !isBusy() && text.value.trim() !== "" && (!chatId || chatsLoaded.value);
+  const isNewChat = chatId === "";
+
+  /** A function, since Enter may come before the render that follows the last keystroke. */
+  function canSend(): boolean {
+    if (live || pendingFiles.value.length > 0 || needsOtherAssistant.value) return false;
+    return text.value.trim() !== "" && (isNewChat || chatsLoaded.value);
+  }
 
   function focus() {
     if (hasKeyboard()) field.current?.focus();
   }
-  useLayoutEffect(focus, [chatId]);
-  // Regenerate and Continue vanish once pressed. The focus then comes here.
-  useEffect(() => {
-    if (live && document.activeElement === document.body) focus();
-  }, [live]);
-
-  useLayoutEffect(() => {
-    if (!live) return;
-    function onKeyDown(event: KeyboardEvent) {
-      const closesAnother = document.querySelector("dialog[open], :popover-open, .drawer-open");
-      const isFree = !event.defaultPrevented && !isComposing(event) && !closesAnother;
-      if (event.key === "Escape" && isFree) live?.stop();
-    }
-    document.addEventListener("keydown", onKeyDown);
-    return () => document.removeEventListener("keydown", onKeyDown);
-  }, [live]);
 
   function submit() {
     if (!canSend()) return;
     const message = text.value.trim();
     text.value = "";
-    send(message, takeAttached(chatId));
+    send(message, takeAttachments(chatId));
     focus();
   }
 
@@ -59,17 +48,24 @@ export function Composer({ chatId }: { chatId: string }) {
     focus();
   }
 
-  /** Text from a word processor comes with a picture of itself, which is not what was meant. */
-  function onPaste(event: ClipboardEvent) {
-    const { files = [], types = [] } = event.clipboardData ?? {};
-    if (!files.length || types.includes("text/html")) return;
+  function attachPastedFiles(event: ClipboardEvent) {
+    const clipboard = event.clipboardData;
+    // Text from a word processor comes as HTML with a picture of itself, which is no attachment.
+    if (!clipboard?.files.length || clipboard.types.includes("text/html")) return;
     event.preventDefault();
-    void attach(chatId, [...files]);
+    void attach(chatId, [...clipboard.files]);
   }
 
+  useEscape(live?.stop);
+  useLayoutEffect(focus, [chatId]);
+  // Regenerate and Continue vanish once they are pressed, which leaves the focus nowhere.
+  useEffect(() => {
+    if (live && document.activeElement === document.body) focus();
+  }, [live]);
+
   return (
-    <div class="composer" onPaste={onPaste}>
-      <Attached chatId={chatId} />
+    <div class="composer" onPaste={attachPastedFiles}>
+      <UnsentDocuments chatId={chatId} />
       <TextBox
         field={field}
         aria-label={t.message}
@@ -84,7 +80,7 @@ export function Composer({ chatId }: { chatId: string }) {
           label={t.attach}
           onClick={async () => attach(chatId, await pickFiles(""))}
         />
-        {!chatId && <AssistantPicker />}
+        {isNewChat && <AssistantPicker />}
         {canThink.value && <ThinkingPicker />}
         <span class="grow" />
         {live ? (
@@ -116,9 +112,9 @@ function ThinkingPicker() {
       <span>{t.thinking}</span>
       <select
         value={chatFormat.value.thinking ?? "off"}
-        onChange={(event) => (thinking.value = THINKING[event.currentTarget.selectedIndex])}
+        onChange={(event) => (thinking.value = THINKING_MODES[event.currentTarget.selectedIndex])}
       >
-        {THINKING.map((mode) => (
+        {THINKING_MODES.map((mode) => (
           <option value={mode}>{t.thinkingModes[mode]}</option>
         ))}
       </select>

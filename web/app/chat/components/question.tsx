@@ -1,30 +1,33 @@
-import type { Signal } from "@preact/signals";
 import { Pencil } from "lucide-preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { CopyButton, IconButton, TextBox } from "../../ui/index.js";
-import { edit } from "../actions.js";
-import { DocumentChips } from "../documents/chips.js";
 import { optionalDraft } from "../../storage/drafts.js";
+import { Action, CopyButton, IconButton, TextBox } from "../../ui/index.js";
+import { answerQuestion, editQuestion } from "../actions.js";
+import { SentDocuments } from "../documents/chips.js";
 import { t } from "../strings.js";
 import { type TurnProps, Versions } from "./versions.js";
 
-/** One of the user's messages. It is shown as it was typed. */
-export function Question({ message, busy, ...versions }: TurnProps) {
-  const edited = optionalDraft(`edit.${message.id}`);
-  const turn = useRef<HTMLElement>(null);
+/** One of the user's messages, shown as it was typed, or the editor for it. */
+export function Question({ chatId, message, isLast, busy, ...versions }: TurnProps) {
+  const editedText = optionalDraft(`edit.${chatId}.${message.id}`);
+  const article = useRef<HTMLElement>(null);
 
-  function finish(text?: string) {
-    edited.value = undefined;
-    if (text) edit(message.id, text);
-    turn.current?.focus({ preventScroll: true });
+  function closeEditor() {
+    editedText.value = undefined;
+    article.current?.focus({ preventScroll: true });
+  }
+
+  function submitEdit() {
+    const text = editedText.value?.trim();
+    if (busy || !text) return;
+    editQuestion(message.id, text);
+    closeEditor();
   }
 
   return (
-    <article ref={turn} class="turn question" aria-label={t.user} tabIndex={-1}>
-      <DocumentChips documents={message.documents ?? []} />
-      {edited.value !== undefined ? (
-        <Editor draft={edited} busy={busy} onFinish={finish} />
-      ) : (
+    <article ref={article} class="turn question" aria-label={t.user} tabIndex={-1}>
+      <SentDocuments documents={message.documents ?? []} />
+      {editedText.value === undefined ? (
         <>
           <div data-role="user" dir="auto">
             {message.content}
@@ -37,29 +40,38 @@ export function Question({ message, busy, ...versions }: TurnProps) {
                 label={t.edit}
                 class="quiet small"
                 disabled={busy}
-                onClick={() => (edited.value = message.content)}
+                onClick={() => (editedText.value = message.content)}
               />
             </span>
             <Versions {...versions} busy={busy} />
+            {isLast && !busy && <Action label={t.answer} run={() => answerQuestion(message.id)} />}
           </div>
         </>
+      ) : (
+        <Editor
+          text={editedText.value}
+          busy={busy}
+          onChange={(text) => (editedText.value = text)}
+          onSubmit={submitEdit}
+          onCancel={closeEditor}
+        />
       )}
     </article>
   );
 }
 
 interface EditorProps {
-  draft: Signal<string | undefined>;
+  text: string;
   busy: boolean;
-  onFinish: (text?: string) => void;
+  onChange: (text: string) => void;
+  onSubmit: () => void;
+  onCancel: () => void;
 }
 
-function Editor({ draft, busy, onFinish }: EditorProps) {
-  const text = draft.value ?? "";
+function Editor({ text, busy, onChange, onSubmit, onCancel }: EditorProps) {
   const field = useRef<HTMLTextAreaElement>(null);
   useLayoutEffect(() => field.current?.focus(), []);
   const canSubmit = !busy && text.trim() !== "";
-  const submit = () => canSubmit && onFinish(text.trim());
 
   return (
     <div class="composer">
@@ -67,15 +79,15 @@ function Editor({ draft, busy, onFinish }: EditorProps) {
         field={field}
         aria-label={t.editing}
         value={text}
-        onChange={(value) => (draft.value = value)}
-        onEnter={submit}
-        onEscape={() => onFinish()}
+        onChange={onChange}
+        onEnter={onSubmit}
+        onEscape={onCancel}
       />
       <div class="row end">
-        <button type="button" class="quiet small" onClick={() => onFinish()}>
+        <button type="button" class="quiet small" onClick={onCancel}>
           {t.cancel}
         </button>
-        <button type="button" class="primary small" disabled={!canSubmit} onClick={submit}>
+        <button type="button" class="primary small" disabled={!canSubmit} onClick={onSubmit}>
           {t.submitEdit}
         </button>
       </div>

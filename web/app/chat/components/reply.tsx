@@ -1,7 +1,8 @@
 import { RefreshCw } from "lucide-preact";
+import { formatTokenRate, joinDetails } from "../../i18n/format.js";
 import { formatNumber } from "../../i18n/index.js";
 import { engine } from "../../session/index.js";
-import { CopyButton, IconButton, lazy } from "../../ui/index.js";
+import { Action, CopyButton, IconButton, lazy } from "../../ui/index.js";
 import { continueReply, regenerate } from "../actions.js";
 import type { LiveReply } from "../replies.js";
 import { useWrittenElsewhere } from "../store/locks.js";
@@ -9,34 +10,38 @@ import { t } from "../strings.js";
 import type { Message } from "../tree.js";
 import { type TurnProps, Versions } from "./versions.js";
 
-const markdown = lazy(() => import("../markdown/markdown.js"));
+const markdownModule = lazy(() => import("../markdown/markdown.js"));
 
-export function Reply(props: TurnProps & { live?: LiveReply; last: boolean }) {
-  const { message: stored, live, last, busy, ...versions } = props;
-  const message = live?.message.value ?? stored;
+/** One of the model's messages, with its buttons. `live` is set while this tab is writing it. */
+export function Reply(props: TurnProps & { live?: LiveReply }) {
+  const { chatId, message: savedMessage, live, isLast, busy, ...versions } = props;
+  const message = live?.message.value ?? savedMessage;
   const { id, content, thought, ending, error } = message;
-  const elsewhere = useWrittenElsewhere(id, !live && !ending);
-  const writing = !!live || elsewhere;
-  const note = live ? undefined : elsewhere ? t.endings.elsewhere : endingNote(message);
+  const isWrittenElsewhere = useWrittenElsewhere(chatId, id, !live && !ending);
+  const isBeingWritten = live !== undefined || isWrittenElsewhere;
+
+  let note: string | undefined;
+  if (isWrittenElsewhere) note = t.endings.elsewhere;
+  else if (!live) note = endingNote(message);
 
   return (
     <article class="turn reply" aria-label={t.assistant}>
-      <div data-role="assistant" aria-busy={writing}>
+      <div data-role="assistant" aria-busy={isBeingWritten}>
         {thought && (
           <details class="thought">
-            <summary>{writing && !content ? t.thinkingNow : t.thoughts}</summary>
+            <summary>{isBeingWritten && !content ? t.thinkingNow : t.thoughts}</summary>
             <Prose text={thought} />
           </details>
         )}
         <Prose text={content} />
       </div>
-      {live && !content && !thought && <Pending {...live} />}
+      {live && !content && !thought && <Waiting live={live} />}
       {error && <p class="notice error">{error}</p>}
       <div class="turn-actions">
-        {!writing && (
+        {!isBeingWritten && (
           <>
             <Versions {...versions} busy={busy} />
-            <span class={last ? "" : "on-hover"}>
+            <span class={isLast ? "" : "on-hover"}>
               {content && <CopyButton text={content} />}
               <IconButton
                 icon={RefreshCw}
@@ -46,37 +51,36 @@ export function Reply(props: TurnProps & { live?: LiveReply; last: boolean }) {
                 onClick={() => regenerate(id)}
               />
             </span>
+            {isLast && ending !== "stop" && (
+              <Action label={t.continue} run={() => continueReply(id)} />
+            )}
           </>
         )}
-        {last && !writing && ending !== "stop" && (
-          <button type="button" class="small" onClick={() => continueReply(id)}>
-            {t.continue}
-          </button>
-        )}
         {note && <span class="turn-note">{note}</span>}
-        <Speed message={message} quiet={!last} />
+        <ModelAndSpeed message={message} onlyOnHover={!isLast} />
       </div>
     </article>
   );
 }
 
-function Pending({ reading }: LiveReply) {
-  const { done = 0, total = 0 } = reading.value ?? {};
-  const isLong = done < total;
+/** What shows before the first token: that the model is loading, or how much it has read. */
+function Waiting({ live }: { live: LiveReply }) {
+  const { done = 0, total = 0 } = live.promptProgress.value ?? {};
+  const hasProgress = done < total;
   return (
     <>
       <p class="pending">
         {engine.value ? t.reading : t.waiting}{" "}
-        {isLong && t.readSoFar(formatNumber(done), formatNumber(total))}
+        {hasProgress && t.readSoFar(formatNumber(done), formatNumber(total))}
       </p>
-      {isLong && <progress aria-label={t.reading} value={done} max={total} />}
+      {hasProgress && <progress aria-label={t.reading} value={done} max={total} />}
     </>
   );
 }
 
-/** Plain text until the Markdown code has arrived. */
+/** Text as Markdown, or plain until the code that renders Markdown has been fetched. */
 function Prose({ text }: { text: string }) {
-  const Markdown = markdown.value?.Markdown;
+  const Markdown = markdownModule.value?.Markdown;
   return (
     <div class={Markdown ? "prose" : "plain-text"} dir="auto">
       {Markdown ? <Markdown text={text} /> : text}
@@ -84,29 +88,29 @@ function Prose({ text }: { text: string }) {
   );
 }
 
+/** Why a reply ended, unless that needs no saying. */
 function endingNote({ ending, content }: Message): string | undefined {
+  if (ending === undefined) return t.endings.cut;
+  if (ending === "error") return undefined; // The error itself is shown.
   if (ending === "stop") return content ? undefined : t.endings.empty;
-  return ending === "error" ? undefined : t.endings[ending ?? "cut"];
+  return t.endings[ending];
 }
 
-function Speed({ message, quiet }: { message: Message; quiet: boolean }) {
-  const { tokensPerSecond: rate, usage, model } = message;
-  const speed = rate && t.speed(formatNumber(rate, rate < 10 ? 1 : 0));
-  const counts =
-    usage &&
-    t.usage(
-      formatNumber(usage.written),
-      formatNumber(usage.prompt - usage.cached),
-      formatNumber(usage.cached),
-    );
+/** The line under a reply that names its model and speed. Its tooltip counts the tokens. */
+function ModelAndSpeed({ message, onlyOnHover }: { message: Message; onlyOnHover: boolean }) {
+  const { model, tokensPerSecond, usage } = message;
   return (
     <span
-      class={quiet ? "turn-note on-hover" : "turn-note"}
-      title={counts}
+      class={onlyOnHover ? "turn-note on-hover" : "turn-note"}
+      title={usage && describeUsage(usage)}
       data-prompt-tokens={usage?.prompt}
       data-cached-tokens={usage?.cached}
     >
-      {[model, speed].filter(Boolean).join(" · ")}
+      {joinDetails(model, !!tokensPerSecond && formatTokenRate(tokensPerSecond))}
     </span>
   );
+}
+
+function describeUsage({ prompt, cached, written }: NonNullable<Message["usage"]>): string {
+  return t.usage(formatNumber(written), formatNumber(prompt - cached), formatNumber(cached));
 }

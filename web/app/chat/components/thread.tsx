@@ -1,54 +1,50 @@
 import { ArrowDown } from "lucide-preact";
 import { useLayoutEffect } from "preact/hooks";
+import { useAutoScroll } from "../../ui/auto-scroll.js";
 import { IconButton } from "../../ui/index.js";
-import { useFollowing } from "../../ui/auto-scroll.js";
-import { awaitsAssistant, shownPath } from "../actions.js";
-import { Question } from "./question.js";
+import { needsOtherAssistant, shownPath } from "../actions.js";
 import { liveReplies } from "../replies.js";
-import { Reply } from "./reply.js";
 import { t } from "../strings.js";
-import { type Chat, childrenByParent } from "../tree.js";
+import { type Chat, childrenByParent, type Message } from "../tree.js";
+import { Question } from "./question.js";
+import { Reply } from "./reply.js";
+import type { TurnProps } from "./versions.js";
 
+/** The messages of a chat's selected branch. It scrolls along with a growing reply. */
 export function Thread({ chat }: { chat: Chat }) {
   const live = liveReplies.value.get(chat.id);
   const path = shownPath(chat);
   const children = childrenByParent(chat);
-  const { scroller, following, follow } = useFollowing();
+  const { scroller, isFollowing, scrollToEnd } = useAutoScroll();
   useLayoutEffect(() => {
-    if (live) follow();
+    if (live) scrollToEnd();
   }, [live]);
+
+  function renderTurn(message: Message, depth: number) {
+    const versions = children.get(message.parent)!;
+    const index = versions.indexOf(message);
+    const props: TurnProps = {
+      chatId: chat.id,
+      message,
+      isLast: depth === path.length - 1,
+      busy: live !== undefined || needsOtherAssistant.value,
+      position: index + 1,
+      count: versions.length,
+      previousId: versions[index - 1]?.id,
+      nextId: versions[index + 1]?.id,
+    };
+    // The key is the depth, so that the focus stays on a button that steps between versions.
+    if (message.role === "user") return <Question key={depth} {...props} />;
+    return <Reply key={depth} {...props} live={live?.id === message.id ? live : undefined} />;
+  }
 
   return (
     <div class="thread">
       <section ref={scroller} class="scroller" aria-label={t.conversation} tabIndex={0}>
-        <div class="turns">
-          {path.map((message, depth) => {
-            const siblings = children.get(message.parent)!;
-            const index = siblings.indexOf(message);
-            const turn = {
-              message,
-              busy: !!live || awaitsAssistant.value,
-              position: index + 1,
-              count: siblings.length,
-              previous: siblings[index - 1]?.id,
-              next: siblings[index + 1]?.id,
-            };
-            // Keyed by depth, so that the focus stays on a button that steps between versions.
-            return message.role === "user" ? (
-              <Question key={depth} {...turn} />
-            ) : (
-              <Reply
-                key={depth}
-                {...turn}
-                live={live?.id === message.id ? live : undefined}
-                last={depth === path.length - 1}
-              />
-            );
-          })}
-        </div>
+        <div class="turns">{path.map(renderTurn)}</div>
       </section>
-      {!following && (
-        <IconButton icon={ArrowDown} label={t.latest} class="to-end" onClick={follow} />
+      {!isFollowing && (
+        <IconButton icon={ArrowDown} label={t.latest} class="to-end" onClick={scrollToEnd} />
       )}
     </div>
   );

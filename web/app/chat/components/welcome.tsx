@@ -2,14 +2,14 @@ import { ModelOffer } from "../../models/index.js";
 import { isStarter } from "../../session/model-title.js";
 import { info } from "../../session/index.js";
 import { send } from "../actions.js";
-import { takeAttached } from "../documents/attachments.js";
+import { takeAttachments } from "../documents/attachments.js";
 import { t } from "../strings.js";
 
-/** The starter model reads English only, so these are not translated. */
+/** First messages to try on the starter model. It reads only English, so they are not translated. */
 const OPENERS = ["Hello!", "My name is Ada."];
 
+/** What a new chat shows before its first message. */
 export function Welcome() {
-  const starter = isStarter(info.value);
   return (
     <div class="scroller">
       <div class="welcome">
@@ -17,12 +17,12 @@ export function Welcome() {
           <h2>{t.welcome}</h2>
           <p class="muted">{t.privacy}</p>
         </div>
-        {starter && (
+        {isStarter(info.value) && (
           <div class="stack">
             <p class="small">{t.starter}</p>
             <div class="row openers" lang="en">
               {OPENERS.map((text) => (
-                <button type="button" onClick={() => send(text, takeAttached(""))}>
+                <button type="button" onClick={() => send(text, takeAttachments(""))}>
                   {text}
                 </button>
               ))}

@@ -1,45 +1,57 @@
-// The documents that will go with a chat's next message. They are drafts, and outlast a reload.
+// The documents that will go with a chat's next message. They are drafts, so they survive a reload.
 import { signal } from "@preact/signals";
-import { notify } from "../../ui/index.js";
 import { draft } from "../../storage/drafts.js";
 import { newId } from "../../storage/ids.js";
-import { type Attachment } from "../tree.js";
-import { MAX_CHARACTERS, readDocument } from "./file-text.js";
+import { notify } from "../../ui/index.js";
+import type { Attachment } from "../tree.js";
+import { extractText, MAX_CHARACTERS } from "./file-text.js";
 import { t } from "./strings.js";
 
-/** The files whose text is being taken out. */
-export const opening = signal<readonly File[]>([]);
+/** The files whose text is still being extracted. */
+export const pendingFiles = signal<readonly File[]>([]);
 
-const kept = (chatId: string) => draft(`documents.${chatId}`);
-let parsed = { json: "", documents: [] as readonly Attachment[] };
+/** The last draft that was parsed. It may be a megabyte long, and is read at every keystroke. */
+let lastParsed = { json: "", documents: [] as readonly Attachment[] };
 
-export function attachedTo(chatId: string): readonly Attachment[] {
-  const json = kept(chatId).value;
-  if (json !== parsed.json) parsed = { json, documents: JSON.parse(json || "[]") };
-  return parsed.documents;
+/** A chat's attachments as JSON, or empty. `chatId` is empty for a new chat. */
+function attachmentsDraft(chatId: string) {
+  return draft(`documents.${chatId}`);
 }
 
-export function setAttached(chatId: string, documents: readonly Attachment[]): void {
-  kept(chatId).value = documents.length ? JSON.stringify(documents) : "";
+export function attachmentsOf(chatId: string): readonly Attachment[] {
+  const json = attachmentsDraft(chatId).value;
+  if (json !== lastParsed.json) lastParsed = { json, documents: JSON.parse(json || "[]") };
+  return lastParsed.documents;
 }
 
-export function takeAttached(chatId: string): readonly Attachment[] {
-  const documents = attachedTo(chatId);
-  setAttached(chatId, []);
+export function setAttachments(chatId: string, documents: readonly Attachment[]): void {
+  attachmentsDraft(chatId).value = documents.length > 0 ? JSON.stringify(documents) : "";
+}
+
+/** Removes a chat's attachments and returns them, for the message that is being sent. */
+export function takeAttachments(chatId: string): readonly Attachment[] {
+  const documents = attachmentsOf(chatId);
+  setAttachments(chatId, []);
   return documents;
 }
 
+/** Attaches each file, or tells the user why it cannot be attached. */
 export async function attach(chatId: string, files: readonly File[]): Promise<void> {
-  opening.value = [...opening.value, ...files];
+  pendingFiles.value = [...pendingFiles.value, ...files];
   for (const file of files) {
     try {
-      const used = attachedTo(chatId).reduce((sum, { text }) => sum + text.length, 0);
-      const text = await readDocument(file, MAX_CHARACTERS - used);
-      const others = attachedTo(chatId).filter((other) => other.text !== text);
-      setAttached(chatId, [...others, { id: newId(), name: file.name, text }]);
+      await attachFile(chatId, file);
     } catch (error) {
       notify(t.notAttached(file.name, (error as Error).message), { kind: "error" });
     }
-    opening.value = opening.value.filter((other) => other !== file);
+    pendingFiles.value = pendingFiles.value.filter((other) => other !== file);
   }
+}
+
+async function attachFile(chatId: string, file: File): Promise<void> {
+  const usedCharacters = attachmentsOf(chatId).reduce((sum, { text }) => sum + text.length, 0);
+  const text = await extractText(file, MAX_CHARACTERS - usedCharacters);
+  const attached = attachmentsOf(chatId);
+  const isRepeat = attached.some((other) => other.name === file.name && other.text === text);
+  if (!isRepeat) setAttachments(chatId, [...attached, { id: newId(), name: file.name, text }]);
 }

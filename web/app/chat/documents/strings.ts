@@ -12,13 +12,15 @@ export const t = strings({
     tooLarge: (megabytes: number) => `It is larger than the limit of ${megabytes} MB.`,
     tooLong: (limit: number) =>
       `A message's documents may have ${n(limit)} characters in all. Attach a part of it.`,
-    notUtf8: "Its encoding is not UTF-8: it may be GBK or UTF-16. Save it as UTF-8 first.",
+    notUtf8: "Its encoding is not UTF-8: it may be GBK. Save it as UTF-8 first.",
     notText: "It is neither plain text nor a PDF. Save it as one of those.",
     empty: "It is empty.",
     unreadable: "It could not be read. Choose it again.",
     scan: "It has no text, so it is probably a scan. Run it through text recognition (OCR) first.",
     locked: "It needs a password. Save a copy without one.",
     damaged: "It is damaged, or is not a PDF.",
+    readerFailed: (cause: string) =>
+      `The PDF reader failed (${cause}). Try another browser, or save the file as text.`,
     noReader: "The PDF reader is fetched when first needed, and that failed. Try again online.",
   },
   zh: {
@@ -31,13 +33,14 @@ export const t = strings({
     notAttached: (name, why) => `未添加 ${name}。${why}`,
     tooLarge: (megabytes) => `它超过了 ${megabytes} MB 的上限。`,
     tooLong: (limit) => `一条消息的文档总共最多 ${n(limit)} 个字符。请只添加一部分。`,
-    notUtf8: "它的编码不是 UTF-8，可能是 GBK 或 UTF-16。请先另存为 UTF-8。",
+    notUtf8: "它的编码不是 UTF-8，可能是 GBK。请先另存为 UTF-8。",
     notText: "它既不是纯文本，也不是 PDF。请另存为其中一种。",
     empty: "它是空的。",
     unreadable: "无法读取。请重新选择。",
     scan: "它不含文字，很可能是扫描件。请先进行文字识别（OCR）。",
     locked: "它需要密码。请另存一份不带密码的副本。",
     damaged: "它已损坏，或不是 PDF。",
+    readerFailed: (cause) => `PDF 读取器出错（${cause}）。请换一个浏览器，或将文件另存为文本。`,
     noReader: "PDF 读取器在首次使用时下载，但下载失败。请联网后重试。",
   },
 });

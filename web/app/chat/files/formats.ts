@@ -1,138 +1,186 @@
-// Chats as files: JSON with every branch, which can be imported, and Markdown for reading.
-import { t } from "../strings.js";
+// Chats as files: JSON, which has every branch and can be imported, and Markdown for reading.
 import { newId } from "../../storage/ids.js";
+import { oneOf, text as parseText } from "../../storage/preference.js";
+import { isJsonOfFormat } from "../../ui/files.js";
+import { t } from "../strings.js";
 import { type Attachment, type Chat, type Message, pathTo, titleFrom } from "../tree.js";
 
 const FORMAT = "rwkv-web-chats";
 const VERSION = 1;
-const ENDINGS = ["stop", "length", "abort", "error"] as const;
-const LATEST_DATE = 8e15;
+/** A little under the largest time that a `Date` can hold. */
+const MAX_NUMBER = 8e15;
+/** A chat's id goes into the address. */
+const CHAT_ID = /^\w{1,64}$/;
+
+const parseRole = oneOf(["user", "assistant"]);
+const parseEnding = oneOf(["stop", "length", "abort", "error"]);
+
+/** An object from a file, whose fields have not been checked. */
+type Fields = Record<string, unknown>;
+
+export function isChatExport(file: File): Promise<boolean> {
+  return isJsonOfFormat(file, FORMAT);
+}
 
 export function toJson(chats: readonly Chat[]): string {
-  const written = chats.map((chat) => ({ ...chat, left: undefined, site: undefined }));
-  return JSON.stringify({ format: FORMAT, version: VERSION, chats: written }, null, 2) + "\n";
+  const exported = chats.map(({ id, title, system, assistant, updated, leaf, left, messages }) => {
+    return { id, title, system, assistant, updated, leaf, left, messages };
+  });
+  return JSON.stringify({ format: FORMAT, version: VERSION, chats: exported }, null, 2) + "\n";
 }
 
-export async function isChatExport(file: File): Promise<boolean> {
-  return /\.json$/i.test(file.name) && (await file.slice(0, 200).text()).includes(`"${FORMAT}"`);
-}
-
+/** The selected branch, with thoughts as quotations and documents by name. */
 export function toMarkdown(chat: Chat): string {
-  const parts = [`# ${chat.title}`];
-  if (chat.system) parts.push(`## ${t.systemPrompt}`, chat.system);
+  const blocks = [`# ${chat.title}`];
+  if (chat.system) blocks.push(`## ${t.systemPrompt}`, chat.system);
   for (const { role, content, thought, documents = [] } of pathTo(chat, chat.leaf)) {
-    parts.push(`## ${t[role]}`, ...documents.map(({ name }) => `*${name}*`));
-    if (thought) parts.push(thought.replace(/^/gm, "> "));
-    parts.push(content);
+    blocks.push(`## ${t[role]}`, ...documents.map(({ name }) => `*${name}*`));
+    if (thought) blocks.push(thought.replace(/^/gm, "> "));
+    blocks.push(content);
   }
-  return parts.join("\n\n") + "\n";
+  return blocks.join("\n\n") + "\n";
 }
 
-/** Reads an export, or one conversation in OpenAI's shape. Throws an `Error` for the user. */
-export function fromJson(text: string): Chat[] {
+/** The chats in an export, or one chat from OpenAI's messages. Throws an `Error` for the user. */
+export function fromJson(json: string): Chat[] {
   let data;
   try {
-    data = JSON.parse(text);
+    data = JSON.parse(json);
   } catch {
     throw new Error(t.notJson);
   }
   if (data?.format === FORMAT) {
     if (data.version !== VERSION) throw new Error(t.otherVersion);
-    return listOf(data.chats).map((chat) => readChat(chat));
+    return objectsIn(data.chats).map((fields) => parseChat(fields));
   }
-  const messages = Array.isArray(data) ? data : data?.messages;
-  if (!Array.isArray(messages) || !messages.length) throw new Error(t.notChats);
-  return [readConversation(listOf(messages))];
+  const messages = objectsIn(Array.isArray(data) ? data : data?.messages);
+  if (messages.length === 0) throw new Error(t.notChats);
+  return [parseOpenAiMessages(messages)];
 }
 
-type Fields = Record<string, unknown>;
+/**
+ * Whether `chat` has all that `imported` has: the same system prompt, and each of its messages.
+ * The chats' own ids are not compared, since importing a second version of a chat gives it a new id.
+ */
+export function containsChat(chat: Chat, imported: Chat): boolean {
+  const byId = new Map(chat.messages.map((message) => [message.id, message]));
+  const hasMessage = (message: Message) => {
+    const own = byId.get(message.id);
+    return own !== undefined && contentsOf(own) === contentsOf(message);
+  };
+  return chat.system === imported.system && imported.messages.every(hasMessage);
+}
 
-function readConversation(entries: Fields[]): Chat {
-  const hasSystem = ["system", "developer"].includes(entries[0]?.role as string);
-  const system = hasSystem ? textOf(entries.shift()!.content) : "";
+/** What a message says, without when and how fast it was written. */
+function contentsOf({ parent, role, content, thought, documents = [] }: Message): string {
+  const files = documents.map(({ name, text }) => [name, text]);
+  return JSON.stringify([parent, role, content, thought, files]);
+}
+
+function parseOpenAiMessages(entries: Fields[]): Chat {
+  const [first, ...rest] = entries;
+  const hasSystem = first?.role === "system" || first?.role === "developer";
+  const system = hasSystem ? parseContent(first.content) : "";
   if (system === undefined) throw new Error(t.badMessage(1));
-  const messages = entries.map(({ role, content, reasoning_content: thought }, index) => {
-    const parent = index ? String(index - 1) : null;
-    return { id: String(index), parent, role, content: textOf(content), thought, ending: "stop" };
-  });
-  return readChat({ system, messages }, hasSystem ? 2 : 1);
+
+  const messages = (hasSystem ? rest : entries).map((entry, index) => ({
+    id: String(index),
+    parent: index === 0 ? null : String(index - 1),
+    role: entry.role,
+    content: parseContent(entry.content),
+    thought: entry.reasoning_content,
+    ending: "stop",
+  }));
+  return parseChat({ system, messages }, hasSystem ? 2 : 1);
 }
 
-/** A text, or OpenAI's list of parts if they are all text. */
-function textOf(content: unknown): string | undefined {
-  if (!Array.isArray(content)) return optionalText(content);
-  const texts = listOf(content).map(({ type, text }) => type === "text" && optionalText(text));
-  return texts.every((text) => typeof text === "string") ? texts.join("") : undefined;
+/** OpenAI's `content`: a string, or a list of parts, which must all be text. */
+function parseContent(content: unknown): string | undefined {
+  if (!Array.isArray(content)) return parseText(content);
+  const parts = objectsIn(content);
+  const allText = parts.every((part) => part.type === "text" && typeof part.text === "string");
+  return allText ? parts.map((part) => part.text).join("") : undefined;
 }
 
-/** `first` is the number that the file gives the first message. */
-function readChat(fields: Fields, first = 1): Chat {
-  const byId = new Map<unknown, Message>();
-  let latest = 0;
-  for (const [index, entry] of listOf(fields.messages).entries()) {
-    const message = readMessage(entry, latest);
-    // A parent comes before its children, which rules out cycles.
-    if (
-      !message ||
-      byId.has(message.id) ||
-      (message.parent !== null && !byId.has(message.parent))
-    ) {
-      throw new Error(t.badMessage(index + first));
-    }
-    byId.set(message.id, message);
-    latest = message.created;
-  }
-  const messages = [...byId.values()];
+/** `firstNumber` is the first message's position in the file, for an error to name. */
+function parseChat(fields: Fields, firstNumber = 1): Chat {
+  const messages = parseMessages(fields.messages, firstNumber);
+  const ids = new Set<unknown>(messages.map(({ id }) => id));
+  const isMessageId = (id: unknown): id is string => ids.has(id);
+  const id = parseText(fields.id);
   return {
-    id: typeof fields.id === "string" && /^\w{1,64}$/.test(fields.id) ? fields.id : newId(),
-    title: optionalText(fields.title) || titleFrom(messages[0]?.content ?? "") || t.newChat,
-    system: optionalText(fields.system) ?? "",
-    assistant: optionalText(fields.assistant),
-    updated: optionalNumber(fields.updated) ?? Date.now(),
-    leaf: (byId.get(fields.leaf) ?? messages.at(-1))?.id ?? null,
+    id: id !== undefined && CHAT_ID.test(id) ? id : newId(),
+    title: parseText(fields.title) || titleFrom(messages[0]?.content ?? "") || t.newChat,
+    system: parseText(fields.system) ?? "",
+    assistant: parseText(fields.assistant),
+    updated: parseNumber(fields.updated) ?? Date.now(),
+    leaf: isMessageId(fields.leaf) ? fields.leaf : (messages.at(-1)?.id ?? null),
+    left: Array.isArray(fields.left) ? fields.left.filter(isMessageId) : undefined,
     messages,
   };
 }
 
-function readMessage(fields: Fields, after: number): Message | undefined {
-  const { id, parent, role, content } = fields;
-  if (typeof id !== "string" || typeof content !== "string") return;
-  if (parent !== null && typeof parent !== "string") return;
-  if (role !== "user" && role !== "assistant") return;
-  const ending = ENDINGS.find((known) => known === fields.ending);
-  if (fields.ending != null && !ending) return;
-  const documents =
-    fields.documents == null ? undefined : listOf(fields.documents).map(readDocument);
-  if (documents && !documents.every((each) => !!each)) return;
+function parseMessages(list: unknown, firstNumber: number): Message[] {
+  const messages: Message[] = [];
+  const earlierIds = new Set<string>();
+  for (const [index, fields] of objectsIn(list).entries()) {
+    const message = parseMessage(fields, messages.at(-1)?.created ?? 0);
+    // A parent must come before its children, which rules out cycles.
+    const hasKnownParent = message && (message.parent === null || earlierIds.has(message.parent));
+    if (!hasKnownParent || earlierIds.has(message.id)) {
+      throw new Error(t.badMessage(firstNumber + index));
+    }
+    messages.push(message);
+    earlierIds.add(message.id);
+  }
+  return messages;
+}
+
+/** Undefined if a field is wrong. The message is dated after `previousTime`, to keep the order. */
+function parseMessage(fields: Fields, previousTime: number): Message | undefined {
+  const { id, parent, content } = fields;
+  const role = parseRole(fields.role);
+  if (!role || typeof id !== "string" || typeof content !== "string") return undefined;
+  if (parent !== null && typeof parent !== "string") return undefined;
+
+  const ending = parseEnding(fields.ending);
+  if (fields.ending != null && !ending) return undefined;
+
+  let documents: Attachment[] | undefined;
+  if (fields.documents != null) {
+    const parsed = objectsIn(fields.documents).map(parseDocument);
+    if (!parsed.every((document) => document !== undefined)) return undefined;
+    documents = parsed;
+  }
+
   return {
     id,
     parent,
     role,
     content,
-    created: Math.max(optionalNumber(fields.created) ?? 0, after + 1),
+    created: Math.max(parseNumber(fields.created) ?? 0, previousTime + 1),
     documents,
-    thought: optionalText(fields.thought),
+    thought: parseText(fields.thought),
     ending,
-    error: optionalText(fields.error),
-    model: optionalText(fields.model),
-    tokensPerSecond: optionalNumber(fields.tokensPerSecond),
+    error: parseText(fields.error),
+    model: parseText(fields.model),
+    tokensPerSecond: parseNumber(fields.tokensPerSecond),
   };
 }
 
-function readDocument({ id, name, text, tokens }: Fields): Attachment | undefined {
-  if (typeof id !== "string" || typeof name !== "string" || typeof text !== "string") return;
-  return { id, name, text, tokens: optionalNumber(tokens) };
+function parseDocument({ id, name, text, tokens }: Fields): Attachment | undefined {
+  if (typeof id !== "string" || typeof name !== "string" || typeof text !== "string") {
+    return undefined;
+  }
+  return { id, name, text, tokens: parseNumber(tokens) };
 }
 
-function listOf(value: unknown): Fields[] {
-  if (!Array.isArray(value)) throw new Error(t.notChats);
-  return value.map(Object);
+function parseNumber(value: unknown): number | undefined {
+  return typeof value === "number" && value >= 0 && value < MAX_NUMBER ? value : undefined;
 }
 
-function optionalText(value: unknown): string | undefined {
-  return typeof value === "string" ? value : undefined;
-}
-
-function optionalNumber(value: unknown): number | undefined {
-  return typeof value === "number" && value >= 0 && value < LATEST_DATE ? value : undefined;
+/** A list's entries. One that is no object becomes an object without the expected fields. */
+function objectsIn(list: unknown): Fields[] {
+  if (!Array.isArray(list)) throw new Error(t.notChats);
+  return list.map((entry) => Object(entry));
 }

@@ -1,25 +1,23 @@
 // Exporting chats to files, and importing them.
-import { SITE } from "../../storage/preference.js";
-import { navigate } from "../../ui/route.js";
-import { fileName, notify, pickFiles, readText, saveFile } from "../../ui/index.js";
-import { fromJson, toJson, toMarkdown } from "./formats.js";
-import { addChat, chats, foreignChats, recentChats } from "../store/chats.js";
-import { t } from "../strings.js";
 import { newId } from "../../storage/ids.js";
-import { type Chat, type Message } from "../tree.js";
+import { SITE } from "../../storage/preference.js";
+import { fileName, notify, pickFiles, readText, saveFile } from "../../ui/index.js";
+import { navigate } from "../../ui/route.js";
+import { addChats, chats, isChatIdTaken, recentChats, storageProblem } from "../store/chats.js";
+import { t } from "../strings.js";
+import type { Chat } from "../tree.js";
+import { containsChat, fromJson, toJson, toMarkdown } from "./formats.js";
 
 const MAX_MEGABYTES = 200;
-const SAID = ["parent", "role", "content", "thought"] as const;
 
 export function exportJson(chat: Chat): void {
-  saveFile(
-    `${fileName(chat.title)}.json`,
-    new Blob([toJson([chat])], { type: "application/json" }),
-  );
+  const contents = new Blob([toJson([chat])], { type: "application/json" });
+  saveFile(`${fileName(chat.title)}.json`, contents);
 }
 
 export function exportMarkdown(chat: Chat): void {
-  saveFile(`${fileName(chat.title)}.md`, new Blob([toMarkdown(chat)], { type: "text/markdown" }));
+  const contents = new Blob([toMarkdown(chat)], { type: "text/markdown" });
+  saveFile(`${fileName(chat.title)}.md`, contents);
 }
 
 export function exportAll(): void {
@@ -27,39 +25,49 @@ export function exportAll(): void {
   saveFile("rwkv-web-chats.json", contents);
 }
 
-export async function importChats(): Promise<void> {
+export async function pickAndImportChats(): Promise<void> {
   await importChatFiles(await pickFiles(".json,application/json"));
 }
 
+/** Imports each file, and tells the user how it went. A file with any fault adds nothing. */
 export async function importChatFiles(files: readonly File[]): Promise<void> {
   for (const file of files) {
+    const dismissProgress = notify(t.importing, { sticky: true });
     try {
-      if (file.size > MAX_MEGABYTES * 1e6) throw new Error(t.tooLarge(MAX_MEGABYTES));
-      const text = await readText(file);
-      if (text === undefined) throw new Error(t.notUtf8);
-      const found = fromJson(text);
-      const ours = Map.groupBy(chats.value.values(), ({ title }) => title);
-      const known = found.map((chat) => ours.get(chat.title)?.find((own) => holds(own, chat))?.id);
-      const added = found.filter((_, index) => !known[index]).map(addBesideOthers);
-      notify(added.length ? t.imported(added.length) : t.nothingNew);
-      if (found.length === 1) navigate(`#/chat/${added[0] ?? known[0]}`);
+      await importChats(await readChatFile(file));
     } catch (error) {
       notify(t.notImported(file.name, (error as Error).message), { kind: "error" });
     }
+    dismissProgress();
   }
 }
 
-/** A chat is known by what it says, since a copy has another id. */
-function holds(own: Chat, { system, messages }: Chat): boolean {
-  const byId = new Map(own.messages.map((message) => [message.id, message]));
-  const same = (message: Message) =>
-    SAID.every((field) => byId.get(message.id)?.[field] === message[field]);
-  return own.system === system && messages.every(same);
+async function readChatFile(file: File): Promise<Chat[]> {
+  if (file.size > MAX_MEGABYTES * 1e6) throw new Error(t.tooLarge(MAX_MEGABYTES));
+  const text = await readText(file);
+  if (text === undefined) throw new Error(t.notUtf8);
+  return fromJson(text);
 }
 
-/** An import never replaces a chat: one that differs from ours becomes a copy. */
-function addBesideOthers(chat: Chat): string {
-  const id = chats.value.has(chat.id) || foreignChats.has(chat.id) ? newId() : chat.id;
-  void addChat({ ...chat, id, site: SITE });
-  return id;
+/** Adds the chats that are not here yet. It never replaces one: a changed chat becomes a copy. */
+async function importChats(imported: readonly Chat[]): Promise<void> {
+  const existingByTitle = Map.groupBy(chats.value.values(), ({ title }) => title);
+  const added = new Map<string, Chat>();
+  const ids = [];
+  for (const chat of imported) {
+    const existing = existingByTitle.get(chat.title)?.find((own) => containsChat(own, chat));
+    if (existing) {
+      ids.push(existing.id);
+      continue;
+    }
+    const id = isChatIdTaken(chat.id) || added.has(chat.id) ? newId() : chat.id;
+    added.set(id, { ...chat, id, site: SITE });
+    ids.push(id);
+  }
+
+  await addChats([...added.values()]); // The user may close the tab as soon as the notice shows.
+  if (added.size === 0) notify(t.nothingNew);
+  else if (storageProblem.value) notify(t.importedUnsaved, { kind: "error" });
+  else notify(t.imported(added.size));
+  if (ids.length === 1) navigate(`#/chat/${ids[0]}`);
 }

@@ -1,30 +1,54 @@
-// Markdown as models write it. Where the standard would drop or join what was written, this departs.
+// Markdown as models write it. Standard Markdown drops every character that could be markup. Here a
+// character is markup only where it can hardly be anything else, and in any doubt it is shown.
 import { Marked, type Token, Tokenizer, type TokenizerObject } from "marked";
 import cjkFriendly from "marked-cjk-friendly";
+import { LITERAL_BACKSLASH } from "./backslashes.js";
+import { DUNDER_NAME, readEmphasis } from "./emphasis.js";
 import { readTable } from "./tables.js";
-import { TEX } from "./tex.js";
+import { hideFormulaLineBreaks, restoreLineBreaks, TEX_EXTENSIONS } from "./tex.js";
 
-/** Chinese has no space after an address. Its words belong to one only as a whole part of it. */
-const ADDRESS = /^(?:https?:\/\/|ftp:\/\/|www\.)(?:[!-~\p{sc=Latin}]|(?<=[/=#_])\p{L}+)+/iu;
+/**
+ * A bare URL. Chinese puts no space after one, so letters of other scripts belong to it only
+ * directly after `/`, `=`, `#` or `_`.
+ */
+const BARE_URL = /^(?:https?:\/\/|ftp:\/\/|www\.)(?:[!-~\p{sc=Latin}]|(?<=[/=#_])\p{L}+)+/iu;
+/** The underline of a heading. A lone `=` or `-` is more likely part of an equation. */
+const HEADING_UNDERLINE = /\n {0,3}(?:={3,}|-{3,})\s*$/;
 
-/** `false` leaves a rule to the tokenizer below, and `undefined` turns it off. */
+/** What a rule returns to hand over to marked's own, or to say that the text is no such markup. */
+const USE_STANDARD_RULE = false;
+const NOT_MARKUP = undefined;
+
 const tokenizer: TokenizerObject = {
   table: readTable,
-  // "[1]: Smith" would vanish.
-  def: () => undefined,
-  // "3~5 or 7~10" is two ranges.
-  del: (source) => (source.startsWith("~~") ? false : undefined),
-  // "2*3*4" is a product.
-  emStrong: (source, _, before = "") =>
-    /^\*+[\w(]/.test(source) && /[a-z\d)]/i.test(before) ? undefined : false,
+  emStrong: readEmphasis,
+  // A link's definition is never shown, so the footnote "[1]: Smith" would vanish.
+  def: () => NOT_MARKUP,
+  // Striking through takes two tildes: "3~5 or 7~10" is two ranges.
+  del: (source) => (source.startsWith("~~") ? USE_STANDARD_RULE : NOT_MARKUP),
+  lheading(source) {
+    const heading = this.rules.block.lheading.exec(source)?.[0];
+    return heading && HEADING_UNDERLINE.test(heading) ? USE_STANDARD_RULE : NOT_MARKUP;
+  },
   url(source) {
-    const address = ADDRESS.exec(source)?.[0];
-    return address ? Tokenizer.prototype.url.call(this, address) : false;
+    const url = BARE_URL.exec(source)?.[0];
+    return url ? Tokenizer.prototype.url.call(this, url) : USE_STANDARD_RULE;
   },
 };
 
-const marked = new Marked(cjkFriendly(), { gfm: true, breaks: true, extensions: TEX, tokenizer });
+const marked = new Marked(cjkFriendly(), {
+  gfm: true,
+  breaks: true,
+  extensions: [DUNDER_NAME, LITERAL_BACKSLASH, ...TEX_EXTENSIONS], // Later ones are tried first.
+  tokenizer,
+});
 
+/** The blocks of a Markdown text. Each holds its inline tokens. */
 export function lex(text: string): Token[] {
-  return marked.lexer(text);
+  const blocks = marked.lexer(hideFormulaLineBreaks(text));
+  void marked.walkTokens(blocks, (token) => {
+    token.raw = restoreLineBreaks(token.raw);
+    if ("text" in token) token.text = restoreLineBreaks(token.text);
+  });
+  return blocks;
 }

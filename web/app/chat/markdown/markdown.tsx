@@ -1,5 +1,5 @@
-// Tokens become elements directly. No HTML is parsed, so markup in a reply is shown as text,
-// and no element that fetches anything is ever made: an image becomes a link.
+// Renders Markdown. Tokens become elements directly and no HTML is parsed, so tags in a reply are
+// shown as text. No element that fetches anything is ever made: an image becomes a link.
 import type { MarkedToken, Token, Tokens } from "marked";
 import { type ComponentChildren, h } from "preact";
 import { useErrorBoundary, useMemo } from "preact/hooks";
@@ -12,16 +12,17 @@ import "./markdown.css";
 const highlighting = lazy(() => import("./highlight.js"));
 const maths = lazy(() => import("./maths.js"));
 
-const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}]/gu;
+const CJK_CHARACTER = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}]/gu;
+const MAX_CELL_MIN_WIDTH_EM = 8;
 
 export function Markdown({ text }: { text: string }) {
-  const blocks = useMemo(() => lexOrGiveUp(text), [text]);
+  const blocks = useMemo(() => tryToLex(text), [text]);
   if (!blocks) return <div class="plain-text">{text}</div>;
   return blocks.map((token, index) => <Block key={index} token={token} />);
 }
 
-/** Thousands of nested quotes overflow the lexer's stack. */
-function lexOrGiveUp(text: string): Token[] | undefined {
+/** The blocks, or undefined if the lexer fails: thousands of nested quotes overflow its stack. */
+function tryToLex(text: string): Token[] | undefined {
   try {
     return lex(text);
   } catch {
@@ -29,38 +30,38 @@ function lexOrGiveUp(text: string): Token[] | undefined {
   }
 }
 
-/** While a reply grows, only its last block changes, and only that one is drawn again. */
+/** A paragraph, a list or the like. While a reply grows, only its last block is rendered again. */
 function Block({ token }: { token: Token }) {
   const [failed] = useErrorBoundary();
-  const drawn = useMemo(() => (failed ? null : draw(token)), [token.raw, failed]);
-  return failed ? <div class="plain-text">{token.raw}</div> : drawn;
+  const rendered = useMemo(() => (failed ? null : renderToken(token)), [token.raw, failed]);
+  return failed ? <div class="plain-text">{token.raw}</div> : rendered;
 }
 
-function drawAll(tokens: Token[]): ComponentChildren {
-  return tokens.map(draw);
+function renderTokens(tokens: Token[]): ComponentChildren {
+  return tokens.map(renderToken);
 }
 
-function draw(any: Token): ComponentChildren {
-  const token = any as MarkedToken | MathToken;
+function renderToken(anyToken: Token): ComponentChildren {
+  const token = anyToken as MarkedToken | MathToken;
   switch (token.type) {
     case "space":
       return null;
     case "paragraph":
-      return <p>{drawAll(token.tokens)}</p>;
+      return <p>{renderTokens(token.tokens)}</p>;
     case "heading": // The page has the only first-level heading.
-      return h(`h${Math.min(token.depth + 1, 6)}`, null, drawAll(token.tokens));
+      return h(`h${Math.min(token.depth + 1, 6)}`, null, renderTokens(token.tokens));
     case "blockquote":
     case "strong":
     case "em":
     case "del":
-      return h(token.type, null, drawAll(token.tokens));
+      return h(token.type, null, renderTokens(token.tokens));
     case "hr":
     case "br":
       return h(token.type, null);
     case "list": {
       // Each item keeps the number that it was given.
       const items = token.items.map(({ raw, tokens }) => (
-        <li value={token.ordered ? parseInt(raw) : undefined}>{drawAll(tokens)}</li>
+        <li value={token.ordered ? parseInt(raw) : undefined}>{renderTokens(tokens)}</li>
       ));
       return token.ordered ? <ol start={Number(token.start)}>{items}</ol> : <ul>{items}</ul>;
     }
@@ -75,14 +76,16 @@ function draw(any: Token): ComponentChildren {
     case "math":
       return <Formula token={token} />;
     case "link":
-      return <Link token={token}>{drawAll(token.tokens)}</Link>;
+      return <Link token={token}>{renderTokens(token.tokens)}</Link>;
     case "image":
-      return <Link token={token}>{`[${t.image}${token.text && `: ${token.text}`}]`}</Link>;
+      return (
+        <Link token={token}>{token.text ? `[${t.image}: ${token.text}]` : `[${t.image}]`}</Link>
+      );
     case "html":
       if (/^<br ?\/?>$/i.test(token.raw)) return <br />; // A table cell has no other line break.
       return token.block ? <p class="plain-text">{token.raw.trimEnd()}</p> : token.raw;
     case "text":
-      return token.tokens ? drawAll(token.tokens) : decodeEntities(token.text);
+      return token.tokens ? renderTokens(token.tokens) : decodeEntities(token.text);
     case "escape":
       return token.text;
     default:
@@ -90,6 +93,7 @@ function draw(any: Token): ComponentChildren {
   }
 }
 
+/** Turns `&amp;` and the like into characters. The parser is given one entity and nothing else. */
 function decodeEntities(text: string): string {
   return text.replace(
     /&#?\w+;/g,
@@ -97,7 +101,7 @@ function decodeEntities(text: string): string {
   );
 }
 
-/** What leads to no web page or mailbox, as `table[i](x)` does not, stays as it was written. */
+/** A link to a web page or a mailbox. Anything else, such as `table[i](x)`, stays as written. */
 function Link(props: { token: Tokens.Link | Tokens.Image; children: ComponentChildren }) {
   const { href, title, raw } = props.token;
   if (!/^(https?:\/\/|mailto:)/i.test(href)) return <>{raw}</>;
@@ -116,8 +120,9 @@ function Link(props: { token: Tokens.Link | Tokens.Image; children: ComponentChi
 function Table({ table }: { table: Tokens.Table }) {
   const cell = ({ header, align, text, tokens }: Tokens.TableCell) => {
     // Chinese may break after any character, and a narrow screen would leave one to a line.
-    const minWidth = `${Math.min(text.match(UNSPACED)?.length ?? 0, 8)}em`;
-    return h(header ? "th" : "td", { style: { textAlign: align, minWidth } }, drawAll(tokens));
+    const cjkCharacters = text.match(CJK_CHARACTER)?.length ?? 0;
+    const minWidth = `${Math.min(cjkCharacters, MAX_CELL_MIN_WIDTH_EM)}em`;
+    return h(header ? "th" : "td", { style: { textAlign: align, minWidth } }, renderTokens(tokens));
   };
   return (
     <div class="table" role="group" aria-label={t.table} tabIndex={0}>
@@ -151,6 +156,7 @@ function CodeBlock({ code, label }: { code: string; label: string }) {
   );
 }
 
+/** A formula, shown as its source until KaTeX has been fetched. */
 function Formula({ token }: { token: MathToken }) {
   const Typeset = maths.value?.Typeset;
   return Typeset ? <Typeset tex={token.text} display={token.display} /> : <>{token.raw}</>;

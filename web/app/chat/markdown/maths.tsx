@@ -1,3 +1,4 @@
+// Formulas, typeset by KaTeX. This module is fetched when a reply first has one.
 import katex from "katex";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import "katex/dist/katex.css";
@@ -5,31 +6,36 @@ import "katex/dist/katex.css";
 /** Without `trust`, KaTeX refuses the commands that make links and images. */
 const OPTIONS = { trust: false, strict: false, maxSize: 20 };
 
+/** A formula. One that KaTeX cannot parse is shown as its source. */
 export function Typeset({ tex, display }: { tex: string; display: boolean }) {
-  const holder = useRef<HTMLSpanElement>(null);
+  const span = useRef<HTMLSpanElement>(null);
   useLayoutEffect(() => {
-    const box = holder.current!;
-    // A model means "per cent", where TeX would drop the rest of the line as a comment.
-    const escaped = tex.replace(/\\.|%/g, (found) => (found === "%" ? "\\%" : found));
+    const element = span.current!;
     try {
-      katex.render(escaped, box, { ...OPTIONS, displayMode: display });
+      katex.render(escapePercentSigns(tex), element, { ...OPTIONS, displayMode: display });
     } catch {
-      box.textContent = tex;
+      element.textContent = tex;
     }
   }, [tex, display]);
   useLayoutEffect(() => {
-    if (display) return;
-    // The keyboard stops at a formula in a line only while it is too wide for the line.
-    const box = holder.current!;
-    const watcher = new ResizeObserver(() =>
-      box.scrollWidth > box.clientWidth ? (box.tabIndex = 0) : box.removeAttribute("tabindex"),
-    );
-    watcher.observe(box);
-    return () => watcher.disconnect();
+    if (!display) return keepFocusableWhileTooWide(span.current!);
   }, [display]);
-  return display ? (
-    <span ref={holder} class="formula" tabIndex={0} />
-  ) : (
-    <span ref={holder} class="inline-formula" />
-  );
+
+  if (display) return <span ref={span} class="formula" tabIndex={0} />;
+  return <span ref={span} class="inline-formula" />;
+}
+
+/** A model means "per cent" by %, where TeX would drop the rest of the line as a comment. */
+function escapePercentSigns(tex: string): string {
+  return tex.replace(/\\.|%/g, (found) => (found === "%" ? "\\%" : found));
+}
+
+/** Lets the keyboard reach an element whenever it needs scrolling. Returns how to stop that. */
+function keepFocusableWhileTooWide(element: HTMLElement): () => void {
+  const observer = new ResizeObserver(() => {
+    if (element.scrollWidth > element.clientWidth) element.tabIndex = 0;
+    else element.removeAttribute("tabindex");
+  });
+  observer.observe(element);
+  return () => observer.disconnect();
 }

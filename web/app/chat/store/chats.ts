@@ -1,13 +1,16 @@
-// The chats, in memory. Changes show at once and are written behind; one that cannot be written
-// stays here and is tried again, so a storage failure loses nothing while the tab is open.
+// The chats, in memory. A change shows at once and is written to the database afterwards. One that
+// cannot be written stays here and is tried again, so nothing is lost while the tab is open.
 import { computed, signal } from "@preact/signals";
+import { siteOfChat } from "../../storage/migrations.js";
 import { SITE } from "../../storage/preference.js";
-import { type Chat, type ChatHeader, type Message, withMessages } from "../tree.js";
+import { type Chat, type ChatHeader, mergeMessages, type Message } from "../tree.js";
 import { type Changes, database, eraseChat, readChats, writeChat } from "./database.js";
 import { clearStates } from "./states.js";
 
+/** Storage is full, the browser refuses it, or a newer page has upgraded the database. */
 export type StorageProblem = "full" | "refused" | "newer";
 
+/** This site's chats, by id. */
 export const chats = signal<ReadonlyMap<string, Chat>>(new Map());
 export const chatsLoaded = signal(false);
 export const storageProblem = signal<StorageProblem>();
@@ -15,64 +18,39 @@ export const recentChats = computed(() =>
   [...chats.value.values()].sort((a, b) => b.updated - a.updated),
 );
 
-const unsaved = new Map<string, Changes>();
+/** By chat id. An id that is here and not in `chats` is a deletion. */
+const unsavedChanges = new Map<string, Changes>();
+/** Other sites under this origin share the database. */
+const otherSitesChatIds = new Set<string>();
+/** Carries the id of each chat that a tab has written or erased. */
 const otherTabs = new BroadcastChannel("rwkv-web.chats");
-/** The ids of other sites' chats, which share the database. */
-export const foreignChats = new Set<string>();
-let queue = Promise.resolve();
+let databaseQueue = Promise.resolve();
+let hasAskedForPersistence = false;
 
-/** Reads and writes take turns, so a read never brings back what a write is replacing. */
-function inTurn(work: () => Promise<void>): Promise<void> {
-  return (queue = queue.then(work).catch((error) => {
-    storageProblem.value = problemOf(error);
-  }));
-}
-
-function problemOf(error: unknown): StorageProblem {
-  const name = error instanceof Error ? error.name : "";
-  if (name === "QuotaExceededError") return "full";
-  return name === "VersionError" ? "newer" : "refused";
-}
-
-export function startChats(): void {
-  void inTurn(async () => (await readChats()).forEach(adopt)).then(() => {
-    chatsLoaded.value = true;
-  });
-  otherTabs.onmessage = ({ data: id }: MessageEvent<string>) =>
-    inTurn(async () => {
-      const [stored] = await readChats(id);
-      if (stored) adopt(stored);
-      else if (!unsaved.has(id)) show(id, undefined);
-    });
+/** Loads the stored chats, and from then on follows what other tabs do to them. */
+export async function startChats(): Promise<void> {
+  otherTabs.onmessage = ({ data: id }: MessageEvent<string>) => enqueue(() => reloadChat(id));
   addEventListener("beforeunload", (event) => {
-    if (storageProblem.value && unsaved.size) event.preventDefault();
+    if (storageProblem.value && unsavedChanges.size > 0) event.preventDefault();
   });
+  await enqueue(async () => showStored(await readChats()));
+  chatsLoaded.value = true;
 }
 
-/** Takes a stored chat, with this tab's unsaved changes on top. */
-function adopt(stored: Chat) {
-  if ((stored.site ?? SITE) !== SITE) return void foreignChats.add(stored.id);
-  const mine = chats.peek().get(stored.id);
-  const changes = unsaved.get(stored.id);
-  if (!changes) return show(stored.id, stored);
-  if (!mine) return; // It is about to be erased.
-  const changed = mine.messages.filter(({ id }) => changes.messages.has(id));
-  const messages = withMessages(stored.messages, changed);
-  show(stored.id, { ...stored, ...changes.header, messages });
+/** Whether a chat of this site or of another has this id. */
+export function isChatIdTaken(id: string): boolean {
+  return chats.peek().has(id) || otherSitesChatIds.has(id);
 }
 
-function show(id: string, chat: Chat | undefined) {
-  const next = new Map(chats.peek());
-  if (chat) next.set(id, chat);
-  else next.delete(id);
-  chats.value = next;
+// The next three take effect at once. Each returns what `saveChats` does.
+
+export function addChats(added: readonly Chat[]): Promise<void> {
+  show(added);
+  for (const chat of added) recordChanges(chat.id);
+  return saveChats();
 }
 
-export function addChat(chat: Chat): Promise<void> {
-  show(chat.id, chat);
-  return markChanged(chat.id);
-}
-
+/** Changes fields of a chat's header, and adds or replaces messages. */
 export function updateChat(
   id: string,
   header: Partial<ChatHeader>,
@@ -80,50 +58,115 @@ export function updateChat(
 ): Promise<void> {
   const chat = chats.peek().get(id);
   if (!chat) return Promise.resolve();
-  show(id, { ...chat, ...header, messages: withMessages(chat.messages, messages) });
-  return markChanged(id, header, messages);
-}
-
-export function removeChat(id: string): Promise<void> {
-  show(id, undefined);
-  return markChanged(id);
-}
-
-function markChanged(
-  id: string,
-  header: Changes["header"] = {},
-  messages: readonly Message[] = [],
-) {
-  const before = unsaved.get(id);
-  unsaved.set(id, {
-    header: { ...before?.header, ...header },
-    messages: new Set([...(before?.messages ?? []), ...messages.map((message) => message.id)]),
-  });
+  show([{ ...chat, ...header, messages: mergeMessages(chat.messages, messages) }]);
+  recordChanges(id, header, messages);
   return saveChats();
 }
 
-/** Settles once everything is written or `storageProblem` says why not. It never rejects. */
+export function removeChat(id: string): Promise<void> {
+  hide(id);
+  recordChanges(id);
+  return saveChats();
+}
+
+/** Resolves once all changes are written, or once `storageProblem` says why they are not. */
 export function saveChats(): Promise<void> {
-  return inTurn(async () => {
+  return enqueue(async () => {
     try {
-      await writeUnsaved();
+      await writeUnsavedChanges();
     } catch (error) {
       if (problemOf(error) !== "full") throw error;
-      await clearStates(); // They are only a cache, and the text is the record.
-      await writeUnsaved();
+      await clearStates(); // They are only a cache, so they make room for the text.
+      await writeUnsavedChanges();
     }
     storageProblem.value = undefined;
   });
 }
 
-async function writeUnsaved() {
-  await database(); // With nothing to write, a refusal is still a refusal.
+/** Runs reads and writes one at a time, so that a read never brings back what is being replaced. */
+function enqueue(work: () => Promise<void>): Promise<void> {
+  databaseQueue = databaseQueue.then(work).catch((error: unknown) => {
+    storageProblem.value = problemOf(error);
+  });
+  return databaseQueue;
+}
+
+function problemOf(error: unknown): StorageProblem {
+  const name = error instanceof Error ? error.name : "";
+  if (name === "QuotaExceededError") return "full";
+  if (name === "VersionError") return "newer";
+  return "refused";
+}
+
+function show(changed: readonly Chat[]): void {
+  const next = new Map(chats.peek());
+  for (const chat of changed) next.set(chat.id, chat);
+  chats.value = next;
+}
+
+function hide(id: string): void {
+  const next = new Map(chats.peek());
+  next.delete(id);
+  chats.value = next;
+}
+
+async function reloadChat(id: string): Promise<void> {
+  const stored = await readChats(id);
+  if (stored.length > 0) showStored(stored);
+  else if (!unsavedChanges.has(id)) hide(id);
+}
+
+function showStored(stored: readonly Chat[]): void {
+  const shown = [];
+  for (const chat of stored) {
+    const isBeingErased = unsavedChanges.has(chat.id) && !chats.peek().has(chat.id);
+    if (siteOfChat(chat) !== SITE) otherSitesChatIds.add(chat.id);
+    else if (!isBeingErased) shown.push(withUnsavedChanges(chat));
+  }
+  show(shown);
+}
+
+/** A chat from the database, with what this tab has changed in it and not yet written. */
+function withUnsavedChanges(stored: Chat): Chat {
+  const changes = unsavedChanges.get(stored.id);
+  if (!changes) return stored;
+  const { messages } = chats.peek().get(stored.id)!;
+  const changed = messages.filter(({ id }) => changes.messageIds.has(id));
+  return { ...stored, ...changes.header, messages: mergeMessages(stored.messages, changed) };
+}
+
+function recordChanges(
+  id: string,
+  header: Partial<ChatHeader> = {},
+  messages: readonly Message[] = [],
+): void {
+  const earlier = unsavedChanges.get(id);
+  const messageIds = new Set(earlier?.messageIds);
+  for (const message of messages) messageIds.add(message.id);
+  unsavedChanges.set(id, { header: { ...earlier?.header, ...header }, messageIds });
+}
+
+async function writeUnsavedChanges(): Promise<void> {
+  await database(); // This finds a refusal even when there is nothing to write.
+  const ids = [...unsavedChanges.keys()];
+  const erased = ids.filter((id) => !chats.peek().has(id));
+  const changed = ids.filter((id) => chats.peek().has(id));
   // Deletions go first, since they make room.
-  const isKept = ([id]: [string, Changes]) => Number(chats.peek().has(id));
-  for (const [id, changes] of [...unsaved].sort((a, b) => isKept(a) - isKept(b))) {
+  for (const id of [...erased, ...changed]) {
+    const changes = unsavedChanges.get(id)!;
     const chat = chats.peek().get(id);
-    await (chat ? writeChat(chat, changes) : eraseChat(id));
-    if (unsaved.get(id) === changes) unsaved.delete(id);
+    if (chat) await writeChat(chat, changes);
+    else await eraseChat(id);
+    // The chat may have changed again while it was being written.
+    if (unsavedChanges.get(id) === changes) unsavedChanges.delete(id);
     otherTabs.postMessage(id);
   }
+  if (changed.length > 0) askForPersistence();
+}
+
+/** Asks the browser not to evict this site's storage. Firefox asks the user, so it is done once. */
+function askForPersistence(): void {
+  if (hasAskedForPersistence) return;
+  hasAskedForPersistence = true;
+  navigator.storage?.persist().catch(() => undefined); // Plain HTTP pages have no `storage`.
 }

@@ -1,17 +1,29 @@
-// The model's state after each of the user's messages, so that no chat is read twice.
-// This is a cache: the engine checks what it is given, and reads the text if nothing fits.
-import { stateMegabytes } from "../../options/reply-options.js";
+// The stored states: a cache of the model's state after each question, with a limit on its size.
+// The engine checks each state that it is given, so a wrong one can cost time but not change a reply.
+import { numberIn, preference, type Range } from "../../storage/preference.js";
 import { database, type StateKey } from "./database.js";
 
-export async function readState(key: StateKey): Promise<Uint8Array | undefined> {
-  return (await (await database()).get("states", key))?.data;
+export const STATE_LIMIT_RANGE: Range = { min: 0, max: 100_000 };
+/** The most that the stored states may take, in megabytes. */
+export const stateLimit = preference("state-megabytes", 500, numberIn(STATE_LIMIT_RANGE));
+
+interface StoredState {
+  key: StateKey;
+  chatId: string;
+  bytes: number;
 }
 
+export async function readState(key: StateKey): Promise<Uint8Array | undefined> {
+  const record = await (await database()).get("states", key);
+  return record?.data;
+}
+
+/** Stores a state, evicting others as needed. One that is larger than the limit is not stored. */
 export async function writeState(key: StateKey, data: Uint8Array): Promise<void> {
-  const room = stateMegabytes.value * 1e6 - data.length;
-  if (room < 0) return;
+  const bytesForOthers = stateLimit.value * 1e6 - data.length;
+  if (bytesForOthers < 0) return;
   await deleteState(key);
-  await trimStates(room);
+  await evictStates(bytesForOthers);
   await (await database()).put("states", { data, saved: Date.now(), bytes: data.length }, key);
 }
 
@@ -23,29 +35,42 @@ export async function clearStates(): Promise<void> {
   await (await database()).clear("states");
 }
 
-/** Oldest first. The index holds the sizes, so no state is read. */
-async function listStates() {
-  const states = [];
+export async function storedStateBytes(): Promise<number> {
+  return totalBytes(await listStates());
+}
+
+/**
+ * Deletes states until the rest take at most `maxBytes`. The oldest go first, but each chat's newest
+ * goes last, so that one long chat does not push out all the others.
+ */
+export async function evictStates(maxBytes: number): Promise<void> {
+  const states = await listStates();
+  const newestByChat = new Map(states.map((state) => [state.chatId, state]));
+  const isNewest = (state: StoredState) => newestByChat.get(state.chatId) === state;
+  const evictionOrder = [...states.filter((state) => !isNewest(state)), ...states.filter(isNewest)];
+
+  let bytes = totalBytes(states);
+  for (const state of evictionOrder) {
+    if (bytes <= maxBytes) break;
+    await deleteState(state.key);
+    bytes -= state.bytes;
+  }
+}
+
+/** All states, oldest first. The index holds their sizes, so none of their data is read. */
+async function listStates(): Promise<StoredState[]> {
   const index = (await database()).transaction("states").store.index("age");
-  for (let cursor = await index.openKeyCursor(); cursor; cursor = await cursor.continue()) {
-    states.push({ key: cursor.primaryKey, chat: cursor.primaryKey[0], bytes: cursor.key[1] });
+  const states = [];
+  let cursor = await index.openKeyCursor();
+  while (cursor) {
+    const [chatId] = cursor.primaryKey;
+    const [, bytes] = cursor.key;
+    states.push({ key: cursor.primaryKey, chatId, bytes });
+    cursor = await cursor.continue();
   }
   return states;
 }
 
-export async function storedStateBytes(): Promise<number> {
-  return (await listStates()).reduce((sum, state) => sum + state.bytes, 0);
-}
-
-/** Each chat's newest state goes last: a long chat should not push out all the others. */
-export async function trimStates(capacity: number): Promise<void> {
-  const states = await listStates();
-  const newest = new Map(states.map((state) => [state.chat, state]));
-  const isNewest = (state: (typeof states)[number]) => Number(newest.get(state.chat) === state);
-  let total = states.reduce((sum, state) => sum + state.bytes, 0);
-  for (const state of states.sort((a, b) => isNewest(a) - isNewest(b))) {
-    if (total <= capacity) break;
-    await deleteState(state.key);
-    total -= state.bytes;
-  }
+function totalBytes(states: readonly StoredState[]): number {
+  return states.reduce((sum, state) => sum + state.bytes, 0);
 }

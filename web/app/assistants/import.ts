@@ -1,0 +1,125 @@
+// Adding an assistant from its file.
+import {
+  download,
+  hashedFiles,
+  type Item,
+  type ItemFile,
+  type Kind,
+  sha256,
+  totalBytes,
+} from "../../downloads/index.js";
+import { explain } from "../errors/explain.js";
+import { formatBytes } from "../i18n/format.js";
+import { pageItems } from "../library/index.js";
+import { lookUp } from "../models/index.js";
+import { importSettings, systemPrompt } from "../options/reply-options.js";
+import { QUANTS } from "../session/memory.js";
+import type { Part, Setup } from "../session/setup.js";
+import { oneOf, text } from "../storage/preference.js";
+import { isJsonOfFormat, notify, readText } from "../ui/index.js";
+import { navigate } from "../ui/route.js";
+import { addAssistant, MAX_NAME_LENGTH } from "./actions.js";
+import {
+  type AssistantFile,
+  type EmbeddedPart,
+  FORMAT,
+  MAX_MEGABYTES,
+  type ModelReference,
+  VERSION,
+} from "./file-format.js";
+import { t } from "./strings.js";
+
+const MAX_PART_NAME_LENGTH = 200;
+
+export function isAssistant(file: File): Promise<boolean> {
+  return isJsonOfFormat(file, FORMAT);
+}
+
+/** Adds the assistant in a file, or tells the user why it cannot be added. */
+export async function importAssistant(file: File): Promise<void> {
+  try {
+    const assistant = await readAssistantFile(file);
+    const model = assistant.model && (await findStoredModel(assistant.model.files));
+    if (assistant.model && !model) return reportMissingModel(file, assistant.model);
+
+    const id = addAssistant(assistant.name, await storeParts(assistant, model));
+    systemPrompt.of(id).value = text(assistant.system) ?? "";
+    importSettings(id, Object(assistant.defaults));
+    navigate("#/assistants");
+    notify(t.imported(assistant.name));
+  } catch (error) {
+    const cause = isMalformedFileError(error) ? t.notAssistant : explain(error);
+    notify(t.notImported(file.name, cause), { kind: "error" });
+  }
+}
+
+/** What bad JSON, a field of the wrong type and bad base64 throw as the file is taken apart. */
+function isMalformedFileError(error: unknown): boolean {
+  return (
+    error instanceof SyntaxError || error instanceof TypeError || error instanceof DOMException
+  );
+}
+
+function reportMissingModel(file: File, model: ModelReference): void {
+  const cause = t.getModel(model.name, formatBytes(totalBytes(model)));
+  const link = text(model.link);
+  const action = link ? { label: t.lookUp, run: () => lookUp(link) } : undefined;
+  notify(t.notImported(file.name, cause), { kind: "error", action });
+}
+
+async function readAssistantFile(file: File): Promise<AssistantFile> {
+  if (file.size > MAX_MEGABYTES * 1e6) throw new Error(t.tooLarge(MAX_MEGABYTES));
+  const json = await readText(file);
+  if (json === undefined) throw new Error(t.notUtf8);
+  const assistant: AssistantFile = JSON.parse(json);
+  if (assistant.format !== FORMAT) throw new Error(t.notAssistant);
+  if (assistant.version !== VERSION) throw new Error(t.otherVersion);
+  return { ...assistant, name: assistant.name.trim().slice(0, MAX_NAME_LENGTH) || t.assistant };
+}
+
+/** The stored model that has files with these contents, whatever it is called in this browser. */
+async function findStoredModel(wanted: readonly ItemFile[]): Promise<Item | undefined> {
+  const matchBy = (field: "bytes" | "sha256", files: readonly ItemFile[]) =>
+    wanted.every((file) => files.some((own) => own[field] === file[field]));
+
+  for (const item of pageItems.value) {
+    if (item.kind !== "model" || !item.complete) continue;
+    // Sizes are compared first, since hashing a model takes a while.
+    if (matchBy("bytes", item.files) && matchBy("sha256", await hashedFiles(item))) return item;
+  }
+  return undefined;
+}
+
+/** Puts the file's embedded parts into the library, and returns the setup that uses them. */
+async function storeParts(assistant: AssistantFile, model: Item | undefined): Promise<Setup> {
+  const { state, tokenizer, loraAlpha } = assistant;
+  const lora = [];
+  for (const adapter of assistant.lora ?? []) {
+    const { alpha, strength, blend } = adapter;
+    lora.push({ alpha, strength, blend, part: await storePart(adapter, "adapter") });
+  }
+  return {
+    model: model && { id: model.id, name: model.name, layout: model.layout },
+    quant: oneOf(QUANTS)(assistant.quant),
+    lora,
+    loraAlpha,
+    state: state && (await storePart(state, "state")),
+    tokenizer: typeof tokenizer === "object" ? await storePart(tokenizer, "vocabulary") : tokenizer,
+  };
+}
+
+/** A part's id is made of its files' hashes, so importing it again stores nothing more. */
+async function storePart(part: EmbeddedPart, kind: Kind): Promise<Part> {
+  const files = part.files.map(({ name, data }) => new File([fromBase64(data)], name));
+  const hashes = await Promise.all(files.map((file) => sha256(file)));
+  const id = `sha256:${hashes.join(" ")}`;
+  const name = part.name.slice(0, MAX_PART_NAME_LENGTH);
+  const sizes = files.map((file) => ({ name: file.name, bytes: file.size }));
+  const layout = oneOf(["canonical", "web-rwkv"])(part.layout);
+  await download({ id, kind, name, files: sizes, layout }, files);
+  return { id, name, layout };
+}
+
+function fromBase64(data: string): Uint8Array<ArrayBuffer> {
+  return Uint8Array.from(atob(data), (character) => character.charCodeAt(0));
+}

@@ -1,0 +1,109 @@
+// The Models view's list of what this browser has stored.
+import { Info, Link, Pencil, Trash2 } from "lucide-preact";
+import {
+  CATALOGUE,
+  DownloadError,
+  hubItemId,
+  type Item,
+  totalBytes,
+} from "../../../downloads/index.js";
+import { explain } from "../../errors/explain.js";
+import { formatBytes, joinDetails } from "../../i18n/format.js";
+import { locale } from "../../i18n/index.js";
+import { items, pageItems, space, storageRefused } from "../../library/index.js";
+import { isSiteItem } from "../../session/site-files.js";
+import { nameOf, site } from "../../session/site.js";
+import { engine, loaded } from "../../session/state.js";
+import { Menu, type MenuItem } from "../../ui/index.js";
+import { isInUse, loadSiteModel, switchModel } from "../actions/activate.js";
+import { downloadAndUse } from "../actions/download.js";
+import { copyShareLink } from "../actions/links.js";
+import { review } from "../actions/open.js";
+import { DownloadRow } from "../components/download-row.js";
+import { Entry, UseButton } from "../components/entry.js";
+import { showDialog } from "../dialog-state.js";
+import { t } from "../strings.js";
+
+const DATE_FORMAT = { dateStyle: "medium", timeStyle: "short" } as const;
+
+export function Library() {
+  const listed = pageItems.value.filter(isListed);
+  const models = listed.filter(({ kind }) => kind === "model");
+  const others = listed.filter(({ kind }) => kind !== "model");
+  const starterInUse = engine.value !== undefined && !loaded.value?.setup.model;
+
+  return (
+    <section class="stack" aria-labelledby="library-heading">
+      <div class="section-head">
+        <h2 id="library-heading">{t.library}</h2>
+        {space.value && (
+          <p class="small muted">
+            {t.space(formatBytes(space.value.used), formatBytes(space.value.free))}
+          </p>
+        )}
+      </div>
+      {storageRefused.value && (
+        <p class="notice warning">{explain(new DownloadError("storage-refused", {}))}</p>
+      )}
+      <ul class="card entries">
+        {[...models, ...others].map((item) =>
+          item.complete ? (
+            <StoredEntry key={item.id} item={item} />
+          ) : (
+            <li key={item.id}>
+              <DownloadRow item={item} />
+            </li>
+          ),
+        )}
+        <SiteModelEntry />
+        <Entry name={t.starter} detail={t.starterAbout}>
+          <UseButton name={t.starter} inUse={starterInUse} run={() => switchModel({})} />
+        </Entry>
+      </ul>
+    </section>
+  );
+}
+
+function isListed(item: Item): boolean {
+  if (item.complete) return !isSiteItem(item); // The site's files share one entry.
+  // A catalogue model shows its progress in the catalogue, and moves here once it is complete.
+  return !CATALOGUE.some((entry) => hubItemId(entry) === item.id);
+}
+
+function StoredEntry({ item }: { item: Item }) {
+  const { id, kind, name, link, repo } = item;
+  const added = new Date(item.added).toLocaleString(locale.value, DATE_FORMAT);
+  const detail = joinDetails(t.kinds[kind], formatBytes(totalBytes(item)), repo, added);
+
+  const menuItems: MenuItem[] = [];
+  if (kind === "model") menuItems.push({ icon: Info, label: t.details, run: () => review(item) });
+  menuItems.push({
+    icon: Pencil,
+    label: t.rename,
+    run: () => showDialog({ type: "rename", item }),
+  });
+  if (link) menuItems.push({ icon: Link, label: t.copyLink, run: () => copyShareLink(link) });
+  const confirmDelete = () => showDialog({ type: "delete", item });
+  menuItems.push({ icon: Trash2, label: t.delete, run: confirmDelete, danger: true });
+
+  return (
+    <Entry name={name} detail={detail}>
+      <UseButton name={name} inUse={isInUse(id)} run={() => downloadAndUse(item)} />
+      <Menu label={t.more(name)} items={menuItems} />
+    </Entry>
+  );
+}
+
+/** The model that this site publishes, if it has one. */
+function SiteModelEntry() {
+  if (!site.value.model) return null;
+  const name = nameOf(site.value.model);
+  const files = items.value.filter(isSiteItem).flatMap((item) => item.files);
+  const bytes = totalBytes({ files });
+  const inUse = engine.value !== undefined && loaded.value?.setup.model?.name === name;
+  return (
+    <Entry name={name} detail={joinDetails(t.siteModel, bytes > 0 && formatBytes(bytes))}>
+      <UseButton name={name} inUse={inUse} run={loadSiteModel} />
+    </Entry>
+  );
+}
