@@ -1,5 +1,7 @@
 """The page in Firefox and WebKit. Firefox also runs in test_cases.py and test_reverse.py."""
 
+import pytest
+
 from tests.support.library import file_of, native_reply, speller
 from tests.support.other_browsers import firefox, webkit
 
@@ -22,6 +24,7 @@ def load_picked(tab, path):
     return native_reply(path)
 
 
+@pytest.mark.full
 def test_firefox_chats_on_webgpu(site):
     with firefox(webgpu=True) as tab:
         tab.goto(f"{site.url}?backend=webgpu")

@@ -7,7 +7,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from tests.support.browser import ROOT
-from tests.support.library import speed_setting
+from tests.support.library import Models, speed_setting
 
 AXE = ROOT / "node_modules/axe-core/axe.min.js"
 
@@ -33,6 +33,8 @@ def chat_context(browser, *, python=True, **options):
 
 
 class ChatPage:
+    """The page in one tab. `errors` collects its uncaught exceptions."""
+
     def __init__(self, page, url):
         self.page = page
         self.errors = []
@@ -48,10 +50,12 @@ class ChatPage:
         return (within or self.page).get_by_role("button", name=name, exact=True)
 
     def go(self, name):
+        """Follows a link in the sidebar, to a view or a chat."""
         self.page.get_by_role("complementary").get_by_role("link", name=name, exact=True).click()
         expect(self.page.get_by_role("heading", level=1)).to_have_text(name)
 
     def choose(self, item, menu="Chat options"):
+        """Presses an item of a ⋯ menu."""
         self.button(menu).click()
         self.button(item, self.page.locator(":popover-open")).click()
 
@@ -66,7 +70,7 @@ class ChatPage:
         expect(self.messages).to_have_count(count + 2)
 
     def finished_reply(self):
-        """This may include the whole start-up, with the compiling of kernels."""
+        """The last reply's text. The wait may include all of start-up and compiling kernels."""
         expect(self.reply).to_have_attribute("aria-busy", "false", timeout=240_000)
         return self.reply.text_content()
 
@@ -90,6 +94,11 @@ class ChatPage:
         field = self.page.get_by_role("spinbutton", name=name)
         field.fill(str(value))
         field.press("Enter")
+
+    def attach(self, name, data):
+        with self.page.expect_file_chooser() as chooser:
+            self.button("Attach a document").click()
+        chooser.value.set_files({"name": name, "mimeType": "", "buffer": data})
 
     def import_file(self, contents, name="chats.json"):
         if not isinstance(contents, bytes):
@@ -144,3 +153,42 @@ class ChatPage:
             """[...document.querySelectorAll("html, main, .view, .scroller")]
               .filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.className)"""
         )
+
+
+class AssistantsPage(ChatPage):
+    """The chat together with the Assistants and Models views. It waits for the model."""
+
+    def __init__(self, page, url):
+        super().__init__(page, url)
+        self.models = Models(page)
+        self.picker = page.get_by_role("combobox", name="Assistant")
+        self.wait_until_ready()
+
+    def create(self, name):
+        self.models.show("")
+        self.choose("Assistants")
+        self.page.get_by_label("Name of a new assistant").fill(name)
+        self.button("Create").click()
+        expect(self.page.locator(".model-chip")).to_contain_text(name)
+
+    def load(self, name, data):
+        self.models.pick({name: data})
+        self.models.answer("Load")
+        self.models.expect_stored(name)
+        self.models.expect_in_use(name)
+
+    def add_adapter(self, name, data, alpha):
+        self.models.pick({name: data}, "Add an adapter…")
+        self.models.dialog.get_by_role("spinbutton").fill(str(alpha))
+        self.models.answer("Apply")
+        self.models.expect_stored(name)
+
+    def add_state(self, name, data):
+        self.models.pick({name: data}, "Choose a state…")
+        self.models.expect_stored(name)
+
+    def begin(self, assistant, text):
+        """Starts a chat with an assistant, and returns its reply."""
+        self.go("New chat")
+        self.picker.select_option(label=assistant)
+        return self.ask(text)

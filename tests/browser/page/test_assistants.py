@@ -11,15 +11,16 @@ from tests.browser.page.test_models import HOLD_READS
 from tests.browser.page.test_offline import BUILD
 from tests.support.adapters import keyed, merged, random_pairs, random_state
 from tests.support.browser import ROOT
-from tests.support.chat import ChatPage, chat_context
-from tests.support.library import Models, file_of, native_reply, sha256, speller
+from tests.support.chat import AssistantsPage, ChatPage, chat_context
+from tests.support.library import file_of, native_reply, sha256, speller
 
 WEIGHTS = speller()
-MODEL, PAIRS = file_of(WEIGHTS), random_pairs(WEIGHTS)
+MODEL = file_of(WEIGHTS)
+PAIRS = random_pairs(WEIGHTS)
 STATE = file_of({name: 8 * value for name, value in random_state().items()}, "f32")
 GREETING = "Hello! What is your name?"
 # The names of the calls that the page makes of its worker.
-NOTE_CALLS = """
+RECORD_CALLS = """
 const { postMessage } = Worker.prototype;
 globalThis.calls = [];
 Worker.prototype.postMessage = function (message) {
@@ -30,39 +31,14 @@ Worker.prototype.postMessage = function (message) {
 FAIL_READS = """() => {
   const { arrayBuffer } = Blob.prototype;
   Blob.prototype.arrayBuffer = () => Promise.reject(new DOMException("", "NotReadableError"));
-  globalThis.mend = () => void (Blob.prototype.arrayBuffer = arrayBuffer);
+  globalThis.restoreReads = () => void (Blob.prototype.arrayBuffer = arrayBuffer);
 }"""
-
-
-class AssistantsPage(ChatPage):
-    def __init__(self, page, url):
-        super().__init__(page, url)
-        self.models, self.picker = Models(page), page.get_by_role("combobox", name="Assistant")
-        self.wait_until_ready()
-
-    def create(self, name):
-        self.models.show("")
-        self.choose("Assistants")
-        self.page.get_by_label("Name of a new assistant").fill(name)
-        self.button("Create").click()
-        expect(self.page.locator(".model-chip")).to_contain_text(name)
-
-    def load(self, name, data):
-        self.models.pick({name: data})
-        self.models.answer("Load")
-        self.models.expect_stored(name)
-        self.models.expect_in_use(name)
-
-    def begin(self, assistant, text):
-        self.go("New chat")
-        self.picker.select_option(label=assistant)
-        return self.ask(text)
 
 
 @pytest.fixture
 def page(cpu_browser, site):
     with chat_context(cpu_browser) as context:
-        context.add_init_script(NOTE_CALLS)
+        context.add_init_script(RECORD_CALLS)
         yield AssistantsPage(context.new_page(), site.url)
 
 
@@ -74,12 +50,12 @@ def test_chats_keep_to_their_assistants_and_shared_weights_are_not_loaded_again(
     page.create("Plain")
     page.load("base.st", MODEL)
     page.create("Pirate")
-    page.models.pick({"state.safetensors": STATE}, "Choose a state…")
-    page.models.expect_stored("state.safetensors")
+    page.add_state("state.safetensors", STATE)
     page.go("Settings")
     expect(page.page.get_by_text("of the assistant “Pirate”")).to_be_visible()
     page.set_number("Longest reply", 9)
-    plain, pirate = native_reply(MODEL), native_reply(MODEL, state=STATE)[:9]
+    plain = native_reply(MODEL)
+    pirate = native_reply(MODEL, state=STATE)[:9]
     assert plain[:9] != pirate
 
     page.page.evaluate("calls.length = 0")
@@ -115,15 +91,12 @@ def test_chats_keep_to_their_assistants_and_shared_weights_are_not_loaded_again(
 def test_an_export_is_imported_elsewhere_and_published(page, cpu_browser, site, tmp_path):
     page.load("base.st", MODEL)
     page.create("海盗 <b>")
-    page.models.pick({"lora.st": file_of(keyed(PAIRS), "f32")}, "Add an adapter…")
-    page.models.dialog.get_by_role("spinbutton").fill("8")
-    page.models.answer("Apply")
-    page.models.expect_stored("lora.st")
-    page.models.pick({"state.safetensors": STATE}, "Choose a state…")
-    page.models.expect_stored("state.safetensors")
+    page.add_adapter("lora.st", file_of(keyed(PAIRS), "f32"), alpha=8)
+    page.add_state("state.safetensors", STATE)
     whole = native_reply(file_of(merged(WEIGHTS, PAIRS, 8), "f32"), state=STATE)
     page.go("Settings")
-    page.page.get_by_label("Stop texts").fill(stop := whole[5:8])
+    stop = whole[5:8]
+    page.page.get_by_label("Stop texts").fill(stop)
     expected = whole[: whole.index(stop)]
     page.go("Assistants")
     text = page.download("Export", "More about 海盗 <b>")
@@ -197,7 +170,7 @@ def test_a_switch_that_is_slow_or_fails_mixes_no_assistants_up(page):
     page.picker.select_option(label="Other")
     expect(page.models.alert).to_contain_text("Could not load base.st")
     expect(page.picker).to_have_value("")
-    page.page.workers[0].evaluate("mend()")
+    page.page.workers[0].evaluate("restoreReads()")
     page.page.workers[0].evaluate(HOLD_READS)
     page.button("Try again").click()
     page.send("Hello")

@@ -1,3 +1,6 @@
+"""The Benchmark view."""
+
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.chat import ChatPage, chat_context
@@ -21,6 +24,7 @@ def test_the_view_measures_the_model_and_copies_the_results(cpu_browser, site):
     assert rows["Weights read"].endswith("B/s") and rows["Plain memory copy"].endswith("B/s")
 
 
+@pytest.mark.full
 def test_on_webgpu_it_shows_and_copies_each_kernels_time(browser, site):
     with chat_context(browser) as context:
         chat = ChatPage(context.new_page(), site.url + "?backend=webgpu").wait_until_ready()

@@ -55,7 +55,10 @@ def history_size(*texts):
 
 @pytest.mark.parametrize(
     ("launched", "query", "backend", "badge"),
-    [("browser", "?backend=webgpu", "webgpu", "WebGPU"), ("cpu_browser", "", "cpu", "CPU")],
+    [
+        ("browser", "?backend=webgpu", "webgpu", "WebGPU"),
+        pytest.param("cpu_browser", "", "cpu", "CPU", marks=pytest.mark.full),
+    ],
     ids=["webgpu", "no-adapter"],
 )
 def test_a_first_visit_holds_a_two_turn_chat(request, site, launched, query, backend, badge):
@@ -106,6 +109,12 @@ def test_the_empty_chat_says_what_the_starter_is(chat):
     chat.button("Copy", chat.turns.last).click()
     expect(chat.button("Copied")).to_be_visible()
     assert chat.clipboard() == NICE
+
+
+def test_the_page_says_that_it_runs_on_the_cpu_and_why(chat):
+    expect(chat.page.get_by_text("Running on the CPU")).to_be_visible()
+    chat.page.get_by_role("link", name="Why?").click()
+    expect(chat.page.get_by_text("because the browser offers no GPU")).to_be_visible()
 
 
 def test_stop_keeps_the_text_and_the_next_answer_is_whole(chat):

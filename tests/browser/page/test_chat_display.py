@@ -151,7 +151,9 @@ def test_a_long_chat_opens_at_its_end_and_lets_the_reader_scroll_away(chat):
 
 
 @pytest.mark.parametrize(
-    ("scheme", "device"), [("light", {}), ("dark", PHONE)], ids=["light-desktop", "dark-phone"]
+    ("scheme", "device"),
+    [pytest.param("light", {}, marks=pytest.mark.full), ("dark", PHONE)],
+    ids=["light-desktop", "dark-phone"],
 )
 def test_every_view_fits_and_passes_axe(cpu_browser, site, scheme, device):
     with chat_context(cpu_browser, python=False, color_scheme=scheme, **device) as context:

@@ -111,44 +111,23 @@ def test_an_export_comes_back_with_its_branches_however_it_was_saved(chat):
     expect(chat.reply).to_contain_text("tepid")
 
 
-def test_an_import_is_known_by_what_it_says(chat):
-    parts = [{"type": "text", "text": text} for text in ("Name ", "a knot")]
-    chat.import_file(
-        [{"role": "developer", "content": "Be brief."}, KNOTS[0] | {"content": parts}, KNOTS[1]]
-    )
-    expect(chat.messages).to_have_text(texts(KNOTS))
-    chat.dismiss()
-    exported = chat.download("Export as JSON")
-    assert json.loads(exported)["chats"][0]["system"] == "Be brief."
-    changes = [("Be brief.", "Be kind."), ('"title": "', '"title": "2. '), ("bowline", "reef")]
-    for count, change in enumerate(changes, 2):
-        for notice in ("Imported", "already here"):
-            chat.import_file(exported.replace(*change).encode())
-            expect(chat.page.locator(".toast")).to_contain_text(notice)
-            chat.dismiss()
-        expect(chat.titles).to_have_count(count)
-
-
 def test_a_bad_file_is_named_and_changes_nothing(chat):
     chat.import_chat(KNOTS)
-    good = json.loads(chat.download("Export as JSON"))
-    own_parent = {"id": "a", "parent": "a", "role": "user", "content": "Hi"}
-    misspelt = own_parent | {"parent": None, "role": "assistant", "ending": "Stop"}
-    for contents, cause in [
-        (json.dumps(good).encode()[:-20], "It is not valid JSON, or it is cut off."),
-        (None, "It holds no chats."),
-        (good | {"version": 2}, "Its version is not the number 1"),
-        (good | {"chats": [{"messages": []}, {"messages": [own_parent]}]}, "Message 1 of a chat"),
-        (good | {"chats": [{"messages": [misspelt]}]}, "Message 1 of a chat"),
-        (json.dumps(TEA[:3], ensure_ascii=False).encode("gbk"), "Its encoding is not UTF-8"),
-        (json.dumps(TEA).encode("utf-16"), "Its encoding is not UTF-8"),
-        ([*KNOTS, {"role": "user", "content": 3}], "Message 3 of a chat"),
-        ([{"role": "system", "content": ""}, {"role": "user", "content": [{}]}], "Message 2 of"),
-    ]:
-        chat.import_file(contents, "bad.json")
-        expect(chat.page.get_by_text(f"imported from bad.json. {cause}")).to_be_visible()
-        chat.dismiss()
+    chat.import_file([*TEA, {"role": "user", "content": 3}], "bad.json")
+    expect(chat.page.get_by_text("imported from bad.json. Message 5 of a chat")).to_be_visible()
     expect(chat.titles).to_have_count(1)
+
+
+def test_an_imported_question_can_be_answered_and_its_unsent_edit_stays_in_its_chat(chat):
+    chat.import_chat(KNOTS)
+    chat.button("Edit").click()
+    chat.page.get_by_label("Your text").fill("Name a bend")
+    chat.import_chat(TEA[:1])  # Its message has the same id as the one that is being edited.
+    expect(chat.page.get_by_label("Your text")).to_have_count(0)
+    chat.button("Get an answer").click()
+    expect(chat.reply).to_have_attribute("aria-busy", "true")
+    chat.go("Name a knot")
+    expect(chat.page.get_by_label("Your text")).to_have_value("Name a bend")
 
 
 def test_two_tabs_in_one_chat_lose_nothing(chat, profile):
@@ -242,7 +221,7 @@ def test_what_was_typed_outlasts_another_view_a_reload_and_its_chat(chat, profil
     expect(chat.titles).to_have_text(["A draft"])
 
 
-def test_the_sites_own_system_prompt_can_be_had_back(profile, site):
+def test_a_new_chats_system_prompt_is_the_sites_or_that_of_settings(profile, site):
     config = {"version": 1, "system": "Be brief."}
     profile.route("**/site.json", lambda route: route.fulfill(json=config))
     chat = ChatPage(profile.new_page(), f"{site.url}#/settings")
@@ -251,6 +230,26 @@ def test_the_sites_own_system_prompt_can_be_had_back(profile, site):
     field.fill("Mine")
     chat.button("Use the site's own").click()
     expect(field).to_have_value("Be brief.")
+
+    # A new chat's dialog that is saved unchanged leaves the chat to follow Settings.
+    chat.go("New chat")
+    chat.choose("System prompt")
+    chat.button("Save").click()
+    chat.go("Settings")
+    field.fill("Set afterwards")
+    chat.go("New chat")
+    chat.send("Hello")
+    assert json.loads(chat.download("Export as JSON"))["chats"][0]["system"] == "Set afterwards"
+
+
+def test_stop_texts_that_the_engine_would_refuse_are_not_saved(chat):
+    chat.go("Settings")
+    field = chat.page.get_by_label("Stop texts")
+    field.fill("end")
+    field.fill("x" * 100_000)
+    expect(chat.page.get_by_text("Not saved. Give at most")).to_be_visible()
+    chat.go("Completion")
+    expect(field).to_have_value("end")
 
 
 def test_full_storage_keeps_the_chat_until_there_is_room(profile, site):

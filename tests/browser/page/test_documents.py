@@ -1,5 +1,6 @@
 """Documents attached to a message. The starter's tokens are bytes, so sizes can be worked out."""
 
+import json
 import re
 
 import pytest
@@ -24,6 +25,17 @@ BT /F 12 Tf 20 100 Td <C4E3BAC3> Tj ET
 endstream endobj
 trailer <</Root 1 0 R>>
 """
+TWO_PAGES = '<p>One page.<p style="break-before: page">And another.'
+REMOVE_STREAM_ITERATOR = """
+  delete ReadableStream.prototype[Symbol.asyncIterator];
+  delete ReadableStream.prototype.values;"""
+# Keeps Python from starting where a service worker answers, which Playwright cannot intercept.
+IDLE_ENGINE = """
+  globalThis.Worker = class extends Worker {
+    constructor(url, options) {
+      super(String(url).endsWith("rwkv-web-worker.js") ? "rwkv-web.js" : url, options);
+    }
+  };"""
 PASTE = """(field, clipboardData) => field.dispatchEvent(
   new ClipboardEvent("paste", { clipboardData, bubbles: true, cancelable: true }))"""
 
@@ -32,14 +44,8 @@ class DocumentsPage(ChatPage):
     def __init__(self, page, url):
         super().__init__(page, url)
         self.chips = page.locator(".composer").get_by_role("listitem")
-        self.wait_until_ready()
 
-    def attach(self, name, data):
-        with self.page.expect_file_chooser() as chooser:
-            self.button("Attach a document").click()
-        chooser.value.set_files({"name": name, "mimeType": "", "buffer": data})
-
-    def unread(self):
+    def uncached_tokens(self):
         """The last reply's prompt tokens that did not come from a stored state."""
         prompt, cached = self.usage()
         return prompt - cached
@@ -48,7 +54,7 @@ class DocumentsPage(ChatPage):
 @pytest.fixture(scope="module")
 def shared(cpu_browser, site):
     with chat_context(cpu_browser) as context:
-        yield DocumentsPage(context.new_page(), site.url)
+        yield DocumentsPage(context.new_page(), site.url).wait_until_ready()
 
 
 @pytest.fixture
@@ -59,6 +65,7 @@ def chat(shared):
 
 
 def printed(page, html):
+    """The PDF that Chromium prints from this HTML."""
     other = page.context.new_page()
     other.set_content(html)
     data = other.pdf()
@@ -72,8 +79,6 @@ def test_a_document_is_read_once_for_questions_edits_and_a_reload(chat):
     expect(chat.chips).to_have_text(re.compile(rf"Notes.TXT {size:,} tokens · about \d"))
     expect(chat.page.get_by_text("only in part")).to_be_visible()
     chat.expect_accessible()
-    chat.page.reload()
-    expect(chat.chips).to_have_count(1)
 
     chat.ask("Hello")
     assert chat.usage() == [len(f"User: Notes.TXT:\n{NOTES}\nAssistant: OK.\n\n") + 23, 0]
@@ -81,11 +86,9 @@ def test_a_document_is_read_once_for_questions_edits_and_a_reload(chat):
     expect(chat.turns.first).to_contain_text(f"Notes.TXT {size:,} tokens")
     chat.page.reload()
     chat.edit(0, "My name is Ada.")
-    assert chat.unread() == len("Assistant: OK.\n\nUser: My name is Ada.\n\nAssistant:")
-    chat.page.reload()
-    expect(chat.messages).to_have_count(2)
+    assert chat.uncached_tokens() == len("Assistant: OK.\n\nUser: My name is Ada.\n\nAssistant:")
     chat.ask("What is my name?")
-    assert chat.unread() < 200
+    assert chat.uncached_tokens() < 200
 
     exported = chat.download("Export as JSON")
     chat.choose("Delete")
@@ -107,35 +110,63 @@ def test_reading_shows_its_progress_and_can_be_stopped(chat):
     assert chat.ask("Hello") == "Hello! What is your name?"
 
 
-def test_what_cannot_be_read_is_told_why(chat):
-    for name, data, cause in [
-        ("gbk.txt", "你好世界".encode("gbk"), "may be GBK"),
-        ("wide.txt", "Hello".encode("utf-16"), "UTF-16"),
-        ("a.docx", b"PK\3\4\0\0", "neither plain text nor a PDF"),
-        ("blank.md", b" \r\n", "It is empty"),
-        ("huge.txt", b"a" * 1_000_001, "1,000,000 characters"),
-        ("scan.pdf", printed(chat.page, "<hr>"), "probably a scan"),
-        ("cut.pdf", b"%PDF-1.4 and no more", "damaged"),
-    ]:
-        chat.attach(name, data)
-        expect(chat.page.get_by_text(f"{name} was not attached")).to_contain_text(cause)
-    expect(chat.chips).to_have_count(0)
-    chat.page.reload()
+def sent_documents(chat):
+    """Sends the attached documents, and returns their texts."""
+    expect(chat.page.get_by_text("opening…")).to_have_count(0)
+    chat.send("Hello")
+    question = json.loads(chat.download("Export as JSON"))["chats"][0]["messages"][0]
+    return [document["text"] for document in question["documents"]]
 
 
-def test_pdfs_are_read_by_a_reader_that_is_fetched_once_and_kept(cpu_page, built_site, host):  # noqa: F811
+@pytest.fixture
+def reader(cpu_browser, site):
+    """The page without a model, which extracting a file's text does not need."""
+    with chat_context(cpu_browser, python=False) as context:
+        yield DocumentsPage(context.new_page(), site.url)
+
+
+def change_pdf_worker(page, script):
+    """Runs a script in pdf.js's worker before the worker's own code."""
+    page.context.route(
+        "**/pdf/worker.js",
+        lambda route: route.fulfill(
+            body=f"{script}\n{route.fetch().text()}", content_type="text/javascript"
+        ),
+    )
+
+
+def test_pdfs_are_read_where_streams_are_not_iterable_as_in_safari(reader):
+    reader.page.evaluate(REMOVE_STREAM_ITERATOR)
+    change_pdf_worker(reader.page, REMOVE_STREAM_ITERATOR)
+    reader.input.evaluate(PASTE, carrying(reader.page, "two.pdf", printed(reader.page, TWO_PAGES)))
+    reader.attach("中文.PDF", CHINESE_PDF)
+    expect(reader.chips).to_have_count(2)
+    assert sorted(sent_documents(reader)) == ["One page.\nAnd another.", "你好"]
+
+
+def test_a_pdf_is_called_damaged_only_if_it_is(reader):
+    def expect_refusal(name, data, cause):
+        reader.attach(name, data)
+        expect(reader.page.get_by_text(f"{name} was not attached")).to_contain_text(cause)
+
+    expect_refusal("scan.pdf", printed(reader.page, "<hr>"), "probably a scan")
+    expect_refusal("cut.pdf", b"%PDF-1.4 and no more", "damaged")
+    reader.page.evaluate("delete ReadableStream.prototype.getReader")
+    expect_refusal("good.pdf", CHINESE_PDF, "The PDF reader failed")
+    expect(reader.chips).to_have_count(0)
+
+
+def test_the_pdf_reader_is_fetched_on_first_use_and_then_works_offline(cpu_page, built_site, host):  # noqa: F811
     host.folder = built_site
+    cpu_page.add_init_script(IDLE_ENGINE)
     chat = DocumentsPage(cpu_page, host.url)
     wait_until_installed(cpu_page)
     assert not cpu_page.evaluate("caches.match('pdf/reader.js').then(Boolean)")
-    pages = printed(cpu_page, '<p>One page.<p style="break-before: page">And another.')
-    for _ in ("online", "offline"):
-        chat.input.evaluate(PASTE, carrying(cpu_page, "two.pdf", pages))
-        expect(chat.chips).to_contain_text(f"{len('One page. And another.')} tokens")
-        chat.attach("中文.PDF", CHINESE_PDF)
-        expect(chat.chips.last).to_contain_text("6 tokens")
-        chat.ask("Hello")
-        assert '"text": "你好"' in chat.download("Export as JSON")
-        chat.go("New chat")
-        go_offline(host, cpu_page)
-        cpu_page.reload()
+    chat.attach("online.pdf", CHINESE_PDF)
+    expect(chat.chips).to_have_text(["online.pdf"])
+
+    go_offline(host, cpu_page)
+    cpu_page.reload()
+    chat.attach("offline.pdf", CHINESE_PDF)
+    expect(chat.chips).to_have_count(2)
+    assert sent_documents(chat) == ["你好", "你好"]

@@ -1,4 +1,4 @@
-"""Rendering never changes or drops what the model wrote."""
+"""Rendering never changes or drops what the model wrote. The lexer has unit tests of its own."""
 # ruff: noqa: RUF001
 
 import random
@@ -37,37 +37,6 @@ def show(cpu_browser, site):
 
         yield show
         assert not chat.errors
-
-
-MARKED = [
-    ("要等2~4周，最多8~12周", "del", []),
-    ("About ~5 min (or ~10), ~~never~~ 或~~“从不”~~吧", "del", ["never", "“从不”"]),
-    (
-        "**先热身：**十分钟，称为**“慢跑”**，见**《手册》**末页",
-        "strong",
-        ["先热身：", "“慢跑”", "《手册》"],
-    ),
-    ("2*3*4 and a*b*c and 2**3 + 4**5, but *so* and **so**", "em, strong", ["so", "so"]),
-    ("设 $ n = 2 $，求 $ m $ 与$n+m$", "annotation", [" n = 2 ", " m ", "n+m"]),
-    ("$PREFIX/$NAME, $a.$b and the $n$th", "annotation", ["n"]),
-    ("From 5 $ to 6 $ each\n\n$ 5, $ 6\n\n5$到6$。\n\n$5 or $6", "annotation", []),
-    (r"So \begin{align} a &= 1 \end{align}", "annotation", [r"\begin{align} a &= 1 \end{align}"]),
-    ("| a | b |\n|-|-|\n| $P(X|Y)$ | 0.5 |", "annotation, td + td", ["P(X|Y)", "0.5"]),
-    ("| a | b |\n|-|-|\n| `x || y` | 1 |\n|5$|6$|", "td", ["x || y", "1", "5$", "6$"]),
-    ("| a | b |\n|-|-|\n| 1 | 2 | 3 |", "td", ["1", "2 | 3"]),
-    (
-        "见 https://example.com/a，然后到https://example.com获取 https://example.com/wiki/茶。",
-        "a",
-        ["https://example.com/a", "https://example.com", "https://example.com/wiki/茶"],
-    ),
-    ("Call table[i](x)\n\n[1]: Smith", "p", ["Call table[i](x)", "[1]: Smith"]),
-]
-
-
-def test_marks_apply_where_they_were_meant(show):
-    replies = show(*[text for text, _, _ in MARKED])
-    for index, (text, selector, expected) in enumerate(MARKED):
-        assert replies.nth(index).locator(selector).all_text_contents() == expected, text
 
 
 def test_tables_and_formulas_scroll_by_themselves(show):

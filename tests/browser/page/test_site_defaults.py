@@ -1,10 +1,12 @@
 """The defaults that `rwkv-web build` publishes, as the page uses them."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.chat import ChatPage, chat_context
 
 
+@pytest.mark.full  # The same rules have a unit test: web/app/options/reply-options.test.ts.
 def test_a_publishers_defaults_hold_until_the_visitor_sets_others(cpu_browser, site):
     defaults = {"max_tokens": 4, "template": "instruction", "top_k": 1, "top_p": "wrong"}
     with chat_context(cpu_browser) as context:
