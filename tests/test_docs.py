@@ -28,9 +28,7 @@ async def test_the_samples_of_a_page_run_in_order(name, tmp_path, monkeypatch, c
     for sample in PAGES[name]:
         supply_files(sample.code, tmp_path)
         await run(sample, variables)
-        printed = capsys.readouterr().out
-        if sample.output:
-            sample.check_output(printed)
+        sample.check_output(capsys.readouterr().out)
     await variables["engine"].dispose()
 
 

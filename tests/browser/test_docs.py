@@ -9,6 +9,7 @@ SAMPLES = [sample for samples in manual("js").values() for sample in samples]
 # Runs sample.js as if the page lay beside it, and ends the engines that it has started.
 RUN_SAMPLE = """
     await engine.load();
+    await deleteDownloads();
     const printed = [];
     const workers = [];
     const { log } = console;
@@ -44,5 +45,4 @@ def test_a_sample_prints_what_the_manual_shows(cpu_client, site, tmp_path, sampl
         (tmp_path / name).write_text(f'export * from "{site.url}rwkv-web.js";')
     (tmp_path / "sample.js").write_text(sample.code, "utf-8")
     printed = cpu_client(RUN_SAMPLE, folder=site.publish(tmp_path) + "/")
-    if sample.output:
-        sample.check_output(printed)
+    sample.check_output(printed)

@@ -95,7 +95,10 @@ def test_the_engines_wheel_has_the_engine_and_not_the_site(wheel):
 def test_build_writes_the_whole_site(command, built_site, tmp_path):
     run(command, "build", "site", cwd=tmp_path)
     expected = json.loads((built_site / "rwkv-web-files.json").read_text())["files"]
-    assert [name for name in expected if not (tmp_path / "site" / name).is_file()] == []
+    # A chunk's name is a hash, which depends on where the npm packages lie.
+    chunks = [name for name in expected if name.startswith("chunk-")]
+    assert len(list(tmp_path.glob("site/chunk-*"))) == len(chunks)
+    assert [n for n in expected if n not in chunks and not (tmp_path / "site" / n).is_file()] == []
     assert {"index.html", "rwkv-web.js", "rwkv-web.d.ts", ENGINE_WHEEL} <= set(expected)
     notices = (tmp_path / "site/THIRD-PARTY-NOTICES.txt").read_text("utf-8")
     assert all(name in notices for name in ("World vocabulary", "pyodide", "numpy", "preact"))
