@@ -100,6 +100,7 @@ def _examples(path):
 
 # The first match makes the file. A name that matches nothing is one that the sample writes.
 INPUTS = {
+    "missing.*": None,
     "*lora*.pth": _adapter,
     "*state*.pth": _state,
     "tuned.state": _state,
