@@ -133,7 +133,7 @@ def open_sink(
 
 
 def sweep_drafts(folder: Path) -> None:
-    """Delete the temporary files of killed runs. A run that still writes holds a lock on its own."""
+    """Delete the temporary files of killed runs. A live run holds a lock on its own."""
     if sys.platform == "emscripten":
         return
     for draft in folder.glob(".rwkv-web-*.part*"):
