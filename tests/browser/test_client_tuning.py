@@ -6,21 +6,24 @@ import numpy as np
 import pytest
 
 from tests.support.cases import CASES_DIR
+from tests.support.examples import binidx
 from tests.support.oracle import relative_error
+from tests.support.repeats import by_default
 
 ROWS = [{"query": "Hello!", "response": "Ahoy!"}, {"text": "Some words."}, {"tokens": [1, 2, 3]}]
-OUTSIDE = json.loads((CASES_DIR / "tuning-cases.json").read_text()) if CASES_DIR else []
+REFERENCE_CASES = json.loads((CASES_DIR / "tuning-cases.json").read_text()) if CASES_DIR else []
 
 
 @pytest.fixture
 def js(cpu_client):
+    """Runs JavaScript with the starter model as `engine`, and ROWS as `examples`."""
     cpu_client("await engine.load()")
     return lambda body: cpu_client(body, examples=ROWS)
 
 
-@pytest.mark.parametrize("backend", ["cpu", "webgpu"])
-@pytest.mark.parametrize("case", OUTSIDE, ids=lambda case: case["name"])
-def test_outside_losses(client, site, case, backend):
+@pytest.mark.parametrize("backend", by_default(["cpu"], among=["cpu", "webgpu"]))
+@pytest.mark.parametrize("case", REFERENCE_CASES, ids=lambda case: case["name"])
+def test_the_losses_of_another_trainer(client, site, case, backend):
     got = client(
         """await engine.load({ model, backend });
         const examples = of.examples.map((tokens) => ({ tokens: Uint32Array.from(tokens) }));
@@ -37,7 +40,10 @@ def test_outside_losses(client, site, case, backend):
     )
 
 
-@pytest.mark.parametrize(("backend", "version"), [("cpu", "7"), ("webgpu", "6"), ("card", "7")])
+@pytest.mark.parametrize(
+    ("backend", "version"),
+    by_default([("cpu", "7"), ("card", "7")], among=[("cpu", "7"), ("webgpu", "6"), ("card", "7")]),
+)
 def test_each_backward_kernel_matches_its_twin(python, backend, version):
     errors = python(
         "from tests.support.gradients import kernel_errors\n"
@@ -61,6 +67,39 @@ def test_a_runs_file_lowers_the_loss(js, method):
     assert [(step["step"], step["loss"]) for step in steps] == list(enumerate(losses, 1))
     assert before["loss"] == pytest.approx(losses[0], rel=1e-5) and before["tokens"] == 26
     assert after["loss"] < before["loss"] - 1 and after["bitsPerByte"] < before["bitsPerByte"]
+
+
+def test_two_steps_on_webgpu_give_the_losses_of_the_cpu(client):
+    on_cpu, on_webgpu = client("""
+        const losses = [];
+        for (const backend of ["cpu", "webgpu"]) {
+          await engine.load({ backend });
+          const examples = [{ text: "Ahoy!" }];
+          losses.push((await engine.tune({ examples, steps: 2 })).losses);
+        }
+        return losses;""")
+    assert on_webgpu == pytest.approx(on_cpu, rel=1e-3)
+    assert on_webgpu[1] < on_webgpu[0]
+
+
+def test_binidx_and_several_texts(cpu_client, site, tmp_path):
+    for name, data in zip(("d.bin", "d.idx"), binidx([b"One\0", b"Two\0"]), strict=True):
+        (tmp_path / name).write_bytes(data)
+    folder = site.publish(tmp_path)
+    previews = cpu_client(
+        """await engine.load();
+        const fetched = async (name) => (await fetch(`${folder}/${name}`)).blob();
+        const inputs = [
+          `${folder}/d.bin`,
+          `${folder}/d`,
+          [await fetched("d.idx"), await fetched("d.bin")],
+          [new File(["Two"], "b.txt"), new File(["One"], "a.txt")],
+        ];
+        return Promise.all(inputs.map((examples) => engine.previewExamples({ examples })));""",
+        folder=folder,
+    )
+    for preview in previews:
+        assert [example["parts"][1]["text"] for example in preview["shown"]] == ["ne␃", "wo␃"]
 
 
 def test_stop_resolves_and_an_abort_rejects(js):

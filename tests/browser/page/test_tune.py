@@ -8,27 +8,31 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.chat import ChatPage, chat_context, conversation
+from tests.support.examples import binidx
 from tests.support.library import drop_on, native_reply
 
-OLD, NEW = "Hello! What is your name?", "Ahoy! Welcome aboard."
+OLD = "Hello! What is your name?"
+NEW = "Ahoy! Welcome aboard."
 PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
 SLOW = 400_000  # milliseconds, for a software adapter on a busy machine
 
 
 class TunePage(ChatPage):
+    """The page, opened at the Tune view."""
+
     def __init__(self, page, url):
         super().__init__(page, f"{url}#/tune")
         self.examples = page.get_by_role("region", name="Examples")
         self.training = page.get_by_role("region", name="Training")
-        self.standing = page.locator(".run-status")
+        self.status = page.locator(".run-status")
 
-    def pick(self, name, text):
+    def pick(self, paths, button="Choose files…"):
         with self.page.expect_file_chooser() as chooser:
-            self.button("Choose files…").click()
-        chooser.value.set_files({"name": name, "mimeType": "", "buffer": text.encode()})
+            self.button(button).click()
+        chooser.value.set_files(paths)
 
     def steps_done(self):
-        return int(re.search(r"Step (\d+)", self.standing.inner_text())[1])
+        return int(re.search(r"Step (\d+)", self.status.inner_text())[1])
 
     def compare(self):
         self.button("Compare").click()
@@ -42,7 +46,10 @@ class TunePage(ChatPage):
         return Path(download.value.path()).read_bytes()
 
 
-@pytest.mark.parametrize(("launched", "backend"), [("cpu_browser", "cpu"), ("browser", "webgpu")])
+@pytest.mark.parametrize(
+    ("launched", "backend"),
+    [("cpu_browser", "cpu"), pytest.param("browser", "webgpu", marks=pytest.mark.full)],
+)
 def test_the_sample_teaches_a_reply_that_outlasts_a_reload(request, site, launched, backend):
     with chat_context(request.getfixturevalue(launched)) as context:
         tune = TunePage(context.new_page(), f"{site.url}?backend={backend}")
@@ -56,7 +63,7 @@ def test_the_sample_teaches_a_reply_that_outlasts_a_reload(request, site, launch
             tune.set_number("Batch", 1)
             expect(tune.training).to_contain_text("100 steps of 1", timeout=SLOW)
         tune.button("Start tuning").click()
-        expect(tune.standing).to_contain_text("Finished", timeout=SLOW)
+        expect(tune.status).to_contain_text("Finished", timeout=SLOW)
         expect(tune.training.get_by_role("figure")).to_contain_text("Held-out loss 0")
         assert tune.compare() == [OLD, NEW]
 
@@ -76,9 +83,10 @@ def phone(cpu_browser, site):
         yield TunePage(context.new_page(), site.url).wait_until_ready()
 
 
-def test_a_file_is_shown_as_it_will_be_read_and_a_bad_row_is_named(phone):
+def test_a_file_is_shown_as_it_will_be_read_and_a_bad_row_is_named(phone, tmp_path):
     rows = [json.dumps({"query": "<b>Hi</b>", "response": "Yes. " * count}) for count in (1, 400)]
-    phone.pick("bad.jsonl", f"{rows[0]}\n\n{rows[1][:-1]}\n")
+    (tmp_path / "bad.jsonl").write_text(f"{rows[0]}\n\n{rows[1][:-1]}\n")
+    phone.pick(tmp_path / "bad.jsonl")
     expect(phone.examples.get_by_role("alert")).to_contain_text(re.compile("line 3", re.I))
     expect(phone.button("Start tuning")).to_be_disabled()
 
@@ -89,6 +97,47 @@ def test_a_file_is_shown_as_it_will_be_read_and_a_bad_row_is_named(phone):
     expect(phone.examples).to_contain_text("2 / 2 · cut")
     expect(phone.button("Start tuning")).to_be_enabled()
     phone.expect_no_sideways_scrolling()
+
+
+def test_a_folder_of_texts_and_binidx(phone, tmp_path):
+    folder = tmp_path / "tales"
+    (folder / "drafts").mkdir(parents=True)
+    for name, text in {"1.txt": "One", "2.txt": "Two", "drafts/3.txt": "Three"}.items():
+        (folder / name).write_text(text)
+    phone.pick(folder, "Choose a folder…")
+    expect(phone.examples.get_by_role("status")).to_contain_text("tales · 2 files 2 examples")
+    expect(phone.examples.locator("mark")).to_have_text("ne␃")
+
+    pair = [tmp_path / "d.bin", tmp_path / "d.idx"]
+    for path, data in zip(pair, binidx([b"Ahoy\0"]), strict=True):
+        path.write_bytes(data)
+    phone.pick(pair[0])
+    expect(phone.examples.get_by_role("alert")).to_contain_text("d.idx")
+    phone.pick(pair)
+    expect(phone.examples.locator("mark")).to_have_text("hoy␃")
+    expect(phone.button("Start tuning")).to_be_enabled()
+    phone.expect_no_sideways_scrolling()
+
+
+def test_a_run_that_only_got_worse_offers_no_result(phone):
+    drop_on(
+        phone.examples, "known.jsonl", json.dumps({"query": "Hello!", "response": OLD}).encode()
+    )
+    expect(phone.examples.locator("mark")).to_contain_text(OLD)
+    phone.page.get_by_label("Method").select_option("lora")
+    phone.page.get_by_text("More options").click()
+    phone.set_number(re.compile("^Steps"), 3)
+    phone.set_number(re.compile("^Learning rate"), 30)
+    expect(phone.training).to_contain_text("3 steps of 1")
+    phone.button("Start tuning").click()
+    expect(phone.status).to_have_text("Step 3 of 3 · No better than the base model")
+    expect(phone.training.get_by_role("alert")).to_contain_text("a lower “Learning rate”")
+    expect(phone.button("Download")).to_have_count(0)
+    expect(phone.button("Go on")).to_be_disabled()
+    phone.button("Start over").click()
+    phone.set_number(re.compile("^Learning rate"), "")
+    phone.page.get_by_text("More options").click()
+    phone.dismiss()
 
 
 def test_a_lora_from_a_chat_stops_goes_on_and_is_kept(phone, site):
@@ -102,14 +151,14 @@ def test_a_lora_from_a_chat_stops_goes_on_and_is_kept(phone, site):
     page.get_by_label("Method").select_option("lora")
     phone.set_number("Steps", 100_000)
     phone.button("Start tuning").click()
-    expect(phone.standing).to_contain_text("left")
+    expect(phone.status).to_contain_text("left")
     phone.button("Stop").click()
-    expect(phone.standing).to_contain_text("Stopped")
+    expect(phone.status).to_contain_text("Stopped")
 
     steps = phone.steps_done() + 40
     phone.set_number("Steps", steps)
     phone.button("Go on").click()
-    expect(phone.standing).to_have_text(f"Step {steps} of {steps} · Finished")
+    expect(phone.status).to_have_text(f"Step {steps} of {steps} · Finished")
     assert phone.compare() == [OLD, "Good day."]
     assert phone.compare() == [OLD, "Good day."]  # So the adapter came off again.
     assert native_reply(None, lora=[{"source": phone.downloaded()}]) == "Good day."

@@ -1,5 +1,6 @@
 """The keys of a JSON object, taken one at a time, so that those left over can be judged."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ from rwkv_web.serving.options import wrong
 class Fields:
     """A row, a message or a part of one, with its keys in lower case.
 
-    A null counts as absent, since a table's export has one wherever a row lacks a column.
+    A null or a NaN counts as absent, since a table's export has one wherever a row lacks a column.
     `path` says where the object lies in its row, as "messages[1]". It is empty for a row.
     """
 
@@ -22,7 +23,7 @@ class Fields:
         self._unread: dict[str, Any] = {}
         for written_key, value in given.items():
             key = str(written_key).strip().lower()
-            if value is None:
+            if value is None or (isinstance(value, float) and math.isnan(value)):
                 continue
             if key in self._unread:
                 raise self.error(key, "is given twice, in two spellings. Keep one.")

@@ -39,7 +39,7 @@ _LOSS_KEY = re.compile(
 _STRUCTURE_KEYS = frozenset(
     """
     system system_prompt system_message history tools functions tool_calls function_call documents
-    reasoning_content chat_template seq_lengths position_ids
+    instructions reasoning_content reasoning thinking thought chat_template seq_lengths position_ids
     """.split()  # noqa: SIM905
 )
 

@@ -7,6 +7,7 @@ from rwkv_web.tuning.datasets.rows.fields import Fields
 
 # OpenAI's, ms-swift's two, LLaMA-Factory's, and Axolotl's two.
 _LEARN_KEYS = ("weight", "loss", "loss_scale", "loss_weight", "train", "training")
+_MARKS_AS_TEXT = {"0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
 _FEEDBACK_KEYS = ("label", "kto_tag", "kto_label", "kto_labels")
 _BAD_FEEDBACK = ("false", "0", "-1", "no", "bad", "rejected", "undesirable")
 
@@ -23,6 +24,8 @@ def take_loss_mark(fields: Fields) -> LossMark | None:
         if key not in fields:
             continue
         value = fields.take(key)
+        if isinstance(value, str):  # as a spreadsheet exports it
+            value = _MARKS_AS_TEXT.get(value.strip().lower(), value)
         if not isinstance(value, Real) or value not in (0, 1):
             raise fields.wrong(key, "1 or true to learn from, or 0 or false not to", value)
         if mark and mark.scored != bool(value):

@@ -96,6 +96,9 @@ def _read_pair(pair: Fields) -> list[Turn]:
 
 def _read_message(message: Fields) -> Turn:
     role = _take_role(message)
+    kind = message.peek("type")
+    if kind in (*_THOUGHT_PARTS, *_ROLE_SPELLINGS["call"]):
+        raise message.error("type", f"is {kind}. Give it as a content part, or under its own key.")
     content_key = message.first_of(("content", "value", "text"))
     has_other_body = message.first_of(("tool_calls", "function_call", "refusal", *THOUGHT_KEYS))
     if content_key is None and not has_other_body:
