@@ -187,7 +187,7 @@ class Engine:
         if not isinstance(text, str):
             raise OptionError(f"text must be a string, not {type(text).__name__}.")
         check_length("tokenize", len(text))
-        return self._loaded.require_tokenizer().encode(text)
+        return await self.service.work.run(self._loaded.require_tokenizer().encode_pausably(text))
 
     async def detokenize(self, tokens: Iterable[int]) -> str:
         tokenizer = self._loaded.require_tokenizer()

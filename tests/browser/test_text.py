@@ -73,9 +73,11 @@ LONG_CHAINS = {
 def test_a_grammar_that_is_a_long_chain_is_freed(python, name):
     code = """
         import gc, weakref
+        from rwkv_web.cooperative import run_to_end
+        from rwkv_web.text.grammar.budget import Budget
         from rwkv_web.text.grammar.json_schema import schema_rule
         from rwkv_web.text.grammar.json_schema.layout import json_layout
-        first = weakref.ref(schema_rule(schema, json_layout(True))[0].target)
+        first = weakref.ref(run_to_end(schema_rule(Budget(), schema, json_layout(True)))[0].target)
         gc.collect()
         first() is None
     """

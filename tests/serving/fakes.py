@@ -62,7 +62,7 @@ class FakeRunner:
         return state
 
     @asynccontextmanager
-    async def sequence(self, state, position):
+    async def sequence(self, state, position, owner):
         self.open_sequences += 1
         try:
             yield FakeSequence(self, state)

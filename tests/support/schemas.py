@@ -5,6 +5,8 @@ from random import Random
 
 import numpy as np
 
+from rwkv_web.cooperative import run_to_end
+from rwkv_web.text.grammar.budget import Budget
 from rwkv_web.text.grammar.json_schema import schema_rule
 from rwkv_web.text.grammar.json_schema.layout import json_layout
 from rwkv_web.text.grammar.masks import Masks
@@ -18,7 +20,8 @@ TOKENS += [text.encode() for text in ("é", "😀", "٣", "\u2028", "\xa0", "xn-
 
 
 def first_position(schema, compact=False, warnings=None):
-    return start(schema_rule(json.dumps(schema), json_layout(compact), warnings))
+    work = schema_rule(Budget(), json.dumps(schema), json_layout(compact), warnings)
+    return start(run_to_end(work))
 
 
 def accepted_from(position):

@@ -8,8 +8,10 @@ from random import Random
 
 import pytest
 
+from rwkv_web.cooperative import run_to_end
+from rwkv_web.text.grammar.budget import Budget
 from rwkv_web.text.grammar.positions import shortest, start
-from rwkv_web.text.grammar.regex import PatternError, matches, text_rule
+from rwkv_web.text.grammar.regex import Matcher, PatternError, text_rule
 from tests.support.schemas import accepted_from, accepts, written_from
 
 TEXTS = ["".join(letters) for size in range(5) for letters in product("ab1", repeat=size)]
@@ -34,7 +36,12 @@ def test_a_pattern_finds_what_python_finds():
     for seed in range(300):
         pattern = random_pattern(Random(seed), 2)
         expected = [text for text in TEXTS if re.search(pattern, text)]
-        assert [text for text in TEXTS if matches(pattern, text)] == expected, pattern
+        matcher = Matcher(pattern, Budget().spend)
+        assert list(filter(matcher.is_found_in, TEXTS)) == expected, pattern
+        position = start(run_to_end(text_rule(Budget(), (pattern,))))
+        assert list(filter(accepted_from(position), TEXTS[::8])) == [
+            text for text in TEXTS[::8] if text in expected
+        ], pattern
 
 
 def test_patterns_and_lengths_combine_and_leave_no_dead_end():
@@ -42,7 +49,7 @@ def test_patterns_and_lengths_combine_and_leave_no_dead_end():
         random = Random(seed)
         wanted, unwanted = (f"^({random_pattern(random, 1)})$" for _ in range(2))
         least, most = random.randint(0, 3), random.choice([3, 4, math.inf])
-        position = start(text_rule((wanted,), (unwanted,), least, most))
+        position = start(run_to_end(text_rule(Budget(), (wanted,), (unwanted,), least, most)))
         expected = [
             text
             for text in TEXTS
@@ -99,4 +106,4 @@ def test_characters_are_spelt_as_json(pattern, inside, outside):
 )
 def test_what_cannot_be_followed_is_named(pattern, cause):
     with pytest.raises(PatternError, match=cause):
-        text_rule((pattern,))
+        run_to_end(text_rule(Budget(), (pattern,)))

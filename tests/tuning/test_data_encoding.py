@@ -38,7 +38,7 @@ async def test_a_chat_has_the_tokens_that_chatting_reads(vocabulary, tmp_path, m
     prompt = []
 
     def record_prompt(*arguments):
-        plan = plan_chat(*arguments)
+        plan = yield from plan_chat(*arguments)
         prompt[:] = [token for tokens, _ in plan.segments for token in tokens] + plan.ending
         return plan
 

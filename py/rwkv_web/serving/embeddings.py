@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rwkv_web.arrays import Floats
-from rwkv_web.runtime import Runner
+from rwkv_web.runtime import Owner, Runner
 
 _TOKENS_AT_ONCE = 256  # whose hidden states are in memory together
 _INPUTS_AT_ONCE = 16
@@ -16,9 +16,10 @@ _INPUTS_AT_ONCE = 16
 async def embed(runner: Runner, inputs: list[list[int]], encoding: str) -> list[dict[str, Any]]:
     """The `data` of OpenAI's reply. `encoding` is "float" or "base64"."""
     vectors: list[Floats] = []
+    owner = Owner()
     for start in range(0, len(inputs), _INPUTS_AT_ONCE):
         batch = inputs[start : start + _INPUTS_AT_ONCE]
-        tasks = [asyncio.create_task(_embed_one(runner, tokens)) for tokens in batch]
+        tasks = [asyncio.create_task(_embed_one(runner, tokens, owner)) for tokens in batch]
         try:
             vectors += await asyncio.gather(*tasks)
         finally:
@@ -30,9 +31,9 @@ async def embed(runner: Runner, inputs: list[list[int]], encoding: str) -> list[
     ]
 
 
-async def _embed_one(runner: Runner, tokens: list[int]) -> Floats:
+async def _embed_one(runner: Runner, tokens: list[int], owner: Owner) -> Floats:
     total = np.zeros(runner.spec.width)
-    async with runner.sequence() as sequence:
+    async with runner.sequence(owner=owner) as sequence:
         for start in range(0, len(tokens), _TOKENS_AT_ONCE):
             part = tokens[start : start + _TOKENS_AT_ONCE]
             results = await sequence.run(part, wants=("hidden",), every_token=True)

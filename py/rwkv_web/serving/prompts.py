@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rwkv_web.backends.base import Progress
+from rwkv_web.cooperative import Pausable
 from rwkv_web.runtime import Sequence
 from rwkv_web.serving.cache import CacheScope, Entry
 from rwkv_web.text.templates import ChatPrompt
@@ -88,32 +89,36 @@ def chat_keys(prompt: ChatPrompt, tokenizer: Tokenizer) -> list[bytes]:
     return keys
 
 
-def plan_chat(prompt: ChatPrompt, tokenizer: Tokenizer, scope: CacheScope) -> PromptPlan:
+def plan_chat(prompt: ChatPrompt, tokenizer: Tokenizer, scope: CacheScope) -> Pausable[PromptPlan]:
     """The plan for a chat. Only the sections after the last cached one are tokenized."""
     if not tokenizer.splits_at_turns:
         text = "".join([*prompt.sections, prompt.ending])
-        return plan_tokens(tokenizer.encode_prompt(text), scope)
+        whole = yield from tokenizer.encode_pausably(text)
+        return (yield from plan_tokens(tokenizer.encode_prompt(whole), scope))
 
     keys = chat_keys(prompt, tokenizer)
     cached_sections, start = _last_cached_section(keys, scope)
     segments = []
     tokens: list[int] = []
     for index in range(cached_sections, len(keys)):
-        tokens += tokenizer.encode_part(prompt.sections[index], first=index == 0, last=False)
+        tokens += yield from tokenizer.encode_pausably(
+            prompt.sections[index], first=index == 0, last=False
+        )
         if index >= len(keys) - _CACHED_SECTIONS:
             segments.append(Segment(tokens, keys[index]))
             tokens = []
-    ending = tokenizer.encode_part(prompt.ending, first=not keys, last=True)
+    ending = yield from tokenizer.encode_pausably(prompt.ending, first=not keys, last=True)
     return PromptPlan(scope, start, segments, ending)
 
 
-def plan_tokens(tokens: list[int], scope: CacheScope) -> PromptPlan:
+def plan_tokens(tokens: list[int], scope: CacheScope) -> Pausable[PromptPlan]:
     """The plan for a completion.
 
     Its keys are ids and not text, since a longer text's ids need not begin with a shorter one's.
     """
     key = _TOKENS_KEY + _pack(tokens)
     last = len(tokens) - 1
+    yield  # but not between finding a cached state and taking it, or it could be evicted
     cached, shared = _longest_prefixes(_key_prefix(key, last), scope)
 
     # The next prompt is likely to diverge from this one where an earlier one did, or near its end.

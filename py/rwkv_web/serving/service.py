@@ -6,6 +6,7 @@ from typing import Any
 from weakref import WeakSet
 
 from rwkv_web.backends.base import checked_progress
+from rwkv_web.cooperative import Pausable, WorkQueue
 from rwkv_web.errors import Option, OptionError
 from rwkv_web.loaded import LoadedModel
 from rwkv_web.runtime import State
@@ -36,7 +37,7 @@ from rwkv_web.serving.requests.generation import (
     read_legacy_logprobs,
     read_logprobs,
 )
-from rwkv_web.serving.requests.limits import MAX_STOP_CHARACTERS
+from rwkv_web.serving.requests.limits import MAX_STOP_CHARACTERS, check_held_logprobs, check_length
 from rwkv_web.serving.requests.parameters import CHAT_DEFAULTS, COMPLETION_DEFAULTS
 from rwkv_web.serving.requests.texts import TextOrTokens, read_prompts
 from rwkv_web.text.tokenizers import Tokenizer, utf8
@@ -54,6 +55,8 @@ class Service:
         self._current_model = current_model
         self._masks = MaskCache()
         self._generations: WeakSet[Generation] = WeakSet()
+        self._interruptions = 0
+        self.work = WorkQueue()  # for tokenizing and compiling grammars
         self.cache = PrefixCache(current_model().runner.initial_state.nbytes, cache_bytes)
         self.completions = Completions(self.answer_completion)
         self.chat = Chat(ChatCompletions(self.answer_chat))
@@ -66,11 +69,13 @@ class Service:
 
     def interrupt(self) -> None:
         """End every reply in progress, with the finish reason "abort"."""
+        self._interruptions += 1
         for generation in self._generations:
             generation.interrupt()
 
     async def answer_chat(self, request: Mapping[str, Any], context: RequestContext) -> Any:
         """The reply to a chat request, or its stream."""
+        interruptions = self._interruptions
         model = self._current_model()
         reader, ignored = _open_request(translate_generation(request), context)
         defaults = Defaults(self.defaults, context.defaults)
@@ -86,7 +91,7 @@ class Service:
         tokenizer = model.require_tokenizer()
         _check_continuation(turn)
         _check_stop_tokens(options, constraints, tokenizer)
-        grammar = self._masks.get(constraints, tokenizer, model.spec.outputs)
+        grammar = await self.work.run(self._masks.get(constraints, tokenizer, model.spec.outputs))
         generation = Generation(
             model.runner,
             tokenizer,
@@ -95,15 +100,17 @@ class Service:
             options,
             _chat_stop_rules(turn, options),
             grammar.masks,
+            self.work,
             progress=None if on_progress is None else checked_progress(on_progress),
         )
-        self._generations.add(generation)
+        self._track(generation, interruptions)
         warnings = ignored.warnings() + grammar.warnings
         reply = ChatReply(generation, context.model_name or model.name, warnings, turn)
         return await reply.result()
 
     async def answer_completion(self, request: Mapping[str, Any], context: RequestContext) -> Any:
         """The reply to a completion request, or its stream."""
+        interruptions = self._interruptions
         model = self._current_model()
         reader, ignored = _open_request(translate_generation(request), context)
         defaults = Defaults(COMPLETION_DEFAULTS | model.defaults, context.defaults)
@@ -119,11 +126,14 @@ class Service:
         reader.finish()
 
         tokenizer = model.require_tokenizer()
-        prompts = [_completion_prompt(text, tokenizer, echo) for text in texts]
-        if top_logprobs is not None:
-            _check_scorable(prompts, model.spec.outputs)
+        token_lists = await self.work.run(_encode_each(texts, model))
+        prompts = [
+            _completion_prompt(text, tokens, tokenizer, echo)
+            for text, tokens in zip(texts, token_lists, strict=True)
+        ]
+        _check_echoes(prompts, options, model.spec.outputs)
         _check_stop_tokens(options, constraints, tokenizer)
-        grammar = self._masks.get(constraints, tokenizer, model.spec.outputs)
+        grammar = await self.work.run(self._masks.get(constraints, tokenizer, model.spec.outputs))
         generation = Generation(
             model.runner,
             tokenizer,
@@ -132,8 +142,9 @@ class Service:
             options,
             StopRules(options.stops, constraints),
             grammar.masks,
+            self.work,
         )
-        self._generations.add(generation)
+        self._track(generation, interruptions)
         warnings = ignored.warnings() + grammar.warnings
         reply_class = CompletionReply if legacy_logprobs is None else LegacyLogprobsReply
         return await reply_class(generation, context.model_name or model.name, warnings).result()
@@ -145,10 +156,7 @@ class Service:
         options = read_embedding_options(reader, model.spec.vocab, model.spec.width)
         reader.finish()
 
-        inputs = [
-            model.require_tokenizer().encode(text) if isinstance(text, str) else text
-            for text in options.inputs
-        ]
+        inputs = await self.work.run(_encode_each(options.inputs, model))
         if not all(inputs):
             message = "An input is empty. Give at least one character or token to embed."
             raise OptionError(message, option="input")
@@ -186,6 +194,12 @@ class Service:
         stored = read_chat_state(data, model.fingerprint_from(scope.state), scope.fingerprint)
         return stored is not None and scope.put(stored.key, stored.entry)
 
+    def _track(self, generation: Generation, interruptions_before: int) -> None:
+        """Let `interrupt` reach a generation, also one that came while it was being prepared."""
+        self._generations.add(generation)
+        if self._interruptions != interruptions_before:
+            generation.interrupt()
+
     def _cache_scope(self, model: LoadedModel, state: State | None) -> CacheScope:
         runner = model.runner
         if runner.has_python_hooks:  # a hook sees every token, so nothing is cached
@@ -212,8 +226,19 @@ def _chat_stop_rules(turn: ChatTurn, options: GenerationOptions) -> StopRules:
     return StopRules(options.stops + turn_stops, turn.constraints, prompt_end)
 
 
-def _completion_prompt(text: TextOrTokens, tokenizer: Tokenizer, echo: bool) -> Prompt:
-    tokens = tokenizer.encode_prompt(text)
+def _encode_each(texts: list[TextOrTokens], model: LoadedModel) -> Pausable[list[list[int]]]:
+    token_lists = []
+    for text in texts:
+        if isinstance(text, str):
+            text = yield from model.require_tokenizer().encode_pausably(text)
+        token_lists.append(text)
+    return token_lists
+
+
+def _completion_prompt(
+    text: TextOrTokens, tokens: list[int], tokenizer: Tokenizer, echo: bool
+) -> Prompt:
+    tokens = tokenizer.encode_prompt(tokens)
     plan = partial(plan_tokens, tokens)
     if not echo:
         return Prompt(plan)
@@ -239,9 +264,14 @@ def _check_stop_tokens(
         raise unsupported("stop_token_ids", "it could cut a tool call or JSON short. Give stop.")
 
 
-def _check_scorable(prompts: list[Prompt], outputs: int) -> None:
-    """Refuse to score a prompt that holds an id which the model can read but never predicts."""
-    for prompt in prompts:
-        if prompt.echo is not None and max(prompt.echo.tokens[1:], default=0) >= outputs:
-            message = f"The model predicts only ids below {outputs:,}, so cannot score the prompt."
-            raise OptionError(message, option="prompt")
+def _check_echoes(prompts: list[Prompt], options: GenerationOptions, outputs: int) -> None:
+    """Refuse echoes that are too long, and scores for an id that the model never predicts."""
+    echoes = [prompt.echo for prompt in prompts if prompt.echo is not None]
+    check_length("echo", options.choices * sum(len(echo.text) for echo in echoes))
+    if options.top_logprobs is None:
+        return
+    scored_tokens = options.choices * sum(len(echo.tokens) for echo in echoes)
+    check_held_logprobs(scored_tokens * (1 + options.top_logprobs), "Score less at a time.")
+    if any(max(echo.tokens[1:], default=0) >= outputs for echo in echoes):
+        message = f"The model predicts only ids below {outputs:,}, so cannot score the prompt."
+        raise OptionError(message, option="prompt")

@@ -5,6 +5,8 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import NamedTuple
 
+MAX_UNREAD = 64  # deltas of merged streams. A reader that falls further behind pauses them.
+
 
 class TokenLogprob(NamedTuple):
     """A token's log probability, with the likeliest tokens at its place and theirs."""
@@ -23,20 +25,29 @@ class Delta(NamedTuple):
     finish_reason: str | None = None
 
 
-def merge(streams: list[AsyncGenerator[Delta]]) -> AsyncGenerator[Delta]:
-    """One stream of the deltas of several, which run together and so share steps."""
+def join(deltas: list[Delta]) -> Delta:
+    """One delta in place of several of the same choice, none of which is its last."""
+    text = "".join(delta.text for delta in deltas)
+    return Delta(deltas[0].choice, text, [each for delta in deltas for each in delta.logprobs])
+
+
+def merge(streams: list[AsyncGenerator[Delta]], at_once: int) -> AsyncGenerator[Delta]:
+    """One stream of the deltas of several. Up to `at_once` run together, and so share steps."""
     if len(streams) == 1:
         return streams[0]
-    return _interleave(streams)
+    return _interleave(streams, at_once)
 
 
-async def _interleave(streams: list[AsyncGenerator[Delta]]) -> AsyncGenerator[Delta]:
+async def _interleave(streams: list[AsyncGenerator[Delta]], at_once: int) -> AsyncGenerator[Delta]:
     # A stream's deltas are followed in the queue by its finished task.
     queue: asyncio.Queue[Delta | asyncio.Task[None]] = asyncio.Queue()
+    room_in_queue = asyncio.Semaphore(MAX_UNREAD)
+    may_run = asyncio.Semaphore(at_once)
 
     async def drain(stream: AsyncGenerator[Delta]) -> None:
-        async with aclosing(stream):
+        async with may_run, aclosing(stream):
             async for delta in stream:
+                await room_in_queue.acquire()
                 queue.put_nowait(delta)
 
     tasks = [asyncio.create_task(drain(stream)) for stream in streams]
@@ -47,6 +58,7 @@ async def _interleave(streams: list[AsyncGenerator[Delta]]) -> AsyncGenerator[De
         while running:
             item = await queue.get()
             if isinstance(item, Delta):
+                room_in_queue.release()
                 yield item
             else:
                 item.result()  # raises the stream's error, if it had one

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+import asyncio
+import math
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 from random import Random
 from typing import TYPE_CHECKING, NamedTuple
 
 from rwkv_web.backends.base import Progress
-from rwkv_web.runtime import Runner, Sequence
+from rwkv_web.cooperative import Pausable, WorkQueue
+from rwkv_web.runtime import Owner, Runner, Sequence
+from rwkv_web.runtime.slots import MAX_SLOTS
 from rwkv_web.serving.cache import CacheScope, Entry
 from rwkv_web.serving.generation.choice import ChoiceText
 from rwkv_web.serving.generation.deltas import Delta, TokenLogprob, merge
@@ -25,6 +29,7 @@ if TYPE_CHECKING:  # slow to import in a browser, and only some requests need it
     from rwkv_web.text.grammar.masks import Constraint, Masks
 
 _SEEDS_PER_REQUEST = 2**16  # each choice of a prompt has its own
+_SCORES_PER_DELTA = 256  # of an echoed prompt
 
 
 class Echo(NamedTuple):
@@ -39,7 +44,7 @@ class Prompt:
     """One prompt of a request."""
 
     # Called when the work starts, so that it finds what earlier requests have cached by then.
-    plan: Callable[[CacheScope], PromptPlan]
+    plan: Callable[[CacheScope], Pausable[PromptPlan]]
     echo: Echo | None = None
 
 
@@ -59,6 +64,7 @@ class Generation:
         options: GenerationOptions,
         stop_rules: StopRules,
         masks: Masks | None,
+        work: WorkQueue,
         progress: Progress | None = None,
     ) -> None:
         self.tokenizer = tokenizer
@@ -71,7 +77,9 @@ class Generation:
         self._stop_rules = stop_rules
         self._masks = masks
         self._progress = progress
-        self._sequences: list[Sequence] = []
+        self._work = work
+        self._owner = Owner()
+        self._sequences: set[Sequence] = set()  # those that are open
         self._is_interrupted = False
 
     def interrupt(self) -> None:
@@ -88,8 +96,9 @@ class Generation:
             self._answer(prompt, first_choice=index * self.options.choices)
             for index, prompt in enumerate(self._prompts)
         ]
+        prompts_at_once = math.ceil(MAX_SLOTS / self.options.choices)  # each holds a state
         try:
-            async with aclosing(merge(streams)) as deltas:
+            async with aclosing(merge(streams, prompts_at_once)) as deltas:
                 async for delta in deltas:
                     if delta.finish_reason:
                         unfinished.remove(delta.choice)
@@ -106,11 +115,14 @@ class Generation:
             scores, plan = await self._score(prompt.echo.tokens, self.options.top_logprobs)
             self.usage.count_prompt(plan.length, cached=0)
         else:
-            plan = prompt.plan(self._scope)
+            plan = await self._work.run(prompt.plan(self._scope))
             self.usage.count_prompt(plan.length, cached=plan.start.tokens)
         if prompt.echo is not None:
             for choice in choices:
-                yield Delta(choice, prompt.echo.text, scores)
+                yield Delta(choice, prompt.echo.text, scores[:_SCORES_PER_DELTA])
+                for start in range(_SCORES_PER_DELTA, len(scores), _SCORES_PER_DELTA):
+                    await asyncio.sleep(0)  # other requests run while a long list is sent
+                    yield Delta(choice, "", scores[start : start + _SCORES_PER_DELTA])
 
         # Several choices read the prompt once, and with no tokens to write it is only cached.
         if plan.segments and (len(choices) > 1 or self.options.max_tokens == 0):
@@ -120,7 +132,8 @@ class Generation:
             for choice in choices:
                 yield Delta(choice, "", [], "length")
             return
-        async with aclosing(merge([self._write(choice, plan) for choice in choices])) as deltas:
+        streams = [self._write(choice, plan) for choice in choices]
+        async with aclosing(merge(streams, MAX_SLOTS)) as deltas:
             async for delta in deltas:
                 yield delta
 
@@ -142,6 +155,7 @@ class Generation:
         choice = self._new_choice(index)
         async with self._open(plan.start) as sequence:
             await plan.read_segments(sequence, self._progress)
+            await self._prepare_mask(constraint)
             async with aclosing(sequence.generate(plan.ending, sampler, max_tokens)) as tokens:
                 async for token, logits in tokens:
                     self.usage.count_token()
@@ -151,12 +165,18 @@ class Generation:
                         break
                     if text:
                         yield choice.delta(text)
+                    await self._prepare_mask(constraint)
                 await plan.cache_reply(sequence, choice.tokens)
                 if not has_ended:
                     text += await choice.cut(tokens)
         # A grammar closes its value early when the tokens run short.
         was_closed_early = constraint is not None and constraint.closed_early
         yield choice.delta(text, "stop" if has_ended and not was_closed_early else "length")
+
+    async def _prepare_mask(self, constraint: Constraint | None) -> None:
+        """Build the next token's mask in slices. The sampler would build it with no pause."""
+        if constraint is not None:
+            await self._work.run(constraint.prepare())
 
     def _new_choice(self, index: int) -> ChoiceText:
         tokenizer, options = self.tokenizer, self.options
@@ -179,10 +199,14 @@ class Generation:
         mask = constraint.draw if constraint else None
         return Sampler(self.options.sampling, Random(seed), banned, size, mask)
 
-    def _open(self, start: Entry) -> Sequence:
+    @asynccontextmanager
+    async def _open(self, start: Entry) -> AsyncIterator[Sequence]:
         """A new sequence that `interrupt` can reach."""
-        if self._is_interrupted:
-            raise _Interrupted
-        sequence = self._runner.sequence(start.state, start.tokens)
-        self._sequences.append(sequence)
-        return sequence
+        async with self._runner.sequence(start.state, start.tokens, self._owner) as sequence:
+            if self._is_interrupted:
+                raise _Interrupted
+            self._sequences.add(sequence)
+            try:
+                yield sequence
+            finally:
+                self._sequences.remove(sequence)

@@ -8,6 +8,7 @@ from rwkv_web.text.sampling import LogProbabilities
 
 MAX_LOGITS_BYTES = 16 << 20  # in memory at a time
 _BYTES_PER_LOGIT = 4
+_MAX_ROWS = 256  # that are scored with no pause for other requests
 
 
 async def score_prompt(
@@ -17,7 +18,7 @@ async def score_prompt(
 
     The model has `outputs` logits, of which those past `vocabulary_size` are padding.
     """
-    rows_at_once = max(1, MAX_LOGITS_BYTES // (_BYTES_PER_LOGIT * outputs))
+    rows_at_once = min(max(1, MAX_LOGITS_BYTES // (_BYTES_PER_LOGIT * outputs)), _MAX_ROWS)
     inputs, targets = tokens[:-1], tokens[1:]
     scores = [TokenLogprob(tokens[0], math.nan, [])]
     for start in range(0, len(inputs), rows_at_once):

@@ -4,14 +4,21 @@ import math
 import os
 import time
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
 from rwkv_web.serving.generation import Delta, Generation, TokenLogprob
+from rwkv_web.serving.generation.deltas import join
 from rwkv_web.serving.replies.objects import ReplyStream, with_attributes
+from rwkv_web.serving.requests.limits import check_held_logprobs
 
 Json = dict[str, Any]
+
+_TOKENS_PER_PART = (
+    64  # of a whole reply. A part for each would take a hundred times the text's size.
+)
 
 
 def new_id(prefix: str) -> str:
@@ -78,9 +85,13 @@ class Reply(ABC):
 
     async def _whole(self) -> Json:
         parts_of_choices: list[list[Json]] = [[] for _ in range(self._generation.choice_count)]
-        async with aclosing(self._generation.deltas()) as deltas:
+        values_per_token = 1 + (self._options.top_logprobs or 0)
+        logprob_count = 0
+        async with aclosing(self._joined_deltas()) as deltas:
             async for delta in deltas:
-                parts_of_choices[delta.choice] += self._chunk_choices(delta)
+                logprob_count += len(delta.logprobs) * values_per_token
+                check_held_logprobs(logprob_count, "Stream the reply.")
+                parts_of_choices[delta.choice] += with_attributes(self._chunk_choices(delta))
         choices = [
             {
                 "index": index,
@@ -97,6 +108,20 @@ class Reply(ABC):
             "usage": self._generation.usage.report(),
             **self._warnings,
         }
+
+    async def _joined_deltas(self) -> AsyncGenerator[Delta]:
+        """The generation's deltas, joined into longer ones. Each choice's last stays apart."""
+        unjoined: defaultdict[int, list[Delta]] = defaultdict(list)
+        async with aclosing(self._generation.deltas()) as deltas:
+            async for delta in deltas:
+                held = unjoined[delta.choice]
+                if not delta.finish_reason:
+                    held.append(delta)
+                is_full = max(len(held), len(delta.logprobs)) >= _TOKENS_PER_PART
+                if held and (is_full or delta.finish_reason):
+                    yield join(unjoined.pop(delta.choice))
+                if delta.finish_reason:
+                    yield delta
 
     def _chunk_choices(self, delta: Delta) -> list[Json]:
         """A delta as the choices of up to two chunks. A finish reason comes alone, as OpenAI's."""

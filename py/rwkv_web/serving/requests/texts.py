@@ -1,6 +1,7 @@
 """A completion's `prompt` and an embedding's `input`: strings or token ids, one or several."""
 
 from rwkv_web.errors import OptionError
+from rwkv_web.runtime.inputs import are_plain_ids
 from rwkv_web.serving.options import OptionReader, integer, listed
 from rwkv_web.serving.requests.limits import MAX_CHOICES, MAX_TOKENS, check_length
 
@@ -44,5 +45,7 @@ def _read_text(name: str, value: object, vocabulary_size: int) -> TextOrTokens:
     if isinstance(value, str):
         return value
     tokens = listed(name, value, "a string or a list of token ids", MAX_TOKENS)
+    if are_plain_ids(tokens, vocabulary_size):
+        return list(tokens)
     entry_name = f"{name}[]"
     return [integer(entry_name, token, 0, vocabulary_size - 1) for token in tokens]

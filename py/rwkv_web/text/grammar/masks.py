@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rwkv_web.arrays import Floats
+from rwkv_web.cooperative import Pausable, run_to_end
 from rwkv_web.errors import OptionError
 from rwkv_web.text.grammar.positions import (
     Position,
@@ -81,11 +82,17 @@ class Masks:
 
     def at(self, position: Position) -> Mask:
         """The tokens that may come next. It may allow a few too many, as it is relaxed."""
+        return run_to_end(self.at_pausably(position))
+
+    def at_pausably(self, position: Position) -> Pausable[Mask]:
         position = relax(position, self._longest)
         if position in self._cache:
             self._cache.move_to_end(position)
             return self._cache[position]
-        mask = Mask.of(self._states_after_tokens(position) != _DEAD)
+        states = yield from self._states_after_tokens(position, self._current_automaton())
+        if position in self._cache:  # another sequence got there during a pause
+            return self._cache[position]
+        mask = Mask.of(states != _DEAD)
         self._cache[position] = mask
         self._cache_bytes += mask.ids.nbytes
         while self._cache_bytes > _CACHED_MASK_BYTES or len(self._cache) > _CACHED_MASKS:
@@ -95,8 +102,9 @@ class Masks:
 
     def finishing(self, position: Position, budget: int) -> Mask:
         """The tokens after which `budget` bytes can finish the text, or else the nearest to it."""
-        states = self._states_after_tokens(relax(position, math.inf))
-        return _within_budget(np.array(self._automaton.shortest)[states], budget)
+        automaton = self._current_automaton()
+        states = run_to_end(self._states_after_tokens(relax(position, math.inf), automaton))
+        return _within_budget(np.array(automaton.shortest)[states], budget)
 
     def bytewise(self, position: Position, budget: int) -> Mask:
         """As `finishing`, but exact, and among the tokens of one byte."""
@@ -105,18 +113,21 @@ class Masks:
         needed[self.end_ids] = 0 if may_end(position) else math.inf
         return _within_budget(needed, budget)
 
-    def _states_after_tokens(self, position: Position) -> Indices:
-        """The automaton's state after each token. All tokens advance together, a byte at a time."""
+    def _current_automaton(self) -> "_LazyDfa":
         if len(self._automaton.shortest) > _MAX_STATES:
             self._automaton = _LazyDfa()
-        first = self._automaton.state_of(position)
+        return self._automaton
+
+    def _states_after_tokens(self, position: Position, automaton: "_LazyDfa") -> Pausable[Indices]:
+        """The automaton's state after each token. All tokens advance together, a byte at a time."""
+        first = automaton.state_of(position)
         result = np.full(len(self.token_bytes), _DEAD, np.intp)
         # For each token that is still being read: its id, its next byte's place, and its state.
         tokens = self._text_tokens
         cursors = self._starts
         states = np.full(len(tokens), first, np.intp)
         while len(tokens):
-            states = self._automaton.step(states, self._joined[cursors])
+            states = yield from automaton.step(states, self._joined[cursors])
             result[tokens] = states
             cursors = cursors + 1
             unfinished = np.flatnonzero((states != _DEAD) & (cursors < self._ends[tokens]))
@@ -135,11 +146,16 @@ class Constraint:
         self._masks = masks
         self._position = masks.start
         self._tokens_left = max_tokens
+        self._next_mask: Mask | None = None
 
     @property
     def finished(self) -> bool:
         """Whether the text is whole, and nothing could be added to it."""
         return may_end(self._position) and not next_bytes(self._position)
+
+    def prepare(self) -> Pausable[None]:
+        """Build the mask for the next `draw` ahead of it."""
+        self._next_mask = yield from self._masks.at_pausably(self._position)
 
     def draw(self, logits: Floats, sampler: Sampler) -> int:
         """Sample the next token, and move past it.
@@ -149,7 +165,9 @@ class Constraint:
         self._tokens_left -= 1
         budget = self._tokens_left  # in bytes, since at worst each byte takes a token
         position = self._position
-        token, after = self._draw_from(self._masks.at(position), logits, sampler)
+        mask = self._next_mask or self._masks.at(position)
+        self._next_mask = None
+        token, after = self._draw_from(mask, logits, sampler)
 
         too_long = shortest(after) > budget
         if after and (too_long or nesting(after) > MAX_NESTING):
@@ -190,11 +208,12 @@ class _LazyDfa:
             self.shortest.append(shortest(position))
         return self._states[position]
 
-    def step(self, states: Indices, data: NDArray[np.uint8]) -> Indices:
+    def step(self, states: Indices, data: NDArray[np.uint8]) -> Pausable[Indices]:
         """The state that each of `states` reaches by its own byte of `data`."""
         present = np.flatnonzero(np.bincount(states))
         for state in present[self._table[present, 0] == _UNKNOWN].tolist():
             self._fill_row(state)
+            yield
         following: Indices = self._table.reshape(-1)[states * 256 + data]
         return following
 

@@ -10,6 +10,7 @@ from collections.abc import Collection
 from heapq import heappop, heappush
 from weakref import WeakValueDictionary
 
+from rwkv_web.cooperative import Pausable, run_to_end
 from rwkv_web.text.grammar.rules import (
     Alternatives,
     Nonterminal,
@@ -46,11 +47,16 @@ def start(rule: Rule) -> Position:
 
     This also settles each nonterminal's shortest length, and removes options that never end.
     """
+    return run_to_end(start_pausably(rule))
+
+
+def start_pausably(rule: Rule) -> Pausable[Position]:
     root = Alternatives([rule])
-    users = _users_of_each(root)
-    _settle_lengths(users)
+    users = yield from _users_of_each(root)
+    yield from _settle_lengths(users)
     for nonterminal in users:
         nonterminal.options = [each for each in nonterminal.options if length(each) < math.inf]
+        yield
     return frozenset(root.options)
 
 
@@ -127,11 +133,12 @@ def relax(position: Position, horizon: float) -> Position:
 Users = dict[Alternatives, list[tuple[Alternatives, Rule]]]
 
 
-def _users_of_each(root: Alternatives) -> Users:
+def _users_of_each(root: Alternatives) -> Pausable[Users]:
     """Every `Alternatives` that `root` reaches, with each option that names it and its owner."""
     users: Users = {root: []}
     unvisited = [root]
     while unvisited:
+        yield
         owner = unvisited.pop()
         for option in owner.options:
             for symbol in option:
@@ -153,7 +160,7 @@ def _alternatives_in(symbol: Symbol) -> Alternatives | None:
     return symbol if isinstance(symbol, Alternatives) else None
 
 
-def _settle_lengths(users: Users) -> None:
+def _settle_lengths(users: Users) -> Pausable[None]:
     """Lower each `shortest` to the truth: shortest first, as in Dijkstra's algorithm."""
     queue: list[tuple[float, int, Alternatives]] = []  # the id only breaks ties
 
@@ -164,9 +171,11 @@ def _settle_lengths(users: Users) -> None:
             heappush(queue, (size, id(owner), owner))
 
     for owner in users:
+        yield
         for option in owner.options:
             try_option(owner, option)
     while queue:
+        yield
         size, _, settled = heappop(queue)
         if size == settled.shortest:
             for owner, option in users[settled]:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+from rwkv_web.cooperative import Pausable
 from rwkv_web.errors import OptionError
 from rwkv_web.text.tokenizers import special_tokens
 
@@ -58,6 +59,13 @@ class Tokenizer(ABC):
     def encode_part(self, text: str, first: bool, last: bool) -> list[int]:
         """The tokens that a part has within a longer text, of which it may be the first or last."""
         return self.encode(text)
+
+    def encode_pausably(
+        self, text: str, first: bool = True, last: bool = True
+    ) -> Pausable[list[int]]:
+        """As `encode_part`. A tokenizer that is slow on a long text pauses within it."""
+        yield
+        return self.encode_part(text, first, last)
 
     def encode_prompt(self, prompt: str | list[int]) -> list[int]:
         """A prompt's ids, of which there is always one: an empty prompt starts a new text."""

@@ -5,8 +5,11 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
 
+from rwkv_web.cooperative import Pausable, run_to_end
 from rwkv_web.text.tokenizers import special_tokens
 from rwkv_web.text.tokenizers.base import NO_TEXT, Tokenizer, utf8
+
+_BYTES_PER_PAUSE = 4096
 
 
 class LongestMatchTokenizer(Tokenizer):
@@ -31,11 +34,23 @@ class LongestMatchTokenizer(Tokenizer):
         return re.search(rb"\n[A-Z]", b" ".join(self.token_bytes)) is None
 
     def encode(self, text: str) -> list[int]:
+        return run_to_end(self.encode_pausably(text))
+
+    def encode_pausably(
+        self, text: str, first: bool = True, last: bool = True
+    ) -> Pausable[list[int]]:
         data = utf8(text)
-        sorted_tokens = self._sorted
-        tokens = []
+        tokens: list[int] = []
         start = 0
         while start < len(data):
+            start = self._match(data, start, min(start + _BYTES_PER_PAUSE, len(data)), tokens)
+            yield
+        return tokens
+
+    def _match(self, data: bytes, start: int, stop: int, tokens: list[int]) -> int:
+        """Append the tokens that begin from `start` up to `stop`. Returns where the last ends."""
+        sorted_tokens = self._sorted
+        while start < stop:
             window = data[start : start + self._longest]
             position = bisect_right(sorted_tokens, window) - 1
             while position >= 0 and not window.startswith(sorted_tokens[position]):
@@ -44,7 +59,7 @@ class LongestMatchTokenizer(Tokenizer):
                 raise self._no_token_for(data, start)
             tokens.append(self._order[position])
             start += len(sorted_tokens[position])
-        return tokens
+        return start
 
 
 def _special_among(token_bytes: Sequence[bytes]) -> dict[int, str]:

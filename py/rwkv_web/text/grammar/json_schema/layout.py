@@ -5,6 +5,7 @@ import math
 from functools import cache
 from typing import Any
 
+from rwkv_web.cooperative import Pausable
 from rwkv_web.text.grammar.json_schema.numbers import NUMBER
 from rwkv_web.text.grammar.rules import (
     Alternatives,
@@ -86,7 +87,9 @@ class JsonLayout:
         """An object whose every key, colon and value follow `entry`."""
         return self.enclosed(b"{}", self._separated([], entry, least, most), least == 0)
 
-    def record(self, members: list[tuple[str, Rule, bool]], may_be_empty: bool = True) -> Rule:
+    def record(
+        self, members: list[tuple[str, Rule, bool]], may_be_empty: bool = True
+    ) -> Pausable[Rule]:
         """An object with these members in this order: each a key, a value and whether required."""
         # It is built from the last member to the first.
         table: list[Alternatives] = []
@@ -101,6 +104,7 @@ class JsonLayout:
             next_member = next_member.with_word(self.constant(key), rest)
             more = self.comma + next_member.rule
             after_member = optional(more) if may_close else more
+            yield
         return self.enclosed(b"{}", next_member.rule, may_close and may_be_empty)
 
     def enclosed(self, brackets: bytes, contents: Rule, may_be_empty: bool) -> Rule:

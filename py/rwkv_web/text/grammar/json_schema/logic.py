@@ -1,6 +1,7 @@
 """Reasoning about schemas: the shapes that they allow, and what meets or cannot meet them."""
 
 import math
+from functools import partial
 from typing import Any
 
 from rwkv_web.text.grammar.json_schema.numbers import exact
@@ -14,12 +15,13 @@ from rwkv_web.text.grammar.json_schema.shapes import (
     types_of,
     value_key,
 )
-from rwkv_web.text.grammar.regex import matches
+from rwkv_web.text.grammar.regex import Matcher
 
 _PROOF_DEPTH = 4  # levels of a value in which a contradiction is looked for
 _PROOF_ITEMS = 8  # and items of an array
 _MAX_CHECK_DEPTH = 100
 _INTERSECTION_WORK = 4
+_MAX_MATCHING_WORK = 500_000  # in units of a `Budget`. It is done with no pause.
 
 
 class SchemaLogic:
@@ -29,6 +31,12 @@ class SchemaLogic:
         self._report = report
         self._shapes_of_node: dict[SchemaNode, list[ValueShape]] = {}
         self._shapes_of_nodes: dict[Nodes, list[ValueShape]] = {}
+        self._matchers: dict[str, Matcher] = {}
+        self._matching_work = 0
+
+    def property_nodes(self, shape: ValueShape, key: str) -> Nodes:
+        """The schemas that this property's value must meet."""
+        return shape.property_nodes(key, self._matches)
 
     def shapes(self, nodes: Nodes) -> list[ValueShape]:
         """The nodes' disjunctive normal form: a value meets them all if it has one of these."""
@@ -82,7 +90,7 @@ class SchemaLogic:
             needed = map(shape.item_nodes, range(min(count.least, _PROOF_ITEMS)))
         elif kind == "object":
             count = shape.property_count
-            needed = map(shape.property_nodes, shape.required)
+            needed = map(partial(self.property_nodes, shape), shape.required)
         else:
             return False
         return count.least > count.most or any(self.is_empty(nodes, depth) for nodes in needed)
@@ -98,7 +106,7 @@ class SchemaLogic:
     def _meets_keywords_of_its_type(self, value: Any, shape: ValueShape, depth: int) -> bool:
         if isinstance(value, str):
             fits = shape.length.holds(len(value))
-            return fits and all(matches(pattern, value) for pattern in shape.patterns)
+            return fits and all(self._matches(pattern, value) for pattern in shape.patterns)
         if isinstance(value, list):
             if shape.unique and len(set(map(value_key, value))) < len(value):
                 return False
@@ -110,13 +118,26 @@ class SchemaLogic:
                 shape.property_count.holds(len(value))
                 and all(key in value for key in shape.required)
                 and all(self.meets(key, shape.property_names, depth) for key in value)
-                and all(self.meets(value[key], shape.property_nodes(key), depth) for key in value)
+                and all(
+                    self.meets(value[key], self.property_nodes(shape, key), depth) for key in value
+                )
             )
         if "number" in types_of(value) and "number" in shape.keyword_types:
             number = exact(value)
             is_multiple = shape.step is None or number % shape.step == 0
             return is_multiple and shape.low <= number <= shape.high
         return True
+
+    def _matches(self, pattern: str, text: str) -> bool:
+        if pattern not in self._matchers:
+            self._matchers[pattern] = Matcher(pattern, self._spend_on_matching)
+        return self._matchers[pattern].is_found_in(text)
+
+    def _spend_on_matching(self, work: int) -> None:
+        self._matching_work += work
+        if self._matching_work > _MAX_MATCHING_WORK:
+            self._report.refuse("#", "its keys and listed values are too many for its patterns")
+        self._report.budget.spend(work)
 
     def _expand(self, root: SchemaNode) -> None:
         """Work out the shapes of a node and of its unions' options, the options first.

@@ -68,18 +68,18 @@ def _covers_type(shape: ValueShape, kind: str) -> bool:
 
 
 def _has_listed_values(shape: ValueShape, key: str, logic: SchemaLogic) -> bool:
-    return all(each.values is not None for each in logic.shapes(shape.property_nodes(key)))
+    return all(each.values is not None for each in logic.shapes(logic.property_nodes(shape, key)))
 
 
 def _conflict_at(key: str, shape: ValueShape, other: ValueShape, logic: SchemaLogic) -> bool:
     """Whether no value of this property suits both shapes."""
-    return logic.is_empty(shape.property_nodes(key) + other.property_nodes(key))
+    return logic.is_empty(logic.property_nodes(shape, key) + logic.property_nodes(other, key))
 
 
 def _narrow_object(shape: ValueShape, other: ValueShape, logic: SchemaLogic) -> ValueShape | None:
     """Always write a key whose value tells the two apart, or never one that `other` requires."""
     for key in shape.listed_keys:
-        can_be_written = not logic.is_empty(shape.property_nodes(key))
+        can_be_written = not logic.is_empty(logic.property_nodes(shape, key))
         if can_be_written and _conflict_at(key, shape, other, logic):
             return shape & ValueShape(required=(key,))
     for key in other.required:

@@ -1,13 +1,13 @@
 """The reader of a schema's JSON. Every keyword is checked, and none is ignored in silence."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import deque
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 from urllib.parse import unquote
 
+from rwkv_web.cooperative import Pausable
 from rwkv_web.text.grammar import regex
 from rwkv_web.text.grammar.json_schema.formats import FORMATS, FREE_FORMATS, PATTERN_FORMATS
 from rwkv_web.text.grammar.json_schema.numbers import LARGEST, exact, lower_bound
@@ -26,10 +26,14 @@ from rwkv_web.text.grammar.json_schema.shapes import (
     value_key,
     without_repeats,
 )
+from rwkv_web.text.grammar.regex.parser import MAX_PATTERN_CHARACTERS
 
 MAX_SCHEMA_DEPTH = 64
 _ENDLESS = 2**53  # a count that no reply reaches, such as the largest 64-bit integer
 _PAIRS_PER_UNIT_OF_WORK = 100  # of a `oneOf`, each of whose options excludes all the others
+# In units of a `Budget`.
+_WORK_PER_NODE = 30
+_WORK_PER_PATTERN_CHARACTER = 10
 
 _ANNOTATIONS = {
     *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
@@ -54,44 +58,53 @@ _SUPPORTED = _SHAPE_KEYWORDS | {"$ref", "allOf", "anyOf", "oneOf", "discriminato
 Json = dict[str, Any]
 
 
-@contextmanager
-def read_schema(root: Any, report: SchemaReport) -> Iterator[SchemaNode]:
-    """The root node of a parsed schema, which is valid until the `with` block ends."""
-    references = _References(root, report)
-    try:
-        yield references.read_all()
-    finally:
-        references.unlink()
+class SchemaReader:
+    """Reads a parsed schema into nodes. Call `unlink` once they are no longer needed.
 
-
-class _References:
-    """The node of each `$ref` target. Targets are read in turn, so a chain needs no recursion."""
+    Subschemas and the targets of `$ref` wait in a queue, so reading needs no recursion, and can
+    pause after each.
+    """
 
     def __init__(self, root: Any, report: SchemaReport) -> None:
         self.report = report
         self._root = root
-        self._nodes: dict[str, SchemaNode] = {}
-        self._unread: list[tuple[str, Any]] = []
+        self._targets: dict[str, SchemaNode] = {}
+        self._unread: deque[tuple[SchemaNode, _KeywordReader]] = deque()
 
-    def read_all(self) -> SchemaNode:
+    def read_all(self) -> Pausable[SchemaNode]:
+        """The root node."""
         root = self.node_at("#", "#")
         while self._unread:
-            pointer, schema = self._unread.pop()
-            self._nodes[pointer].unions.append([_read_node(schema, pointer, 0, self)])
+            node, keywords = self._unread.popleft()
+            node.define(keywords.node())
+            yield
         return root
+
+    def node_for(self, schema: Any, path: str, depth: int) -> SchemaNode:
+        """The node for a subschema. It is empty until that has been read."""
+        if isinstance(schema, bool):
+            return SchemaNode(ANY_SHAPE) if schema else NEVER
+        if not isinstance(schema, dict):
+            self.report.refuse(path, "it must be an object, true or false")
+        if depth > MAX_SCHEMA_DEPTH:
+            self.report.refuse(path, f"it is nested over {MAX_SCHEMA_DEPTH} deep")
+        self.report.budget.spend(_WORK_PER_NODE)
+        node = SchemaNode(ANY_SHAPE)
+        self._unread.append((node, _KeywordReader(schema, path, depth, self)))
+        return node
 
     def node_at(self, pointer: Any, path: str) -> SchemaNode:
         """The node for the `$ref` at `path`. It is empty until its target has been read."""
         if not isinstance(pointer, str) or not (pointer == "#" or pointer.startswith("#/")):
             self.report.refuse(path, 'a $ref must point inside the schema, as "#/$defs/name" does')
-        if pointer not in self._nodes:
-            self._unread.append((pointer, self._resolve(pointer, path)))
-            self._nodes[pointer] = SchemaNode(ANY_SHAPE)
-        return self._nodes[pointer]
+        if pointer not in self._targets:
+            target = self.node_for(self._resolve(pointer, path), pointer, 0)
+            self._targets[pointer] = SchemaNode(ANY_SHAPE, [[target]])
+        return self._targets[pointer]
 
     def unlink(self) -> None:
         """Cut every chain of references: freeing a long one would overflow Pyodide's stack."""
-        for node in self._nodes.values():
+        for node in self._targets.values():
             node.unions.clear()
 
     def _resolve(self, pointer: str, path: str) -> Any:
@@ -105,25 +118,15 @@ class _References:
         return schema
 
 
-def _read_node(schema: Any, path: str, depth: int, references: _References) -> SchemaNode:
-    if isinstance(schema, bool):
-        return SchemaNode(ANY_SHAPE) if schema else NEVER
-    if not isinstance(schema, dict):
-        references.report.refuse(path, "it must be an object, true or false")
-    if depth > MAX_SCHEMA_DEPTH:
-        references.report.refuse(path, f"it is nested over {MAX_SCHEMA_DEPTH} deep")
-    return _KeywordReader(schema, path, depth, references).node()
-
-
 class _KeywordReader:
     """The reader of one schema object, which lies at the JSON pointer `path`."""
 
-    def __init__(self, schema: Json, path: str, depth: int, references: _References) -> None:
+    def __init__(self, schema: Json, path: str, depth: int, reader: SchemaReader) -> None:
         self._schema = schema
         self._path = path
         self._depth = depth
-        self._references = references
-        self._report = references.report
+        self._reader = reader
+        self._report = reader.report
 
     def node(self) -> SchemaNode:
         schema = self._schema
@@ -134,7 +137,7 @@ class _KeywordReader:
                 self._report.unenforced(self._path, f"the keyword {keyword[:80]} is not supported")
         unions = [[node] for node in self._list_of_nodes("allOf")]
         if "$ref" in schema:
-            unions.insert(0, [self._references.node_at(schema["$ref"], self._path)])
+            unions.insert(0, [self._reader.node_at(schema["$ref"], self._path)])
         for keyword in ("anyOf", "oneOf"):
             if keyword in schema:
                 unions.append(self._union(keyword))
@@ -249,6 +252,8 @@ class _KeywordReader:
         )
 
     def _is_usable(self, pattern: str) -> bool:
+        size = min(len(pattern), MAX_PATTERN_CHARACTERS)
+        self._report.budget.spend_once(pattern, _WORK_PER_PATTERN_CHARACTER * size)
         try:
             regex.parse(pattern)
         except regex.UnsupportedPatternError as error:
@@ -307,7 +312,7 @@ class _KeywordReader:
         return {key: self._child(entry, f"{keyword}/{key}") for key, entry in entries}
 
     def _child(self, schema: Any, place: str) -> SchemaNode:
-        return _read_node(schema, f"{self._path}/{place}", self._depth + 1, self._references)
+        return self._reader.node_for(schema, f"{self._path}/{place}", self._depth + 1)
 
     def _value(self, keyword: str, default: Any) -> Any:
         """The keyword's value, which must have the type of `default`."""

@@ -3,14 +3,17 @@
 from typing import NoReturn
 
 from rwkv_web.errors import OptionError
+from rwkv_web.text.grammar.budget import Budget
 
 _MAX_WORK = 200_000  # combinations and comparisons, a few seconds in a browser
+_BUDGET_PER_WORK = 5  # each is this many units of the request's budget
 
 
 class SchemaReport:
     """Where a schema's faults go. Without a list for `warnings`, the schema is strict."""
 
-    def __init__(self, name: str, warnings: list[str] | None) -> None:
+    def __init__(self, name: str, warnings: list[str] | None, budget: Budget) -> None:
+        self.budget = budget
         self._name = name
         self._warnings = warnings
         self._work = 0
@@ -30,3 +33,4 @@ class SchemaReport:
         self._work += work
         if self._work > _MAX_WORK:
             self.refuse(path, "its unions combine in too many ways")
+        self.budget.spend(_BUDGET_PER_WORK * work)

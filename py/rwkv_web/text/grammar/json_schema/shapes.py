@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeVar
 
 from rwkv_web.text.grammar.json_schema.numbers import LARGEST, common_multiple
-from rwkv_web.text.grammar.regex import matches
 
 TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 
@@ -25,6 +25,11 @@ class SchemaNode:
 
     shape: ValueShape
     unions: list[list[SchemaNode]] = field(default_factory=list)
+
+    def define(self, read: SchemaNode) -> None:
+        """Fill in a node that was handed out before its schema had been read."""
+        self.shape = read.shape
+        self.unions = read.unions
 
 
 Nodes = tuple[SchemaNode, ...]  # a value must meet them all
@@ -141,8 +146,8 @@ class ValueShape:
             nodes += [schemas.prefix[index]] if index < len(schemas.prefix) else schemas.rest
         return tuple(nodes)
 
-    def property_nodes(self, key: str) -> Nodes:
-        """The schemas that this property's value must meet."""
+    def property_nodes(self, key: str, matches: Callable[[str, str], bool]) -> Nodes:
+        """The schemas that this property's value must meet. `matches` finds a pattern in a key."""
         nodes: list[SchemaNode] = []
         for schemas in self.properties:
             own = [schemas.named[key]] if key in schemas.named else []

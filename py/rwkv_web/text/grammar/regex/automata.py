@@ -9,11 +9,13 @@ NFA with the lookaheads that it still depends on, each of which is itself a set 
 
 import math
 from bisect import bisect_left, bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
 
+from rwkv_web.cooperative import Pausable
 from rwkv_web.text.grammar.regex import characters
 from rwkv_web.text.grammar.regex.characters import CharacterSet, Ranges
 from rwkv_web.text.grammar.regex.parser import (
@@ -27,7 +29,13 @@ from rwkv_web.text.grammar.regex.parser import (
 
 MAX_STATES = 20_000
 _MAX_NODES = 50_000
-_MAX_WORK = 1_000_000  # threads visited, a few seconds in a browser
+_MAX_VISITS = 1_000_000  # of threads, for one automaton
+_PENDING_PER_VISIT = 4  # lookaheads that take as long to copy
+# In units of a `Budget`.
+_WORK_PER_VISIT = 2
+_WORK_PER_READ = 2
+
+Spend = Callable[[int], None]  # is told of work, and raises if there has been too much
 
 Pending = frozenset[tuple[bool, "Threads"]]  # whether each lookahead is positive, and its state
 Thread = tuple[int, Pending]
@@ -47,28 +55,24 @@ class Dfa:
     edges: list[dict[int, Ranges]]  # by state: for each next state, the characters that lead there
     accepts: list[bool]  # by state
 
-    def after(self, state: int, code: int) -> int | None:
-        """The state after a character, or None if there is no edge for it."""
-        for target, ranges in self.edges[state].items():
-            begun = bisect_right(ranges, (code, math.inf))  # ranges that start at `code` or before
-            if begun and code <= ranges[begun - 1][1]:
-                return target
-        return None
 
-
-@lru_cache(64)
-def automaton(wanted: tuple[str, ...], unwanted: tuple[str, ...] = ()) -> Dfa:
+def automaton(wanted: tuple[str, ...], unwanted: tuple[str, ...], spend: Spend) -> Pausable[Dfa]:
     """The DFA for texts in which all of `wanted` are found, and none of `unwanted`."""
-    lookaheads = [Lookahead(_anywhere(pattern), positive=True) for pattern in wanted]
-    lookaheads += [Lookahead(_anywhere(pattern), positive=False) for pattern in unwanted]
-    nfa = _Nfa(Alternation((tuple(lookaheads),)))
+    lookaheads = []
+    for patterns, positive in [(wanted, True), (unwanted, False)]:
+        for pattern in patterns:
+            lookaheads.append(Lookahead(_anywhere(pattern), positive))
+            yield
+    nfa = _Nfa(Alternation((tuple(lookaheads),)), spend)
 
     states = [nfa.first_state()]
     numbers: dict[Threads, int] = {}  # state 0 is left out, since only there does ^ match
     edges = []
+    accepts: list[bool] = []
     for state in states:  # which grows meanwhile
         classes_to: dict[int, list[int]] = {}
         for character_class in range(len(nfa.classes)):
+            yield
             following = nfa.read(state, character_class)
             if not following:
                 continue
@@ -77,22 +81,37 @@ def automaton(wanted: tuple[str, ...], unwanted: tuple[str, ...] = ()) -> Dfa:
                 states.append(following)
             classes_to.setdefault(numbers[following], []).append(character_class)
         edges.append({to: _union(nfa.classes, tuple(group)) for to, group in classes_to.items()})
+        accepts.append(nfa.accepts(state, at_start=not accepts))
         if len(states) > MAX_STATES:
             raise _too_large()
-    accepts = [nfa.accepts(state, at_start=number == 0) for number, state in enumerate(states)]
     return Dfa(edges, accepts)
 
 
-def matches(pattern: str, text: str) -> bool:
-    """Whether the pattern is found anywhere in the text."""
-    dfa = automaton((pattern,))
-    state = 0
-    for character in text:
-        following = dfa.after(state, ord(character))
-        if following is None:
-            return False
-        state = following
-    return dfa.accepts[state]
+class Matcher:
+    """Looks for one pattern in texts. It builds only the states that those texts lead through."""
+
+    def __init__(self, pattern: str, spend: Spend) -> None:
+        self._nfa = _Nfa(_anywhere(pattern), spend)
+        self._first_state = self._nfa.first_state()
+        # The first character of each range, in order, with its class.
+        self._range_starts = sorted(
+            (low, character_class)
+            for character_class, ranges in enumerate(self._nfa.classes)
+            for low, _ in ranges
+        )
+
+    def is_found_in(self, text: str) -> bool:
+        state = self._first_state
+        for code in map(ord, text):
+            if _FIRST_SURROGATE <= code <= _LAST_SURROGATE:  # these are in no class
+                return False
+            _, character_class = self._range_starts[
+                bisect_right(self._range_starts, (code, math.inf)) - 1
+            ]
+            state = self._nfa.read(state, character_class)
+            if not state:
+                return False
+        return self._nfa.accepts(state, at_start=not text)
 
 
 def _anywhere(pattern: str) -> Alternation:
@@ -114,11 +133,12 @@ class _Node:
 class _Nfa:
     """The nondeterministic automaton of an expression, and how its sets of threads move."""
 
-    def __init__(self, expression: Expression) -> None:
+    def __init__(self, expression: Expression, spend: Spend) -> None:
+        self._spend = spend
         self._nodes = [_Node("read", [_ACCEPT])]
         self._set_numbers = {characters.ANY.sure: 0}
         self._read_cache: dict[tuple[Threads, int], Threads] = {}
-        self._work = 0
+        self._visits = 0
         self._first_node = self._add(expression, _ACCEPT, must_match=True)
         classes = self._equivalence_classes()
         self._sets_holding = list(classes)  # by class
@@ -129,10 +149,11 @@ class _Nfa:
 
     def read(self, state: Threads, character_class: int) -> Threads:
         """The state after any character of this class."""
+        self._spend(_WORK_PER_READ)
         known = self._read_cache.get((state, character_class))
         if known is not None:
             return known
-        self._spend(len(state))
+        self._visit(len(state))
         threads = []
         for number, pending in state:
             node = self._nodes[number]
@@ -165,13 +186,14 @@ class _Nfa:
             if thread in seen:
                 continue
             seen.add(thread)
-            self._spend(1)
+            self._visit(1)
             number, pending = thread
             node = self._nodes[number]
             if node.kind == "read" or (node.kind == "$" and not at_end):
                 waiting.append(thread)
             elif node.kind == "lookahead":
                 body = self._closure([(node.body, _NONE_PENDING)], at_start, at_end)
+                self._visit(len(pending) // _PENDING_PER_VISIT)
                 undecided = _undecided([*pending, (node.positive, body)])
                 if undecided is not None:
                     threads.append((node.then[0], undecided))
@@ -187,7 +209,7 @@ class _Nfa:
         `must_match` is false inside a negative lookahead. `in_loop` says that the expression is
         the whole body of an unbounded repetition.
         """
-        self._spend(1)
+        self._visit(1)
         match expression:
             case CharacterSet():
                 ranges = _ranges_to_read(expression, must_match, in_loop)
@@ -241,7 +263,7 @@ class _Nfa:
         for ranges, number in self._set_numbers.items():
             for low, high in ranges:
                 covered = holders[bisect_left(cuts, low) : bisect_left(cuts, high + 1)]
-                self._spend(len(covered))
+                self._visit(len(covered))
                 for sets in covered:
                     sets.append(number)
         pieces: dict[frozenset[int], list[tuple[int, int]]] = {}
@@ -250,10 +272,11 @@ class _Nfa:
                 pieces.setdefault(frozenset(sets), []).append((low, end - 1))
         return {sets: characters.merged(spans) for sets, spans in pieces.items()}
 
-    def _spend(self, work: int) -> None:
-        self._work += work
-        if self._work > _MAX_WORK:
+    def _visit(self, count: int) -> None:
+        self._visits += count
+        if self._visits > _MAX_VISITS:
             raise _too_large()
+        self._spend(_WORK_PER_VISIT * count)
 
 
 def _ranges_to_read(members: CharacterSet, must_match: bool, in_loop: bool) -> Ranges:

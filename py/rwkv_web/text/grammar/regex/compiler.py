@@ -5,12 +5,15 @@ Each text has one spelling: UTF-8, in which JSON escapes only what it must.
 
 import json
 import math
+from collections import OrderedDict
 from functools import lru_cache
 from heapq import heappop, heappush
 from typing import NamedTuple
 
 import numpy as np
 
+from rwkv_web.cooperative import Pausable
+from rwkv_web.text.grammar.budget import MAX_WORK, Budget
 from rwkv_web.text.grammar.regex.automata import Dfa, automaton
 from rwkv_web.text.grammar.regex.characters import Ranges, clipped
 from rwkv_web.text.grammar.regex.parser import UnsupportedPatternError
@@ -19,6 +22,12 @@ from rwkv_web.text.grammar.tries import any_literal
 
 MAX_MIN_LENGTH = 10_000
 _MAX_TABLE = 2_000_000  # the least length times the edges
+# In units of a `Budget`.
+_WORK_PER_EDGE = 6
+_WORK_PER_ROW = 10  # of the table of costs
+_TABLE_ENTRIES_PER_UNIT = 10
+_CACHED_WORK = MAX_WORK  # of all the cached automata. Their memory is in proportion.
+_CACHED_AUTOMATA = 128
 
 # A text's cost holds two counts in one number: this for each character, and 1 for each byte.
 _CHARACTER_COST = 2.0**24
@@ -29,19 +38,22 @@ _UTF8_FORMS = ((0x80, 0x7FF, 0xC0, 1), (0x800, 0xFFFF, 0xE0, 2), (0x10000, 0x10F
 _CONTINUATION = 0x80
 _ESCAPED_IN_JSON = frozenset([*range(0x20), *b'"\\'])
 
+Edges = list[tuple[Rule, int]]  # that leave one state: a character's rule, and the next state
+
 
 def text_rule(
+    budget: Budget,
     wanted: tuple[str, ...],
     unwanted: tuple[str, ...] = (),
     least: int = 0,
     most: float = math.inf,
     in_json: bool = False,
-) -> Rule:
+) -> Pausable[Rule]:
     """The rule for texts in which all of the patterns `wanted` are found, and none of `unwanted`.
 
     They have from `least` to `most` characters. `in_json` spells them as a JSON string's contents.
     """
-    dfa = _byte_dfa(automaton(wanted, unwanted), least, in_json)
+    dfa = yield from _byte_dfa(_DfaKey(wanted, unwanted, least, in_json), budget)
     text = _RestOfText(dfa, 0, least, most)
     return (text,) if text.shortest < math.inf else either()
 
@@ -52,12 +64,9 @@ class _ByteDfa:
     `costs[count, state]` is that of the cheapest ending that has at least `count` characters.
     """
 
-    def __init__(self, dfa: Dfa, least: int, in_json: bool) -> None:
-        self.accepts = dfa.accepts
-        self.edges = [
-            [(_character_rule(ranges, in_json), target) for target, ranges in leaving.items()]
-            for leaving in dfa.edges
-        ]
+    def __init__(self, edges: list[Edges], accepts: list[bool], least: int) -> None:
+        self.accepts = accepts
+        self.edges = edges
         priced = [
             (source, target, _CHARACTER_COST + length(rule))
             for source, leaving in enumerate(self.edges)
@@ -65,6 +74,7 @@ class _ByteDfa:
         ]
         if least > MAX_MIN_LENGTH or least * len(priced) > _MAX_TABLE:
             raise UnsupportedPatternError("it is too large to combine with so great a minLength")
+        self.table_work = least * (_WORK_PER_ROW + len(priced) // _TABLE_ENTRIES_PER_UNIT)
 
         self.costs = np.full((least + 1, len(self.accepts)), np.inf)
         self.costs[0] = self._cheapest_endings(priced)
@@ -91,7 +101,47 @@ class _ByteDfa:
         return costs
 
 
-_byte_dfa = lru_cache(32)(_ByteDfa)
+class _DfaKey(NamedTuple):
+    """All that a `_ByteDfa` depends on."""
+
+    wanted: tuple[str, ...]
+    unwanted: tuple[str, ...]
+    least: int
+    in_json: bool
+
+
+# Recent automata, the least recently used first, each with the work that it took.
+_cache: OrderedDict[_DfaKey, tuple[_ByteDfa, int]] = OrderedDict()
+
+
+def _byte_dfa(key: _DfaKey, budget: Budget) -> Pausable[_ByteDfa]:
+    """A cached automaton is paid for too, so that no refusal depends on earlier requests."""
+    if key in _cache:
+        _cache.move_to_end(key)
+        cached, work = _cache[key]
+        budget.spend_once(key, work)
+        return cached
+
+    spent_before = budget.spent
+    dfa = yield from automaton(key.wanted, key.unwanted, budget.spend)
+    edges = yield from _spell_edges(dfa, key.in_json, budget)
+    built = _ByteDfa(edges, dfa.accepts, key.least)
+    budget.spend(built.table_work)
+    budget.spend_once(key, 0)  # it has been paid for on the way
+
+    _cache[key] = built, budget.spent - spent_before
+    while len(_cache) > _CACHED_AUTOMATA or sum(work for _, work in _cache.values()) > _CACHED_WORK:
+        _cache.popitem(last=False)
+    return built
+
+
+def _spell_edges(dfa: Dfa, in_json: bool, budget: Budget) -> Pausable[list[Edges]]:
+    edges = []
+    for leaving in dfa.edges:
+        budget.spend(_WORK_PER_EDGE * len(leaving))
+        edges.append([(_character_rule(ranges, in_json), to) for to, ranges in leaving.items()])
+        yield
+    return edges
 
 
 class _RestOfText(NamedTuple):

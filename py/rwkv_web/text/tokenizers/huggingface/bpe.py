@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from heapq import heappop, heappush
 
+from rwkv_web.cooperative import Pausable, run_to_end
 from rwkv_web.text.tokenizers.huggingface.components import Component, refuse_others
 
 _CACHED_WORDS = 8192
@@ -35,6 +36,12 @@ class BytePairEncoder:
             return [self._ids[word]]
         return self._cached_merge(word) if len(word) <= _LONGEST_CACHED else self._merge(word)
 
+    def pausably(self, word: str) -> Pausable[list[int]]:
+        """The same, for a word that may be as long as a whole text."""
+        if self._takes_whole_words and word in self._ids:
+            return [self._ids[word]]
+        return (yield from self._merge_pausably(word))
+
     def _letters(self, word: str) -> Iterator[int]:
         """The id of each letter. With no unknown token, one without an id is left out."""
         after_unknown = False
@@ -46,6 +53,9 @@ class BytePairEncoder:
             after_unknown = letter not in self._ids
 
     def _merge(self, word: str) -> list[int]:
+        return run_to_end(self._merge_pausably(word))
+
+    def _merge_pausably(self, word: str) -> Pausable[list[int]]:
         """Join the best-ranked pair until none is left. A heap keeps a long word near linear."""
         tokens = [*self._letters(word), _NO_TOKEN]
         # A doubly linked list of the places that still hold a token.
@@ -63,7 +73,9 @@ class BytePairEncoder:
 
         for place in range(len(tokens) - 1):
             enqueue(place)
+            yield
         while heap:
+            yield
             merge, place = heappop(heap)
             if merge_at(place) != merge:  # an earlier merge took one of its tokens
                 continue

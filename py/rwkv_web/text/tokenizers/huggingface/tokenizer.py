@@ -7,6 +7,7 @@ goes through added tokens, normalizers, pre-tokenizers, the model and the post-p
 import re
 from collections.abc import Callable, Sequence
 
+from rwkv_web.cooperative import Pausable, run_to_end
 from rwkv_web.errors import OptionError
 from rwkv_web.text.tokenizers import special_tokens
 from rwkv_web.text.tokenizers.base import Tokenizer, utf8
@@ -26,6 +27,7 @@ from rwkv_web.text.tokenizers.huggingface.word_piece import WordPieceEncoder, as
 from rwkv_web.text.tokenizers.world_format import list_by_id
 
 _SECTIONS = ("added_tokens", "normalizer", "pre_tokenizer", "model", "post_processor", "decoder")
+_LONG_WORD = 1000  # characters, past which the work pauses within a word too
 
 
 class JsonTokenizer(Tokenizer):
@@ -76,9 +78,19 @@ class JsonTokenizer(Tokenizer):
         return self.encode_part(text, first=True, last=True)
 
     def encode_part(self, text: str, first: bool, last: bool) -> list[int]:
+        return run_to_end(self.encode_pausably(text, first, last))
+
+    def encode_pausably(
+        self, text: str, first: bool = True, last: bool = True
+    ) -> Pausable[list[int]]:
         tokens = list(self._opening) if first else []
-        for part in self._words_within(text, first, last):
-            tokens += [part] if isinstance(part, int) else self._word_ids(part)
+        parts = yield from self._words_within(text, first, last)
+        for part in parts:
+            if isinstance(part, int):
+                tokens.append(part)
+            else:
+                tokens += yield from self._word_ids(part)
+            yield
         return tokens + self._closing if last else tokens
 
     def decode(self, tokens: Sequence[int]) -> str:
@@ -101,28 +113,28 @@ class JsonTokenizer(Tokenizer):
         # A word list that was made by hand flags nothing.
         return {token: w for w, token in vocabulary.items() if special_tokens.looks_special(w)}
 
-    def _words_within(self, text: str, first: bool, last: bool) -> list[Part]:
+    def _words_within(self, text: str, first: bool, last: bool) -> Pausable[list[Part]]:
         """The words that a part has within a longer text.
 
         Words depend on their neighbours. So a line end stands in for the text before the part and
         a letter for the text after it, and the words that those make are dropped again.
         """
         if not self._cuts_at_line_ends:  # the stand-ins would become part of a word
-            return self._words(text)
-        words = self._words(("" if first else "\n") + text + ("" if last else "A"))
+            return (yield from self._words(text))
+        words = yield from self._words(("" if first else "\n") + text + ("" if last else "A"))
         if not last:
             words = words[:-1]
         if not first:
-            words_of_line_end = len(self._words("\nA")) - 1
+            words_of_line_end = len(run_to_end(self._words("\nA"))) - 1
             words = words[words_of_line_end:]
         return words
 
-    def _words(self, text: str) -> list[Part]:
+    def _words(self, text: str) -> Pausable[list[Part]]:
         """The text's words, and the ids of the added tokens among them."""
         parts = self._raw_tokens.split(utf8(text).decode())
-        parts = _split_each(parts, self._normalize_and_split)
+        parts = yield from _split_each(parts, self._normalize_and_split)
         for split in self._pre_tokenizers:
-            parts = _split_each(parts, split)
+            parts = yield from _split_each(parts, split)
         return parts
 
     def _normalize_and_split(self, text: str) -> list[Part]:
@@ -133,9 +145,12 @@ class JsonTokenizer(Tokenizer):
             text = normalize(text)
         return text
 
-    def _word_ids(self, word: str) -> list[int]:
+    def _word_ids(self, word: str) -> Pausable[list[int]]:
+        encoder = self._encode_word
         try:
-            return self._encode_word(word)
+            if len(word) > _LONG_WORD and isinstance(encoder, BytePairEncoder | WordPieceEncoder):
+                return (yield from encoder.pausably(word))
+            return encoder(word)
         except KeyError:
             raise OptionError(
                 f"The text holds {word!r:.40}, for which the {self.name} tokenizer has no "
@@ -143,7 +158,7 @@ class JsonTokenizer(Tokenizer):
             ) from None
 
 
-def _split_each(parts: list[Part], split: Callable[[str], Sequence[Part]]) -> list[Part]:
+def _split_each(parts: list[Part], split: Callable[[str], Sequence[Part]]) -> Pausable[list[Part]]:
     """Apply `split` to the parts that are text, and drop those that come out empty."""
     result: list[Part] = []
     for part in parts:
@@ -151,6 +166,7 @@ def _split_each(parts: list[Part], split: Callable[[str], Sequence[Part]]) -> li
             result.append(part)
         else:
             result += split(part)
+            yield
     return [part for part in result if part != ""]
 
 

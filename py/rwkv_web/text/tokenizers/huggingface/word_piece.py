@@ -1,5 +1,6 @@
 """WordPiece: the tokens of one word, each the longest that the vocabulary has for what is left."""
 
+from rwkv_web.cooperative import Pausable, run_to_end
 from rwkv_web.text.tokenizers.huggingface.components import Component, refuse_others
 
 # What RWKV's releases give as a word's limit, to say that there is none.
@@ -26,10 +27,16 @@ class WordPieceEncoder:
 
     def __call__(self, word: str) -> list[int]:
         """Raises KeyError if the word needs the unknown token and the vocabulary lacks that."""
-        tokens = self._pieces(word) if len(word) <= self._longest_word else None
+        return run_to_end(self.pausably(word))
+
+    def pausably(self, word: str) -> Pausable[list[int]]:
+        """The same, for a word that may be as long as a whole text."""
+        tokens = None
+        if len(word) <= self._longest_word:
+            tokens = yield from self._pieces(word)
         return [self._ids[self._unknown]] if tokens is None else tokens
 
-    def _pieces(self, word: str) -> list[int] | None:
+    def _pieces(self, word: str) -> Pausable[list[int] | None]:
         """The ids of the word's pieces, or None if some part of it is in no piece."""
         tokens = []
         start = 0
@@ -42,6 +49,7 @@ class WordPieceEncoder:
                 return None
             tokens.append(self._ids[prefix + word[start:end]])
             start = end
+            yield
         return tokens
 
 
