@@ -16,7 +16,7 @@ class Envelope:
     magic: bytes
     version: int
     name: str  # for messages, as in "This state has..."
-    stranger: str  # the message for a file of another kind
+    wrong_file_message: str  # for a file of another kind
 
     def pack(self, header: bytes, body: Iterable[memoryview]) -> bytes:
         """The whole file."""
@@ -25,7 +25,7 @@ class Envelope:
     def open(self, data: bytes) -> tuple[bytes, int]:
         """The header, and the offset of the body."""
         if len(data) < _PREFIX.size or not data.startswith(self.magic):
-            raise FileError(self.stranger)
+            raise FileError(self.wrong_file_message)
         _, version, length = _PREFIX.unpack_from(data)
         if version != self.version:
             raise FileError(
