@@ -29,13 +29,6 @@ TWO_PAGES = '<p>One page.<p style="break-before: page">And another.'
 REMOVE_STREAM_ITERATOR = """
   delete ReadableStream.prototype[Symbol.asyncIterator];
   delete ReadableStream.prototype.values;"""
-# Keeps Python from starting where a service worker answers, which Playwright cannot intercept.
-IDLE_ENGINE = """
-  globalThis.Worker = class extends Worker {
-    constructor(url, options) {
-      super(String(url).endsWith("rwkv-web-worker.js") ? "rwkv-web.js" : url, options);
-    }
-  };"""
 PASTE = """(field, clipboardData) => field.dispatchEvent(
   new ClipboardEvent("paste", { clipboardData, bubbles: true, cancelable: true }))"""
 
@@ -158,12 +151,11 @@ def test_a_pdf_is_called_damaged_only_if_it_is(reader):
 
 def test_the_pdf_reader_is_fetched_on_first_use_and_then_works_offline(cpu_page, built_site, host):  # noqa: F811
     host.folder = built_site
-    cpu_page.add_init_script(IDLE_ENGINE)
     chat = DocumentsPage(cpu_page, host.url)
     wait_until_installed(cpu_page)
     assert not cpu_page.evaluate("caches.match('pdf/reader.js').then(Boolean)")
     chat.attach("online.pdf", CHINESE_PDF)
-    expect(chat.chips).to_have_text(["online.pdf"])
+    expect(chat.chips).to_contain_text("online.pdf 6 tokens")
 
     go_offline(host, cpu_page)
     cpu_page.reload()

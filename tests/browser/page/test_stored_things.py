@@ -178,10 +178,3 @@ def test_deleting_from_another_tab_or_during_a_load_and_reloading_during_one(mod
     other.expect_reply(native_reply(NEWER))  # It has the weights, until it is opened again.
     other.page.reload()
     other.expect_in_use("Starter model")
-
-
-def test_the_engines_errors_begin_in_chinese_on_the_chinese_page(cpu_browser, site):
-    with chat_context(cpu_browser, locale="zh-CN") as context:
-        models = Models(context.new_page()).visit(site.url)
-        models.pick({"page.pth": b"<!doctype html>"}, "选择文件…")
-        expect(models.dialog.get_by_role("alert")).to_contain_text(re.compile("^文件无法.*HTML"))

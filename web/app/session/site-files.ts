@@ -143,7 +143,7 @@ class SiteUpdate {
   async #describe(urls: Urls): Promise<ItemFile[]> {
     const stored = findItem(partId(urls));
     const signal = stored?.complete ? AbortSignal.timeout(REVALIDATION_MILLISECONDS) : undefined;
-    const files = [urls].flat().map((written) => {
+    const files = [urls].flat().map(async (written) => {
       const url = new URL(written, SITE_ROOT).href;
       const listed = site.value.files?.[written];
       if (listed) return { name: fileNameAt(url), url, bytes: listed.bytes, sha256: listed.sha256 };
