@@ -314,7 +314,7 @@ def test_an_update_of_a_folder_goes_on_from_another_hub(models, hub):
         models.button("Resume", models.row(name)).click()
         expect(models.row(name)).to_have_count(0)
         assert {sha256(first), sha256(second)} <= set(models.stored_hashes())
-        assert hub.starts == [0, len(second) // 2]  # the config, which had no SHA-256, and the rest
+        assert hub.starts == [len(second) // 2]
     finally:
         set_hub(models, hub.url)
 

@@ -329,6 +329,7 @@ def test_the_offer_is_measured_once_for_each_processor(cpu_browser, site, hub):
         assert models.page.evaluate(read) == first
 
 
+@pytest.mark.full
 def test_a_small_phone_in_chinese_is_proposed_a_quantisation(browser, site, hub):
     weights = speller(width=256)
     data = file_of(weights)

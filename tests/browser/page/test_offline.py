@@ -69,6 +69,7 @@ def test_after_one_visit_the_page_the_model_and_the_chat_come_back(cpu_page, bui
     host.folder = built_site
     models = Models(cpu_page).visit(f"{host.url}?backend=cpu")
     models.expect_reply("Ada", to="My name is Ada.")
+    assert cpu_page.evaluate("crossOriginIsolated") is False
     devtools = cpu_page.context.new_cdp_session(cpu_page)
     manifest = devtools.send("Page.getAppManifest")
     assert manifest["errors"] == []
@@ -79,6 +80,7 @@ def test_after_one_visit_the_page_the_model_and_the_chat_come_back(cpu_page, bui
     go_offline(host, cpu_page)
     cpu_page.reload()
     models.wait_until_ready()
+    assert cpu_page.evaluate("crossOriginIsolated") is True  # by the service worker's headers
     models.send("What is my name?")
     expect(cpu_page.locator("[data-role]")).to_have_count(4)
     models.expect_last_reply("Ada")
@@ -100,8 +102,9 @@ def test_a_file_that_is_picked_offline_comes_back(cpu_page, built_site, host):
     models.expect_reply(native_reply(model))
 
 
+@pytest.mark.parametrize("republishes", [False, pytest.param(True, marks=pytest.mark.full)])
 def test_a_published_model_opens_follows_its_site_and_works_offline(
-    cpu_page, built_site, host, tmp_path
+    cpu_page, built_site, host, tmp_path, republishes
 ):
     state = file_of({name: 8 * value for name, value in random_state().items()}, "f32")
 
@@ -122,27 +125,30 @@ def test_a_published_model_opens_follows_its_site_and_works_offline(
         reply = native_reply(file_of(merged(weights, pairs, 8), "f32"), state=state)
         return reply, sorted(map(sha256, [*files.values(), state]))
 
-    first_reply, _ = publish(seed=0)
+    reply, hashes = publish(seed=0)
     models = Models(cpu_page).visit(host.url)
     expect(cpu_page).to_have_title("Mine")
     expect(cpu_page.get_by_text("Get a real model")).to_have_count(0)
-    models.expect_reply(first_reply)
+    models.expect_reply(reply)
     assert len([name for name in host.requested if name.startswith("app/models/")]) == 3
     wait_until_installed(cpu_page)
 
-    second_reply, hashes = publish(seed=1)  # The same names and sizes.
-    assert second_reply != first_reply
-    cpu_page.reload()
-    models.expect_in_use("my model.st")
+    if republishes:
+        first_reply = reply
+        reply, hashes = publish(seed=1)  # The same names and sizes.
+        assert reply != first_reply
+        cpu_page.reload()
+        models.expect_in_use("my model.st")
     assert sorted(models.stored_hashes()) == hashes
 
     go_offline(host, cpu_page)
     cpu_page.reload()
     expect(cpu_page).to_have_title(re.compile("Mine"))
     models.expect_in_use("my model.st")
-    models.expect_reply(second_reply)
+    models.expect_reply(reply)
 
 
+@pytest.mark.full
 def test_a_plain_host_is_isolated_from_the_second_visit_and_still_downloads(
     cpu_page, built_site, host
 ):

@@ -2,7 +2,7 @@
 import { batch } from "@preact/signals";
 import { explain } from "../errors/explain.js";
 import { assistantName } from "../session/assistant-name.js";
-import { load, switchState } from "../session/loading.js";
+import { load, switchState } from "../session/loader.js";
 import {
   asStored,
   isGone,

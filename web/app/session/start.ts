@@ -2,7 +2,7 @@
 import { effect, signal } from "@preact/signals";
 import { openLibrary } from "../../downloads/index.js";
 import { activeAssistantId } from "../storage/assistant-settings.js";
-import { load } from "./loading.js";
+import { load } from "./loader.js";
 import { measureDevice } from "./memory.js";
 import { isGone, lastSetup, partsOf, recall, type Setup } from "./setup.js";
 import { readSite, siteChoices } from "./site.js";

@@ -18,7 +18,7 @@ import {
   load,
   setAdapters,
   setTunedState,
-} from "../../session/loading.js";
+} from "../../session/loader.js";
 import { switchBackend } from "../../session/memory.js";
 import {
   type Adapter,

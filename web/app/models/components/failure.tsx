@@ -3,7 +3,7 @@ import { hubItemId } from "../../../downloads/index.js";
 import { explain } from "../../errors/explain.js";
 import { formatBytes } from "../../i18n/format.js";
 import { findItem } from "../../library/index.js";
-import { dismissFailure, fallBack, hasCode, load } from "../../session/loading.js";
+import { dismissFailure, fallBack, hasCode, load } from "../../session/loader.js";
 import { backend, device, fitsCpu, QUANTS, smallerQuant } from "../../session/memory.js";
 import { openingSetup } from "../../session/start.js";
 import { engine, loaded, type Status } from "../../session/state.js";

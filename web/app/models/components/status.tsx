@@ -4,7 +4,7 @@ import type { Item } from "../../../downloads/index.js";
 import { explain, explainWarning } from "../../errors/explain.js";
 import { controlLabels } from "../../i18n/controls.js";
 import { downloads, items } from "../../library/index.js";
-import { fallBack } from "../../session/loading.js";
+import { fallBack } from "../../session/loader.js";
 import type { Setup } from "../../session/setup.js";
 import { isSiteItem, outdated } from "../../session/site-files.js";
 import { crashedOn } from "../../session/start.js";
