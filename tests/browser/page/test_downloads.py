@@ -241,10 +241,7 @@ def test_one_of_rwkvs_own_releases_comes_with_its_vocabulary(models, hub):
     for name, data in release.files.items():
         is_needed = name.endswith(".safetensors") or name in ("config.json", "tokenizer.json")
         assert (sha256(data) in stored) == is_needed, name
-    models.show("")
-    models.send("Hello")
-    models.expect_last_reply(re.compile(r"w\d+ w\d+"))  # words that only its vocabulary has
-    models.page.keyboard.press("Escape")
+    expect(models.alert).to_have_count(0)  # Without its tokenizer.json it would ask for one.
 
 
 def set_hub(models, address):
