@@ -6,14 +6,16 @@ Such a computation is a generator that yields wherever it may be paused, and ret
 import asyncio
 import sys
 from collections.abc import Generator
-from contextlib import AsyncExitStack, closing
+from contextlib import closing
 from time import perf_counter
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 Result = TypeVar("Result")
 Pausable = Generator[None, None, Result]
 
 SLICE_SECONDS = 0.02  # of computing, between two pauses
+_FIRST_SLICE_SECONDS = 0.005  # which a computation gets without waiting
+_SHORT_SLICES = 5  # a computation that needs more is a long one
 _SECONDS_PER_PASS = 0.002  # a pass of an idle loop takes under a hundredth of this
 
 
@@ -56,28 +58,52 @@ class LoopLock:
 class WorkQueue:
     """Runs computations in slices, between which other tasks run and a cancel takes effect.
 
-    What ends within its first slice never waits. The rest go one at a time, so that many of them
-    together take no more of the loop, or of the memory, than one does.
+    However many there are, they take no more of the loop than one does. Long ones also wait for
+    each other to end, so that they take no more memory either, and short ones pass them.
     """
 
     def __init__(self) -> None:
-        self._lock = LoopLock()
+        self._slice_lock = LoopLock()
+        self._long_lock = LoopLock()
 
     async def run(self, work: Pausable[Result]) -> Result:
-        async with AsyncExitStack() as stack:
-            stack.enter_context(closing(work))
-            has_lock = False
-            while True:
-                started = perf_counter()
-                try:
-                    next(work)
-                    while perf_counter() - started < SLICE_SECONDS:
-                        next(work)
-                except StopIteration as end:
-                    result: Result = end.value
-                    return result
-                await give_way(perf_counter() - started)
-                await asyncio.sleep(0)
-                if not has_lock:
-                    await stack.enter_async_context(self._lock.get())
-                    has_lock = True
+        with closing(work):
+            computation = _Computation(work)
+            computation.advance(_FIRST_SLICE_SECONDS)
+            for _ in range(_SHORT_SLICES):
+                if computation.is_done:
+                    break
+                await self._run_slice(computation)
+            if not computation.is_done:
+                async with self._long_lock.get():
+                    while not computation.is_done:
+                        await self._run_slice(computation)
+            return computation.result
+
+    async def _run_slice(self, computation: "_Computation[Result]") -> None:
+        async with self._slice_lock.get():
+            await asyncio.sleep(0)
+            started = perf_counter()
+            computation.advance(SLICE_SECONDS)
+            await give_way(perf_counter() - started)
+
+
+class _Computation(Generic[Result]):
+    """Pausable work in progress. It has a `result` once it is done."""
+
+    result: Result
+
+    def __init__(self, work: Pausable[Result]) -> None:
+        self.is_done = False
+        self._work = work
+
+    def advance(self, seconds: float) -> None:
+        """Compute up to the first pause after this much time."""
+        deadline = perf_counter() + seconds
+        try:
+            next(self._work)
+            while perf_counter() < deadline:
+                next(self._work)
+        except StopIteration as end:
+            self.result = end.value
+            self.is_done = True

@@ -96,10 +96,9 @@ def test_a_state_chats_in_the_template_that_it_was_tuned_in(packaged_site, tmp_p
             assert reply.usage.prompt_tokens == len(prompt.encode())
 
 
-@pytest.mark.parametrize("command", ["serve --api", "serve --api --api-key k", "serve"])
-def test_a_second_model_is_refused(rwkv_web, packaged_site, model, command):
-    outcome = rwkv_web(*command.split(), "--port", 0, "--model", STARTER, "--model", model)
-    assert outcome.code == 2 and "--model is given twice" in outcome.err
+def test_the_page_alone_refuses_a_second_model(rwkv_web, packaged_site, model):
+    outcome = rwkv_web("serve", "--port", 0, "--model", STARTER, "--model", model)
+    assert outcome.code == 2 and "Several need --api" in outcome.err
 
 
 def test_a_second_file_of_the_same_model_is_accepted(rwkv_web, packaged_site, tmp_path):
@@ -129,6 +128,9 @@ def test_a_second_file_of_the_same_model_is_accepted(rwkv_web, packaged_site, tm
         ("--api --allow-origin *", "an origin is like"),
         ("--api --max-requests 0", "from 1 to"),
         ("--api --state a/rwkv-0.pth --state b/rwkv-0.pth", "--state NAME=FILE"),
+        ("--api --max-memory 4", "such as 500MB"),
+        ("--api --lora a=1.pth --lora a=2.pth", "--lora NAME=FILE"),
+        ("--lora poet=a.pth", "with a name needs --api"),
         ("--host 0.0.0.0", "--host needs --api"),
         ("--state a.pth --state b.pth", "Several need --api"),
     ],

@@ -21,6 +21,7 @@ class RunningApi:
     port: int
     http: httpx2.AsyncClient
     client: openai.AsyncOpenAI
+    log: list[str]
 
 
 def pool_of(engine, states=None):
@@ -44,10 +45,14 @@ def pool_of(engine, states=None):
 @asynccontextmanager
 async def running_api(engine, states=None, access=None, max_requests=128, files=None):
     """Ending it disposes of the engine, as Ctrl-C does."""
-    routes = Routes(pool_of(engine, states))
+    pool = pool_of(engine, states)
+    await pool.load(engine.info.name)
+    log = []
     ready = asyncio.Event()
-    application = Application(routes, access or Access(), max_requests, (files or {}).get)
-    server = ApiServer(application, engine, ready.set)
+    application = Application(
+        Routes(pool), access or Access(), max_requests, (files or {}).get, log.append
+    )
+    server = ApiServer(application, pool, log.append, ready.set)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
         serving = asyncio.create_task(server.serve([listener]))
@@ -58,7 +63,7 @@ async def running_api(engine, states=None, access=None, max_requests=128, files=
                 client = openai.AsyncOpenAI(
                     base_url=f"{url}/v1", api_key="none", max_retries=0, http_client=http
                 )
-                yield RunningApi(application, port, http, client)
+                yield RunningApi(application, port, http, client, log)
         finally:
             server.should_exit = True
             await serving

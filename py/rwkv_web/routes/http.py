@@ -3,9 +3,10 @@
 import json
 import logging
 from collections.abc import AsyncGenerator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from rwkv_web.cooperative import Pausable
 from rwkv_web.errors import OptionError, RwkvError
 from rwkv_web.safe_json import parse_json
 from rwkv_web.serving.replies import ReplyStream
@@ -26,6 +27,8 @@ class HttpReply:
     status: int
     body: str | AsyncGenerator[str]  # whole, or as server-sent events
     headers: dict[str, str]
+    # What a log may say of it: the model and an error's code, but none of the request's text.
+    facts: dict[str, str] = field(default_factory=dict)
 
 
 class HttpError(RwkvError):
@@ -71,10 +74,31 @@ def parse_body(body: bytes) -> Json:
     return request
 
 
-def success_reply(result: Json | ReplyStream) -> HttpReply:
+def success_reply(result: Json | ReplyStream) -> Pausable[HttpReply]:
+    """The reply for a model's result. Writing a large one, such as embeddings, takes seconds."""
     if isinstance(result, ReplyStream):
         return HttpReply(200, _events(result), dict(_EVENT_HEADERS))
-    return HttpReply(200, json.dumps(result, allow_nan=False), dict(_JSON_HEADERS))
+    members = []
+    for key, value in result.items():
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            items = []
+            for item in value:
+                items.append(_to_json(item))
+                yield
+            text = f"[{', '.join(items)}]"
+        else:
+            text = _to_json(value)
+        members.append(f"{_to_json(key)}: {text}")
+    return HttpReply(200, "{" + ", ".join(members) + "}", dict(_JSON_HEADERS))
+
+
+def json_reply(result: Json) -> HttpReply:
+    """The reply for a small result."""
+    return HttpReply(200, _to_json(result), dict(_JSON_HEADERS))
+
+
+def _to_json(value: object) -> str:
+    return json.dumps(value, allow_nan=False)
 
 
 def error_reply(failure: Exception) -> HttpReply:
@@ -91,7 +115,10 @@ def error_reply(failure: Exception) -> HttpReply:
         "code": failure.code,
     }
     extra_headers = failure.headers if isinstance(failure, HttpError) else {}
-    return HttpReply(status, json.dumps({"error": error}), _JSON_HEADERS | extra_headers)
+    facts = {"error": failure.code}
+    if error["param"] is not None:
+        facts["param"] = str(error["param"])
+    return HttpReply(status, json.dumps({"error": error}), _JSON_HEADERS | extra_headers, facts)
 
 
 def _status_of(failure: RwkvError) -> int:

@@ -69,6 +69,11 @@ class ModelPool:
                 self._loads[entry] = self._loads.pop(entry)  # it is now the most recently used
             self._may_have_room.set()
 
+    async def load(self, name: str) -> None:
+        """Load a model ahead of its first use."""
+        async with self.use(name):
+            pass
+
     async def close(self) -> None:
         """Unload every model. The replies under way end with an error."""
         self._is_closed = True

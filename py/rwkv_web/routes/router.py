@@ -9,7 +9,15 @@ from typing import Any
 from rwkv_web.engine import Engine
 from rwkv_web.errors import OptionError
 from rwkv_web.routes.foreign_ids import check_token_ids
-from rwkv_web.routes.http import HttpError, HttpReply, Json, error_reply, parse_body, success_reply
+from rwkv_web.routes.http import (
+    HttpError,
+    HttpReply,
+    Json,
+    error_reply,
+    json_reply,
+    parse_body,
+    success_reply,
+)
 from rwkv_web.routes.models import LoneModel, ModelDirectory, ServedModel, find_model, listed_names
 from rwkv_web.serving.options import IgnoredOptions, OptionReader
 
@@ -50,16 +58,24 @@ class Routes:
             if route == "tokenizer_info":
                 _require_method(method, "GET")
                 return await self._answer_with_model(_tokenizer_info, {})
-            return success_reply(self._answer_without_model(method, route, path))
+            return json_reply(self._answer_without_model(method, route, path))
         except Exception as failure:
             return error_reply(failure)
 
     async def _answer_with_model(self, handler: Handler, request: Json) -> HttpReply:
-        """Run a handler on the request's model, which stays loaded until the reply has ended."""
         name = find_model(self._models, OptionReader(request).text("model", ""))
+        try:
+            reply = await self._run_handler(handler, request, name)
+        except Exception as failure:
+            reply = error_reply(failure)
+        return replace(reply, facts={"model": name} | reply.facts)
+
+    async def _run_handler(self, handler: Handler, request: Json, name: str) -> HttpReply:
+        """The handler's reply. Its model stays loaded until that has ended."""
         async with AsyncExitStack() as in_use:
             model = await in_use.enter_async_context(self._models.use(name))
-            reply = success_reply(await handler(request, model))
+            result = await handler(request, model)
+            reply = await model.engine.service.work.run(success_reply(result))
             if isinstance(reply.body, str):
                 return reply
             events = _holding(in_use.pop_all(), reply.body)

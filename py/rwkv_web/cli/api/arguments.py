@@ -1,23 +1,33 @@
 """The options of `serve --api`, checked before anything is loaded or listens."""
 
 import argparse
+import math
 import os
 import re
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from rwkv_web.backends import BACKENDS
 from rwkv_web.cli.api.access import Access, is_loopback
-from rwkv_web.cli.options.values import path
+from rwkv_web.cli.console.text import format_bytes
 from rwkv_web.cli.static_site.listener import DEFAULT_HOST
 from rwkv_web.errors import Option, OptionError
 
 KEY_VARIABLE = "RWKV_WEB_API_KEY"
 DEFAULT_MAX_REQUESTS = 128
+DEFAULT_MAX_MEMORY = 8 * 10**9
 
 _HIGHEST_LIMIT = 4096
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
-_ONLY_WITH_API = ("backend", "host", "api_key", "allow_host", "allow_origin", "max_requests")
+_ONLY_WITH_API = (
+    "backend",
+    "host",
+    "api_key",
+    "allow_host",
+    "allow_origin",
+    "max_requests",
+    "max_memory",
+)
+_BYTES_PER_UNIT = {"mb": 10**6, "gb": 10**9, "mib": 2**20, "gib": 2**30, "m": 10**6, "g": 10**9}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,17 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--api",
         action="store_true",
-        help="also load the model here, and answer OpenAI's routes under /v1/. --system and the "
+        help="also run the models here, and answer OpenAI's routes under /v1/. --system and the "
         "flags for replies then set the defaults of its requests too",
     )
-    group.add_argument(
-        "--state",  # replaces the page's flag of this name
-        action=_AddState,
-        metavar="[NAME=]FILE",
-        help="a tuned state for the page to open with. With --api it is also a model, named after "
-        "its file by default; repeat it for several",
-    )
-    parser.set_defaults(states=[])
     group.add_argument(
         "--backend",
         type=str.lower,
@@ -73,6 +75,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"running or waiting; more are answered 429 (default: {DEFAULT_MAX_REQUESTS})",
     )
+    group.add_argument(
+        "--max-memory",
+        type=_size,
+        metavar="SIZE",
+        help="for the loaded models together; past it, the least recently used is unloaded "
+        f"(default: {format_bytes(DEFAULT_MAX_MEMORY)}, or the largest model's size)",
+    )
 
 
 def refuse_without_api(arguments: argparse.Namespace) -> None:
@@ -80,8 +89,6 @@ def refuse_without_api(arguments: argparse.Namespace) -> None:
     for name in _ONLY_WITH_API:
         if getattr(arguments, name) is not None:
             raise OptionError(Option(name), " needs --api.", option=name)
-    if len(arguments.states) > 1:
-        raise OptionError("The page opens with one --state. Several need --api.")
 
 
 def read_access(arguments: argparse.Namespace) -> Access:
@@ -98,44 +105,6 @@ def read_access(arguments: argparse.Namespace) -> Access:
         )
     hosts = frozenset([host, *(arguments.allow_host or [])])
     return Access(key, hosts, frozenset(arguments.allow_origin or []))
-
-
-def read_states(arguments: argparse.Namespace) -> dict[str, Path]:
-    """The file of each `--state`, by the name of its model."""
-    states: dict[str, Path] = {}
-    for name, file in arguments.states:
-        if name in states:
-            raise OptionError(f"Two states are called {name}. Name one, as in --state NAME=FILE.")
-        states[name] = file
-    return states
-
-
-class _AddState(argparse.Action):
-    """Appends a name and a file to `states`. The first file is also the page's `state`."""
-
-    def __call__(
-        self,
-        parser: argparse.ArgumentParser,
-        namespace: argparse.Namespace,
-        values: object,
-        option_string: str | None = None,
-    ) -> None:
-        try:
-            name, file = _named_file(str(values))
-        except argparse.ArgumentTypeError as error:
-            raise argparse.ArgumentError(self, str(error)) from None
-        if not namespace.states:
-            namespace.state = file
-        namespace.states = [*namespace.states, (name, file)]
-
-
-def _named_file(text: str) -> tuple[str, Path]:
-    """The parts of `[NAME=]FILE`. A file whose own name holds "=" is not split."""
-    match = re.fullmatch(r"([\w.:-]+)=(.+)", text)
-    if match and not os.path.lexists(text):
-        return match[1], path(match[2])
-    file = path(text)
-    return file.stem, file
 
 
 def _host(text: str) -> str:
@@ -158,3 +127,11 @@ def _request_limit(text: str) -> int:
     if not text.isdecimal() or not 1 <= int(text) <= _HIGHEST_LIMIT:
         raise argparse.ArgumentTypeError(f"give a number from 1 to {_HIGHEST_LIMIT}, not {text!r}")
     return int(text)
+
+
+def _size(text: str) -> int:
+    """A number of bytes, from a size such as 1.5GB."""
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([a-z]+)", text.strip().lower())
+    if match is None or match[2] not in _BYTES_PER_UNIT or not float(match[1]):
+        raise argparse.ArgumentTypeError(f"give a size such as 500MB or 4GB, not {text!r}")
+    return math.ceil(float(match[1]) * _BYTES_PER_UNIT[match[2]])

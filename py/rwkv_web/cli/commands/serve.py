@@ -7,6 +7,7 @@ examples:
   rwkv-web serve
   rwkv-web serve --model rwkv7-g1d-0.4b.pth --quant int8
   rwkv-web serve --api --model base.pth --state pirate.pth --state poet=rwkv-3.pth
+  rwkv-web serve --api --model small.gguf --model large.gguf --lora poet=poet.safetensors
 """
 
 import argparse
@@ -19,6 +20,8 @@ from contextlib import suppress
 from functools import partial
 
 from rwkv_web.cli.api import arguments as api_arguments
+from rwkv_web.cli.api import model_flags
+from rwkv_web.cli.api.model_plans import plan_models, read_tunes
 from rwkv_web.cli.api.server import serve
 from rwkv_web.cli.console.signals import ending_as_on_ctrl_c
 from rwkv_web.cli.static_site import contents
@@ -32,7 +35,7 @@ _MAX_PORT = 65535
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.conflict_handler = "resolve"  # --state is given twice
+    parser.conflict_handler = "resolve"  # the page's flags for a model are replaced
     parser.add_argument(
         "--port",
         type=_port,
@@ -42,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--no-open", action="store_true", help="do not open a browser")
     contents.add_arguments(parser)
+    model_flags.add_arguments(parser)
     api_arguments.add_arguments(parser)
 
 
@@ -55,6 +59,10 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _serve_page(arguments: argparse.Namespace) -> None:
     """Serve the static site until Ctrl-C."""
+    models = asyncio.run(model_flags.read_models(arguments))
+    model_flags.refuse_several(models)
+    state = next((file for _, file in models[0].states), None)
+    model_flags.set_page_model(arguments, models[0], state)
     site = asyncio.run(contents.gather(arguments))
     listener = listen(DEFAULT_HOST, arguments.port)
     url = url_of(listener)
@@ -76,21 +84,22 @@ def _run_with_api(arguments: argparse.Namespace) -> None:
             "--assistant is for the page alone. With --api, name its model and state."
         )
     access = api_arguments.read_access(arguments)
-    state_files = api_arguments.read_states(arguments)
+    models = asyncio.run(model_flags.read_models(arguments))
+    tunes = read_tunes(models)
     host = arguments.host or DEFAULT_HOST
     listener = listen(host, arguments.port)  # first, so that a port in use costs no load
     url = url_of(listener, host)
     places = f"The chat is at {url} and the API" if access.key is None else "The API is"
     ready = partial(print, f"{places} at {url}v1 (Ctrl-C to stop)", flush=True)
     with listener, ending_as_on_ctrl_c(), suppress(KeyboardInterrupt):
+        plans = asyncio.run(plan_models(models, tunes, arguments.quant or "none"))
         site: contents.Contents = {}
         if access.key is None:
+            model_flags.set_page_model(arguments, models[0], plans[0].first_state)
             # Loading the model will give the same warnings.
             with warnings.catch_warnings(action="ignore", category=LoadWarning):
                 site = asyncio.run(contents.gather(arguments))
-        else:
-            asyncio.run(contents.check_one_model(arguments))
-        asyncio.run(serve(arguments, state_files, access, site.get, listener, ready))
+        asyncio.run(serve(arguments, plans, access, site.get, listener, ready))
 
 
 def _port(text: str) -> int:

@@ -22,16 +22,15 @@ def add_model_options(group: argparse._ActionsContainer) -> None:
     )
     group.add_argument(
         "--lora-alpha",
-        action=_SetAlpha,
+        action=SetAlpha,
         type=float,
         metavar="A",
-        help="the trainer's lora_alpha for the --lora before it or, before any, for pairs that the "
-        "model's own file holds unmerged",
+        help=SetAlpha.HELP,
     )
     group.add_argument("--state", type=path, metavar="FILE", help="a tuned-state file")
     group.add_argument(
         "--tokenizer",
-        type=_tokenizer,
+        type=tokenizer_name_or_path,
         metavar="NAME|FILE",
         help="world, bytes or a vocabulary file (default: chosen from the model)",
     )
@@ -74,15 +73,20 @@ def _adapter(argument: str) -> dict[str, object]:
     return {"source": path(argument)}
 
 
-def _tokenizer(argument: str) -> str | Path:
+def tokenizer_name_or_path(argument: str) -> str | Path:
     """The name of a built-in tokenizer, or else the path of a vocabulary."""
     if argument.lower() in ("world", "bytes"):
         return argument.lower()
     return path(argument)
 
 
-class _SetAlpha(argparse.Action):
+class SetAlpha(argparse.Action):
     """`--lora-alpha`, which belongs to the last `--lora` so far or, before any, to the model."""
+
+    HELP = (
+        "the trainer's lora_alpha for the --lora before it or, before any, for pairs that the "
+        "model's own file holds unmerged"
+    )
 
     def __call__(
         self, parser: Any, namespace: Any, values: Any, option_string: str | None = None

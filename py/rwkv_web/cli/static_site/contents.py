@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--model",
         action=_AddModel,
-        type=_model,
+        type=model_source,
         metavar="FILE|NAME|URL",
         help="a checkpoint, its folder or a catalogue name, to publish with the site; or a URL, "
         "for visitors to fetch (default: the starter model, a tiny demonstration)",
@@ -74,22 +74,10 @@ class _AddModel(argparse.Action):
             namespace.later_models = [*namespace.later_models, values]
 
 
-async def check_one_model(arguments: argparse.Namespace) -> None:
+async def _check_one_model(arguments: argparse.Namespace) -> None:
     """Refuse a second `--model`, unless it is another file of the first, such as a shard."""
-    if not arguments.later_models:
-        return
-    first = arguments.model
-    own_files: set[str | Path] = {first}
-    if isinstance(first, Path):
-        own_files = {first.resolve()}
-        for source in await files_of_model(first):
-            if isinstance(source, FileSource):
-                own_files.add(source.path.resolve())
-    elif is_url(first):
-        own_files.update(urls_of(await files_of_model(first)))
     for other in arguments.later_models:
-        resolved = other.resolve() if isinstance(other, Path) else other
-        if resolved not in own_files:
+        if not await is_file_of(arguments.model, other):
             raise OptionError(
                 Option("model"),
                 " is given twice, and only one model can be served. Keep one of them. "
@@ -98,7 +86,18 @@ async def check_one_model(arguments: argparse.Namespace) -> None:
             )
 
 
-def _model(text: str) -> str | Path:
+async def is_file_of(model: str | Path | None, other: str | Path | None) -> bool:
+    """Whether `other` is this model again, or one of its files."""
+    if isinstance(model, Path) and isinstance(other, Path):
+        sources = await files_of_model(model)
+        paths = [source.path for source in sources if isinstance(source, FileSource)]
+        return other.resolve() in {each.resolve() for each in [model, *paths]}
+    if isinstance(model, str) and is_url(model) and is_url(other):
+        return other == model or other in urls_of(await files_of_model(model))
+    return other == model
+
+
+def model_source(text: str) -> str | Path:
     """The value of `--model`: a path, or as text a catalogue name or a URL."""
     if not is_url(text):
         return text if find_entry(text) else path(text)
@@ -112,7 +111,7 @@ async def gather(arguments: argparse.Namespace) -> Contents:
     if not (SITE / MANIFEST).is_file():
         raise FileError(f"The site has not been built into {SITE}. Run `npm ci && npm run build`.")
     contents: Contents = {name: SITE / name for name in read_manifest(SITE)}
-    await check_one_model(arguments)
+    await _check_one_model(arguments)
     if arguments.assistant:
         await apply_assistant(arguments)
 
