@@ -29,6 +29,8 @@ MODULES = {
     "tuning": "models.tuning",
     "quantisation": "models.quantisation",
     "convert": "models.convert",
+    "port": "port.fairness",
+    "port_memory": "port.memory",
     "regression": "regression",
 }
 

@@ -1,0 +1,1 @@
+"""Benchmarks of `rwkv-web serve --api`."""
