@@ -15,7 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from rwkv_web.backends.webgpu.compiler.products import matrix_shader
+from rwkv_web.backends.webgpu.compiler.products import matrix_shader, sum_shader
 from rwkv_web.backends.webgpu.device import open_device
 from rwkv_web.backends.webgpu.device.base import Device
 from rwkv_web.backends.webgpu.shaders.layouts import FORMATS, RowLayout, StripLayout
@@ -42,6 +42,7 @@ class Stats(NamedTuple):
 
 
 def run(rounds: int) -> None:
+    _print_tiles()
     command = os.environ.get("RWKV_WEB_SHADER_STATS")
     if not command:
         print("Skipped: RWKV_WEB_SHADER_STATS names no compiler.")
@@ -73,6 +74,18 @@ def run(rounds: int) -> None:
     print(f"\nNone of {len(stats)} kernels spills or takes over {MOST_REGISTERS} registers.")
 
 
+def _print_tiles() -> None:
+    print("Choice   Rows × tokens   Sums a thread   Multiply-adds a shared read   Splits columns")
+    for option, shape in enumerate([HARDWARE.many, *HARDWARE_CHOICES["many"]]):
+        tile = f"{shape.group_rows(lanes=1)} × {shape.group_tokens}"
+        sums = f"{4 * shape.thread_quads} × {shape.tokens}"
+        splits = "yes" if shape.fill else "no"
+        print(
+            f"many {option:<2}{tile:>15}{sums:>16}{shape.multiply_adds_per_read:>30.1f}{splits:>17}"
+        )
+    print("A shared read is of four numbers.\n")
+
+
 Key = tuple[str, str, int]  # the types or the RWKV version, the field of Shapes or kernel, choice
 
 
@@ -84,6 +97,9 @@ async def _kernels() -> dict[Key, str]:
             in_rows = [] if field == "strips" else [*FORMATS, *MIXES]
             for types in in_strips + in_rows:
                 codes[types, field, option] = _product(device, shape, types)
+                if shape.fill:
+                    codes[f"{types} split", field, option] = _product(device, shape, types, True)
+                    codes["any", "matmul_sum", option] = sum_shader(shape).code
     # The same kernel with its loop twice. The difference is one turn of that loop.
     for types in FORMATS:
         code = codes[types, "one", 0]
@@ -120,9 +136,10 @@ def _layouts(types: str) -> list[RowLayout]:
     return [(StripLayout if strips else RowLayout)(TYPES[n], COLUMNS) for n in names.split("+")]
 
 
-def _product(device: Device, shape: Shape, types: str) -> str:
+def _product(device: Device, shape: Shape, types: str, split: bool = False) -> str:
     layouts = _layouts(types)
-    return matrix_shader(device, shape.fitted(layouts), tuple(e.format for e in layouts)).code
+    formats = tuple(each.format for each in layouts)
+    return matrix_shader(device, shape.fitted(layouts), formats, split).code
 
 
 def _compiled(command: list[str], codes: dict[Key, str]) -> dict[Key, Stats]:

@@ -36,8 +36,8 @@ async def test_measured_shapes_are_cached_under_rwkv_web_cache(device, monkeypat
     monkeypatch.setattr(calibration, "SAMPLES", 1)
     timed, measure = [], calibration.run_trial
 
-    async def favour_small(executor, works, tried, field, to_beat):
-        timed.append(await measure(executor, works, tried, field, to_beat))
+    async def favour_small(executor, works, tried, field, *rest):
+        timed.append(await measure(executor, works, tried, field, *rest))
         return getattr(tried, field).quads
 
     monkeypatch.setattr(calibration, "run_trial", favour_small)
@@ -53,9 +53,11 @@ async def test_measured_shapes_are_cached_under_rwkv_web_cache(device, monkeypat
     "stored",
     [
         b'{"one": 2, "many": 1}',  # as 0.1.0 wrote it, perhaps after a timestamp of zero
-        b'{"version": 2, "choice": {"one": 99, "many": 0}}',
-        b'{"version": 2, "choice": {"one": true, "many": 0}}',
-        b'{"version": 3, "choice": {"one": 2, "many": 1}}',
+        b'{"version": 2, "choice": {"one": 2, "many": 1}}',
+        b'{"version": 3, "choice": {"one": 99, "many": 0}, "tried": {"one": 2, "many": 1}}',
+        b'{"version": 3, "choice": {"one": true, "many": 0}, "tried": {"one": 2, "many": 1}}',
+        b'{"version": 3, "choice": {"one": 2, "many": 1}, "tried": {"one": -1, "many": 1}}',
+        b'{"version": 4, "choice": {"one": 2, "many": 1}, "tried": {"one": 2, "many": 1}}',
         b"[]",
         b"\xff\0",
     ],
@@ -107,7 +109,8 @@ async def test_a_card_can_end_with_another_choice_in_every_field(device, monkeyp
         return 0.5 ** len(timed)
 
     monkeypatch.setattr(calibration, "time_dispatches", ever_faster)
-    options, tokens = calibration.options_of(device), some_tokens(20)
+    options, tokens = dict(calibration.options_of(device)), some_tokens(20)
+    del options["step"]  # only the idle search tries that
     async with running(WEIGHTS, "webgpu") as runner:
         last = {field: each[-1] for field, each in options.items()}
         assert runner.backend.shapes == replace(shapes.HARDWARE, **last)
@@ -117,14 +120,14 @@ async def test_a_card_can_end_with_another_choice_in_every_field(device, monkeyp
     assert all(distance(each, expected) < 1e-5 for each in got)
 
 
-@pytest.mark.parametrize(("each", "count"), [(0.1, 18), (0.3, 8), (1.0, 2), (2.0, 1)])
+@pytest.mark.parametrize(("each", "count"), [(0.05, 31), (0.3, 8), (1.0, 2), (2.0, 1)])
 async def test_the_search_ends_in_time_however_slow_the_compiler(device, monkeypatch, each, count):
     monkeypatch.setattr(device, "software", False)
     monkeypatch.setattr(device, "features", {"subgroups", "shader-f16"})
     fields = []
     clock = SimpleNamespace(perf_counter=lambda: each * len(fields))
 
-    async def slow(executor, works, tried, field, to_beat):
+    async def slow(executor, works, tried, field, *_):
         fields.append(field)
         return 1.0
 

@@ -23,18 +23,31 @@ async def test_each_kernel_matches_its_reference(version, width, head_size):
 
 
 @pytest.mark.parametrize(
-    "index", by_default(kernels.DEFAULT_TILES, range(len(kernels.TILE_SHAPES)))
+    "index",
+    by_default(
+        [*kernels.DEFAULT_TILES, kernels.PAIRS_TILE, kernels.SPLIT_TILE],
+        range(len(kernels.TILE_SHAPES)),
+    ),
 )
 async def test_every_tile_shape_matches_the_reference(index):
     assert await kernels.shape_error(index) < 1e-5
 
 
 @pytest.mark.parametrize(
-    ("version", "width", "head_size"), by_default([("7", 128, 64)], kernels.HEADS)
+    ("version", "width", "head_size", "count"),
+    [
+        ("7", 128, 64, 3),
+        *[
+            pytest.param(*each, len(kernels.HEAD_SHAPES), marks=pytest.mark.full)
+            for each in kernels.HEADS
+        ],
+    ],
 )
-async def test_every_shape_of_the_recurrence_matches_the_reference(version, width, head_size):
-    errors = await kernels.head_errors(version, width, head_size)
-    assert len(errors) == 2 * len(kernels.HEAD_SHAPES) and all(each < 1e-5 for each in errors)
+async def test_every_shape_of_the_recurrence_matches_the_reference(
+    version, width, head_size, count
+):
+    errors = await kernels.head_errors(version, width, head_size, count)
+    assert len(errors) == 2 * count and all(each < 1e-5 for each in errors)
 
 
 @pytest.mark.parametrize("name", kernels.TYPE_NAMES)

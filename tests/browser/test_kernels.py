@@ -35,11 +35,30 @@ def test_every_tile_shape_matches_the_reference(check, index):
     assert check("shape_error", index) < 1e-5
 
 
+def test_the_default_recurrences_of_a_card_match_the_reference(check):
+    errors = check("head_errors", "7", 42, 14, 2)
+    assert len(errors) == 4 and all(each < 1e-5 for each in errors)
+
+
 @pytest.mark.full
 @pytest.mark.parametrize(("version", "width", "head_size"), kernels.HEADS)
 def test_every_shape_of_the_recurrence_matches_the_reference(check, version, width, head_size):
     errors = check("head_errors", version, width, head_size)
     assert len(errors) == 2 * len(kernels.HEAD_SHAPES) and all(each < 1e-5 for each in errors)
+
+
+def test_a_refused_shader_is_explained_and_fails_no_other_work(python):
+    code = """
+import asyncio
+from rwkv_web.backends.webgpu.device import open_device
+from rwkv_web.backends.webgpu.shaders.templates import Shader
+device = await open_device()
+compiling = device.create_pipeline(Shader("broken", "const a = no_such_name;", ()))
+refusal, other = await asyncio.gather(compiling, device.run(), return_exceptions=True)
+[str(refusal), isinstance(other, Exception)]
+"""
+    refusal, other_failed = python(code)
+    assert "no_such_name" in refusal and not other_failed
 
 
 @pytest.mark.full

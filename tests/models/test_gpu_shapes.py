@@ -1,4 +1,4 @@
-"""Whole models as a graphics card runs them: its tile shapes, and steps of 256 rows."""
+"""Whole models as a graphics card runs them: its tile shapes, and steps of 256 to 1,024 rows."""
 
 import asyncio
 from functools import partialmethod
@@ -49,12 +49,13 @@ async def test_every_choice_matches_the_official_package(card, tmp_path, index):
     # These two are f16, so that one value matrix lies in strips and some dispatches mix types.
     for name in ("blocks.0.ffn.value.weight", "blocks.1.att.key.weight"):
         weights[name] = weights[name].astype(np.float16)
-    tokens = some_tokens(256 + 7)
+    step_tokens = CARD_SHAPES[index % len(CARD_SHAPES)].step.tokens
+    tokens = some_tokens(step_tokens + 7)
     expected = official_logits(weights, tokens)
     async with await rwkv_web.load(save_pth(weights, tmp_path / "m.pth"), backend="webgpu") as e:
         assert distance(await e.logits(tokens, all=True), expected) < 1e-5
         assert distance(await e.logits(tokens[:3], all=True, chunk=1), expected[:3]) < 1e-5
-    assert rows == [256, 7, 1, 1, 1]
+    assert rows == [step_tokens, 7, 1, 1, 1]
 
 
 @pytest.mark.full
@@ -62,11 +63,11 @@ async def test_every_choice_matches_the_official_package(card, tmp_path, index):
     ("index", "case"), list(enumerate(outside_cases())), ids=[c.name for c in outside_cases()]
 )
 async def test_outside_case(card, index, case):
-    """The cases take the choices in turn. Four sequences of 70 tokens fill a step."""
+    """The cases take the choices in turn. Four sequences of 70 tokens fill a default step."""
     rows = card(index)
     lora = [{"source": case.lora, "alpha": case.lora_alpha}] if case.lora else []
     async with await rwkv_web.load(case.model, backend="webgpu", lora=lora, state=case.state) as e:
         results = await asyncio.gather(*(e.logits(case.tokens, all=True) for _ in range(4)))
         results += [await e.logits(case.tokens, all=True, chunk=chunk) for chunk in (1, 7)]
     assert max(map(case.error, results)) <= (MERGED_TOLERANCE if case.lora else case.tolerance)
-    assert max(rows) == min(256, 4 * len(case.tokens))
+    assert max(rows) == min(CARD_SHAPES[index % len(CARD_SHAPES)].step.tokens, 4 * len(case.tokens))

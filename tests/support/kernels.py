@@ -5,10 +5,12 @@ from itertools import product
 
 import numpy as np
 
+from rwkv_web.backends.base import Capacity
 from rwkv_web.backends.webgpu.calibration import works_to_time
 from rwkv_web.backends.webgpu.compiler.fusion import Fused
 from rwkv_web.backends.webgpu.device import open_device
 from rwkv_web.backends.webgpu.device.base import Arena
+from rwkv_web.backends.webgpu.executor import GpuExecutor
 from rwkv_web.backends.webgpu.known_answers import kernel_error
 from rwkv_web.backends.webgpu.shaders import shapes as tiles
 from rwkv_web.backends.webgpu.shaders.layouts import FORMATS
@@ -59,7 +61,11 @@ TILE_SHAPES = list(
 )
 # As indices: the tile shapes that a graphics card runs unless a search finds better ones.
 DEFAULT_TILES = [TILE_SHAPES.index(tiles.HARDWARE.of(size)) for size in tiles.SIZES]
-HEAD_SHAPES = [tiles.HARDWARE.head, *tiles.HARDWARE_CHOICES["head"]]
+_HEAD_CHOICES = [*tiles.HARDWARE_CHOICES["head"], *tiles.HARDWARE_CHOICES["prompt_head"]]
+HEAD_SHAPES = list(dict.fromkeys([tiles.HARDWARE.head, tiles.HARDWARE.prompt_head, *_HEAD_CHOICES]))
+# As indices: a shape whose threads take two rows, and one whose columns are split.
+PAIRS_TILE = next(index for index, shape in enumerate(TILE_SHAPES) if shape.pairs)
+SPLIT_TILE = next(index for index, shape in enumerate(TILE_SHAPES) if shape.fill)
 
 
 def _card_shapes():
@@ -114,25 +120,30 @@ async def shape_error(index):
     weights = random_weights("6", layers=2, width=32, head_size=4, ffn=1056, vocab=150)
     halves = ("att.key", "0.ffn.value")  # that value matrix lies in strips, and the other not
     mixed = {n: w.astype("f2") if any(h in n for h in halves) else w for n, w in weights.items()}
-    async with running(mixed, "webgpu", shapes=only(shape)) as runner:
-        executor = runner.backend.inference
+    async with running(mixed, "webgpu", shapes=only(tiles.SOFTWARE.one)) as runner:
+        loaded, tokens = runner.backend.inference, shape.group_tokens + 3
+        capacity = Capacity(tokens, outputs=tokens)
+        executor = GpuExecutor(loaded.device, loaded.fused, loaded.weights, only(shape), capacity)
         products = [work for work in executor.works if work.products]
-        tokens = min(shape.group_tokens + 3, runner.backend.max_tokens - 1)
+        splits = max(each.splits for work in products for each in work.dispatches["one"])
+        assert (splits > 1) == (shape.fill > 0)
         errors = [await kernel_error(executor, w, w.dispatches["one"], [tokens]) for w in products]
+        executor.free()
         return float(np.max(errors))
 
 
-async def head_errors(version, width, head_size):
-    """Each shape of the recurrence against the references, with the readout and without."""
+async def head_errors(version, width, head_size, count=None):
+    """The recurrence against the references, with the readout and without, in `count` shapes."""
     weights, errors = awkward_weights(version, width, head_size), []
     for hooks in [(), [Hook("att.recurrence", wgsl="")]]:
         async with running(weights, "webgpu", shapes=only(tiles.SOFTWARE.one), hooks=hooks) as r:
             await r.backend.reserve(4)
             executor = r.backend.inference
-            for work, head in product(works_to_time(executor, "head"), HEAD_SHAPES):
+            for work, head in product(works_to_time(executor, "head"), HEAD_SHAPES[:count]):
                 shapes = replace(tiles.SOFTWARE, head=head)
                 dispatches = work.in_other_shapes(executor.resources, shapes, "one")
-                errors.append(await kernel_error(executor, work, dispatches, [1, 5, 2]))
+                # The runs end before, on and after the end of a batch of staged tokens.
+                errors.append(await kernel_error(executor, work, dispatches, [1, 19, 8, 2]))
     return errors
 
 

@@ -1,6 +1,7 @@
 // Products for many tokens. A workgroup takes 4 × QUADS rows and a tile of tokens, and moves along
 // them DEPTH columns at a time: weights are decoded once into shared memory, and each thread keeps
-// the sums of 4 rows and TOKENS tokens in registers.
+// the sums of THREAD_QUADS quads and TOKENS tokens in registers.
+// With SPLIT, several workgroups share a tile's columns, and leave their sums for matmul_sum.wgsl.
 #include products
 
 const THREADS = {{THREADS}}u;
@@ -9,7 +10,8 @@ const TOKENS = {{TOKENS}}u;
 const DEPTH = {{DEPTH}}u;
 const ROWS = 4u * QUADS;
 const VECTORS = DEPTH / 4u;
-const TILE_TOKENS = THREADS / QUADS * TOKENS;
+const ACROSS = QUADS / {{THREAD_QUADS}}u;  // threads along the rows
+const TILE_TOKENS = THREADS / ACROSS * TOKENS;
 
 // The tile is f16 only for weights that were f16 already, so nothing is lost. Inputs can exceed
 // that range, so they and the sums stay f32.
@@ -29,18 +31,38 @@ fn store_weights(row: u32, vector: u32, w: vec4f) {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+fn main(
+  @builtin(workgroup_id) group: vec3u,
+#if SPLIT
+  @builtin(num_workgroups) groups: vec3u,
+#end
+  @builtin(local_invocation_index) thread: u32,
+) {
   share_levels(thread);
-  let segment = segment_of(group.x);
-  let first_row = (group.x - segment.first_group) * ROWS;
+#if SPLIT
+  let tiles = groups.x / products.splits;
+  let tile = group.x % tiles;
+  let segment = segment_of(tile);
+  let split_columns = ((segment.columns - 1u) / (products.splits * DEPTH) + 1u) * DEPTH;
+  let first_column = group.x / tiles * split_columns;
+  let end_column = min(first_column + split_columns, segment.columns);
+#else
+  let tile = group.x;
+  let segment = segment_of(tile);
+  let first_column = 0u;
+  let end_column = segment.columns;
+#end
+  let first_row = (tile - segment.first_group) * ROWS;
   let first_token = group.y * TILE_TOKENS;
-  let quad = thread % QUADS;
-  let own_token = thread / QUADS * TOKENS;
+  let quad = thread % ACROSS;
+  let own_token = thread / ACROSS * TOKENS;
+#for q in THREAD_QUADS
 #for t in TOKENS
-  var sum{{t}} = vec4f();
+  var sum{{q}}_{{t}} = vec4f();
+#end
 #end
 
-  for (var column = 0u; column < segment.columns; column += DEPTH) {
+  for (var column = first_column; column < end_column; column += DEPTH) {
 #for format in FORMATS
 #if format.in_strips
     for (var n = thread; n < ROWS / 8u * VECTORS; n += THREADS) {  // 8 rows of 4 columns each
@@ -80,22 +102,36 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     workgroupBarrier();
 
     for (var k = 0u; k < VECTORS; k++) {
+#for q in THREAD_QUADS
 #for r in 4
-      let w{{r}} = vec4f(tile_w[k * ROWS + {{r}}u * QUADS + quad]);
+      let w{{q}}_{{r}} = vec4f(tile_w[k * ROWS + {{r}}u * QUADS + {{q}}u * ACROSS + quad]);
+#end
 #end
 #for t in TOKENS
       let x{{t}} = tile_x[(own_token + {{t}}u) * VECTORS + k];
-      sum{{t}} = vec4f(
+#for q in THREAD_QUADS
+      sum{{q}}_{{t}} = vec4f(
 #for r in 4
-        add_dot(sum{{t}}[{{r}}], w{{r}}, x{{t}}),
+        add_dot(sum{{q}}_{{t}}[{{r}}], w{{q}}_{{r}}, x{{t}}),
 #end
       );
+#end
 #end
     }
     workgroupBarrier();
   }
 
 #for t in TOKENS
-  finish(segment, first_token + own_token + {{t}}u, first_row / 4u + quad, sum{{t}});
+#for q in THREAD_QUADS
+  {
+    let token = first_token + own_token + {{t}}u;
+    let own_quad = {{q}}u * ACROSS + quad;
+#if SPLIT
+    if token < token_count() { outputs[(token * groups.x + group.x) * QUADS + own_quad] = sum{{q}}_{{t}}; }
+#else
+    finish(segment, token, first_row / 4u + own_quad, sum{{q}}_{{t}});
+#end
+  }
+#end
 #end
 }

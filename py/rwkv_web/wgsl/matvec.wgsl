@@ -2,6 +2,7 @@
 // tokens, and walks along those rows side by side, 16 bytes each, so that loads coalesce.
 // Weights are unpacked four at a time, just before they are used: few registers mean many waves.
 // Without SHARED a team is one thread and no barrier is needed, which suits software adapters.
+// With PAIRS, each half of a team takes two of its four rows, which needs still fewer registers.
 #include products
 #include teams
 
@@ -14,8 +15,18 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
 #for t in TOKENS
   let input{{t}} = input_of(segment, first_token + {{t}}u);
 #end
+#if PAIRS
+  let lanes = team.lanes / 2u;
+  let lane = team.lane & (lanes - 1u);
+  let has_second_pair = team.lane >= lanes;
+  let first_row = team.first_quad * 4u + select(0u, 2u, has_second_pair);
+#else
+  let lanes = team.lanes;
+  let lane = team.lane;
+  let first_row = team.first_quad * 4u;
+#end
 #for r in ROWS
-  let row{{r}} = row_of(segment.place, team.first_quad * 4u + {{r}}u);
+  let row{{r}} = row_of(segment.place, first_row + {{r}}u);
 #for t in TOKENS
   var sum{{r}}_{{t}} = 0.0;
 #end
@@ -24,7 +35,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
 #for format in FORMATS
   if segment.format == {{format.index}}u {
     let fetches = (segment.columns + {{format.fetched}}u - 1u) / {{format.fetched}}u;
-    for (var fetch = team.lane; fetch < fetches; fetch += team.lanes) {
+    for (var fetch = lane; fetch < fetches; fetch += lanes) {
 #if format.partner
       let first = 2u * fetch - fetch % {{format.partner}}u;
 #else
@@ -81,6 +92,10 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
   }
 #end
 
+#if PAIRS
+  let pair = vec2f(sum0_0, sum1_0);
+  var sums = array(select(vec4f(pair, 0.0, 0.0), vec4f(0.0, 0.0, pair), has_second_pair));
+#else
   let by_row = array(
 #for t in TOKENS
 #for r in ROWS
@@ -93,5 +108,6 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     vec4f(by_row[4 * {{n}}], by_row[4 * {{n}} + 1], by_row[4 * {{n}} + 2], by_row[4 * {{n}} + 3]),
 #end
   );
+#end
 #include gather_sums
 }

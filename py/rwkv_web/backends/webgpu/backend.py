@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,15 +17,16 @@ from rwkv_web.backends.base import (
     ignore_progress,
     max_outputs,
 )
-from rwkv_web.backends.webgpu.calibration import choose_shapes, default_shapes
+from rwkv_web.backends.webgpu.calibration import choose_shapes, is_worth_a_search
 from rwkv_web.backends.webgpu.compiler.allocation import largest_row_bytes
 from rwkv_web.backends.webgpu.compiler.fusion import FusedModel, fuse
 from rwkv_web.backends.webgpu.device.base import Device
 from rwkv_web.backends.webgpu.executor import GpuExecutor
+from rwkv_web.backends.webgpu.idle_search import IdleSearch
 from rwkv_web.backends.webgpu.known_answers import check_known_answers
+from rwkv_web.backends.webgpu.search_record import default_shapes
 from rwkv_web.backends.webgpu.shaders.rounding import power_of_two_below
-from rwkv_web.backends.webgpu.shaders.shapes import MAX_THREADS, Shapes
-from rwkv_web.backends.webgpu.shaders.templates import MAX_TOKENS
+from rwkv_web.backends.webgpu.shaders.shapes import MAX_THREADS, STEP_TOKENS, Shapes, StepShape
 from rwkv_web.backends.webgpu.speculation.decoder import SpeculativeDecoder
 from rwkv_web.backends.webgpu.speculation.drafter import Drafter
 from rwkv_web.backends.webgpu.weights.packs import GpuWeights
@@ -59,6 +61,7 @@ class WebGpuBackend:
         self.slots = 1
         self.warnings: list[str] = []
         self._decoder: SpeculativeDecoder | None = None
+        self._idle_search: IdleSearch | None = None
 
     @property
     def decoder(self) -> SpeculativeDecoder:
@@ -84,6 +87,7 @@ class WebGpuBackend:
                 f"takes at most {MAX_HEAD_SIZE}. Use the cpu back end."
             )
         old = self.weights
+        chooses_shapes = self.shapes is None
         fused = fuse(model)
         groups = fused.matrix_groups()
         new = await upload_weights(self.device, model, weights, groups, old, progress)
@@ -92,9 +96,19 @@ class WebGpuBackend:
         except BaseException:
             new.free(keeping=old)
             raise
+        self._stop_idle_search()
         old.free(keeping=new)
         self.weights = new
         self.weight_bytes = new.nbytes
+        if chooses_shapes and is_worth_a_search(new):
+            self._idle_search = IdleSearch(self.inference)
+            self._idle_search.start()
+
+    def _stop_idle_search(self) -> None:
+        """Call this before weights are freed."""
+        if self._idle_search:
+            self._idle_search.stop()
+        self._idle_search = None
 
     async def compile(self, model: Model, confirm: Confirm = always_confirm) -> None:
         await self._install(fuse(model), self.weights, ignore_progress, confirm)
@@ -104,12 +118,13 @@ class WebGpuBackend:
     ) -> None:
         """Compile the model for inference and check it, and then replace the last one."""
         progress("kernels", 0, 1)
-        capacity = self._inference_capacity(fused)
         safe_shapes = self.shapes or default_shapes(self.device)
-        shapes = self.shapes or await choose_shapes(self.device, fused, weights, capacity)
+        safe_capacity = self._inference_capacity(fused, safe_shapes)
+        shapes = self.shapes or await choose_shapes(self.device, fused, weights, safe_capacity)
 
         async def checked_decoder(shapes: Shapes) -> SpeculativeDecoder:
             with ExitStack() as undo:
+                capacity = self._inference_capacity(fused, shapes)
                 executor = GpuExecutor(self.device, fused, weights, shapes, capacity)
                 undo.callback(executor.free)
                 drafter = Drafter(executor)
@@ -124,8 +139,12 @@ class WebGpuBackend:
 
         try:
             decoder = await checked_decoder(shapes)
+        except OutOfMemoryError:
+            if shapes.step == StepShape():
+                raise
+            decoder = await checked_decoder(replace(shapes, step=StepShape()))
         except DeviceError as error:
-            if isinstance(error, DeviceLostError | OutOfMemoryError) or shapes == safe_shapes:
+            if isinstance(error, DeviceLostError) or shapes == safe_shapes:
                 raise
             # A shape that was measured on two stages, or with an older driver, may yet fail.
             decoder = await checked_decoder(safe_shapes)
@@ -134,9 +153,9 @@ class WebGpuBackend:
         self._decoder = decoder
         self.shapes = decoder.executor.shapes
 
-    def _inference_capacity(self, fused: FusedModel) -> Capacity:
+    def _inference_capacity(self, fused: FusedModel, shapes: Shapes) -> Capacity:
         fitting = self.device.binding_limit / largest_row_bytes(fused, with_head=False)
-        most = MAX_SOFTWARE_TOKENS if self.device.software else MAX_TOKENS
+        most = MAX_SOFTWARE_TOKENS if self.device.software else shapes.step.tokens
         tokens = min(most, max(MIN_TOKENS, power_of_two_below(fitting)))
         return Capacity(tokens, max_outputs(fused.model, tokens), self.slots)
 
@@ -145,7 +164,7 @@ class WebGpuBackend:
         fused = fuse(plan)
         # One less, because a history has an entry more than there are tokens.
         fitting = device.binding_limit // largest_row_bytes(fused, with_head=True) - 1
-        tokens = max(1, min(tokens, self.inference.tokens, fitting))
+        tokens = max(1, min(tokens, self.inference.tokens, STEP_TOKENS, fitting))
         with ExitStack() as undo:
             executor = GpuExecutor(
                 device,
@@ -212,6 +231,7 @@ class WebGpuBackend:
         }
 
     def dispose(self) -> None:
+        self._stop_idle_search()
         if self._decoder:
             self._decoder.free()
         self.weights.free()

@@ -1,7 +1,8 @@
-"""Autotuning: chooses tile shapes by timing them on this adapter, with this model's matrices."""
+"""Autotuning: chooses tile shapes by timing them on this adapter, with this model's matrices.
 
-import hashlib
-import json
+A first load tries as many options as it has time for. `idle_search` tries the rest.
+"""
+
 import time
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
@@ -19,25 +20,24 @@ from rwkv_web.backends.webgpu.device.base import Device
 from rwkv_web.backends.webgpu.device.timing import time_each
 from rwkv_web.backends.webgpu.executor import GpuExecutor
 from rwkv_web.backends.webgpu.known_answers import TOLERANCE, commands_for, kernel_error, noise
-from rwkv_web.backends.webgpu.shaders.shapes import (
-    HARDWARE,
-    HARDWARE_CHOICES,
-    SOFTWARE,
-    SOFTWARE_CHOICES,
-    Choices,
-    Shapes,
-    Size,
-)
+from rwkv_web.backends.webgpu.search_record import SearchRecord, default_shapes, options_of
+from rwkv_web.backends.webgpu.shaders.rounding import power_of_two_below
+from rwkv_web.backends.webgpu.shaders.shapes import Shapes, Size
 from rwkv_web.backends.webgpu.weights.packs import GpuWeights
 from rwkv_web.errors import DeviceError, DeviceLostError, OutOfMemoryError
 from rwkv_web.models.launch import Launch
 from rwkv_web.models.plan import Phase
 
 MIN_BYTES = 32 << 20  # a smaller model is quick in any shape
-BUDGET_SECONDS = 2.5  # for a GPU's whole search, compiling included
+BUDGET_SECONDS = 2.5  # for the search in a first load on a GPU, compiling included
 GAIN = 0.95  # a shape must beat the best so far by more than noise
 MAX_TIMED_WORKS = 32
-SIZE_OF: dict[str, Size] = {"few": "few", "many": "many"}  # other fields are timed on one token
+# The size of step that a field is timed in, where that is not one token.
+SIZE_OF: dict[str, Size] = {"few": "few", "many": "many", "prompt_head": "many", "step": "many"}
+FEW_TOKENS = 4
+MIN_PROMPT_TOKENS = 64
+SOFTWARE_PROMPT_TOKENS = 16
+SUBMIT_SHARE = 0.25  # of a submit's budget, that a timed prompt may take
 
 SAMPLES = 3
 MAX_SAMPLING_SECONDS = 0.1  # after the first sample
@@ -47,11 +47,6 @@ MIN_TIMESTAMP_SECONDS = 0.003
 MIN_HOST_CLOCK_SECONDS = 0.015
 # One value in eight of `noise` is above this, as one in eight is above 0 in a trained FFN.
 SPARSE_THRESHOLD = 0.42
-
-# Of the cached choices. Those without one may have been won by a timestamp of zero.
-CACHE_VERSION = 2
-
-Choice = dict[str, int]  # for each field of Shapes, an index into its options
 
 
 class Trial(NamedTuple):
@@ -63,80 +58,54 @@ class Trial(NamedTuple):
     leads: bool  # it is the best so far
 
 
-def default_shapes(device: Device) -> Shapes:
-    return SOFTWARE if device.software else HARDWARE
-
-
-def options_of(device: Device) -> Choices:
-    """For each field of Shapes that has a choice on this device: the default, then the rest."""
-    options = {}
-    for field, others in (SOFTWARE_CHOICES if device.software else HARDWARE_CHOICES).items():
-        supported = [shape for shape in others if shape.features <= device.features]
-        if supported:
-            options[field] = [getattr(default_shapes(device), field), *supported]
-    return options
+def is_worth_a_search(weights: GpuWeights) -> bool:
+    return weights.matrix_bytes >= MIN_BYTES
 
 
 async def choose_shapes(
     device: Device, fused: FusedModel, weights: GpuWeights, capacity: Capacity
 ) -> Shapes:
-    """The fastest shapes: from the cache, or else from a search whose result is then cached."""
+    """The fastest shapes so far: from the cache, or else from a search that is then cached."""
     defaults = default_shapes(device)
-    if weights.matrix_bytes < MIN_BYTES:
+    if not is_worth_a_search(weights):
         return defaults
-    options = options_of(device)
-    types = sorted({segments[0].recipe.dtype.name for segments in weights.segments.values()})
-    spec = fused.model.spec
-    key = repr((device.name, spec.version, spec.width, types, options))
-    file = hashlib.sha256(key.encode()).hexdigest()[:32] + ".json"
+    record = SearchRecord.blank(device, fused.model.spec, weights)
+    if await record.read():
+        return record.shapes
 
-    choice = _parse_choice(await device.read_cached(file), options)
-    if choice is None:
-        executor = GpuExecutor(device, fused, weights, defaults, capacity._replace(slots=1))
-        try:
-            had_timestamps = device.has_timestamps
-            choice = await _search(executor)
-            if had_timestamps and not device.has_timestamps:
-                choice = await _search(executor)  # the times of two clocks cannot be compared
-        finally:
-            executor.free()
-        await device.write_cached(file, json.dumps({"version": CACHE_VERSION, "choice": choice}))
-    chosen: dict[str, Any] = {field: options[field][choice[field]] for field in options}
-    return replace(defaults, **chosen)
-
-
-def _parse_choice(text: str | None, options: Choices) -> Choice | None:
-    """None for anything that is missing, damaged or of another version."""
+    executor = GpuExecutor(device, fused, weights, defaults, capacity._replace(slots=1))
     try:
-        cached = json.loads(text or "")
-        version = cached["version"]
-        choice = {field: cached["choice"][field] for field in options}
-    except (ValueError, KeyError, TypeError):
-        return None
-    in_range = all(type(n) is int and 0 <= n < len(options[field]) for field, n in choice.items())
-    return choice if version == CACHE_VERSION and in_range else None
+        had_timestamps = device.has_timestamps
+        record = await _search(executor)
+        if had_timestamps and not device.has_timestamps:
+            record = await _search(executor)  # the times of two clocks cannot be compared
+    finally:
+        executor.free()
+    await record.write()
+    return record.shapes
 
 
-async def _search(executor: GpuExecutor) -> Choice:
+async def _search(executor: GpuExecutor) -> SearchRecord:
     device = executor.device
     deadline = inf if device.software else time.perf_counter() + BUDGET_SECONDS
     had_timestamps = device.has_timestamps
-    choice = dict.fromkeys(options_of(device), 0)
+    record = SearchRecord.blank(device, executor.model.spec, executor.weights)
     async for trial in trials(executor, deadline):
         if device.has_timestamps != had_timestamps:
             break
-        if trial.leads:
-            choice[trial.field] = trial.option
-    return choice
+        record.note(trial.field, trial.option, trial.leads)
+    return record
 
 
 async def trials(executor: GpuExecutor, deadline: float = inf) -> AsyncIterator[Trial]:
     """Time the options. No trial starts that might end late, going by the slowest so far."""
     options = options_of(executor.device)
-    works = {field: works_to_time(executor, field) for field in options}
+    # A longer step needs larger buffers than this executor has, and is left to `idle_search`.
+    works = {field: works_to_time(executor, field) for field in options if field != "step"}
+    tokens: dict[str, int] = {}
     best: dict[str, float] = {}
     slowest = 0.0
-    for field, option in _in_turns({f: len(options[f]) for f in options if works[f]}):
+    for field, option in _in_turns({f: len(options[f]) for f in works if works[f]}):
         is_default = option == 0
         started = time.perf_counter()
         # Timing a default is only of use if there is time for a challenger too.
@@ -145,7 +114,9 @@ async def trials(executor: GpuExecutor, deadline: float = inf) -> AsyncIterator[
         change: dict[str, Any] = {field: options[field][option]}
         shapes = replace(executor.shapes, **change)
         to_beat = GAIN * best.get(field, inf)
-        seconds = await run_trial(executor, works[field], shapes, field, to_beat)
+        if is_default:
+            tokens[field] = tokens_to_time(executor, works[field], field)
+        seconds = await run_trial(executor, works[field], shapes, field, tokens[field], to_beat)
         slowest = max(slowest, time.perf_counter() - started)
         leads = is_default or seconds < to_beat
         if leads:
@@ -170,14 +141,14 @@ def works_to_time(executor: GpuExecutor, field: str) -> list[Work]:
     has time for one layer only.
     """
     body = executor.parts[Phase.BODY]
-    if field == "head":
+    if field in ("head", "prompt_head"):
         examples = [work for work in body if _scans_heads(work)][-1:]
     else:
         examples = [work for work in body if work.products][-2:]
-        if field != "many":  # only for many tokens do strips and rows share a shape
+        if SIZE_OF.get(field) != "many":  # only for many tokens do strips and rows share a shape
             in_strips = field == "strips"
             examples = [w for w in examples if w.products and w.products.in_strips == in_strips]
-    if executor.device.software or field == "many":
+    if executor.device.software or SIZE_OF.get(field) == "many":
         return examples
     signatures = [_signature(work) for work in examples]
     return [work for work in body if _signature(work) in signatures][-MAX_TIMED_WORKS:]
@@ -194,20 +165,42 @@ def _signature(work: Work) -> list[object]:
     return [(each.shader, each.variant) for each in work.dispatches.get("one", [])]
 
 
+def multiplications_of(works: list[Work]) -> int:
+    """Of their products, for each token."""
+    return sum(each.multiplications for work in works for each in work.dispatches["one"])
+
+
+def tokens_to_time(executor: GpuExecutor, works: list[Work], field: str) -> int:
+    """The tokens in a trial. A prompt is a whole step's, or fewer on a slow device."""
+    size = SIZE_OF.get(field, "one")
+    if size != "many":
+        return FEW_TOKENS if size == "few" else 1
+    if executor.device.software:
+        return SOFTWARE_PROMPT_TOKENS
+    affordable = SUBMIT_SHARE * executor.device.pace.budget / max(1, multiplications_of(works))
+    return min(executor.tokens, max(MIN_PROMPT_TOKENS, power_of_two_below(affordable)))
+
+
 async def run_trial(
-    executor: GpuExecutor, works: list[Work], shapes: Shapes, field: str, to_beat: float
+    executor: GpuExecutor,
+    works: list[Work],
+    shapes: Shapes,
+    field: str,
+    tokens: int,
+    to_beat: float,
 ) -> float:
     """The seconds that `works` take in these shapes, or infinity if the device fails at them."""
     size = SIZE_OF.get(field, "one")
-    tokens = {"one": 1, "few": 4, "many": 16 if executor.device.software else 128}[size]
     lowered = [work.in_other_shapes(executor.resources, shapes, size) for work in works]
     dispatches = [dispatch for each in lowered for dispatch in each]
     try:
+        await executor.device.run()  # a buffer that did not fit fails here, and in no other's work
         await executor.device.compile(dispatch.shader for dispatch in dispatches)
-        seconds = await time_dispatches(executor, works, dispatches, min(tokens, executor.tokens))
+        seconds = await time_dispatches(executor, works, dispatches, tokens)
         # A shape that would take the lead must give the right answers. The load checks a default.
         if seconds < to_beat and shapes != executor.shapes:
             for work, each in zip(works[-2:], lowered[-2:], strict=True):
+                await executor.device.idle.pause()
                 if not await kernel_error(executor, work, each) <= TOLERANCE:
                     return inf
     except (DeviceLostError, OutOfMemoryError):
@@ -229,6 +222,7 @@ async def time_dispatches(
     repeats = 1
     samples: list[float] = []
     while len(samples) < SAMPLES and repeats * sum(samples[1:]) < MAX_SAMPLING_SECONDS:
+        await device.idle.pause()
         (seconds,) = await time_each(device, [commands * repeats])
         long_enough = MIN_TIMESTAMP_SECONDS if device.has_timestamps else MIN_HOST_CLOCK_SECONDS
         if seconds < long_enough and len(commands) * repeats < MAX_SAMPLE_COMMANDS:

@@ -1,6 +1,6 @@
 """The executor of the webgpu back end, for inference and training."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
@@ -83,7 +83,9 @@ class GpuExecutor:
         capacity: Capacity,
         sizes: Sequence[Size] = SIZES,
         max_dispatch_weights: int | None = None,
+        only: Collection[object] | None = None,
     ) -> None:
+        """With `only`, just those groups of `fused` are lowered, so that they can be timed."""
         self.device = device
         self.fused = fused
         self.model = fused.model
@@ -98,7 +100,8 @@ class GpuExecutor:
             self.parts: list[list[Work]] = []
             for phase, part in zip(Phase, fused.parts, strict=False):
                 counted = Counted.OUTPUTS if phase.on_outputs else Counted.TOKENS
-                self.parts.append([lower(each, self.resources, counted, sizes) for each in part])
+                wanted = [each for each in part if only is None or each in only]
+                self.parts.append([lower(each, self.resources, counted, sizes) for each in wanted])
         except BaseException:
             self.free()
             raise

@@ -120,9 +120,9 @@ def _sample_size(
     most_tokens = capacity.outputs if work.counted is Counted.OUTPUTS else capacity.tokens
     if not work.products:
         return TABLE_ROWS, min(SCAN_TOKENS, most_tokens)
-    workgroups = sum(dispatch.grid.x for dispatch in dispatches)
+    tiles = sum(each.grid.x // each.splits for each in dispatches if each.multiplications)
     tile_tokens = max(dispatch.grid.per for dispatch in dispatches)
-    return rows // workgroups, min(tile_tokens + 1, most_tokens)
+    return rows // tiles, min(tile_tokens + 1, most_tokens)
 
 
 async def _on_gpu(

@@ -28,6 +28,7 @@ struct Products {
   strides: Strides,  // from one token to the next
   segments: array<Segment, {{MAX_SEGMENTS}}>,
   counted: u32,      // which of the step's counts is the number of tokens
+  splits: u32,       // how many workgroups share a tile's columns
 }
 
 var<uniform> products: Products;

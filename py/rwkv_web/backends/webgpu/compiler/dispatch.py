@@ -62,6 +62,7 @@ class Dispatch(NamedTuple):
     grid: Grid
     multiplications: int = 0  # for each token
     variant: object = None  # what else, beside its code, decides what it should compute
+    splits: int = 1  # of a product: the workgroups that share each tile's columns
 
     def command(self, bound: tuple[Any, Any], counts: Counts) -> Command:
         """The dispatch for one size of step. `bound` is from `Device.bind`."""

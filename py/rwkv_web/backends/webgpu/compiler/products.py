@@ -1,7 +1,7 @@
 """Lowering of matrix products. Those whose matrices share a buffer run as one dispatch."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,10 +25,17 @@ from rwkv_web.models.parameters import Vector
 
 MAX_SEGMENTS = 8  # in one dispatch
 NONE = 0xFFFF_FFFF  # in a field of a segment that has no such operand
+SUM_TOKENS = 8  # that a workgroup of wgsl/matmul_sum.wgsl takes
 ACTIVATIONS = defined_functions("include/activations", "activate_")
 SEGMENT = struct_type("Segment", "include/products", "include/weights")
 STRIDES = struct_type("Strides", "include/products")
 BINDINGS = {"x": "inputs", "out": "outputs", "gate": "gates", "add": "addends"}  # by role
+# For wgsl/include/products.wgsl.
+SHARED_CONSTANTS: dict[str, Any] = {
+    "MAX_SEGMENTS": MAX_SEGMENTS,
+    "ACTIVATIONS": ACTIVATIONS,
+    "NONE": NONE,
+}
 
 
 class _Piece(NamedTuple):
@@ -38,15 +45,26 @@ class _Piece(NamedTuple):
     segment: Segment
 
 
-def matrix_shader(device: Device, shape: Shape, formats: tuple[KernelFormat, ...]) -> Shader:
-    """The matrix kernel of a tile shape, for weights of these formats."""
+def matrix_shader(
+    device: Device, shape: Shape, formats: tuple[KernelFormat, ...], split: bool = False
+) -> Shader:
+    """The matrix kernel of a tile shape, for weights of these formats.
+
+    With `split` it takes a part of the columns, and `sum_shader` must follow it.
+    """
     return shader(
         shape.kernel,
         "".join(device.directives[feature] for feature in shape.features),
         **shape.constants(formats),
-        MAX_SEGMENTS=MAX_SEGMENTS,
-        ACTIVATIONS=ACTIVATIONS,
-        NONE=NONE,
+        **SHARED_CONSTANTS,
+        SPLIT=split,
+    )
+
+
+def sum_shader(shape: Shape) -> Shader:
+    """The kernel that adds up the splits of a tile shape."""
+    return shader(
+        "matmul_sum", QUADS=shape.quads, TOKENS=SUM_TOKENS, FORMATS=(), **SHARED_CONSTANTS
     )
 
 
@@ -79,11 +97,13 @@ class Products:
         return _in_strips(self._batches[0][0])
 
     def dispatches(self, shapes: Shapes, size: Size) -> list[Dispatch]:
-        return [
-            self._dispatch(batch, shapes.of(size, _in_strips(batch[0]))) for batch in self._batches
-        ]
+        dispatches = []
+        for batch in self._batches:
+            dispatches += self._dispatches_of(batch, shapes.of(size, _in_strips(batch[0])))
+        return dispatches
 
-    def _dispatch(self, batch: list[_Piece], shape: Shape) -> Dispatch:
+    def _dispatches_of(self, batch: list[_Piece], shape: Shape) -> list[Dispatch]:
+        """One dispatch or, where the columns are split, two."""
         layouts = [piece.segment.layout for piece in batch]
         formats = tuple(sorted({each.format for each in layouts}, key=lambda each: each.name))
         shape = shape.fitted(layouts)
@@ -100,7 +120,9 @@ class Products:
         entries += [struct_bytes(SEGMENT, first_group=NONE)] * (MAX_SEGMENTS - len(batch))
 
         strides = {role: location.stride // 4 for role, location in self._locations.items()}
-        table = [struct_bytes(STRIDES, **strides), *entries, self._counted.to_bytes(4, "little")]
+        splits = shape.splits_for(groups, min(each.columns for each in layouts))
+        last_fields = np.array([self._counted, splits], np.uint32).tobytes()
+        table = [struct_bytes(STRIDES, **strides), *entries, last_fields]
         arena = self._resources.arena
         buffers = {
             "table": self._resources.step_table,
@@ -109,13 +131,27 @@ class Products:
             **arena.device.weight_bindings(batch[0].segment.buffer),
             **{BINDINGS[role]: location.buffer for role, location in self._locations.items()},
         }
-        return Dispatch(
-            matrix_shader(arena.device, shape, formats),
+        product = Dispatch(
+            matrix_shader(arena.device, shape, formats, split=splits > 1),
             buffers,
-            Grid(groups, self._counted, per=shape.group_tokens),
+            Grid(groups * splits, self._counted, per=shape.group_tokens),
             multiplications=sum(piece.segment.weights for piece in batch),
-            variant=frozenset(paths),
+            variant=(frozenset(paths), splits),
+            splits=splits,
         )
+        if splits == 1:
+            return [product]
+
+        out = self._locations["out"]
+        tokens = out.buffer.size // (4 * out.stride)
+        sums = arena.scratch(4 * tokens * splits * groups * shape.group_rows(lanes=1))
+        adding = Dispatch(
+            sum_shader(shape),
+            buffers | {"inputs": sums},
+            Grid(groups, self._counted, per=SUM_TOKENS),
+            variant=product.variant,
+        )
+        return [product._replace(buffers=buffers | {"outputs": sums}), adding]
 
     def _segment_fields(self, stage: Stage, segment: Segment) -> dict[str, object]:
         """For `Segment` of wgsl/include/products.wgsl, whose offsets count vectors of four."""

@@ -9,6 +9,7 @@ from rwkv_web.backends.webgpu.compiler.dispatch import DRAFTED, Counted, Dispatc
 from rwkv_web.backends.webgpu.compiler.fusion import Fused
 from rwkv_web.backends.webgpu.device.base import UNIFORM
 from rwkv_web.backends.webgpu.shaders.rounding import divide_up
+from rwkv_web.backends.webgpu.shaders.shapes import Size
 from rwkv_web.backends.webgpu.shaders.templates import struct_bytes, struct_type
 from rwkv_web.models.graph import Activation, Kind, Value
 from rwkv_web.models.launch import Kernel, Launch
@@ -32,9 +33,14 @@ class HookedValue(NamedTuple):
     width: int
 
 
-def lower_stages(fused: Fused, resources: Resources, counted: Counted) -> list[Dispatch]:
-    """The dispatches of a lone stage, or of a chain that one kernel does."""
-    lowering = _Lowering(fused, resources, counted)
+def lower_stages(
+    fused: Fused, resources: Resources, counted: Counted, size: Size = "one"
+) -> list[Dispatch]:
+    """The dispatches of a lone stage, or of a chain that one kernel does.
+
+    Only a matrix recurrence depends on the size of the step.
+    """
+    lowering = _Lowering(fused, resources, counted, size)
     return [each for kernel in fused.lead.kind.kernels for each in lowering.dispatches(kernel)]
 
 
@@ -60,8 +66,9 @@ def _file_of(kind: Kind, kernel: Kernel) -> str:
 
 
 class _Lowering:
-    def __init__(self, fused: Fused, resources: Resources, counted: Counted) -> None:
+    def __init__(self, fused: Fused, resources: Resources, counted: Counted, size: Size) -> None:
         self._fused = fused
+        self._size = size
         self._resources = resources
         self._counted = counted
         self._kind = fused.lead.kind
@@ -123,15 +130,17 @@ class _Lowering:
 
     def _scan_per_head(self, file: str) -> list[Dispatch]:
         head_size = self._resources.head_size
-        shape = self._resources.shapes.head.fitted(head_size)
+        shape = self._resources.shapes.head_of(self._size).fitted(head_size)
+        if shape.staged > 1:
+            file += "_staged"
         grid = Grid(self._width // head_size * shape.slices, Counted.RUNS)
         is_fused = len(self._fused.stages) > 1
-        if not is_fused or shape.slices == 1:
+        if not is_fused or shape.can_read_out:
             constants = {**shape.constants(head_size), "READOUT": is_fused}
             return [self._dispatch(file, self._operands, grid, constants)]
 
-        # No workgroup has a whole head. So the scan leaves y in the output's place, and the stage
-        # after it is a dispatch of its own, which works there in place.
+        # The scan leaves y in the output's place, and the stage after it is a dispatch of its own,
+        # which works there in place, on all the tokens at once.
         y = {"y": self._fused.stored[0]}
         constants = {**shape.constants(head_size), "READOUT": False}
         scan = self._dispatch(file, replace(self._operands, outputs=y), grid, constants)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rwkv_web.arrays import Bytes
+from rwkv_web.backends.webgpu.device.idle import IdleQueue
 from rwkv_web.backends.webgpu.device.pacing import Pace
 from rwkv_web.backends.webgpu.shaders.layouts import level_pairs
 from rwkv_web.backends.webgpu.shaders.rounding import round_up
@@ -74,6 +75,7 @@ class Recording(ABC):
     ) -> None:
         self._counts = device.counts
         self._pace = device.pace
+        self._idle = device.idle
         self._dispatches = len(commands)
         self.cost = sum(command.cost for command in commands)
         self.size = sum(span.size for span in reads)  # of one repeat's read-back
@@ -90,6 +92,7 @@ class Recording(ABC):
 
     def start(self, repeats: int) -> None:
         """Submit, and begin the read-back that `finish` waits for."""
+        self._idle.note_use()
         self.submit(repeats)
         self._reading = self.begin_reading(repeats * self.size)
         self._counts.update(dispatches=repeats * self._dispatches, submits=1, read_backs=1)
@@ -127,6 +130,7 @@ class Device(ABC):
         self.counts: Counter[str] = Counter()  # of buffer_bytes, and of what recordings did
         self.checked: set[tuple[Shader, object]] = set()  # what passed the known-answer check
         self.pace = Pace()
+        self.idle = IdleQueue()
         self.pipelines: dict[Shader, Pipeline] = {}
         # Made now: in a load that runs out of memory it could be invalid, and it outlives the load.
         self._levels = Arena(self).holding(level_pairs())
@@ -214,6 +218,7 @@ class Arena:
     def __init__(self, device: Device) -> None:
         self.device = device
         self.buffers: list[Buffer] = []
+        self._scratch: dict[int, Buffer] = {}  # by size
 
     @property
     def nbytes(self) -> int:
@@ -242,7 +247,14 @@ class Arena:
         self.device.write(buffer, 0, array)
         return buffer
 
+    def scratch(self, size: int) -> Buffer:
+        """A buffer for what one dispatch hands to the next. All who ask for its size share it."""
+        if size not in self._scratch:
+            self._scratch[size] = self.buffer(size)
+        return self._scratch[size]
+
     def free(self) -> None:
+        self._scratch.clear()
         while self.buffers:
             buffer = self.buffers.pop()
             buffer.handle.destroy()

@@ -120,7 +120,10 @@ class BrowserDevice(Device):
     async def create_pipeline(self, shader: Shader) -> Pipeline:
         entries = layout_entries(shader)
         layout = self.gpu.createBindGroupLayout(entries=to_js(entries))
+        # In a scope of its own, so that a refused shader fails nothing that runs meanwhile.
+        self.gpu.pushErrorScope("validation")
         module = self.gpu.createShaderModule(label=shader.name, code=shader.code)
+        module_error = self.gpu.popErrorScope()
         try:
             pipeline = await self.gpu.createComputePipelineAsync(
                 layout=self.gpu.createPipelineLayout(bindGroupLayouts=to_js([layout])),
@@ -129,8 +132,8 @@ class BrowserDevice(Device):
         except JsException as error:
             if self.lost:
                 raise lost_error(self.queue.lost) from None
-            failure = await self.queue.failure()  # the compiler's own words, if it had any
-            reason = failure[1] if failure else error.message
+            failure = await module_error  # the compiler's own words, if it had any
+            reason = failure.message if failure else error.message
             raise DeviceError(f"The GPU refused the kernel {shader.name}: {reason}") from None
         return Pipeline(pipeline, layout)
 

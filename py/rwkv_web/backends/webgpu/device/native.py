@@ -1,5 +1,6 @@
 """The device outside a browser, through the `wgpu` package."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -118,6 +119,11 @@ class NativeDevice(Device):
             self.gpu.queue.submit([encoder.finish()])
 
     async def create_pipeline(self, shader: Shader) -> Pipeline:
+        if self.idle.is_running:  # a request that arrives meanwhile must not wait for the compiler
+            return await asyncio.to_thread(self._compile, shader)
+        return self._compile(shader)
+
+    def _compile(self, shader: Shader) -> Pipeline:
         entries = layout_entries(shader)
         with self.errors():
             layout = self.gpu.create_bind_group_layout(entries=entries)

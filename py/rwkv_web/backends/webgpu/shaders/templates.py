@@ -24,7 +24,7 @@ import numpy as np
 from rwkv_web.backends.webgpu.shaders.rounding import round_up
 from rwkv_web.models.rwkv7 import DECAY_SCALE
 
-MAX_TOKENS = 256  # in a step: the length of the table in wgsl/include/step.wgsl
+MAX_TOKENS = 1024  # in a step: the length of the table in wgsl/include/step.wgsl
 GLOBAL_CONSTANTS = {"MAX_TOKENS": MAX_TOKENS, "DECAY_SCALE": DECAY_SCALE}  # for every template
 
 _PLACEHOLDER = re.compile(r"\{\{([\w.]+)\}\}")
