@@ -259,16 +259,16 @@ HARDWARE_CHOICES: Choices = {
         Shape("matvec", 256, lanes=256, pairs=True),
     ),
     "many": (
-        # 128 rows × 128 tokens in 16 KiB, with 8 × 8 sums a thread
+        Shape("matmul", 64, tokens=4, quads=8, depth=16),  # 32 rows × 32 tokens, in 4 KiB
+        # 128 × 128, in 16 KiB, with 8 × 8 sums a thread
         Shape("matmul", 256, tokens=8, quads=32, depth=16, thread_quads=2, fill=256),
-        Shape("matmul", 64, tokens=4, quads=8, depth=16),  # 32 × 32, in 4 KiB
         Shape("matmul", 128, tokens=8, quads=16, depth=16, half=True),  # 64 × 64, in 6 KiB
         Shape("matmul", 128, tokens=8, quads=16),  # 64 × 64, in 16 KiB
         Shape("matmul", 32, tokens=4, quads=4),  # 16 × 32, in 6 KiB
         Shape("matmul", 256, tokens=4, quads=16, fill=512),  # the default, with splits
         Shape("matmul", 128, tokens=8, quads=32, depth=16, thread_quads=2, fill=512),  # 128 × 64
         Shape("matmul", 64, tokens=8, quads=16, depth=16, thread_quads=2, fill=1024),  # 64 × 64
-        Shape("matmul", 256, tokens=8, quads=32, depth=16, thread_quads=2),  # the first, unsplit
+        Shape("matmul", 256, tokens=8, quads=32, depth=16, thread_quads=2),  # 128 × 128, unsplit
     ),
     "strips": (Shape("sparse", 128, lanes=128, quads=8), Shape("sparse", 256, lanes=256, quads=2)),
     "head": (HeadShape(parts=4, slices=4, unroll=True), HeadShape(parts=2, unroll=True)),
