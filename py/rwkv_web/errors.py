@@ -11,7 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Self
 
-# The common causes, each with the `details` that come with it. The page translates these.
+# The common causes. Beside each are the keys of its `details`, some explained in brackets. The web
+# app words these errors from the details, in the user's language: see web/app/errors/.
 Reason = Literal[
     "not-found",  # file
     "unreadable",  # file
@@ -20,20 +21,20 @@ Reason = Literal[
     "web-page",  # file
     "lfs-pointer",  # file
     "unknown-format",  # file
-    "not-rwkv",  # file, seen: some of its tensors' names
+    "not-rwkv",  # file, seen (some of its tensors' names)
     "missing-tensor",  # file, tensor
-    "missing-file",  # file, missing: the name of a shard or a companion
+    "missing-file",  # file, missing (the name of another file that it needs, such as a shard)
     "not-utf8",  # file
-    "layout-needed",  # file
-    "wrong-model",  # file, if there is one: an adapter or a state that was made for another model
-    "vocabulary-needed",  # rows
-    "vocabulary-mismatch",  # tokens, rows
-    "bad-row",  # file, place: "line" or "row", number, and key if one is at fault
+    "layout-needed",  # file (which does not show whether its matrices are transposed)
+    "wrong-model",  # file (an adapter or a state for another model; left out if it was no file)
+    "vocabulary-needed",  # rows (of the model's embedding)
+    "vocabulary-mismatch",  # tokens (in the vocabulary), rows (of the model's embedding)
+    "bad-row",  # file (of training data), place ("line" or "row"), number, key (if one is at fault)
     "no-examples",  # file
     "out-of-range",  # option, value, and minimum or maximum or both
     "unsupported",  # option
-    "too-long",  # size, limit, unit: "characters", "tokens" or "bytes"
-    "too-large",  # needed, limit: both in bytes
+    "too-long",  # size, limit, unit ("characters", "tokens" or "bytes")
+    "too-large",  # needed, limit (both in bytes)
     "exists",  # file
     "network",  # host
     "gated",  # file
@@ -58,10 +59,11 @@ class Option:
 
 
 class Message(str):
-    """The text of an error or a warning, which remembers where it names options.
+    """The text of an error or a warning: a string that also holds the parts it was joined from.
 
-    The command line, the JavaScript client and the page each show their own flag, name or
-    button for an option. Join messages by passing them as parts: an f-string forgets the options.
+    An `Option` stays a part of its own, so that each interface can spell it in its own way:
+    `--lora-alpha` on the command line, `loraAlpha` in JavaScript, a control's label in the web app.
+    To put one message inside another, pass it as a part. An f-string would make it plain text.
     """
 
     parts: tuple[str | Option, ...]
@@ -97,19 +99,19 @@ class RwkvError(Exception):
 
 
 class FileError(RwkvError):
-    """A file cannot be fetched or read, or is not what it was offered as."""
+    """A file cannot be fetched or read, or is of another kind than the call needs."""
 
     code = "file"
 
 
 class IsAdapterError(FileError):
-    """A file that was offered as a model is a LoRA adapter."""
+    """A file that was given as a model is a LoRA adapter."""
 
     code = "is-adapter"
 
 
 class IsStateError(FileError):
-    """A file that was offered as a model is a tuned state."""
+    """A file that was given as a model is a tuned state."""
 
     code = "is-state"
 
@@ -133,7 +135,7 @@ class DeviceError(RwkvError):
 
 
 class KnownAnswerError(DeviceError):
-    """The GPU failed the known-answer check: it computes a kernel wrongly."""
+    """The GPU failed its self-test: a kernel's result differs from the known answer."""
 
     code = "known-answer"
 

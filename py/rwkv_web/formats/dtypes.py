@@ -15,13 +15,14 @@ from rwkv_web.formats import blocks
 class DType:
     """An element type: `block` values take `block_bytes` bytes. Blocks never cross a row.
 
-    A quantised block holds `scale_count` f16 scales, from its byte `scales_at` on.
+    A quantised block holds `scale_count` f16 scales, from its byte `scales_at` on. A scalar type,
+    such as F16, has blocks of one value, and those two fields mean nothing for it.
     """
 
     name: str
     block: int
     block_bytes: int
-    # [blocks, block_bytes] -> [blocks, block]. None for types that weights never have.
+    # [blocks, block_bytes] -> [blocks, block]. None for counters and masks, which are not decoded.
     decoder: Callable[[Bytes], Floats] | None = field(default=None, compare=False, repr=False)
     scales_at: int = field(default=0, repr=False)
     scale_count: int = field(default=1, repr=False)
@@ -31,12 +32,13 @@ class DType:
         return ceil(columns / self.block) * self.block_bytes
 
     def decode(self, raw: Bytes) -> Floats:
-        """[rows, row_bytes] -> [rows, columns], always a new array."""
+        """[rows, row_bytes] -> [rows, columns and any padding], always a new array."""
         if self.decoder is None:
             raise FileError(f"Tensors of type {self.name} cannot be used as weights.")
         with np.errstate(all="ignore"):  # a damaged scale is reported by whoever checks the values
             values = self.decoder(np.ascontiguousarray(raw).reshape(-1, self.block_bytes))
-        return values.reshape(*raw.shape[:-1], raw.shape[-1] // self.block_bytes * self.block)
+        blocks_per_row = raw.shape[-1] // self.block_bytes
+        return values.reshape(*raw.shape[:-1], blocks_per_row * self.block)
 
 
 def _decode_bf16(raw: Bytes) -> Floats:
@@ -66,7 +68,7 @@ Q6_K = DType("Q6_K", 256, 210, blocks.q6_k, scales_at=208)
 
 QUANTISED = (Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, IQ4_NL, IQ4_XS, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K)
 
-# The types that weights may have.
+# The types in which a model's weights stay stored, by name. F64 is only ever decoded.
 BY_NAME = {dtype.name: dtype for dtype in (F32, F16, BF16, *QUANTISED)}
 
 # The size in bytes of each type that files use for counters and masks, and that is not decoded.
@@ -75,6 +77,6 @@ _OTHER_SIZES = {
     "U16": 2, "I16": 2, "U32": 4, "I32": 4, "U64": 8, "I64": 8,
 }  # fmt: skip
 
-# Every type without blocks, under safetensors' names.
+# Every type that is not quantised, by its name in safetensors.
 PLAIN = {dtype.name: dtype for dtype in (F64, F32, F16, BF16)}
 PLAIN |= {name: DType(name, 1, size) for name, size in _OTHER_SIZES.items()}

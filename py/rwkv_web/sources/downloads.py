@@ -1,4 +1,8 @@
-"""Listing and deleting the files in the download cache, outside a browser."""
+"""Listing and deleting the files in the download cache, outside a browser.
+
+Each function imports `sources.native` itself, since that package cannot be loaded in a browser.
+The cache has an entry for each URL, which holds a whole file, a partial download or both.
+"""
 
 import sys
 from contextlib import suppress
@@ -34,7 +38,10 @@ async def list_downloads() -> list[KeptFile]:
 
 
 async def delete_downloads(source: str | None = None) -> list[KeptFile]:
-    """Delete the file of this catalogue name or URL, or else every one. Gives what was deleted."""
+    """Delete downloads, and return the files that were deleted.
+
+    `source` is the catalogue name or the URL of one download. Without it, all are deleted.
+    """
     if not isinstance(source, str | None):
         raise OptionError(f"Give a catalogue name or a URL, not {source!r:.60}.")
     if sys.platform == "emscripten":
@@ -43,7 +50,8 @@ async def delete_downloads(source: str | None = None) -> list[KeptFile]:
 
     deleted = []
     try:
-        for entry in cache.all_entries() if source is None else _entries_named(source.strip()):
+        entries = cache.all_entries() if source is None else _entries_named(source.strip())
+        for entry in entries:
             deleted += _files_in(entry)
             await entry.delete()
         if source is None:
@@ -54,19 +62,20 @@ async def delete_downloads(source: str | None = None) -> list[KeptFile]:
 
 
 def _entries_named(source: str) -> "list[CacheEntry]":
-    """The entry of exactly this URL, or else all that are listed under this name."""
+    """The entry of exactly this URL, or else all that `list_downloads` shows with this source."""
     from rwkv_web.sources.native import cache
 
-    spellings = [source.lower().removeprefix("modelscope:")]
-    with suppress(FileError):  # it is no URL
+    # A catalogue model is listed under its bare name, whichever hub it came from.
+    listed_as = [source.lower().removeprefix("modelscope:")]
+    with suppress(FileError):  # raised if `source` is not a URL
         exact = cache.CacheEntry.of(Address(source))
         if exact.folder.is_dir():
             return [exact]
-        spellings.append(public_url(source))
+        listed_as.append(public_url(source))  # without its query, which may hold a token
     return [
         entry
         for entry in cache.all_entries()
-        if any(file.source in spellings for file in _files_in(entry))
+        if any(file.source in listed_as for file in _files_in(entry))
     ]
 
 

@@ -1,4 +1,4 @@
-// What to learn from: files, chats from the list, or the built-in sample.
+// The training data of the Tune view: files, some of the user's own chats, or the built-in sample.
 import type { Examples } from "rwkv-web";
 import { documentTurn } from "../chat/prompt.js";
 import { type Chat, type Message, pathTo } from "../chat/tree.js";
@@ -11,52 +11,56 @@ interface RowMessage {
   weight?: 0;
 }
 
+/** One training example, in the form of a line of a chat dataset's JSONL. */
 interface Row {
   messages: RowMessage[];
 }
 
-/** A file is held as its bytes, so that it can be stored and may change on disk. */
-interface HeldFile {
+/** A copy of a file's bytes. Unlike a `File`, it stays readable when the original changes. */
+interface FileCopy {
   name: string;
   bytes: ArrayBuffer;
 }
 
 /** The chosen examples. This is stored, so a change of shape needs a migration. */
 export type Dataset =
-  | ({ kind: "file" } & HeldFile)
-  | { kind: "files"; name: string; files: HeldFile[] }
+  | ({ kind: "file" } & FileCopy)
+  | { kind: "files"; name: string; files: FileCopy[] }
   | { kind: "chats" | "sample"; rows: Row[] };
 
-/** Reads the files. One is a dataset by itself, unless it came as the content of a folder. */
+/**
+ * Reads the files into a dataset. A single file has the kind "file".
+ * @param folder the name of the folder that the user chose, if any. The kind is then "files".
+ */
 export async function datasetOfFiles(files: readonly File[], folder?: string): Promise<Dataset> {
-  const held: HeldFile[] = [];
-  for (const file of files) held.push({ name: file.name, bytes: await file.arrayBuffer() });
-  const first = held[0]!;
-  if (held.length === 1 && folder === undefined) return { kind: "file", ...first };
-  return { kind: "files", name: folder ?? withoutEnding(first.name), files: held };
+  const copies: FileCopy[] = [];
+  for (const file of files) copies.push({ name: file.name, bytes: await file.arrayBuffer() });
+  const first = copies[0]!;
+  if (copies.length === 1 && folder === undefined) return { kind: "file", ...first };
+  return { kind: "files", name: folder ?? withoutExtension(first.name), files: copies };
 }
 
 /** The dataset as the engine's option `examples`. */
 export function examplesOf(dataset: Dataset): Examples {
-  const toFile = ({ name, bytes }: HeldFile) => new File([bytes], name);
+  const toFile = ({ name, bytes }: FileCopy) => new File([bytes], name);
   if (dataset.kind === "file") return toFile(dataset);
   if (dataset.kind === "files") return dataset.files.map(toFile);
   return dataset.rows;
 }
 
-/** A short name for what is tuned on this dataset. */
+/** The dataset's name, from which the tuned file and its assistant get theirs. */
 export function shortName(dataset: Dataset): string {
-  if (dataset.kind === "file") return withoutEnding(dataset.name);
+  if (dataset.kind === "file") return withoutExtension(dataset.name);
   return dataset.kind === "files" ? dataset.name : dataset.kind;
 }
 
-/** The dataset's first question, if the page can see into it. */
+/** The first user message. Undefined for files, which only the engine parses. */
 export function firstQuestion(dataset: Dataset): string | undefined {
   if (!("rows" in dataset)) return undefined;
   return dataset.rows[0]?.messages.find(({ role }) => role === "user")?.content;
 }
 
-/** A chat's branch on show, up to its last reply. Undefined if it has no reply. */
+/** A chat as one example: its selected branch, up to the last reply. Undefined if it has none. */
 export function rowOfChat(chat: Chat): Row | undefined {
   const branch = pathTo(chat, chat.leaf).filter(({ content }) => content.trim());
   const lastReply = branch.findLastIndex(({ role }) => role === "assistant");
@@ -66,17 +70,17 @@ export function rowOfChat(chat: Chat): Row | undefined {
   return { messages };
 }
 
-/** The messages that the chat view sends to the model for one of its own. */
+/** One message of a chat as the model reads it. Attached documents make a turn before it. */
 function toRowMessages({ role, content, documents, thought, ending }: Message): RowMessage[] {
   const message: RowMessage = { role, content };
   if (thought) message.reasoning_content = thought;
   // A reply that was cut short would teach the model to end there.
   if (ending !== undefined && ending !== "stop") message.weight = 0;
   if (!documents?.length) return [message];
-  const [attached, acknowledged] = documentTurn(documents);
-  return [attached, { ...acknowledged, weight: 0 }, message];
+  const [documentsMessage, fixedReply] = documentTurn(documents);
+  return [documentsMessage, { ...fixedReply, weight: 0 }, message];
 }
 
-function withoutEnding(name: string): string {
+function withoutExtension(name: string): string {
   return name.replace(/\.\w+$/, "");
 }

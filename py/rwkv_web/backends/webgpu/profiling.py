@@ -43,7 +43,7 @@ class Profile:
     prefill: list[KernelTime]
     prefill_tokens: int
     timestamps: bool  # or else the host's clock timed each kernel, with the wait for it
-    shapes: str
+    shapes: str  # the kernels' tile shapes, as text
 
 
 async def profile_of(inference: GpuExecutor, prompt: list[int], copy_bytes_per_s: float) -> Profile:

@@ -20,15 +20,17 @@ from rwkv_web.cli.options.model import add_backend_option, add_quant_option
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", nargs="?", help="a checkpoint (default: the starter model)")
+    add(
+        "file", metavar="FILE", nargs="?", help="a checkpoint (default: the built-in starter model)"
+    )
     add("--json", action="store_true", help="print one JSON object")
     add("--profile", action="store_true", help="time each GPU kernel too")
     add_backend_option(parser)
     add_quant_option(parser)
-    add("--lora-alpha", type=float, metavar="A", help="for pairs that the file holds unmerged")
-    add("--prompt-tokens", type=int, default=128, metavar="N", help="to read (default: 128)")
-    add("--reply-tokens", type=int, default=32, metavar="N", help="to write (default: 32)")
-    add("--rounds", type=int, default=3, metavar="N", help="to take the median of (default: 3)")
+    add("--lora-alpha", type=float, metavar="A", help="the alpha of a LoRA inside FILE, unmerged")
+    add("--prompt-tokens", type=int, default=128, metavar="N", help="prompt length (default: 128)")
+    add("--reply-tokens", type=int, default=32, metavar="N", help="reply length (default: 32)")
+    add("--rounds", type=int, default=3, metavar="N", help="runs for each median (default: 3)")
 
 
 async def run(arguments: argparse.Namespace) -> None:
@@ -58,24 +60,28 @@ async def run(arguments: argparse.Namespace) -> None:
 
 def profile_lines(profile: Profile) -> Iterator[str]:
     """A table of the kernels for decoding and one for prefill, and how they were timed."""
-    steps = {"Decode": profile.decode, f"Prefill of {profile.prefill_tokens}": profile.prefill}
-    names = [*steps, *(kernel.name for kernel in profile.decode + profile.prefill)]
+    phases = {"Decode": profile.decode, f"Prefill of {profile.prefill_tokens}": profile.prefill}
+    names = [*phases, *(kernel.name for kernel in profile.decode + profile.prefill)]
     width = max(len(name) for name in names)
-    for step, kernels in steps.items():
-        yield f"\n{step:<{width}} Calls         ms  Time  Bandwidth"
+
+    def row(name: str, calls: int | str, milliseconds: str, time: str, bandwidth: str) -> str:
+        return f"{name:<{width}}{calls:>6}{milliseconds:>11}{time:>6}{bandwidth:>11}"
+
+    for phase, kernels in phases.items():
+        yield "\n" + row(phase, "Calls", "ms", "Time", "Bandwidth")
         for kernel in kernels:
             bandwidth = f"{kernel.bandwidth_share:.0%}" if kernel.bandwidth_share else "-"
-            yield (
-                f"{kernel.name:<{width}}{kernel.dispatches:>6}{1000 * kernel.seconds:>11.3f}"
-                f"{kernel.time_share:>6.0%}{bandwidth:>11}"
-            )
+            milliseconds = f"{1000 * kernel.seconds:.3f}"
+            time = f"{kernel.time_share:.0%}"
+            yield row(kernel.name, kernel.dispatches, milliseconds, time, bandwidth)
     clock = "the GPU's timestamps" if profile.timestamps else "the host: this GPU has no timestamps"
     yield f"\nTimed by {clock}.\n{profile.shapes}"
 
 
 def _rows(measurement: Measurement) -> list[tuple[str, str]]:
     """The table of results, as a label and a value for each row."""
-    backend = f"{measurement.backend}, {measurement.adapter}"
+    device_name = measurement.adapter  # WebGPU's word for a GPU, and no LoRA
+    backend = f"{measurement.backend}, {device_name}"
     if measurement.software:
         backend += " (software, not a GPU)"
     memory = f"{format_bytes(measurement.weight_bytes)} of weights"

@@ -1,5 +1,5 @@
-// The chats, in memory. A change shows at once and is written to the database afterwards. One that
-// cannot be written stays here and is tried again, so nothing is lost while the tab is open.
+// The chats, in memory. A change takes effect here at once, and is written to IndexedDB afterwards.
+// If that fails, the next save tries again, so nothing is lost while the tab is open.
 import { computed, signal } from "@preact/signals";
 import { siteOfChat } from "../../storage/migrations.js";
 import { SITE } from "../../storage/preference.js";
@@ -7,7 +7,7 @@ import { type Chat, type ChatHeader, mergeMessages, type Message } from "../tree
 import { type Changes, database, eraseChat, readChats, writeChat } from "./database.js";
 import { clearStates } from "./states.js";
 
-/** Storage is full, the browser refuses it, or a newer page has upgraded the database. */
+/** Storage is full, the browser refuses it, or a newer release has upgraded the database. */
 export type StorageProblem = "full" | "refused" | "newer";
 
 /** This site's chats, by id. */
@@ -18,22 +18,22 @@ export const recentChats = computed(() =>
   [...chats.value.values()].sort((a, b) => b.updated - a.updated),
 );
 
-/** By chat id. An id that is here and not in `chats` is a deletion. */
+/** What has yet to be written, by chat id. If `chats` lacks the id, the chat is to be erased. */
 const unsavedChanges = new Map<string, Changes>();
-/** Other sites under this origin share the database. */
+/** Copies of this app at other paths of the origin share the database. These are their chats. */
 const otherSitesChatIds = new Set<string>();
 /** Carries the id of each chat that a tab has written or erased. */
-const otherTabs = new BroadcastChannel("rwkv-web.chats");
+const tabChannel = new BroadcastChannel("rwkv-web.chats");
 let databaseQueue = Promise.resolve();
 let hasAskedForPersistence = false;
 
 /** Loads the stored chats, and from then on follows what other tabs do to them. */
 export async function startChats(): Promise<void> {
-  otherTabs.onmessage = ({ data: id }: MessageEvent<string>) => enqueue(() => reloadChat(id));
+  tabChannel.onmessage = ({ data: id }: MessageEvent<string>) => enqueue(() => reloadChat(id));
   addEventListener("beforeunload", (event) => {
     if (storageProblem.value && unsavedChanges.size > 0) event.preventDefault();
   });
-  await enqueue(async () => showStored(await readChats()));
+  await enqueue(async () => mergeStored(await readChats()));
   chatsLoaded.value = true;
 }
 
@@ -42,10 +42,9 @@ export function isChatIdTaken(id: string): boolean {
   return chats.peek().has(id) || otherSitesChatIds.has(id);
 }
 
-// The next three take effect at once. Each returns what `saveChats` does.
-
+/** Adds chats. As with every change, `chats` shows it at once, and the promise is `saveChats`'s. */
 export function addChats(added: readonly Chat[]): Promise<void> {
-  show(added);
+  putInMemory(added);
   for (const chat of added) recordChanges(chat.id);
   return saveChats();
 }
@@ -58,13 +57,13 @@ export function updateChat(
 ): Promise<void> {
   const chat = chats.peek().get(id);
   if (!chat) return Promise.resolve();
-  show([{ ...chat, ...header, messages: mergeMessages(chat.messages, messages) }]);
+  putInMemory([{ ...chat, ...header, messages: mergeMessages(chat.messages, messages) }]);
   recordChanges(id, header, messages);
   return saveChats();
 }
 
 export function removeChat(id: string): Promise<void> {
-  hide(id);
+  dropFromMemory(id);
   recordChanges(id);
   return saveChats();
 }
@@ -76,7 +75,7 @@ export function saveChats(): Promise<void> {
       await writeUnsavedChanges();
     } catch (error) {
       if (problemOf(error) !== "full") throw error;
-      await clearStates(); // They are only a cache, so they make room for the text.
+      await clearStates(); // The model's stored states are only a cache, so the chats come first.
       await writeUnsavedChanges();
     }
     storageProblem.value = undefined;
@@ -98,13 +97,13 @@ function problemOf(error: unknown): StorageProblem {
   return "refused";
 }
 
-function show(changed: readonly Chat[]): void {
+function putInMemory(changed: readonly Chat[]): void {
   const next = new Map(chats.peek());
   for (const chat of changed) next.set(chat.id, chat);
   chats.value = next;
 }
 
-function hide(id: string): void {
+function dropFromMemory(id: string): void {
   const next = new Map(chats.peek());
   next.delete(id);
   chats.value = next;
@@ -112,18 +111,19 @@ function hide(id: string): void {
 
 async function reloadChat(id: string): Promise<void> {
   const stored = await readChats(id);
-  if (stored.length > 0) showStored(stored);
-  else if (!unsavedChanges.has(id)) hide(id);
+  if (stored.length > 0) mergeStored(stored);
+  else if (!unsavedChanges.has(id)) dropFromMemory(id);
 }
 
-function showStored(stored: readonly Chat[]): void {
-  const shown = [];
+/** Puts chats from the database in memory, but for other sites' and those that are being erased. */
+function mergeStored(stored: readonly Chat[]): void {
+  const ownChats = [];
   for (const chat of stored) {
     const isBeingErased = unsavedChanges.has(chat.id) && !chats.peek().has(chat.id);
     if (siteOfChat(chat) !== SITE) otherSitesChatIds.add(chat.id);
-    else if (!isBeingErased) shown.push(withUnsavedChanges(chat));
+    else if (!isBeingErased) ownChats.push(withUnsavedChanges(chat));
   }
-  show(shown);
+  putInMemory(ownChats);
 }
 
 /** A chat from the database, with what this tab has changed in it and not yet written. */
@@ -159,7 +159,7 @@ async function writeUnsavedChanges(): Promise<void> {
     else await eraseChat(id);
     // The chat may have changed again while it was being written.
     if (unsavedChanges.get(id) === changes) unsavedChanges.delete(id);
-    otherTabs.postMessage(id);
+    tabChannel.postMessage(id);
   }
   if (changed.length > 0) askForPersistence();
 }

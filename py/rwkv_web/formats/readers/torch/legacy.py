@@ -3,7 +3,7 @@
 from rwkv_web.formats.container import Container
 from rwkv_web.formats.limits import damaged
 from rwkv_web.formats.readers.header import HeaderFile
-from rwkv_web.formats.readers.torch.storages import FileRange, big_endian, container_of
+from rwkv_web.formats.readers.torch.storages import FileRange, big_endian_error, container_of
 from rwkv_web.formats.readers.torch.unpickler import Unpickler
 from rwkv_web.sources import Source
 
@@ -23,7 +23,7 @@ def _read_pickles(file: HeaderFile) -> Container:
         saved = unpickler.load()
         keys = unpickler.load()
         if isinstance(system, dict) and system.get("little_endian") is False:
-            raise big_endian(source)
+            raise big_endian_error(source)
         storages = _locate_storages(source, file.tell(), keys, unpickler)
         return container_of(source, "torch-legacy", unpickler, saved, storages)
 

@@ -10,7 +10,7 @@ from rwkv_web.errors import FileError
 from rwkv_web.formats.container import Container
 from rwkv_web.formats.limits import check_header_size, damaged
 from rwkv_web.formats.readers.header import HeaderFile
-from rwkv_web.formats.readers.torch.storages import FileRange, big_endian, container_of
+from rwkv_web.formats.readers.torch.storages import FileRange, big_endian_error, container_of
 from rwkv_web.formats.readers.torch.unpickler import Unpickler
 from rwkv_web.safe_json import parse_json
 from rwkv_web.sources import Source
@@ -62,7 +62,7 @@ async def read(source: Source) -> Container:
     folder = pickles[0].removesuffix("data.pkl")
     byte_order = entries.get(folder + "byteorder")  # it says "little" or "big": the size tells
     if byte_order is not None and byte_order.file_size == len("big"):
-        raise big_endian(source)
+        raise big_endian_error(source)
 
     def read_pickle(file: HeaderFile) -> Container:
         with Unpickler(file) as unpickler:

@@ -9,7 +9,14 @@ from rwkv_web.errors import OptionError
 from rwkv_web.safe_json import parse_json
 from rwkv_web.text.grammar.budget import Budget
 from rwkv_web.text.grammar.json_schema.formats import FORMATS, WIDER_FORMATS
-from rwkv_web.text.grammar.json_schema.layout import BOOLEAN, NULL, JsonLayout, quoted, string
+from rwkv_web.text.grammar.json_schema.layout import (
+    BOOLEAN,
+    NULL,
+    JsonLayout,
+    Member,
+    quoted,
+    string,
+)
 from rwkv_web.text.grammar.json_schema.logic import SchemaLogic
 from rwkv_web.text.grammar.json_schema.negation import Narrowed, avoid_excluded
 from rwkv_web.text.grammar.json_schema.numbers import number_rule
@@ -249,7 +256,7 @@ class _SchemaCompiler:
             self._report.budget.spend(_WORK_PER_MEMBER)
             allowed = self._logic.meets(key, shape.property_names)
             value = self._value(self._logic.property_nodes(shape, key)) if allowed else either()
-            members.append((key, value, key in required))
+            members.append(Member(key, value, required=key in required))
             yield
         return (yield from self._layout.record(members, may_be_empty=count.least == 0))
 

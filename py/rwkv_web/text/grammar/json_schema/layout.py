@@ -1,9 +1,13 @@
-"""JSON's syntax as grammar rules. White space, and nesting that no schema limits, are bounded."""
+"""JSON's syntax as grammar rules: strings, brackets, commas and white space.
+
+Indentation has a limit, so that a model cannot write white space for ever. So has the nesting
+inside a value that its schema leaves open. `grammar/rules.py` explains how rules are written.
+"""
 
 import json
 import math
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from rwkv_web.cooperative import Pausable
 from rwkv_web.text.grammar.json_schema.numbers import NUMBER
@@ -19,7 +23,7 @@ from rwkv_web.text.grammar.rules import (
 )
 from rwkv_web.text.grammar.tries import Trie
 
-MAX_FREE_DEPTH = 16  # of arrays and objects inside a value that may be anything
+MAX_FREE_DEPTH = 16  # how deeply arrays and objects may nest where the schema allows any value
 _MAX_INDENT = 24
 
 NULL = literal(b"null")
@@ -49,7 +53,8 @@ def quoted(contents: Rule) -> Rule:
     return (b'"', *contents, b'"')
 
 
-_ANY_STRING = quoted(repeat(_CHARACTER, 0, math.inf))  # one rule, so that its masks are shared
+# Token masks are cached by rule, so all strings with no limits use this one object.
+_ANY_STRING = quoted(repeat(_CHARACTER, 0, math.inf))
 
 
 def string(least: int = 0, most: float = math.inf) -> Rule:
@@ -59,8 +64,16 @@ def string(least: int = 0, most: float = math.inf) -> Rule:
     return quoted(repeat(_CHARACTER, least, most))
 
 
+class Member(NamedTuple):
+    """A property that an object's schema lists."""
+
+    key: str
+    value: Rule
+    required: bool
+
+
 class JsonLayout:
-    """Rules for arrays and objects, with the white space that people write or, if compact, none."""
+    """The rules for arrays and objects. They allow the usual white space, or none if `compact`."""
 
     def __init__(self, compact: bool) -> None:
         self._separators = (",", ":") if compact else None
@@ -75,36 +88,37 @@ class JsonLayout:
             self.any_value = either(*scalars, self.array([], inner), self.mapping(entry))
 
     def constant(self, value: Any) -> bytes:
-        """The one spelling of a value that a schema lists."""
+        """The JSON text of a key, a `const` or an `enum` value. No other spelling is allowed."""
         text = json.dumps(value, ensure_ascii=False, separators=self._separators)
         return text.encode(errors="backslashreplace")
 
     def array(self, prefix: list[Rule], item: Rule, least: int = 0, most: float = math.inf) -> Rule:
-        """An array whose first items follow `prefix`, and the others `item`."""
-        return self.enclosed(b"[]", self._separated(prefix, item, least, most), least == 0)
+        """An array of `least` to `most` items: the first match `prefix`, and the others `item`."""
+        items = self._separated(prefix, item, least, most)
+        return self.enclosed(b"[]", items, may_be_empty=least == 0)
 
     def mapping(self, entry: Rule, least: int = 0, most: float = math.inf) -> Rule:
-        """An object whose every key, colon and value follow `entry`."""
-        return self.enclosed(b"{}", self._separated([], entry, least, most), least == 0)
+        """An object with keys of the model's choice. Each `"key": value` matches `entry`."""
+        entries = self._separated([], entry, least, most)
+        return self.enclosed(b"{}", entries, may_be_empty=least == 0)
 
-    def record(
-        self, members: list[tuple[str, Rule, bool]], may_be_empty: bool = True
-    ) -> Pausable[Rule]:
-        """An object with these members in this order: each a key, a value and whether required."""
-        # It is built from the last member to the first.
-        table: list[Alternatives] = []
-        next_member = Trie(table)  # any of those up to the next required one
-        after_member: Rule = ()
-        may_close = True
+    def record(self, members: list[Member], may_be_empty: bool = True) -> Pausable[Rule]:
+        """An object with fixed keys: these members in this order, less any that are optional."""
+        # The rule is built backwards, since each member's rule includes all that may follow it.
+        table: list[Alternatives] = []  # owns the nodes: see `Reference`
+        next_member = Trie(table)  # the members that may come next, by their keys
+        after_member: Rule = ()  # the rest of the object, after a member's value
+        may_close = True  # whether all the members from here on are optional
         for key, value, required in reversed(members):
-            if required:
+            if required:  # it cannot be skipped, so no later member may come next
                 next_member = Trie(table)
                 may_close = False
             rest = self.colon + value + after_member
             next_member = next_member.with_word(self.constant(key), rest)
-            more = self.comma + next_member.rule
-            after_member = optional(more) if may_close else more
-            yield
+            after_member = self.comma + next_member.rule
+            if may_close:
+                after_member = optional(after_member)
+            yield  # other requests may run here
         return self.enclosed(b"{}", next_member.rule, may_close and may_be_empty)
 
     def enclosed(self, brackets: bytes, contents: Rule, may_be_empty: bool) -> Rule:
@@ -113,22 +127,22 @@ class JsonLayout:
         inside = self.space + contents + self.space
         if may_be_empty:
             inside = optional(inside)
-        return either((opening, *inside, closing))
+        return either((opening, *inside, closing))  # one symbol, which rules share and do not copy
 
     def _separated(self, prefix: list[Rule], item: Rule, least: int, most: float) -> Rule:
         """At least one item, with commas between: those of `prefix`, then any more of `item`."""
         if most < max(least, 1):
-            return either()
+            return either()  # matches nothing
         prefix = prefix or [item]
         if len(prefix) > most:
             prefix = prefix[: int(most)]
-        # It is built from the last item to the first.
-        table: list[Alternatives] = []
+        # The rule is built backwards. `rest` matches all that may follow an item.
+        table: list[Alternatives] = []  # owns the nodes: see `Reference`
         rest = repeat(self.comma + item, max(least - len(prefix), 0), most - len(prefix))
         for index in reversed(range(1, len(prefix))):
             options = [self.comma + prefix[index] + rest]
             if index >= least:
-                options.append(())
+                options.append(())  # there are enough items, so they may end here
             rest = (Reference(table, Alternatives(options)),)
         return prefix[0] + rest
 
