@@ -4,7 +4,7 @@
 // cache, and files are replaced atomically, so builds may run side by side.
 import path from "node:path";
 import { parseArgs } from "node:util";
-import { addClient, addPage, addVitePlugin } from "./bundles.mjs";
+import { addClient, addPackageTools, addPage } from "./bundles.mjs";
 import { compileCpuKernels } from "./cpu-kernels.mjs";
 import { addEngineWheel } from "./engine-wheel.mjs";
 import { ROOT, writeSite } from "./files.mjs";
@@ -24,7 +24,7 @@ const STEPS = [
   addRuntime,
   addEngineWheel,
   addClient,
-  ...(values.package ? [addVitePlugin] : [addPage, addOffline]),
+  ...(values.package ? [addPackageTools] : [addPage, addOffline]),
   addNotices,
 ];
 

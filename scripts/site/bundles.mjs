@@ -83,9 +83,12 @@ export async function addClient(site) {
   site.set("rwkv-web.d.ts", read("web/client/rwkv-web.d.ts"));
 }
 
-/** @param {Site} site */
-export async function addVitePlugin(site) {
-  const entryPoints = { vite: "web/vite/plugin.ts" };
+/**
+ * Adds what the npm package runs under Node.js: the Vite plug-in, and the `copy` command.
+ * @param {Site} site
+ */
+export async function addPackageTools(site) {
+  const entryPoints = { vite: "web/vite/plugin.ts", command: "web/vite/command.ts" };
   await bundle(site, { entryPoints, platform: "node", minify: false });
   site.set("vite.d.ts", read("web/vite/vite.d.ts"));
 }

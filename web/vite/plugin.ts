@@ -1,28 +1,16 @@
 // The Vite plug-in, `rwkv-web/vite`. The runtime's files find each other by name, so they must not
 // be bundled: it serves them in development, copies them into a build, and tells the client where.
 import { createHash } from "node:crypto";
-import { readFileSync } from "node:fs";
-import { fileURLToPath } from "node:url";
 import type { Plugin } from "vite";
+import { pathOf, readRuntime } from "./runtime-files.js";
 
 const CLIENT = "rwkv-web.js";
 const WORKER = "rwkv-web-worker.js";
-const NOT_PUBLISHED = /^(vite|rwkv-web)\.(js|d\.ts)$|\/micropip-/;
 const TYPES: Record<string, string> = {
   js: "text/javascript",
   mjs: "text/javascript",
   wasm: "application/wasm",
 };
-
-/** The path of one of the package's files, which lie beside this plug-in. */
-const pathOf = (name: string) => fileURLToPath(new URL(name, import.meta.url));
-
-/** The files that a page needs at run time, by their names in the package. */
-function readRuntime(): Map<string, Buffer> {
-  const manifest = JSON.parse(readFileSync(pathOf("rwkv-web-files.json"), "utf8"));
-  const names = (manifest.files as string[]).filter((name) => !NOT_PUBLISHED.test(name));
-  return new Map(names.map((name) => [name, readFileSync(pathOf(name))]));
-}
 
 /** A folder named by the files' hash, so that a browser's cache never mixes two versions. */
 function folderFor(files: Map<string, Buffer>): string {
