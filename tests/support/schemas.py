@@ -11,7 +11,6 @@ from rwkv_web.text.grammar.json_schema import schema_rule
 from rwkv_web.text.grammar.json_schema.layout import json_layout
 from rwkv_web.text.grammar.masks import Masks
 from rwkv_web.text.grammar.positions import advance, shortest, start
-from rwkv_web.text.sampling import Sampler
 
 # Every byte, and tokens that cross from one value to the next.
 TOKENS = [b"", *(bytes([byte]) for byte in range(256))]
@@ -32,12 +31,8 @@ def accepts(schema, **options):
     return accepted_from(first_position(schema, **options))
 
 
-class Greedy(Sampler):
-    def __init__(self):
-        """It needs no settings."""
-
-    def draw(self, logits):
-        return int(logits.argmax())
+def draw_greedily(logits, ids):
+    return int(logits.argmax())
 
 
 def written_from(position, count, budgets=(30, 60, 150)):
@@ -49,7 +44,7 @@ def written_from(position, count, budgets=(30, 60, 150)):
         budget = int(shortest(position)) + budgets[seed % len(budgets)]
         constraint, tokens = masks.follow(budget), [None]
         while tokens[-1] != 0 and len(tokens) <= budget and not constraint.finished:
-            tokens.append(constraint.draw(taste + random.gumbel(size=len(TOKENS)), Greedy()))
+            tokens.append(constraint.draw(taste + random.gumbel(size=len(TOKENS)), draw_greedily))
         yield b"".join(TOKENS[token] for token in tokens[1:]).decode()
 
 

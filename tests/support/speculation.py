@@ -11,6 +11,7 @@ from rwkv_web.backends.base import Run, Step
 from rwkv_web.backends.webgpu.known_answers import commands_for
 from rwkv_web.backends.webgpu.shaders import shapes as tiles
 from rwkv_web.backends.webgpu.speculation.drafter import read_drafts
+from rwkv_web.text.grammar.masks import Mask
 from rwkv_web.text.sampling import Sampler, Sampling
 from tests.support.running import running
 from tests.support.weights import random_weights
@@ -26,11 +27,26 @@ SETTINGS = {
 }
 
 
-async def draft_errors(norm_side, vocab, rounds=12):
+class FixedMask:
+    """A constraint that allows the same random share of the tokens every time."""
+
+    def __init__(self, vocab, share):
+        self.allowed = np.random.default_rng(1).random(vocab) < share
+
+    def allowed_tokens(self):
+        return self.allowed
+
+    def draw(self, logits, draw):
+        return Mask.of(self.allowed).draw(logits, draw)
+
+
+async def draft_errors(norm_side, vocab, rounds=12, allowed_share=None):
     """Of a batch of samplers on flat and peaked logits: wrong drafts, and the worst mass."""
+    mask = FixedMask(vocab, allowed_share) if allowed_share else None
     weights = random_weights("4", layers=1, width=16, vocab=vocab)
     noise, count = np.random.default_rng(0), len(SETTINGS)
-    samplers = [Sampler(each, Random(1), banned=[0, vocab - 1]) for each in SETTINGS.values()]
+    banned = [0, vocab - 1]
+    samplers = [Sampler(each, Random(1), banned, constraint=mask) for each in SETTINGS.values()]
     runs = [Run(count - 1 - n, n, 1) for n in range(count)]
     step, wrong, worst = Step(np.zeros(count, np.uint32), runs, [*range(count)]), 0, 0.0
     shapes = replace(tiles.SOFTWARE, norm_side=norm_side)
@@ -38,25 +54,33 @@ async def draft_errors(norm_side, vocab, rounds=12):
         await runner.backend.reserve(count)
         executor = runner.backend.inference
         drafter, usual = runner.backend.decoder.drafter, noise.normal(0, 1, vocab)
+
+        def follow(slot, sampler):
+            drafter.follow(slot, sampler, 0)
+            if mask:
+                drafter.set_mask(slot, mask.allowed)
+
         for run, sampler in zip(runs, samplers, strict=True):
-            drafter.follow(run.slot, sampler, 0)
+            follow(run.slot, sampler)
         for round in range(rounds):
             logits = (usual + noise.normal(0, 0.1, (count, vocab))) * (0.3, 2, 6)[round % 3]
             step.given[runner.model.logits] = logits = logits.astype(np.float32)
             executor.describe(step)
             numbers = {n: sampler.peek_random_numbers(1) for n, sampler in enumerate(samplers)}
             drafter.set_random_numbers(numbers)
-            commands = commands_for(executor.device, [drafter.dispatch], step)
+            commands = commands_for(executor.device, drafter.kernel.work.dispatches["one"], step)
             data = await executor.device.run(commands, [drafter.kernel.span(count)])
             found = read_drafts(data, logits)
             for run, sampler, draft in zip(runs, samplers, found, strict=True):
                 row = draft.logits.copy()
                 sampler.adjust(row)
+                if mask:
+                    row = row[mask.allowed]
                 if sampler.settings.top_p < 1 and not sampler.settings.top_k:
                     worst = max(worst, abs(draft.summary.mass / np.exp(row - row.max()).sum() - 1))
                 if sampler.pick(draft.logits, draft.summary) != draft.token:
                     wrong += 1
-                    drafter.follow(run.slot, sampler, 0)
+                    follow(run.slot, sampler)
     return {"wrong": wrong, "of": rounds * count, "mass": float(worst)}
 
 

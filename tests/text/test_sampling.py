@@ -7,6 +7,7 @@ import pytest
 
 from rwkv_web.text.histogram import Histogram
 from rwkv_web.text.sampling import DEEPEST, LogitSummary, LogProbabilities, Sampler, Sampling
+from tests.support.speculation import FixedMask
 
 SETTINGS = {
     "plain": Sampling(),
@@ -129,6 +130,18 @@ def test_draws_follow_the_definition_whatever_depth_a_summary_gives(name, depth,
     for _ in range(500):
         tokens.append(Sampler(SETTINGS[name], random).pick(ROWS[row], summary))
     assert_drawn_from(tokens, defined(ROWS[row], SETTINGS[name]))
+
+
+@pytest.mark.parametrize("row", ["peaked", *full("tied", "flat")])
+@pytest.mark.parametrize("share", [0.45, *full(0.9)])  # the allowed ids are listed, or the rest
+@pytest.mark.parametrize("name", SETTINGS)
+def test_draws_under_a_mask_follow_the_definition_whatever_a_summary_says(name, share, row):
+    logits = np.concatenate([ROWS[row], ROWS[row] - 1])
+    mask = FixedMask(len(logits), share)
+    random, wrong_summary = Random(0), LogitSummary(depth=0.01, mass=1e-3)
+    samplers = (Sampler(SETTINGS[name], random, constraint=mask) for _ in range(400))
+    tokens = [sampler.pick(logits, wrong_summary) for sampler in samplers]
+    assert_drawn_from(tokens, defined(np.where(mask.allowed, logits, -np.inf), SETTINGS[name]))
 
 
 def test_gumbel_max_gives_rare_tokens_their_due():

@@ -43,15 +43,21 @@ class Histogram:
         last_bin = self._counts.cumsum().searchsorted(count)
         return np.flatnonzero(self._bin_of <= last_bin)
 
+    def candidates(self, top_p: float, max_depth: float) -> Indices:
+        """The indices of the nucleus down to `max_depth` and of a few more, in rising order."""
+        return np.flatnonzero(self._bin_of < self._drawable_bins(top_p, max_depth))
+
+    def is_in_nucleus(self, index: int, top_p: float) -> bool:
+        if top_p >= 1:
+            return True
+        bin_index = int(self._bin_of[index])
+        members = np.flatnonzero(self._bin_of == bin_index)
+        return index in self._in_nucleus(bin_index, members, top_p)
+
     def draw(self, top_p: float, max_depth: float, temperature: float, random: Random) -> int:
         """Draw a token from the nucleus, no deeper than `max_depth`."""
         bounds = self._counts * _top_weights(self._width / temperature, self._bins)
-        if max_depth < math.inf:
-            bounds[int(max_depth / self._width) + 1 :] = 0
-        if top_p < 1:
-            least, most = self._mass_before
-            first_outside = least.searchsorted(top_p * most[-1], side="right")
-            bounds[first_outside:] = 0
+        bounds[self._drawable_bins(top_p, max_depth) :] = 0
 
         weighed: dict[int, tuple[Indices, Weights]] = {}
         while True:
@@ -64,6 +70,16 @@ class Histogram:
             if random.random() * bounds[proposed] < exact:
                 return int(members[_gumbel_max(members, weights, random)])
             bounds[proposed] = exact  # so that no bin is rejected twice
+
+    def _drawable_bins(self, top_p: float, max_depth: float) -> int:
+        """How many of the first bins may hold a token that can be drawn."""
+        count = self._bins
+        if max_depth < math.inf:
+            count = min(count, int(max_depth / self._width) + 1)
+        if top_p < 1:
+            least, most = self._mass_before
+            count = min(count, int(least.searchsorted(top_p * most[-1], side="right")))
+        return count
 
     def _weigh(
         self, bin_index: int, top_p: float, max_depth: float, temperature: float

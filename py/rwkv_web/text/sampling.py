@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from random import Random
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,8 @@ from rwkv_web.arrays import Floats
 from rwkv_web.text.histogram import Histogram
 
 Ids = NDArray[np.integer]
+# Draws an index into some adjusted logits. It is also given their ids, unless they are a whole row.
+Draw = Callable[[Floats, Ids | None], int]
 
 _GREEDY_BELOW = 1e-6  # temperature
 
@@ -75,11 +77,21 @@ class LogitSummary(NamedTuple):
     mass: float  # the sum of exp(-depth) over the row
 
 
+class TokenConstraint(Protocol):
+    """A limit on the tokens that one sequence may write, such as a grammar's."""
+
+    def draw(self, logits: Floats, draw: Draw) -> int:
+        """Choose an allowed token from a row of adjusted logits with `draw`, and move past it."""
+
+    def allowed_tokens(self) -> NDArray[np.bool_]:
+        """The mask in force: for each id, whether the next draw may take it."""
+
+
 class Sampler:
     """The sampler of one sequence, with its random numbers and the counts for its penalties.
 
-    It draws from the first `size` ids, never one of `banned`. If there is a `mask`, such as a
-    grammar's, that is given the adjusted logits and does the drawing.
+    It draws from the first `size` ids, never one of `banned`. If there is a `constraint`, that is
+    given the adjusted logits, and says which of them to draw from.
     """
 
     def __init__(
@@ -88,10 +100,10 @@ class Sampler:
         random: Random,
         banned: Sequence[int] = (),
         size: int | None = None,
-        mask: "Callable[[Floats, Sampler], int] | None" = None,
+        constraint: TokenConstraint | None = None,
     ) -> None:
         self.settings = settings
-        self.mask = mask
+        self.constraint = constraint
         self._size = size
         self._random = random
         bias = {**settings.logit_bias, **dict.fromkeys(banned, -math.inf)}
@@ -106,8 +118,10 @@ class Sampler:
         logits = logits.copy()
         self.adjust(logits)
         logits = logits[: self._size]
-        if self.mask:
-            token = self.mask(logits, self)
+        if self.constraint and summary:
+            token = self.constraint.draw(logits, self._draw_masked_as_the_gpu_does)
+        elif self.constraint:
+            token = self.constraint.draw(logits, lambda allowed, _ids: self.draw(allowed))
         elif summary and len(logits) > SORT_LIMIT and not self.settings.greedy:
             token = self._draw_as_the_gpu_does(logits, summary)
         else:
@@ -183,12 +197,37 @@ class Sampler:
             return self.draw(logits)
         if len(ids) <= SORT_LIMIT:
             return int(ids[self._draw_by_sorting(logits[ids], summary.mass)])
-        return int(ids[self._draw_by_gumbel_max(ids, depths, weights, nucleus_mass)])
+
+        def is_in_nucleus(index: int) -> bool:
+            """It is, if the tokens that outrank it weigh less than the nucleus."""
+            return weights is None or bool(weights @ _outranking(depths, index) < nucleus_mass)
+
+        return int(ids[self._draw_by_gumbel_max(ids, depths, is_in_nucleus)])
+
+    def _draw_masked_as_the_gpu_does(self, logits: Floats, ids: Ids | None) -> int:
+        """A `Draw` that confirms the draft token, and takes nothing from the GPU on trust.
+
+        The GPU may have drafted under an earlier token's mask, so its summary would be of other
+        tokens. A mask of many is always drawn from by the Gumbel-max trick, whose winner seldom
+        changes when a few tokens come or go.
+        """
+        settings = self.settings
+        if len(logits) <= SORT_LIMIT or settings.greedy or settings.top_k:
+            return self.draw(logits)
+        histogram = Histogram(logits)
+        candidates = histogram.candidates(settings.top_p, settings.max_depth)
+        values = logits[candidates]
+        winner = self._draw_by_gumbel_max(
+            candidates if ids is None else ids[candidates],
+            values.max() - values,
+            lambda index: histogram.is_in_nucleus(candidates[index], settings.top_p),
+        )
+        return int(candidates[winner])
 
     def _draw_by_gumbel_max(
-        self, ids: Ids, depths: Floats, weights: Floats | None, nucleus_mass: float
+        self, ids: Ids, depths: Floats, is_in_nucleus: Callable[[int], bool]
     ) -> int:
-        """Draw an index into `ids` with the Gumbel-max trick. `weights` are given for top-p.
+        """Draw an index into `ids` with the Gumbel-max trick. Some may lie outside the nucleus.
 
         A running sum over so many candidates would let any rounding move the draw. Here each id
         has noise of its own, so the GPU and the CPU agree.
@@ -199,14 +238,9 @@ class Sampler:
         scores[depths > settings.max_depth] = -np.inf
         while True:
             winner = int(scores.argmax())
-            if weights is None:
+            if is_in_nucleus(winner):
                 return winner
-            # A token is in the nucleus if those that outrank it weigh less than the nucleus.
-            outranks = depths < depths[winner]
-            outranks[:winner] |= depths[:winner] == depths[winner]
-            if weights @ outranks < nucleus_mass:
-                return winner
-            scores[~outranks] = -np.inf
+            scores[~_outranking(depths, winner)] = -np.inf
 
     def _draw_by_sorting(self, logits: Floats, total_mass: float | None = None) -> int:
         """Draw an index into a few logits.
@@ -227,6 +261,13 @@ class Sampler:
         # Summed by id, not by rank: two near-equal logits that swap places then change no draw.
         mass = np.exp(depths / -settings.temperature).cumsum()
         return int(mass.searchsorted(self._random.random() * mass[-1], side="right"))
+
+
+def _outranking(depths: Floats, index: int) -> NDArray[np.bool_]:
+    """Which tokens are likelier than the one at `index`. Of two equals, the first is."""
+    outranks: NDArray[np.bool_] = depths < depths[index]
+    outranks[:index] |= depths[:index] == depths[index]
+    return outranks
 
 
 def _random_bits(random: Random) -> int:

@@ -20,9 +20,14 @@ struct Settings {  // the fields of sampling.py's Sampling that have these names
 }
 struct RandomNumbers { used: u32, numbers: array<u32, {{MAX_BURST_STEPS}}> }
 struct Adjustment { bias: f32, count: f32 }  // the count is −1 until the reply has the token
+struct Mask {  // a grammar's; all zeros allows every token
+  is_wide: u32,  // it allows too many tokens to sort
+  forbidden: array<u32, {{MASK_WORDS}}>,  // a bit for each token
+}
 struct Draft { token: u32, depth: f32, mass: f32 }
 
 var<storage, read> slot_settings: array<Settings>;        // [slots]
+var<storage, read> masks: array<Mask>;                    // [slots]
 var<storage, read_write> adjustments: array<Adjustment>;  // [slots, WIDTH]
 var<storage, read_write> last_drafts: array<u32>;         // [slots], for embed.wgsl
 var<storage, read_write> random: array<RandomNumbers>;    // [outputs]
@@ -39,8 +44,9 @@ var<private> output: u32;
 var<private> slot: u32;
 var<private> thread: u32;
 
-// A token's logit, after its bias and the penalties.
+// A token's logit, after its bias, the penalties and the mask.
 fn adjusted(id: u32) -> f32 {
+  if ((masks[slot].forbidden[id / 32u] >> (id % 32u)) & 1u) == 1u { return {{LOWEST_BIAS}}f; }
   let adjustment = adjustments[slot * WIDTH + id];
   let x = logits(output, id) + adjustment.bias;
   let scaled = select(x * settings.repetition_penalty, x / settings.repetition_penalty, x > 0.0);
@@ -157,7 +163,8 @@ fn draw(likeliest: Tally, limit: f32, number: u32) -> u32 {
     }
   }
   let total = reduce(own);
-  let by_gumbel = total.count > {{SORT_LIMIT}}u && settings.top_k == 0u;
+  let are_many = total.count > {{SORT_LIMIT}}u || masks[slot].is_wide != 0u;
+  let by_gumbel = are_many && settings.top_k == 0u;
   let so_far = select(WIDTH - 1u, total.id, by_gumbel);  // the running sum can only lower it
   workgroupBarrier();
   tallies[thread].sum = own.sum;

@@ -196,8 +196,7 @@ class Generation:
         if seed is not None:
             # Counted within the prompt, so that it gets the same texts in a list as alone.
             seed = (seed % 2**64) * _SEEDS_PER_REQUEST + index % self.options.choices
-        mask = constraint.draw if constraint else None
-        return Sampler(self.options.sampling, Random(seed), banned, size, mask)
+        return Sampler(self.options.sampling, Random(seed), banned, size, constraint)
 
     @asynccontextmanager
     async def _open(self, start: Entry) -> AsyncIterator[Sequence]:

@@ -21,7 +21,7 @@ from rwkv_web.text.grammar.positions import (
     shortest,
     successors,
 )
-from rwkv_web.text.sampling import Sampler
+from rwkv_web.text.sampling import SORT_LIMIT, Draw
 
 Indices = NDArray[np.intp]
 
@@ -36,7 +36,7 @@ _UNKNOWN = -1  # in its table, for a state whose transitions have not been neede
 
 @dataclass(frozen=True)
 class Mask:
-    """A set of allowed tokens. It lists the allowed ids or the others, whichever are fewer."""
+    """A set of allowed tokens. It lists the allowed ids or, if they are most of many, the rest."""
 
     ids: Indices
     allows: bool  # whether `ids` are the allowed ones
@@ -46,15 +46,21 @@ class Mask:
         count = np.count_nonzero(allowed)
         if not count:
             raise OptionError("The tokenizer has no token for a byte that the format needs.")
-        allows = bool(2 * count <= len(allowed))
+        allows = bool(count <= max(len(allowed) // 2, SORT_LIMIT))
         return cls(np.flatnonzero(allowed if allows else ~allowed), allows)
 
-    def draw(self, logits: Floats, sampler: Sampler) -> int:
+    def as_flags(self, size: int) -> NDArray[np.bool_]:
+        """For each of `size` ids, whether it is allowed."""
+        flags = np.full(size, not self.allows)
+        flags[self.ids] = self.allows
+        return flags
+
+    def draw(self, logits: Floats, draw: Draw) -> int:
         """Sample an allowed token. The logits of the others may be overwritten."""
         if self.allows:
-            return int(self.ids[sampler.draw(logits[self.ids])])
+            return int(self.ids[draw(logits[self.ids], self.ids)])
         logits[self.ids] = -np.inf
-        return sampler.draw(logits)
+        return draw(logits, None)
 
 
 class Masks:
@@ -137,12 +143,11 @@ class Masks:
 
 
 class Constraint:
-    """One sequence's progress through a grammar."""
+    """One sequence's progress through a grammar. It is the sampler's `TokenConstraint`."""
 
     def __init__(self, masks: Masks, max_tokens: int) -> None:
-        self.closed_early = (
-            False  # whether a limit has made the text end sooner than the model would
-        )
+        # Whether a limit has made the text end sooner than the model would.
+        self.closed_early = False
         self._masks = masks
         self._position = masks.start
         self._tokens_left = max_tokens
@@ -157,7 +162,11 @@ class Constraint:
         """Build the mask for the next `draw` ahead of it."""
         self._next_mask = yield from self._masks.at_pausably(self._position)
 
-    def draw(self, logits: Floats, sampler: Sampler) -> int:
+    def allowed_tokens(self) -> NDArray[np.bool_]:
+        mask = self._next_mask or self._masks.at(self._position)
+        return mask.as_flags(len(self._masks.token_bytes))
+
+    def draw(self, logits: Floats, draw: Draw) -> int:
         """Sample the next token, and move past it.
 
         The cached mask nearly always serves. If its token cannot stand, a stricter one is made.
@@ -167,24 +176,24 @@ class Constraint:
         position = self._position
         mask = self._next_mask or self._masks.at(position)
         self._next_mask = None
-        token, after = self._draw_from(mask, logits, sampler)
+        token, after = self._draw_from(mask, logits, draw)
 
         too_long = shortest(after) > budget
         if after and (too_long or nesting(after) > MAX_NESTING):
             self.closed_early = True
             if not too_long:
                 budget = 0  # too deep, so take only tokens that lead to the end
-            token, after = self._draw_from(self._masks.finishing(position, budget), logits, sampler)
+            token, after = self._draw_from(self._masks.finishing(position, budget), logits, draw)
 
         # The end must stay within the budget, or else come nearer. A relaxed mask can miss that.
         if shortest(after) > max(budget, shortest(position) - 1, 0):
-            token, after = self._draw_from(self._masks.bytewise(position, budget), logits, sampler)
+            token, after = self._draw_from(self._masks.bytewise(position, budget), logits, draw)
         self._position = after
         return token
 
-    def _draw_from(self, mask: Mask, logits: Floats, sampler: Sampler) -> tuple[int, Position]:
+    def _draw_from(self, mask: Mask, logits: Floats, draw: Draw) -> tuple[int, Position]:
         """A token, and the position that it would lead to."""
-        token = mask.draw(logits, sampler)
+        token = mask.draw(logits, draw)
         data = b"" if token in self._masks.end_ids else self._masks.token_bytes[token]
         return token, advance(self._position, data)
 

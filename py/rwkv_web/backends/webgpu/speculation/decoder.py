@@ -4,6 +4,9 @@ Steps go in bursts of one submit each, and the next burst is always in flight wh
 the last. A slot's state is saved before each burst. To undo a wrong draft, or those past the end of
 a reply, the snapshot is restored and the verified tokens are read again. They are read one at a
 time, as they were at first, so that the state is the same to the bit.
+
+Under a grammar, a whole burst is drafted with the mask in force at its start. So bursts begin only
+once the mask holds steady, as it does inside a string, and they grow for as long as it stays so.
 """
 
 import asyncio
@@ -18,12 +21,14 @@ from rwkv_web.backends.webgpu.compiler.dispatch import DRAFTED, READ_COST, Count
 from rwkv_web.backends.webgpu.device.base import Recording
 from rwkv_web.backends.webgpu.executor import GpuExecutor, ReadBack, split_read_back
 from rwkv_web.backends.webgpu.speculation.drafter import MAX_BURST_STEPS, Drafter, read_drafts
+from rwkv_web.backends.webgpu.speculation.mask_history import MaskHistory
 from rwkv_web.backends.webgpu.speculation.snapshots import Snapshots
 from rwkv_web.text.sampling import Sampler
 
 MARGIN_SECONDS = 0.03  # of work in flight, beyond what hides the wait for a read-back
 MAX_LATENCY_SECONDS = 0.1  # a longer wait was a hiccup, and not the read-back's own
 MIN_STEP_SECONDS = 1e-4
+HOST_SECONDS = 0.001  # about what Python takes for a token, while the GPU waits
 SNAPSHOT_BYTES = 512 << 20  # a batch whose snapshots would take more goes a token at a time
 BURST_BYTES = 16 << 20  # of logits
 MAX_SPARE_RECORDINGS = 2
@@ -50,6 +55,7 @@ class Speculation:
     position: int = 0  # in the sequence, of that snapshot
     tokens: list[int] = field(default_factory=list)  # read since then, and the draft after them
     in_flight: deque[Burst] = field(default_factory=deque)
+    masks: MaskHistory | None = None  # if the sampler has a constraint
 
     def predicted(self, run: Run, token: int, sampler: Sampler | None) -> bool:
         """Whether the run is just the last draft, at its position and for the same sampler."""
@@ -80,16 +86,19 @@ class SpeculativeDecoder:
         requests = _requests_by_run(step)
         outputs = {run: step.outputs.index(run.last) for run in requests}
         only_decoding = len(requests) == len(step.tokens) and not step.given
-        in_bursts = only_decoding and self._max_burst_steps(len(requests)) > 0
         followed = {each.sampler for each in self._speculations.values()}
         starts_a_reply = any(request.sampler not in followed for request in requests.values())
         for run in step.runs:
             sampler = requests[run].sampler if run in requests else None
-            self._synchronise(run, int(step.tokens[run.first]), sampler, in_bursts)
+            self._synchronise(run, int(step.tokens[run.first]), sampler)
 
-        if in_bursts:
-            work = self._next_bursts(requests, outputs)
+        burst_steps = self._burst_steps(list(requests)) if only_decoding else 0
+        if burst_steps:
+            work = self._next_bursts(requests, outputs, burst_steps)
         else:
+            for run, request in requests.items():
+                if self._speculations[run.slot].in_flight:
+                    self._restart(run, int(step.tokens[run.first]), request.sampler)
             work = self._single_step(step, {outputs[run]: requests[run] for run in requests})
         if starts_a_reply and self._enabled and perf_counter() > self._busy_until:
             _, results = await asyncio.gather(self.measure_latency(), work)
@@ -103,16 +112,31 @@ class SpeculativeDecoder:
             speculation.tokens = [int(step.tokens[run.last]), *drafted]
         return results
 
-    def _synchronise(self, run: Run, token: int, sampler: Sampler | None, in_bursts: bool) -> None:
+    def _synchronise(self, run: Run, token: int, sampler: Sampler | None) -> None:
         """Let a slot's speculation go on if it predicted this run, or else start it afresh."""
         speculation = self._speculations.get(run.slot)
-        was_right = speculation is not None and speculation.predicted(run, token, sampler)
-        if speculation and was_right and (in_bursts or not speculation.in_flight):
-            return
+        if sampler is None:
+            self.roll_back(run.slot, run.position)
+        elif speculation and speculation.predicted(run, token, sampler):
+            self._update_mask(run, sampler)
+        else:
+            self._restart(run, token, sampler)
+
+    def _restart(self, run: Run, token: int, sampler: Sampler) -> None:
         self.roll_back(run.slot, run.position)
-        if sampler:
-            self.drafter.follow(run.slot, sampler, token)
-            self._speculations[run.slot] = Speculation(sampler)
+        self.drafter.follow(run.slot, sampler, token)
+        self._speculations[run.slot] = Speculation(sampler)
+        self._update_mask(run, sampler)
+
+    def _update_mask(self, run: Run, sampler: Sampler) -> None:
+        """Give the drafter the mask in force, if there is one and it has changed."""
+        if sampler.constraint is None:
+            return
+        speculation = self._speculations[run.slot]
+        speculation.masks = speculation.masks or MaskHistory()
+        allowed = sampler.constraint.allowed_tokens()
+        if speculation.masks.add(allowed, run.position + run.tokens - 1):
+            self.drafter.set_mask(run.slot, allowed)
 
     def roll_back(self, slot: int, position: int | None = None) -> None:
         """End a slot's speculation, and leave its state at `position` or, with none, anywhere."""
@@ -154,6 +178,28 @@ class SpeculativeDecoder:
         self._snapshots.free()
         self.executor.free()
 
+    def _burst_steps(self, runs: list[Run]) -> int:
+        """How many steps the next burst of these runs should have. Zero if there should be none."""
+        # A burst lasts two read-backs and a margin, so the one in flight hides the other's wait.
+        steps = max(1, round((2 * self._latency + MARGIN_SECONDS) / self._step_seconds))
+        for run in runs:
+            speculation = self._speculations[run.slot]
+            if speculation.masks:
+                steps = min(steps, self._steps_to_risk(speculation.masks, speculation.in_flight))
+        return min(steps, self._max_burst_steps(len(runs)))
+
+    def _steps_to_risk(self, masks: MaskHistory, in_flight: deque[Burst]) -> int:
+        """The longest burst under a grammar, where a change of the mask wastes two bursts.
+
+        Those two may take as long as the GPU would have waited, a token at a time, since the mask
+        last changed. So a short string loses no more than it could have gained.
+        """
+        waits = masks.steady_tokens * (self._latency + HOST_SECONDS)
+        steps = int(waits / (2 * self._step_seconds))
+        if in_flight and masks.steady_tokens:  # to stop now would waste that burst for certain
+            return max(steps, 1)
+        return steps
+
     def _max_burst_steps(self, slots: int) -> int:
         """How many steps of so many sequences fit in one submit. Zero if there can be no bursts."""
         model = self.executor.model
@@ -172,10 +218,18 @@ class SpeculativeDecoder:
             output: request.sampler.peek_random_numbers(1) for output, request in by_output.items()
         }
         self.drafter.set_random_numbers(numbers)
+        started = perf_counter()
         read_back = await self.executor.replay(step, self.drafter.kernel)
+        if len(by_output) == len(step.tokens):  # as a burst's steps are, it is only decoding
+            self._note_time(started, steps=1)
         results = self.executor.results(step, read_back)
         drafts = {output: [draft] for output, draft in enumerate(self._drafts_in(read_back))}
         return Results(results.hidden, results.logits, drafts)
+
+    def _note_time(self, started: float, steps: int) -> None:
+        """Learn how long a step takes, from some whose read-back has just arrived."""
+        busy_seconds = perf_counter() - started - self._latency
+        self._step_seconds = max(busy_seconds / steps, MIN_STEP_SECONDS)
 
     async def measure_latency(self) -> None:
         """Time an empty read-back, just before a reply's first step while the GPU is idle."""
@@ -184,13 +238,13 @@ class SpeculativeDecoder:
         self._latency = min(perf_counter() - started, MAX_LATENCY_SECONDS)
 
     async def _next_bursts(
-        self, requests: dict[Run, DraftRequest], outputs: dict[Run, int]
+        self, requests: dict[Run, DraftRequest], outputs: dict[Run, int], steps: int
     ) -> Results:
         """See that each slot has two bursts in flight, and return the drafts of the first."""
         by_slot = {run.slot: request for run, request in requests.items()}
         idle = [slot for slot in by_slot if not self._speculations[slot].in_flight]
-        self._start_burst({slot: by_slot[slot] for slot in idle})
-        self._start_burst(by_slot)
+        self._start_burst({slot: by_slot[slot] for slot in idle}, steps)
+        self._start_burst(by_slot, steps)
         drafts = {}
         for run, output in outputs.items():
             speculation = self._speculations[run.slot]
@@ -200,7 +254,7 @@ class SpeculativeDecoder:
             speculation.snapshot = 1 - speculation.snapshot
         return Results(drafts=drafts)
 
-    def _start_burst(self, requests: dict[int, DraftRequest]) -> None:
+    def _start_burst(self, requests: dict[int, DraftRequest], most_steps: int) -> None:
         """Submit a burst for those of these slots that want more tokens than are in flight."""
         queued = {
             s: sum(burst.steps for burst in self._speculations[s].in_flight) for s in requests
@@ -209,9 +263,7 @@ class SpeculativeDecoder:
         slots = [slot for slot in requests if left[slot] > 0]
         if not slots:
             return
-        # A burst lasts two read-backs and a margin, so the one in flight hides the other's wait.
-        steps = max(1, round((2 * self._latency + MARGIN_SECONDS) / self._step_seconds))
-        steps = min(steps, max(left.values()), max(1, self._max_burst_steps(len(slots))))
+        steps = min(most_steps, max(left.values()))
 
         runs = [Run(slot, index, 1) for index, slot in enumerate(slots)]
         tokens = np.full(len(slots), DRAFTED, np.uint32)
@@ -237,8 +289,7 @@ class SpeculativeDecoder:
         by_step = np.split(await burst.recording.finish(), burst.steps)
         burst.drafts = [self._drafts_in(split_read_back(data, spans)) for data in by_step]
 
-        busy_seconds = perf_counter() - burst.started - self._latency
-        self._step_seconds = max(busy_seconds / burst.steps, MIN_STEP_SECONDS)
+        self._note_time(burst.started, burst.steps)
         if all(each is burst for each in self._bursts_in_flight()):
             self._busy_until = 0.0
         self._spare.append((len(burst.slots), burst.recording))
@@ -280,10 +331,5 @@ class SpeculativeDecoder:
 
 
 def _requests_by_run(step: Step) -> dict[Run, DraftRequest]:
-    """The requests that the GPU can draft for. It does not know a grammar's mask."""
     by_token = {step.outputs[output]: each for output, each in step.draft_requests.items()}
-    return {
-        run: by_token[run.last]
-        for run in step.runs
-        if run.last in by_token and not by_token[run.last].sampler.mask
-    }
+    return {run: by_token[run.last] for run in step.runs if run.last in by_token}

@@ -11,6 +11,7 @@ from rwkv_web.backends.webgpu.compiler.accessors import KernelOperands, kernel_d
 from rwkv_web.backends.webgpu.compiler.dispatch import Counted, Grid
 from rwkv_web.backends.webgpu.compiler.lowering import Work
 from rwkv_web.backends.webgpu.executor import ExtraKernel, GpuExecutor
+from rwkv_web.backends.webgpu.shaders.rounding import round_up
 from rwkv_web.backends.webgpu.shaders.templates import struct_bytes, struct_type
 from rwkv_web.text.sampling import DEEPEST, HASH, SORT_LIMIT, UNIT, LogitSummary, Sampler
 
@@ -19,6 +20,7 @@ SETTINGS = struct_type("Settings", "draft", alignment=4)
 DRAFT = struct_type("Draft", "draft", alignment=4)
 UNSEEN = -1  # in place of the count of a token that the reply does not have yet
 LOWEST_BIAS = -1e30  # for a banned token, since WGSL has no infinity
+WORD_BITS = 32
 
 
 class Drafter:
@@ -29,9 +31,11 @@ class Drafter:
         _, outputs, slots = executor.capacity
         self._device = executor.device
         self._vocab = logits.width
+        self._mask_words = round_up(self._vocab, WORD_BITS) // WORD_BITS
         self._buffers = {
             "slot_settings": arena.buffer(slots * SETTINGS.itemsize),
             "adjustments": arena.buffer(slots * 8 * self._vocab),
+            "masks": arena.buffer(slots * 4 * (1 + self._mask_words)),
             "last_drafts": executor.resources.last_drafts,
             "random": arena.buffer(outputs * 4 * (1 + MAX_BURST_STEPS)),
             "drafts": arena.buffer(outputs * DRAFT.itemsize),
@@ -43,6 +47,8 @@ class Drafter:
             Grid(1, Counted.OUTPUTS),
             WIDTH=self._vocab,
             THREADS=executor.shapes.norm_side**2,
+            MASK_WORDS=self._mask_words,
+            LOWEST_BIAS=LOWEST_BIAS,
             MAX_BURST_STEPS=MAX_BURST_STEPS,
             DEEPEST=DEEPEST,
             SORT_LIMIT=SORT_LIMIT,
@@ -53,7 +59,7 @@ class Drafter:
         self.kernel = ExtraKernel(work, self._buffers["drafts"], DRAFT.itemsize)
 
     def follow(self, slot: int, sampler: Sampler, token: int) -> None:
-        """Draft for this sampler from now on. `token` stands as the slot's last draft."""
+        """Draft for this sampler from now on, with no mask. `token` stands as the slot's last draft."""
         names = SETTINGS.names or ()
         settings = {name: min(getattr(sampler.settings, name), DEEPEST) for name in names}
         adjustments = np.zeros((self._vocab, 2), np.float32)
@@ -65,6 +71,15 @@ class Drafter:
         self._write("slot_settings", slot, packed)
         self._write("adjustments", slot, adjustments)
         self._write("last_drafts", slot, np.array([token], np.uint32))
+        self._write("masks", slot, np.zeros(1 + self._mask_words, np.uint32))
+
+    def set_mask(self, slot: int, allowed: NDArray[np.bool_]) -> None:
+        """Draft only these ids in every later submit. Those past the end are not allowed."""
+        forbidden = np.ones(WORD_BITS * self._mask_words, np.bool_)
+        forbidden[: len(allowed)] = ~allowed
+        is_wide = np.array([np.count_nonzero(allowed) > SORT_LIMIT], np.uint32)
+        words = np.packbits(forbidden, bitorder="little").view(np.uint32)
+        self._write("masks", slot, np.concatenate([is_wide, words]))
 
     def set_random_numbers(self, by_output: Mapping[int, NDArray[np.uint32]]) -> None:
         """Give each output the sampler's random number for each step of the next submit."""
