@@ -35,11 +35,14 @@ _LOSS_KEY = re.compile(
     r"(^|_)(loss|weights?|masks?|masked|labels|train|training|trainable|learn|skip|ignore|exclude)"
     r"(_|$)"
 )
+# With one of these words a key is about what is learnt, however it starts or ends: `loss_type`.
+_NEVER_METADATA_KEY = re.compile(r"(^|_)(loss|weights?|masks?|masked|trainable)(_|$)")
 # Parts of a prompt, and of a packed batch, that have no place in the row that they were left in.
 _STRUCTURE_KEYS = frozenset(
     """
     system system_prompt system_message history tools functions tool_calls function_call documents
-    instructions reasoning_content reasoning thinking thought chat_template seq_lengths position_ids
+    response_prefix instructions reasoning_content reasoning thinking thought chat_template
+    seq_lengths position_ids
     """.split()  # noqa: SIM905
 )
 
@@ -67,7 +70,7 @@ def finish_row(row: Fields) -> list[str]:
     for key in row.unread():
         if _is_metadata(key):
             continue
-        if key in _STRUCTURE_KEYS or _LOSS_KEY.search(key):
+        if _is_structure(key) or _LOSS_KEY.search(key):
             raise row.error(
                 key,
                 "could change what is taught, and cannot be applied to this row. Remove the key.",
@@ -94,8 +97,12 @@ def _refuse_media(fields: Fields, key: str) -> None:
         )
 
 
+def _is_structure(key: str) -> bool:
+    return key.lstrip("_") in _STRUCTURE_KEYS  # LLaMA-Factory's own columns start with "_"
+
+
 def _is_metadata(key: str) -> bool:
-    if key == "position_ids":
+    if _is_structure(key) or _NEVER_METADATA_KEY.search(key):
         return False
     last_word = re.split(r"[\s_.-]", key)[-1]
     return (

@@ -48,14 +48,16 @@ def take_answer(row: Fields) -> list[Turn]:
     filled = [key for key in present if not is_empty(row.peek(key))]
     key, *other_keys = filled or present
     if _is_list_of_messages(row.peek(key)):
-        return read_turns(row.take(key), key)
+        turns = read_turns(row.take(key), key)
+    else:
+        turns = [Turn("assistant", "", _take_answer_text(row, key), take_thought(row))]
 
-    text = _take_answer_text(row, key)
+    text = "\n".join(turn.text for turn in turns)
     for other_key in other_keys:
         # A short answer may stand beside the reply that ends in it, for marking.
         if _take_answer_text(row, other_key).strip() not in text:
             raise row.error(other_key, f"holds another reply than {key}. Keep the one to learn.")
-    return [Turn("assistant", "", text, take_thought(row))]
+    return turns
 
 
 def _take_prompt_messages(row: Fields, key: str) -> list[Turn]:
