@@ -94,6 +94,11 @@ async def test_a_run_of_the_first_format_goes_on(engine):
     assert [step for step, _ in run.held_out_losses] == [0, 2, 4, 6]
 
 
+async def test_a_run_of_the_first_format_says_that_rows_may_be_read_differently(engine):
+    with pytest.raises(OptionError, match=r"0\.1\.0 saved this run.*start again"):
+        await engine.tune(ROWS[:2], resume=VERSION_1, **OPTIONS)
+
+
 def body_start(saved):
     (header_length,) = struct.unpack_from("<I", saved, HEADER_START - 4)
     return HEADER_START + header_length

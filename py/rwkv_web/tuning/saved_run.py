@@ -24,6 +24,11 @@ CHECKSUM_BYTES = 32
 _ENVELOPE = Envelope(MAGIC, 2, "saved run", "This is not a tuning run that rwkv-web saved.")
 _VERSION_1 = replace(_ENVELOPE, version=1)
 _VERSION_1_START = MAGIC + (1).to_bytes(4, "little")
+_READ_DIFFERENTLY = (
+    " If all of those are the same: rwkv-web 0.1.0 saved this run, and it read some rows "
+    "differently. For one, it learnt replies that are marked not to be learnt. Such a run must "
+    "start again."
+)
 
 
 def save_run(progress: TuneProgress, identity: str) -> bytes:
@@ -44,7 +49,8 @@ def restore_run(saved: object, identity: str, parameter_count: int) -> TuneProgr
         raise OptionError(
             Option("resume"), f" takes the bytes of a saved run, not {type(saved).__name__}."
         )
-    header_text, body = _open(bytes(saved))
+    data = bytes(saved)
+    header_text, body = _open(data)
     try:
         header = parse_json(header_text)
         if header["identity"] == identity:
@@ -56,6 +62,7 @@ def restore_run(saved: object, identity: str, parameter_count: int) -> TuneProgr
         "choice of matrices, batch or seed. Give the same, or leave ",
         Option("resume"),
         " out.",
+        _READ_DIFFERENTLY if data.startswith(_VERSION_1_START) else "",
     )
 
 
