@@ -25,7 +25,7 @@ def files(tmp_path, monkeypatch, packaged_site):
         ("build site --model model.pth --lora lora.pth", "as --lora-alpha,"),
         ("build site --model model.pth --tokenizer world", "as --tokenizer."),
         ("convert renamed.safetensors out.pth", "Set --layout to"),
-        ("build site --model model.pth --state renamed.safetensors", "(in `rwkv-web convert`"),
+        ("build site --model model.pth --state renamed.safetensors", "Set --layout to"),
         ("bench lora.pth --backend cpu", "as --lora to `rwkv-web chat`,"),
         ("bench --backend cpu --prompt-tokens 0", "--prompt-tokens is a whole number"),
         ("convert model.pth out.xyz", "with --to:"),

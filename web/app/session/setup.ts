@@ -14,8 +14,8 @@ export interface Part {
   id?: string;
   sources?: readonly Source[];
   /**
-   * The user's answer, if the file does not show its layout. With null they are asked if need be.
-   * A site's parts, and those stored by version 0.1.0, have none: see `layouts.ts`.
+   * The user's or the site's answer, if the file does not show its layout. With null the user is
+   * asked if need be. What version 0.1.0 stored or published has none: see `layouts.ts`.
    */
   layout?: Layout | null;
 }

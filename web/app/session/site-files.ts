@@ -77,13 +77,13 @@ function usableEarlierSetup(): Setup | undefined {
 
 /** The setup that `site.json` describes, with each part as `partAt` gives it. */
 async function publishedSetup(partAt: (kind: Kind, urls: Urls) => Promise<Part>): Promise<Setup> {
-  const { model, lora = [], loraAlpha, state, tokenizer, quant } = site.value;
+  const { model, lora = [], loraAlpha, state, tokenizer, quant, layout } = site.value;
   const setup: Setup = { quant, loraAlpha };
-  if (model) setup.model = await partAt("model", model);
+  if (model) setup.model = { ...(await partAt("model", model)), layout };
   setup.lora = await Promise.all(
     lora.map(async ({ source, ...rest }) => ({ ...rest, part: await partAt("adapter", source) })),
   );
-  if (state) setup.state = await partAt("state", state);
+  if (state) setup.state = { ...(await partAt("state", state)), layout };
   if (tokenizer === "world" || tokenizer === "bytes") setup.tokenizer = tokenizer;
   else if (tokenizer) setup.tokenizer = await partAt("vocabulary", tokenizer);
   return setup;

@@ -2,7 +2,7 @@
 import { computed, signal } from "@preact/signals";
 import type { Lora, Quant } from "rwkv-web";
 import { siteChoicesAddedLater } from "../storage/migrations.js";
-import { baseName, percentDecode, WEIGHTS_NAME } from "../../downloads/index.js";
+import { baseName, type Layout, percentDecode, WEIGHTS_NAME } from "../../downloads/index.js";
 import { loaded } from "./state.js";
 
 /** One URL or several, relative to the site. */
@@ -17,6 +17,8 @@ export interface SiteConfig {
   state?: string;
   tokenizer?: string;
   quant?: Quant;
+  /** Of the model's file and the state's, if they do not show it. */
+  layout?: Layout;
   /** Options of replies, in place of the model's own. */
   defaults?: Record<string, unknown>;
   /** The size and hash of each file that the build copied, by its URL as written above. */

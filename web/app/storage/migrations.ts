@@ -36,9 +36,9 @@ export function isMisfiledModel(stored: { kind: string }, openedAs: string): boo
 }
 
 /**
- * The end of the text that records a site's choices. The first release had no `loraAlpha`, and
- * another text for the same choices would make every visitor's own choice look out of date.
+ * The end of the text that records a site's choices. The first release had neither of these,
+ * and another text for the same choices would make every visitor's own choice look out of date.
  */
-export function siteChoicesAddedLater(site: { loraAlpha?: number }): number[] {
-  return site.loraAlpha == null ? [] : [site.loraAlpha];
+export function siteChoicesAddedLater(site: { loraAlpha?: number; layout?: string }): unknown[] {
+  return [site.loraAlpha, site.layout].filter((choice) => choice != null);
 }

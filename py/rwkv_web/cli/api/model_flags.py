@@ -25,6 +25,7 @@ class ModelFlags:
     lora_alpha: float | None = None
     tokenizer: str | Path | None = None
     states: list[tuple[str, Path]] = field(default_factory=list)  # by name
+    layout: str | None = None  # of the model's file and of its state's
 
     @property
     def merged_lora(self) -> list[dict[str, Any]]:
@@ -103,6 +104,14 @@ async def read_models(arguments: argparse.Namespace) -> list[ModelFlags]:
             models[-1] = models[-1].joined_with(flags)
         else:
             models.append(flags)
+    if arguments.layout is not None:
+        # Asked for by one file, it would turn the matrices of another the wrong way round.
+        if len(models) > 1 or len(models[0].states) > 1:
+            raise OptionError(
+                "--layout is for one model with one state at most. To serve more, give it to "
+                "`rwkv-web convert` for the file that needs it, and serve the output."
+            )
+        models[0].layout = arguments.layout
     return models
 
 

@@ -49,11 +49,14 @@ async def _load_family(plan: ModelPlan, arguments: argparse.Namespace) -> dict[s
         engine = await undo.enter_async_context(await _load_engine(plan, arguments))
         family = {plan.name: ServedModel(plan.name, engine, context(plan.name, {}))}
         for tune, chat_format in plan.tunes:
+            state = None
+            if tune.state is not None:
+                state = await engine.load_state(tune.state, layout=tune.layout)
             family[tune.name] = ServedModel(
                 tune.name,
                 engine,
                 context(tune.name, chat_format),
-                state=None if tune.state is None else await engine.load_state(tune.state),
+                state=state,
                 base_name=plan.name,
             )
         undo.pop_all()
@@ -75,6 +78,7 @@ async def _load_engine(plan: ModelPlan, arguments: argparse.Namespace) -> Engine
             lora=plan.flags.merged_lora,
             lora_alpha=plan.flags.lora_alpha,
             tokenizer=plan.flags.tokenizer,
+            layout=plan.flags.layout,
             on_progress=show_download,
         )
     finally:

@@ -33,6 +33,7 @@ class Tune:
     name: str
     lora: Mapping[str, Any] | None  # the arguments of `load_lora`
     state: Path | None
+    layout: str | None  # of the state's file
 
 
 @dataclass
@@ -69,7 +70,8 @@ def read_tunes(models: list[ModelFlags]) -> list[list[Tune]]:
         _check_unique("LoRAs", [name for name, _ in flags.named_lora], "--lora")
         _check_unique("states", [name for name, _ in flags.states], "--state")
         names = loras | states
-        tunes_by_model.append([Tune(name, loras.get(name), states.get(name)) for name in names])
+        tunes = [Tune(name, loras.get(name), states.get(name), flags.layout) for name in names]
+        tunes_by_model.append(tunes)
     return tunes_by_model
 
 
@@ -80,7 +82,7 @@ async def plan_models(
         bases = []
         for flags in models:
             sources = await open_headers(flags.source or STARTER)
-            checkpoint = await open_checkpoint(sources, lora_alpha=flags.lora_alpha)
+            checkpoint = await open_checkpoint(sources, flags.layout, lora_alpha=flags.lora_alpha)
             stack.callback(checkpoint.close)
             bases.append((await _plan_base(flags, checkpoint, quant), checkpoint))
         for own_base, tunes in zip(bases, tunes_by_model, strict=True):
@@ -138,7 +140,8 @@ async def _fits(tune: Tune, checkpoint: Checkpoint) -> bool:
 
 async def _fit(tune: Tune, checkpoint: Checkpoint) -> tuple[dict[str, Any], int]:
     """A tune's chat format and size on this base. Raises if it was made for another."""
-    options = {"lora": None if tune.lora is None else [tune.lora], "state": tune.state}
+    lora = None if tune.lora is None else [tune.lora]
+    options = {"lora": lora, "state": tune.state, "layout": tune.layout}
     variant = await Variant().changed(checkpoint, build_model(checkpoint), options)
     with closing(variant):
         nbytes = variant.chosen_state.state.nbytes if variant.chosen_state else 0

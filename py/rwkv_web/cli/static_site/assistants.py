@@ -17,7 +17,7 @@ from rwkv_web.checkpoint.tuned_states import open_tuned_state
 from rwkv_web.cli.options.replies import SETTINGS, read_setting
 from rwkv_web.convert import convert
 from rwkv_web.decoding import decode_text
-from rwkv_web.errors import FileError, OptionError, RwkvError
+from rwkv_web.errors import FileError, Option, OptionError, RwkvError
 from rwkv_web.models.quantisation import NAMES as QUANTS
 from rwkv_web.notices import some_of
 from rwkv_web.safe_json import parse_json
@@ -61,6 +61,13 @@ async def apply_assistant(arguments: argparse.Namespace) -> None:
     except (ValueError, TypeError, LookupError, AttributeError):  # JSON of another shape
         raise _unreadable(file) from None
 
+    if options["state"] and getattr(arguments, "layout", None) and not arguments.state:
+        raise OptionError(
+            Option("layout"),
+            f" would also apply to the state in {file}, which has its own. Leave it out, or give ",
+            Option("state"),
+            " too.",
+        )
     for name, value in options.items():
         if getattr(arguments, name, None) is None:
             setattr(arguments, name, value)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from rwkv_web.cli.options.model import add_model_options
+from rwkv_web.cli.options.model import add_layout_option, add_model_options
 from rwkv_web.cli.options.replies import SETTINGS, add_settings, given_settings
 from rwkv_web.cli.options.values import path, valid_text
 from rwkv_web.cli.static_site.assistants import apply_assistant
@@ -45,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "for visitors to fetch (default: the starter model, a tiny demonstration)",
     )
     add_model_options(group)
+    add_layout_option(group)
     group.add_argument(
         "--assistant",
         type=path,
@@ -116,7 +117,7 @@ async def gather(arguments: argparse.Namespace) -> Contents:
         await apply_assistant(arguments)
 
     config = {"version": 1, **await _publish_files(arguments, contents)}
-    for option in ("tokenizer", "quant", "title", "system"):
+    for option in ("tokenizer", "quant", "layout", "title", "system"):
         if getattr(arguments, option):
             config.setdefault(option, getattr(arguments, option))
     defaults = given_settings(arguments, [*DEFAULTS, "stop"])

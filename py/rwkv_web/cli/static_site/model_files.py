@@ -38,10 +38,10 @@ async def check_loadable(arguments: argparse.Namespace) -> list[Source]:
             raise FileError(f"{single} is a folder. Name the file in it.")
     with ExitStack() as stack:
         sources = await open_headers(arguments.model or STARTER)
-        base = await open_checkpoint(sources, lora_alpha=arguments.lora_alpha)
+        base = await open_checkpoint(sources, arguments.layout, lora_alpha=arguments.lora_alpha)
         stack.callback(base.close)
         model = build_model(base)
-        options = {"lora": arguments.lora, "state": arguments.state}
+        options = {"lora": arguments.lora, "state": arguments.state, "layout": arguments.layout}
         variant = await Variant().changed(base, model, options)
         stack.callback(variant.close)
         await variant.initial_state(base, model)
