@@ -14,8 +14,8 @@ Result = TypeVar("Result")
 Pausable = Generator[None, None, Result]
 
 SLICE_SECONDS = 0.02  # of computing, between two pauses
-_FIRST_SLICE_SECONDS = 0.005  # which a computation gets without waiting
-_SHORT_SLICES = 5  # a computation that needs more is a long one
+FIRST_SLICE_SECONDS = 0.005  # which a computation gets without waiting
+SHORT_SLICES = 5  # a computation that needs more is a long one
 _SECONDS_PER_PASS = 0.002  # a pass of an idle loop takes under a hundredth of this
 
 
@@ -69,8 +69,8 @@ class WorkQueue:
     async def run(self, work: Pausable[Result]) -> Result:
         with closing(work):
             computation = _Computation(work)
-            computation.advance(_FIRST_SLICE_SECONDS)
-            for _ in range(_SHORT_SLICES):
+            computation.advance(FIRST_SLICE_SECONDS)
+            for _ in range(SHORT_SLICES):
                 if computation.is_done:
                     break
                 await self._run_slice(computation)

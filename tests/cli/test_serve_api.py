@@ -96,6 +96,41 @@ def test_a_state_chats_in_the_template_that_it_was_tuned_in(packaged_site, tmp_p
             assert reply.usage.prompt_tokens == len(prompt.encode())
 
 
+def test_several_models_load_on_first_use_within_the_budget(packaged_site, tmp_path):
+    other = save_safetensors(random_weights("7", vocab=256), tmp_path / "other-0.1b.safetensors")
+    for_starter = save_pth(random_state(3, 2, 64), tmp_path / "pirate.pth")
+    options = ["--model", f"small={STARTER}", "--model", other, "--tokenizer", "bytes"]
+    options += ["--state", for_starter, "--max-memory", "150MB"]
+    with running_server(sys.executable, "-c", COMMAND, packaged_site, *options) as url:
+        client = openai.OpenAI(base_url=f"{url}v1", api_key="none", max_retries=0)
+        assert [model.id for model in client.models.list()] == ["small", "pirate", other.name]
+        assert json.loads(fetch(url, "health").body) == {"status": "ok", "loaded": []}
+        for asked, loaded in [
+            ("other-0.1b", [other.name]),
+            ("pirate.pth", ["small", "pirate"]),
+            (other.name, [other.name]),
+        ]:
+            reply = client.completions.create(model=asked, prompt="a", max_tokens=1)
+            assert reply.model == loaded[-1]
+            assert json.loads(fetch(url, "health").body)["loaded"] == loaded
+        reply = client.chat.completions.create(model="small", messages=HELLO)
+        assert "Ada" in reply.choices[0].message.content
+
+
+def test_what_could_not_be_served_is_refused_at_the_start(rwkv_web, model, tmp_path):
+    for_none = save_pth(random_state(5), tmp_path / "state.pth")
+    for options, advice in [
+        (["--model", tmp_path / "missing.pth"], "missing.pth"),
+        (["--model", f"{STARTER.name}={model}"], "Two models are called"),
+        (["--model", model, "--state", for_none], "state.pth"),
+        (["--max-memory", "1MB"], "--max-memory is 1.0 MB"),
+    ]:
+        outcome = rwkv_web(
+            "serve", "--api", "--api-key", "k", "--port", 0, "--model", STARTER, *options
+        )
+        assert outcome.code != 0 and advice in outcome.err
+
+
 def test_the_page_alone_refuses_a_second_model(rwkv_web, packaged_site, model):
     outcome = rwkv_web("serve", "--port", 0, "--model", STARTER, "--model", model)
     assert outcome.code == 2 and "Several need --api" in outcome.err

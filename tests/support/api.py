@@ -54,6 +54,8 @@ async def running_api(engine, states=None, access=None, max_requests=128, files=
     )
     server = ApiServer(application, pool, log.append, ready.set)
     with socket.create_server(("127.0.0.1", 0)) as listener:
+        # Connections inherit this, so that a client that reads nothing soon stalls.
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 16)
         port = listener.getsockname()[1]
         serving = asyncio.create_task(server.serve([listener]))
         await ready.wait()
