@@ -2,11 +2,13 @@
 
 The target is two seconds. The server also has a model of the 0.1B shape, or of `--size`, with the
 World vocabulary. Each load is sent once, probed until it ends or for a few seconds, and dropped.
+It needs Linux.
 """
 
 import select
 import time
 from contextlib import ExitStack, closing
+from statistics import median
 from typing import Any
 
 from bench.support.models import random_model
@@ -67,13 +69,13 @@ def loads() -> dict[str, tuple[str, list[Request]]]:
     }
 
 
-def probe(port: Port) -> float:
-    """The seconds that a chat with a new prompt and a reply of one token takes."""
+def probe(port: Port) -> tuple[float, float]:
+    """The seconds that a new chat with a reply of one token takes, and the server's CPU time."""
     messages = [{"role": "user", "content": f"It is {time.time()}."}]
-    started = time.perf_counter()
+    started, busy_before = time.perf_counter(), port.busy_seconds()
     status, body = port.post(CHAT, {"messages": messages, "max_tokens": 1})
     assert status == 200, body
-    return time.perf_counter() - started
+    return time.perf_counter() - started, port.busy_seconds() - busy_before
 
 
 def measure(port: Port, route: str, requests: list[Request], seconds: float) -> str:
@@ -93,8 +95,10 @@ def measure(port: Port, route: str, requests: list[Request], seconds: float) -> 
                 outcome += f"{time.perf_counter() - started:.1f} s"
                 break
             waits.append(probe(port))
-    waits.sort()
-    return f"median {waits[len(waits) // 2]:.3f} s, worst {waits[-1]:.3f} s (the load: {outcome})"
+    probe(port)  # and so wait until the server has dropped the load
+    times, cpu_times = zip(*waits, strict=True)
+    worst = f"worst {max(times):.2f} s ({max(cpu_times):.2f} s of the server's CPU time)"
+    return f"median {median(times):.3f} s, {worst}; the load: {outcome}"
 
 
 def reply_seconds(port: Port, model: str, tokens: int) -> float:

@@ -39,6 +39,10 @@ class Port:
             response = connection.getresponse()
             return response.status, response.read()
 
+    def busy_seconds(self) -> float:
+        """The CPU time of the server's main thread so far. This needs Linux."""
+        return int(Path(f"/proc/{self.process_id}/schedstat").read_text().split()[0]) / 1e9
+
     def memory(self) -> float:
         """The resident memory in MiB. This needs Linux."""
         status = Path(f"/proc/{self.process_id}/status").read_text()

@@ -197,3 +197,5 @@ async def _send_whole(body: bytes, reply: HttpReply, send: Send) -> None:
         piece = body[start : start + _PIECE_BYTES]
         has_more = start + _PIECE_BYTES < len(body)
         await send({"type": "http.response.body", "body": piece, "more_body": has_more})
+        if has_more:
+            await asyncio.sleep(0)  # so that a disconnect is noticed

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import logging
 import socket
 from collections.abc import Callable
 
@@ -80,6 +81,7 @@ async def serve(
     ready: Callable[[], object],
 ) -> None:
     """Answer on `listener` until Ctrl-C. A lone base model is loaded first."""
+    logging.getLogger("asyncio").addFilter(_is_worth_showing)
     with Log(_STANDARD_OUTPUT) as log:
         pool = build_pool(plans, arguments, log)
         try:
@@ -90,3 +92,8 @@ async def serve(
             await ApiServer(application, pool, log.write, ready).serve([listener])
         finally:
             await pool.close()
+
+
+def _is_worth_showing(record: logging.LogRecord) -> bool:
+    """asyncio warns of each event that is sent just after its client has gone. That is routine."""
+    return record.msg != "socket.send() raised exception."

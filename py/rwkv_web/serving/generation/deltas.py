@@ -39,18 +39,19 @@ def merge(streams: list[AsyncGenerator[Delta]], at_once: int) -> AsyncGenerator[
 
 
 async def _interleave(streams: list[AsyncGenerator[Delta]], at_once: int) -> AsyncGenerator[Delta]:
-    # A stream's deltas are followed in the queue by its finished task.
+    # A worker's deltas are followed in the queue by its finished task.
     queue: asyncio.Queue[Delta | asyncio.Task[None]] = asyncio.Queue()
     room_in_queue = asyncio.Semaphore(MAX_UNREAD)
-    may_run = asyncio.Semaphore(at_once)
+    unstarted = iter(streams)
 
-    async def drain(stream: AsyncGenerator[Delta]) -> None:
-        async with may_run, aclosing(stream):
-            async for delta in stream:
-                await room_in_queue.acquire()
-                queue.put_nowait(delta)
+    async def work() -> None:
+        for stream in unstarted:
+            async with aclosing(stream):
+                async for delta in stream:
+                    await room_in_queue.acquire()
+                    queue.put_nowait(delta)
 
-    tasks = [asyncio.create_task(drain(stream)) for stream in streams]
+    tasks = [asyncio.create_task(work()) for _ in streams[:at_once]]
     for task in tasks:
         task.add_done_callback(queue.put_nowait)
     running = len(tasks)
