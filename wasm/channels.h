@@ -60,6 +60,33 @@ static void shift(const Shift& call, int rows) {
   });
 }
 
+// out = the memory of each token's sequence.
+struct Recall {
+  float* out;
+  const float* memory;  // [slots, width]
+  const int* slots;     // [rows]
+  int width;
+};
+
+static void recall(const Recall& call, int rows) {
+  for (int row = 0, width = call.width; row < rows; row++) {
+    const float* memory = call.memory + call.slots[row] * width;
+    for (int i = 0; i < width; i++) call.out[row * width + i] = memory[i];
+  }
+}
+
+// out = some rows of x.
+struct Gather {
+  float* out;
+  const float* x;
+  const int* only;  // [rows]
+  int width;
+};
+
+static void gather(const Gather& call, int rows) {
+  recall({call.out, call.x, call.only, call.width}, rows);
+}
+
 // out = add + share ⊙ x.
 struct Mix {
   float* out;

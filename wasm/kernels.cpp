@@ -75,6 +75,8 @@ static void list(Description& all) {
   add(all, "embed", take);
   add(all, "norm", norm);
   add(all, "shift", shift);
+  add(all, "recall", recall);
+  add(all, "gather", gather);
   add(all, "mix", mix);
   add(all, "bilinear", bilinear);
   add(all, "key_control", key_control);

@@ -21,6 +21,7 @@ from rwkv_web.errors import (
 from rwkv_web.forecasting import Forecast, forecast
 from rwkv_web.inspection import FileInfo, inspect
 from rwkv_web.loaded.info import Info
+from rwkv_web.loaded.lora import Lora
 from rwkv_web.loaded.variant import LoraReport
 from rwkv_web.models.hooks import Hook
 from rwkv_web.notices import LoadWarning
@@ -41,6 +42,7 @@ __all__ = [
     "KeptFile",
     "KnownAnswerError",
     "LoadWarning",
+    "Lora",
     "LoraAlphaError",
     "LoraReport",
     "OptionError",

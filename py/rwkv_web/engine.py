@@ -20,7 +20,8 @@ from rwkv_web.errors import OptionError
 from rwkv_web.loaded import LoadedModel
 from rwkv_web.loaded.info import Info, describe
 from rwkv_web.loaded.initial_state import open_initial_state
-from rwkv_web.loaded.loading import change_model, load_model
+from rwkv_web.loaded.loading import change_model, load_model, with_request_lora
+from rwkv_web.loaded.lora import Lora, read_lora
 from rwkv_web.loaded.variant import LoraReport
 from rwkv_web.models.hooks import Hook, hook_points
 from rwkv_web.notices import warn_of
@@ -172,6 +173,38 @@ class Engine:
         initial.state.check_made_by(loaded.fingerprints.weights)
         return initial.state
 
+    async def load_lora(
+        self,
+        source: object,
+        alpha: float | None = None,
+        strength: float = 1.0,
+        blend: object = None,
+        on_progress: Progress | None = None,
+    ) -> Lora:
+        """An adapter as a value for one request's `lora`. The model is unchanged.
+
+        It runs beside the model's matrices, so it must consist of low-rank pairs for those.
+        """
+        loaded = self._loaded
+        runner = loaded.runner
+        runner.check_alive()
+        entry = {"source": source, "alpha": alpha, "strength": strength, "blend": blend}
+        downloads = DownloadOptions(loaded.base.cache_downloads, checked_progress(on_progress))
+        lora, contents = await read_lora(entry, runner.model, runner.weights, downloads)
+        self._loaded.runner.check_alive()
+        warn_of(lora.warnings)
+        loaded.base.loras[lora] = contents
+        return lora
+
+    async def unload_lora(self, lora: Lora) -> None:
+        """Free a LoRA. Requests that have begun with it finish first, and later ones are refused."""
+        if not isinstance(lora, Lora):
+            raise OptionError(f"Give a LoRA that was loaded, not {type(lora).__name__}.")
+        contents = self._loaded.base.loras.pop(lora, None)
+        if contents is not None:
+            # A back end's compile must not be cancelled halfway.
+            await asyncio.shield(self._loaded.runner.release(contents.factors))
+
     async def save(
         self, target: object, overwrite: bool = False, on_progress: Progress | None = None
     ) -> None:
@@ -203,12 +236,13 @@ class Engine:
         all: bool = False,
         chunk: int | None = None,
         state: State | None = None,
+        lora: Lora | None = None,
     ) -> Floats:
         """The last token's logits or, with `all`, every token's. `chunk` is tokens per step."""
         _check_flags(all=all)
         if chunk is not None and (type(chunk) is not int or chunk < 1):
             raise OptionError(f"chunk is a number of tokens, 1 or more; not {chunk!r:.40}.")
-        loaded = self._loaded
+        loaded = await with_request_lora(self._loaded, lora)
         async with loaded.runner.sequence(loaded.checked_state(state)) as sequence:
             rows = (await sequence.run(tokens, every_token=all, chunk=chunk))["logits"]
         return rows if all else rows.reshape(-1)
@@ -220,13 +254,14 @@ class Engine:
         state: State | None = None,
         all: bool = False,
         hidden: bool = False,
+        lora: Lora | None = None,
     ) -> Result:
         """Read tokens, or embeddings [tokens, width] in their place, and return the new state."""
         _check_flags(all=all, hidden=hidden)
         if (tokens is None) == (embeddings is None):
             raise OptionError("Give either tokens or embeddings.")
         wants = ("logits", "hidden") if hidden else ("logits",)
-        loaded = self._loaded
+        loaded = await with_request_lora(self._loaded, lora)
         async with loaded.runner.sequence(loaded.checked_state(state)) as sequence:
             results = await sequence.run(tokens, embeddings, wants, every_token=all)
             reached = await sequence.state()
@@ -284,13 +319,14 @@ class Engine:
         template: str | None = None,
         thinking: str | None = None,
         on_progress: Progress | None = None,
+        lora: Lora | None = None,
     ) -> "Evaluation":
         """The loss on a file or a list. `against` is an Engine, a model, or "unquantised"."""
         from rwkv_web.tuning.evaluation import evaluate
 
         progress = checked_progress(on_progress)
         return await evaluate(
-            self._loaded,
+            await with_request_lora(self._loaded, lora),
             examples,
             state=state,
             against=against,
@@ -305,9 +341,11 @@ class Engine:
         """The cached state before this chat's last reply, as bytes, or None if there is none."""
         return await self.service.export_chat_state(messages, **options)
 
-    async def import_chat_state(self, data: bytes, state: State | None = None) -> bool:
+    async def import_chat_state(
+        self, data: bytes, state: State | None = None, lora: Lora | None = None
+    ) -> bool:
         """Put an exported chat state in the cache. False if another model made it."""
-        return await self.service.import_chat_state(data, state)
+        return await self.service.import_chat_state(data, state, lora)
 
     def interrupt(self) -> None:
         """End every reply in progress, keeping what it has written."""
@@ -337,6 +375,7 @@ class Engine:
         """End every call, and release the memory and the files."""
         await self._loaded.runner.dispose()
         self.service.cache.clear()
+        self._loaded.base.loras.clear()
         self._loaded.variant.close()
         self._loaded.base.checkpoint.close()
 

@@ -8,7 +8,7 @@ import pytest
 from rwkv_web import Hook
 from rwkv_web.checkpoint.edits import Blend, LowRank
 from rwkv_web.formats.tensor import Tensor
-from rwkv_web.models.low_rank import unmerged
+from rwkv_web.models.low_rank import separable_edits, with_edits_beside
 from rwkv_web.models.parameters import Matrix
 from tests.support.gradients import opened
 from tests.support.kernels import awkward_weights
@@ -36,6 +36,11 @@ def multiplied(model, weights):
     """The names of the two-axis tensors that the model multiplies by, the head included."""
     matrices = [each for stage in model.stages if stage.reads for each in stage.of(Matrix).values()]
     return list(dict.fromkeys(each.name for each in matrices if weights[each.name].ndim == 2))
+
+
+def unmerged(model, weights):
+    """With every edit beside its matrix that can be, packed or not."""
+    return with_edits_beside(model, weights, separable_edits(model, weights))
 
 
 async def with_lora(runner, base_model, edits, hooks=()):

@@ -168,6 +168,10 @@ class Backend(Protocol):
     warnings: list[str]  # about how the loaded model runs
 
     @property
+    def inference(self) -> Executor:
+        """The executor that runs steps. `load`, `compile` and `reserve` each make a new one."""
+
+    @property
     def max_tokens(self) -> int:
         """The most tokens that the next step may have."""
 
@@ -180,7 +184,7 @@ class Backend(Protocol):
         """
 
     async def compile(self, model: Model, confirm: Confirm = always_confirm) -> None:
-        """The same, for other hooks on the weights that are loaded."""
+        """The same, for another graph on the weights that are loaded."""
 
     async def reserve(self, slots: int) -> None:
         """Grow to this many slots, keeping the states in them."""

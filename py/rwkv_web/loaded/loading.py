@@ -1,4 +1,4 @@
-"""Loading a model, and changing its adapters, initial state or hooks."""
+"""Loading a model, and changing its adapters, initial state or hooks, for good or for a request."""
 
 import time
 from collections.abc import Mapping
@@ -9,9 +9,11 @@ from typing import Any
 from rwkv_web.backends.base import Backend, Confirm, Progress
 from rwkv_web.checkpoint import Checkpoint
 from rwkv_web.checkpoint.fingerprint import Fingerprinter
-from rwkv_web.errors import Message, OptionError
+from rwkv_web.errors import Message, Option, OptionError
+from rwkv_web.loaded.lora import Lora
 from rwkv_web.loaded.model import BaseModel, Fingerprints, LoadedModel
 from rwkv_web.loaded.variant import Variant
+from rwkv_web.models.low_rank import unmerged
 from rwkv_web.models.model import build_model
 from rwkv_web.models.quantisation import layer_types
 from rwkv_web.models.weights import Weights
@@ -48,7 +50,7 @@ async def load_model(
             model = build_model(adapted)
         tokenizer, problem = await _open_tokenizer(tokenizer_option, checkpoint, adapted, downloads)
 
-        weights = Weights(adapted, quant_types, variant.edits)
+        model, weights = unmerged(model, Weights(adapted, quant_types, variant.edits))
         async with reading_through(checkpoint.sources, progress):
             runner = await Runner.load(
                 backend, model, weights, variant.hooks, initial.state, progress
@@ -94,9 +96,8 @@ async def change_model(
         initial = await variant.initial_state(checkpoint, model)
         if "lora" in options:
             adapted = variant.checkpoint(checkpoint)
-            weights = replace(weights, checkpoint=adapted, edits=variant.edits)
-            if adapted.spec != model.spec:  # the adapters add tokens
-                model = build_model(adapted)
+            weights = replace(weights, checkpoint=adapted, edits=variant.edits, factors={})
+            model, weights = unmerged(build_model(adapted), weights)
         fingerprints = await _fingerprints(old.base.fingerprinter, weights, variant)
         initial.state.check_made_by(fingerprints.weights, is_initial="state" not in options)
 
@@ -108,6 +109,33 @@ async def change_model(
 
     old.variant.close(keeping=variant)
     return LoadedModel(old.base, variant, runner, fingerprints, initial)
+
+
+async def with_request_lora(model: LoadedModel, option: object) -> LoadedModel:
+    """The model as a request with the option `lora` sees it.
+
+    Its fingerprints are those of the model with that LoRA as the last of its adapters.
+    """
+    if option is None:
+        return model
+    model.runner.check_alive()
+    if not isinstance(option, Lora) or option not in model.base.loras:
+        raise OptionError(
+            Option("lora"),
+            " must be a LoRA that this engine has loaded, and has not unloaded since.",
+            option="lora",
+        )
+    contents = model.base.loras[option]
+    if not model.matrices.issuperset(contents.factors.matrices):
+        raise OptionError(
+            f"{option.name} changes the head, whose tokens have changed since. Load it again.",
+            reason="wrong-model",
+            file=option.name,
+        )
+    variant = replace(model.variant, request_lora=contents)
+    fingerprints = await _fingerprints(model.base.fingerprinter, model.runner.weights, variant)
+    runner = model.runner.with_lora(contents.factors if contents.factors.rank else None)
+    return replace(model, variant=variant, runner=runner, fingerprints=fingerprints)
 
 
 async def _open_tokenizer(

@@ -1,7 +1,7 @@
 """The loaded model: all that a request needs, as one value that never changes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,9 @@ from rwkv_web.checkpoint.defaults import read_defaults, with_chat_format_of
 from rwkv_web.checkpoint.fingerprint import Fingerprinter
 from rwkv_web.errors import OptionError
 from rwkv_web.loaded.initial_state import InitialState
+from rwkv_web.loaded.lora import Lora, LoraContents
 from rwkv_web.loaded.variant import Variant
+from rwkv_web.models.parameters import Matrix
 from rwkv_web.runtime import Runner, State
 from rwkv_web.text.tokenizers import Tokenizer
 
@@ -27,6 +29,7 @@ class BaseModel:
     cache_downloads: bool
     warnings: tuple[str, ...]
     load_seconds: float
+    loras: dict[Lora, LoraContents] = field(default_factory=dict)  # for requests to choose from
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -69,6 +72,10 @@ class LoadedModel:
         chat_format = read_defaults(with_chat_format_of(self.variant.tunes_metadata, {}))
         return {**self.base.defaults, **chat_format}
 
+    @cached_property
+    def matrices(self) -> frozenset[Matrix]:
+        return frozenset(self.runner.model.operands(Matrix))
+
     @property
     def warnings(self) -> list[str]:
         return [*self.base.warnings, *self.variant.warnings, *self.runner.backend.warnings]
@@ -87,6 +94,8 @@ class LoadedModel:
         state = self.runner.checked(option)
         if state:
             state.check_made_by(self.fingerprints.weights)
+        elif self.variant.request_lora:  # the initial state may come from a run without it
+            self.initial.state.check_made_by(self.fingerprints.weights)
         return state
 
     def fingerprint_from(self, start: State) -> str:

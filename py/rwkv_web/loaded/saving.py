@@ -1,19 +1,22 @@
 """Saving a loaded model as one file, with its adapters merged and its initial state inside."""
 
+from collections.abc import AsyncIterator
 from dataclasses import replace
 
+from rwkv_web.arrays import Bytes
 from rwkv_web.backends.base import Progress
 from rwkv_web.checkpoint.defaults import with_chat_format_of
 from rwkv_web.loaded.initial_state import state_tensors
 from rwkv_web.loaded.model import LoadedModel
-from rwkv_web.models.saving import write_saved_model
+from rwkv_web.models.parameters import Matrix
+from rwkv_web.models.saving import computed_slices, write_saved_model
 from rwkv_web.sources.sinks import open_sink
 
 
 async def save_model(
     model: LoadedModel, target: object, overwrite: bool, progress: Progress
 ) -> None:
-    """Write the weights as the back end holds them.
+    """Write the weights as the back end holds them, but with every adapter merged.
 
     With `overwrite` the model's own file may be replaced, but never an adapter's, a state's or a
     vocabulary's.
@@ -22,7 +25,14 @@ async def save_model(
     runner.check_alive()
     checkpoint = runner.weights.checkpoint
     metadata = with_chat_format_of(model.variant.tunes_metadata, checkpoint.metadata)
-    weights = replace(runner.weights, checkpoint=replace(checkpoint, metadata=metadata))
+    checkpoint = replace(checkpoint, metadata=metadata)
+    weights = replace(runner.weights, checkpoint=checkpoint, edits=model.variant.edits, factors={})
+
+    def read_matrix(matrix: Matrix) -> AsyncIterator[Bytes]:
+        recipe = weights.recipe(matrix)
+        if recipe == runner.weights.recipe(matrix):
+            return runner.read_matrix(matrix)
+        return computed_slices(recipe)  # the back end holds its LoRA beside it
 
     state = None
     if model.variant.chosen_state:
@@ -35,6 +45,6 @@ async def save_model(
             weights,
             state=state,
             tokenizer=model.base.tokenizer_option,
-            read_matrix=runner.read_matrix,
+            read_matrix=read_matrix,
             progress=lambda _, done, total: progress("weights", done, total),
         )

@@ -12,6 +12,7 @@ from rwkv_web.checkpoint.edits import Edits
 from rwkv_web.checkpoint.tuned_states import own_state
 from rwkv_web.errors import OptionError
 from rwkv_web.loaded.initial_state import InitialState, open_initial_state, state_from_tensors
+from rwkv_web.loaded.lora import LoraContents
 from rwkv_web.models.hooks import Hook
 from rwkv_web.models.model import Model
 from rwkv_web.runtime.state import State
@@ -40,6 +41,7 @@ class Variant:
     hooks: tuple[Hook, ...] = ()
     # Random, since nothing identifies a function: a hooked model shares its states with no other.
     hooks_id: bytes = field(default=b"", repr=False)
+    request_lora: LoraContents | None = field(default=None, repr=False)  # after the adapters
 
     @property
     def edits(self) -> Edits:
@@ -59,6 +61,8 @@ class Variant:
         """The metadata of the adapters' files and then of the state's, in the order of applying."""
         opened = self.stack.opened.values() if self.stack else ()
         metadata: list[Mapping[str, str]] = [fitted.adapter.metadata for fitted in opened]
+        if self.request_lora:
+            metadata += self.request_lora.metadata
         if self.chosen_state:
             metadata.append(self.chosen_state.metadata)
         return metadata
@@ -73,6 +77,8 @@ class Variant:
     def identity(self) -> tuple[object, ...]:
         """A value for fingerprints. It is equal for the same files and factors on every visit."""
         adapters = self.stack.identity if self.stack else ()
+        if self.request_lora:
+            adapters += self.request_lora.identity
         state = self.chosen_state.state if self.chosen_state else State("", {})
         return adapters, state.digest, self.hooks_id
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from rwkv_web.checkpoint.edits import Blend, LowRank
-from rwkv_web.formats.dtypes import F32
+from rwkv_web.formats.dtypes import F16, F32, DType
 from rwkv_web.formats.tensor import Tensor
 from rwkv_web.models.graph import Stage, Value, pointwise, product
 from rwkv_web.models.mixer import Point
@@ -23,30 +23,58 @@ class Term(NamedTuple):
 
     down: Matrix  # [rank, W's columns]
     up: Matrix  # [W's rows, rank]
+    mask: Value | None = None  # [tokens, rank]: which parts of the rank apply to each token
 
 
 Terms = Mapping[Matrix, Sequence[Term]]
 
 
 def unmerged(model: Model, weights: Weights) -> tuple[Model, Weights]:
-    """The same maths, with the low-rank edits of `weights` beside their matrices and not in them.
+    """The same maths, with no low-rank edit merged into a matrix that its file holds packed.
 
-    Edits that cannot run that way stay, to be merged: those of an embedding or a vector, and
-    those of a matrix that is also blended or replaced.
+    Merging would unpack such a matrix, to several times its size. Other edits are still merged.
     """
-    multiplied = [stage.operands["matrix"] for stage in model.stages if stage.kind is product]
-    terms: dict[Matrix, list[Term]] = {}
-    factors: dict[Matrix, Recipe] = {}
-    for matrix in dict.fromkeys(multiplied):
+    unedited = replace(weights, edits={})
+    beside = {}
+    for matrix, edits in separable_edits(model, weights).items():
+        recipe = unedited.recipe(matrix)
+        if recipe.verbatim and recipe.dtype.block > 1:
+            beside[matrix] = edits
+    if not beside:
+        return model, weights
+    return with_edits_beside(model, weights, beside)
+
+
+def separable_edits(model: Model, weights: Weights) -> dict[Matrix, list[LowRank]]:
+    """The edits that can run beside their matrices.
+
+    Those of an embedding or a vector cannot, nor those of a matrix that is also blended.
+    """
+    separable = {}
+    for stage in model.stages:
+        if stage.kind is not product or stage.operands["matrix"].name not in weights.edits:
+            continue
+        matrix = stage.operands["matrix"]
         edits = weights.recipe(matrix).edits
         low_ranks = [edit for edit in edits if isinstance(edit, LowRank)]
-        if not edits or len(low_ranks) < len(edits):
-            continue
+        if len(low_ranks) == len(edits):
+            separable[matrix] = low_ranks
+    return separable
+
+
+def with_edits_beside(
+    model: Model, weights: Weights, beside: Mapping[Matrix, Sequence[LowRank]]
+) -> tuple[Model, Weights]:
+    """The model with these edits as terms, and the weights with their factors in their place."""
+    terms: dict[Matrix, list[Term]] = {}
+    factors: dict[Matrix, Recipe] = {}
+    for matrix, edits in beside.items():
+        dtype = F32 if weights.recipe(matrix).base.dtype == F32 else F16  # as a merged matrix's
         terms[matrix] = []
-        for number, edit in enumerate(low_ranks):
+        for number, edit in enumerate(edits):
             name = f"{matrix.name}.{matrix.first_row}.lora{number}"
-            down = _factor(f"{name}.down", edit.down, 1.0)
-            up = _factor(f"{name}.up", edit.up, edit.scale)
+            down = _factor(f"{name}.down", edit.down, 1.0, dtype)
+            up = _factor(f"{name}.up", edit.up, edit.scale, dtype)
             terms[matrix].append(Term(down.matrix, up.matrix))
             factors |= {down.matrix: down, up.matrix: up}
 
@@ -55,12 +83,12 @@ def unmerged(model: Model, weights: Weights) -> tuple[Model, Weights]:
     return with_terms(model, terms), replace(weights, edits=merged, factors=factors)
 
 
-def _factor(name: str, tensor: Tensor, scale: float) -> Recipe:
+def _factor(name: str, tensor: Tensor, scale: float, dtype: DType) -> Recipe:
     # As an edit, the tensor and its scale are part of the recipe's identity. A back end therefore
     # never mistakes one adapter's factor for another's of the same shape.
     scaled = Blend(tensor, keep=0, scale=scale)
     rows, columns = tensor.shape
-    return Recipe(Matrix(name, rows, columns), F32, (scaled,), tensor)
+    return Recipe(Matrix(name, rows, columns), dtype, (scaled,), tensor)
 
 
 def with_terms(model: Model, terms: Terms, split_epilogues: bool = False) -> Model:
@@ -126,7 +154,7 @@ class _Rewriter:
             # With no activation or gate in between, the residual can start the sum of the terms.
             total = epilogue.pop("add") if epilogue.keys() == {"add"} else None
             for term in terms:
-                reduced = product(term.down, x)
+                reduced = product(term.down, x, gate=term.mask)
                 total = product(term.up, reduced, add=total)
                 downs.append(reduced.stage)
                 ups.append(total.stage)

@@ -97,12 +97,12 @@ def _matrix_entry(
 
 async def _slices(recipes: list[Recipe], read_matrix: ReadMatrix | None) -> AsyncIterator[Bytes]:
     for recipe in recipes:
-        slices = read_matrix(recipe.matrix) if read_matrix else _computed(recipe)
+        slices = read_matrix(recipe.matrix) if read_matrix else computed_slices(recipe)
         async for data in slices:
             yield data
 
 
-async def _computed(recipe: Recipe) -> AsyncIterator[Bytes]:
+async def computed_slices(recipe: Recipe) -> AsyncIterator[Bytes]:
     """A matrix in slices, merged and quantised by NumPy."""
     tensor = edited(recipe.base, recipe.edits)
     matrix = recipe.matrix

@@ -1,8 +1,9 @@
 """A model on a back end, and the steps that its sequences share."""
 
 import asyncio
+import copy
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 
 from rwkv_web.arrays import Bytes
@@ -14,7 +15,7 @@ from rwkv_web.backends.base import (
     ignore_progress,
     max_outputs,
 )
-from rwkv_web.errors import OptionError, RwkvError
+from rwkv_web.errors import OptionError, OutOfMemoryError, RwkvError
 from rwkv_web.models.hooks import Hook, with_hooks
 from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix
@@ -22,6 +23,7 @@ from rwkv_web.models.weights import Weights
 from rwkv_web.runtime.batching import TimeShare, admit, choose_batch, is_long_prompt
 from rwkv_web.runtime.jobs import Batch, build_step, deliver
 from rwkv_web.runtime.lookups import Lookups
+from rwkv_web.runtime.lora_stack import Factors, LoraStack, smallest_arrangement
 from rwkv_web.runtime.owners import Owner
 from rwkv_web.runtime.scheduler import Scheduler
 from rwkv_web.runtime.sequence import Sequence
@@ -44,6 +46,7 @@ class Runner:
         weights: Weights,
         hooks: tuple[Hook, ...],
         initial_state: State,
+        loras: LoraStack | None = None,
     ) -> None:
         self.backend = shared.backend
         self.model = model
@@ -52,9 +55,11 @@ class Runner:
         self.hooks = hooks
         self.initial_state = initial_state
         self.lookups = Lookups(model, weights)
+        self.lora: Factors | None = None  # of its sequences; see `with_lora`
         self._shared = shared
-        self._replaced = False
-        self._pool = SlotPool(shared)
+        self._replaced = asyncio.Event()
+        self._loras = loras or LoraStack(shared.backend, model, hooks)
+        self._pool = SlotPool(shared, self._loras)
         self._scheduler = Scheduler(self._step, self._pool.open)
         self._time_share = TimeShare()
 
@@ -84,15 +89,33 @@ class Runner:
     ) -> "Runner":
         """A runner that takes this one's place. After a failure this one still works."""
         async with self.paused():
+            loras = None
             if weights is not self.weights:
                 await self.backend.load(with_hooks(model, hooks), weights, progress, confirm)
             elif hooks != self.hooks:
                 await self.backend.compile(with_hooks(model, hooks), confirm)
             else:
                 await confirm()
-            self._replaced = True
+                loras = self._loras  # the back end's executor stays, and they are in it
+            self._replaced.set()
             self._end_sequences(_changed_error())
-            return Runner(self._shared, model, weights, hooks, initial_state)
+            return Runner(self._shared, model, weights, hooks, initial_state, loras)
+
+    def with_lora(self, lora: Factors | None) -> "Runner":
+        """A view of this runner whose sequences apply a LoRA. They share steps with all others."""
+        view = copy.copy(self)
+        view.lora = lora
+        return view
+
+    async def release(self, lora: Factors) -> None:
+        """Take a LoRA off the back end now, unless an open sequence still needs it."""
+        async with self._shared.lock:
+            in_use = _loras_of(self._pool.open)
+            is_current = not self._shared.disposed and not self._replaced.is_set()
+            if is_current and lora in self._loras and lora not in in_use:
+                await self._pool.vacate()
+                remaining = [each for each in in_use if each in self._loras]
+                await self._loras.install(smallest_arrangement(remaining))
 
     @property
     def has_python_hooks(self) -> bool:
@@ -110,7 +133,7 @@ class Runner:
 
         Give the sequences of one request the same `owner`, so that they take one share together.
         """
-        context = Context(self.checked(state) or self.initial_state, position, owner)
+        context = Context(self.checked(state) or self.initial_state, position, owner, self.lora)
         return Sequence(self.spec, self._scheduler, self._pool, context)
 
     def checked(self, state: object) -> State | None:
@@ -149,7 +172,7 @@ class Runner:
     def check_alive(self) -> None:
         if self._shared.disposed:
             raise disposed_error()
-        if self._replaced:
+        if self._replaced.is_set():
             raise _changed_error()
 
     def _end_sequences(self, failure: RwkvError) -> None:
@@ -167,6 +190,8 @@ class Runner:
                 await self._pool.grow()
                 jobs = self._scheduler.waiting()
                 admitted = admit(jobs, self._scheduler.expected, backend.slots)
+                if not await self._arrange_loras(admitted):
+                    return
                 batch = choose_batch(
                     self._time_share.allowed([job for job in jobs if job.context in admitted]),
                     max_tokens=backend.max_tokens,
@@ -183,6 +208,21 @@ class Runner:
                 for job in jobs:
                     job.fail(failure)
 
+    async def _arrange_loras(self, admitted: Collection[Context]) -> bool:
+        """Put these sequences' LoRAs on the back end, or else fail those that it lacks."""
+        arrangement = self._loras.change_for_step(_loras_of(admitted))
+        if arrangement is None:
+            return True
+        await self._pool.vacate()
+        try:
+            await self._loras.install(arrangement)
+        except OutOfMemoryError as failure:
+            for job in self._scheduler.waiting():
+                if job.context in admitted and job.context.lora not in self._loras:
+                    job.fail(failure)
+            return False
+        return True
+
     async def _run_batch(self, batch: Batch) -> None:
         started = time.perf_counter()
         has_long_prompt = any(map(is_long_prompt, batch))
@@ -190,6 +230,12 @@ class Runner:
         step.given.update(await self.lookups.values(step.tokens))
         deliver(batch, await self.backend.step(step))
         self._time_share.count_step(time.perf_counter() - started, has_long_prompt)
+
+
+def _loras_of(contexts: Collection[Context]) -> list[Factors]:
+    """Each once, oldest request first, so that the order of their sums does not vary."""
+    in_order = sorted(contexts, key=lambda context: context.owner.ticket)
+    return list(dict.fromkeys(each.lora for each in in_order if each.lora is not None))
 
 
 def _changed_error() -> RwkvError:

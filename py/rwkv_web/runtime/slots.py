@@ -6,6 +6,8 @@ from collections.abc import Collection
 
 from rwkv_web.backends.base import Draft
 from rwkv_web.errors import OutOfMemoryError
+from rwkv_web.models.multi_lora import MASK
+from rwkv_web.runtime.lora_stack import Factors, LoraStack
 from rwkv_web.runtime.owners import Owner
 from rwkv_web.runtime.shared_backend import SharedBackend
 from rwkv_web.runtime.state import State
@@ -18,8 +20,15 @@ MAX_OPEN = 4 * MAX_SLOTS  # past this many open sequences, each request gets onl
 class Context:
     """What one sequence has read. Its state is in a slot of the back end, or else on the host."""
 
-    def __init__(self, state: State, position: int = 0, owner: Owner | None = None) -> None:
+    def __init__(
+        self,
+        state: State,
+        position: int = 0,
+        owner: Owner | None = None,
+        lora: Factors | None = None,
+    ) -> None:
         self.owner = owner or Owner()
+        self.lora = lora
         self.host_state = state  # current only while there is no slot
         self.position = position  # how many tokens it has read
         self.slot: int | None = None
@@ -46,10 +55,11 @@ class Context:
 class SlotPool:
     """Gives the open sequences the back end's slots, swapping states out when there are too few."""
 
-    def __init__(self, shared: SharedBackend) -> None:
+    def __init__(self, shared: SharedBackend, loras: LoraStack) -> None:
         self.open: set[Context] = set()
         self._shared = shared
         self._backend = shared.backend
+        self._loras = loras
         self._max_slots = MAX_SLOTS  # lowered when memory runs out
 
     @property
@@ -78,13 +88,20 @@ class SlotPool:
                 await self._backend.reserve(slots)
             except OutOfMemoryError:
                 self._max_slots = max(slots // 2, self._backend.slots)
+        self._loras.restore()
+
+    async def vacate(self) -> None:
+        """Move every open sequence's state to the host."""
+        for context in list(self.open):
+            context.leave_slot(await self.state_of(context))
 
     async def assign(self, contexts: Collection[Context], busy: Collection[Context]) -> None:
         """Give each of `contexts` a slot. `busy` are those that will soon need theirs again."""
         for context in contexts:
             if context.slot is None:
                 slot = await self._free_a_slot(contexts, busy)
-                self._backend.write_state(slot, context.host_state.arrays)
+                mask = self._loras.mask_of(context.lora)
+                self._backend.write_state(slot, {**context.host_state.arrays, **mask})
                 context.enter_slot(slot)
 
     async def _free_a_slot(self, in_step: Collection[Context], busy: Collection[Context]) -> int:
@@ -106,6 +123,7 @@ class SlotPool:
             return context.host_state
         context.drafts.clear()  # reading the state makes the back end drop its drafts
         arrays = await self._backend.read_state(context.slot, context.position)
+        arrays.pop(MASK, None)
         return State(context.host_state.version, arrays)
 
     def end_all(self, failure: Exception) -> None:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from rwkv_web.backends.base import Progress
 from rwkv_web.errors import OptionError
+from rwkv_web.loaded.lora import Lora
 from rwkv_web.runtime import State
 from rwkv_web.serving.context import RequestContext
 
@@ -55,6 +56,7 @@ class ChatCompletions:
         on_progress: Progress | None = None,
         stream_options: Json | None = None,
         state: State | None = None,
+        lora: Lora | None = None,
         model: str | None = None,
         **others: Any,
     ) -> Any:
@@ -98,6 +100,7 @@ class Completions:
         logprobs: int | None = None,
         stream_options: Json | None = None,
         state: State | None = None,
+        lora: Lora | None = None,
         model: str | None = None,
         **others: Any,
     ) -> Any:

@@ -9,6 +9,7 @@ from rwkv_web.backends.base import checked_progress
 from rwkv_web.cooperative import Pausable, WorkQueue
 from rwkv_web.errors import Option, OptionError
 from rwkv_web.loaded import LoadedModel
+from rwkv_web.loaded.loading import with_request_lora
 from rwkv_web.runtime import State
 from rwkv_web.serving.cache import CacheScope, PrefixCache
 from rwkv_web.serving.chat_states import read_chat_state, write_chat_state
@@ -76,9 +77,9 @@ class Service:
     async def answer_chat(self, request: Mapping[str, Any], context: RequestContext) -> Any:
         """The reply to a chat request, or its stream."""
         interruptions = self._interruptions
-        model = self._current_model()
+        model, request = await self._model_for(request)
         reader, ignored = _open_request(translate_generation(request), context)
-        defaults = Defaults(self.defaults, context.defaults)
+        defaults = Defaults(CHAT_DEFAULTS | model.defaults, context.defaults)
         turn = read_chat(reader, defaults, context.system)
         constraints = turn.constraints
         options = read_generation_options(
@@ -111,7 +112,7 @@ class Service:
     async def answer_completion(self, request: Mapping[str, Any], context: RequestContext) -> Any:
         """The reply to a completion request, or its stream."""
         interruptions = self._interruptions
-        model = self._current_model()
+        model, request = await self._model_for(request)
         reader, ignored = _open_request(translate_generation(request), context)
         defaults = Defaults(COMPLETION_DEFAULTS | model.defaults, context.defaults)
         constraints = OutputConstraints(read_response_format(reader), reader.flag("compact_json"))
@@ -151,7 +152,7 @@ class Service:
 
     async def answer_embedding(self, request: Mapping[str, Any], context: RequestContext) -> Any:
         """The reply to an embedding request."""
-        model = self._current_model()
+        model, request = await self._model_for(request)
         reader, ignored = _open_request(translate_embedding(request), context)
         options = read_embedding_options(reader, model.spec.vocab, model.spec.width)
         reader.finish()
@@ -174,9 +175,9 @@ class Service:
 
     async def export_chat_state(self, /, messages: object, **given: Any) -> bytes | None:
         """The state before this history's last reply, written or still to come, if it is cached."""
-        model = self._current_model()
-        reader = OptionReader(given | {"messages": messages})
-        prompt = read_chat(reader, Defaults(self.defaults)).prompt
+        model, request = await self._model_for(given | {"messages": messages})
+        reader = OptionReader(request)
+        prompt = read_chat(reader, Defaults(CHAT_DEFAULTS | model.defaults)).prompt
         state = model.checked_state(reader.take("state"))
         reader.finish()
 
@@ -187,12 +188,21 @@ class Service:
             return None
         return write_chat_state(keys[-1], entry, model.fingerprint_from(scope.state))
 
-    async def import_chat_state(self, data: bytes, state: State | None = None) -> bool:
+    async def import_chat_state(
+        self, data: bytes, state: State | None = None, lora: object = None
+    ) -> bool:
         """Put an exported state back. False if another model made it, or the cache is too small."""
-        model = self._current_model()
+        model = await with_request_lora(self._current_model(), lora)
         scope = self._cache_scope(model, model.checked_state(state))
         stored = read_chat_state(data, model.fingerprint_from(scope.state), scope.fingerprint)
         return stored is not None and scope.put(stored.key, stored.entry)
+
+    async def _model_for(self, request: Mapping[str, Any]) -> tuple[LoadedModel, dict[str, Any]]:
+        """The current model with the request's LoRA, and the rest of the request."""
+        rest = dict(request)
+        if isinstance(rest.get("lora"), list):  # llama-server's option of that name
+            return self._current_model(), rest
+        return await with_request_lora(self._current_model(), rest.pop("lora", None)), rest
 
     def _track(self, generation: Generation, interruptions_before: int) -> None:
         """Let `interrupt` reach a generation, also one that came while it was being prepared."""

@@ -22,7 +22,7 @@ def from_host() -> None:
 def plan_of(model: Model, states: Collection[Memory] = (), pairs: Pairs | None = None) -> Plan:
     """The model's loss and, if anything is trained, the gradients of `states` and of `pairs`."""
     terms = {matrix: [Term(*pair)] for matrix, pair in (pairs or {}).items()}
-    factors = tuple(factor for (term,) in terms.values() for factor in term)
+    factors = tuple(factor for (term,) in terms.values() for factor in (term.down, term.up))
     trained: set[Memory | Matrix] = {*states, *factors}
     forward = with_terms(model, terms, split_epilogues=bool(trained))
 

@@ -64,7 +64,7 @@ async def load_unquantised(model: Predictor, progress: Progress) -> AsyncIterato
                 backend, runner.model, weights, runner.hooks, progress=progress
             )
         loaded.push_async_callback(plain.dispose)
-        yield replace(model, runner=plain)
+        yield replace(model, runner=plain.with_lora(runner.lora))
 
 
 def check_same_vocabulary(model: Predictor, reference: Predictor) -> None:

@@ -27,7 +27,7 @@ class Scorer(Protocol):
 async def open_scorer(runner: Runner, state: State | None = None) -> AsyncIterator[Scorer]:
     """A scorer whose examples start from `state`. Opening takes a moment, so use it for many."""
     start = runner.checked(state) or runner.initial_state
-    if runner.hooks:
+    if runner.hooks or runner.lora:
         async with AsyncExitStack() as open_sequence:
             yield _HostScorer(runner, start, open_sequence)
     else:
@@ -49,7 +49,7 @@ class _BackendScorer:
 
 
 class _HostScorer:
-    """For a model with hooks. Only inference runs those, so the logits come to the host."""
+    """For hooks or a request's LoRA. Only inference runs those, so the logits come to the host."""
 
     def __init__(self, runner: Runner, start: State, open_sequence: AsyncExitStack) -> None:
         self._runner = runner
