@@ -270,23 +270,28 @@ class Engine:
         signed = State(reached.version, reached.arrays, made_by=loaded.fingerprints.weights)
         return Result(results["logits"], results.get("hidden"), signed)
 
-    async def tune(self, examples: object, **options: Any) -> "TuneRun":
+    async def tune(
+        self, examples: object, *, lora: Lora | None = None, **options: Any
+    ) -> "TuneRun":
         """Train a state or a LoRA on a file or a list. The model itself stays as it is.
 
         What to train: `method`, `state`, and a LoRA's `rank`, `alpha` and `matrices`. How: `steps`,
         `batch`, `learning_rate`, `final_learning_rate`, `warmup`, `clip` and `seed`. On what:
         `max_length`, `template`, `thinking`, `held_out` and `held_out_every`. While it runs:
-        `on_step`, `signal`, `on_save`, `save_every` and `resume`.
+        `on_step`, `signal`, `on_save`, `save_every` and `resume`. A `lora` stays frozen, as part of
+        the model that is tuned.
         """
         from rwkv_web.tuning.training import tune
 
-        return await tune(self._loaded, examples, options)
+        return await tune(await with_request_lora(self._loaded, lora), examples, options)
 
-    async def estimate_tuning(self, examples: object, **options: Any) -> "TuneEstimate":
+    async def estimate_tuning(
+        self, examples: object, *, lora: Lora | None = None, **options: Any
+    ) -> "TuneEstimate":
         """The time and memory that `tune` would take, from a timed step."""
         from rwkv_web.tuning.estimate import estimate_tuning
 
-        return await estimate_tuning(self._loaded, examples, options)
+        return await estimate_tuning(await with_request_lora(self._loaded, lora), examples, options)
 
     async def preview_examples(
         self,

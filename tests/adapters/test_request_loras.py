@@ -44,7 +44,7 @@ def stacked_rank(engine):
     return factors[0].rows if factors else 0
 
 
-@for_versions(VERSIONS, on_webgpu="7")
+@for_versions(VERSIONS, on_webgpu=None)
 async def test_loras_of_any_rank_and_matrices_share_a_batch(version, backend, load, saved):
     base = random_weights(version)
     engine = await load(base, backend)
@@ -153,13 +153,21 @@ async def test_a_lora_outlives_changes_of_the_model_and_adds_to_them(load, saved
     assert relative_error(await engine.logits(TOKENS, all=True, lora=lora), expected) < EXACT
 
 
-async def test_evaluation_with_a_lora(load, saved):
+async def test_evaluation_embeddings_and_tuning_with_a_lora(backend, load, saved):
     pairs, rows = random_pairs(BASE), [{"tokens": TOKENS}]
-    engine, reference = await load(BASE), await load(merged(BASE, pairs, 8))
+    engine, reference = await load(BASE, backend), await load(merged(BASE, pairs, 8))
     lora = await engine.load_lora(saved(keyed(pairs)), 8)
     loss = (await reference.evaluate(rows)).loss
     assert (await engine.evaluate(rows, lora=lora)).loss == pytest.approx(loss, rel=EXACT)
     assert (await engine.evaluate(rows)).loss != pytest.approx(loss, rel=1e-3)
+
+    ours = await engine.embeddings.create(input=TOKENS, lora=lora)
+    theirs = await reference.embeddings.create(input=TOKENS)
+    assert relative_error(ours.data[0].embedding, theirs.data[0].embedding) < EXACT
+    for method in ("state", "lora"):
+        run = await engine.tune(rows, method=method, steps=3, lora=lora)
+        expected = await reference.tune(rows, method=method, steps=3)
+        assert run.losses == pytest.approx(expected.losses, rel=1e-3)
 
 
 async def test_the_back_end_holds_only_what_is_in_use(load, saved):
@@ -232,7 +240,6 @@ async def bytes_of(engine):
     return sink.data
 
 
-@on_both_backends
 async def test_a_packed_base_stays_packed_and_is_saved_merged(backend, load, saved):
     weights = random_weights("7", width=128, layers=1, ffn=512)
     packed = await bytes_of(await load(weights, quant="nf4"))

@@ -134,6 +134,30 @@ export interface Lora {
   blend?: BlendPreset | readonly BlendPattern[];
 }
 
+/** What `loadLora` gives, and a request takes as `lora`. It lasts as long as the loaded model. */
+export interface LoadedLora {
+  id: string;
+  name: string;
+  /** As given, or from its config. */
+  alpha: number | null;
+  strength: number;
+  rank: number;
+  /** How many of the model's tensors it changes. */
+  tensors: number;
+  /** The memory that it takes. The back end holds a copy while requests use it. */
+  bytes: number;
+  /** The chat format that it was tuned in, if its file says. */
+  defaults: TemplateOptions;
+  warnings: string[];
+  /** The same, each in pieces like an error's `parts`. */
+  warningParts: MessagePart[][];
+}
+
+export interface LoraOptions {
+  /** One from `loadLora`, to apply to this call alone. */
+  lora?: LoadedLora;
+}
+
 export type BlendPreset = "full" | "nominal" | "matrices";
 /** A (regular expression, factor) pair, or a preset. Of a list, the last match wins. */
 export type BlendPattern =
@@ -350,7 +374,7 @@ export interface Forecast {
   tokensPerS: Record<string, number>;
 }
 
-export interface StateOptions {
+export interface StateOptions extends LoraOptions {
   /** To start from, in place of the initial state: one from `loadState` or `run`. */
   state?: Uint8Array;
 }
@@ -514,7 +538,7 @@ export interface Preview {
   }[];
 }
 
-export interface StartingOptions {
+export interface StartingOptions extends LoraOptions {
   /** In place of the initial state: one from `loadState` or `run`, or a tuned-state file. */
   state?: Uint8Array | Source;
 }
@@ -751,7 +775,7 @@ export interface CompletionChunk extends Reply<
   usage?: Usage | null;
 }
 
-export interface EmbeddingRequest {
+export interface EmbeddingRequest extends LoraOptions {
   input: string | readonly string[] | readonly number[] | readonly (readonly number[])[];
   model?: string;
   encoding_format?: "float";
@@ -826,6 +850,10 @@ export interface Engine {
     source: Source | null,
     options?: CallOptions & { layout?: string },
   ): Promise<Uint8Array>;
+  /** Reads an adapter for a request's `lora`. The model, and the calls in progress, are unchanged. */
+  loadLora(lora: Lora, options?: ProgressOptions): Promise<LoadedLora>;
+  /** Frees one. Requests that have begun with it finish first, and later ones are refused. */
+  unloadLora(lora: LoadedLora): Promise<void>;
   /** Writes the merged, quantised model. Closes the stream, or aborts it on failure. */
   save(sink: WritableStream<Uint8Array<ArrayBuffer>>, options?: ProgressOptions): Promise<void>;
 

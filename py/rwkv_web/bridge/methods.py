@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import rwkv_web
+from rwkv_web.bridge.loras import handle_of, is_handle, lora_of
 from rwkv_web.bridge.transport import Call, Method, NoModelError
 from rwkv_web.bridge.values import fields_of, with_python_names
 from rwkv_web.errors import OptionError
@@ -67,6 +68,24 @@ async def _load_state(call: Call, source: Any = None, layout: Any = None) -> byt
     return (await call.engine.load_state(source, layout)).to_bytes()
 
 
+async def _load_lora(
+    call: Call, source: Any = None, alpha: Any = None, strength: Any = None, blend: Any = None
+) -> Any:
+    lora = await call.engine.load_lora(source, alpha, strength, blend, call.progress)
+    try:
+        await call.confirm()
+    except BaseException:  # the page never gets its handle
+        await call.engine.unload_lora(lora)
+        raise
+    return handle_of(lora)
+
+
+async def _unload_lora(call: Call, lora: Any = None) -> None:
+    found = lora_of(lora)
+    if not is_handle(found):  # or else it is gone already
+        await call.engine.unload_lora(found)
+
+
 async def _save(call: Call) -> None:
     await call.engine.save(call, on_progress=call.progress)
 
@@ -80,9 +99,16 @@ async def _detokenize(call: Call, tokens: Any) -> Any:
 
 
 async def _logits(
-    call: Call, tokens: Any, all: Any = False, chunk: Any = None, state: Any = None
+    call: Call,
+    tokens: Any,
+    all: Any = False,
+    chunk: Any = None,
+    state: Any = None,
+    lora: Any = None,
 ) -> Any:
-    return await call.engine.logits(tokens, all=all, chunk=chunk, state=_state(state))
+    return await call.engine.logits(
+        tokens, all=all, chunk=chunk, state=_state(state), lora=lora_of(lora)
+    )
 
 
 async def _run(
@@ -92,6 +118,7 @@ async def _run(
     state: Any = None,
     all: Any = False,
     hidden: Any = False,
+    lora: Any = None,
 ) -> Any:
     width = call.engine.loaded.spec.width
     if isinstance(embeddings, np.ndarray):  # a typed array is flat
@@ -99,23 +126,29 @@ async def _run(
             raise OptionError(f"embeddings has {embeddings.size} values, not rows of {width}.")
         embeddings = embeddings.reshape(-1, width)
     result = await call.engine.run(
-        tokens=tokens, embeddings=embeddings, state=_state(state), all=all, hidden=hidden
+        tokens=tokens,
+        embeddings=embeddings,
+        state=_state(state),
+        all=all,
+        hidden=hidden,
+        lora=lora_of(lora),
     )
     return {"logits": result.logits, "hidden": result.hidden, "state": result.state.to_bytes()}
 
 
 async def _chat(call: Call, /, state: Any = None, sendProgress: Any = False, **request: Any) -> Any:
     request["state"] = _state(state)
+    request["lora"] = lora_of(request.get("lora"))
     request["on_progress"] = call.progress if sendProgress else None
     return await call.engine.chat.completions.create(**request)
 
 
-async def _complete(call: Call, /, state: Any = None, **request: Any) -> Any:
-    return await call.engine.completions.create(**request, state=_state(state))
+async def _complete(call: Call, /, state: Any = None, lora: Any = None, **request: Any) -> Any:
+    return await call.engine.completions.create(**request, state=_state(state), lora=lora_of(lora))
 
 
-async def _embed(call: Call, /, **request: Any) -> Any:
-    return await call.engine.embeddings.create(**request)
+async def _embed(call: Call, /, lora: Any = None, **request: Any) -> Any:
+    return await call.engine.embeddings.create(**request, lora=lora_of(lora))
 
 
 async def _fetch(call: Call, method: str, path: str, body: Any) -> AsyncGenerator[Any]:
@@ -140,13 +173,15 @@ async def _fetch(call: Call, method: str, path: str, body: Any) -> AsyncGenerato
 
 
 async def _export_chat_state(
-    call: Call, /, messages: Any = None, state: Any = None, **options: Any
+    call: Call, /, messages: Any = None, state: Any = None, lora: Any = None, **options: Any
 ) -> Any:
-    return await call.engine.export_chat_state(messages, **options, state=_state(state))
+    return await call.engine.export_chat_state(
+        messages, **options, state=_state(state), lora=lora_of(lora)
+    )
 
 
-async def _import_chat_state(call: Call, data: Any, state: Any = None) -> bool:
-    return await call.engine.import_chat_state(_bytes(data), _state(state))
+async def _import_chat_state(call: Call, data: Any, state: Any = None, lora: Any = None) -> bool:
+    return await call.engine.import_chat_state(_bytes(data), _state(state), lora_of(lora))
 
 
 async def _tune(call: Call, sendSaves: bool, **options: Any) -> Any:
@@ -199,6 +234,8 @@ METHODS = {
     "setLora": Method(_set_lora, changes_model=True),
     "setState": Method(_set_state, changes_model=True),
     "loadState": Method(_load_state),
+    "loadLora": Method(_load_lora),
+    "unloadLora": Method(_unload_lora),
     "save": Method(_save),
     "tokenize": Method(_tokenize),
     "detokenize": Method(_detokenize),
@@ -224,6 +261,8 @@ def _tuning_options(client_options: dict[str, Any]) -> dict[str, Any]:
     options.setdefault("examples", None)  # which the engine refuses by name
     if isinstance(options.get("state"), np.ndarray):  # or else it is a file
         options["state"] = _state(options["state"])
+    if "lora" in options:
+        options["lora"] = lora_of(options["lora"])
     if options.get("resume") is not None:
         options["resume"] = _bytes(options["resume"])
     return options

@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from rwkv_web.arrays import Floats
+from rwkv_web.checkpoint.defaults import read_defaults, with_chat_format_of
 from rwkv_web.checkpoint.edits import LowRank
 from rwkv_web.errors import FileError, Option, OptionError
 from rwkv_web.models.low_rank import separable_edits
@@ -30,6 +32,7 @@ class Lora:
     rank: int
     tensors: int  # how many of the model's it changes
     nbytes: int  # held on the host; the back end holds a copy while requests use it
+    defaults: dict[str, Any]  # the chat format that it was tuned in, if its file says
     warnings: list[str]
 
 
@@ -70,6 +73,7 @@ async def read_lora(
         stack.close()
 
     factors = Factors(pairs)
+    metadata: list[Mapping[str, str]] = [each.adapter.metadata for each in stack.opened.values()]
     lora = Lora(
         name=info.name,
         alpha=info.alpha,
@@ -77,10 +81,10 @@ async def read_lora(
         rank=factors.rank,
         tensors=info.tensors,
         nbytes=factors.nbytes,
+        defaults=read_defaults(with_chat_format_of(metadata, {})),
         warnings=stack.warnings,
     )
-    metadata = [fitted.adapter.metadata for fitted in stack.opened.values()]
-    return lora, LoraContents(factors, stack.identity, list(metadata))
+    return lora, LoraContents(factors, stack.identity, metadata)
 
 
 async def _read_pair(edits: list[LowRank], subject: str) -> tuple[Floats, Floats]:

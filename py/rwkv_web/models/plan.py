@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from rwkv_web.arrays import Floats
 from rwkv_web.models.graph import Stage, Value
 from rwkv_web.models.model import Model, Part
 from rwkv_web.models.parameters import Matrix, Memory
@@ -33,6 +34,7 @@ class Plan(Model):
     head_back: Part = field(default_factory=list)
     body_back: Part = field(default_factory=list)
     factors: tuple[Matrix, ...] = ()  # of the LoRA in training: each pair's down, then its up
+    frozen: dict[Matrix, Floats] = field(default_factory=dict)  # the factors of a request's LoRA
     gradients: dict[Memory | Matrix, Memory] = field(default_factory=dict)
 
     @property
@@ -45,4 +47,4 @@ class Plan(Model):
 
     @property
     def trained_matrices(self) -> tuple[Matrix, ...]:
-        return self.factors
+        return (*self.factors, *self.frozen)

@@ -125,6 +125,7 @@ class Embeddings:
         input: Texts | None = None,
         encoding_format: Literal["float", "base64"] | None = None,
         dimensions: int | None = None,
+        lora: Lora | None = None,
         model: str | None = None,
         **others: Any,
     ) -> Any:

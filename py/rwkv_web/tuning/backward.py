@@ -9,6 +9,7 @@ from rwkv_web.models.low_rank import Term, with_terms
 from rwkv_web.models.model import Model, Part
 from rwkv_web.models.parameters import Matrix, Memory
 from rwkv_web.models.plan import Plan
+from rwkv_web.runtime.lora_stack import Factors
 from rwkv_web.tuning.derivatives import DERIVATIVES, SLOPES, cross_entropy
 
 Pairs = Mapping[Matrix, tuple[Matrix, Matrix]]  # by W, (down, up): W becomes W + up · down
@@ -19,11 +20,26 @@ def from_host() -> None:
     """The source of values that come with each step."""
 
 
-def plan_of(model: Model, states: Collection[Memory] = (), pairs: Pairs | None = None) -> Plan:
-    """The model's loss and, if anything is trained, the gradients of `states` and of `pairs`."""
+def plan_of(
+    model: Model,
+    states: Collection[Memory] = (),
+    pairs: Pairs | None = None,
+    lora: Factors | None = None,
+) -> Plan:
+    """The model's loss and, if anything is trained, the gradients of `states` and of `pairs`.
+
+    `lora` is a request's, which counts as a part of the model.
+    """
     terms = {matrix: [Term(*pair)] for matrix, pair in (pairs or {}).items()}
     factors = tuple(factor for (term,) in terms.values() for factor in (term.down, term.up))
     trained: set[Memory | Matrix] = {*states, *factors}
+    frozen = {}
+    lora_pairs = lora.pairs if lora else {}
+    for matrix, (down, up) in lora_pairs.items():
+        name = f"{matrix.name}.{matrix.first_row}.frozen"
+        term = Term(Matrix(f"{name}.down", *down.shape), Matrix(f"{name}.up", *up.shape))
+        terms.setdefault(matrix, []).append(term)
+        frozen |= {term.down: down, term.up: up}
     forward = with_terms(model, terms, split_epilogues=bool(trained))
 
     labels = Stage(from_host, {}, {"targets": 1, "places": 1}).writes
@@ -43,6 +59,7 @@ def plan_of(model: Model, states: Collection[Memory] = (), pairs: Pairs | None =
         places=labels["places"],
         scores=loss.writes["scores"],
         factors=factors,
+        frozen=frozen,
     )
     if not trained:
         return plan

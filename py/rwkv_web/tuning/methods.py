@@ -15,6 +15,7 @@ from rwkv_web.models.parameters import Matrix, Memory
 from rwkv_web.models.plan import Plan
 from rwkv_web.models.weights import PROJECTION
 from rwkv_web.runtime import Runner, State
+from rwkv_web.runtime.lora_stack import Factors
 from rwkv_web.tuning.backward import plan_of
 from rwkv_web.tuning.options import TuneOptions
 from rwkv_web.tuning.passes import StateArrays
@@ -66,9 +67,9 @@ class TuningMethod(ABC):
 class StateTuning(TuningMethod):
     """Trains each layer's state matrices, [heads, key, value]. The token shifts stay as given."""
 
-    def __init__(self, model: Model, start: StateArrays) -> None:
+    def __init__(self, model: Model, start: StateArrays, lora: Factors | None = None) -> None:
         matrices = [memory for memory in model.memories if len(memory.shape) == 3]
-        super().__init__(plan_of(model, matrices), matrices)
+        super().__init__(plan_of(model, matrices, lora=lora), matrices)
         self._start = start
 
     def initial(self) -> Floats:
@@ -95,7 +96,9 @@ class LoraTuning(TuningMethod):
     `trained` is each matrix's A and then its B. The executor holds B times alpha / rank.
     """
 
-    def __init__(self, model: Model, start: StateArrays, options: TuneOptions) -> None:
+    def __init__(
+        self, model: Model, start: StateArrays, options: TuneOptions, lora: Factors | None = None
+    ) -> None:
         pairs = {
             matrix: (
                 Matrix(matrix.name.replace("weight", "lora_A"), options.rank, matrix.columns),
@@ -103,7 +106,7 @@ class LoraTuning(TuningMethod):
             )
             for matrix in _choose_matrices(model, options.matrices)
         }
-        plan = plan_of(model, pairs=pairs)
+        plan = plan_of(model, pairs=pairs, lora=lora)
         super().__init__(plan, plan.factors)
         self._start = start
         self._seed = options.seed
@@ -151,8 +154,8 @@ def method_of(runner: Runner, options: TuneOptions, state: State | None = None) 
         )
     start = (state or runner.initial_state).arrays
     if options.method == "lora":
-        return LoraTuning(runner.model, start, options)
-    return StateTuning(runner.model, start)
+        return LoraTuning(runner.model, start, options, runner.lora)
+    return StateTuning(runner.model, start, runner.lora)
 
 
 def _choose_matrices(model: Model, wanted: Sequence[str] | None) -> list[Matrix]:

@@ -54,6 +54,8 @@ async def open_passes(
         executor = await runner.backend.executor(plan, chunk_tokens)
     passes = Passes(runner, plan, executor, check)
     try:
+        for matrix, values in plan.frozen.items():
+            executor.write(matrix, values)
         yield passes
     finally:
         await passes.close()

@@ -27,11 +27,11 @@ class Scorer(Protocol):
 async def open_scorer(runner: Runner, state: State | None = None) -> AsyncIterator[Scorer]:
     """A scorer whose examples start from `state`. Opening takes a moment, so use it for many."""
     start = runner.checked(state) or runner.initial_state
-    if runner.hooks or runner.lora:
+    if runner.hooks:
         async with AsyncExitStack() as open_sequence:
             yield _HostScorer(runner, start, open_sequence)
     else:
-        async with open_passes(runner, plan_of(runner.model)) as passes:
+        async with open_passes(runner, plan_of(runner.model, lora=runner.lora)) as passes:
             yield _BackendScorer(passes, start)
 
 
@@ -49,7 +49,7 @@ class _BackendScorer:
 
 
 class _HostScorer:
-    """For hooks or a request's LoRA. Only inference runs those, so the logits come to the host."""
+    """For a model with hooks. Only inference runs those, so the logits come to the host."""
 
     def __init__(self, runner: Runner, start: State, open_sequence: AsyncExitStack) -> None:
         self._runner = runner
