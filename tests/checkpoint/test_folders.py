@@ -7,7 +7,7 @@ from rwkv_web.checkpoint import open_checkpoint
 from rwkv_web.errors import FileError
 from tests.checkpoint.compare import assert_holds
 from tests.formats import writers
-from tests.support.weights import random_weights, save_pth
+from tests.support.weights import random_weights, save_pth, save_safetensors
 
 pytestmark = pytest.mark.quick
 
@@ -48,6 +48,15 @@ async def test_a_second_copy_and_a_trainers_files_are_passed_over(folder):
     (folder / "training_args.bin").write_bytes(b"PK\3\4")
     checkpoint = await open_checkpoint(folder)
     assert checkpoint.container == "safetensors"
+    assert checkpoint.unused_files == []
+    checkpoint.close()
+
+
+async def test_shards_beside_a_whole_model_are_named_in_a_warning(folder):
+    save_safetensors(WEIGHTS, folder / "model.safetensors")
+    checkpoint = await open_checkpoint(folder)
+    assert checkpoint.name == "model.safetensors"
+    assert SECOND in checkpoint.warnings[-1]
     checkpoint.close()
 
 

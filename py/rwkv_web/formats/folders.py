@@ -104,8 +104,18 @@ def unused_weight_files(sources: Sequence[Source], container: Container) -> list
         if source not in container.files
         and _WEIGHTS_NAME.search(source.name)
         and not is_bookkeeping(source.name)
-        and not any(pattern.fullmatch(source.name) for pattern in _HUGGING_FACE_NAMES)
+        and not _is_copy_in_other_format(source.name, container)
     ]
+
+
+def _is_copy_in_other_format(name: str, container: Container) -> bool:
+    """Whether this is a Hugging Face folder's model again, as `.bin` beside `.safetensors`.
+
+    A second model in the same format is no copy. It is left when a folder is saved into twice.
+    """
+    is_hugging_face_name = any(pattern.fullmatch(name) for pattern in _HUGGING_FACE_NAMES)
+    is_safetensors = name.lower().endswith(".safetensors")
+    return is_hugging_face_name and is_safetensors != (container.format == "safetensors")
 
 
 async def _open_folder(folder: _Folder) -> Container:

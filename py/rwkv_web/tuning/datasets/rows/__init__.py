@@ -139,7 +139,7 @@ def _take_messages(row: Fields, key: str) -> list[Turn]:
 
 
 def _refuse_missing_parts(row: Fields, whole: str, whole_key: str) -> None:
-    """A prompt, a reply or a second chat beside a chat or a text must be a copy of something in it."""
+    """A prompt, a reply or a chat beside a chat or a text must be a copy of something in it."""
     for key in (*_PROMPT_AND_REPLY_KEYS, *_CHAT_KEYS):
         if key in row.unread():
             value = row.take(key)
