@@ -8,6 +8,7 @@ from rwkv_web.runtime import State
 CAPACITY_BYTES = 96 << 20
 MIN_STATES = 4  # a large model needs this many to edit a recent turn without reading the chat again
 _BYTES_FOR_KEYS = 1 << 20
+_PINNED_STATES = 2  # a chat goes on from its last state or, if its last turn changes, the one before
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,34 @@ class PrefixCache:
         self.nbytes = 0
 
 
+class PinnedStates:
+    """The last states that one chat has used, held apart so that other requests evict none."""
+
+    def __init__(self) -> None:
+        self._entries: dict[tuple[str, bytes], Entry] = {}  # the oldest first
+
+    @property
+    def nbytes(self) -> int:
+        return sum(_size(key, entry) for (_, key), entry in self._entries.items())
+
+    def copy(self) -> "PinnedStates":
+        copied = PinnedStates()
+        copied._entries = dict(self._entries)
+        return copied
+
+    def keys_of(self, fingerprint: str) -> list[bytes]:
+        return [key for owner, key in self._entries if owner == fingerprint]
+
+    def get(self, fingerprint: str, key: bytes) -> Entry | None:
+        return self._entries.get((fingerprint, key))
+
+    def put(self, fingerprint: str, key: bytes, entry: Entry) -> None:
+        self._entries.pop((fingerprint, key), None)
+        self._entries[fingerprint, key] = entry
+        if len(self._entries) > _PINNED_STATES:
+            del self._entries[next(iter(self._entries))]
+
+
 @dataclass(frozen=True)
 class CacheScope:
     """The state that a request starts from, and the cached states that follow from it."""
@@ -66,22 +95,37 @@ class CacheScope:
     state: State
     fingerprint: str  # of the model and that state; if it is empty, nothing is cached
     cache: PrefixCache
+    pinned: PinnedStates | None = None  # searched too, and given every state that is used
 
     @property
     def start(self) -> Entry:
         return Entry(self.state, 0)
 
     def cached_keys(self) -> list[bytes]:
-        return self.cache.keys_of(self.fingerprint)
+        return self.cache.keys_of(self.fingerprint) + self.pinned_keys()
+
+    def pinned_keys(self) -> list[bytes]:
+        return [] if self.pinned is None else self.pinned.keys_of(self.fingerprint)
 
     def get(self, key: bytes) -> Entry | None:
-        return self.cache.get(self.fingerprint, key)
+        entry = self.cache.get(self.fingerprint, key)
+        if entry is None and self.pinned is not None:
+            entry = self.pinned.get(self.fingerprint, key)
+        if entry is not None:
+            self.pin(key, entry)
+        return entry
 
     def put(self, key: bytes, entry: Entry) -> bool:
         """Store an entry. False if it was not cached."""
         if not self.fingerprint:
             return False
+        self.pin(key, entry)
         return self.cache.put(self.fingerprint, key, entry)
+
+    def pin(self, key: bytes, entry: Entry) -> None:
+        """Store an entry among the pinned states alone, if the request has any."""
+        if self.fingerprint and self.pinned is not None:
+            self.pinned.put(self.fingerprint, key, entry)
 
 
 def _size(key: bytes, entry: Entry) -> int:

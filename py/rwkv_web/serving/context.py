@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from rwkv_web.serving.cache import PinnedStates
+
 
 @dataclass(frozen=True)
 class RequestContext:
@@ -14,3 +16,4 @@ class RequestContext:
     model_name: str | None = None  # for the reply, in place of the loaded model's
     defaults: Mapping[str, Any] = field(default_factory=dict)  # in place of the model's
     system: str | None = None  # the system prompt of a chat that has none
+    pinned: PinnedStates | None = None  # a chat's own states, which the request uses and updates

@@ -83,6 +83,11 @@ class OptionReader:
         self._known.append(key)
         return self._unread.pop(key, default)
 
+    def take_rest(self) -> dict[str, Any]:
+        """The options that nothing has taken yet, unchecked."""
+        rest, self._unread = self._unread, {}
+        return rest
+
     def ignore(self, *keys: str) -> None:
         """Accept these options with any value."""
         for key in keys:

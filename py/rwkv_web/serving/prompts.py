@@ -18,6 +18,7 @@ from rwkv_web.text.tokenizers import Tokenizer, utf8
 # A cache key starts with its kind. A chat's goes on with a hash, and a completion's with its ids.
 _CHAT_KEY = b"chat"
 _TOKENS_KEY = b"ids:"
+_REPLY_KEY = b"reply"  # then the key of a chat, and the ids that were read after it
 _BYTES_PER_ID = 4
 
 _CACHED_SECTIONS = 4  # of a history that is read afresh; each costs a copy of the state
@@ -42,6 +43,7 @@ class PromptPlan:
     segments: list[Segment]
     ending: list[int]  # never empty: a state does not hold the logits that came with it
     key: bytes | None = None  # of the whole prompt, if generated ids may be appended to it
+    reply_key: bytes | None = None  # the same for a chat, whose reply's state is only pinned
 
     @property
     def segment_tokens(self) -> int:
@@ -66,11 +68,14 @@ class PromptPlan:
         return replace(self, start=entry, segments=[])
 
     async def cache_reply(self, sequence: Sequence, reply: list[int]) -> None:
-        """Cache the state at the end of a completion, for a prompt that goes on from it."""
+        """Cache the state at the end of a reply, for a prompt that goes on from it."""
         read = reply[:-1]  # the sequence has not read the last token
         if self.key is not None and read:
             entry = Entry(await sequence.state(), self.length + len(read))
             self.scope.put(self.key + _pack(read), entry)
+        elif self.reply_key is not None:
+            entry = Entry(await sequence.state(), self.length + len(read))
+            self.scope.pin(self.reply_key + _pack(read), entry)
 
 
 def chat_keys(prompt: ChatPrompt, tokenizer: Tokenizer) -> list[bytes]:
@@ -108,7 +113,28 @@ def plan_chat(prompt: ChatPrompt, tokenizer: Tokenizer, scope: CacheScope) -> Pa
             segments.append(Segment(tokens, keys[index]))
             tokens = []
     ending = yield from tokenizer.encode_pausably(prompt.ending, first=not keys, last=True)
-    return PromptPlan(scope, start, segments, ending)
+    plan = PromptPlan(scope, start, segments, ending)
+    if cached_sections and segments:
+        plan = _skip_pinned_reply(plan, keys[cached_sections - 1])
+    # A history drops a reply's thought, so only a reply that opens with none is worth a state.
+    if scope.pinned is not None and keys and not prompt.written:
+        plan = replace(plan, reply_key=_REPLY_KEY + keys[-1] + _pack(ending))
+    return plan
+
+
+def _skip_pinned_reply(plan: PromptPlan, start_key: bytes) -> PromptPlan:
+    """The plan from the end of the last reply, if the history has the very ids that were written."""
+    prefix = _REPLY_KEY + start_key
+    first, *others = plan.segments
+    for key in plan.scope.pinned_keys():
+        if not key.startswith(prefix):
+            continue
+        written = array("I", key.removeprefix(prefix)).tolist()
+        rest = first.tokens[len(written) :]
+        entry = plan.scope.get(key) if rest and first.tokens[: len(written)] == written else None
+        if entry is not None:
+            return replace(plan, start=entry, segments=[Segment(rest, first.key), *others])
+    return plan
 
 
 def plan_tokens(tokens: list[int], scope: CacheScope) -> Pausable[PromptPlan]:
