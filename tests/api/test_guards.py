@@ -25,7 +25,7 @@ def refusal(response):
 @pytest.mark.parametrize(
     ("method", "path", "body", "expected"),
     [
-        ("POST", "/v1/responses", "{}", (404, "unknown_url")),
+        ("POST", "/v1/images", "{}", (404, "unknown_url")),
         ("GET", "/v1/completions", "", (405, "method_not_allowed")),
         ("DELETE", "/v1/models", "", (405, "method_not_allowed")),
         ("POST", "/v1/completions", "", (400, "option")),

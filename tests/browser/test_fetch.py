@@ -8,8 +8,8 @@ from tests.support.browser import ROOT
 
 # The clients are given an address on the test's own server, which must never be asked.
 START = """
-const { ai, createOpenAICompatible, ChatOpenAI, OpenAIEmbeddings, langChainTool, OpenAI, z,
-  zodFunction, zodResponseFormat } = await import(bundle);
+const { ai, createOpenAI, createOpenAICompatible, ChatOpenAI, OpenAIEmbeddings, langChainTool,
+  OpenAI, z, zodFunction, zodResponseFormat } = await import(bundle);
 const baseURL = `${location.origin}/never/v1`;
 const { fetch } = engine;
 const hello = [{ role: "user", content: "My name is Ada." }];
@@ -85,10 +85,19 @@ def test_the_openai_package(run):
     check(results)
 
 
-def test_the_vercel_ai_sdk(run):
-    results = run("""
-        const provider = createOpenAICompatible({
-          name: "rwkv", baseURL, fetch, supportsStructuredOutputs: true, includeUsage: true });
+VERCEL_PROVIDERS = {
+    "responses": 'createOpenAI({ baseURL, fetch, apiKey: "none" })',
+    "chat": """createOpenAICompatible({
+        name: "rwkv", baseURL, fetch, supportsStructuredOutputs: true, includeUsage: true })""",
+}
+
+
+@pytest.mark.parametrize("route", VERCEL_PROVIDERS)
+def test_the_vercel_ai_sdk(run, route):
+    provider = f"const provider = {VERCEL_PROVIDERS[route]};"
+    results = run(
+        provider
+        + """
         const request = { model: provider("rwkv"), messages: hello, temperature: 0 };
         const stream = ai.streamText(request);
         const round = ai.streamText({
@@ -109,8 +118,22 @@ def test_the_vercel_ai_sdk(run):
           width: (await ai.embed({ model, value: "a" })).embedding.length,
           refusal: await ai.generateText({ ...request, temperature: -1 })
             .catch((error) => error.statusCode === 400 && error.message),
-        };""")
+        };"""
+    )
     check(results)
+
+
+def test_the_vercel_ai_sdk_refers_to_a_stored_reply(run):
+    text, route, sent, cached = run("""
+        const model = createOpenAI({ baseURL, fetch, apiKey: "none" })("rwkv");
+        const first = await ai.generateText({ model, messages: hello, temperature: 0 });
+        const question = { role: "user", content: "What is my name?" };
+        const messages = [...hello, ...first.response.messages, question];
+        const { text, request, usage } = await ai.generateText({ model, messages, temperature: 0 });
+        return [text, model.provider, request.body.input[1].type,
+          usage.inputTokenDetails.cacheReadTokens >= first.usage.totalTokens - 1];""")
+    assert "Ada" in text and cached
+    assert (route, sent) == ("openai.responses", "item_reference")
 
 
 def test_langchain(run):
@@ -161,7 +184,7 @@ def test_failures_are_responses(run):
           return [response.status, (await response.json()).error.code];
         };
         const replies = [
-          await ask("responses"),
+          await ask("images"),
           await ask("completions", { method: "POST", body: "[".repeat(50000) }),
           await ask("completions", { method: "POST", body: " ".repeat(2 ** 24 + 1) }),
         ];

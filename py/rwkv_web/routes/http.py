@@ -31,6 +31,10 @@ class HttpReply:
     facts: dict[str, str] = field(default_factory=dict)
 
 
+class NamedEvents(ReplyStream):
+    """A stream whose events are each named by their `type`. It reports its own end or failure."""
+
+
 class HttpError(RwkvError):
     """A refusal that has its own HTTP status, and OpenAI's `code` for it."""
 
@@ -76,6 +80,8 @@ def parse_body(body: bytes) -> Json:
 
 def success_reply(result: Json | ReplyStream) -> Pausable[HttpReply]:
     """The reply for a model's result. Writing a large one, such as embeddings, takes seconds."""
+    if isinstance(result, NamedEvents):
+        return HttpReply(200, _named_events(result), dict(_EVENT_HEADERS))
     if isinstance(result, ReplyStream):
         return HttpReply(200, _events(result), dict(_EVENT_HEADERS))
     members = []
@@ -141,3 +147,9 @@ async def _events(chunks: ReplyStream) -> AsyncGenerator[str]:
         yield f"data: {error_reply(failure).body}\n\n"
     else:
         yield "data: [DONE]\n\n"
+
+
+async def _named_events(events: NamedEvents) -> AsyncGenerator[str]:
+    async with events:
+        async for event in events:
+            yield f"event: {event['type']}\ndata: {_to_json(event)}\n\n"

@@ -19,6 +19,7 @@ from rwkv_web.routes.http import (
     success_reply,
 )
 from rwkv_web.routes.models import LoneModel, ModelDirectory, ServedModel, find_model, listed_names
+from rwkv_web.routes.responses import create_response, store_of
 from rwkv_web.serving.options import IgnoredOptions, OptionReader
 
 # No text encodes to the id that ends a text, but a client can ask for an id only by a spelling.
@@ -36,10 +37,12 @@ class Routes:
     def __init__(self, models: Engine | ModelDirectory) -> None:
         self._models = LoneModel(models) if isinstance(models, Engine) else models
         self._created = int(time.time())
+        self._responses = store_of(models)
         self._post_handlers: dict[str, Handler] = {
             "chat/completions": _chat,
             "completions": _complete,
             "embeddings": _embed,
+            "responses": self._respond,
             # These two and tokenizer_info are vLLM's. lm-evaluation-harness needs them.
             "tokenize": _tokenize,
             "detokenize": _detokenize,
@@ -90,6 +93,8 @@ class Routes:
         if route.startswith("models/"):
             _require_method(method, "GET")
             return self._describe(find_model(self._models, route.removeprefix("models/")))
+        if route.startswith("responses/") and route.count("/") == 1:
+            return self._answer_from_store(method, route.removeprefix("responses/"))
         if route == "health":
             _require_method(method, "GET")
             return {"status": "ok", "loaded": list(filter(self._models.is_loaded, names))}
@@ -97,8 +102,18 @@ class Routes:
             404,
             "unknown_url",
             f"There is nothing at {path[:200]}. The routes are /v1/chat/completions, "
-            "/v1/completions, /v1/embeddings and /v1/models.",
+            "/v1/responses, /v1/completions, /v1/embeddings and /v1/models.",
         )
+
+    async def _respond(self, request: Json, model: ServedModel) -> Any:
+        return await create_response(self._responses, _for_generation(request, model), model)
+
+    def _answer_from_store(self, method: str, response_id: str) -> Json:
+        _require_method(method, "GET", "DELETE")
+        if method == "GET":
+            return self._responses.response(response_id)
+        self._responses.delete(response_id)
+        return {"id": response_id, "object": "response", "deleted": True}
 
     def _describe(self, name: str) -> Json:
         return {"id": name, "object": "model", "created": self._created, "owned_by": "rwkv-web"}
@@ -178,10 +193,10 @@ def _open_request(request: Json) -> tuple[OptionReader, IgnoredOptions]:
     return options, ignored
 
 
-def _require_method(method: str, allowed: str) -> None:
-    if method != allowed:
-        message = f"This route takes {allowed}."
-        raise HttpError(405, "method_not_allowed", message, {"allow": allowed})
+def _require_method(method: str, *allowed: str) -> None:
+    if method not in allowed:
+        message = f"This route takes {' or '.join(allowed)}."
+        raise HttpError(405, "method_not_allowed", message, {"allow": ", ".join(allowed)})
 
 
 def _without_random_seed(options: Json) -> Json:

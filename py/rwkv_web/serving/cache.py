@@ -8,7 +8,9 @@ from rwkv_web.runtime import State
 CAPACITY_BYTES = 96 << 20
 MIN_STATES = 4  # a large model needs this many to edit a recent turn without reading the chat again
 _BYTES_FOR_KEYS = 1 << 20
-_PINNED_STATES = 2  # a chat goes on from its last state or, if its last turn changes, the one before
+_PINNED_STATES = (
+    2  # a chat goes on from its last state or, if its last turn changes, the one before
+)
 
 
 @dataclass(frozen=True)

@@ -123,7 +123,7 @@ def plan_chat(prompt: ChatPrompt, tokenizer: Tokenizer, scope: CacheScope) -> Pa
 
 
 def _skip_pinned_reply(plan: PromptPlan, start_key: bytes) -> PromptPlan:
-    """The plan from the end of the last reply, if the history has the very ids that were written."""
+    """The plan from the end of the last reply, if the history has the ids that were written."""
     prefix = _REPLY_KEY + start_key
     first, *others = plan.segments
     for key in plan.scope.pinned_keys():
