@@ -23,7 +23,7 @@ from tests.api.responses import (
 )
 from tests.serving.fakes import FakeState, assistant, scripted, user
 
-TWO_CALLS = '```json\n[{"name":"f","arguments":{"a":1}},{"name":"g","arguments":{"a":2}}]\n```'
+TWO_CALLS = '```json\n[{"name":"f","arguments":{"a":1}},{"name":"g","arguments":{"a":2}}]'
 TOOLS = [function(name, parameters={"type": "object"}) for name in "fg"]
 LETTERS = {"logit_bias": dict.fromkeys(range(97, 123), 50), "seed": 1, "max_output_tokens": 8}
 MESSAGE_EVENTS = [
@@ -214,14 +214,14 @@ async def test_another_model_reads_the_conversation_again():
 
 
 async def test_outputs_follow_stored_calls_in_the_order_of_the_calls():
-    api = FakeApi(script(f" {TWO_CALLS}", " Done."))
+    api = FakeApi(f" {TWO_CALLS} Done.")
     first = await api.create(input="Hi", tools=TOOLS)
     one, two = (item["call_id"] for item in first["output"])
     api.take_text_read()
     outputs = [call_output(two, "Two"), call_output(one, "One")]
     await api.create(input=outputs, tools=TOOLS, previous_response_id=first["id"])
     results = "User: Function output:\nOne\n\nUser: Function output:\nTwo"
-    assert api.take_text_read() == f"\n\n{results}\n\nAssistant: Done."
+    assert api.take_text_read() == f"]\n```\n\n{results}\n\nAssistant: Done."
 
 
 async def test_store_false_keeps_nothing_and_a_response_can_be_fetched_and_deleted():

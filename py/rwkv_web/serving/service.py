@@ -1,6 +1,7 @@
 """The service that answers chat, completion and embedding requests."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from weakref import WeakSet
@@ -96,7 +97,7 @@ class Service:
         generation = Generation(
             model.runner,
             tokenizer,
-            self._cache_scope(model, state),
+            replace(self._cache_scope(model, state), pinned=context.pinned),
             [Prompt(partial(plan_chat, turn.prompt, tokenizer))],
             options,
             _chat_stop_rules(turn, options),

@@ -55,7 +55,7 @@ class Application:
         self._answer_with_cors = CORSMiddleware(
             self._answer,
             allow_origins=sorted(access.origins),
-            allow_methods=["GET", "POST"],
+            allow_methods=["GET", "POST", "DELETE"],
             allow_headers=["*"],
             expose_headers=["retry-after"],
             allow_private_network=True,
