@@ -1,5 +1,6 @@
 """`serve --api` as a command. tests/api has the routes and their guards."""
 
+import asyncio
 import json
 import os
 import socket
@@ -8,10 +9,11 @@ import sys
 import openai
 import pytest
 
+import rwkv_web as library
 from rwkv_web.cli.api.arguments import KEY_VARIABLE
 from rwkv_web.engine import STARTER
 from tests.adapters.test_releases import WEIGHTS, packed_state
-from tests.support.adapters import random_state
+from tests.support.adapters import keyed, merged, random_pairs, random_state
 from tests.support.commands import fetch, running_server
 from tests.support.weights import random_weights, save_pth, save_safetensors
 
@@ -115,6 +117,36 @@ def test_several_models_load_on_first_use_within_the_budget(packaged_site, tmp_p
             assert json.loads(fetch(url, "health").body)["loaded"] == loaded
         reply = client.chat.completions.create(model="small", messages=HELLO)
         assert "Ada" in reply.choices[0].message.content
+
+
+def test_named_loras_are_models_that_match_the_merged_ones(packaged_site, tmp_path):
+    weights = random_weights("7", vocab=256)
+    base = save_safetensors(weights, tmp_path / "base.safetensors")
+    state = save_pth(random_state(), tmp_path / "state.pth")
+    options = ["--model", base, "--tokenizer", "bytes", "--state", f"poet={state}"]
+    references = {"base": (weights, None)}
+    for alpha, (name, own_state) in enumerate([("pirate", None), ("poet", state)], start=7):
+        pairs = random_pairs(weights, seed=alpha)
+        file = save_safetensors(keyed(pairs), tmp_path / f"{name}.safetensors", "f32")
+        options += ["--lora", f"{name}={file}", "--lora-alpha", alpha]
+        references[name] = (merged(weights, pairs, alpha), own_state)
+    request = {"prompt": "User: Hi", "echo": True, "logprobs": 0, "max_tokens": 0}
+
+    async def reference_scores(tensors, own_state):
+        file = save_safetensors(tensors, tmp_path / "merged.safetensors", "f32")
+        engine = await library.load(file, backend="cpu", tokenizer="bytes", state=own_state)
+        async with engine:
+            return (await engine.completions.create(**request)).choices[0].logprobs.token_logprobs
+
+    with running_server(sys.executable, "-c", COMMAND, packaged_site, *options) as url:
+        assert not {"lora", "state"} & json.loads(fetch(url, "site.json").body).keys()
+        client = openai.OpenAI(base_url=f"{url}v1", api_key="none", max_retries=0)
+        for name, reference in references.items():
+            scores = client.completions.create(model=name, **request).choices[0].logprobs
+            expected = asyncio.run(reference_scores(*reference))
+            assert scores.token_logprobs[1:] == pytest.approx(expected[1:], abs=1e-3)
+        with pytest.raises(openai.BadRequestError, match="Name a model"):
+            client.completions.create(model="base", **request, extra_body={"lora": "poet"})
 
 
 def test_what_could_not_be_served_is_refused_at_the_start(rwkv_web, model, tmp_path):

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from rwkv_web.engine import Engine
 from rwkv_web.errors import OptionError
+from rwkv_web.loaded.lora import Lora
 from rwkv_web.routes.http import HttpError, Json
 from rwkv_web.runtime import State
 from rwkv_web.serving import RequestContext
@@ -23,6 +24,7 @@ class ServedModel:
     engine: Engine
     context: RequestContext  # the name for replies, the defaults and the system prompt
     state: State | None = None  # None is the engine's own
+    lora: Lora | None = None
     base_name: str | None = None  # of the model that it adapts, unless it is that model itself
 
     def applied_to(self, request: Json) -> Json:
@@ -30,7 +32,11 @@ class ServedModel:
         if request.get("state") is not None:
             message = "A state cannot be sent in a request. Name a model that has one."
             raise OptionError(message, option="state")
-        return request | {"state": self.state}
+        # An empty list is llama-server's way to ask for no adapter of its own.
+        if request.get("lora") not in (None, []):
+            message = "A LoRA cannot be sent in a request. Name a model that has one."
+            raise OptionError(message, option="lora")
+        return request | {"state": self.state, "lora": self.lora}
 
 
 class ModelDirectory(Protocol):

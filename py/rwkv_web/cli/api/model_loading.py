@@ -52,11 +52,15 @@ async def _load_family(plan: ModelPlan, arguments: argparse.Namespace) -> dict[s
             state = None
             if tune.state is not None:
                 state = await engine.load_state(tune.state, layout=tune.layout)
+            lora = None
+            if tune.lora is not None:
+                lora = await engine.load_lora(**tune.lora)
             family[tune.name] = ServedModel(
                 tune.name,
                 engine,
                 context(tune.name, chat_format),
                 state=state,
+                lora=lora,
                 base_name=plan.name,
             )
         undo.pop_all()

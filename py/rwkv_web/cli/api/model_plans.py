@@ -1,6 +1,6 @@
 """What `serve --api` will serve under each name, worked out from the files' headers.
 
-No weights are read, so a wrong file or name is refused at once, though models load on first use.
+No base's weights are read, so a wrong file or name is refused at once, though models load later.
 """
 
 from collections.abc import Mapping
@@ -14,6 +14,8 @@ from rwkv_web.checkpoint.defaults import read_defaults, with_chat_format_of
 from rwkv_web.cli.api.model_flags import ModelFlags
 from rwkv_web.engine import STARTER
 from rwkv_web.errors import FileError, OptionError
+from rwkv_web.loaded.initial_state import open_initial_state
+from rwkv_web.loaded.lora import read_lora
 from rwkv_web.loaded.variant import Variant
 from rwkv_web.models.model import build_model
 from rwkv_web.models.quantisation import layer_types
@@ -21,7 +23,7 @@ from rwkv_web.models.weights import Weights
 from rwkv_web.runtime import State
 from rwkv_web.runtime.slots import MAX_SLOTS
 from rwkv_web.serving.cache import PrefixCache
-from rwkv_web.sources import open_headers
+from rwkv_web.sources import DownloadOptions, open_headers
 from rwkv_web.sources.catalogue import find_entry
 from rwkv_web.text.tokenizers import choose_tokenizer
 
@@ -140,16 +142,23 @@ async def _fits(tune: Tune, checkpoint: Checkpoint) -> bool:
 
 async def _fit(tune: Tune, checkpoint: Checkpoint) -> tuple[dict[str, Any], int]:
     """A tune's chat format and size on this base. Raises if it was made for another."""
-    lora = None if tune.lora is None else [tune.lora]
-    options = {"lora": lora, "state": tune.state, "layout": tune.layout}
-    variant = await Variant().changed(checkpoint, build_model(checkpoint), options)
-    with closing(variant):
-        nbytes = variant.chosen_state.state.nbytes if variant.chosen_state else 0
-        if variant.stack:
-            adapters = [fitted.adapter for fitted in variant.stack.opened.values()]
-            file_bytes = sum(file.size for adapter in adapters for file in adapter.files)
-            nbytes += 2 * file_bytes  # as f32, from a file that may hold half of that
-        return read_defaults(with_chat_format_of(variant.tunes_metadata, {})), nbytes
+    model = build_model(checkpoint)
+    chat_format: dict[str, Any] = {}
+    nbytes = 0
+    if tune.lora is not None:
+        try:
+            lora, _ = await read_lora(tune.lora, model, Weights(checkpoint), DownloadOptions())
+        except OptionError as error:
+            if error.reason != "unsupported":
+                raise
+            raise OptionError(error.message, " That is, give it no name.") from None
+        chat_format |= lora.defaults
+        nbytes += 2 * lora.nbytes  # the back end has a copy
+    if tune.state is not None:
+        initial = await open_initial_state(tune.state, model, layout=tune.layout)
+        chat_format |= read_defaults(with_chat_format_of([initial.metadata], {}))
+        nbytes += initial.state.nbytes
+    return chat_format, nbytes
 
 
 def _check_unique(kind: str, names: list[str], flag: str) -> None:
