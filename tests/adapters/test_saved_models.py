@@ -18,6 +18,7 @@ from rwkv_web.models.saving import write_saved_model
 from rwkv_web.models.weights import Weights
 from rwkv_web.sources.sinks import MemorySink
 from tests.adapters.backends import for_versions
+from tests.formats.writers import save_shards
 from tests.support.adapters import keyed, random_pairs, random_state, trained_further
 from tests.support.cases import case_params
 from tests.support.weights import VERSIONS, random_weights, save_pth
@@ -153,3 +154,13 @@ async def test_outside_models(case, load):
     again = await load(await saved(engine))
     await assert_same_logits(engine, again)
     assert await again.tokenize("Hi é") == await engine.tokenize("Hi é")
+
+
+async def test_a_shard_of_the_model_is_never_replaced(tmp_path):
+    save_shards(random_weights("7", vocab=256), tmp_path)
+    first, second, *_ = sorted(tmp_path.glob("*.safetensors"))
+    before = second.read_bytes()
+    async with await rwkv_web.load(first, backend="cpu") as engine:
+        with pytest.raises(FileError, match="is an input"):
+            await engine.save(second, overwrite=True)
+    assert second.read_bytes() == before

@@ -18,8 +18,8 @@ async def save_model(
 ) -> None:
     """Write the weights as the back end holds them, but with every adapter merged.
 
-    With `overwrite` the model's own file may be replaced, but never an adapter's, a state's or a
-    vocabulary's.
+    With `overwrite` the model's own file may be replaced, but never one shard of several, nor an
+    adapter's file, a state's or a vocabulary's.
     """
     runner = model.runner
     runner.check_alive()
@@ -39,6 +39,8 @@ async def save_model(
         state = state_tensors(model.variant.chosen_state.state, runner.model)
 
     inputs = [model.variant.files, model.base.tokenizer_option]
+    if len(checkpoint.sources) > 1:  # the others would be of no use without it
+        inputs.append(checkpoint.sources)
     with open_sink(target, overwrite, inputs) as sink:
         await write_saved_model(
             sink,
