@@ -185,6 +185,7 @@ async def test_a_bad_row_is_named_by_its_line(row, cause, starter):
     [
         (b"", FileError, "nothing to score"),
         (b" \r\n\r\n", FileError, "nothing to score"),
+        (b'{"system": "S", "data": [{"query": "Q", "response": "A"}]}', FileError, "key system"),
         (b'[{"text": "a"},', FileError, "ends inside an array"),
         (b'{"text": "a"}\n' + b"[" * 20_000, FileError, "line 2.*nested deeper"),
         (b'[{"text": ' + b"[" * 20_000, FileError, "nested deeper"),

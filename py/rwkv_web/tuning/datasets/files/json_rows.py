@@ -12,7 +12,7 @@ from rwkv_web.tuning.datasets.files.chat_export import is_chat_export, read_chat
 from rwkv_web.tuning.datasets.files.text import read_slices
 from rwkv_web.tuning.datasets.limits import MAX_FILE_BYTES, MAX_LINE_CHARACTERS
 from rwkv_web.tuning.datasets.place import Place, errors_at
-from rwkv_web.tuning.datasets.rows import is_example, is_message
+from rwkv_web.tuning.datasets.rows import check_wrapper, is_example, is_message
 
 PlacedRow = tuple[Place, Any]
 
@@ -59,6 +59,7 @@ def _unwrap(place: Place, value: Any) -> list[PlacedRow]:
     if isinstance(value, dict) and not is_example(value):
         for key in _WRAPPER_KEYS:
             if isinstance(value.get(key), list):
+                check_wrapper({name: each for name, each in value.items() if name != key})
                 rows = enumerate(value[key], 1)
                 return [(Place(f"example {n}", place.file, "row", n), row) for n, row in rows]
     return [(place, value)]

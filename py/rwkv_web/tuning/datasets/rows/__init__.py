@@ -28,7 +28,7 @@ from rwkv_web.tuning.datasets.rows.question_answer import (
 from rwkv_web.tuning.datasets.rows.token_ids import take_token_example
 from rwkv_web.tuning.example import Example
 
-__all__ = ["ChatRow", "Row", "is_example", "is_message", "read_row"]
+__all__ = ["ChatRow", "Row", "check_wrapper", "is_example", "is_message", "read_row"]
 
 _CHAT_KEYS = ("messages", "conversations", "conversation")
 _EXAMPLE_KEYS = (*_CHAT_KEYS, *QUESTION_KEYS, "text", "tokens", "input_ids")
@@ -56,6 +56,11 @@ class Row:
 def is_example(value: Mapping[str, object]) -> bool:
     """Whether an object has the keys of an example, and so is no wrapper round a list of them."""
     return any(key.strip().lower() in _EXAMPLE_KEYS for key in value)
+
+
+def check_wrapper(beside_rows: Mapping[str, object]) -> None:
+    """Refuse a key beside a list of rows that could change what they teach, such as `system`."""
+    finish_row(Fields(beside_rows))
 
 
 def read_row(value: object, vocab: int, template: str) -> Row:
