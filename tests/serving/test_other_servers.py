@@ -103,6 +103,7 @@ async def outcome(options, context=None):
         ({"enable_thinking": True}, {"thinking": "full"}),
         ({"chat_template_kwargs": {"enable_thinking": True}}, {"thinking": "full"}),
         ({"chat_template_kwargs": {"thinking": True}}, {"thinking": "full"}),
+        ({"chat_template_kwargs": {"thinking": "quick"}}, {"thinking": "quick"}),
         ({"thinking": {"type": "enabled"}}, {"thinking": "full"}),
         ({"reasoning": {"effort": "low"}, "think": True}, {"reasoning_effort": "low"}),
         ({"reasoning_effort": "max"}, {"reasoning_effort": "high"}),

@@ -39,7 +39,7 @@ def read_thinking(options: OptionReader, default: str) -> Thinking:
         _read_switch(options, "enable_thinking"),
         _read_switch_or_effort(options, "think"),  # Ollama
         _read_switch(template_arguments, "enable_thinking"),
-        _read_switch(template_arguments, "thinking"),
+        _read_own_option(template_arguments),  # a variable of the template in our GGUF files
         _read_effort(template_arguments, "reasoning_effort"),
         _read_switch(reasoning, "enabled"),
         _read_effort(reasoning, "effort"),
@@ -76,13 +76,13 @@ def _read_own_option(options: OptionReader) -> _Setting | None:
     if isinstance(value, bool | None):
         return _read_switch(options, "thinking")
     if not isinstance(value, dict):
-        return _Setting("thinking", (PARAMETERS["thinking"].read(options),))
+        return _Setting(options.path("thinking"), (PARAMETERS["thinking"].read(options),))
     given = options.nested("thinking")
     kind = given.choice("type", None, ("enabled", "disabled", "adaptive"))
     given.finish()
     if kind == "adaptive":
         return None
-    return _switch("thinking", is_on=kind == "enabled")
+    return _switch(options.path("thinking"), is_on=kind == "enabled")
 
 
 def _read_switch(options: OptionReader, key: str) -> _Setting | None:
