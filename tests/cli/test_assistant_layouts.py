@@ -9,6 +9,7 @@ import pytest
 
 from rwkv_web.checkpoint.tuned_states import open_tuned_state
 from rwkv_web.cli.static_site.assistants import apply_assistant
+from rwkv_web.errors import OptionError
 from tests.support.adapters import random_state
 from tests.support.library import file_of
 
@@ -36,3 +37,7 @@ async def test_it_is_read_as_the_page_read_it(name, dtype, answer, is_transposed
     for key, tensor in (await open_tuned_state(arguments.state)).tensors.items():
         expected = STATE[key].swapaxes(1, 2) if is_transposed else STATE[key]
         np.testing.assert_array_equal(await tensor.floats(), expected)
+
+    # The flag would turn a state round that already has its layout.
+    with pytest.raises(OptionError, match="would also apply to the state"):
+        await apply_assistant(argparse.Namespace(assistant=exported, layout="web-rwkv", state=None))

@@ -41,6 +41,15 @@ def test_a_name_is_downloaded_once_for_build_and_chat(rwkv_web, hub, tmp_path, m
     assert hub.sent == 0
 
 
+@pytest.mark.parametrize(("query", "warns"), [("token=abc123", True), ("download=true", False)])
+def test_build_warns_that_a_query_is_published(rwkv_web, hub, tmp_path, query, warns):
+    url = f"{hub.plain_url('mine.st', MODEL)}?{query}"
+    built = rwkv_web("build", tmp_path / "site", "--model", url)
+    assert models_of(tmp_path / "site") == [url]
+    assert ("Every visitor can read the query" in built.err) == warns
+    assert query not in built.err
+
+
 def test_downloads_are_listed_and_deleted(rwkv_web, hub, monkeypatch, download_cache):
     url = hub.plain_url("mine.st", MODEL)
     for model in (["--no-cache", url], [ENTRY["name"]], [f"{url}?token=secret"]):
