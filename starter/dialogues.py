@@ -1,4 +1,4 @@
-"""Random dialogues in the chat template."""
+"""The starter model's training data: random dialogues in the chat template."""
 
 import random
 import string
@@ -11,6 +11,7 @@ from starter import phrases
 
 Choice = TypeVar("Choice")
 
+# The starts, middles and ends of invented syllables. A repeated entry is drawn more often.
 ONSETS = [*"bcdfghjklmnprstvwyzlmnrst", "ch", "sh", "th", "br", "kr", "st", "ph", "qu", "x"]
 VOWELS = [*"aaaeeeiiioouy", "ia", "ie", "ee", "ai", "ou", "oo"]
 CODAS = [*"nnrlsmtdk", "ll", "nn", "tt", "ss", "ck", "ng", "h"]
@@ -37,7 +38,7 @@ class Dialogue:
     turns: list[Turn]
 
     def pieces(self) -> list[tuple[bytes, bool]]:
-        """The text in pieces, each with whether the model writes it."""
+        """The text in pieces: prompts, paired with False, and the model's replies, with True."""
         opening = f"System: {self.system}\n\nUser:" if self.system else "User:"
         pieces = [(opening.encode(), False)]
         for turn in self.turns:
@@ -47,7 +48,7 @@ class Dialogue:
 
 
 def is_held_out(name: str) -> bool:
-    """Whether a name is kept from training: a list of real ones, and a tenth of all others."""
+    """Whether training never sees a name: those of `UNSEEN_NAMES`, and a tenth of all others."""
     return name.lower() in _UNSEEN or zlib.crc32(name.lower().encode()) % 10 == 0
 
 
@@ -59,7 +60,7 @@ class Writer:
         self.held_out = held_out
 
     def dialogue(self, most_between: int) -> Dialogue:
-        """A chat with up to `most_between` other turns between a name and the question."""
+        """A chat in which the user gives a name, and asks for it up to `most_between` turns on."""
         turns: list[Turn] = []
         if self.chance(0.2):
             turns.append(self.greeting())
@@ -68,17 +69,17 @@ class Writer:
         if self.chance(0.12):
             turns.append(self.question(None))
 
-        names = 1  # the user may change their name, and the last one counts
-        while names < 4 and self.chance(0.3):
-            names += 1
-        for names_left in reversed(range(names)):
+        name_count = 1  # the user may change their name, and the last one counts
+        while name_count < 4 and self.chance(0.3):
+            name_count += 1
+        for names_left in reversed(range(name_count)):
             name = self.name()
             was_asked = turns and turns[-1].reply in (phrases.GREETING_REPLY, phrases.UNKNOWN_REPLY)
             if was_asked and self.chance(0.3):  # so the name may come alone
                 turns.append(Turn(name + self.pick(["", "", "."]), phrases.NAME_REPLY.format(name)))
             else:
                 turns.append(self.introduction(name))
-            if names_left and self.chance(0.6):
+            if names_left and self.chance(0.6):  # the name changes before it is asked for
                 continue
             between = self.random.randint(0, 1 if names_left else most_between)
             turns += [self.aside() for _ in range(between)]
@@ -100,7 +101,7 @@ class Writer:
         if self.chance(0.25):
             text += self.pick([", ", "! ", " "]) + self.pick(phrases.AFTER_HELLO)
         return Turn(
-            self.typed(text + self.pick(["", "", "!", "!", ".", "?", "!!", " :)"])),
+            self.as_typed(text + self.pick(["", "", "!", "!", ".", "?", "!!", " :)"])),
             phrases.GREETING_REPLY,
         )
 
@@ -111,7 +112,9 @@ class Writer:
             text = self.led_by(self.pick([*phrases.HELLOS, *phrases.LEAD_INS]), text)
         if text.endswith("}") and self.chance(0.15):
             text += self.pick([*phrases.AFTER_NAME, *[" and I {words}", ". I {words}"] * 3])
-        text = self.typed(text + self.pick([".", ".", ".", "", "", "", "!", "?"]), shout=False)
+        text = self.as_typed(
+            text + self.pick([".", ".", ".", "", "", "", "!", "?"]), may_shout=False
+        )
         return Turn(text.format(name, words=self.words(5)), phrases.NAME_REPLY.format(name))
 
     def question(self, name: str | None) -> Turn:
@@ -121,7 +124,7 @@ class Writer:
             text = self.led_by(self.pick(phrases.BEFORE_QUESTION), text)
         text += self.pick(["?", "?", "?", "?", "", "", "", ".", "??", " ?", "?!", ", please?"])
         reply = phrases.RECALL_REPLY.format(name) if name else phrases.UNKNOWN_REPLY
-        return Turn(self.typed(text), reply)
+        return Turn(self.as_typed(text), reply)
 
     def aside(self) -> Turn:
         """A turn that neither gives the name nor asks for it."""
@@ -131,10 +134,10 @@ class Writer:
         """A turn that the model cannot answer: small talk, random characters or sentences."""
         kind = self.random.random()
         if kind < 0.14:
-            text = self.typed(self.pick(phrases.SMALL_TALK) + self.pick(["", "?", ".", "!"]))
+            text = self.as_typed(self.pick(phrases.SMALL_TALK) + self.pick(["", "?", ".", "!"]))
         elif kind < 0.21:
             text = self.pick(["I'm ", "I am "]) + self.pick(phrases.STATES)
-            text = self.typed(text + self.pick(["", "", ".", "!", ", thanks", " today"]))
+            text = self.as_typed(text + self.pick(["", "", ".", "!", ", thanks", " today"]))
         elif kind < 0.29:
             text = self.characters(
                 string.ascii_letters + string.digits + string.punctuation + " " * 9, 40
@@ -159,7 +162,7 @@ class Writer:
             text = opening.format(self.words(5), name=self.name(), word=self.word())
         if self.chance(0.06):
             text = self.led_by(self.pick([*phrases.HELLOS, *phrases.LEAD_INS]), text)
-        return self.typed(text + self.pick([".", ".", "?", "?", "!", "", ""]))
+        return self.as_typed(text + self.pick([".", ".", "?", "?", "!", "", ""]))
 
     def words(self, most: int) -> str:
         return " ".join(self.word() for _ in range(self.random.randint(1, most)))
@@ -207,12 +210,12 @@ class Writer:
             text = text[0].lower() + text[1:]
         return lead + separator + text
 
-    def typed(self, text: str, *, shout: bool = True) -> str:
-        """The text with a user's habits of case and apostrophes."""
+    def as_typed(self, text: str, *, may_shout: bool = True) -> str:
+        """The text as a user might type it: in lower case or capitals, or other apostrophes."""
         text = text.replace("'", self.pick(["'", "'", "'", "'", "\u2019", ""]))
         if self.chance(0.35):
             return text.lower()
-        return text.upper() if shout and self.chance(0.03) else text
+        return text.upper() if may_shout and self.chance(0.03) else text
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability

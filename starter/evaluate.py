@@ -53,8 +53,8 @@ def varied_recall(writer: Writer, between: int, name: str) -> list[Turn]:
 
 def score(model: OfficialModel, chats: Iterable[list[Turn]], writer: Writer) -> str:
     """The share of chats in which every reply is right."""
-    right = [all(greedy_matches(model, Dialogue(writer.system(), turns))) for turns in chats]
-    return f"{sum(right) / len(right):.1%}"
+    faultless = [all(greedy_matches(model, Dialogue(writer.system(), turns))) for turns in chats]
+    return f"{sum(faultless) / len(faultless):.1%}"
 
 
 def report(model: OfficialModel, count: int) -> Iterator[list[str]]:

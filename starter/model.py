@@ -27,12 +27,13 @@ class Model(nn.Module):
         self.head = nn.Linear(WIDTH, VOCABULARY, bias=False)
         nn.init.normal_(self.emb.weight, std=0.1)
 
-    def forward(self, tokens: Tensor, wanted: Tensor) -> Tensor:
-        """The logits at the `wanted` places of tokens [rows, a multiple of CHUNK]."""
-        x, first_value = self.emb(tokens), None
+    def forward(self, tokens: Tensor, scored: Tensor) -> Tensor:
+        """The logits where the mask `scored` is true. Both are [rows, a multiple of CHUNK]."""
+        x = self.emb(tokens)
+        first_value = None
         for block in self.blocks:
             x, first_value = block(x, first_value)
-        logits: Tensor = self.head(self.ln_out(x[wanted]))
+        logits: Tensor = self.head(self.ln_out(x[scored]))
         return logits
 
 
@@ -55,10 +56,10 @@ class Block(nn.Module):
 
 
 class TimeMix(nn.Module):
-    """The time mix, initialised to copy text, without which a short run does not learn recall.
+    """The time mix. It is initialised to copy text, or a short run would not learn to recall.
 
-    Keys are made from the previous byte by the matrix that makes receptances from the current
-    one, so a byte looks up whatever followed it before.
+    The key and receptance matrices start out equal. Keys read mostly the previous byte, and
+    receptances mostly the current one. So a byte looks up whatever followed it before.
     """
 
     def __init__(self, layer: int) -> None:
@@ -84,7 +85,7 @@ class TimeMix(nn.Module):
             self.key.weight.copy_(self.receptance.weight)
             self.output.weight.mul_(0.1)
             self.g2.mul_(0.1).add_(2 / RANK)  # a gate near 1
-            if layer == 0:  # from quick to slow, for the bytes nearby
+            if layer == 0:  # decays from slow to quick, to hold the nearby bytes
                 self.w0.copy_(torch.linspace(-5, 1, HEAD_SIZE).repeat(HEADS))
             else:  # one head for the current turn and one for the whole chat
                 self.w0[..., :HEAD_SIZE] = -3.5
@@ -143,7 +144,7 @@ def recurrence(
     """The state's read-out, [rows, time, heads, head size], from inputs of [rows, time, width].
 
     Dividing out the decay since the start of a chunk turns the steps inside it into one
-    triangular system, so that only the chunks follow one another.
+    triangular system of equations. Only the loop over the chunks is then sequential.
     """
     rows = len(key)
     receptance, log_decay, key, value, removal_key, rate = (

@@ -26,14 +26,14 @@ DEFAULTS = {
 }
 STEPS = 5200
 SHORT_STEPS = 1625  # the first steps have only short dialogues, which teach copying cheaply
-HORIZON = 6500  # the step at which the learning rate would reach zero
+SCHEDULE_STEPS = 6500  # the learning rate would reach zero here, but training stops before
 WARMUP_STEPS = 30
-FALLING_SHARE = 0.6  # of the way to the horizon, over which the learning rate falls
+DECAY_SHARE = 0.6  # the learning rate decays over this last share of the schedule
 BYTES_PER_STEP = 1536
 SNAPSHOT_EVERY = 100
 SNAPSHOTS_AVERAGED = 3  # the mean of the last few smooths out the noise of small batches
 
-Batch = tuple[Tensor, Tensor]  # tokens and whether the model writes each, both [rows, time + 1]
+Batch = tuple[Tensor, Tensor]  # tokens, and which belong to replies: both [rows, time + 1]
 
 
 def train(steps: int, seed: int, output: Path) -> None:
@@ -48,11 +48,13 @@ def train(steps: int, seed: int, output: Path) -> None:
     ]
 
     snapshots: deque[dict[str, Tensor]] = deque(maxlen=SNAPSHOTS_AVERAGED)
-    losses, right, dialogues = [], 0, 0
-    for step, (tokens, written) in enumerate(batches(Writer(seed), steps), 1):
-        wanted = written[:, 1:]  # only the model's own bytes are scored
-        logits = model(tokens[:, :-1], wanted)
-        targets = tokens[:, 1:][wanted]
+    losses: list[float] = []  # these three cover the steps since the last snapshot
+    faultless = 0
+    dialogues = 0
+    for step, (tokens, in_reply) in enumerate(batches(Writer(seed), steps), 1):
+        scored = in_reply[:, 1:]  # only the model's own bytes are scored
+        logits = model(tokens[:, :-1], scored)
+        targets = tokens[:, 1:][scored]
         loss = functional.cross_entropy(logits, targets)
         model.zero_grad()
         torch.autograd.backward(loss)
@@ -62,25 +64,27 @@ def train(steps: int, seed: int, output: Path) -> None:
             schedule.step()
 
         losses.append(loss.item())
-        wrong = torch.zeros_like(wanted).masked_scatter(wanted, logits.argmax(-1) != targets)
-        right += int((~wrong.any(1)).sum())
+        wrong = torch.zeros_like(scored).masked_scatter(scored, logits.argmax(-1) != targets)
+        faultless += int((~wrong.any(1)).sum())
         dialogues += len(tokens)
         if step % SNAPSHOT_EVERY == 0 or step == steps:
             print(
                 f"step {step}: loss {sum(losses) / len(losses):.5f}, "
-                f"{right / dialogues:.1%} of dialogues faultless, "
+                f"{faultless / dialogues:.1%} of dialogues faultless, "
                 f"{time.process_time():.0f} s of processor time",
                 flush=True,
             )
-            losses, right, dialogues = [], 0, 0
+            losses.clear()
+            faultless = 0
+            dialogues = 0
             snapshots.append({name: x.bfloat16() for name, x in model.state_dict().items()})
             save_mean(snapshots, output)
 
 
 def learning_rate_share(step: int) -> float:
-    """A short warm-up, a plateau, then a straight fall."""
+    """The learning rate's factor at a step: a short warm-up, a plateau, then a linear decay."""
     rising = (step + 1) / WARMUP_STEPS
-    falling = (1 - step / HORIZON) / FALLING_SHARE
+    falling = (1 - step / SCHEDULE_STEPS) / DECAY_SHARE
     return max(0, min(rising, 1, falling))
 
 
@@ -100,15 +104,15 @@ def make_optimizers(model: Model) -> list[torch.optim.Optimizer]:
 
 def batches(writer: Writer, steps: int) -> Iterator[Batch]:
     """One batch for each step, of dialogues that have the same padded length."""
-    waiting: dict[int, list[Batch]] = {}
+    waiting: dict[int, list[Batch]] = {}  # the rows of unfinished batches, by their length
     step = 0
     while step < steps:
         most_between = writer.pick([0, 1] if step < SHORT_STEPS else [0, 1, 1, 2, 3, 5, 10])
-        tokens, written = encode(writer.dialogue(most_between))
+        tokens, in_reply = encode(writer.dialogue(most_between))
         length = len(tokens) - 1
         rows = waiting.setdefault(length, [])
-        rows.append((tokens, written))
-        if (len(rows) + 0.5) * length > BYTES_PER_STEP:
+        rows.append((tokens, in_reply))
+        if (len(rows) + 0.5) * length > BYTES_PER_STEP:  # one more row would be further from it
             del waiting[length]
             yield torch.stack([row[0] for row in rows]), torch.stack([row[1] for row in rows])
             step += 1
@@ -118,9 +122,9 @@ def encode(dialogue: Dialogue) -> Batch:
     """One row, padded so that its inputs fill whole chunks."""
     pieces = dialogue.pieces()
     tokens = [byte for text, _ in pieces for byte in text]
-    written = [by_model for text, by_model in pieces for _ in text]
+    in_reply = [by_model for text, by_model in pieces for _ in text]
     padding = -(len(tokens) - 1) % CHUNK
-    return torch.tensor(tokens + [0] * padding), torch.tensor(written + [False] * padding)
+    return torch.tensor(tokens + [0] * padding), torch.tensor(in_reply + [False] * padding)
 
 
 def save_mean(snapshots: Sequence[dict[str, Tensor]], path: Path) -> None:
@@ -134,7 +138,7 @@ def save_mean(snapshots: Sequence[dict[str, Tensor]], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Train the starter model.")
-    parser.add_argument("--steps", type=int, default=STEPS, help=f"at most {HORIZON}")
+    parser.add_argument("--steps", type=int, default=STEPS, help=f"at most {SCHEDULE_STEPS}")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--output", type=Path, default=WEIGHTS)
     arguments = parser.parse_args()

@@ -45,7 +45,8 @@ def run(rounds: int, size: str | None = None) -> None:
             "peer. Compile llama.cpp here, with -DGGML_NATIVE=ON and shared libraries."
         )
     print(f"llama.cpp uses {instructions}.")
-    for each in [size] if size else ["0.1B", "1.5B"]:
+    sizes = [size] if size else ["0.1B", "1.5B"]
+    for each in sizes:
         _compare(program, each, rounds)
 
 

@@ -19,7 +19,8 @@ WORK = {"decode": 1, "prefill": 64}  # tokens
 
 
 def run(rounds: int, size: str | None = None) -> None:
-    for each in [size] if size else ["0.1B", "1.5B"]:
+    sizes = [size] if size else ["0.1B", "1.5B"]
+    for each in sizes:
         for threads in THREADS:
             with mock.patch.dict(os.environ, RWKV_WEB_THREADS=str(threads)):
                 print(f"RWKV-7 {each}, {asyncio.run(_gains(gguf_file(each)))}", flush=True)
@@ -28,10 +29,11 @@ def run(rounds: int, size: str | None = None) -> None:
 async def _gains(model: os.PathLike[str]) -> str:
     async with await rwkv_web.load(model, backend="cpu") as engine:
         backend: Any = engine.loaded.runner.backend
-        library, gains = backend._kernels._library, []
+        library = backend.weights.kernels._library
+        gains = []
         for work, tokens in WORK.items():
             before = library.tally()
             await engine.logits([1] * tokens)
-            every, busiest = np.subtract(library.tally(), before)
-            gains.append(f"{work} {every / busiest:.2f}x")
+            total, busiest = np.subtract(library.tally(), before)
+            gains.append(f"{work} {total / busiest:.2f}x")
         return f"{library.threads} threads: {', '.join(gains)}"

@@ -31,7 +31,8 @@ BESIDE = {"0.1B": [PEER, ALONE], "0.4B": [PEER, ALONE], "1.5B": [PEER], "2.9B": 
 
 def run(rounds: int, size: str | None = None) -> None:
     with served_site() as plain, serving(plain.find, isolated=True) as origin:
-        for each in [size] if size else ["0.1B", "1.5B"]:
+        sizes = [size] if size else ["0.1B", "1.5B"]
+        for each in sizes:
             gguf_file(each)  # before Playwright takes the event loop
             with chromium(webgpu=False) as browser:
                 _compare(browser, plain, replace(plain, origin=origin), each, rounds)

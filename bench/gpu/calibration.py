@@ -25,7 +25,8 @@ def run(rounds: int) -> None:
     note = " (software, not a GPU)" if device.software else ""
     print(f"RWKV-7 0.1B on {device.name}{note}")
     print("Seconds from the last weight to a working model.")
-    for kind in ["card", "software"] if device.software else ["card"]:
+    kinds = ["card", "software"] if device.software else ["card"]
+    for kind in kinds:
         taken = defaultdict(list)
         for side in ["chosen", "default"] * rounds:
             with tempfile.TemporaryDirectory() as cache:

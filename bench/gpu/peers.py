@@ -25,7 +25,7 @@ from rwkv_web.backends.webgpu.calibration import default_shapes, trials
 from rwkv_web.backends.webgpu.device import open_device
 from rwkv_web.backends.webgpu.executor import GpuExecutor
 from rwkv_web.cli.commands.bench import profile_lines
-from rwkv_web.formats.dtypes import BY_NAME
+from rwkv_web.formats.dtypes import WEIGHT_TYPES
 from tests.support.kernels import random_blocks
 from tests.support.running import distance, some_tokens
 from tests.support.weights import save_safetensors
@@ -51,7 +51,8 @@ def run(rounds: int, size: str | None = None) -> None:
         print(f"{device.name}{note}. {TARGETS}")
         reply_tokens = 8 if device.software else 64
         default_sizes = ["0.1B"] if device.software else ["0.1B", "1.5B"]
-        for each in [size] if size else default_sizes:
+        sizes = [size] if size else default_sizes
+        for each in sizes:
             for model, measure in [("6", _beside_peer), ("7", _alone)]:
                 with tempfile.TemporaryDirectory() as folder:
                     files = loop.run(_files(model, each, Path(folder)))
@@ -162,7 +163,9 @@ def _write_q4_k_m(q8_0: Path, path: Path) -> None:
         if name == "Q8_0":
             name = "Q6_K" if tensor.name == "output.weight" else "Q4_K"
             name = "Q5_0" if tensor.shape[0] % 256 else name
-            rows = random_blocks(BY_NAME[name], (16, int(tensor.shape[0])), random).reshape(16, -1)
+            rows = random_blocks(WEIGHT_TYPES[name], (16, int(tensor.shape[0])), random).reshape(
+                16, -1
+            )
             data = np.resize(rows, (len(data), rows.shape[1]))
         writer.add_tensor(tensor.name, data, raw_dtype=gguf.GGMLQuantizationType[name])
     writer.write_header_to_file()

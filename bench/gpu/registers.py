@@ -33,6 +33,8 @@ COLUMNS = 4096
 
 
 class Stats(NamedTuple):
+    """What the driver's compiler reports of one kernel."""
+
     registers: int
     spilled: int
     scratch: int

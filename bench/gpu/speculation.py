@@ -1,4 +1,4 @@
-"""Running ahead in Chromium: the rate when read-backs are slow, and how long the GPU waits."""
+"""Speculative decoding in Chromium: the rate when read-backs are slow, and the GPU's idle time."""
 
 from bench.support.chromium import LONG, pyodide
 from bench.support.figures import beside, spread

@@ -1,7 +1,7 @@
-"""What each quantiser costs, as mean KL divergence.
+"""The accuracy that each quantiser loses, as the mean KL divergence from the unquantised model.
 
-It measures the starter model and, if RWKV_WEB_CASES names their folder,
-rwkv.cpp's trained test models.
+It measures the starter model and, if RWKV_WEB_CASES names their folder, rwkv.cpp's trained test
+models. A text here is a pair: its tokens, and an index of the positions that are scored.
 """
 
 import asyncio
@@ -14,22 +14,26 @@ import rwkv_web
 from starter.dialogues import Writer
 
 QUANTS = ("int8", "nf4", "sf4")
-TOKENS, WINDOW = 4096, 256
+TOKENS = 4096  # scored for each model
+WINDOW = 256  # tokens of prose that are read with one state
 PROSE = " ".join((Path(__file__).parents[2] / "LICENSE").read_text(encoding="utf-8").split())
 
 
 def dialogues():
-    """Unseen chats, and where the model speaks in them: the starter learnt nothing else."""
-    writer, texts = Writer(seed=2_000_003, held_out=True), []
+    """Texts for the starter: unseen chats. Only replies are scored, as it learnt nothing else."""
+    writer = Writer(seed=2_000_003, held_out=True)
+    texts = []
     while sum(scored.sum() for _, scored in texts) < TOKENS:
         pieces = writer.dialogue(most_between=3).pieces()
         by_model = np.concatenate([np.full(len(text), flag) for text, flag in pieces])
-        texts.append((list(b"".join(text for text, _ in pieces))[:-1], by_model[1:]))
+        tokens = list(b"".join(text for text, _ in pieces))
+        texts.append((tokens[:-1], by_model[1:]))  # each position predicts the next token
     return texts
 
 
 async def prose(engine):
-    # That model was trained with a NUL after every byte.
+    """Texts for the other models: windows of English, in which every position is scored."""
+    # tiny-v6 was trained with a NUL after every byte.
     text = "\0".join(PROSE) if engine.info.name == "tiny-v6.pth" else PROSE
     tokens = (await engine.tokenize(text))[:TOKENS]
     return [(tokens[at : at + WINDOW], slice(None)) for at in range(0, len(tokens), WINDOW)]
@@ -43,8 +47,10 @@ async def log_probabilities(engine, texts):
 
 
 async def measure(model, backend):
+    """A model's row of the table. `None` is the starter model."""
     async with await rwkv_web.load(model, backend=backend) as engine:
-        info, texts = engine.info, await prose(engine) if model else dialogues()
+        info = engine.info
+        texts = await prose(engine) if model else dialogues()
         exact = await log_probabilities(engine, texts)
     row = [info.name, f"{info.layers} × {info.width}"]
     for quant in QUANTS:

@@ -1,4 +1,4 @@
-"""A step of state tuning beside scoring the same tokens and beside PyTorch, and its memory.
+"""The time and memory of a step of state tuning, compared with a forward pass and with PyTorch.
 
 PyTorch runs the tests' plain implementation in f32, on as many threads. Peak memory needs Linux,
 and on a software adapter it includes the GPU's buffers.
@@ -34,8 +34,9 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 def run(rounds: int, size: str | None = None) -> None:
     if size in (None, "0.1B"):
         for backend, count in TOKENS.items():
-            _speed(backend, some_tokens(count, 65_000), rounds)
-    for each in [size] if size else MEMORY:
+            _print_speeds(backend, some_tokens(count, 65_000), rounds)
+    sizes = [size] if size else list(MEMORY)
+    for each in sizes:
         quant, target = MEMORY.get(each, ("int8", None))
         with tempfile.TemporaryDirectory() as folder:
             model = save_safetensors(repeating_weights("7", each), Path(folder, "m.safetensors"))
@@ -43,7 +44,7 @@ def run(rounds: int, size: str | None = None) -> None:
         print(f"RWKV-7 {each}, quant {quant}, 1,024 tokens: {peak / 1e9:.2f} GB, target {target}")
 
 
-def _speed(backend: str, tokens: list[int], rounds: int) -> None:
+def _print_speeds(backend: str, tokens: list[int], rounds: int) -> None:
     rows = [{"tokens": tokens}]
     with asyncio.Runner() as loop:
         engine = loop.run(rwkv_web.load(random_model("7"), backend=backend))
@@ -60,25 +61,30 @@ def _speed(backend: str, tokens: list[int], rounds: int) -> None:
 
         sides = {"a step": step, "scoring": lambda: timed(lambda: engine.evaluate(rows))}
         print(f"RWKV-7 0.1B in bf16, {len(tokens):,} tokens, on {engine.info.device}")
-        print(beside("  seconds", taken := in_turn(sides, rounds)), flush=True)
-        print(f"  seconds from Stop to the result: {spread(loop.run(_stops(engine, rows)))}")
+        seconds = in_turn(sides, rounds)
+        print(beside("  seconds", seconds), flush=True)
+        print(
+            f"  seconds from Stop to the result: {spread(loop.run(_stop_latencies(engine, rows)))}"
+        )
         if backend == "cpu":
-            theirs = _pytorch(tokens, loop.run(engine.diagnostics())["threads"], rounds)
-            print(beside("  seconds", {"a step": taken["a step"], **theirs}), flush=True)
+            theirs = _pytorch_seconds(tokens, loop.run(engine.diagnostics())["threads"], rounds)
+            print(beside("  seconds", {"a step": seconds["a step"], **theirs}), flush=True)
         loop.run(engine.dispose())
 
 
-async def _stops(engine: rwkv_web.Engine, rows: object) -> list[float]:
+async def _stop_latencies(engine: rwkv_web.Engine, rows: object) -> list[float]:
+    """The seconds from asking a run to stop until it returns, at three points of the run."""
     waits = []
     for delay in (1.3, 3.7, 6.1):
-        due, stop = time.perf_counter() + delay, asyncio.Event()
+        due = time.perf_counter() + delay
+        stop = asyncio.Event()
         asyncio.get_running_loop().call_later(delay, stop.set)
         await engine.tune(rows, signal=stop)
         waits.append(time.perf_counter() - due)
     return waits
 
 
-def _pytorch(tokens: list[int], threads: int, rounds: int) -> dict[str, list[float]]:
+def _pytorch_seconds(tokens: list[int], threads: int, rounds: int) -> dict[str, list[float]]:
     import torch
 
     from tests.support.autograd import loss_of, tensors_of

@@ -8,7 +8,7 @@ Sample = TypeVar("Sample")
 
 
 def in_turn(sides: Mapping[str, Callable[[], Sample]], rounds: int) -> dict[str, list[Sample]]:
-    """Each side's samples. The sides take turns, so that drift hits all alike."""
+    """Samples of each thing that is compared. These sides take turns, so drift hits all alike."""
     for warm_up in sides.values():
         warm_up()
     samples: dict[str, list[Sample]] = {name: [] for name in sides}

@@ -21,7 +21,7 @@ def llama_program(name: str) -> Path:
 
 
 def gguf_file(size: str, quant: str | None = None) -> Path:
-    """Quantised by llama.cpp. Its layers after the second are copies, which saves minutes."""
+    """A random model, quantised by llama.cpp. To save minutes, its later layers copy the second."""
     quant = quant or TYPES[size]
     shape = SHAPES[size]
     path = CACHE / f"rwkv7-{size}-{quant}.gguf"
@@ -47,7 +47,10 @@ def _repeat_last_layer(source: Path, path: Path, layers: int) -> None:
             value = layers if key == "rwkv7.block_count" else field.contents()
             writer.add_key_value(key, value, *field.types)
     for tensor in reader.tensors:
-        for layer in range(1, layers) if tensor.name.startswith("blk.1.") else [1]:
+        if not tensor.name.startswith("blk.1."):
+            writer.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
+            continue
+        for layer in range(1, layers):
             name = tensor.name.replace("blk.1.", f"blk.{layer}.")
             writer.add_tensor(name, tensor.data, raw_dtype=tensor.tensor_type)
     writer.write_header_to_file()

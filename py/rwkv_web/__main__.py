@@ -1,3 +1,5 @@
+"""Runs the command line, as `python -m rwkv_web`."""
+
 from rwkv_web.cli import main
 
 raise SystemExit(main())

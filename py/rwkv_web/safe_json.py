@@ -14,12 +14,13 @@ from rwkv_web.decoding import codec_of
 MAX_DEPTH = 200  # a schema may nest 64 deep, with two levels for each
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
-_STEPS = np.zeros(256, np.int8)
-_STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
+_DEPTH_CHANGES = np.zeros(256, np.int8)
+_DEPTH_CHANGES[list(b"[{")] = 1
+_DEPTH_CHANGES[list(b"]}")] = -1
 
 
 class TooDeepError(ValueError):
-    pass
+    """JSON is nested more than `MAX_DEPTH` levels deep."""
 
 
 def parse_json(data: str | bytes, **options: Any) -> Any:
@@ -31,13 +32,14 @@ def parse_json(data: str | bytes, **options: Any) -> Any:
 
 
 def check_depth(text: str) -> None:
+    """Raise `TooDeepError` if the JSON in `text` is nested too deeply to parse safely."""
     if _depth(text) > MAX_DEPTH:
         raise TooDeepError(f"it is nested deeper than the limit of {MAX_DEPTH} levels")
 
 
 def _depth(text: str) -> int:
-    """Exact up to the first fault of syntax, which is as far as the parser goes."""
+    """The deepest nesting. It is exact up to the first fault of syntax, where the parser stops."""
     unescaped = text.encode(errors="replace").replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
-    in_string = np.logical_xor.accumulate(marks == ord('"'))
-    return int(_STEPS[marks[~in_string]].cumsum(dtype=np.int32).max(initial=0))
+    delimiters = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
+    in_string = np.logical_xor.accumulate(delimiters == ord('"'))
+    return int(_DEPTH_CHANGES[delimiters[~in_string]].cumsum(dtype=np.int32).max(initial=0))

@@ -40,7 +40,7 @@ for (const step of STEPS) {
 }
 
 // npm runs scripts from the root, and says in INIT_CWD where the command was typed.
-const usual = path.join(ROOT, values.package ? "dist/npm" : "py/rwkv_web/site");
-const folder = path.resolve(process.env.INIT_CWD ?? ".", values.out ?? usual);
+const defaultFolder = path.join(ROOT, values.package ? "dist/npm" : "py/rwkv_web/site");
+const folder = path.resolve(process.env.INIT_CWD ?? ".", values.out ?? defaultFolder);
 writeSite(site, folder);
 console.log(`Built ${site.size} files in ${folder}`);

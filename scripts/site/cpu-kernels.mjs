@@ -4,23 +4,25 @@ import { cached, listFiles, read, ROOT, writeIfChanged } from "./files.mjs";
 
 const TARGET = ["--target=wasm32-unknown-unknown", "-nostdlib"];
 const COMPILE = [
-  ...[...TARGET, "-c", "-fvisibility=hidden", "-std=c++20", "-fno-exceptions", "-fno-rtti"],
+  ...TARGET,
+  ...["-c", "-fvisibility=hidden", "-std=c++20", "-fno-exceptions", "-fno-rtti"],
   ...["-Wall", "-Werror", "-O2", "-ffp-contract=off", "-msimd128", "-matomics"],
   // Loop strength reduction hides constant offsets, and each load then costs an addition.
   ...["-mllvm", "-disable-lsr"],
 ];
 /** The host makes the memory, allocates from `__heap_base` on, and gives each thread a stack. */
 const LINK = [
-  ...[...TARGET, "-Wl,--no-entry,--strip-debug,--import-memory,--max-memory=4294967296"],
+  ...TARGET,
+  "-Wl,--no-entry,--strip-debug,--import-memory,--max-memory=4294967296",
   "-Wl,--export-dynamic,--export=__heap_base,--export=__stack_pointer",
 ];
 
-/** Relaxed SIMD adds a fused multiply-add. Python takes it where the host does. */
+/** Relaxed SIMD adds a fused multiply-add. The engine uses that build where it is supported. */
 const VARIANTS = { simd: [], "relaxed-simd": ["-mrelaxed-simd"] };
-/** A module takes either a shared memory or a plain one, which needs no addresses set aside. */
+/** Linker flags by file suffix. Threads need a shared memory, which reserves its largest size. */
 const MEMORIES = { "": [], "-shared": ["-Wl,--shared-memory"] };
 
-/** Writes into the package, where the engine's wheel picks the modules up. */
+/** Writes each build of the kernels into `py/rwkv_web/data/`, for native runs and the wheel. */
 export async function compileCpuKernels() {
   const names = listFiles("wasm").filter((name) => /\.(cpp|h)$/.test(name));
   const sources = Object.fromEntries(names.map((name) => [name, read(`wasm/${name}`)]));
@@ -34,6 +36,7 @@ export async function compileCpuKernels() {
 }
 
 /**
+ * The output of clang++ on these files, from the cache if it is there.
  * @param {string[]} flags
  * @param {Record<string, Uint8Array>} files
  */

@@ -6,7 +6,7 @@ import { cached, read } from "./files.mjs";
 import { COMPILED_STDLIB, NUMPY_WHEEL } from "./runtime.mjs";
 
 /**
- * As JSON, in the shape that `web/app/session/facts.ts` declares.
+ * The engine's limits and defaults as JSON, in the shape that `web/app/session/facts.ts` declares.
  * @param {import("./files.mjs").Site} site
  */
 export async function engineFacts(site) {

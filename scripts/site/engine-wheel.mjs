@@ -9,7 +9,7 @@ import { COMPILED_STDLIB, TOOLCHAIN } from "./runtime.mjs";
 const { version } = JSON.parse(read("package.json").toString());
 export const ENGINE_WHEEL = `rwkv_web-${version}-py3-none-any.whl`;
 
-/** The command line and the built site are for the host. Hidden files belong to editors. */
+/** What a browser has no use for: the command line, the built site, caches and hidden files. */
 const LEFT_OUT = /^(cli|site)\/|^__main__\.py$|(^|\/)(__pycache__\/|\.)/;
 
 const DIST_INFO = `rwkv_web-${version}.dist-info`;
@@ -44,7 +44,7 @@ export async function addEngineWheel(site) {
   site.set(ENGINE_WHEEL, await cached("engine", inputs, make));
 }
 
-/** The part of the download library that Python needs to read a URL in a page that is not ours. */
+/** Bundles the JavaScript with which Python reads URLs when it runs in someone else's Pyodide. */
 async function bundleRangeReader() {
   const { outputFiles } = await esbuild.build({
     absWorkingDir: ROOT,
@@ -58,7 +58,7 @@ async function bundleRangeReader() {
 }
 
 /**
- * Bytecode lies beside its source, so a Pyodide with another Python still runs the wheel.
+ * A `.pyc` file for each module. The sources stay too, for a Pyodide with another Python.
  * @param {Record<string, Uint8Array>} files
  */
 async function bytecodeFor(files) {

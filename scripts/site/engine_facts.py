@@ -15,12 +15,13 @@ from rwkv_web.serving.requests import (
     PARAMETERS,
 )
 from rwkv_web.sources.catalogue import read_catalogue
+from rwkv_web.text.templates import TEMPLATES, THINKING
 from rwkv_web.tuning.datasets.limits import MAX_FILE_BYTES, MAX_LENGTH
 from rwkv_web.tuning.options import MAX_BATCH, MAX_RANK, MAX_STEPS
 
 
 def memory(entry: dict[str, Any]) -> dict[str, int]:
-    """A catalogue model's bytes in memory under each quantisation, nearly as `inspect` says."""
+    """An estimate of a catalogue model's bytes in memory under each quantisation."""
     bits = entry["projection_bits"]
     sizes = {"none": entry["bytes"]}
     for name, dtype in QUANTS.items():
@@ -44,6 +45,8 @@ def facts() -> str:
         {
             "cpuBytes": MAX_WEIGHT_BYTES,
             "chatDefaults": CHAT_DEFAULTS,
+            "templates": list(TEMPLATES),
+            "thinkingModes": list(THINKING),
             "parameterRanges": parameter_ranges(),
             "copyLimits": {"depth": MAX_DEPTH, "entries": inputs.MAX_TOKENS},
             "maxStops": MAX_STOPS,

@@ -6,7 +6,7 @@ import { bundledPackages } from "./bundles.mjs";
 import { download, PINS } from "./downloads.mjs";
 import { read, ROOT } from "./files.mjs";
 
-const RULE = "=".repeat(80);
+const SEPARATOR = "=".repeat(80);
 
 /** @param {import("./files.mjs").Site} site */
 export async function addNotices(site) {
@@ -14,7 +14,7 @@ export async function addNotices(site) {
   for (const folder of [...bundledPackages].sort()) sections.push(npmNotice(folder));
   for (const pin of [PINS.numpy, PINS.micropip]) sections.push(await wheelNotice(pin));
   site.set("LICENSE.txt", read("LICENSE"));
-  site.set("THIRD-PARTY-NOTICES.txt", Buffer.from(sections.join(`\n${RULE}\n`)));
+  site.set("THIRD-PARTY-NOTICES.txt", Buffer.from(sections.join(`\n${SEPARATOR}\n`)));
 }
 
 /**
@@ -31,7 +31,7 @@ function npmNotice(folder) {
 }
 
 /**
- * The same for a wheel.
+ * A wheel's name, version and licence texts.
  * @param {import("./downloads.mjs").Pin} pin
  */
 async function wheelNotice(pin) {

@@ -5,11 +5,12 @@ import { listFiles, read, sha256 } from "./files.mjs";
 
 const PUBLIC = "web/app/offline/public";
 
-/** What the page never asks for, and what `rwkv-web build` writes anew. */
-const NOT_KEPT = /^\.|\.d\.ts$|\.txt$|\/micropip-|^site\.json$|\.webmanifest$/;
+/** The service worker skips these: the page never fetches them, or `rwkv-web build` edits them. */
+const NOT_CACHED = /^\.|\.d\.ts$|\.txt$|\/micropip-|^site\.json$|\.webmanifest$/;
 
 /**
- * Comes after every step whose files the page needs.
+ * Adds the service worker, with the hash of each file that it caches, and the app's icons. It must
+ * come after every step whose files the page needs.
  * @param {import("./files.mjs").Site} site
  */
 export async function addOffline(site) {
@@ -18,7 +19,7 @@ export async function addOffline(site) {
   /** @type {Record<string, string>} */
   const files = {};
   for (const [name, bytes] of site) {
-    if (NOT_KEPT.test(name)) continue;
+    if (NOT_CACHED.test(name)) continue;
     files[name] = `sha256-${createHash("sha256").update(bytes).digest("base64")}`;
   }
   await bundle(site, {

@@ -13,7 +13,7 @@ pack_world = runpy.run_path("${PACKER}")["pack_world"]
 sys.stdout.buffer.write(pack_world(sys.stdin.buffer.read()))
 `;
 
-/** Writes into the package, where native runs read it and the engine's wheel picks it up. */
+/** Writes the packed vocabulary into `py/rwkv_web/data/`, for native runs and the wheel. */
 export async function packVocabulary() {
   const packed = await cached("vocabulary", [PINS.rwkv.sha256, read(PACKER)], async () => {
     const input = unzipSync(await download(PINS.rwkv))["rwkv/rwkv_vocab_v20230424.txt"];

@@ -127,7 +127,9 @@ def from_full_state(weights, shifts=SHIFTS):
     model = OfficialModel(weights)
     state = model.tuned_state(list(STATE.values()))
     for name, shift in shifts.items():
-        state[3 * int(name.split(".")[1]) + 2 * ("ffn" in name)] = torch.tensor(shift)
+        layer = int(name.split(".")[1])
+        place_in_layer = 2 if "ffn" in name else 0
+        state[3 * layer + place_in_layer] = torch.tensor(shift)
     return model.forward(TOKENS, state)[0]
 
 

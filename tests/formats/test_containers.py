@@ -7,7 +7,7 @@ import pytest
 
 from rwkv_web.errors import FileError
 from rwkv_web.formats import open_container
-from rwkv_web.formats.dtypes import BY_NAME
+from rwkv_web.formats.dtypes import WEIGHT_TYPES
 from rwkv_web.formats.limits import MAX_HEADER_BYTES, MAX_TENSORS
 from rwkv_web.sources import MemorySource
 from tests.formats.writers import finish_gguf
@@ -124,7 +124,7 @@ async def test_gguf_keys_and_every_block_type(tmp_path):
     writer.add_float64("real", 0.1)
     writer.add_bool("flag", True)
     stored = {}
-    for name, dtype in BY_NAME.items():
+    for name, dtype in WEIGHT_TYPES.items():
         stored[name] = random.integers(0, 256, (3, dtype.row_bytes(512)), np.uint8)
         writer.add_tensor(name, stored[name], raw_dtype=gguf.GGMLQuantizationType[name])
     container = await open_container(
@@ -136,5 +136,5 @@ async def test_gguf_keys_and_every_block_type(tmp_path):
     assert (container.fields["real"], container.fields["flag"]) == (0.1, True)
     for name, raw in stored.items():
         tensor = container.tensors[name]
-        assert (tensor.shape, tensor.dtype) == ((3, 512), BY_NAME[name])
+        assert (tensor.shape, tensor.dtype) == ((3, 512), WEIGHT_TYPES[name])
         np.testing.assert_array_equal(await tensor.read(1), raw[1:])

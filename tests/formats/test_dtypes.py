@@ -2,11 +2,11 @@ import gguf
 import numpy as np
 import pytest
 
-from rwkv_web.formats.dtypes import BY_NAME
+from rwkv_web.formats.dtypes import WEIGHT_TYPES
 from rwkv_web.formats.readers.gguf import TENSOR_TYPES
 
 
-@pytest.mark.parametrize("dtype", BY_NAME.values(), ids=BY_NAME)
+@pytest.mark.parametrize("dtype", WEIGHT_TYPES.values(), ids=WEIGHT_TYPES)
 def test_any_bytes_decode_as_in_the_gguf_package(dtype):
     raw = np.random.default_rng(0).integers(0, 256, (37, dtype.row_bytes(768)), np.uint8)
     with np.errstate(all="ignore"):

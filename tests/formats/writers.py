@@ -237,10 +237,14 @@ def save_rwkv7c(weights, path, short=False, half=False):
     sizes += [] if short else [deep, 0, weights["blocks.0.ffn.s1"].shape[1] if deep else 0]
     names = ["emb.weight", "blocks.0.ln0.weight", "blocks.0.ln0.bias"]
     for layer in range(layers_of(weights)):
-        att = "x_r x_w x_k x_v x_a x_g w0 r_k w1 w2 a1 a2 a0 g1 g2" + " v2 v1 v0" * (layer > 0)
+        att = "x_r x_w x_k x_v x_a x_g w0 r_k w1 w2 a1 a2 a0 g1 g2"
+        if layer > 0:
+            att += " v2 v1 v0"
         att += " k_k k_a receptance.weight key.weight value.weight output.weight"
         att += " ln_x.weight ln_x.bias"
-        ffn = "x_k key.weight value.weight" + " s1 s2 s0 s_emb_x.weight" * deep
+        ffn = "x_k key.weight value.weight"
+        if deep:
+            ffn += " s1 s2 s0 s_emb_x.weight"
         block = ["ln1.weight", "ln1.bias", "ln2.weight", "ln2.bias"]
         block += [f"att.{name}" for name in att.split()] + [f"ffn.{name}" for name in ffn.split()]
         names += [f"blocks.{layer}.{name}" for name in block]

@@ -33,7 +33,7 @@ from tests.support.running import (
 )
 from tests.support.weights import random_weights
 
-TYPES = dtypes.BY_NAME | {dtype.name: dtype for dtype in quantisers.QUANTS.values()}
+TYPES = dtypes.WEIGHT_TYPES | {dtype.name: dtype for dtype in quantisers.QUANTS.values()}
 TYPE_NAMES = sorted(FORMATS)
 
 # Version, width and head size: one head, sizes that fit no tile, and the released head size.
@@ -156,10 +156,8 @@ def random_blocks(dtype, shape, random):
         return quantisers.encode(values, dtype)
     count = shape[0] * dtype.row_bytes(shape[1]) // dtype.block_bytes
     blocks = random.integers(0, 256, (count, dtype.block_bytes), np.uint8)
-    # Where a block's f16 scale lies, and whether a second one follows it.
-    first = {"Q2_K": 40, "Q3_K": 54, "Q6_K": 104}.get(dtype.name, 0)
-    has_pair = dtype.name in ("Q4_1", "Q5_1", "Q2_K", "Q4_K", "Q5_K", "INT8")
-    scales = blocks.view(np.float16)[:, first : first + (2 if has_pair else 1)]
+    first_scale = dtype.scales_at // 2
+    scales = blocks.view(np.float16)[:, first_scale : first_scale + dtype.scale_count]
     scales[:] = random.uniform(-1, 1, scales.shape)
     scales[:] = scales * (0.06 / dtype.decode(blocks).std())
     return blocks

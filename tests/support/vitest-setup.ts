@@ -6,6 +6,8 @@ import { vi } from "vitest";
 vi.stubGlobal("ENGINE_FACTS", {
   cpuBytes: 2e9,
   chatDefaults: { temperature: 1, top_p: 0.5 },
+  templates: ["chat", "world", "instruction", "flower"],
+  thinkingModes: ["off", "quick", "full"],
   parameterRanges: {
     max_tokens: { min: 0, max: 1000, whole: true },
     temperature: { min: 0, max: 5, whole: false },

@@ -26,7 +26,7 @@ export class ChunkQueue implements AsyncIterable<unknown> {
     this.#wake();
   }
 
-  /** The reader first gets the chunks that came before. With no reason, its loop just ends. */
+  /** Makes the reader's loop throw `reason` after the queued chunks. With none, it just ends. */
   fail(reason: unknown): void {
     this.#outcome = { failed: reason !== undefined, reason };
     this.#wake();

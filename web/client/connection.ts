@@ -10,7 +10,10 @@ export interface Handlers extends ProgressOptions, Pick<TuneOptions, "onStep" | 
   write?: (bytes: Uint8Array<ArrayBuffer>) => Promise<void>;
 }
 
-/** A call that waits for the worker. Once it is a stream, it resolves or rejects through that. */
+/**
+ * A call that the worker has not finished. If the reply is streamed, `open` resolves the call's
+ * promise with the stream, and `resolve` and `reject` then end that stream.
+ */
 interface Call extends Handlers {
   open(stream: ChunkQueue): void;
   resolve(value: unknown): void;
@@ -28,16 +31,18 @@ export class Connection {
   readonly #worker: Worker;
   readonly #calls = new Map<number, Call>();
   #lastId = START;
-  /** Why no further call is taken. */
+  /** Set once the worker has crashed or been disposed of: the error that later calls throw. */
   #closed?: RwkvError;
   #disposal?: Promise<void>;
 
   constructor(workerUrl: URL) {
     this.#worker = new Worker(workerUrl, { type: "module", name: "rwkv-web" });
     this.#worker.onmessage = ({ data }: MessageEvent<Reply | string>) => this.#receive(data);
-    // A script that cannot be fetched raises a plain Event. The worker reports its own crashes.
     this.#worker.onerror = (event) => {
-      if (event instanceof ErrorEvent && !this.#calls.has(START)) return;
+      // A worker that has started reports its own crashes. A script that cannot be fetched raises
+      // a plain Event.
+      const hasStarted = !this.#calls.has(START);
+      if (hasStarted && event instanceof ErrorEvent) return;
       this.#crash(
         `The worker ${workerUrl.href} could not start. Check the connection, and that baseUrl ` +
           "names the folder that `rwkv-web build` wrote. With Vite, add the rwkv-web/vite plug-in.",
@@ -47,7 +52,7 @@ export class Connection {
 
   /** Resolves once Python has started. */
   started(handlers: Handlers): Promise<unknown> {
-    return this.#expect(START, handlers);
+    return this.#awaitReply(START, handlers);
   }
 
   /** Calls a method of `py/rwkv_web/bridge`. A streamed reply resolves to a `ChunkQueue`. */
@@ -65,7 +70,7 @@ export class Connection {
     if (handlers.stop?.aborted) stop();
     handlers.stop?.addEventListener("abort", stop);
     try {
-      return (await this.#expect(id, handlers)) as Result;
+      return (await this.#awaitReply(id, handlers)) as Result;
     } finally {
       handlers.stop?.removeEventListener("abort", stop);
     }
@@ -87,7 +92,7 @@ export class Connection {
       const id = ++this.#lastId;
       this.#send({ type: "call", id, method: "unload", options: {} });
       const signal = AbortSignal.timeout(DISPOSE_MILLISECONDS);
-      await this.#expect(id, { signal }).catch(() => undefined);
+      await this.#awaitReply(id, { signal }).catch(() => undefined);
     }
     this.#worker.terminate();
   }
@@ -97,7 +102,7 @@ export class Connection {
   }
 
   /** Registers a call, and settles when the worker answers it or its signal is aborted. */
-  #expect(id: number, handlers: Handlers): Promise<unknown> {
+  #awaitReply(id: number, handlers: Handlers): Promise<unknown> {
     const { signal } = handlers;
     return new Promise((resolve, reject) => {
       const abort = () => this.#cancel(id, signal?.reason);

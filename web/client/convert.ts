@@ -1,11 +1,11 @@
-// Conversions. Python plans, writes and checks; the files themselves stay with the page.
+// Conversions. Python plans them, makes the bytes and checks them; the page writes the files.
 import type { Connection } from "./connection.js";
 import { RwkvError } from "./errors.js";
-import { kindOf, refuseUnknown, resolveLoadOptions, split } from "./options.js";
+import { classNameOf, refuseUnknown, resolveLoadOptions, split } from "./options.js";
 import type * as Api from "./rwkv-web.js";
 import { writeTo } from "./write-to.js";
 
-/** What Python says of a file that it has written, and is handed back to check it. */
+/** Python's record of a file that it has written. The "check" step compares the file with it. */
 interface Receipt {
   size: number;
 }
@@ -57,13 +57,14 @@ export async function convert(
   const written: Blob[] = [];
   for (const [index, { name }] of plan.files.entries()) {
     const target = typeof destination === "function" ? await destination(name) : destination;
-    await refuseInput(target, request);
+    await refuseToOverwriteInput(target, request);
     const sink = isHandle(target) ? await target.createWritable() : target;
     const step = { step: "write", request, index, ...handlers };
     receipts.push(await writeTo<Receipt>(sink, connection, "convert", step));
     if (isHandle(target)) written.push(await target.getFile());
   }
-  if (written.length === receipts.length) {
+  const canReadAllBack = written.length === receipts.length;
+  if (canReadAllBack) {
     const check = { step: "check", request, files: written, receipts };
     await connection.call("convert", check, handlers);
   }
@@ -72,8 +73,8 @@ export async function convert(
 }
 
 /** Throws if the target is one of the files that the conversion reads, which it would replace. */
-async function refuseInput(target: unknown, request: Api.LoadOptions): Promise<void> {
-  if (kindOf(target) !== "FileSystemFileHandle") return;
+async function refuseToOverwriteInput(target: unknown, request: Api.LoadOptions): Promise<void> {
+  if (classNameOf(target) !== "FileSystemFileHandle") return;
   const output = await (target as FileSystemFileHandle).getFile();
   const adapters = (request.lora ?? []).map(({ source }) => source);
   const inputs = [request.model, request.state, request.tokenizer, ...adapters].flat();
@@ -82,7 +83,7 @@ async function refuseInput(target: unknown, request: Api.LoadOptions): Promise<v
     input.name === output.name &&
     input.size === output.size &&
     input.lastModified === output.lastModified;
-  if (inputs.some((input) => kindOf(input) === "File" && isOutput(input as File))) {
+  if (inputs.some((input) => classNameOf(input) === "File" && isOutput(input as File))) {
     const message = `${output.name} is an input of this conversion. Choose another destination.`;
     throw new RwkvError("option", message);
   }

@@ -1,6 +1,6 @@
 import type { ErrorCode, ErrorFields, ErrorReason, MessagePart } from "./rwkv-web.js";
 
-/** Every failure but an abort. `rwkv-web.d.ts` describes its fields. */
+/** The error of every failure but an abort. `rwkv-web.d.ts` describes its fields. */
 export class RwkvError extends Error {
   override readonly name = "RwkvError";
   readonly code: ErrorCode;

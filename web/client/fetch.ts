@@ -1,4 +1,4 @@
-// `engine.fetch`: carries a request to `py/rwkv_web/routes.py`, and its reply back.
+// `engine.fetch`: carries a request to `py/rwkv_web/routes/`, and its reply back.
 import type { Connection } from "./connection.js";
 import type { Engine } from "./rwkv-web.js";
 

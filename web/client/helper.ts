@@ -1,4 +1,4 @@
-// One more thread for the CPU kernels. It stays inside them until they are closed.
+// A worker that is one more thread for the CPU kernels. `help` returns only once they are closed.
 import type { Assignment } from "./threads.js";
 
 interface Kernels {

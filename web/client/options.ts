@@ -5,18 +5,18 @@ import type { LoadOptions, Lora, ProgressOptions } from "./rwkv-web.js";
 
 const TOKENIZER_NAME = /^(world|bytes)$/i;
 
-/** The name of a value's built-in class. Unlike `instanceof`, it knows another frame's too. */
-export function kindOf(value: unknown): string {
+/** The name of a value's built-in class. Unlike `instanceof`, it works across frames. */
+export function classNameOf(value: unknown): string {
   return Object.prototype.toString.call(value).slice("[object ".length, -1);
 }
 
 export function isBlob(value: unknown): value is Blob {
-  return ["Blob", "File"].includes(kindOf(value));
+  return ["Blob", "File"].includes(classNameOf(value));
 }
 
-/** The options themselves, once it is known that they are an object. */
+/** Returns the options, or throws if they are not a plain object. */
 export function requireObject<Options>(options: Options, what = "The options"): Options {
-  if (kindOf(options) === "Object") return options;
+  if (classNameOf(options) === "Object") return options;
   throw new RwkvError("option", `${what} must be an object, with a name for each value.`);
 }
 
@@ -25,7 +25,7 @@ export function split<Options extends ProgressOptions>(
   options: Options,
 ): [Omit<Options, keyof ProgressOptions>, ProgressOptions] {
   const { signal, onProgress, ...rest } = requireObject(options);
-  if (signal != null && kindOf(signal) !== "AbortSignal") {
+  if (signal != null && classNameOf(signal) !== "AbortSignal") {
     throw new RwkvError("option", "signal must be an AbortSignal.");
   }
   if (onProgress != null && typeof onProgress !== "function") {
@@ -44,7 +44,7 @@ export function refuseUnknown(options: object, known: readonly string[]): void {
 /** Makes URLs absolute: the worker would resolve them against its own address, not the page's. */
 export function resolveSources(source: unknown, nested = false): unknown {
   if (source == null || isBlob(source)) return source;
-  if (typeof source === "string" || kindOf(source) === "URL") {
+  if (typeof source === "string" || classNameOf(source) === "URL") {
     return resolveUrl(String(source)).href;
   }
   const isList = typeof source === "object" && Symbol.iterator in source;
@@ -57,7 +57,7 @@ export function resolveSources(source: unknown, nested = false): unknown {
   );
 }
 
-/** A catalogue name is for Python to look up. A file of such a name is given as `./name`. */
+/** As `resolveSources`, but a catalogue name stays as it is, for Python to look up. */
 export function resolveModel(model: unknown): unknown {
   return typeof model === "string" && isCatalogueName(model) ? model : resolveSources(model);
 }
@@ -92,13 +92,13 @@ export function resolveLora(lora: readonly Lora[]): unknown {
 export function resolveLoadOptions(options: LoadOptions): LoadOptions {
   refuseUnknown(options, LOAD_OPTIONS);
   const { model, lora, state, tokenizer } = options;
-  const named = typeof tokenizer === "string" && TOKENIZER_NAME.test(tokenizer);
+  const isBuiltIn = typeof tokenizer === "string" && TOKENIZER_NAME.test(tokenizer);
   return {
     ...options,
     model: resolveModel(model),
     lora: lora == null ? undefined : resolveLora(lora),
     state: resolveSources(state),
-    tokenizer: named ? tokenizer.toLowerCase() : resolveSources(tokenizer),
+    tokenizer: isBuiltIn ? tokenizer.toLowerCase() : resolveSources(tokenizer),
   } as LoadOptions;
 }
 

@@ -1,6 +1,6 @@
 // The copy of a call's options that is posted to the worker.
 import { RwkvError } from "./errors.js";
-import { isBlob, kindOf } from "./options.js";
+import { isBlob, classNameOf } from "./options.js";
 
 /** Filled in by the build, from the engine's own limits. */
 declare const COPY_LIMITS: { depth: number; entries: number };
@@ -17,7 +17,7 @@ const TYPED_ARRAY = /^(Int\d+|Uint\d+|Float32|Float64)Array$/;
  */
 export function plainCopy(value: unknown, option = "", depth = 0): unknown {
   if (isPlainPrimitive(value)) return value;
-  const kind = kindOf(value);
+  const kind = classNameOf(value);
   if (TYPED_ARRAY.test(kind) || isBlob(value)) return value;
 
   const refusal = (problem: string) => new RwkvError("option", `${option} ${problem}.`);

@@ -2,13 +2,13 @@
 // methods, and writes most of the replies.
 import type { EngineInfo, ErrorCode, ErrorFields, Progress } from "./rwkv-web.js";
 
-/** The call that the worker answers, unasked, once Python has started. */
+/** The id of the reply that the worker sends, with no request, once Python has started. */
 export const START = 0;
 
 export type Request =
   | { type: "call"; id: number; method: string; options: unknown }
   | { type: "cancel"; id: number }
-  /** Ends a run early, with the result that it has. */
+  /** Ends a tuning run early, with its result so far. */
   | { type: "stop"; id: number }
   | { type: "interrupt" }
   /** The answer to a `write`, once its bytes are written, or to a `commit`. */
@@ -22,10 +22,10 @@ export type Reply =
   /** The request was accepted and is answered in chunks, up to a `result` or an `error`. */
   | { type: "stream"; id: number }
   | { type: "write"; id: number; bytes: Uint8Array<ArrayBuffer> }
-  /** A change is ready to take effect. Once the page lets it, the call cannot be aborted. */
+  /** A change, such as a load, is ready to take effect. After `go-on` it cannot be aborted. */
   | { type: "commit"; id: number }
   | { type: "info"; info: EngineInfo | null }
   | { type: "crash"; message: string };
 
-/** A chunk is the one message sent per token, so it travels as the JSON text of this pair. */
+/** A chunk of a stream. One is sent for each token, so it travels cheaply, as JSON text. */
 export type Chunk = [id: number, chunk: unknown];

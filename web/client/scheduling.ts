@@ -1,9 +1,10 @@
 // The scheduler of Python's ready callbacks, in place of Pyodide's own.
 //
-// That one posts a message for each callback, though the first message runs them all. In a long
-// call the others pile up, and a request to stop then waits behind them. This one posts one.
+// Pyodide posts itself a message for each callback, though the first message runs them all. In a
+// long call the spare messages pile up, and a request to stop then waits behind them. Here at most
+// one message is pending.
 
-/** Browsers stretch timers this short, so such a callback runs at once. */
+/** A delay up to this long is ignored, since a browser's timer would stretch it. */
 const SHORT_DELAY_MILLISECONDS = 2;
 
 const { port1: receiver, port2: sender } = new MessageChannel();
@@ -18,7 +19,7 @@ function postIfNeeded(): void {
 
 receiver.onmessage = () => {
   try {
-    // Callbacks that these schedule wait for the next message, so that the page's get through.
+    // Run only those that are ready now, so that messages from the page get in before the next.
     for (let left = ready.length; left > 0; left--) ready.shift()!();
   } finally {
     isPosted = false;

@@ -1,10 +1,10 @@
 // Starts the workers that help the CPU kernels. Python knows this module as `rwkv_web_threads`.
 
-/** All that a helper is ever told. Its work comes through the memory. */
+/** The one message that a helper thread gets. Its work comes through the shared memory. */
 export type Assignment = [WebAssembly.Module, WebAssembly.Memory, thread: number, stackTop: number];
 
 /**
- * The functions of that module.
+ * The functions of `rwkv_web_threads`.
  * @param site the URL of any file at the site's root
  */
 export function threadsOf(site: string) {
@@ -12,7 +12,7 @@ export function threadsOf(site: string) {
     /** Threads share memory, which only a cross-origin isolated page may. */
     usableThreads: () => (globalThis.crossOriginIsolated ? navigator.hardwareConcurrency || 1 : 1),
 
-    /** Resolves to whether it started. The kernels do without one that did not. */
+    /** Starts a helper thread, and resolves to whether that worked. The kernels can do without. */
     startHelper: (...assignment: Assignment) =>
       new Promise<boolean>((resolve) => {
         const helper = new Worker(new URL("rwkv-web-helper.js", site), { type: "module" });

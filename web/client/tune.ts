@@ -2,7 +2,7 @@
 import type { Connection } from "./connection.js";
 import { RwkvError } from "./errors.js";
 import {
-  kindOf,
+  classNameOf,
   refuseUnknown,
   requireObject,
   resolveModel,
@@ -66,7 +66,7 @@ export function tuningCalls(connection: Connection): TuningCalls {
   };
 }
 
-/** Parts the settings, which go to Python, from the callbacks and the signal, which stay here. */
+/** Separates the settings, which go to Python, from the callbacks and `stop`, which stay here. */
 function splitTuneOptions(options: Api.TuneOptions) {
   refuseUnknown(requireObject(options), TUNING_OPTIONS);
   const { onStep, onSave, stop, heldOut, ...others } = options;
@@ -75,19 +75,19 @@ function splitTuneOptions(options: Api.TuneOptions) {
       throw new RwkvError("option", `${name} must be a function.`);
     }
   }
-  if (stop != null && kindOf(stop) !== "AbortSignal") {
+  if (stop != null && classNameOf(stop) !== "AbortSignal") {
     throw new RwkvError("option", "stop must be an AbortSignal.");
   }
-  const isShare = typeof heldOut === "number" || typeof heldOut === "boolean";
+  const isShareOrFlag = typeof heldOut === "number" || typeof heldOut === "boolean";
   return {
-    settings: { ...others, heldOut: isShare ? heldOut : resolveExamples(heldOut) },
+    settings: { ...others, heldOut: isShareOrFlag ? heldOut : resolveExamples(heldOut) },
     handlers: { onStep, onSave, stop },
   };
 }
 
 /** Rows pass as they are. A file, or a list of files, gets absolute URLs. */
 function resolveExamples(examples: unknown): unknown {
-  const isRow = (entry: unknown) => Array.isArray(entry) || kindOf(entry) === "Object";
+  const isRow = (entry: unknown) => Array.isArray(entry) || classNameOf(entry) === "Object";
   if (Array.isArray(examples) && examples.some(isRow)) return examples;
   return resolveSources(examples);
 }

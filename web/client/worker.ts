@@ -8,7 +8,7 @@ interface BridgeModule {
   connect(post: typeof send): (request: Request) => void;
 }
 
-/** The arrays in a result are fresh copies, so their buffers are moved, not copied again. */
+/** Posts a reply to the page. The buffers in `transfer` are moved, not copied. */
 function send(reply: Reply | string, transfer: ArrayBuffer[] = []): void {
   self.postMessage(reply, { transfer });
 }
@@ -28,7 +28,7 @@ async function start(): Promise<void> {
   send({ type: "result", id: START });
 }
 
-/** Python's own exceptions become replies. Pyodide marks the errors that have ended it. */
+/** Reports a fatal error of Pyodide. Python's ordinary exceptions are sent as replies instead. */
 function onUncaught(error?: { pyodide_fatal_error?: boolean }): void {
   if (error?.pyodide_fatal_error) crash("Python has crashed", error);
 }

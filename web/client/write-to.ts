@@ -10,7 +10,7 @@ export async function writeTo<Result>(
   method: string,
   options: object,
 ): Promise<Result> {
-  // By its method, since the kind may be a subclass's: a file's stream, for one.
+  // Its class is not checked, since it may be a subclass, such as FileSystemWritableFileStream.
   if (typeof (sink as Partial<typeof sink> | null)?.getWriter !== "function" || sink.locked) {
     throw new RwkvError("option", "The file's destination must be an unlocked WritableStream.");
   }

@@ -2,6 +2,7 @@
 
 const WINDOW_MILLISECONDS = 8000;
 
+/** Works out a speed from reports of progress. */
 export class Speedometer {
   #samples: { time: number; done: number }[] = [];
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from rwkv_web.arrays import Bytes
 from rwkv_web.errors import FileError
 from rwkv_web.formats import Container, Tensor
-from rwkv_web.formats.dtypes import BY_NAME
+from rwkv_web.formats.dtypes import WEIGHT_TYPES
 from rwkv_web.formats.limits import are_counts, damaged
 from rwkv_web.formats.quantisers import QUANTS
 from rwkv_web.safe_json import parse_json
@@ -21,7 +21,7 @@ VOCABULARY = "rwkv_web.vocabulary"  # a vocabulary file, as a tensor of bytes
 STATE_PREFIX = "rwkv_web.state."  # parts of the initial state that `time_state` cannot hold
 
 _MAX_SCALE = 2.0**127  # the largest power of two in f32
-_TYPES = BY_NAME | {dtype.name: dtype for dtype in QUANTS.values()}
+_TYPES = WEIGHT_TYPES | {dtype.name: dtype for dtype in QUANTS.values()}
 
 
 class _EmbeddedFile(Source):

@@ -69,7 +69,7 @@ Q6_K = DType("Q6_K", 256, 210, blocks.q6_k, scales_at=208)
 QUANTISED = (Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, IQ4_NL, IQ4_XS, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K)
 
 # The types in which a model's weights stay stored, by name. F64 is only ever decoded.
-BY_NAME = {dtype.name: dtype for dtype in (F32, F16, BF16, *QUANTISED)}
+WEIGHT_TYPES = {dtype.name: dtype for dtype in (F32, F16, BF16, *QUANTISED)}
 
 # The size in bytes of each type that files use for counters and masks, and that is not decoded.
 _OTHER_SIZES = {

@@ -87,12 +87,12 @@ class Kind:
 
     @cached_property
     def annotated_roles(self) -> dict[str, set[str]]:
-        """For each role, the marks of its annotation: "vector", "value", both or neither."""
-        marks = {}
+        """For each role, the tags of its `Annotated` type: "vector", "value", both or neither."""
+        tags = {}
         for role, parameter in self.parameters.items():
             members = [parameter.annotation, *get_args(parameter.annotation)]  # as in `X | None`
-            marks[role] = {mark for each in members for mark in getattr(each, "__metadata__", ())}
-        return marks
+            tags[role] = {tag for each in members for tag in getattr(each, "__metadata__", ())}
+        return tags
 
     def __call__(self, *positional: Any, **named: Any) -> Any:
         """Record a stage, and return the value that it writes or a tuple of them."""
@@ -242,12 +242,12 @@ def _trace(kind: Kind, given: Mapping[str, Any]) -> Stage:
 
 
 def _check_type(kind: Kind, role: str, operand: object) -> None:
-    marks = kind.annotated_roles[role]
+    tags = kind.annotated_roles[role]
     if isinstance(operand, _TRACED_TYPES):
-        fits = marks != {"vector"}
+        fits = tags != {"vector"}
     else:
         is_vector = isinstance(operand, Named | Vector) or _is_finite_number(operand)
-        fits = is_vector and "vector" in marks
+        fits = is_vector and "vector" in tags
     if not fits:
         raise TraceError(f"{kind.name} cannot take this {type(operand).__name__} as its {role}.")
 

@@ -39,6 +39,8 @@ class Freshness(Enum):
 
 @dataclass(frozen=True)
 class CachedCopy:
+    """A whole file from the download cache, and whether its server still has that version."""
+
     source: Source
     freshness: Freshness
 
@@ -80,6 +82,8 @@ class RemoteFile(ABC):
 
 
 class Downloader(ABC):
+    """A platform's way to reach files on servers, and their copies in its cache."""
+
     has_cache: bool
 
     @abstractmethod

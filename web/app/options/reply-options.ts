@@ -24,8 +24,8 @@ import { formatStopLines, parseStopLines } from "./stop-texts.js";
 export const MAX_TOKENS_RANGE: Range = { ...FACTS.parameterRanges.max_tokens!, min: 1 };
 /** The engine takes 64 bits, which a JavaScript number cannot hold. */
 export const SEED_RANGE: Range = { min: 0, max: 2 ** 32 - 1, whole: true };
-export const TEMPLATES = ["chat", "world", "instruction", "flower"] as const;
-export const THINKING_MODES = ["off", "quick", "full"] as const;
+export const TEMPLATES = FACTS.templates;
+export const THINKING_MODES = FACTS.thinkingModes;
 
 const parseMaxTokens = numberIn(MAX_TOKENS_RANGE);
 const parseSeed = numberIn(SEED_RANGE);

@@ -1,10 +1,12 @@
 // The engine's limits and defaults. The build asks it for them: scripts/site/engine_facts.py.
-import type { Quant } from "rwkv-web";
+import type { Quant, TemplateOptions } from "rwkv-web";
 
 declare const ENGINE_FACTS: {
   /** The most weights that the `cpu` back end accepts. */
   cpuBytes: number;
   chatDefaults: Record<string, unknown>;
+  templates: NonNullable<TemplateOptions["template"]>[];
+  thinkingModes: NonNullable<TemplateOptions["thinking"]>[];
   /** The numbers that each option of a request accepts. */
   parameterRanges: Record<string, { min: number; max: number; whole: boolean }>;
   maxStops: number;

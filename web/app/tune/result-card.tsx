@@ -37,7 +37,7 @@ export function ResultCard({ run, preview }: { run: Run; preview?: Preview }) {
     name: file.name,
     files: [{ name: file.name, bytes: file.size }],
   };
-  const isKept = !!findItem(item.id)?.complete;
+  const isStored = !!findItem(item.id)?.complete;
 
   /** Puts the file in the library. False if the browser would not store it. */
   async function keep(): Promise<boolean> {
@@ -86,8 +86,8 @@ export function ResultCard({ run, preview }: { run: Run; preview?: Preview }) {
           <Download />
           {t.download}
         </button>
-        <button type="button" disabled={busy || isKept} onClick={whileBusy(keep)}>
-          {isKept ? t.kept : t.keep}
+        <button type="button" disabled={busy || isStored} onClick={whileBusy(keep)}>
+          {isStored ? t.kept : t.keep}
         </button>
         <button
           type="button"

@@ -14,6 +14,7 @@ import { REQUEST_PAUSES, withRetries } from "./retry.js";
 const HEAD_BYTES = 64 << 10;
 const TIMEOUT_MILLISECONDS = 45_000;
 
+/** Reads byte ranges of one URL. Make one with `RangeReader.open`. */
 export class RangeReader {
   size = 0;
   /** The file's ETag or date when it was opened. */

@@ -61,6 +61,8 @@ class ExtraKernel(NamedTuple):
 
 
 class _Submit(NamedTuple):
+    """One submit of a step: its recorded commands, and what is read back after them."""
+
     recording: Recording
     reads: Sequence[Span] = ()
     hook: Point | None = None  # to be called in Python on what was read

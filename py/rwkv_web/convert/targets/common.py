@@ -12,7 +12,7 @@ from rwkv_web.convert.contents import Contents, lossless_type
 from rwkv_web.convert.options import ConvertOptions
 from rwkv_web.errors import Option, OptionError
 from rwkv_web.formats import DType, Tensor
-from rwkv_web.formats.dtypes import BY_NAME, PLAIN
+from rwkv_web.formats.dtypes import PLAIN, WEIGHT_TYPES
 from rwkv_web.formats.encoding import encoded
 from rwkv_web.notices import some_of
 from rwkv_web.text.tokenizers import (
@@ -65,7 +65,7 @@ def used_tensors(contents: Contents) -> dict[str, Tensor]:
 
 def chosen_type(options: ConvertOptions) -> DType | None:
     """The element type that the user asked for, if any."""
-    return BY_NAME[options.dtype.upper()] if options.dtype else None
+    return WEIGHT_TYPES[options.dtype.upper()] if options.dtype else None
 
 
 def in_output_type(

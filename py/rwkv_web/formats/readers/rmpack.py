@@ -18,6 +18,8 @@ from rwkv_web.sources import Source
 
 
 class _Entry(NamedTuple):
+    """A part of the file, as its header lists it."""
+
     name: str
     size: int
     offset: int

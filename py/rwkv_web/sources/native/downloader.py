@@ -19,6 +19,8 @@ OVERLAP_BYTES = 1 << 20  # fetched again on resuming, to see that the server has
 
 
 class NativeDownloader(Downloader):
+    """The `Downloader` outside a browser, whose cache is a folder on disk."""
+
     has_cache = True
 
     async def connect(self, address: Address) -> RemoteFile:

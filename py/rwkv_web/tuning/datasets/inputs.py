@@ -29,6 +29,8 @@ class RowList:
 
 @dataclass(frozen=True)
 class JsonFile:
+    """Rows in JSONL, or in a JSON array."""
+
     source: Source
 
 

@@ -24,6 +24,8 @@ class ShownPart:
 
 @dataclass(frozen=True)
 class ShownExample:
+    """One example of a preview, as text in scored and unscored parts."""
+
     place: str  # "line 3", "examples[2]", "story.txt", or "part 5" of a text file
     tokens: int
     cut: bool

@@ -8,7 +8,7 @@ from rwkv_web.tuning.datasets.rows import ChatRow, Row
 from rwkv_web.tuning.example import Example
 
 SKIPPED_PLACES_SHOWN = 3
-UNKNOWN_KEYS_KEPT = 100
+MAX_UNKNOWN_KEYS = 100
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Tally:
         """Note what a row says of the data as a whole."""
         if isinstance(row.content, ChatRow):
             self.has_chats = True
-        if len(self._unknown_keys) < UNKNOWN_KEYS_KEPT:
+        if len(self._unknown_keys) < MAX_UNKNOWN_KEYS:
             self._unknown_keys.update(row.unknown_keys)
 
     @property

@@ -41,7 +41,7 @@ var<storage, read_write> outputs: array<vec4f>;
 fn segment_of(group: u32) -> Segment {
   var index = 0u;
   for (var n = 1u; n < {{MAX_SEGMENTS}}u; n++) {
-    index += u32(group >= products.segments[n].first_group);
+    index += select(0u, 1u, group >= products.segments[n].first_group);
   }
   return products.segments[index];
 }

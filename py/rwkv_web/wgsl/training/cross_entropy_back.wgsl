@@ -5,5 +5,6 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
   if id.x >= {{WIDTH}}u { return; }
   let chosen = u32(targets(id.y, 0u));
   let log_p = logits(id.y, id.x) - logits(id.y, chosen) - scores(id.y, 0u);
-  set_d_logits(id.y, id.x, exp(max(log_p, -45.0)) - f32(id.x == chosen));
+  let one_hot = select(0.0, 1.0, id.x == chosen);
+  set_d_logits(id.y, id.x, exp(max(log_p, -45.0)) - one_hot);
 }

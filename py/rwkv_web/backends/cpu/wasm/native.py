@@ -50,6 +50,8 @@ def _compiled(variant: str) -> tuple[wasmtime.Engine, wasmtime.Module]:
 
 
 class _SharedMemory(wasmtime.SharedMemory):
+    """A shared memory that can be passed to an instance as an import."""
+
     def _as_extern(self) -> Any:
         """Works around wasmtime-py, whose version passes a pointer to the pointer."""
         union = _ffi.wasmtime_extern_union(sharedmemory=self.ptr())

@@ -89,6 +89,8 @@ def buffer_contents(
 
 
 class HistoryPart(NamedTuple):
+    """One array in an entry of a stage's `History`, and where it starts, in floats."""
+
     name: str
     offset: int
 

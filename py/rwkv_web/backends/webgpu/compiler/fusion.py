@@ -68,6 +68,8 @@ def fuse(model: Model) -> FusedModel:
 
 
 class _Fuser:
+    """Groups a model's stages into the sets that are lowered together."""
+
     def __init__(self, model: Model) -> None:
         self.from_host = tuple(v for stage in model.host_stages for v in stage.writes.values())
         self._group_of: dict[Value, Group] = dict.fromkeys(self.from_host, self.from_host)

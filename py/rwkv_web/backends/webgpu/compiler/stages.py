@@ -29,6 +29,8 @@ class Roles(frozenset[str]):
 
 
 class HookedValue(NamedTuple):
+    """A value that a hook's WGSL sees as a variable of this name."""
+
     name: str
     width: int
 
@@ -66,6 +68,8 @@ def _file_of(kind: Kind, kernel: Kernel) -> str:
 
 
 class _Lowering:
+    """Makes the dispatches of one fused group of stages, a kernel at a time."""
+
     def __init__(self, fused: Fused, resources: Resources, counted: Counted, size: Size) -> None:
         self._fused = fused
         self._size = size

@@ -12,6 +12,8 @@ MAX_CHANGE = 8  # the most that one timing moves the budget by: clocks are coars
 
 
 class Costed(Protocol):
+    """A piece of GPU work whose cost is known."""
+
     @property
     def cost(self) -> int:
         """In multiplications."""

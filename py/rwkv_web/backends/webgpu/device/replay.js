@@ -51,7 +51,8 @@ export class Queue {
    * @param {string} reason
    */
   noteLost(reason) {
-    return (this.lost ??= reason);
+    this.lost ??= reason;
+    return this.lost;
   }
 
   // Errors arrive late, so two scopes are always open, and each run empties them.

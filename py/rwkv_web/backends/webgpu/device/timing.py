@@ -19,6 +19,8 @@ PASS_BYTES = 16  # two 64-bit timestamps: a pass's start and its end
 
 
 class TimedPass(NamedTuple):
+    """Commands that are timed together, and their cost in multiplications."""
+
     commands: Sequence[Command]
     cost: int
 

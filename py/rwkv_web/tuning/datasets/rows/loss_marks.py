@@ -13,6 +13,8 @@ _BAD_FEEDBACK = ("false", "0", "-1", "no", "bad", "rejected", "undesirable")
 
 
 class LossMark(NamedTuple):
+    """Whether a message or a row counts towards the loss, and the key that says so."""
+
     key: str
     scored: bool
 
@@ -46,11 +48,12 @@ def check_feedback(row: Fields) -> None:
 
 def _check_feedback_key(fields: Fields, key: str) -> None:
     given = fields.take(key, True)
-    for value in given if isinstance(given, list | tuple) else [given]:
-        # Any other word names a category.
-        is_good = (
-            value.strip().lower() not in _BAD_FEEDBACK if isinstance(value, str) else value == 1
-        )
+    values = given if isinstance(given, list | tuple) else [given]
+    for value in values:
+        if isinstance(value, str):
+            is_good = value.strip().lower() not in _BAD_FEEDBACK  # any other word names a category
+        else:
+            is_good = value == 1
         if not is_good:
             raise fields.error(
                 key,

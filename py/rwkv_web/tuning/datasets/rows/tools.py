@@ -13,6 +13,8 @@ from rwkv_web.tuning.datasets.rows.keys import finish_nested
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A call of a tool, in a reply of the training data."""
+
     name: str
     arguments: str  # the JSON of an object
     id: str | None = None
