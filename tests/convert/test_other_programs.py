@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from unittest import mock
 
+import gguf
 import numpy as np
 import pytest
 
@@ -16,6 +17,7 @@ from tests.convert.helpers import EXACT, TOKENS, llama_program, logits_of, model
 from tests.formats import writers
 from tests.support import oracle
 from tests.support.oracle import official_logits, relative_error
+from tests.support.samples import block_in
 from tests.support.weights import VERSIONS, random_weights, save_safetensors
 
 WEB_RWKV = """
@@ -93,6 +95,19 @@ async def test_llama_cpp_agrees_closely_once_it_has_widened_the_blocks(version, 
     subprocess.run([*widen, "out.gguf", "wide.gguf", "F32", "1"], check=True, capture_output=True)
     tokens, logits = llama_cpp("wide.gguf", "It's a test.")
     assert relative_error(logits, (await logits_of("out.gguf", tokens))[-1]) < 1e-3
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("version", ["6", "7"])
+async def test_a_k_quant_made_as_the_manual_says_runs_in_both_programs(version):
+    model(version, width=256, head_size=64, vocab=256)
+    _, quantise = block_in("docs/converting.md", "sh", "llama-quantize").splitlines()
+    program, source, result, kind = quantise.split()
+    await convert("model.pth", source)
+    subprocess.run([llama_program(program), source, result, kind], check=True, capture_output=True)
+    assert "Q4_K" in {each.tensor_type.name for each in gguf.GGUFReader(result).tensors}
+    tokens, logits = llama_cpp(result, "It's a test.")
+    assert relative_error(logits, (await logits_of(result, tokens))[-1]) < 3e-2
 
 
 async def test_llama_cpp_reads_the_world_vocabulary():

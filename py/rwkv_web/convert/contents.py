@@ -22,7 +22,7 @@ from rwkv_web.formats.tensor import concatenate
 from rwkv_web.notices import some_of
 from rwkv_web.sources import Source, open_sources
 
-_MODEL_OPTIONS = ("lora", "lora_alpha", "state", "pad_head")
+_MODEL_OPTIONS = ("lora", "state", "pad_head")
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,10 @@ async def open_contents(
         return await _open_model(sources, options, cleanup)
     if kind == "adapter":
         options.refuse(_MODEL_OPTIONS, "an adapter by itself")
+        if options.to != "peft":  # the one format that cannot leave the alpha open
+            options.refuse(("lora_alpha",), "an adapter by itself")
         return await _open_adapter(sources, options.layout, cleanup)
-    options.refuse(_MODEL_OPTIONS, "a tuned state by itself")
+    options.refuse((*_MODEL_OPTIONS, "lora_alpha"), "a tuned state by itself")
     state = await open_tuned_state(sources, layout=options.layout)
     metadata = defaults_metadata(read_defaults(state.metadata))
     return Contents(sources[0].name, kind, "7", state.tensors, sources, metadata)

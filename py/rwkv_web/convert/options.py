@@ -23,6 +23,7 @@ FORMATS = {
     "pth": TargetFormat(".pth", FLOAT_TYPES),
     "safetensors": TargetFormat(".safetensors", FLOAT_TYPES),
     "fla": TargetFormat("", FLOAT_TYPES),
+    "peft": TargetFormat("", FLOAT_TYPES),
     "rwkv7c": TargetFormat(".bin", ("f32",)),
     "gguf": TargetFormat(".gguf", DTYPES),
     "saved": TargetFormat(".safetensors", ()),  # `quant` chooses its types

@@ -241,3 +241,17 @@ def test_the_client_writes_to_a_stream_and_notices_a_bad_disk(cpu_client, site, 
     reasons = ["did not read back", "is RWKV-4", 'Unknown option "type"', "WritableStream"]
     for reason, message in zip(reasons, refusals, strict=True):
         assert reason in message
+
+
+def test_a_lora_for_peft_asks_for_its_alpha(view, tmp_path):
+    lora = save_safetensors(keyed(random_pairs(random_weights("7"))), tmp_path / "a.safetensors")
+    view.select("Format", "peft")
+    view.pick(lora)
+    expect(view.output.get_by_role("alert")).to_contain_text("alpha")
+    view.page.get_by_label("LoRA alpha").fill("6")
+    view.page.keyboard.press("Tab")
+    view.convert_into_folder()
+    expected = natively(lora, tmp_path / "out", to="peft", lora_alpha=6)
+    expect(view.status).to_have_text("Converted and checked.")
+    stored = view.page.evaluate(STORED)
+    assert {name: bytes(stored[name]) for name in expected} == expected

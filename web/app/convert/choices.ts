@@ -16,6 +16,7 @@ export const FORMATS: Record<ConvertFormat, Format> = {
   pth: { ending: ".pth", types: ["", ...FLOATS] },
   safetensors: { ending: ".safetensors", types: ["", ...FLOATS] },
   fla: { ending: "", types: ["", ...FLOATS] },
+  peft: { ending: "", types: ["", ...FLOATS] },
   rwkv7c: { ending: ".bin" },
   saved: { ending: ".safetensors" },
   "st-0.6.8": { ending: ".st" },
@@ -30,7 +31,7 @@ export interface Choices {
   lora: File[];
   /** The alpha of `lora`. */
   alpha?: number;
-  /** The alpha of pairs that the model's own file holds unmerged. */
+  /** The alpha of pairs that the input holds: unmerged in a model, or an adapter's for peft. */
   loraAlpha?: number;
   needsLoraAlpha?: boolean;
   /** Absent until a file leaves its layout open, and then "" until one is chosen. */

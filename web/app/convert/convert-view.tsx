@@ -69,13 +69,13 @@ export function ConvertView() {
 
 /** The fields for what the chosen files turned out not to say of themselves. */
 function InputQuestions() {
-  const { needsLoraAlpha, loraAlpha, layout } = choices.value;
+  const { to, needsLoraAlpha, loraAlpha, layout } = choices.value;
   if (!needsLoraAlpha && layout === undefined) return null;
   return (
     <div class="fields">
       {needsLoraAlpha && (
         <NumberField
-          label={t.ownAlpha}
+          label={to === "peft" ? t.alpha : t.ownAlpha}
           hint={t.alphaHint}
           range={ALPHA_RANGE}
           value={loraAlpha}

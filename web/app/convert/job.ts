@@ -41,7 +41,8 @@ addEventListener("beforeunload", (event) => {
 /** Changes some of the choices, and plans the conversion anew. */
 export function choose(changes: Partial<Choices>): void {
   const next = { ...choices.value, ...changes };
-  if (changes.model) {
+  const leavesPeft = choices.value.to === "peft" && next.to !== "peft";
+  if (changes.model || leavesPeft) {
     next.needsLoraAlpha = false;
     next.loraAlpha = undefined;
   }
@@ -93,11 +94,14 @@ async function plan(): Promise<void> {
   }
 }
 
-/** Shows the field for the alpha of a LoRA inside the model, if that is the missing alpha. */
+/** Shows the field for the alpha of the input's own LoRA, if that is the missing alpha. */
 async function askForOwnAlpha(model: File[], signal: AbortSignal): Promise<void> {
   const client = await python();
   const info = await client.inspect(model, { signal }).catch(() => undefined);
-  if (info?.needsLoraAlpha) choices.value = { ...choices.value, needsLoraAlpha: true };
+  if (signal.aborted) return;
+  if (info?.needsLoraAlpha || choices.value.to === "peft") {
+    choices.value = { ...choices.value, needsLoraAlpha: true };
+  }
 }
 
 async function convertInto(

@@ -21,6 +21,10 @@ export const t = strings({
       },
       safetensors: { label: "safetensors", hint: "BlinkDL’s names." },
       fla: { label: "flash-linear-attention", hint: "RWKV-6 and 7. Keep its files in one folder." },
+      peft: {
+        label: "Hugging Face peft",
+        hint: "A LoRA, for RWKV’s own releases. Keep its two files in one folder.",
+      },
       rwkv7c: { label: "rwkv7.c (.bin)", hint: "RWKV-7 and 7a, as F32." },
       saved: {
         label: "rwkv-web’s saved model",
@@ -101,6 +105,10 @@ export const t = strings({
       fla: {
         label: "flash-linear-attention",
         hint: "支持 RWKV-6 和 7。请把所有文件放在同一文件夹中。",
+      },
+      peft: {
+        label: "Hugging Face peft",
+        hint: "转换 LoRA，用于 RWKV 官方发布的模型。请把两个文件放在同一文件夹中。",
       },
       rwkv7c: { label: "rwkv7.c (.bin)", hint: "支持 RWKV-7 和 7a，类型为 F32。" },
       saved: { label: "rwkv-web 模型文件", hint: "已预先量化，在这里可直接加载。" },

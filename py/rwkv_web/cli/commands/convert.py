@@ -5,6 +5,7 @@ formats:
   pth            BlinkDL's names, for PyTorch
   safetensors    the same names
   fla            flash-linear-attention's folder
+  peft           a LoRA as peft's folder, for RWKV's Hugging Face releases
   rwkv7c         rwkv7.c's flat file
   gguf           for llama.cpp, with the vocabulary
   saved          rwkv-web's own, quantised by --quant

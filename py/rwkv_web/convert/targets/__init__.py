@@ -5,7 +5,7 @@ from dataclasses import replace
 from rwkv_web.convert.contents import Contents
 from rwkv_web.convert.options import ConvertOptions
 from rwkv_web.convert.plan import ConversionPlan
-from rwkv_web.convert.targets import blinkdl, fla, gguf, rwkv7c, saved, web_rwkv
+from rwkv_web.convert.targets import blinkdl, fla, gguf, peft, rwkv7c, saved, web_rwkv
 from rwkv_web.convert.targets.common import tokenizer_of
 from rwkv_web.errors import OptionError
 from rwkv_web.text.tokenizers import choose_tokenizer
@@ -16,6 +16,7 @@ _PLANNERS = {
     "pth": blinkdl.plan,
     "safetensors": blinkdl.plan,
     "fla": fla.plan,
+    "peft": peft.plan,
     "rwkv7c": rwkv7c.plan,
     "gguf": gguf.plan,
     "saved": saved.plan,
