@@ -204,6 +204,20 @@ async def test_a_reply_that_the_history_spells_otherwise_is_read_again():
     assert api.take_text_read() == "Assistant: One.\n\nUser: B\n\nAssistant: Two."
 
 
+async def test_a_response_that_only_reads_adds_no_turn():
+    api = FakeApi(" One.", cache_bytes=2500)
+    warm = await api.create(input="A", prompt_cache_options={"prewarm": True})
+    await churn(api)
+    await api.create(previous_response_id=warm["id"])
+    assert api.take_text_read() == "Assistant: One."
+
+
+async def test_too_many_log_probabilities_are_refused(monkeypatch):
+    monkeypatch.setattr("rwkv_web.routes.responses.output.MAX_LOGPROBS", 20)
+    with pytest.raises(Refusal, match="at most 20 log"):
+        await FakeApi().create(input="Hi", top_logprobs=2, **LETTERS)
+
+
 async def test_another_model_reads_the_conversation_again():
     api = FakeApi(script(" One.", " Two."))
     first = await api.create(input="A")

@@ -25,14 +25,15 @@ class Conversation:
         self._added_characters = 0
         self._reply: Json = {}  # the last message of the assistant's
         self._open_call_ids: set[str] = set()  # of that message, while outputs may follow it
-        self._referred_items: dict[str, Json] = {}  # of the response that it `follows`
+        self._referred_items: dict[str, Json] = {}  # the output of each response that is named
 
     def resume(self, response_id: str) -> None:
         """Start from the end of a stored response."""
         self.messages = self._store.messages(response_id, "previous_response_id")
         self.follows = response_id
-        self._reply = self.messages[-1]
-        self._open_call_ids = {call["id"] for call in self._reply.get("tool_calls", ())}
+        if self.messages and self.messages[-1]["role"] == "assistant":
+            self._reply = self.messages[-1]
+            self._open_call_ids = {call["id"] for call in self._reply.get("tool_calls", ())}
 
     def add_input(self, request: OptionReader) -> Pausable[None]:
         """Add a request's `input`, after which the model must have something to answer."""
@@ -49,10 +50,9 @@ class Conversation:
 
     def add_output(self, items: list[Json]) -> None:
         """Add the model's reply. It continues a last message that is the assistant's."""
-        reply = self._current_reply()
         for item in items:
             if item["type"] == "message":
-                reply["content"] += item["content"][0]["text"]
+                self._current_reply()["content"] += item["content"][0]["text"]
             elif item["type"] == "function_call":
                 self._add_call(item["call_id"], item["name"], item["arguments"])
 
@@ -79,10 +79,10 @@ class Conversation:
         wanted = reference.text("id")
         if wanted.startswith(f"{THOUGHT_ID_PREFIX}_"):
             return
+        self.follows = response_id_of(wanted)
         if wanted not in self._referred_items:
-            self.follows = response_id_of(wanted)
             output = self._store.response(self.follows, reference.path("id"))["output"]
-            self._referred_items = {item["id"]: item for item in output}
+            self._referred_items |= {item["id"]: item for item in output}
         if wanted not in self._referred_items:
             raise not_stored(wanted, reference.path("id"))
         self._add_item(OptionReader(self._referred_items[wanted]))

@@ -3,10 +3,14 @@
 from abc import ABC, abstractmethod
 from io import StringIO
 
+from rwkv_web.errors import OptionError
 from rwkv_web.routes.http import Json
 from rwkv_web.routes.responses.items import THOUGHT_ID_PREFIX
 from rwkv_web.routes.responses.store import item_id
-from rwkv_web.serving.requests.limits import check_held_logprobs
+from rwkv_web.serving.requests.limits import MAX_HELD_LOGPROBS
+
+# Alternatives included. Four closing events and the store each write them all out at once.
+MAX_LOGPROBS = MAX_HELD_LOGPROBS // 5
 
 
 class _Item(ABC):
@@ -77,9 +81,11 @@ class _Message(_Item):
 
     def _delta_event(self, text: str, logprobs: list[Json]) -> Json:
         self._logprobs += logprobs
-        if logprobs:
-            values_per_token = 1 + len(logprobs[0]["top_logprobs"])
-            check_held_logprobs(len(self._logprobs) * values_per_token, "Stream a chat instead.")
+        if logprobs and len(self._logprobs) * (1 + len(logprobs[0]["top_logprobs"])) > MAX_LOGPROBS:
+            raise OptionError(
+                f"A response holds at most {MAX_LOGPROBS:,} log probabilities. Stream a chat.",
+                option="top_logprobs",
+            )
         return self._event("output_text.delta", content_index=0, delta=text, logprobs=logprobs)
 
     def _closing_events(self) -> list[Json]:
