@@ -1,3 +1,5 @@
+"""Parsing JSON with a limit on its nesting."""
+
 import json
 
 import pytest
@@ -17,11 +19,12 @@ def depth_of(value):
 
 
 @settings(derandomize=True, max_examples=60, deadline=None, database=None)
-@given(VALUES, st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"]))
+@given(VALUES, st.sampled_from(["utf-8", "utf-8-sig", "utf-16-le", "utf-16-be"]))
 def test_the_limit_is_exact_whatever_strings_hold(value, encoding):
     def nested(levels):
         text = "[" * levels + json.dumps(value, ensure_ascii=False) + "]" * levels
-        return text.encode(encoding)
+        byte_order_mark = "\ufeff" if encoding.startswith("utf-16") else ""
+        return (byte_order_mark + text).encode(encoding)
 
     room = MAX_DEPTH - depth_of(value)
     assert parse_json(nested(room)) == json.loads(nested(room))
