@@ -1,6 +1,6 @@
 """`--assistant`: reads a file that the page exported into the options of `build` and `serve`.
 
-`web/app/assistants/files.ts` writes the format.
+`web/app/assistants/file-format.ts` defines the format.
 """
 
 import argparse
