@@ -90,7 +90,7 @@ def _encode_bf16(values: Floats) -> NDArray[np.uint16]:
 
 
 def _encode_q8_0(values: Floats) -> Bytes:
-    """As ggml does it: a block's largest magnitude becomes ±127."""
+    """Quantise to Q8_0 as ggml does: a block's largest magnitude becomes ±127."""
     blocks = values.reshape(-1, Q8_0.block)
     scale = np.abs(blocks).max(axis=1, keepdims=True) / np.float32(127)
     scaled = blocks * _inverse_or_zero(scale)
@@ -100,7 +100,7 @@ def _encode_q8_0(values: Floats) -> Bytes:
 
 
 def _encode_q4_0(values: Floats) -> Bytes:
-    """As ggml does it: a block's value of largest magnitude becomes −8, which is stored as 0."""
+    """Quantise to Q4_0 as ggml does: a block's most extreme value becomes −8, stored as 0."""
     blocks = values.reshape(-1, Q4_0.block)
     largest = np.take_along_axis(blocks, np.abs(blocks).argmax(axis=1, keepdims=True), axis=1)
     scale = largest / np.float32(-8)

@@ -203,7 +203,7 @@ def _missing_shard(file: str, shard: str, cause: str) -> FileError:
 
 
 def _likeliest_model(kinds: dict[Source, str]) -> Source:
-    """Of files that hold no weights, the one that was meant to."""
+    """The file that was probably meant as the model, when none of them holds weights."""
     likely = [source for source in kinds if _WEIGHTS_NAME.search(source.name)]
     likely += [source for source, kind in kinds.items() if kind in ("lfs", "llama")]
     if likely:

@@ -162,7 +162,10 @@ async def _open_tokenizer(
 async def _fingerprints(
     fingerprinter: Fingerprinter, weights: Weights, variant: Variant
 ) -> Fingerprints:
-    """Only the first call on a checkpoint waits: for any weights that the back end did not read."""
+    """The fingerprints of these weights under this variant.
+
+    Only the first call on a checkpoint waits: for any weights that the back end did not read.
+    """
     quant = sorted((layer, dtype.name) for layer, dtype in weights.quant.items())
     without_state = replace(variant, chosen_state=None)
     without_hooks = replace(without_state, hooks_id=b"")

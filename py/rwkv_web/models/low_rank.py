@@ -139,7 +139,10 @@ class _Rewriter:
         return copy
 
     def _rewrite_wave(self, wave: list[Stage]) -> list[Stage]:
-        """Like stages stand together in the result, so that a GPU runs them in one dispatch."""
+        """Copy a wave of products, adding the stages of their low-rank terms.
+
+        Like stages stand together in the result, so that a GPU runs them in one dispatch.
+        """
         downs: list[Stage] = []
         ups: list[Stage] = []
         products: list[Stage] = []

@@ -180,7 +180,7 @@ def _last_cached_section(keys: list[bytes], scope: CacheScope) -> tuple[int, Ent
 
 
 def _longest_prefixes(key: bytes, scope: CacheScope) -> tuple[int, int]:
-    """In tokens: the longest prefix that has a cached state, and the longest in any key."""
+    """The tokens in the longest prefix that has a cached state, and in the longest in any key."""
     ids = _unpack(key)
     first_token = _key_prefix(key, 1)
     cached = 0

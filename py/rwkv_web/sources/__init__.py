@@ -77,7 +77,7 @@ def _flatten(what: object) -> list[object]:
 
 
 def _address_of(item: object) -> Address | None:
-    """None for what is not on a server."""
+    """The address that a URL or a catalogue name stands for. None for anything else."""
     if not isinstance(item, str):
         return None
     entry = find_entry(item)

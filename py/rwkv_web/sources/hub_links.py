@@ -48,7 +48,7 @@ class HubPage:
 
 
 def parse_hub_page(url: str) -> HubPage | None:
-    """None if the URL does not have the shape of a hub's page."""
+    """The hub's page that a URL names. None if it does not have the shape of one."""
     parts = urlsplit(url)
     host = parts.hostname or ""
     origin = f"{parts.scheme}://{parts.netloc}"

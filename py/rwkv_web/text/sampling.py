@@ -199,7 +199,7 @@ class Sampler:
             return int(ids[self._draw_by_sorting(logits[ids], summary.mass)])
 
         def is_in_nucleus(index: int) -> bool:
-            """It is, if the tokens that outrank it weigh less than the nucleus."""
+            """Whether top-p keeps a token: those that outrank it weigh less than the nucleus."""
             return weights is None or bool(weights @ _outranking(depths, index) < nucleus_mass)
 
         return int(ids[self._draw_by_gumbel_max(ids, depths, is_in_nucleus)])

@@ -114,7 +114,7 @@ class _Backward:
         self._sums[value] = x
 
     def _pointwise(self, stage: Stage) -> None:
-        """For out = activation(x) ⊙ share ⊙ gate + add."""
+        """Add the backward stages of out = activation(x) ⊙ share ⊙ gate + add."""
         d_out = self._sums[stage.writes["out"]]
         x = stage.reads["x"]
         activation, share, gate, add = map(
@@ -131,7 +131,10 @@ class _Backward:
             self._accumulate(x, x, activation=SLOPES[activation], share=share, gate=d_out)
 
     def _product(self, stage: Stage) -> None:
-        """For out = x Wᵀ + bias + add. Any activation or gate is a stage of its own by now."""
+        """Add the backward stages of out = x Wᵀ + bias + add.
+
+        Any activation or gate is a stage of its own by now.
+        """
         d_out = self._sums[stage.writes["out"]]
         self._accumulate(stage.reads.get("add"), d_out)
         matrix, x = stage.operands["matrix"], stage.reads["x"]
@@ -146,7 +149,10 @@ class _Backward:
         self._sums[x] = back.writes["d_x"]
 
     def _by_derivative(self, stage: Stage) -> None:
-        """For any other stage. Its derivative's parameters choose among what is on offer."""
+        """Add the backward stage of any other kind, from `DERIVATIVES`.
+
+        The derivative's parameters name which of the stage's values and gradients it is given.
+        """
         derivative = DERIVATIVES[stage.kind]
         offered: dict[str, Any] = stage.operands | stage.writes
         for role, output in stage.writes.items():

@@ -135,7 +135,7 @@ async def _predict_with_both(
 
 
 async def _log_softmax(sequence: Sequence, chunk: Example) -> NDArray[np.float64]:
-    """In f64, since the divergence of a good quantisation is below f32's rounding."""
+    """Log-softmax in f64, since the divergence of a good quantisation is below f32's rounding."""
     results = await sequence.run(chunk.tokens[:-1], every_token=True)
     logits = results["logits"][chunk.scored[1:]].astype(np.float64)
     logits -= logits.max(axis=1, keepdims=True)

@@ -116,7 +116,10 @@ def product_back(
 def norm_back(
     x: Floats, weight: Floats, d_h: Floats, places: Floats | None = None, *, epsilon: float
 ) -> Floats:
-    """If the norm took only some tokens, `places` has each token's row of `d_h`, or −1."""
+    """The gradient of a layer norm's input.
+
+    If the norm took only some tokens, `places` has each token's row of `d_h`, or −1.
+    """
     if places is not None:
         ending_in_zeros = np.concatenate([d_h, np.zeros_like(x[:1])])
         d_h = ending_in_zeros[places[:, 0].astype(int)]

@@ -32,7 +32,10 @@ _READ_DIFFERENTLY = (
 
 
 def save_run(progress: TuneProgress, identity: str) -> bytes:
-    """`identity` is a hash of the model, the examples and the options that must not change."""
+    """The bytes from which a run can be resumed.
+
+    `identity` is a hash of the model, the examples and the options that must not change.
+    """
     header = {
         "identity": identity,
         "losses": progress.losses,

@@ -49,7 +49,7 @@ class _BackendScorer:
 
 
 class _HostScorer:
-    """For a model with hooks. Only inference runs those, so the logits come to the host."""
+    """The scorer of a model with hooks. Only inference runs those, so logits come to the host."""
 
     def __init__(self, runner: Runner, start: State, open_sequence: AsyncExitStack) -> None:
         self._runner = runner

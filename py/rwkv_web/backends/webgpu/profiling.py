@@ -113,7 +113,10 @@ async def _mean_seconds(
 
 
 def _name(executor: GpuExecutor, work: Work, counts: Counts) -> str:
-    """For example `matvec F16+Q4_K att.receptance +6`, for seven matrices of two types."""
+    """A work's name in the profile.
+
+    For example `matvec F16+Q4_K att.receptance +6`, for seven matrices of two types.
+    """
     dispatches = work.bound(executor.device, executor.shapes.size_of(counts[work.counted]))
     name = "+".join(dict.fromkeys(dispatch.shader.name for dispatch, _ in dispatches))
     if not (work.products and isinstance(work.source, Fused)):

@@ -76,7 +76,10 @@ class _Sorter:
         self._derived: dict[tuple[str, str], Derived] = {}  # by the matrix and the kind of change
 
     def add(self, stored: str, name: str, tensor: Tensor) -> None:
-        """`name` is the `stored` name without any wrapper's prefix."""
+        """Record one of the adapter's tensors, as the kind that its name shows.
+
+        `name` is the `stored` name without any wrapper's prefix.
+        """
         if match := kinds.LORA_FACTOR.fullmatch(name):
             self._add_factor(stored, match, tensor)
         elif match := kinds.DISHA_BLOCK.fullmatch(name):

@@ -121,7 +121,10 @@ def _read_token_ids(values: Mapping[str, Any], file: str) -> dict[str, list[int]
 
 
 def _refuse_unsupported(values: Mapping[str, Any], start: str, file: str) -> None:
-    """`start` is how training was initialised: `init_lora_weights`, in lower case."""
+    """Raise if a peft config asks for something that cannot be applied.
+
+    `start` is how training was initialised: `init_lora_weights`, in lower case.
+    """
     kind = str(values.get("peft_type") or "LORA")
     if kind.upper() not in _TYPES:
         raise unsupported_method(file, f"peft {kind:.40}")

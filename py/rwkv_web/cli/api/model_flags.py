@@ -157,6 +157,8 @@ def _last_model(namespace: argparse.Namespace) -> ModelFlags:
 
 
 class _AddModel(argparse.Action):
+    """The action of `--model`. The flags that follow belong to this model."""
+
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
         if _last_model(namespace).source is not None:
             namespace.models.append(ModelFlags())
@@ -165,6 +167,8 @@ class _AddModel(argparse.Action):
 
 
 class _AddLora(argparse.Action):
+    """The action of `--lora`, which adds an adapter to the last model."""
+
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
         name, source = values
         entry = {"source": source} if name is None else {"source": source, "name": name}
@@ -172,16 +176,22 @@ class _AddLora(argparse.Action):
 
 
 class _SetAlpha(SetAlpha):
+    """The action of `--lora-alpha`, applied to the last model."""
+
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
         super().__call__(parser, _last_model(namespace), values, option_string)
 
 
 class _AddState(argparse.Action):
+    """The action of `--state`, which adds a tuned state to the last model."""
+
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
         name, file = values
         _last_model(namespace).states.append((name or file.stem, file))
 
 
 class _SetTokenizer(argparse.Action):
+    """The action of `--tokenizer`, applied to the last model."""
+
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
         _last_model(namespace).tokenizer = values

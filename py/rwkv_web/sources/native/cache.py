@@ -80,7 +80,7 @@ class Record:
 
     @classmethod
     def read(cls, folder: Path) -> "Record | None":
-        """None for one that is missing, damaged or of another version of the format."""
+        """The record in a folder. None if it is missing, damaged or of another version."""
         try:
             stored = parse_json((folder / RECORD_NAME).read_bytes())
         except (OSError, ValueError, FileError):

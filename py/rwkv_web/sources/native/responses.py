@@ -35,7 +35,7 @@ class Version:
     sha256: str | None
 
     def differs_from(self, other: "Version") -> bool:
-        """By the hash, or else by the size and the ETag, or else by the size and the date."""
+        """Whether the files differ: by hash, or else by size and ETag, or else by size and date."""
         if self.sha256 and other.sha256:
             return self.sha256 != other.sha256
         if self.size is not None and other.size is not None and self.size != other.size:

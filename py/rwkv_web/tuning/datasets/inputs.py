@@ -162,7 +162,7 @@ async def _identify_file(source: Source) -> JsonFile | TextFile:
 
 
 async def _is_binidx_pair(index: Source, tokens: Source) -> bool:
-    """By their names where they have them, and otherwise by the index's first bytes."""
+    """Whether two files are a binidx pair: by their names, or else by the index's first bytes."""
     if _has_ending(index, (".idx",)):
         return tokens.name.lower() == index.name.lower().removesuffix(".idx") + ".bin"
     return await is_index(index)

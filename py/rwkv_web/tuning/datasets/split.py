@@ -31,7 +31,10 @@ class DataSplit:
 async def read_split(
     reader: DatasetReader, examples: object, max_length: object, held_out: object
 ) -> DataSplit:
-    """`held_out` is a share of the examples, True for a fitting share, or other examples."""
+    """Read the examples, and divide them into those to train on and those held out.
+
+    `held_out` is a share of the examples, True for a fitting share, or other examples.
+    """
     if isinstance(held_out, Real) and not isinstance(held_out, bool):
         held_out = number("held_out", held_out, 0, MAX_HELD_OUT_SHARE)
     dataset = await reader.read(examples, max_length)

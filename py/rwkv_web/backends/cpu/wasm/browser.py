@@ -58,7 +58,7 @@ def compiled_module(variant: str, shared: bool) -> Any:
 
 
 class BrowserHost:
-    """See `Host`."""
+    """The `Host` that runs the kernels in the browser's own WebAssembly engine."""
 
     def __init__(self, module: Any, memory: Any, max_pages: int) -> None:
         self._module = module

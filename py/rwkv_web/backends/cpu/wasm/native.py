@@ -59,7 +59,10 @@ class _SharedMemory(wasmtime.SharedMemory):
 
 
 class NativeHost:
-    """See `Host`. Each thread has an instance of the module, and all share one memory."""
+    """The `Host` that runs the kernels in wasmtime.
+
+    Each thread has an instance of the module, and all share one memory.
+    """
 
     max_pages = MAX_PAGES
 

@@ -21,7 +21,7 @@ from rwkv_web.models.parameters import Matrix, Memory, Vector
 
 
 class WasmWorkspace:
-    """See `Workspace`."""
+    """The `Workspace` of the WebAssembly kernels, whose arrays lie in the module's memory."""
 
     def __init__(
         self, library: Library, model: Model, operands: Operands, capacity: Capacity

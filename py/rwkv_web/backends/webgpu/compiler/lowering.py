@@ -53,7 +53,10 @@ class Work:
 def lower(
     source: Fused | Point, resources: Resources, counted: Counted, sizes: Sequence[Size]
 ) -> Work:
-    """`sizes` are the sizes of step that products and recurrences get shapes for."""
+    """Turn a fused group of stages, or a hook's point, into its dispatches.
+
+    `sizes` are the sizes of step that products and recurrences get shapes for.
+    """
     if isinstance(source, Point):
         if source.hook.wgsl is None:
             return Work(source, counted, {})

@@ -154,7 +154,7 @@ class Products:
         return [product._replace(buffers=buffers | {"outputs": sums}), adding]
 
     def _segment_fields(self, stage: Stage, segment: Segment) -> dict[str, object]:
-        """For `Segment` of wgsl/include/products.wgsl, whose offsets count vectors of four."""
+        """A `Segment` of wgsl/include/products.wgsl, whose offsets count vectors of four."""
         locations = self._resources.values
         starts = {role: locations[v].offset for role, v in (stage.reads | stage.writes).items()}
         starts |= {role: self._bias_offsets[bias] for role, bias in stage.of(Vector).items()}

@@ -16,7 +16,7 @@ class Costed(Protocol):
 
     @property
     def cost(self) -> int:
-        """In multiplications."""
+        """Its number of multiplications."""
 
 
 T = TypeVar("T", bound=Costed)

@@ -46,7 +46,10 @@ async def time_each(device: Device, groups: Sequence[Sequence[Command]]) -> list
 
 
 async def _by_timestamps(device: Device, passes: list[TimedPass]) -> list[float] | None:
-    """None if a timestamp is zero, as wgpu's often are on macOS, or if time runs backwards."""
+    """The seconds of each pass, by the GPU's timestamps.
+
+    None if a timestamp is zero, as wgpu's often are on macOS, or if time runs backwards.
+    """
     arena = Arena(device)
     seconds: list[float] = []
     try:

@@ -228,7 +228,7 @@ def _elements(target: object) -> list[Any]:
 
 
 def _set_items(mapping: object, items: list[Any]) -> None:
-    """`items` holds keys and values in turn. Every key becomes text."""
+    """Add to a dictionary. `items` holds keys and values in turn. Every key becomes text."""
     if not isinstance(mapping, dict):
         raise ValueError("items are set on something that is not a dictionary")
     for key, value in zip(items[::2], items[1::2], strict=True):

@@ -232,7 +232,10 @@ class _Nfa:
                 return self._append(_Node(anchor, [then]))
 
     def _add_repetition(self, repetition: Repetition, then: int, must_match: bool) -> int:
-        """From the last to the first: the optional copies or the loop, then the required copies."""
+        """Add the nodes of a repetition, and return the first.
+
+        They are built backwards: the optional copies or the loop, then the required copies.
+        """
         body = repetition.body
         unbounded = repetition.most == math.inf
         first = then
