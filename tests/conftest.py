@@ -1,3 +1,5 @@
+"""The suite's options and shared fixtures."""
+
 import os
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""Fixtures for the tests of adapters."""
+
 from contextlib import AsyncExitStack
 
 import pytest

@@ -1,3 +1,5 @@
+"""Comparing an opened checkpoint with the weights that it was written from."""
+
 import numpy as np
 
 

@@ -1,3 +1,5 @@
+"""Each program's names and layouts open as the same model."""
+
 import gguf
 import numpy as np
 import pytest

@@ -1,3 +1,5 @@
+"""Models that come as several files: shards, folders and their companions."""
+
 import json
 import struct
 

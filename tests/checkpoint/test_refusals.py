@@ -1,3 +1,5 @@
+"""Files that cannot be loaded are refused with their cause."""
+
 import re
 
 import gguf

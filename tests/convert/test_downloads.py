@@ -1,3 +1,5 @@
+"""Converting a model that is on a server."""
+
 import hashlib
 import json
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""The readers of file formats, on good and bad files."""
+
 import json
 import struct
 

@@ -1,3 +1,5 @@
+"""The element types, against the gguf package."""
+
 import gguf
 import numpy as np
 import pytest

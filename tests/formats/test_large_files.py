@@ -1,3 +1,5 @@
+"""Offsets past 2 and 4 GiB."""
+
 import tracemalloc
 
 import numpy as np

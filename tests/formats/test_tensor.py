@@ -1,3 +1,5 @@
+"""Lazy tensors and their views."""
+
 import asyncio
 from unittest.mock import patch
 

@@ -1,3 +1,5 @@
+"""The reader of PyTorch's files."""
+
 import argparse
 import datetime
 import enum

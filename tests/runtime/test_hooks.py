@@ -1,3 +1,5 @@
+"""Hooks, in Python and in WGSL."""
+
 import numpy as np
 import pytest
 

@@ -1,3 +1,5 @@
+"""States as values, and their stored form."""
+
 import struct
 
 import numpy as np

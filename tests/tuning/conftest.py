@@ -1,3 +1,5 @@
+"""Fixtures for the tests of tuning."""
+
 import asyncio
 
 import pytest
