@@ -113,8 +113,9 @@ class SiteUpdate {
     try {
       files = await this.#describe(urls);
     } catch (error) {
-      if (!findItem(id)?.complete) throw error;
-      this.#stored.set(id, id); // The server is away, which leaves the copy as the best there is.
+      // The server is away, which leaves a copy that has been in use as the best there is.
+      if (!findItem(id)?.complete || this.#isReplacement(id)) throw error;
+      this.#stored.set(id, id);
       return { id, name };
     }
     const spec = await planDownload({ id, kind, name, files });
@@ -156,8 +157,10 @@ class SiteUpdate {
   /** Says whether the files are in the library. False if storage will not have them. */
   async #store(spec: ItemSpec): Promise<boolean> {
     if (findItem(spec.id)?.complete) return true;
-    if (this.earlier)
-      await Promise.all(spec.files.filter((file) => file.sha256).map(checkUploaded));
+    if (this.earlier) {
+      const listed = spec.files.filter((file) => file.sha256);
+      await Promise.all(listed.map(checkUploaded));
+    }
     try {
       if (await download(spec)) return true;
     } catch (error) {
@@ -168,10 +171,15 @@ class SiteUpdate {
     return false;
   }
 
+  /** Whether taking this item would be the end of files that an earlier visit has used. */
+  #isReplacement(id: string): boolean {
+    return this.earlier !== undefined && !partsOf(this.earlier).some((part) => part.id === id);
+  }
+
   /** With no hash to go by, a file may be a half-uploaded one. The engine can tell by its header. */
   async #checkReplacement({ id, name, kind, files }: ItemSpec): Promise<void> {
-    const isNew = this.earlier && !partsOf(this.earlier).some((part) => part.id === id);
-    if (!isNew || kind === "vocabulary" || files.every((file) => file.sha256)) return;
+    const hasHashes = files.every((file) => file.sha256);
+    if (hasHashes || kind === "vocabulary" || !this.#isReplacement(id)) return;
     try {
       await (await python()).inspect(await storedFiles(id, name));
     } catch (error) {
