@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from rwkv_web.backends.webgpu import calibration
+from rwkv_web.backends.webgpu import calibration, search_record
 from rwkv_web.backends.webgpu.device import open_device, timing
 from rwkv_web.backends.webgpu.shaders import shapes
 from tests.support.kernels import awkward_weights
@@ -120,7 +120,7 @@ async def test_a_card_can_end_with_another_choice_in_every_field(device, monkeyp
     assert all(distance(each, expected) < 1e-5 for each in got)
 
 
-@pytest.mark.parametrize(("each", "count"), [(0.05, 31), (0.3, 8), (1.0, 2), (2.0, 1)])
+@pytest.mark.parametrize(("each", "count"), [(0.05, 34), (0.3, 8), (1.0, 2), (2.0, 1)])
 async def test_the_search_ends_in_time_however_slow_the_compiler(device, monkeypatch, each, count):
     monkeypatch.setattr(device, "software", False)
     monkeypatch.setattr(device, "features", {"subgroups", "shader-f16"})
@@ -165,6 +165,31 @@ async def test_a_shape_that_the_driver_gets_wrong_is_never_chosen(device, monkey
     async with running(WEIGHTS, "webgpu", shapes=shapes.SOFTWARE) as runner:
         trials = [each async for each in calibration.trials(runner.backend.inference)]
     assert ("one", 1, np.inf, False) in trials
+
+
+@pytest.mark.parametrize(("fault", "is_chosen"), [("", True), ("+ 1u", False)])
+async def test_a_faster_sampler_is_chosen_if_it_drafts_rightly(
+    device, monkeypatch, fault, is_chosen
+):
+    pipelines, compile_rightly = device.pipelines, device.create_pipeline
+    spread = shapes.DraftShape(3)
+
+    async def compile_with_fault(shader):
+        if shader.name == "draft_spread" and fault:
+            wrong = shader.code.replace("Draft(token,", f"Draft(token {fault},")
+            return await compile_rightly(replace(shader, code=wrong))
+        if shader not in pipelines:
+            pipelines[shader] = await compile_rightly(shader)
+        return pipelines[shader]
+
+    async def favour_spread(executor, works, dispatches, tokens):
+        return 1.0 if dispatches[0].shader.name == "draft_spread" else 2.0
+
+    monkeypatch.setattr(search_record, "SOFTWARE_CHOICES", {"draft": [spread]})
+    monkeypatch.setattr(device, "create_pipeline", compile_with_fault)
+    monkeypatch.setattr(device, "pipelines", {})
+    monkeypatch.setattr(calibration, "time_dispatches", favour_spread)
+    assert ((await chosen()).draft == spread) == is_chosen
 
 
 async def test_a_remembered_shape_that_has_gone_wrong_gives_way_to_the_default(monkeypatch):

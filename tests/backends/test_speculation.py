@@ -8,6 +8,7 @@ import pytest
 
 import rwkv_web
 from rwkv_web import Hook, State
+from rwkv_web.backends.webgpu.shaders.shapes import HARDWARE_CHOICES
 from rwkv_web.backends.webgpu.speculation import decoder
 from rwkv_web.runtime import slots
 from tests.support import speculation
@@ -41,9 +42,30 @@ async def test_the_gpu_drafts_what_the_sampler_draws(norm_side, vocab):
     assert found["mass"] < 1e-5
 
 
-@pytest.mark.parametrize("vocab", by_default([5001], [150, 5001]))
-async def test_tokens_and_states_are_the_same_to_the_bit(vocab):
-    found = await speculation.with_and_without(vocab, 70)
+SPREAD_CASES = [  # the norm's side, the vocabulary, the share that a mask allows, and workgroups
+    (4, 5001, None, 19),
+    (4, 5001, 0.4, 19),
+    (4, 5001, 0.02, 19),
+    (4, 150, None, 64),  # some slices are empty
+    *((16, 65536, None, shape.groups) for shape in HARDWARE_CHOICES["draft"]),
+]
+
+
+@pytest.mark.parametrize(
+    ("norm_side", "vocab", "share", "groups"), by_default(SPREAD_CASES[:2], SPREAD_CASES)
+)
+async def test_many_workgroups_draft_the_same_tokens_as_one(norm_side, vocab, share, groups):
+    one = await speculation.draft_errors(norm_side, vocab, allowed_share=share)
+    spread = await speculation.draft_errors(norm_side, vocab, allowed_share=share, groups=groups)
+    assert spread["drafts"] == one["drafts"] and len(spread["drafts"]) == 72
+    assert spread["wrong"] <= 1 and spread["mass"] < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("vocab", "groups"), by_default([(5001, 1)], [(150, 1), (5001, 1), (5001, 19)])
+)
+async def test_tokens_and_states_are_the_same_to_the_bit(vocab, groups):
+    found = await speculation.with_and_without(vocab, 70, groups)
     assert found["differing"] == []
     assert found["read_backs"][0] < found["read_backs"][1] / 5
     assert found["rollbacks"][0] >= 3 and found["rollbacks"][1] == 0

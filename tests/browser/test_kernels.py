@@ -87,10 +87,16 @@ def test_activations_saturate(check):
     np.testing.assert_allclose(seen["decay_of_tanh"], decays, atol=1e-6)
 
 
-@pytest.mark.parametrize(("norm_side", "vocab"), by_default([(16, 5001)], [(4, 150), (16, 5001)]))
-def test_the_gpu_drafts_what_the_sampler_draws(python, norm_side, vocab):
-    code = "from tests.support import speculation\nawait speculation.draft_errors(side, vocab, 6)"
-    found = python(code, side=norm_side, vocab=vocab)
+DRAFT_CASES = [(16, 5001, 1), (4, 5001, 3), (4, 150, 1), (16, 5001, 16)]
+
+
+@pytest.mark.parametrize(("norm_side", "vocab", "groups"), by_default(DRAFT_CASES[:2], DRAFT_CASES))
+def test_the_gpu_drafts_what_the_sampler_draws(python, norm_side, vocab, groups):
+    code = """
+from tests.support import speculation
+await speculation.draft_errors(side, vocab, 6, groups=groups)
+"""
+    found = python(code, side=norm_side, vocab=vocab, groups=groups)
     assert found["wrong"] <= 1 and found["of"] == 36 and found["mass"] < 1e-5
 
 

@@ -40,8 +40,8 @@ class FixedMask:
         return Mask.of(self.allowed).draw(logits, draw)
 
 
-async def draft_errors(norm_side, vocab, rounds=12, allowed_share=None):
-    """Of a batch of samplers on flat and peaked logits: wrong drafts, and the worst mass."""
+async def draft_errors(norm_side, vocab, rounds=12, allowed_share=None, groups=1):
+    """Of a batch of samplers on flat and peaked logits: the drafts, and the errors."""
     mask = FixedMask(vocab, allowed_share) if allowed_share else None
     weights = random_weights("4", layers=1, width=16, vocab=vocab)
     noise, count = np.random.default_rng(0), len(SETTINGS)
@@ -49,7 +49,8 @@ async def draft_errors(norm_side, vocab, rounds=12, allowed_share=None):
     samplers = [Sampler(each, Random(1), banned, constraint=mask) for each in SETTINGS.values()]
     runs = [Run(count - 1 - n, n, 1) for n in range(count)]
     step, wrong, worst = Step(np.zeros(count, np.uint32), runs, [*range(count)]), 0, 0.0
-    shapes = replace(tiles.SOFTWARE, norm_side=norm_side)
+    shapes = replace(tiles.SOFTWARE, norm_side=norm_side, draft=tiles.DraftShape(groups))
+    drafts = []
     async with running(weights, "webgpu", shapes=shapes) as runner:
         await runner.backend.reserve(count)
         executor = runner.backend.inference
@@ -68,9 +69,10 @@ async def draft_errors(norm_side, vocab, rounds=12, allowed_share=None):
             executor.describe(step)
             numbers = {n: sampler.peek_random_numbers(1) for n, sampler in enumerate(samplers)}
             drafter.set_random_numbers(numbers)
-            commands = commands_for(executor.device, drafter.kernel.work.dispatches["one"], step)
+            commands = commands_for(executor.device, drafter.dispatches, step)
             data = await executor.device.run(commands, [drafter.kernel.span(count)])
             found = read_drafts(data, logits)
+            drafts += [draft.token for draft in found]
             for run, sampler, draft in zip(runs, samplers, found, strict=True):
                 row = draft.logits.copy()
                 sampler.adjust(row)
@@ -81,7 +83,7 @@ async def draft_errors(norm_side, vocab, rounds=12, allowed_share=None):
                 if sampler.pick(draft.logits, draft.summary) != draft.token:
                     wrong += 1
                     follow(run.slot, sampler)
-    return {"wrong": wrong, "of": rounds * count, "mass": float(worst)}
+    return {"drafts": drafts, "wrong": wrong, "of": rounds * count, "mass": float(worst)}
 
 
 class Misleading(Sampler):
@@ -107,12 +109,13 @@ async def write_reply(runner, settings, count, seed=0, wanted=None, sampler=Samp
         return written, (await sequence.state()).to_bytes()
 
 
-async def with_and_without(vocab, count):
+async def with_and_without(vocab, count, groups=1):
     """For each way of sampling and ending: whether the tokens and the state are the same."""
     weights = random_weights("7", layers=1, width=32, head_size=16, vocab=vocab)
+    shapes = replace(tiles.SOFTWARE, draft=tiles.DraftShape(groups))
     replies, counts = [], []
     for speculative in True, False:
-        async with running(weights, "webgpu", run_ahead=speculative) as runner:
+        async with running(weights, "webgpu", shapes=shapes, run_ahead=speculative) as runner:
             before = runner.backend.device.counts.copy()
             replies.append(
                 {name: await write_reply(runner, each, count) for name, each in SETTINGS.items()}

@@ -129,7 +129,7 @@ class WebGpuBackend:
                 undo.callback(executor.free)
                 drafter = Drafter(executor)
                 await executor.compile_shaders()
-                await self.device.compile([drafter.dispatch.shader])
+                await self.device.compile([drafter.shader])
                 await check_known_answers(executor, drafter, partial(progress, "kernels"))
                 await self.device.run()
                 progress("kernels", 1, 1)

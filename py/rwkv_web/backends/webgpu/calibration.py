@@ -19,10 +19,17 @@ from rwkv_web.backends.webgpu.compiler.lowering import Work
 from rwkv_web.backends.webgpu.device.base import Device
 from rwkv_web.backends.webgpu.device.timing import time_each
 from rwkv_web.backends.webgpu.executor import GpuExecutor
-from rwkv_web.backends.webgpu.known_answers import TOLERANCE, commands_for, kernel_error, noise
+from rwkv_web.backends.webgpu.known_answers import (
+    TOLERANCE,
+    commands_for,
+    drafts_rightly,
+    kernel_error,
+    noise,
+)
 from rwkv_web.backends.webgpu.search_record import SearchRecord, default_shapes, options_of
 from rwkv_web.backends.webgpu.shaders.rounding import power_of_two_below
 from rwkv_web.backends.webgpu.shaders.shapes import Shapes, Size
+from rwkv_web.backends.webgpu.speculation.drafter import Drafter
 from rwkv_web.backends.webgpu.weights.packs import GpuWeights
 from rwkv_web.errors import DeviceError, DeviceLostError, OutOfMemoryError
 from rwkv_web.models.launch import Launch
@@ -138,8 +145,11 @@ def works_to_time(executor: GpuExecutor, field: str) -> list[Work]:
     """What a field is timed on: the recurrence, or the products like a layer's last and largest.
 
     A GPU gets those of many layers, or it would find the weights in its cache. A software adapter
-    has time for one layer only.
+    has time for one layer only. The sampler is no part of the graph, and is given the work that
+    writes its logits.
     """
+    if field == "draft":
+        return executor.parts[Phase.HEAD][-1:]
     body = executor.parts[Phase.BODY]
     if field in ("head", "prompt_head"):
         examples = [work for work in body if _scans_heads(work)][-1:]
@@ -190,24 +200,46 @@ async def run_trial(
     to_beat: float,
 ) -> float:
     """The seconds that `works` take in these shapes, or infinity if the device fails at them."""
-    size = SIZE_OF.get(field, "one")
-    lowered = [work.in_other_shapes(executor.resources, shapes, size) for work in works]
-    dispatches = [dispatch for each in lowered for dispatch in each]
     try:
-        await executor.device.run()  # a buffer that did not fit fails here, and in no other's work
-        await executor.device.compile(dispatch.shader for dispatch in dispatches)
-        seconds = await time_dispatches(executor, works, dispatches, tokens)
-        # A shape that would take the lead must give the right answers. The load checks a default.
-        if seconds < to_beat and shapes != executor.shapes:
-            for work, each in zip(works[-2:], lowered[-2:], strict=True):
-                await executor.device.idle.pause()
-                if not await kernel_error(executor, work, each) <= TOLERANCE:
-                    return inf
+        if field == "draft":
+            return await _time_drafter(executor, Drafter(executor, shapes.draft))
+        return await _time_works(
+            executor, works, shapes, SIZE_OF.get(field, "one"), tokens, to_beat
+        )
     except (DeviceLostError, OutOfMemoryError):
         raise
     except DeviceError:
         return inf
+
+
+async def _time_works(
+    executor: GpuExecutor,
+    works: list[Work],
+    shapes: Shapes,
+    size: Size,
+    tokens: int,
+    to_beat: float,
+) -> float:
+    lowered = [work.in_other_shapes(executor.resources, shapes, size) for work in works]
+    dispatches = [dispatch for each in lowered for dispatch in each]
+    await executor.device.run()  # a buffer that did not fit fails here, and in no other's work
+    await executor.device.compile(dispatch.shader for dispatch in dispatches)
+    seconds = await time_dispatches(executor, works, dispatches, tokens)
+    # A shape that would take the lead must give the right answers. The load checks a default.
+    if seconds < to_beat and shapes != executor.shapes:
+        for work, each in zip(works[-2:], lowered[-2:], strict=True):
+            await executor.device.idle.pause()
+            if not await kernel_error(executor, work, each) <= TOLERANCE:
+                return inf
     return seconds
+
+
+async def _time_drafter(executor: GpuExecutor, drafter: Drafter) -> float:
+    await executor.device.run()  # as in `_time_works`
+    await executor.device.compile([drafter.shader])
+    if not await drafts_rightly(executor, drafter):  # which also leaves logits to time it on
+        return inf
+    return await time_dispatches(executor, [], drafter.dispatches, 1)
 
 
 async def time_dispatches(
@@ -238,7 +270,7 @@ async def time_dispatches(
 
 def _sparse_step(executor: GpuExecutor, works: list[Work], tokens: int) -> Step:
     """A step that fills each buffer which the works read with mostly zeros."""
-    step = Step(np.zeros(tokens, np.uint32), [Run(0, 0, tokens)])
+    step = Step(np.zeros(tokens, np.uint32), [Run(0, 0, tokens)], outputs=[tokens - 1])
     reads = [v for work in works if isinstance(work.source, Fused) for v in work.source.reads]
     one_for_each_buffer = {executor.resources.values[value].buffer: value for value in reads}
     for value in one_for_each_buffer.values():

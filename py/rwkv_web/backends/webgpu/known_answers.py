@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rwkv_web.arrays import Floats
-from rwkv_web.backends.base import Run, Step
+from rwkv_web.backends.base import Draft, Run, Step
 from rwkv_web.backends.cpu.kernels import Operands
 from rwkv_web.backends.cpu.matrices import PackedMatrix
 from rwkv_web.backends.cpu.reference import ReferenceCall
@@ -25,7 +25,7 @@ from rwkv_web.backends.webgpu.device.base import Command, Device
 from rwkv_web.backends.webgpu.executor import GpuExecutor
 from rwkv_web.backends.webgpu.shaders.layouts import STRIP_ROWS
 from rwkv_web.backends.webgpu.shaders.rounding import power_of_two_above
-from rwkv_web.backends.webgpu.speculation.drafter import DRAFT, Drafter
+from rwkv_web.backends.webgpu.speculation.drafter import Drafter, read_drafts
 from rwkv_web.errors import KnownAnswerError
 from rwkv_web.models.mixer import Point
 from rwkv_web.models.parameters import Matrix
@@ -161,10 +161,24 @@ async def drafter_error(executor: GpuExecutor, drafter: Drafter) -> float:
 
     A wrong draft or depth would cost time, and nothing more.
     """
+    sampler, draft = await made_up_draft(executor, drafter)
+    return _mass_error(sampler, draft)
+
+
+async def drafts_rightly(executor: GpuExecutor, drafter: Drafter) -> bool:
+    """Whether the mass is right, and the sampler confirms the draft token too."""
+    sampler, draft = await made_up_draft(executor, drafter)
+    if not _mass_error(sampler, draft) <= TOLERANCE:
+        return False
+    return sampler.pick(draft.logits, draft.summary) == draft.token
+
+
+async def made_up_draft(executor: GpuExecutor, drafter: Drafter) -> tuple[Sampler, Draft]:
+    """Draft a token from made-up logits, as in a chat. The logits and settings stay on the GPU."""
     value = executor.model.logits
     step = _made_up_step([1], 1)
-    step.given[value] = 4 * noise((1, value.width), 1)
-    logits = step.given[value][0].copy()
+    logits = 4 * noise((1, value.width), 1)
+    step.given[value] = logits
     settings = Sampling(
         top_p=0.5,
         repetition_penalty=1.5,
@@ -173,15 +187,23 @@ async def drafter_error(executor: GpuExecutor, drafter: Drafter) -> float:
         logit_bias={0: 3},
     )
     sampler = Sampler(settings, Random(0))
-    for token in logits.argsort()[-8:].tolist():  # so that the penalties hit the likeliest tokens
+    for token in logits[0].argsort()[-8:].tolist():  # so that the penalties hit the likeliest
         sampler.record(token)
 
     executor.describe(step)
     drafter.follow(0, sampler, 0)
-    commands = commands_for(executor.device, [drafter.dispatch], step)
-    drafts = await executor.device.run(commands, [drafter.kernel.span(1)])
+    drafter.set_random_numbers({0: sampler.peek_random_numbers(1)})
+    commands = commands_for(executor.device, drafter.dispatches, step)
+    results = await executor.device.run(commands, [drafter.kernel.span(1)])
+    (draft,) = read_drafts(results, logits)
+    return sampler, draft
+
+
+def _mass_error(sampler: Sampler, draft: Draft) -> float:
+    assert draft.summary
+    logits = draft.logits.copy()
     sampler.adjust(logits)
-    return float(abs(drafts.view(DRAFT)["mass"][0] / np.exp(logits - logits.max()).sum() - 1))
+    return float(abs(draft.summary.mass / np.exp(logits - logits.max()).sum() - 1))
 
 
 def commands_for(device: Device, dispatches: list[Dispatch], step: Step) -> list[Command]:

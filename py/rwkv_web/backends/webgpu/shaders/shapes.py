@@ -194,6 +194,20 @@ class StepShape:
 
 
 @dataclass(frozen=True)
+class DraftShape:
+    """The shape of the sampler that drafts tokens.
+
+    One workgroup leaves most of a card idle, but several need a dispatch for each pass.
+    """
+
+    groups: int = 1  # workgroups that share a row of logits
+
+    @property
+    def features(self) -> set[str]:
+        return set()
+
+
+@dataclass(frozen=True)
 class Shapes:
     """All the shapes that a model runs with."""
 
@@ -207,6 +221,7 @@ class Shapes:
     head: HeadShape = HeadShape()  # for one token or a few
     prompt_head: HeadShape = HeadShape()  # for many
     step: StepShape = StepShape()
+    draft: DraftShape = DraftShape()
 
     def size_of(self, tokens: int) -> Size:
         if tokens == 1:
@@ -247,7 +262,7 @@ SOFTWARE = Shapes(
 
 # The alternatives that calibration times against the defaults above, by field of
 # Shapes. A load has time for only some, so the likeliest gains come first.
-Choices = Mapping[str, Sequence[Shape | HeadShape | StepShape]]
+Choices = Mapping[str, Sequence[Shape | HeadShape | StepShape | DraftShape]]
 HARDWARE_CHOICES: Choices = {
     "one": (
         Shape("matvec", 64, lanes=64, walk=4),
@@ -272,6 +287,7 @@ HARDWARE_CHOICES: Choices = {
     ),
     "strips": (Shape("sparse", 128, lanes=128, quads=8), Shape("sparse", 256, lanes=256, quads=2)),
     "head": (HeadShape(parts=4, slices=4, unroll=True), HeadShape(parts=2, unroll=True)),
+    "draft": (DraftShape(64), DraftShape(16)),
     "prompt_head": (
         HeadShape(parts=8, slices=4, unroll=True, staged=8),
         HeadShape(parts=4, slices=4, unroll=True, staged=4),

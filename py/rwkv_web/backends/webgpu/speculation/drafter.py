@@ -1,4 +1,4 @@
-"""The host's side of wgsl/draft.wgsl, the kernel that predicts what the sampler will draw."""
+"""The host's side of the draft kernels, which predict what the sampler will draw."""
 
 from collections.abc import Mapping
 
@@ -8,30 +8,40 @@ from numpy.typing import NDArray
 from rwkv_web.arrays import Bytes, Floats
 from rwkv_web.backends.base import Draft
 from rwkv_web.backends.webgpu.compiler.accessors import KernelOperands, kernel_dispatch
-from rwkv_web.backends.webgpu.compiler.dispatch import Counted, Grid
+from rwkv_web.backends.webgpu.compiler.dispatch import Counted, Dispatch, Grid
 from rwkv_web.backends.webgpu.compiler.lowering import Work
+from rwkv_web.backends.webgpu.device.base import UNIFORM
 from rwkv_web.backends.webgpu.executor import ExtraKernel, GpuExecutor
-from rwkv_web.backends.webgpu.shaders.rounding import round_up
+from rwkv_web.backends.webgpu.shaders.rounding import divide_up
+from rwkv_web.backends.webgpu.shaders.shapes import DraftShape
 from rwkv_web.backends.webgpu.shaders.templates import struct_bytes, struct_type
 from rwkv_web.text.sampling import DEEPEST, HASH, SORT_LIMIT, UNIT, LogitSummary, Sampler
 
 MAX_BURST_STEPS = 32
-SETTINGS = struct_type("Settings", "draft", alignment=4)
-DRAFT = struct_type("Draft", "draft", alignment=4)
 UNSEEN = -1  # in place of the count of a token that the reply does not have yet
 LOWEST_BIAS = -1e30  # for a banned token, since WGSL has no infinity
 WORD_BITS = 32
+BINS = 256  # of a histogram
+LEVELS = 3  # of histograms, for each of top-k and top-p
+PHASES = 4 + 2 * LEVELS  # dispatches of the spread kernel
+
+SETTINGS = struct_type("Settings", "include/sampling", alignment=4)
+DRAFT = struct_type("Draft", "include/sampling", alignment=4)
+TALLY = struct_type("Tally", "include/sampling", alignment=4)
+PROGRESS = struct_type("Progress", "draft_spread", "include/sampling", alignment=4)
+PHASE = struct_type("Phase", "draft_spread")
 
 
 class Drafter:
-    """The draft kernel on an executor's logits. Its buffers are freed with that executor's."""
+    """A draft kernel on an executor's logits. Its buffers are freed with that executor's."""
 
-    def __init__(self, executor: GpuExecutor) -> None:
-        arena, logits = executor.arena, executor.model.logits
+    def __init__(self, executor: GpuExecutor, shape: DraftShape | None = None) -> None:
+        """Without `shape`, it has the executor's."""
+        arena = executor.arena
         _, outputs, slots = executor.capacity
         self._device = executor.device
-        self._vocab = logits.width
-        self._mask_words = round_up(self._vocab, WORD_BITS) // WORD_BITS
+        self._vocab = executor.model.logits.width
+        self._mask_words = divide_up(self._vocab, WORD_BITS)
         self._buffers = {
             "slot_settings": arena.buffer(slots * SETTINGS.itemsize),
             "adjustments": arena.buffer(slots * 8 * self._vocab),
@@ -40,13 +50,27 @@ class Drafter:
             "random": arena.buffer(outputs * 4 * (1 + MAX_BURST_STEPS)),
             "drafts": arena.buffer(outputs * DRAFT.itemsize),
         }
-        self.dispatch = kernel_dispatch(
-            "draft",
+        groups = (shape or executor.shapes.draft).groups
+        if groups == 1:
+            self.dispatches = [self._dispatch(executor, "draft", groups)]
+        else:
+            self.dispatches = self._spread_dispatches(executor, groups)
+        self.shader = self.dispatches[0].shader
+        work = Work(None, Counted.OUTPUTS, {"one": self.dispatches})
+        self.kernel = ExtraKernel(work, self._buffers["drafts"], DRAFT.itemsize)
+
+    def _dispatch(self, executor: GpuExecutor, file: str, groups: int) -> Dispatch:
+        return kernel_dispatch(
+            file,
             executor.resources,
-            KernelOperands({"logits": logits}, buffers=self._buffers),
-            Grid(1, Counted.OUTPUTS),
+            KernelOperands({"logits": executor.model.logits}, buffers=self._buffers),
+            Grid(groups, Counted.OUTPUTS),
             WIDTH=self._vocab,
             THREADS=executor.shapes.norm_side**2,
+            GROUPS=groups,
+            BINS=BINS,
+            LEVELS=LEVELS,
+            PHASES=PHASES,
             MASK_WORDS=self._mask_words,
             LOWEST_BIAS=LOWEST_BIAS,
             MAX_BURST_STEPS=MAX_BURST_STEPS,
@@ -55,11 +79,20 @@ class Drafter:
             UNIT=UNIT,
             HASH=HASH,
         )
-        work = Work(None, Counted.OUTPUTS, {"one": [self.dispatch]})
-        self.kernel = ExtraKernel(work, self._buffers["drafts"], DRAFT.itemsize)
+
+    def _spread_dispatches(self, executor: GpuExecutor, groups: int) -> list[Dispatch]:
+        """The same shader for each phase, which a uniform names."""
+        scratch_bytes = PHASES * (PROGRESS.itemsize + 4 * BINS) + groups * TALLY.itemsize
+        self._buffers["scratch"] = executor.arena.buffer(executor.capacity.outputs * scratch_bytes)
+        common = self._dispatch(executor, "draft_spread", groups)
+        dispatches = []
+        for index in range(PHASES):
+            phase = executor.arena.holding(struct_bytes(PHASE, index=index), UNIFORM)
+            dispatches.append(common._replace(buffers={**common.buffers, "phase": phase}))
+        return dispatches
 
     def follow(self, slot: int, sampler: Sampler, token: int) -> None:
-        """Draft for this sampler from now on, with no mask. `token` stands as the slot's last draft."""
+        """Draft for this sampler from now on, with no mask. `token` stands as the last draft."""
         names = SETTINGS.names or ()
         settings = {name: min(getattr(sampler.settings, name), DEEPEST) for name in names}
         adjustments = np.zeros((self._vocab, 2), np.float32)
