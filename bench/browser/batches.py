@@ -4,22 +4,25 @@ from bench.support.chromium import LONG, pyodide
 from bench.support.figures import spread
 from bench.support.models import random_model
 
+BATCH_SIZES = [1, 4, 16]
+REPLY_TOKENS = {"cpu": 16, "webgpu": 3}  # few, since the adapter may be software
+
 MEASURE = """
 import time
 import rwkv_web
 
+async def tokens_per_s(batch_size, tokens):
+    started = time.perf_counter()
+    await engine.completions.create(
+        prompt=[1], n=batch_size, max_tokens=tokens, temperature=0, logit_bias={0: -100}
+    )
+    return batch_size * tokens / (time.perf_counter() - started)
+
 rates = {}
 async with await rwkv_web.load(model, backend=backend) as engine:
-    async def seconds(n, tokens):
-        started = time.perf_counter()
-        await engine.completions.create(
-            prompt=[1], n=n, max_tokens=tokens, temperature=0, logit_bias={0: -100}
-        )
-        return time.perf_counter() - started
-
-    for n in (1, 4, 16):
-        await seconds(n, 2)
-        rates[n] = [n * tokens / await seconds(n, tokens) for _ in range(rounds)]
+    for batch_size in batch_sizes:
+        await tokens_per_s(batch_size, 2)  # reserves the slots
+        rates[batch_size] = [await tokens_per_s(batch_size, tokens) for _ in range(rounds)]
 engine.info.device, rates
 """
 
@@ -27,10 +30,16 @@ engine.info.device, rates
 def run(rounds: int) -> None:
     with pyodide() as (python, site):
         model = site.publish(random_model("7"))
-        for backend, tokens in [("cpu", 16), ("webgpu", 3)]:
+        for backend, tokens in REPLY_TOKENS.items():
             adapter, rates = python(
-                MEASURE, model=model, backend=backend, tokens=tokens, rounds=rounds, timeout=LONG
+                MEASURE,
+                model=model,
+                backend=backend,
+                batch_sizes=BATCH_SIZES,
+                tokens=tokens,
+                rounds=rounds,
+                timeout=LONG,
             )
             print(f"RWKV-7 0.1B bf16 in Chromium on {backend} ({adapter})")
-            for size, samples in rates.items():
-                print(f"  {size:>2} at once: {spread(samples)} tokens/s")
+            for batch_size, samples in rates.items():
+                print(f"  {batch_size:>2} at once: {spread(samples)} tokens/s")

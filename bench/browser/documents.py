@@ -9,12 +9,13 @@ from rwkv_web.benchmark import heap_bytes
 heaps = []
 async with await rwkv_web.load(backend="cpu") as engine:
     for size in sizes:
-        messages = [{"role": "user", "content": "word " * (size // 5)}]
+        messages = [{"role": "user", "content": "word " * (size // len("word "))}]
+        # With a progress callback, as the page has.
         await engine.chat.completions.create(messages=messages, on_progress=lambda *_: None)
         heaps.append(heap_bytes())
 heaps
 """
-CHARACTERS = [100, 30_000, 300_000]
+CHARACTERS = [100, 30_000, 300_000]  # the first shows the heap with no document
 
 
 def run(rounds: int) -> None:

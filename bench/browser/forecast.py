@@ -9,8 +9,10 @@ from bench.support.chromium import LONG, chromium, served_site
 from bench.support.models import CACHE, random_model
 from tests.support.browser import Script
 
-ROUND = """
-const engine = (globalThis.engine ??= await startEngine());
+CASES = [("cpu", "0.1B"), ("cpu", "0.4B"), ("webgpu", "0.1B")]
+
+# Gives the forecast and the measured tokens a second, and the seconds that the forecast took.
+MEASURE = """
 const started = performance.now();
 const { tokensPerS } = await engine.forecast({ backend });
 const seconds = (performance.now() - started) / 1000;
@@ -22,17 +24,21 @@ return [tokensPerS[name], found.decodeTokensPerS.median, seconds];
 
 
 def run(rounds: int) -> None:
-    # Before Playwright takes the event loop.
-    files = {size: _q8_0_file(size) for size in ("0.1B", "0.4B")}
+    files = {size: _q8_0_file(size) for _, size in CASES}  # before Playwright takes the event loop
     with served_site() as site, chromium(webgpu=True) as browser:
         script = Script(browser.new_page(), site)
-        for backend, size in [("cpu", "0.1B"), ("cpu", "0.4B"), ("webgpu", "0.1B")]:
-            given = {"model": site.publish(files[size]), "name": f"g1-{size.lower()}-q8"}
-            samples = [script(ROUND, backend=backend, timeout=LONG, **given) for _ in range(rounds)]
-            forecast, real, seconds = map(median, zip(*samples, strict=True))
+        script("globalThis.engine = await startEngine()")
+        for backend, size in CASES:
+            model = site.publish(files[size])
+            catalogue_name = f"g1-{size.lower()}-q8"
+            samples = [
+                script(MEASURE, backend=backend, model=model, name=catalogue_name, timeout=LONG)
+                for _ in range(rounds)
+            ]
+            forecast, measured, seconds = map(median, zip(*samples, strict=True))
             print(
                 f"{size} on {backend}: forecast {forecast:.1f} tokens/s in {seconds:.1f} s, "
-                f"measured {real:.1f}; ratio {forecast / real:.2f}",
+                f"measured {measured:.1f}; ratio {forecast / measured:.2f}",
                 flush=True,
             )
 

@@ -20,11 +20,16 @@ BARE_PAGE = """<!doctype html><script>
 const worker = new Worker("%s", { type: "module" });
 worker.onmessage = () => (document.documentElement.dataset.backend = "none");
 </script>"""
-READY_AT = """() => new Promise((resolve) => {
-  const look = () => document.documentElement.dataset.backend && resolve(performance.now() / 1000);
-  new MutationObserver(look).observe(document.documentElement, { attributes: true });
-  look();
+# Both pages set this attribute when they are ready.
+SECONDS_UNTIL_READY = """() => new Promise((resolve) => {
+  const root = document.documentElement;
+  function check() {
+    if (root.dataset.backend) resolve(performance.now() / 1000);
+  }
+  new MutationObserver(check).observe(root, { attributes: true });
+  check();
 })"""
+STORING_MS = 2000  # after a visit, in which the first one stores the site
 
 
 def run(rounds: int) -> None:
@@ -48,8 +53,8 @@ def run(rounds: int) -> None:
         def visit(url: str) -> float:
             with context.new_page() as page:
                 page.goto(url, wait_until="commit")
-                seconds: float = page.evaluate(READY_AT)
-                page.wait_for_timeout(2000)  # the first visit stores the site meanwhile
+                seconds: float = page.evaluate(SECONDS_UNTIL_READY)
+                page.wait_for_timeout(STORING_MS)
                 return seconds
 
         sides = {"rwkv-web": lambda: visit(site.url), "bare Pyodide": lambda: visit(bare)}

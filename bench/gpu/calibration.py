@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from pathlib import Path
 
 import rwkv_web
 from bench.support.figures import spread
@@ -19,42 +20,52 @@ from bench.support.models import random_model
 from rwkv_web.backends.webgpu import calibration
 from rwkv_web.backends.webgpu.device import open_device
 
+LOADS = ["first", "later"]  # with the same cache
+
 
 def run(rounds: int) -> None:
-    device, path = asyncio.run(open_device()), random_model("7")
+    device = asyncio.run(open_device())
+    path = random_model("7")
     note = " (software, not a GPU)" if device.software else ""
     print(f"RWKV-7 0.1B on {device.name}{note}")
     print("Seconds from the last weight to a working model.")
-    kinds = ["card", "software"] if device.software else ["card"]
-    for kind in kinds:
-        taken = defaultdict(list)
-        for side in ["chosen", "default"] * rounds:
-            with tempfile.TemporaryDirectory() as cache:
-                for load in ("first", "later"):
-                    command = [sys.executable, "-m", __name__, path, kind, side]
-                    said = subprocess.check_output(
-                        command, env=os.environ | {"XDG_CACHE_HOME": cache, "RWKV_WEB_CACHE": cache}
-                    )
-                    taken[load, side].append(float(said))
-        for load in ("first", "later"):
-            chosen, default = taken[load, "chosen"], taken[load, "default"]
-            added = statistics.median(chosen) - statistics.median(default)
-            figures = f"chosen {spread(chosen)}, default {spread(default)}"
-            print(f"{kind} shapes, {load} load: {figures}: {added:+.1f}", flush=True)
+    _compare(path, "card", rounds)
+    if device.software:
+        _compare(path, "software", rounds)
 
 
-async def _seconds(path: str, kind: str, side: str) -> float:
-    (await open_device()).software = kind == "software"
-    if side == "default":
-        calibration.MIN_BYTES = sys.maxsize
-    starts: dict[str, float] = {}
+def _compare(path: Path, adapter_kind: str, rounds: int) -> None:
+    """Print the times of loads that choose their shapes, and of those that take the defaults."""
+    seconds = defaultdict(list)
+    for shapes in ["chosen", "default"] * rounds:
+        with tempfile.TemporaryDirectory() as cache:
+            environment = os.environ | {"XDG_CACHE_HOME": cache, "RWKV_WEB_CACHE": cache}
+            command = [sys.executable, "-m", __name__, str(path), adapter_kind, shapes]
+            for load in LOADS:
+                printed = subprocess.check_output(command, env=environment)
+                seconds[load, shapes].append(float(printed))
+    for load in LOADS:
+        chosen = seconds[load, "chosen"]
+        default = seconds[load, "default"]
+        added = statistics.median(chosen) - statistics.median(default)
+        figures = f"chosen {spread(chosen)}, default {spread(default)}"
+        print(f"{adapter_kind} shapes, {load} load: {figures}: {added:+.1f}", flush=True)
 
-    def note(stage: str, *_: int) -> None:
-        starts.setdefault(stage, time.perf_counter())
 
-    async with await rwkv_web.load(path, backend="webgpu", on_progress=note):
-        return time.perf_counter() - starts["kernels"]
+async def _time_one_load(path: str, adapter_kind: str, shapes: str) -> float:
+    """What each new process does."""
+    device = await open_device()
+    device.software = adapter_kind == "software"
+    if shapes == "default":
+        calibration.MIN_BYTES = sys.maxsize  # no model is then worth a search
+    stage_starts: dict[str, float] = {}
+
+    def note_stage(stage: str, *_: int) -> None:
+        stage_starts.setdefault(stage, time.perf_counter())
+
+    async with await rwkv_web.load(path, backend="webgpu", on_progress=note_stage):
+        return time.perf_counter() - stage_starts["kernels"]
 
 
 if __name__ == "__main__":
-    print(asyncio.run(_seconds(*sys.argv[1:])))
+    print(asyncio.run(_time_one_load(*sys.argv[1:])))

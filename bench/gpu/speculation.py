@@ -1,75 +1,162 @@
-"""Speculative decoding in Chromium: the rate when read-backs are slow, and the GPU's idle time."""
+"""Speculative decoding in Chromium: the rate when read-backs are slow, and the GPU's idle time.
+
+The target is to keep 0.7 of the rate with read-backs 50 ms slower: in free text, inside a JSON
+string and in a repeated class. The models are tiny, so that a software adapter's step is about as
+short as a card's is with a real one.
+"""
+
+import sys
+from typing import Any
 
 from bench.support.chromium import LONG, pyodide
 from bench.support.figures import beside, spread
-from bench.support.models import CACHE, random_model
+from bench.support.models import CACHE
+from tests.support.browser import Python
 from tests.support.weights import random_weights, save_pth
 
-# The queue counts as empty from the report that all submitted work is done until the next submit.
-WATCH = """
-const { mapAsync } = GPUBuffer.prototype, { submit } = GPUQueue.prototype;
-const gpu = { delay: 0, pending: 0, since: 0, empty: 0 };
+DELAY_MS = 50
+REPLY_TOKENS = 192
+UNSPECULATED_TOKENS = 24  # with run_ahead off, when every token waits for the delay
+
+# Delays each read-back by `gpu.delay` ms. The queue counts as empty from the report that all
+# submitted work is done until the next submit.
+WATCH_THE_GPU = """
+const { mapAsync } = GPUBuffer.prototype;
+const { submit } = GPUQueue.prototype;
+const gpu = { delay: 0, pending: 0, emptySince: 0, emptyMs: 0 };
 GPUBuffer.prototype.mapAsync = async function (...parts) {
   await mapAsync.apply(this, parts);
   if (gpu.delay) await new Promise((resolve) => setTimeout(resolve, gpu.delay));
 };
 GPUQueue.prototype.submit = function (buffers) {
-  if (gpu.pending++ === 0) gpu.empty += performance.now() - gpu.since;
+  if (gpu.pending === 0) gpu.emptyMs += performance.now() - gpu.emptySince;
+  gpu.pending += 1;
   submit.call(this, buffers);
   this.onSubmittedWorkDone().then(() => {
-    if (--gpu.pending === 0) gpu.since = performance.now();
+    gpu.pending -= 1;
+    if (gpu.pending === 0) gpu.emptySince = performance.now();
   });
 };
-globalThis.watched = gpu;
+globalThis.watchedGpu = gpu;
 """
 MEASURE = """
 import asyncio, time
 import js, rwkv_web
 
-hooks = [rwkv_web.Hook("logits", wgsl=f"logits *= {scale}.0;")] * (scale != 1)
-engine = await rwkv_web.load(model, backend="webgpu", run_ahead=ahead, hooks=hooks)
-gpu, found = js.watched, {str(delay): {"rate": [], "empty": []} for delay in delays}
-for seed in range(rounds + 1):
-    for gpu.delay in delays:
-        await asyncio.sleep(0.3)
-        reply = await engine.completions.create(
-            prompt="Once upon", max_tokens=tokens, seed=seed, logit_bias={0: -100}, stream=True,
-            stream_options={"include_usage": True}, **preset,
-        )
-        await anext(reply)
-        gpu.empty, started = 0, time.perf_counter()
-        usage = [chunk async for chunk in reply][-1]["usage"]
-        if seed:
-            found[str(gpu.delay)]["rate"].append(usage["extra"]["decode_tokens_per_s"])
-            found[str(gpu.delay)]["empty"].append(gpu.empty / 10 / (time.perf_counter() - started))
-gpu.delay = 0
-await engine.dispose()
+gpu = js.watchedGpu
+
+async def reply(engine, delay, seed):
+    '''A reply's text and rate, and the percentage of its time for which the GPU had no work.'''
+    await asyncio.sleep(0.3)  # for bursts that were abandoned
+    gpu.delay = delay
+    gpu.emptySince = js.performance.now()
+    gpu.emptyMs = 0
+    started = time.perf_counter()
+    answer = await engine.chat.completions.create(
+        messages=[{"role": "user", "content": "Tell a story."}], seed=seed, **request
+    )
+    seconds = time.perf_counter() - started
+    gpu.delay = 0
+    message = answer["choices"][0]["message"]
+    calls = [call["function"]["arguments"] for call in message.get("tool_calls") or []]
+    return {
+        "text": (message["content"] or "") + "".join(calls),
+        "tokens": answer["usage"]["completion_tokens"],
+        "rate": answer["usage"]["extra"]["decode_tokens_per_s"],
+        "idle": 100 * gpu.emptyMs / (1000 * seconds),
+    }
+
+found = [[] for _ in delays]
+async with await rwkv_web.load(model, backend="webgpu", run_ahead=run_ahead) as engine:
+    # So that a string goes on, and the reply too.
+    (quote,) = await engine.tokenize('"')
+    request["logit_bias"] = {0: -100, quote: -100}
+    for seed in range(rounds):
+        await reply(engine, 0, seed)  # builds the masks that this text needs
+        for replies, delay in zip(found, delays):
+            replies.append(await reply(engine, delay, seed))
 found
 """
-CHAT = {"top_p": 0.5, "presence_penalty": 2, "frequency_penalty": 0.1, "penalty_decay": 0.99}
-PRESETS = {"greedy": {"temperature": 0}, "the chat preset": {"temperature": 1, **CHAT}}
+
+CHAT_PRESET = {
+    "temperature": 1,
+    "top_p": 0.5,
+    "presence_penalty": 2,
+    "frequency_penalty": 0.1,
+    "penalty_decay": 0.99,
+}
+STRING = {"type": "string"}
+NOTE = {"type": "object", "properties": {"text": STRING}, "required": ["text"]}
+REQUESTS: dict[str, dict[str, Any]] = {
+    "free text, greedy": {"temperature": 0},
+    "free text": {},
+    "a repeated class": {"response_format": {"type": "regex", "regex": "[a-z ]+"}},
+    "a JSON string": {
+        "response_format": {"type": "json_schema", "json_schema": {"name": "x", "schema": STRING}}
+    },
+    "a whole tool call, of one string": {
+        "tools": [{"type": "function", "function": {"name": "note", "parameters": NOTE}}],
+        "tool_choice": "required",
+    },
+}
+
+Replies = list[dict[str, Any]]  # what the page's `reply` gives, for each seed
 
 
 def run(rounds: int) -> None:
     CACHE.mkdir(parents=True, exist_ok=True)
     flat = save_pth(random_weights("7", layers=2, width=64, vocab=65536), CACHE / "flat.pth")
     with pyodide() as (python, site):
-        python("from pyodide.code import run_js\nrun_js(code)\nNone", code=WATCH)
+        python("from pyodide.code import run_js\nrun_js(code)\nNone", code=WATCH_THE_GPU)
+        models = {"The starter": None, "2 x 64 with 65,536 flat logits": site.publish(flat)}
+        for title, model in models.items():
+            print(f"{title}, tokens/s", flush=True)
+            for name, request in REQUESTS.items():
+                _compare_delays(python, model, name, request, rounds)
+            request = {"max_tokens": UNSPECULATED_TOKENS}
+            slowed, usual = _measure(python, model, request, rounds, [DELAY_MS, 0], run_ahead=False)
+            _print_rates("free text with run_ahead off", slowed, usual)
 
-        def measure(**given: object) -> dict[str, dict[str, list[float]]]:
-            found: dict[str, dict[str, list[float]]] = python(MEASURE, timeout=LONG, **given)
-            return found
 
-        small = {"the starter": None, "2 x 64 with 65,536 flat logits": site.publish(flat)}
-        for name, preset in PRESETS.items():
-            for model, source in small.items():
-                for ahead, tokens in (True, 128), (False, 24):
-                    given = {"model": source, "preset": preset, "ahead": ahead, "tokens": tokens}
-                    found = measure(**given, scale=1, delays=[50, 0], rounds=rounds)
-                    rates = {"50 ms slower": found["50"]["rate"], "as it is": found["0"]["rate"]}
-                    print(beside(f"{model}, {name}, run_ahead={ahead}, tokens/s", rates))
-                    print(f"  queue empty, %: {spread(found['0']['empty'])}", flush=True)
-        given = {"model": site.publish(random_model("7")), "preset": PRESETS["the chat preset"]}
-        for ahead in True, False:
-            found = measure(**given, ahead=ahead, tokens=16, scale=6, delays=[0], rounds=rounds)
-            print(f"RWKV-7 0.1B, run_ahead={ahead}: queue empty, %: {spread(found['0']['empty'])}")
+def _compare_delays(
+    python: Python, model: str | None, name: str, request: dict[str, Any], rounds: int
+) -> None:
+    slowed, usual = _measure(python, model, request, rounds, [DELAY_MS, 0], run_ahead=True)
+    (unspeculated,) = _measure(python, model, request, rounds, [0], run_ahead=False)
+    _print_rates(name, slowed, usual)
+    tokens, rate = spread(_column(usual, "tokens")), spread(_column(unspeculated, "rate"))
+    print(f"    {tokens} tokens. With run_ahead off: {rate}", flush=True)
+    texts = _column(usual, "text")
+    if _column(slowed, "text") != texts or _column(unspeculated, "text") != texts:
+        sys.exit("A seed gave different texts.")
+
+
+def _measure(
+    python: Python,
+    model: str | None,
+    request: dict[str, Any],
+    rounds: int,
+    delays: list[int],
+    run_ahead: bool,
+) -> list[Replies]:
+    """The replies with each delay."""
+    found: list[Replies] = python(
+        MEASURE,
+        model=model,
+        request=CHAT_PRESET | {"max_tokens": REPLY_TOKENS} | request,
+        rounds=rounds,
+        delays=delays,
+        run_ahead=run_ahead,
+        timeout=LONG,
+    )
+    return found
+
+
+def _print_rates(name: str, slowed: Replies, usual: Replies) -> None:
+    rates = {f"{DELAY_MS} ms slower": _column(slowed, "rate"), "as it is": _column(usual, "rate")}
+    print(beside(f"  {name}", rates))
+    print(f"    The GPU's queue is empty for {spread(_column(usual, 'idle'))}% of the reply.")
+
+
+def _column(replies: Replies, key: str) -> list[Any]:
+    return [reply[key] for reply in replies]

@@ -52,7 +52,7 @@ async def chat(engine, **options):
     return said, counts - before
 
 
-@pytest.mark.parametrize("allowed_share", [0.02, 0.4, 0.9])
+@pytest.mark.parametrize("allowed_share", by_default([0.9], [0.02, 0.4, 0.9]))
 async def test_the_gpu_drafts_what_the_sampler_draws_under_a_mask(allowed_share):
     found = await speculation.draft_errors(4, 5001, allowed_share=allowed_share)
     assert found["wrong"] <= 1 and found["of"] == 72
