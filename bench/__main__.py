@@ -27,6 +27,7 @@ MODULES = {
     "long_chat": "browser.long_chat",
     "documents": "browser.documents",
     "tuning": "models.tuning",
+    "loras": "models.loras",
     "quantisation": "models.quantisation",
     "convert": "models.convert",
     "port": "port.fairness",

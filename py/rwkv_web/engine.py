@@ -197,7 +197,7 @@ class Engine:
         return lora
 
     async def unload_lora(self, lora: Lora) -> None:
-        """Free a LoRA. Requests that have begun with it finish first, and later ones are refused."""
+        """Free a LoRA. Requests that have begun with it go on, and later ones are refused."""
         if not isinstance(lora, Lora):
             raise OptionError(f"Give a LoRA that was loaded, not {type(lora).__name__}.")
         contents = self._loaded.base.loras.pop(lora, None)

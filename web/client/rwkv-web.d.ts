@@ -166,7 +166,7 @@ export type BlendPattern =
   | { preset: "layer_nominal" | "layer_matrices"; layer: number; factor: number };
 
 export type ConvertFormat =
-  "st" | "st-0.6.8" | "pth" | "safetensors" | "fla" | "rwkv7c" | "gguf" | "saved";
+  "st" | "st-0.6.8" | "pth" | "safetensors" | "fla" | "peft" | "rwkv7c" | "gguf" | "saved";
 export type ConvertType = "f32" | "f16" | "bf16" | "q8_0" | "q4_0";
 
 /** `quant` is for the format `saved`. Progress comes as `write`, then `verify`, in bytes. */

@@ -17,7 +17,7 @@ const READING_OPTIONS = ["examples", "maxLength", "template", "thinking", "signa
 const TUNING_OPTIONS = [
   ...READING_OPTIONS, "method", "rank", "alpha", "matrices", "steps", "batch", "learningRate",
   "finalLearningRate", "warmup", "clip", "seed", "heldOut", "heldOutEvery", "resume", "saveEvery",
-  "onStep", "onSave", "stop", "state",
+  "onStep", "onSave", "stop", "state", "lora",
 ] satisfies (keyof Api.TuneOptions)[];
 
 type TuningCalls = Pick<Api.Engine, "tune" | "estimateTuning" | "previewExamples" | "evaluate">;
@@ -55,7 +55,8 @@ export function tuningCalls(connection: Connection): TuningCalls {
       return call("previewExamples", options);
     },
     async evaluate(options) {
-      refuseUnknown(requireObject(options), [...READING_OPTIONS, "state", "against", "onProgress"]);
+      const known = [...READING_OPTIONS, "state", "lora", "against", "onProgress"];
+      refuseUnknown(requireObject(options), known);
       const { against } = options;
       const request = {
         ...options,
