@@ -1,12 +1,13 @@
 """The numbers behind a graph's matrices and vectors: tensors, adapted and quantised."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from rwkv_web.arrays import Floats
+from rwkv_web.arrays import Bytes, Floats
 from rwkv_web.checkpoint import Checkpoint
 from rwkv_web.checkpoint.edits import Blend, Edit, Edits, LowRank, edited
 from rwkv_web.formats.dtypes import F16, F32, DType
@@ -14,6 +15,7 @@ from rwkv_web.formats.finite import check_finite
 from rwkv_web.formats.tensor import Tensor
 from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix, Vector
+from rwkv_web.models.read_ahead import ReadAhead
 
 # The embedding, the head and the low-rank factors lose too much when quantised.
 PROJECTION = re.compile(r"blocks\.(\d+)\.(att|ffn)\.(receptance|key|value|gate|output)\.weight")
@@ -28,7 +30,7 @@ class Recipe:
     canonical_edits: tuple[Edit, ...]  # these two are as the checkpoint has them, before any
     canonical: Tensor = field(compare=False)  # transposing or slicing
 
-    @property
+    @cached_property
     def base(self) -> Tensor:
         """The unedited matrix, [rows, columns]."""
         return self._view(self.canonical)
@@ -66,6 +68,31 @@ class Recipe:
         if self.matrix.transposed:
             return LowRank(self._rows(edit.down.T), edit.up.T, edit.scale)
         return LowRank(self._rows(edit.up), edit.down, edit.scale)
+
+
+@dataclass(frozen=True)
+class MatrixSlice:
+    """Some rows of a recipe's unedited matrix."""
+
+    recipe: Recipe
+    start: int
+    stop: int
+
+    def stored_bytes(self) -> int:
+        row_bytes = self.recipe.base.dtype.row_bytes(self.recipe.matrix.columns)
+        return (self.stop - self.start) * row_bytes
+
+    async def read(self) -> Bytes:
+        """The rows as they are stored: [rows, row_bytes]."""
+        return await self.recipe.base.read(self.start, self.stop)
+
+
+# `MatrixSlice.read`, or the `read` of a `ReadAhead` that has planned the slice.
+ReadSlice = Callable[[MatrixSlice], Awaitable[Bytes]]
+
+
+def read_slices_ahead(plan: Iterable[MatrixSlice]) -> ReadAhead[MatrixSlice, Bytes]:
+    return ReadAhead(MatrixSlice.read, plan, MatrixSlice.stored_bytes)
 
 
 @dataclass(frozen=True)
@@ -110,7 +137,9 @@ class Weights:
         return vector.prepare(values) if vector.prepare else values
 
     async def vectors(self, model: Model) -> dict[Vector, Floats]:
-        return {vector: await self.vector(vector) for vector in model.operands(Vector)}
+        vectors = list(model.operands(Vector))
+        async with ReadAhead(self.vector, vectors, lambda vector: 4 * vector.size) as ahead:
+            return {vector: await ahead.read(vector) for vector in vectors}
 
     def recipes(self, model: Model) -> list[Recipe]:
         return [self.recipe(matrix) for matrix in model.operands(Matrix)]

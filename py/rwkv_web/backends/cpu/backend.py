@@ -1,6 +1,5 @@
 """The cpu back end: it chooses a family of kernels, and holds a model's weights for them."""
 
-import asyncio
 import sys
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
@@ -127,12 +126,14 @@ class CpuBackend:
         packed = {recipe: reusable[recipe] for recipe in recipes if recipe in reusable}
         missing = [recipe for recipe in recipes if recipe not in packed]
         done, total = 0, sum(recipe.nbytes for recipe in missing)
-        for recipe in missing:
-            packed[recipe] = await kernels.load_matrix(recipe)
+
+        def on_loaded(recipe: Recipe, matrix: PackedMatrix) -> None:
+            nonlocal done
+            packed[recipe] = matrix
             done += recipe.nbytes
             progress("weights", done, total)
-            await asyncio.sleep(0)  # so that a load can be cancelled
 
+        await kernels.load_matrices(missing, on_loaded)
         vectors = await weights.vectors(model)
         operands = Operands(
             {vector: kernels.hold(values) for vector, values in vectors.items()},

@@ -57,7 +57,10 @@ class KernelSet(Protocol):
     def training_tokens(self, model: Model) -> int:
         """The most tokens in one step that is run as tasks."""
 
-    async def load_matrix(self, recipe: Recipe) -> PackedMatrix: ...
+    async def load_matrices(
+        self, recipes: Sequence[Recipe], on_loaded: Callable[[Recipe, PackedMatrix], object]
+    ) -> None:
+        """Make these matrices, in order, and report each. It can be cancelled between two."""
 
     def empty_matrix(self, matrix: Matrix) -> PackedMatrix:
         """An f32 matrix whose `data` is still to be written."""

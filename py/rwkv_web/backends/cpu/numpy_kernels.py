@@ -1,8 +1,9 @@
 """The reference implementations as a family of kernels, for where WebAssembly's cannot run."""
 
+import asyncio
 import sys
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -44,8 +45,12 @@ class NumpyKernels:
     def training_tokens(self, model: Model) -> int:
         return MAX_TOKENS
 
-    async def load_matrix(self, recipe: Recipe) -> PackedMatrix:
-        return await load_matrix(recipe)
+    async def load_matrices(
+        self, recipes: Sequence[Recipe], on_loaded: Callable[[Recipe, PackedMatrix], object]
+    ) -> None:
+        for recipe in recipes:
+            on_loaded(recipe, await load_matrix(recipe))
+            await asyncio.sleep(0)  # so that a load can be cancelled
 
     def empty_matrix(self, matrix: Matrix) -> PackedMatrix:
         data = np.zeros((matrix.rows, F32.row_bytes(matrix.columns)), np.uint8)

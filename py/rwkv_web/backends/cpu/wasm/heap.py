@@ -81,6 +81,10 @@ class Heap:
         array[:] = values
         return array
 
+    def reserve(self, size: int) -> None:
+        """Grow to at least this size at once. In a browser, each growth collects garbage."""
+        self._grow_to(min(size, self._host.max_pages * PAGE_BYTES))
+
     def _allocate(self, size: int) -> int:
         self._reclaim()
         for index, (start, end) in enumerate(self._free):

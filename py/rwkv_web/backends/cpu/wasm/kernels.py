@@ -1,5 +1,7 @@
 """The WebAssembly kernels as a family for the cpu back end."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from rwkv_web.arrays import Bytes, Floats
@@ -8,12 +10,18 @@ from rwkv_web.backends.cpu.kernels import Operands
 from rwkv_web.backends.cpu.matrices import PackedMatrix
 from rwkv_web.backends.cpu.wasm.heap import HeapArray
 from rwkv_web.backends.cpu.wasm.library import Library
-from rwkv_web.backends.cpu.wasm.packing import empty_rows, pack, rescale_halves, rows_as_in_file
+from rwkv_web.backends.cpu.wasm.packing import (
+    empty_rows,
+    pack,
+    rescale_halves,
+    rows_as_in_file,
+    slices_of,
+)
 from rwkv_web.backends.cpu.wasm.workspace import WasmWorkspace
 from rwkv_web.formats.dtypes import F16, F32
 from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix
-from rwkv_web.models.weights import Recipe, Weights
+from rwkv_web.models.weights import MatrixSlice, ReadSlice, Recipe, Weights, read_slices_ahead
 
 # A stop request is only seen between steps, or between tasks. A desktop core takes about a fifth
 # of a second for either: a task has fewer multiplications, since derivatives are slower.
@@ -51,8 +59,17 @@ class WasmKernels:
         affordable = MAX_TASK_OVERRUN * self.task_multiplications // largest
         return max(MIN_TOKENS, affordable - affordable % MIN_TOKENS)
 
-    async def load_matrix(self, recipe: Recipe) -> PackedMatrix:
-        return await pack(self._library, recipe)
+    async def load_matrix(self, recipe: Recipe, read: ReadSlice = MatrixSlice.read) -> PackedMatrix:
+        return await pack(self._library, recipe, read)
+
+    async def load_matrices(
+        self, recipes: Sequence[Recipe], on_loaded: Callable[[Recipe, PackedMatrix], object]
+    ) -> None:
+        self._library.heap.reserve(sum(recipe.nbytes for recipe in recipes))
+        plan = [matrix_slice for recipe in recipes for matrix_slice in slices_of(recipe)]
+        async with read_slices_ahead(plan) as ahead:
+            for recipe in recipes:
+                on_loaded(recipe, await self.load_matrix(recipe, ahead.read))
 
     def empty_matrix(self, matrix: Matrix) -> PackedMatrix:
         data = empty_rows(self._library, matrix.rows, F32.row_bytes(matrix.columns))

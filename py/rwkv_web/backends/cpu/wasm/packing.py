@@ -15,7 +15,7 @@ from rwkv_web.backends.cpu.wasm.library import Library
 from rwkv_web.checkpoint.edits import Blend, Edit
 from rwkv_web.formats.dtypes import BF16, F16, F32, DType
 from rwkv_web.formats.finite import check_finite
-from rwkv_web.models.weights import Recipe
+from rwkv_web.models.weights import MatrixSlice, ReadSlice, Recipe
 
 INFINITY_BITS = {F32: 0x7F80_0000, F16: 0x7C00, BF16: 0x7F80}
 F16_FRACTION_BITS = 10
@@ -43,13 +43,21 @@ def hold_rows(library: Library, raw: Bytes) -> HeapArray:
     return data
 
 
-async def pack(library: Library, recipe: Recipe) -> PackedMatrix:
+def slices_of(recipe: Recipe) -> list[MatrixSlice]:
+    """The slices that `pack` reads, in order. Those that it merges must fit as f32."""
+    rows, columns = recipe.matrix.rows, recipe.matrix.columns
+    row_bytes = (recipe.dtype if recipe.verbatim else F32).row_bytes(columns)
+    return [MatrixSlice(recipe, start, stop) for start, stop in row_slices(rows, row_bytes)]
+
+
+async def pack(library: Library, recipe: Recipe, read: ReadSlice) -> PackedMatrix:
     """Read a matrix into the kernels' memory a slice at a time, merging and quantising it."""
     name, rows, columns = recipe.matrix.name, recipe.matrix.rows, recipe.matrix.columns
     base, edits = recipe.base, recipe.edits
     data = empty_rows(library, rows, recipe.dtype.row_bytes(columns))
-    for start, stop in row_slices(rows, 4 * columns):
-        raw = await base.read(start, stop)
+    for matrix_slice in slices_of(recipe):
+        start, stop = matrix_slice.start, matrix_slice.stop
+        raw = await read(matrix_slice)
         held = data[start:stop] if recipe.verbatim else empty_rows(library, *raw.shape)
         held[:] = raw
         # A kernel scans plain floats. NumPy checks blocks' scales, and raises the error.

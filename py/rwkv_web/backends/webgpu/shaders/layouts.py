@@ -143,14 +143,14 @@ class RowLayout:
             return stored
         arranged = np.zeros((len(stored), self.row_bytes), np.uint8)
         for in_file, on_gpu in self._parts(stored, arranged):
-            on_gpu[...] = in_file
+            _copy_runs(in_file, on_gpu)
         return arranged
 
     def restore(self, arranged: Bytes) -> Bytes:
         """The reverse of `arrange`."""
         stored = np.empty((len(arranged), self.dtype.row_bytes(self.columns)), np.uint8)
         for in_file, on_gpu in self._parts(stored, arranged):
-            in_file[...] = on_gpu
+            _copy_runs(on_gpu, in_file)
         return stored
 
     def _parts(self, stored: Bytes, arranged: Bytes) -> list[tuple[Bytes, Bytes]]:
@@ -163,6 +163,12 @@ class RowLayout:
             for within, part in zip(self._in_block, (bodies, tails), strict=True)
             if part.size
         ]
+
+
+def _copy_runs(source: Bytes, target: Bytes) -> None:
+    """Copies each run along the last axis as one element, which NumPy does thrice as quickly."""
+    run = np.dtype((np.void, source.shape[-1]))
+    target.view(run)[...] = source.view(run)
 
 
 class StripLayout(RowLayout):

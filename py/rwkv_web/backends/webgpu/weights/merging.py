@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rwkv_web.arrays import Floats
+from rwkv_web.arrays import Bytes, Floats
 from rwkv_web.backends.webgpu.device.base import UNIFORM, Arena, Buffer, Command, Device, Span
 from rwkv_web.backends.webgpu.shaders.layouts import Place, RowLayout, layout_of
 from rwkv_web.backends.webgpu.shaders.rounding import divide_up, round_up
@@ -11,7 +11,7 @@ from rwkv_web.checkpoint.edits import Blend, LowRank
 from rwkv_web.formats.dtypes import F32
 from rwkv_web.formats.finite import check_finite
 from rwkv_web.formats.tensor import Tensor
-from rwkv_web.models.weights import Recipe
+from rwkv_web.models.weights import MatrixSlice, ReadSlice, Recipe
 
 WORK_BYTES = 16 << 20
 ENCODER_COLUMNS = 128  # that one thread of an encoder packs
@@ -33,18 +33,26 @@ class Merger:
         """How many rows of this matrix one call of `merge` can take."""
         return self._limit // (16 * _stride(recipe))
 
-    async def merge(self, recipe: Recipe, start: int, stop: int, target: Span) -> None:
+    async def merge(
+        self,
+        recipe: Recipe,
+        start: int,
+        stop: int,
+        target: Span,
+        read: ReadSlice = MatrixSlice.read,
+    ) -> None:
         """Leave rows `start` to `stop` of the finished matrix in `target`."""
+        stored = await read(MatrixSlice(recipe, start, stop))
         self._work = self._work or self._arena.buffer(self._limit)
         job = _Job(Arena(self._device), recipe, start, stop, self._work)
         try:
             if not layout_of(recipe).format.in_strips:
-                await job.merge(target)
+                await job.merge(stored, target)
             elif recipe.verbatim:
-                await job.interleave(await job.upload(recipe.base), target)
+                await job.interleave(job.upload(recipe.base, stored), target)
             else:
                 rows = job.arena.buffer(target.size)
-                await job.merge(Span(rows, 0, target.size))
+                await job.merge(stored, Span(rows, 0, target.size))
                 await job.interleave(rows, target)
             await self._device.run(job.commands)
         finally:
@@ -67,17 +75,18 @@ class _Job:
         self.stride = _stride(recipe)
         self.commands: list[Command] = []
 
-    async def merge(self, target: Span) -> None:
-        await self._unpack(self.recipe.base, keep=0, scale=1)
+    async def merge(self, stored: Bytes, target: Span) -> None:
+        await self._unpack(self.recipe.base, stored, keep=0, scale=1)
         for edit in self.recipe.edits:
             if isinstance(edit, Blend):
-                await self._unpack(edit.tensor, edit.keep, edit.scale)
+                other = await edit.tensor.read(self.start, self.stop)
+                await self._unpack(edit.tensor, other, edit.keep, edit.scale)
             else:
                 await self._add_low_rank(edit)
         await self._encode(target)
 
-    async def upload(self, tensor: Tensor) -> Buffer:
-        stored = await tensor.read(self.start, self.stop)
+    def upload(self, tensor: Tensor, stored: Bytes) -> Buffer:
+        """A buffer with `stored`, which is this slice of the tensor."""
         check_finite(stored, tensor.dtype, self.recipe.matrix.name)
         return self.arena.holding(RowLayout(tensor.dtype, self.columns).arrange(stored))
 
@@ -89,10 +98,10 @@ class _Job:
         kernel = shader("load/interleave", WORKGROUP=THREADS)
         await self._add(kernel, divide_up(self.columns, 2 * THREADS), buffers, INTERLEAVE_ROWS)
 
-    async def _unpack(self, tensor: Tensor, keep: float, scale: float) -> None:
+    async def _unpack(self, tensor: Tensor, stored: Bytes, keep: float, scale: float) -> None:
         """work = keep × work + scale × tensor."""
         layout = RowLayout(tensor.dtype, self.columns)
-        source = self.arena.device.weight_bindings(await self.upload(tensor))
+        source = self.arena.device.weight_bindings(self.upload(tensor, stored))
         described = self._slice(layout.place(0, self.stop - self.start), keep, scale * tensor.scale)
         kernel = shader("load/unpack", WORKGROUP=THREADS, FORMATS=(layout.format,))
         groups = divide_up(self.columns, THREADS * layout.format.span)

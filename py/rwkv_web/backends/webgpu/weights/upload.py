@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 
+from rwkv_web.arrays import Bytes
 from rwkv_web.backends.base import Progress
 from rwkv_web.backends.webgpu.device.base import Arena, Device, Span
 from rwkv_web.backends.webgpu.weights.merging import Merger
@@ -10,7 +11,7 @@ from rwkv_web.backends.webgpu.weights.packs import GpuWeights, Pack, Segment, al
 from rwkv_web.formats.finite import check_finite
 from rwkv_web.models.model import Model
 from rwkv_web.models.parameters import Matrix
-from rwkv_web.models.weights import Weights
+from rwkv_web.models.weights import MatrixSlice, ReadSlice, Recipe, Weights, read_slices_ahead
 
 WAIT_BYTES = 64 << 20  # a write is staged until the GPU has taken it, so wait after this much
 
@@ -49,7 +50,14 @@ async def upload_weights(
     return GpuWeights(reused + fresh, vectors)
 
 
+def _needs_merger(segment: Segment) -> bool:
+    """Whether the GPU has to work on the rows. Otherwise they are written where they belong."""
+    return not segment.recipe.verbatim or segment.layout.format.in_strips
+
+
 class _Uploader:
+    """Fills new packs: from the file, or from the packs of the model before."""
+
     def __init__(self, device: Device, previous: GpuWeights, progress: Progress) -> None:
         self._device = device
         self._previous = previous
@@ -61,26 +69,42 @@ class _Uploader:
 
     async def fill(self, packs: Sequence[Pack]) -> None:
         self._total = sum(pack.arena.nbytes for pack in packs)
+        segments = [segment for pack in packs for segment in pack.segments]
+        plan = [matrix_slice for segment in segments for matrix_slice in self._slices(segment)]
         try:
-            for pack in packs:
-                for segment in pack.segments:
-                    await self._fill_segment(segment)
+            async with read_slices_ahead(plan) as ahead:
+                for segment in segments:
+                    await self._fill_segment(segment, ahead.read)
             await self._device.run()
         finally:
             self._merger.close()
 
-    async def _fill_segment(self, segment: Segment) -> None:
+    def _unchanged(self, recipe: Recipe) -> list[Segment]:
+        """The segments that hold this matrix already, if any do."""
+        old_segments = self._previous.segments.get(recipe.matrix, [])
+        return [old for old in old_segments if old.recipe == recipe]
+
+    def _slices(self, segment: Segment) -> list[MatrixSlice]:
+        """What has to be read of the file to fill a segment."""
         recipe = segment.recipe
-        old_segments = self._previous.segments.get(recipe.matrix)
-        if old_segments and old_segments[0].recipe == recipe:
+        if self._unchanged(recipe):
+            return []
+        most_rows = self._merger.most_rows(recipe) if _needs_merger(segment) else None
+        return [MatrixSlice(recipe, start, stop) for start, stop in segment.slices(most_rows)]
+
+    async def _fill_segment(self, segment: Segment, read: ReadSlice) -> None:
+        recipe = segment.recipe
+        old_segments = self._unchanged(recipe)
+        if old_segments:
             self._copy(old_segments, segment)
-        elif recipe.verbatim and not segment.layout.format.in_strips:
-            await self._upload(segment)
-        else:
-            for start, stop in segment.slices(self._merger.most_rows(recipe)):
-                target = segment.span(start, stop)
-                await self._merger.merge(recipe, start, stop, target)
-                await self._written(target)
+        for matrix_slice in self._slices(segment):
+            start, stop = matrix_slice.start, matrix_slice.stop
+            target = segment.span(start, stop)
+            if _needs_merger(segment):
+                await self._merger.merge(recipe, start, stop, target, read)
+            else:
+                self._write(segment, await read(matrix_slice), target)
+            await self._written(target)
 
     def _copy(self, old_segments: list[Segment], segment: Segment) -> None:
         for old in old_segments:
@@ -90,14 +114,9 @@ class _Uploader:
                 self._device.copy([(old.span(start, stop), segment.span(start, stop))])
         self._advance(segment.rows * segment.layout.row_bytes)
 
-    async def _upload(self, segment: Segment) -> None:
-        base = segment.recipe.base
-        for start, stop in segment.slices():
-            stored = await base.read(start, stop)
-            check_finite(stored, base.dtype, segment.recipe.matrix.name)
-            target = segment.span(start, stop)
-            self._device.write(target.buffer, target.offset, segment.layout.arrange(stored))
-            await self._written(target)
+    def _write(self, segment: Segment, stored: Bytes, target: Span) -> None:
+        check_finite(stored, segment.recipe.dtype, segment.recipe.matrix.name)
+        self._device.write(target.buffer, target.offset, segment.layout.arrange(stored))
 
     async def _written(self, target: Span) -> None:
         self._advance(target.size)
