@@ -33,6 +33,7 @@ _VECTOR = Change(same, flat)
 
 # Tokens are escaped as inside a Python bytes literal.
 _ESCAPE = re.compile(rb"\\(x[0-9a-f]{2}|.)", re.DOTALL)
+_UNUSUAL_ESCAPE = re.compile(rb"\\(?!x[0-9a-f]{2}|[tnr'])")
 _ESCAPED = {b"t": b"\t", b"n": b"\n", b"r": b"\r"} | {b"x%02x" % n: bytes([n]) for n in range(256)}
 
 
@@ -93,13 +94,24 @@ def vocabulary_reader(fields: Mapping[str, Any]) -> Callable[[], list[bytes]] | 
         return None
 
     def read() -> list[bytes]:
-        result = [_ESCAPE.sub(_unescape, token) if b"\\" in token else token for token in tokens]
+        result = _unescape_all(tokens)
         if isinstance(kinds, np.ndarray):
             for index in np.flatnonzero(np.isin(kinds[: len(tokens)], (CONTROL, UNUSED))):
                 result[index] = b""
         return result
 
     return read
+
+
+def _unescape_all(tokens: list[bytes]) -> list[bytes]:
+    """Python's codec is quicker, and gives the same bytes if every escape is a usual one."""
+    without_backslashes = b" ".join(tokens).replace(b"\\\\", b" ")
+    if _UNUSUAL_ESCAPE.search(without_backslashes):
+        return [_ESCAPE.sub(_unescape, token) for token in tokens]
+    return [
+        token.decode("unicode_escape").encode("latin-1") if b"\\" in token else token
+        for token in tokens
+    ]
 
 
 def _unescape(match: re.Match[bytes]) -> bytes:

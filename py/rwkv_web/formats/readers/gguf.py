@@ -67,6 +67,9 @@ NUMBERS = {
 }  # fmt: skip
 
 _LENGTH = struct.Struct("<Q")
+# A token with its length, and its share of the arrays that follow the vocabulary.
+_LIKELY_STRING_BYTES = 32
+_MAX_LIKELY_BYTES = 4 << 20
 
 
 async def read(source: Source) -> Container:
@@ -146,7 +149,7 @@ def _strings(file: HeaderFile, count: int) -> list[bytes]:
 
     A vocabulary has 65,536, so this slices the fetched bytes and does not call `read` for each.
     """
-    data = file.ahead()
+    data = file.ahead(min(count * _LIKELY_STRING_BYTES, _MAX_LIKELY_BYTES))
     strings = []
     end = 0
     for _ in range(count):
@@ -155,6 +158,6 @@ def _strings(file: HeaderFile, count: int) -> list[bytes]:
             end = start
             break
         end = start + _LENGTH.unpack_from(data, end)[0]
-        strings.append(data[start:end].tobytes())
+        strings.append(data[start:end])
     file.read(end)  # if the loop ran out, this fetches more or says why it cannot
     return strings

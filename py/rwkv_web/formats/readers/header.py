@@ -71,9 +71,15 @@ class HeaderFile:
             end = len(self._data)  # reading past it fetches more
         return self.read(end + 1 - at)
 
-    def ahead(self) -> memoryview:
-        """What has been fetched past the position, for loops too long to call `read` in."""
-        return memoryview(self._data)[self._position - self._start :]
+    def ahead(self, likely_size: int) -> bytes:
+        """What has been fetched past the position, for loops too long to call `read` in.
+
+        `likely_size` bytes are fetched first, if they exist, so that the loop seldom runs twice.
+        """
+        stop = min(self._position + likely_size, self.source.size, MAX_HEADER_BYTES)
+        if stop > self._start + len(self._data):
+            raise _NotFetchedError(self._position, stop)
+        return self._data[self._position - self._start :]
 
     def unpack(self, layout: str) -> tuple[Any, ...]:
         """The next values, in the notation of `struct`."""
