@@ -5,6 +5,7 @@ import * as replay from "../../py/rwkv_web/backends/webgpu/device/replay.js";
 import { importLibrary } from "./downloads.js";
 import { type OnProgress, watchDownloads } from "./runtime-progress.js";
 import { scheduleCallback } from "./scheduling.js";
+import { DirectReader } from "./stored-files.js";
 import { threadsOf } from "./threads.js";
 
 /** Filled in by the build: the wheels' paths, the size of all downloads, and the lock file. */
@@ -29,6 +30,7 @@ export async function startPython(site: string, onProgress: OnProgress): Promise
   // Bundled here, Python need not import it from a blob, which a security policy may forbid.
   pyodide.registerJsModule("rwkv_web_replay", { ...replay });
   pyodide.registerJsModule("rwkv_web_threads", threadsOf(site));
+  pyodide.registerJsModule("rwkv_web_stored_files", { DirectReader });
   pyodide.registerJsModule("rwkv_web_downloads", {
     importLibrary: () => importLibrary(new URL("rwkv-web-library.js", site)),
   });

@@ -18,7 +18,8 @@ from rwkv_web.arrays import Bytes
 from rwkv_web.errors import FileError
 from rwkv_web.sources.address import Address, download_error
 from rwkv_web.sources.downloader import CachedCopy, Downloader, Freshness, OnBytes, RemoteFile
-from rwkv_web.sources.source import UNNAMED, Source
+from rwkv_web.sources.ranges import SMALL_BLOCK_BYTES, SmallBlocks
+from rwkv_web.sources.source import UNNAMED, Progress, Source
 
 # The library's reasons that Python has other words for, as (failure, cause).
 _TRANSLATED = {
@@ -43,20 +44,55 @@ class BlobSource(Source):
     def __init__(self, blob: Any) -> None:
         super().__init__(getattr(blob, "name", None) or UNNAMED, int(blob.size))
         self.blob = blob
+        # These two are set while the file is being read through.
+        self._direct: Any = None  # `DirectReader` of web/client/stored-files.ts
+        self._small_blocks: SmallBlocks | None = None  # any slice costs as much as a megabyte
+
+    async def expect_reading(self, progress: Progress | None = None) -> None:
+        """A file of the library is read far more quickly if it is opened. Our worker can do so."""
+        self._small_blocks = SmallBlocks(self.size, self._fetch)
+        try:
+            import rwkv_web_stored_files
+        except ImportError:
+            return
+        if self._direct is None:
+            self._direct = rwkv_web_stored_files.DirectReader.new(self.blob)
+            await self._direct.open()
+
+    def expect_skimming(self) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._direct is not None:
+            self._direct.close()
+        self._direct = None
+        self._small_blocks = None
 
     async def _read(self, offset: int, size: int) -> Bytes:
+        if self._direct is not None:
+            data = np.empty(size, np.uint8)
+            if self._direct.readInto(data, offset):
+                return data
+            self._direct.close()
+            self._direct = None
+        if self._small_blocks and size < SMALL_BLOCK_BYTES:
+            return await self._small_blocks.read(offset, size)
+        body = await self._fetch(range(offset, offset + size))
+        return await body.read(0, size)
+
+    async def _fetch(self, wanted: range) -> Source:
         try:
-            buffer = await self.blob.slice(offset, offset + size).arrayBuffer()
+            buffer = await self.blob.slice(wanted.start, wanted.stop).arrayBuffer()
         except JsException:
             buffer = None
-        if buffer is None or buffer.byteLength != size:
+        if buffer is None or buffer.byteLength != len(wanted):
             raise FileError(
                 f"The browser cannot read {self.name}. It may be a folder, or have been moved or "
                 "changed since it was chosen. Choose it again.",
                 reason="unreadable",
                 file=self.name,
             )
-        return _copy_to_python(buffer, 0, size)
+        return _ArrayBufferSource(buffer)
 
 
 class _ArrayBufferSource(Source):

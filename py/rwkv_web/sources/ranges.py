@@ -34,7 +34,7 @@ class RangeSource(Source):
     def __init__(self, name: str, size: int, fetch: Fetch) -> None:
         super().__init__(name, size)
         self._fetch = fetch
-        self._small_blocks = _SmallBlocks(size, fetch)
+        self._small_blocks = SmallBlocks(size, fetch)
         self._window: _Window | None = None
         self._is_skimming = False
         self._requests = 0  # since skimming began
@@ -67,11 +67,11 @@ class RangeSource(Source):
         self._window = None
 
     def close(self) -> None:
-        self._small_blocks = _SmallBlocks(self.size, self._fetch)
+        self._small_blocks = SmallBlocks(self.size, self._fetch)
         self._window = None
 
 
-class _SmallBlocks:
+class SmallBlocks:
     """The most recently used small blocks of a file."""
 
     def __init__(self, file_size: int, fetch: Fetch) -> None:

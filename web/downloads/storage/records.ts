@@ -2,6 +2,7 @@
 import { type IDBPDatabase, openDB } from "idb";
 import { DownloadError, storageError } from "../errors.js";
 import { isFromServer, type Item, ITEM_VERSION, type ItemSpec } from "../item.js";
+import { typeAt } from "./file-type.js";
 import { deleteFolder, readFile, rootFolder } from "./files.js";
 
 const DATABASE_NAME = "rwkv-web-library";
@@ -160,7 +161,7 @@ export async function storedFiles(id: string | undefined, name: string): Promise
     item.files.map(async (file, index) => {
       const stored = await readFile(item, index);
       if (!stored || stored.size !== file.bytes) throw evicted;
-      return new File([stored], file.name);
+      return new File([stored], file.name, { type: typeAt({ folder: item.folder, index }) });
     }),
   );
 }
