@@ -51,7 +51,7 @@ class CpuWeights:
 
 
 class CpuBackend:
-    """See `Backend`."""
+    """The `Backend` that runs a model on the CPU, with WebAssembly kernels or NumPy."""
 
     name = "cpu"
 

@@ -30,7 +30,7 @@ MAX_TOKENS = 32
 
 
 class NumpyKernels:
-    """See `KernelSet`."""
+    """The `KernelSet` that runs on NumPy, where WebAssembly cannot be used."""
 
     name = "NumPy"
     threads = 1  # its BLAS may have more

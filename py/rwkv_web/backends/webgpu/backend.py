@@ -44,7 +44,7 @@ MAX_SOFTWARE_TOKENS = 64
 
 
 class WebGpuBackend:
-    """See `Backend`."""
+    """The `Backend` that runs a model on a GPU, through WebGPU."""
 
     name = "webgpu"
 

@@ -176,7 +176,7 @@ def _signature(work: Work) -> list[object]:
 
 
 def multiplications_of(works: list[Work]) -> int:
-    """Of their products, for each token."""
+    """The multiplications that these works' products take for each token."""
     return sum(each.multiplications for work in works for each in work.dispatches["one"])
 
 

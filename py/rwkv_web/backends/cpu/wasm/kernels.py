@@ -35,7 +35,7 @@ STATE_COPIES = 32  # a full batch's states, twice over while the batch grows
 
 
 class WasmKernels:
-    """See `KernelSet`."""
+    """The `KernelSet` that runs on the WebAssembly SIMD kernels."""
 
     def __init__(self, library: Library) -> None:
         self._library = library

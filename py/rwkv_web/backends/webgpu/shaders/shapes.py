@@ -65,7 +65,7 @@ class Shape:
 
     @property
     def multiply_adds_per_read(self) -> float:
-        """Of matmul's inner loop, for each vector of four that it reads from shared memory."""
+        """The multiply-adds of matmul's inner loop for each vec4 read from shared memory."""
         rows = 4 * self.thread_quads
         return 4 * rows * self.tokens / (rows + self.tokens)
 
