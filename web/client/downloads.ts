@@ -10,7 +10,7 @@ export function importLibrary(url: URL): Promise<Library> {
   return import(/* @vite-ignore */ /* webpackIgnore: true */ url.href);
 }
 
-function libraryAt(baseUrl: string | URL | undefined): Promise<Library> {
+export function libraryAt(baseUrl: string | URL | undefined): Promise<Library> {
   const url = besideClient("rwkv-web-library.js", baseUrl);
   return importLibrary(url).catch(() => {
     throw new RwkvError("runtime", `${url.href} could not be fetched. Check baseUrl.`);

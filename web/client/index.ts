@@ -1,6 +1,7 @@
 // rwkv-web.js: the engine as a page sees it. Every call is carried out by Python in a worker.
 import { Connection } from "./connection.js";
 import { convert, planConversion } from "./convert.js";
+import { EarlyDownload } from "./early-download.js";
 import { RwkvError } from "./errors.js";
 import { fetchOver } from "./fetch.js";
 import { besideClient } from "./location.js";
@@ -26,11 +27,14 @@ const WORKER = "rwkv-web-worker.js";
 export const createEngine: typeof Api.createEngine = async (options = {}) => {
   const { baseUrl, ...rest } = requireObject(options);
   const loadOptions = resolveLoadOptions(rest); // A misspelt option fails before Python starts.
-  const engine = await startEngine({ baseUrl, signal: rest.signal, onProgress: rest.onProgress });
+  const download = new EarlyDownload(loadOptions, baseUrl);
+  let engine: Api.Engine | undefined;
   try {
-    await engine.load(loadOptions);
+    engine = await startEngine({ baseUrl, signal: rest.signal, onProgress: rest.onProgress });
+    await engine.load(await download.handOver());
   } catch (error) {
-    void engine.dispose();
+    void engine?.dispose();
+    await download.abandon(error);
     throw error;
   }
   return engine as Api.LoadedEngine;

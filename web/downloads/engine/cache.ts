@@ -26,6 +26,16 @@ export async function hasCopy(source: string): Promise<boolean> {
   return getItem(itemId(source))?.complete ?? false;
 }
 
+/** Whether a download has been begun, as of the last call of `hasCopy`. */
+export function hasRecord(source: string): boolean {
+  return getItem(itemId(source)) !== undefined;
+}
+
+/** Deletes the copy, complete or not. */
+export function removeCopy(source: string): Promise<void> {
+  return removeQuietly(itemId(source));
+}
+
 export async function findCopy(source: string) {
   if (!(await hasCopy(source))) return undefined;
   const item = getItem(itemId(source))!;

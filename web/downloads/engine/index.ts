@@ -5,6 +5,7 @@ import { storedBytes } from "../storage/files.js";
 import { libraryState, refreshLibrary } from "../storage/records.js";
 
 export { findCopy, hasCopy, prepareDownload } from "./cache.js";
+export { prefetch } from "./prefetch.js";
 export { openReader } from "./reading.js";
 
 export interface ListedDownload {
