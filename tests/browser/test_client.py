@@ -261,6 +261,37 @@ def test_a_stream_can_be_stopped(js, stop, outcome):
     assert ended == outcome
 
 
+def test_an_unread_stream_pauses_but_holds_up_no_change_of_model(js):
+    counts = js("""
+        const request = { ...endless, max_tokens: 300, n: 16, stream: true };
+        const texts = async (stream) =>
+          (await collect(stream)).filter((chunk) => chunk.choices[0].text).length;
+        const paused = await engine.completions.create(request);
+        await engine.completions.create({ ...request, max_tokens: 340, stream: false });
+        engine.interruptGenerate();
+        const beforePause = await texts(paused);
+        const unread = await engine.completions.create(request);
+        await engine.load();
+        return [beforePause, await texts(unread)]""")
+    assert 4096 <= counts[0] < 4096 + 200 and counts[1] == 16 * 300
+
+
+def test_a_short_request_passes_a_costly_schema(js):
+    outcome = js("""
+        const pattern = (n) => [n, { pattern: `^.{1,${1300 + n}}$` }];
+        const properties = Object.fromEntries(Array.from({ length: 300 }, (_, n) => pattern(n)));
+        const response_format = { type: "json_object", schema: JSON.stringify({ properties }) };
+        const controller = new AbortController();
+        const post = (request, signal) => engine.fetch("https://rwkv.invalid/v1/chat/completions",
+          { method: "POST", body: JSON.stringify(request), signal });
+        const costly = post({ ...hello, response_format }, controller.signal)
+          .then((reply) => reply.status, (error) => error.name);
+        const { status } = await post({ ...hello, max_tokens: 3 });
+        controller.abort();
+        return [status, await costly]""")
+    assert outcome == [200, "AbortError"]
+
+
 @pytest.mark.parametrize("wait", ["", "await new Promise((done) => setTimeout(done, 200));"])
 def test_a_whole_reply_can_be_interrupted_and_the_next_is_whole(js, wait):
     stopped, following = js(f"""

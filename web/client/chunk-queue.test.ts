@@ -39,3 +39,20 @@ test("aborting its controller drops unread chunks, and is no error", async () =>
   queue.controller.abort();
   expect(await read(queue)).toEqual([]);
 });
+
+test("the queue says when its reader has caught up", async () => {
+  const queue = new ChunkQueue(() => undefined);
+  const caughtUp = vi.fn();
+  queue.whenRead(caughtUp);
+  expect(caughtUp).toHaveBeenCalledTimes(1);
+
+  queue.push(1);
+  queue.push(2);
+  queue.whenRead(caughtUp);
+  const reader = queue[Symbol.asyncIterator]();
+  await reader.next();
+  await reader.next();
+  expect(caughtUp).toHaveBeenCalledTimes(1);
+  void reader.next();
+  await vi.waitFor(() => expect(caughtUp).toHaveBeenCalledTimes(2));
+});

@@ -172,6 +172,8 @@ export class Connection {
         return;
       case "stream":
         return call.open(new ChunkQueue(() => this.#cancel(id, undefined)));
+      case "pause":
+        return call.stream?.whenRead(() => this.#send({ type: "go-on", id }));
       case "commit":
         call.ignoreSignal();
         return this.#send({ type: "go-on", id });

@@ -11,7 +11,7 @@ export type Request =
   /** Ends a tuning run early, with its result so far. */
   | { type: "stop"; id: number }
   | { type: "interrupt" }
-  /** The answer to a `write`, once its bytes are written, or to a `commit`. */
+  /** The answer to a `write`, once its bytes are written, or to a `pause` or a `commit`. */
   | { type: "go-on"; id: number };
 
 export type Reply =
@@ -21,6 +21,8 @@ export type Reply =
   | { type: "event"; id: number; name: "onStep" | "onSave"; value: never }
   /** The request was accepted and is answered in chunks, up to a `result` or an `error`. */
   | { type: "stream"; id: number }
+  /** A long stream waits until the chunks so far have been read. */
+  | { type: "pause"; id: number }
   | { type: "write"; id: number; bytes: Uint8Array<ArrayBuffer> }
   /** A change, such as a load, is ready to take effect. After `go-on` it cannot be aborted. */
   | { type: "commit"; id: number }

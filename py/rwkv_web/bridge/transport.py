@@ -18,6 +18,7 @@ from rwkv_web.serving.replies import ReplyStream
 
 # A request from the page is seen only when Python yields, and yielding is slow in Safari.
 SECONDS_BETWEEN_YIELDS = 0.03
+MAX_UNREAD_CHUNKS = 4096  # after so many, a stream waits until the page has read them
 
 
 class NoModelError(RwkvError):
@@ -79,8 +80,10 @@ class Bridge:
             await asyncio.shield(previous.dispose())
 
     def _start(self, id: int, method: Method, options: Any) -> None:
-        earlier = [call.task for call in self._calls.values() if method.conflicts_with(call.method)]
-        call = Call(self, id, method, options, earlier)
+        earlier = [call for call in self._calls.values() if method.conflicts_with(call.method)]
+        for call in earlier:
+            call.stop_waiting_for_reader()
+        call = Call(self, id, method, options, [call.task for call in earlier])
         self._calls[id] = call
         call.task.add_done_callback(lambda _: self._calls.pop(id))
 
@@ -101,6 +104,8 @@ class Call:
         self.method = method
         self.page_answered = asyncio.Event()
         self.stop_requested = asyncio.Event()  # end early, with the result so far
+        self._waits_for_reader = True
+        self._is_streaming = False
         self.task = asyncio.create_task(self._answer(options, earlier))
 
     @property
@@ -123,6 +128,12 @@ class Call:
     async def confirm(self) -> None:
         """Return once the page has given up its right to abort. An earlier abort cancels this."""
         await self._ask(type="commit")
+
+    def stop_waiting_for_reader(self) -> None:
+        """Let a stream run to its end. Another call waits for it, and it may never be read."""
+        self._waits_for_reader = False
+        if self._is_streaming:
+            self.page_answered.set()
 
     async def _ask(self, **question: Any) -> None:
         self.page_answered.clear()
@@ -153,11 +164,16 @@ class Call:
 
     async def _stream(self, chunks: AsyncGenerator[Any] | ReplyStream) -> None:
         self.bridge.send(type="stream", id=self.id)
+        self._is_streaming = True
+        sent = 0
         last_yield = time.monotonic()
         async with aclosing(chunks):
             async for chunk in chunks:
                 # One message a token: JSON text is the quickest thing to hand to JavaScript.
                 self.bridge.post(json.dumps((self.id, chunk), allow_nan=False))
+                sent += 1
+                if sent % MAX_UNREAD_CHUNKS == 0 and self._waits_for_reader:
+                    await self._ask(type="pause")
                 if time.monotonic() - last_yield > SECONDS_BETWEEN_YIELDS:
                     await asyncio.sleep(0)
                     last_yield = time.monotonic()
