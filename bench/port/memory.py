@@ -31,7 +31,7 @@ def send(port: Port, number: int) -> None:
         (COMPLETIONS, {"prompt": text, "max_tokens": 1, "logprobs": 2, text: 1}, 200),
         ("/v1/embeddings", {"input": text}, 200),
         ("/tokenize", {"prompt": text}, 200),
-        (CHAT, {"messages": messages, "model": text}, 404),
+        (CHAT, {"messages": messages, "model": [text]}, 400),
         (CHAT, {"messages": messages, "temperature": -number}, 400),
         (f"/v1/{number}", {}, 404),
     ]
