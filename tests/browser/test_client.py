@@ -261,6 +261,7 @@ def test_a_stream_can_be_stopped(js, stop, outcome):
     assert ended == outcome
 
 
+@pytest.mark.full
 def test_an_unread_stream_pauses_but_holds_up_no_change_of_model(js):
     counts = js("""
         const request = { ...endless, max_tokens: 300, n: 16, stream: true };
