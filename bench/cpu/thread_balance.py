@@ -29,7 +29,7 @@ def run(rounds: int, size: str | None = None) -> None:
 async def _gains(model: os.PathLike[str]) -> str:
     async with await rwkv_web.load(model, backend="cpu") as engine:
         backend: Any = engine.loaded.runner.backend
-        library = backend.weights.kernels._library
+        library = backend.weights.kernels.library
         gains = []
         for work, tokens in WORK.items():
             before = library.tally()

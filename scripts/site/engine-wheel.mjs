@@ -30,7 +30,7 @@ export async function addEngineWheel(site) {
   for (const name of listFiles("py/rwkv_web")) {
     if (!LEFT_OUT.test(name)) files[`rwkv_web/${name}`] = read(`py/rwkv_web/${name}`);
   }
-  files["rwkv_web/sources/reading.js"] = await bundleRangeReader();
+  files["rwkv_web/sources/range-reader.js"] = await bundleRangeReader();
   files[`${DIST_INFO}/METADATA`] = Buffer.from(METADATA);
   files[`${DIST_INFO}/WHEEL`] = Buffer.from(WHEEL);
   for (const name of ["LICENSE", "NOTICE"]) files[`${DIST_INFO}/licenses/${name}`] = read(name);
@@ -48,7 +48,7 @@ export async function addEngineWheel(site) {
 async function bundleRangeReader() {
   const { outputFiles } = await esbuild.build({
     absWorkingDir: ROOT,
-    entryPoints: ["web/downloads/engine/reading.ts"],
+    entryPoints: ["web/downloads/engine/open-reader.ts"],
     bundle: true,
     write: false,
     format: "esm",

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rwkv_web.formats import tensor as tensor_module
-from rwkv_web.formats.dtypes import F16, F32, PLAIN, Q8_0
+from rwkv_web.formats.dtypes import F16, F32, Q8_0, SCALAR_TYPES
 from rwkv_web.formats.tensor import Tensor, concatenate
 from rwkv_web.sources import MemorySource
 
@@ -86,7 +86,7 @@ async def test_views_keep_the_stored_type_where_they_can():
 
 async def test_bytes_can_be_seen_as_another_type():
     _, raw, values = quantised(6, 64)
-    stored = Tensor.stored(MemorySource(raw.tobytes()), 0, raw.shape, PLAIN["U8"])
+    stored = Tensor.stored(MemorySource(raw.tobytes()), 0, raw.shape, SCALAR_TYPES["U8"])
     np.testing.assert_array_equal(await stored.view(Q8_0, (6, 64)).floats(2, 5), values[2:5])
     with pytest.raises(ValueError, match="does not hold"):
         stored.view(Q8_0, (6, 32))

@@ -1,7 +1,7 @@
 // Conversions. Python plans them, makes the bytes and checks them; the page writes the files.
 import type { Connection } from "./connection.js";
 import { RwkvError } from "./errors.js";
-import { classNameOf, refuseUnknown, resolveLoadOptions, split } from "./options.js";
+import { classNameOf, refuseUnknown, resolveLoadOptions, splitHandlers } from "./options.js";
 import type * as Api from "./rwkv-web.js";
 import { writeTo } from "./write-to.js";
 
@@ -96,7 +96,7 @@ function isHandle(target: unknown): target is Api.WritableFile {
 /** The request for Python, under the names that it uses, and the handlers that stay here. */
 function requestOf(model: Api.Sources, options: Api.ConvertOptions) {
   const [{ to, name, dtype, loraAlpha, padHead, writeTokenizer, ...rest }, handlers] =
-    split(options);
+    splitHandlers(options);
   refuseUnknown(options, OPTIONS);
   const request = {
     ...resolveLoadOptions({ ...rest, model }),

@@ -1,6 +1,6 @@
 // Listing and deleting downloads, which needs the download library and no engine.
 import { RwkvError } from "./errors.js";
-import { besideClient } from "./location.js";
+import { runtimeFileUrl } from "./location.js";
 import { refuseUnknown, requireObject, resolveUrl } from "./options.js";
 import type * as Api from "./rwkv-web.js";
 
@@ -11,7 +11,7 @@ export function importLibrary(url: URL): Promise<Library> {
 }
 
 export function libraryAt(baseUrl: string | URL | undefined): Promise<Library> {
-  const url = besideClient("rwkv-web-library.js", baseUrl);
+  const url = runtimeFileUrl("rwkv-web-library.js", baseUrl);
   return importLibrary(url).catch(() => {
     throw new RwkvError("runtime", `${url.href} could not be fetched. Check baseUrl.`);
   });
@@ -33,7 +33,7 @@ export const deleteDownloads: typeof Api.deleteDownloads = async (options = {}) 
 
 /** The ways in which a source may be listed: as it is, as a catalogue name, or as a full URL. */
 function spellingsOf(source: string | URL | undefined): string[] {
-  // One that is undefined by mistake must not delete everything.
+  // `{ source: undefined }` is probably a mistake, and must not delete everything.
   if (source == null) throw new RwkvError("option", "source must be a URL or a catalogue name.");
   const text = String(source).trim();
   return [text, text.toLowerCase().replace(/^modelscope:/, ""), resolveUrl(text).href];

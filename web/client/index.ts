@@ -4,7 +4,7 @@ import { convert, planConversion } from "./convert.js";
 import { EarlyDownload } from "./early-download.js";
 import { RwkvError } from "./errors.js";
 import { fetchOver } from "./fetch.js";
-import { besideClient } from "./location.js";
+import { runtimeFileUrl } from "./location.js";
 import {
   refuseUnknown,
   requireObject,
@@ -12,7 +12,7 @@ import {
   resolveLora,
   resolveModel,
   resolveSources,
-  split,
+  splitHandlers,
 } from "./options.js";
 import type * as Api from "./rwkv-web.js";
 import { tuningCalls } from "./tune.js";
@@ -41,10 +41,10 @@ export const createEngine: typeof Api.createEngine = async (options = {}) => {
 };
 
 export const startEngine: typeof Api.startEngine = async (options = {}) => {
-  const [{ baseUrl }, handlers] = split(options);
+  const [{ baseUrl }, handlers] = splitHandlers(options);
   refuseUnknown(options, ["baseUrl", "onProgress", "signal"]);
   handlers.signal?.throwIfAborted();
-  const connection = new Connection(besideClient(WORKER, baseUrl));
+  const connection = new Connection(runtimeFileUrl(WORKER, baseUrl));
   try {
     await connection.started(handlers);
   } catch (error) {
@@ -56,13 +56,13 @@ export const startEngine: typeof Api.startEngine = async (options = {}) => {
 
 /** The engine's methods, each of which is a call over this connection. */
 function engineOver(connection: Connection): Api.Engine {
-  /** `named` holds the positional arguments, under the names that Python gives them. */
+  /** Calls Python. `named` holds the method's positional arguments, under Python's names. */
   async function call<Result>(method: string, named: object, options: object = {}) {
-    const [rest, handlers] = split(options);
+    const [rest, handlers] = splitHandlers(options);
     return connection.call<Result>(method, { ...rest, ...named }, handlers);
   }
 
-  /** One of OpenAI's endpoints: the request goes to Python, and the `known` options come beside it. */
+  /** One of OpenAI's endpoints. `known` lists what the second argument of `create` may hold. */
   const endpoint = (method: string, known = ["signal"]) => ({
     async create(request: object, options: Api.ProgressOptions = {}) {
       refuseUnknown(requireObject(options), known);

@@ -3,7 +3,7 @@ import { RwkvError } from "./errors.js";
 import { resolveUrl } from "./options.js";
 
 /** The URL of one of the runtime's files: in `baseUrl`, or else in the folder of this script. */
-export function besideClient(name: string, baseUrl: string | URL | undefined): URL {
+export function runtimeFileUrl(name: string, baseUrl: string | URL | undefined): URL {
   let base: string | URL = import.meta.url; // The Vite plug-in puts its own folder here.
   if (baseUrl != null) {
     base = resolveUrl(baseUrl);

@@ -21,7 +21,7 @@ export function requireObject<Options>(options: Options, what = "The options"): 
 }
 
 /** Separates the options that go to Python from the handlers, which stay in the page. */
-export function split<Options extends ProgressOptions>(
+export function splitHandlers<Options extends ProgressOptions>(
   options: Options,
 ): [Omit<Options, keyof ProgressOptions>, ProgressOptions] {
   const { signal, onProgress, ...rest } = requireObject(options);

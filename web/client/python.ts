@@ -4,7 +4,7 @@ import { loadPyodide, type Lockfile, type PyodideAPI } from "pyodide";
 import * as replay from "../../py/rwkv_web/backends/webgpu/device/replay.js";
 import { importLibrary } from "./downloads.js";
 import { type OnProgress, watchDownloads } from "./runtime-progress.js";
-import { scheduleCallback } from "./scheduling.js";
+import { scheduleCallback } from "./scheduler.js";
 import { DirectReader } from "./stored-files.js";
 import { threadsOf } from "./threads.js";
 
@@ -16,8 +16,9 @@ declare const RUNTIME: { wheels: string[]; bytes: number; lock: Lockfile };
  * @param site the URL of any file at the site's root
  */
 export async function startPython(site: string, onProgress: OnProgress): Promise<PyodideAPI> {
-  // Pyodide would run every task on a stack of its own. Nothing here needs that, and in Chromium
-  // it holds on to memory and is reported to crash tabs: pyodide/pyodide#5702 and #6106.
+  // Hides JSPI, with which Pyodide would run every task on a stack of its own. Nothing here needs
+  // that, and in Chromium it holds on to memory and is reported to crash tabs: see
+  // pyodide/pyodide#5702 and #6106.
   Reflect.deleteProperty(WebAssembly, "Suspending");
   const [pyodide, ...wheels] = await watchDownloads(RUNTIME.bytes, onProgress, () =>
     Promise.all([
@@ -27,7 +28,7 @@ export async function startPython(site: string, onProgress: OnProgress): Promise
   );
   for (const wheel of wheels) install(pyodide, wheel);
   pyodide.pyimport("pyodide.webloop").scheduleCallback = scheduleCallback;
-  // Bundled here, Python need not import it from a blob, which a security policy may forbid.
+  // Otherwise Python would import replay.js from a blob URL, which a security policy may forbid.
   pyodide.registerJsModule("rwkv_web_replay", { ...replay });
   pyodide.registerJsModule("rwkv_web_threads", threadsOf(site));
   pyodide.registerJsModule("rwkv_web_stored_files", { DirectReader });

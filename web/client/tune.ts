@@ -7,7 +7,7 @@ import {
   requireObject,
   resolveModel,
   resolveSources,
-  split,
+  splitHandlers,
 } from "./options.js";
 import type * as Api from "./rwkv-web.js";
 
@@ -31,7 +31,7 @@ export function tuningCalls(connection: Connection): TuningCalls {
     options: Api.ReadingOptions & Api.StartingOptions,
     runHandlers = {},
   ) {
-    const [{ examples, state, ...others }, handlers] = split(options);
+    const [{ examples, state, ...others }, handlers] = splitHandlers(options);
     const request = {
       ...others,
       examples: resolveExamples(examples),

@@ -1,7 +1,7 @@
 // Calls whose result is a file, which Python sends back a piece at a time.
 import type { Connection } from "./connection.js";
 import { RwkvError } from "./errors.js";
-import { split } from "./options.js";
+import { splitHandlers } from "./options.js";
 
 /** Makes a call that writes a file. The stream stays here, since Safari cannot transfer one. */
 export async function writeTo<Result>(
@@ -14,7 +14,7 @@ export async function writeTo<Result>(
   if (typeof (sink as Partial<typeof sink> | null)?.getWriter !== "function" || sink.locked) {
     throw new RwkvError("option", "The file's destination must be an unlocked WritableStream.");
   }
-  const [rest, handlers] = split(options);
+  const [rest, handlers] = splitHandlers(options);
   const writer = sink.getWriter();
   try {
     const write = (bytes: Uint8Array<ArrayBuffer>) => writer.write(bytes);

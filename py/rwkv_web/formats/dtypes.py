@@ -78,5 +78,5 @@ _OTHER_SIZES = {
 }  # fmt: skip
 
 # Every type that is not quantised, by its name in safetensors.
-PLAIN = {dtype.name: dtype for dtype in (F64, F32, F16, BF16)}
-PLAIN |= {name: DType(name, 1, size) for name, size in _OTHER_SIZES.items()}
+SCALAR_TYPES = {dtype.name: dtype for dtype in (F64, F32, F16, BF16)}
+SCALAR_TYPES |= {name: DType(name, 1, size) for name, size in _OTHER_SIZES.items()}

@@ -113,6 +113,8 @@ def with_terms(model: Model, terms: Terms, split_epilogues: bool = False) -> Mod
 
 
 class _Rewriter:
+    """Copies a graph part by part, and adds the low-rank terms to the adapted products."""
+
     def __init__(self, terms: Terms, split_epilogues: bool) -> None:
         self._terms = terms
         self._split_epilogues = split_epilogues

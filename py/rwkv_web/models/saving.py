@@ -14,7 +14,7 @@ from rwkv_web.checkpoint.edits import edited
 from rwkv_web.checkpoint.spec import STATE_PARTS
 from rwkv_web.checkpoint.tuned_states import own_state
 from rwkv_web.errors import OptionError
-from rwkv_web.formats.dtypes import F32, PLAIN
+from rwkv_web.formats.dtypes import F32, SCALAR_TYPES
 from rwkv_web.formats.finite import check_finite
 from rwkv_web.formats.quantisers import encode
 from rwkv_web.formats.tensor import Tensor
@@ -59,7 +59,7 @@ async def write_saved_model(
     vocabulary = await _vocabulary(checkpoint, tokenizer)
     if vocabulary:
         header["vocabulary"], data = vocabulary
-        tensors[saved.VOCABULARY] = Streamed(data.shape, PLAIN["U8"], partial(_once, data))
+        tensors[saved.VOCABULARY] = Streamed(data.shape, SCALAR_TYPES["U8"], partial(_once, data))
 
     metadata = {key: value for key, value in checkpoint.metadata.items() if key != "format"}
     metadata[saved.KEY] = json.dumps(header, separators=(",", ":"))
@@ -86,7 +86,7 @@ def _matrix_entry(
     slices = partial(_slices, recipes, read_matrix)
     is_quantised = dtype.block > 1
     if is_quantised:
-        contents = Streamed((*shape[:-1], dtype.row_bytes(shape[-1])), PLAIN["U8"], slices)
+        contents = Streamed((*shape[:-1], dtype.row_bytes(shape[-1])), SCALAR_TYPES["U8"], slices)
     else:
         contents = Streamed(shape, dtype, slices)
     if not is_quantised and not transposed and first.scale == 1:

@@ -165,7 +165,7 @@ async def open_downloader() -> Downloader:
 async def _import_wheel_library() -> Any:
     global _wheel_library
     if _wheel_library is None:
-        code = (importlib.resources.files(__package__) / "reading.js").read_text("utf-8")
+        code = (importlib.resources.files(__package__) / "range-reader.js").read_text("utf-8")
         url = js.URL.createObjectURL(js.Blob.new(to_js([code]), type="text/javascript"))
         _wheel_library = await run_js("(url) => import(url)")(url)
     return _wheel_library

@@ -116,6 +116,8 @@ class SmallBlocks:
 
 @dataclass
 class _LargeBlock:
+    """The body of one large range request, and which parts of it have been read."""
+
     body: Source
     consumed: list[range] = field(default_factory=list)  # large reads, which will not be repeated
 

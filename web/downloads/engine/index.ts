@@ -6,7 +6,7 @@ import { libraryState, refreshLibrary } from "../storage/records.js";
 
 export { findCopy, hasCopy, prepareDownload } from "./cache.js";
 export { prefetch } from "./prefetch.js";
-export { openReader } from "./reading.js";
+export { openReader } from "./open-reader.js";
 
 export interface ListedDownload {
   /** Its catalogue name, or its URL without the query. */

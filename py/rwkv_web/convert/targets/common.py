@@ -12,7 +12,7 @@ from rwkv_web.convert.contents import Contents, lossless_type
 from rwkv_web.convert.options import ConvertOptions
 from rwkv_web.errors import Option, OptionError
 from rwkv_web.formats import DType, Tensor
-from rwkv_web.formats.dtypes import PLAIN, WEIGHT_TYPES
+from rwkv_web.formats.dtypes import SCALAR_TYPES, WEIGHT_TYPES
 from rwkv_web.formats.encoding import encoded
 from rwkv_web.notices import some_of
 from rwkv_web.text.tokenizers import (
@@ -88,7 +88,7 @@ def copy_extras(
     """
     copied = {}
     for name, tensor in contents.extras.items():
-        is_quantised = tensor.dtype.name not in PLAIN
+        is_quantised = tensor.dtype.name not in SCALAR_TYPES
         holds_floats = tensor.dtype.decoder is not None
         if holds_floats and (dtype or is_quantised):
             copied[name] = encoded(tensor, dtype or lossless_type(tensor), name)

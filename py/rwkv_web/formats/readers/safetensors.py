@@ -4,7 +4,7 @@ from typing import Any
 
 from rwkv_web.errors import FileError
 from rwkv_web.formats.container import Container
-from rwkv_web.formats.dtypes import PLAIN
+from rwkv_web.formats.dtypes import SCALAR_TYPES
 from rwkv_web.formats.limits import (
     are_counts,
     check_count,
@@ -65,14 +65,14 @@ def _check_overlaps(source: Source, entries: dict[str, Any]) -> None:
 def _tensor(source: Source, name: str, entry: object, data_start: int) -> Tensor:
     match entry:
         case {"dtype": str(kind), "shape": shape, "data_offsets": [start, stop]}:
-            if kind not in PLAIN:
+            if kind not in SCALAR_TYPES:
                 raise FileError(
                     f"{source.name} stores tensor {name!r:.100} as {kind!r:.20}, a type that is "
                     "not supported. Use an F32, F16 or BF16 copy of the model."
                 )
             if not are_counts([start, stop]):
                 raise damaged(source, f"tensor {name!r:.100} has an impossible offset")
-            tensor = checked_tensor(source, name, data_start + start, shape, PLAIN[kind])
+            tensor = checked_tensor(source, name, data_start + start, shape, SCALAR_TYPES[kind])
             if tensor.nbytes != stop - start:
                 raise damaged(source, f"the offsets of tensor {name!r:.100} do not fit its shape")
             return tensor

@@ -7,7 +7,7 @@ from functools import partial
 from math import prod
 
 from rwkv_web.arrays import Bytes
-from rwkv_web.formats.dtypes import PLAIN, DType
+from rwkv_web.formats.dtypes import SCALAR_TYPES, DType
 from rwkv_web.formats.tensor import Shape, Tensor
 from rwkv_web.sources.sinks import Sink
 
@@ -68,7 +68,7 @@ async def write_safetensors(
 def _streamed(tensor: Tensor | Streamed) -> Streamed:
     if isinstance(tensor, Streamed):
         return tensor
-    if tensor.dtype.name not in PLAIN or tensor.scale != 1:
+    if tensor.dtype.name not in SCALAR_TYPES or tensor.scale != 1:
         tensor = tensor.widened()
     return Streamed(tensor.shape, tensor.dtype, partial(slices_of, tensor))
 

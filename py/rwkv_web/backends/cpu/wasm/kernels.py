@@ -38,7 +38,7 @@ class WasmKernels:
     """The `KernelSet` that runs on the WebAssembly SIMD kernels."""
 
     def __init__(self, library: Library) -> None:
-        self._library = library
+        self.library = library
         self.threads = library.threads
         self._active_threads = library.threads
         self.name = library.name
@@ -47,12 +47,12 @@ class WasmKernels:
         self.task_multiplications = TASK_MULTIPLICATIONS * self.threads
 
     def hold(self, values: Floats) -> HeapArray:
-        return self._library.heap.hold(values)
+        return self.library.heap.hold(values)
 
     def inference_tokens(self, model: Model) -> int:
         affordable = STEP_MULTIPLICATIONS * self.threads // model.multiplications
-        whole_tiles = affordable - affordable % self._library.symbol("tile_tokens")
-        return min(self._library.symbol("batch_tokens"), max(MIN_TOKENS, whole_tiles))
+        whole_tiles = affordable - affordable % self.library.symbol("tile_tokens")
+        return min(self.library.symbol("batch_tokens"), max(MIN_TOKENS, whole_tiles))
 
     def training_tokens(self, model: Model) -> int:
         largest = max(stage.multiplications for stage in model.stages)
@@ -60,39 +60,39 @@ class WasmKernels:
         return max(MIN_TOKENS, affordable - affordable % MIN_TOKENS)
 
     async def load_matrix(self, recipe: Recipe, read: ReadSlice = MatrixSlice.read) -> PackedMatrix:
-        return await pack(self._library, recipe, read)
+        return await pack(self.library, recipe, read)
 
     async def load_matrices(
         self, recipes: Sequence[Recipe], on_loaded: Callable[[Recipe, PackedMatrix], object]
     ) -> None:
-        self._library.heap.reserve(sum(recipe.nbytes for recipe in recipes))
+        self.library.heap.reserve(sum(recipe.nbytes for recipe in recipes))
         plan = [matrix_slice for recipe in recipes for matrix_slice in slices_of(recipe)]
         async with read_slices_ahead(plan) as ahead:
             for recipe in recipes:
                 on_loaded(recipe, await self.load_matrix(recipe, ahead.read))
 
     def empty_matrix(self, matrix: Matrix) -> PackedMatrix:
-        data = empty_rows(self._library, matrix.rows, F32.row_bytes(matrix.columns))
+        data = empty_rows(self.library, matrix.rows, F32.row_bytes(matrix.columns))
         return PackedMatrix(data, F32, matrix.columns)
 
     def stored(self, recipe: Recipe, matrix: PackedMatrix, start: int, stop: int) -> Bytes:
         if matrix.scale == recipe.scale:
-            return rows_as_in_file(self._library, matrix, start, stop)
+            return rows_as_in_file(self.library, matrix, start, stop)
         rows: HeapArray = matrix.data[start:stop]
-        original = self._library.heap.empty(rows.shape, np.uint8)  # `pack` scaled these f16s up
-        rescale_halves(self._library, rows, matrix.scale / recipe.scale, original)
+        original = self.library.heap.empty(rows.shape, np.uint8)  # `pack` scaled these f16s up
+        rescale_halves(self.library, rows, matrix.scale / recipe.scale, original)
         return original.copy()
 
     def workspace(self, model: Model, operands: Operands, capacity: Capacity) -> WasmWorkspace:
-        return WasmWorkspace(self._library, model, operands, capacity)
+        return WasmWorkspace(self.library, model, operands, capacity)
 
     def use_threads(self, count: int) -> None:
         if count != self._active_threads:  # a call into the kernels costs more than this check
-            self._library.use_threads(count)
+            self.library.use_threads(count)
             self._active_threads = count
 
     def close(self) -> None:
-        self._library.close()
+        self.library.close()
 
 
 def memory_needed(model: Model, weights: Weights) -> int:

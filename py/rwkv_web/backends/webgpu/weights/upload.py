@@ -56,6 +56,8 @@ def _needs_merger(segment: Segment) -> bool:
 
 
 class _Uploader:
+    """Fills the GPU's packs with their weights, and reports its progress."""
+
     """Fills new packs: from the file, or from the packs of the model before."""
 
     def __init__(self, device: Device, previous: GpuWeights, progress: Progress) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from rwkv_web.formats.dtypes import PLAIN, DType
+from rwkv_web.formats.dtypes import SCALAR_TYPES, DType
 from rwkv_web.formats.limits import are_counts
 
 
@@ -60,7 +60,7 @@ TORCH_TYPES = {
     "F8_E4M3": ("torch.float8_e4m3fn",),
     "F8_E5M2": ("torch.float8_e5m2",),
 }
-TYPES = {name: PLAIN[kind] for kind, names in TORCH_TYPES.items() for name in names}
+TYPES = {name: SCALAR_TYPES[kind] for kind, names in TORCH_TYPES.items() for name in names}
 
 _PLAIN_TENSORS = (Global("torch.Tensor"), Global("torch.nn.parameter.Parameter"))
 
