@@ -33,12 +33,12 @@ async def test_trying_fewer_threads_changes_no_bit(tmp_path, monkeypatch):
     logits, used = {}, set()
     for threads in ("1", "4"):
         monkeypatch.setenv("RWKV_WEB_THREADS", threads)
-        async with await rwkv_web.load(model, backend="cpu") as engine:
-            async with engine.loaded.runner.sequence() as sequence:
-                logits[threads] = []
-                for token in range(16):
-                    logits[threads].append(await sequence.predict([token]))
-                    used.add((await engine.diagnostics())["decode_threads"])
-                logits[threads].append(await sequence.predict(range(20)))  # all threads again
+        engine = await rwkv_web.load(model, backend="cpu")
+        async with engine, engine.loaded.runner.sequence() as sequence:
+            logits[threads] = []
+            for token in range(16):
+                logits[threads].append(await sequence.predict([token]))
+                used.add((await engine.diagnostics())["decode_threads"])
+            logits[threads].append(await sequence.predict(range(20)))  # all threads again
     assert used == {1, 2, 4}
     np.testing.assert_array_equal(logits["1"], logits["4"])

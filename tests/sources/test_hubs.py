@@ -99,7 +99,11 @@ async def test_a_header_is_not_fetched_in_windows(hub, tmp_path, weights, save):
 
 
 async def test_any_reads_through_a_window_give_the_files_bytes(hub, monkeypatch):
-    for name, size in [("LARGE_BLOCK_BYTES", 9000), ("LEFTOVER_BYTES", 30_000), ("READ_ONCE_BYTES", 999)]:
+    for name, size in [
+        ("LARGE_BLOCK_BYTES", 9000),
+        ("LEFTOVER_BYTES", 30_000),
+        ("READ_ONCE_BYTES", 999),
+    ]:
         monkeypatch.setattr(ranges, name, size)
     monkeypatch.setattr(ranges, "HEADER_REQUESTS", 0)
     (source,) = await open_sources(publish(hub, DATA))

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+from rwkv_web.arrays import Floats
 from rwkv_web.models.graph import Stage, Value, mix, pointwise, product, stage
 from rwkv_web.models.low_rank import Term, with_terms
 from rwkv_web.models.model import Model, Part
@@ -33,7 +34,7 @@ def plan_of(
     terms = {matrix: [Term(*pair)] for matrix, pair in (pairs or {}).items()}
     factors = tuple(factor for (term,) in terms.values() for factor in (term.down, term.up))
     trained: set[Memory | Matrix] = {*states, *factors}
-    frozen = {}
+    frozen: dict[Matrix, Floats] = {}
     lora_pairs = lora.pairs if lora else {}
     for matrix, (down, up) in lora_pairs.items():
         name = f"{matrix.name}.{matrix.first_row}.frozen"

@@ -235,7 +235,7 @@ def delta_rule_back(
     d_w = (G * before).sum(-1)
     d_k = v @ G.mT
     d_v = k @ G
-    d_kappa = d_recalled @ before.mT + d_b * a
+    d_kappa: Floats = d_recalled @ before.mT + d_b * a
     d_a = d_b * kappa
     return d_r, d_w, d_k, d_v, d_kappa, d_a
 
