@@ -1,5 +1,6 @@
 """Adapters, tuned states and saved models through the JavaScript client, on both back ends."""
 
+import numpy as np
 import pytest
 
 from tests.support.adapters import (
@@ -52,6 +53,42 @@ def js(request, client, files):
 
 def error(logits, weights, state=None):
     return relative_error(logits, official_logits(weights, TOKENS, state)[-1])
+
+
+def test_a_lora_for_each_request(js):
+    seen = js("""
+        await engine.load({ model, backend });
+        const lora = await engine.loadLora({ source: weights, alpha: 6, strength: 0.5 });
+        const [adapted, plain, run] = await Promise.all([
+          engine.logits(tokens, { lora }), logits(), engine.run({ tokens, lora }),
+        ]);
+        const greedy = { max_tokens: 1, temperature: 0, lora };
+        const messages = [{ role: "user", content: "a" }];
+        await engine.chat.completions.create({ messages, ...greedy });
+        const request = { prompt: tokens, logprobs: 0, ...greedy };
+        const { choices } = await engine.completions.create(request);
+        const { loss } = await engine.evaluate({ examples: [{ tokens: [...tokens, 7] }], lora });
+        const refused = [
+          await failure(engine.logits(tokens, { state: run.state })),
+          await failure(engine.loadLora({ source, alpha: 8 })),
+        ];
+        await engine.unloadLora(lora);
+        await engine.unloadLora(lora);
+        refused.push(await failure(engine.logits(tokens, { lora })));
+        const logprob = choices[0].logprobs.token_logprobs[0];
+        return { lora, adapted: [...adapted], run: [...run.logits], plain, logprob, loss, refused };
+    """)
+    adapted = merged(BASE, PAIRS, 3)
+    assert (seen["lora"]["alpha"], seen["lora"]["rank"]) == (6, 4)
+    assert error(seen["adapted"], adapted) < HALF and error(seen["run"], adapted) < HALF
+    assert error(seen["plain"], BASE) < HALF
+    logits = official_logits(adapted, TOKENS)
+    logprobs = logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+    assert seen["logprob"] == pytest.approx(logprobs[-1].max(), abs=1e-3)
+    assert seen["loss"] == pytest.approx(-logprobs[range(5), [*TOKENS[1:], 7]].mean(), abs=1e-3)
+    reasons = ["made by another model", "whole tensors", "has not unloaded"]
+    for (code, message), reason in zip(seen["refused"], reasons, strict=True):
+        assert code == "option" and reason in message
 
 
 def test_an_adapter_is_added_weighted_and_removed(js):

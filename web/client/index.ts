@@ -94,6 +94,9 @@ function engineOver(connection: Connection): Api.Engine {
       call("setState", { state: resolveSources(state), layout: options?.layout }, options),
     loadState: async (source, options) =>
       call("loadState", { source: resolveSources(source), layout: options?.layout }, options),
+    loadLora: async (lora, options) =>
+      call("loadLora", { ...requireObject(lora), source: resolveSources(lora.source) }, options),
+    unloadLora: (lora) => call("unloadLora", { lora }),
     save: (sink, options = {}) => writeTo(sink, connection, "save", options),
     tokenize: (text) => call("tokenize", { text }),
     detokenize: (tokens) => call("detokenize", { tokens }),

@@ -850,6 +850,10 @@ export interface Engine {
     source: Source | null,
     options?: CallOptions & { layout?: string },
   ): Promise<Uint8Array>;
+  /** Reads an adapter for a request's `lora`. The model and the calls in progress are unchanged. */
+  loadLora(lora: Lora, options?: ProgressOptions): Promise<LoadedLora>;
+  /** Frees one. Requests that have begun with it finish first, and later ones are refused. */
+  unloadLora(lora: LoadedLora): Promise<void>;
   /** Writes the merged, quantised model. Closes the stream, or aborts it on failure. */
   save(sink: WritableStream<Uint8Array<ArrayBuffer>>, options?: ProgressOptions): Promise<void>;
 

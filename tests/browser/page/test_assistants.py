@@ -88,6 +88,27 @@ def test_chats_keep_to_their_assistants_and_shared_weights_are_not_loaded_again(
     assert page.begin("Pirate", "Hello") == pirate and not page.errors
 
 
+def test_assistants_with_different_loras_on_one_base_switch_without_a_load(page):
+    page.load("base.st", MODEL)
+    expected = {"Default": native_reply(MODEL)}
+    for name, seed in [("Poet", 1), ("Pirate", 2)]:
+        pairs = random_pairs(WEIGHTS, seed=seed)
+        page.create(name)
+        page.add_adapter("lora.st", file_of(keyed(pairs), "f32"), alpha=64)  # replaces its namesake
+        expected[name] = native_reply(file_of(merged(WEIGHTS, pairs, 64), "f32"))
+    assert len(set(expected.values())) == 3
+
+    for is_reloaded in (False, True):
+        if is_reloaded:
+            page.page.reload()
+            page.wait_until_ready()
+        page.page.evaluate("calls.length = 0")
+        for name in ("Pirate", "Default", "Poet"):
+            assert page.begin(name, "Hello") == expected[name]
+        assert not {"load", "setLora"} & set(page.page.evaluate("calls"))
+    assert not page.errors
+
+
 def test_an_export_is_imported_elsewhere_and_published(page, cpu_browser, site, tmp_path):
     page.load("base.st", MODEL)
     page.create("海盗 <b>")
@@ -135,7 +156,7 @@ def test_a_tuned_result_becomes_an_assistant_and_leaves_the_default_alone(page):
     page.go("Tune")
     row = json.dumps({"query": "Hello!", "response": "Ahoy!"})
     with page.page.expect_file_chooser() as chooser:
-        page.button("Choose a file…").click()
+        page.button("Choose files…").click()
     chooser.value.set_files({"name": "sailor.jsonl", "mimeType": "", "buffer": row.encode()})
     page.button("Start tuning").click()
     page.button("Make it an assistant").click()

@@ -1,15 +1,16 @@
 // Making, switching, renaming and deleting assistants.
-import { batch } from "@preact/signals";
+import { batch, signal } from "@preact/signals";
 import { explain } from "../errors/explain.js";
+import { needNoMerge } from "../session/adapters.js";
 import { assistantName } from "../session/assistant-name.js";
-import { load, switchState } from "../session/loader.js";
+import { load, switchOnBase } from "../session/loader.js";
 import {
   asStored,
+  baseKey,
   isGone,
   lastSetup,
   partsOf,
   type Setup,
-  weightsKey,
   without,
 } from "../session/setup.js";
 import { siteSetup, storedSiteSetup } from "../session/site-files.js";
@@ -29,6 +30,9 @@ import { t } from "./strings.js";
 
 export const MAX_NAME_LENGTH = 60;
 
+/** Set while an assistant's LoRA or state is read. The one before it is still the active one. */
+export const isSwitching = signal(false);
+
 /** Switches run one after another. This is the last one that was asked for. */
 let lastSwitch = Promise.resolve(true);
 
@@ -39,11 +43,12 @@ export function setupOf(id: string): Setup {
   return lastSetup.of(id).value?.setup ?? {};
 }
 
-/** Whether an assistant has the weights that are loaded, so that switching to it needs no load. */
+/** Whether an assistant has the base that is loaded, so that switching to it needs no load. */
 export function switchesAtOnce(id: string): boolean {
   if (!engine.value) return false;
   const setup = setupOf(id);
-  return weightsKey(setup) === weightsKey(loaded.value!.setup) && !partsOf(setup).some(isGone);
+  const hasSameBase = baseKey(setup) === baseKey(loaded.value!.setup);
+  return hasSameBase && needNoMerge(setup.lora) && !partsOf(setup).some(isGone);
 }
 
 /** Makes an assistant the active one, and loads its model if need be. Returns whether it worked. */
@@ -61,8 +66,9 @@ async function activate(id: string): Promise<boolean> {
   if (id === activeAssistantId.value) return true;
   const setup = setupOf(id);
   if (switchesAtOnce(id)) {
-    await switchState(id, setup.state);
-    return id === activeAssistantId.value;
+    isSwitching.value = true;
+    const outcome = await switchOnBase(id, setup).finally(() => (isSwitching.value = false));
+    if (outcome !== "needs-load") return outcome === "switched";
   }
 
   const isDefault = id === DEFAULT_ASSISTANT;

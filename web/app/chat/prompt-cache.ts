@@ -14,7 +14,7 @@ export interface CacheContext {
   setupKey: string;
   chatId: string;
   prompt: Prompt;
-  options: Pick<ChatRequest, "template" | "thinking" | "state">;
+  options: Pick<ChatRequest, "template" | "thinking" | "state" | "lora">;
 }
 
 /** The state that the engine exported last. The engine still has it, so it needs no importing. */
@@ -37,7 +37,7 @@ async function importState({ engine, model, options }: CacheContext, key: StateK
   const data = await readState(key).catch(() => undefined);
   if (!data) return false;
   try {
-    return await engine.importChatState(data, { state: options.state });
+    return await engine.importChatState(data, { state: options.state, lora: options.lora });
   } catch {
     await deleteState(key).catch(() => undefined); // It is damaged.
     return false;

@@ -11,7 +11,7 @@ import {
 import { assistantName, authorName } from "../session/assistant-name.js";
 import { handleFailure, oncePerFrame, readyEngine, Speedometer } from "../session/generation.js";
 import { setupKey } from "../session/setup.js";
-import { loaded, requestState } from "../session/state.js";
+import { loaded, requestLora, requestState } from "../session/state.js";
 import { activeAssistantId, existingAssistantId } from "../storage/assistant-settings.js";
 import { type CacheContext, restoreState, storeStates } from "./prompt-cache.js";
 import { promptFor } from "./prompt.js";
@@ -110,7 +110,7 @@ async function* streamReply(chatId: string, live: LiveReply, signal: AbortSignal
     setupKey: setupKey(loaded.value!.setup),
     chatId,
     prompt: promptFor(chat, reply),
-    options: { ...chatFormat.value, state: requestState.value },
+    options: { ...chatFormat.value, state: requestState.value, lora: requestLora.value },
   };
   const request = {
     ...effectiveSampling.value,

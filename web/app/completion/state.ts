@@ -8,7 +8,7 @@ import {
   seed,
 } from "../options/reply-options.js";
 import { handleFailure, oncePerFrame, readyEngine, Speedometer } from "../session/generation.js";
-import { requestState } from "../session/state.js";
+import { requestLora, requestState } from "../session/state.js";
 import { numberIn, oneOf, preference } from "../storage/preference.js";
 
 /** A token that the model might have written in some place. */
@@ -101,6 +101,7 @@ async function* streamCompletion(start: Completion, signal: AbortSignal) {
     seed: seed.value,
     stop: effectiveStops.value,
     state: requestState.value,
+    lora: requestLora.value,
     logprobs: showProbabilities.value ? ALTERNATIVE_COUNT : undefined,
     stream: true,
     stream_options: { include_usage: true },

@@ -1,7 +1,21 @@
 // Loads a setup into the engine or changes a part of it, and publishes the outcome in `state.ts`.
 import { batch } from "@preact/signals";
-import { type Engine, type FileInfo, type LoadOptions, RwkvError } from "rwkv-web";
+import {
+  type Engine,
+  type EngineInfo,
+  type FileInfo,
+  type LoadedLora,
+  type LoadOptions,
+  RwkvError,
+} from "rwkv-web";
 import { activeAssistantId } from "../storage/assistant-settings.js";
+import {
+  adaptersToMerge,
+  applyAdapters,
+  areMerged,
+  loadLastAdapter,
+  noteNewModel,
+} from "./adapters.js";
 import { needsLayout, withLayout } from "./layouts.js";
 import { backend, fits } from "./memory.js";
 import { endPython, python } from "./python.js";
@@ -10,14 +24,13 @@ import {
   asStored,
   isGone,
   loadOptions,
-  loraOptions,
   type Part,
   remember,
   type Setup,
   sourceOf,
 } from "./setup.js";
 import { siteChoices } from "./site.js";
-import { engine, info, loaded, requestState, status } from "./state.js";
+import { engine, info, loaded, requestLora, requestState, status } from "./state.js";
 
 /** A model up to this size stays until the next has loaded, so that a failure costs nothing. */
 const MAX_STANDBY_BYTES = 256 << 20;
@@ -53,12 +66,13 @@ export async function load(wanted: Setup | (() => Promise<Setup>)): Promise<bool
     [client, setup] = await Promise.all([starting, preparing]);
     signal.throwIfAborted();
     status.value = { phase: "loading", setup };
-    const options = await loadOptions(setup);
+    const merging = { ...setup, lora: adaptersToMerge(setup) };
+    const options = await loadOptions(merging);
     const inspected = await inspectModel(client, setup.model, { ...options, signal });
     file = inspected?.result;
 
     if (mustUnloadFirst(client, setup, file)) await client.unload();
-    await loadWithState(client, setup.state, {
+    await loadWithState(client, merging, {
       ...options,
       layout: inspected?.layout,
       backend,
@@ -67,6 +81,9 @@ export async function load(wanted: Setup | (() => Promise<Setup>)): Promise<bool
       onProgress: (progress) => (status.value = { phase: "loading", setup, file, progress }),
     });
     signal.throwIfAborted();
+    const lora = await applyAdapters(client, setup, signal);
+    signal.throwIfAborted();
+    requestLora.value = lora;
     setInitialState(setup.state);
     publishReady(client, setup, file);
     return true;
@@ -84,18 +101,27 @@ async function inspectModel(client: Engine, part: Part | undefined, options: Loa
 }
 
 /** A load has one `layout` for all of its files, so a state with its own is set afterwards. */
-async function loadWithState(client: Engine, state: Part | undefined, options: LoadOptions) {
+async function loadWithState(client: Engine, setup: Setup, options: LoadOptions) {
+  const { state, lora = [] } = setup;
   const canShareLayout = !state || (!options.layout && !state.layout);
   if (canShareLayout) {
     try {
-      await client.load(options);
+      await loadModel(client, lora, options);
       return;
     } catch (error) {
       if (!needsLayout(error) || !state || state.layout === null) throw error;
     }
   }
-  await client.load({ ...options, state: undefined });
+  await loadModel(client, lora, { ...options, state: undefined });
   await applyState(client, state);
+}
+
+async function loadModel(client: Engine, adapters: readonly Adapter[], options: LoadOptions) {
+  await client.load(options);
+  noteNewModel(adapters);
+  // The last setup's LoRA went with its model, even if this one has the same fingerprint.
+  if (requestLora.peek()) info.value = undefined;
+  requestLora.value = undefined;
 }
 
 async function applyState(client: Engine, state: Part | undefined): Promise<void> {
@@ -139,7 +165,9 @@ export function fallBack(before = loaded.peek()): Promise<boolean> {
 /** Replaces the adapters without loading the model again. Throws if one does not fit it. */
 export async function setAdapters(lora: readonly Adapter[]): Promise<void> {
   await reloadIfOriginalMoved();
-  return changeSetup({ lora }, async (client) => client.setLora(await loraOptions(lora)));
+  return changeSetup({ lora }, async (client, setup, signal) => {
+    requestLora.value = await applyAdapters(client, setup, signal);
+  });
 }
 
 /** Replaces the tuned state without loading the model again. Throws if it does not fit. */
@@ -150,19 +178,30 @@ export function setTunedState(state: Part | undefined): Promise<void> {
   });
 }
 
-/** Switches to an assistant with the same weights. Replies that are under way are not disturbed. */
-export async function switchState(assistant: string, state: Part | undefined): Promise<void> {
+/**
+ * Switches to an assistant on the same base. Replies that are under way are not disturbed.
+ * It gives "needs-load", and changes nothing, if the assistant's adapter can only be merged.
+ */
+export async function switchOnBase(assistant: string, { lora: adapters = [], state }: Setup) {
   const client = engine.peek()!;
   const before = loaded.peek()!;
+  let lora: LoadedLora | undefined;
+  if (!areMerged(adapters)) {
+    lora = await loadLastAdapter(client, adapters, currentLoad.signal);
+    if (!lora) return "needs-load";
+  }
   let start: Uint8Array | undefined;
   if (!isInitialState(state)) start = await readState(client, state);
   const hasModelChanged = loaded.peek() !== before || !engine.peek();
-  if (hasModelChanged) return;
+  if (hasModelChanged) return "overtaken";
   batch(() => {
     activeAssistantId.value = assistant;
     requestState.value = start;
-    loaded.value = { ...before, assistant, setup: { ...before.setup, state } };
+    requestLora.value = lora;
+    info.value = infoWithLora(client);
+    loaded.value = { ...before, assistant, setup: { ...before.setup, lora: adapters, state } };
   });
+  return "switched";
 }
 
 function isInitialState(state: Part | undefined): boolean {
@@ -183,7 +222,10 @@ async function reloadIfOriginalMoved(): Promise<void> {
 }
 
 /** Has `apply` make these changes in the engine. After a failure the setup stays as it was. */
-async function changeSetup(changes: Setup, apply: (client: Engine) => Promise<unknown>) {
+async function changeSetup(
+  changes: Setup,
+  apply: (client: Engine, setup: Setup, signal: AbortSignal) => Promise<unknown>,
+) {
   const client = engine.peek();
   const before = loaded.peek();
   if (!client || !before) throw new RwkvError("no-model", "Load a model first.");
@@ -195,7 +237,7 @@ async function changeSetup(changes: Setup, apply: (client: Engine) => Promise<un
     status.value = { phase: "loading", setup };
   });
   try {
-    await apply(client);
+    await apply(client, setup, signal);
   } catch (error) {
     if (signal.aborted) return;
     if (isFatal(error)) return publishFailure(error, undefined, setup, before.file);
@@ -230,11 +272,24 @@ function holdsLastModel(client: Engine): boolean {
   return !!client.info && client.info.fingerprint === info.peek()?.fingerprint;
 }
 
+/** The engine's description, with the chat format and the warnings of the requests' LoRA. */
+function infoWithLora(client: Engine): EngineInfo {
+  const model = client.info!;
+  const lora = requestLora.peek();
+  if (!lora) return model;
+  return {
+    ...model,
+    defaults: { ...model.defaults, ...lora.defaults },
+    warnings: [...model.warnings, ...lora.warnings],
+    warningParts: [...model.warningParts, ...lora.warningParts],
+  };
+}
+
 function publishReady(client: Engine, setup: Setup, file?: FileInfo): void {
   document.documentElement.dataset.backend = client.info!.backend;
   batch(() => {
     loaded.value = { setup, file, assistant: activeAssistantId.value };
-    info.value = client.info!;
+    info.value = infoWithLora(client);
     engine.value = client;
     status.value = { phase: "ready" };
   });

@@ -132,9 +132,23 @@ function keyOf(part: Part | string | undefined): string | undefined {
   return part.id ?? part.name;
 }
 
-/** A text that is equal for setups with the same weights, which need no load between them. */
-export function weightsKey({ model, quant, lora = [], loraAlpha, tokenizer }: Setup): string {
-  const adapters = lora.map((each) => [keyOf(each.part), each.alpha, each.strength, each.blend]);
+function describeAdapters(adapters: readonly Adapter[] = []) {
+  return adapters.map((each) => [keyOf(each.part), each.alpha, each.strength, each.blend]);
+}
+
+/** A text that is equal for the same adapters with the same factors. */
+export function adaptersKey(adapters?: readonly Adapter[]): string {
+  return JSON.stringify(describeAdapters(adapters));
+}
+
+/** A text that is equal for setups that differ only in their adapters and their tuned state. */
+export function baseKey(setup: Setup): string {
+  return weightsKey({ ...setup, lora: [] });
+}
+
+/** A text that is equal for setups with the same weights, adapters included. */
+function weightsKey({ model, quant, lora, loraAlpha, tokenizer }: Setup): string {
+  const adapters = describeAdapters(lora);
   return JSON.stringify([keyOf(model), quant ?? "none", adapters, loraAlpha, keyOf(tokenizer)]);
 }
 

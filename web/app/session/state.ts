@@ -1,6 +1,6 @@
 // What the rest of the page may know about the engine.
 import { signal } from "@preact/signals";
-import type { Engine, EngineInfo, FileInfo, Progress } from "rwkv-web";
+import type { Engine, EngineInfo, FileInfo, LoadedLora, Progress } from "rwkv-web";
 import type { Setup } from "./setup.js";
 
 export interface Status {
@@ -21,5 +21,7 @@ export const info = signal<EngineInfo | undefined>(undefined);
 export const status = signal<Status>({ phase: "starting" });
 /** What each request starts from, where the setup's state is not the one that the engine has. */
 export const requestState = signal<Uint8Array>();
+/** The setup's last adapter, where that goes with each request and is not merged. */
+export const requestLora = signal<LoadedLora>();
 /** The last setup that loaded, and for whom. `engine` says whether it is still there. */
 export const loaded = signal<{ setup: Setup; file?: FileInfo; assistant: string }>();

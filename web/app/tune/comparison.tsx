@@ -2,10 +2,11 @@
 import { useEffect, useState } from "preact/hooks";
 import type { Engine, Preview, StateOptions } from "rwkv-web";
 import { defaultSystem } from "../options/reply-options.js";
+import { mergedAdapters } from "../session/adapters.js";
 import { handleFailure } from "../session/generation.js";
 import { engine } from "../session/index.js";
 import { loraOptions } from "../session/setup.js";
-import { loaded, requestState } from "../session/state.js";
+import { requestLora, requestState } from "../session/state.js";
 import { optionalDraft } from "../storage/drafts.js";
 import { ignoreDoubleClick, TextBox } from "../ui/index.js";
 import { dataset } from "./current-run.js";
@@ -44,7 +45,7 @@ export function Comparison({ run, file, preview }: { run: Run; file: File; previ
     setReplies({ base: "", tuned: "" });
 
     const ask: Ask = async (side, options) => {
-      const request = { ...GREEDY, state: requestState.value, ...options };
+      const request = { ...GREEDY, state: requestState.value, lora: requestLora.value, ...options };
       const append = (text?: string | null) =>
         setReplies((before) => ({ ...before!, [side]: before![side] + (text ?? "") }));
       if (isChat) {
@@ -119,7 +120,7 @@ async function compareState(client: Engine, file: File, ask: Ask): Promise<void>
 }
 
 async function compareLora(client: Engine, file: File, ask: Ask): Promise<void> {
-  const inUse = await loraOptions(loaded.value?.setup.lora);
+  const inUse = await loraOptions(mergedAdapters());
   // The engine takes calls in order. Queued together, no other call can meet the new adapter.
   await Promise.all([
     ask("base"),

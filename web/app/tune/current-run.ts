@@ -6,7 +6,7 @@ import { handleFailure } from "../session/generation.js";
 import { engine, info } from "../session/index.js";
 import { modelTitle } from "../session/model-title.js";
 import { setupKey } from "../session/setup.js";
-import { loaded, requestState } from "../session/state.js";
+import { loaded, requestLora, requestState } from "../session/state.js";
 import { activeAssistantId } from "../storage/assistant-settings.js";
 import { newId } from "../storage/ids.js";
 import { notify } from "../ui/index.js";
@@ -165,6 +165,7 @@ async function train(client: Engine, started: Run, examples: Dataset, stop: Abor
       ...started.settings,
       examples: examplesOf(examples),
       state: requestState.value,
+      lora: requestLora.value,
       resume: started.saved,
       saveEvery: SAVE_SECONDS,
       stop,

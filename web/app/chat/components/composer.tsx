@@ -1,5 +1,6 @@
 import { ArrowUp, Paperclip, Square } from "lucide-preact";
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
+import { isSwitching } from "../../assistants/actions.js";
 import { canThink, chatFormat, THINKING_MODES, thinking } from "../../options/reply-options.js";
 import { draft } from "../../storage/drafts.js";
 import {
@@ -28,6 +29,7 @@ export function Composer({ chatId }: { chatId: string }) {
   /** A function, since Enter may come before the render that follows the last keystroke. */
   function canSend(): boolean {
     if (live || pendingFiles.value.length > 0 || needsOtherAssistant.value) return false;
+    if (isSwitching.value) return false; // The message would go to the assistant before.
     return text.value.trim() !== "" && (isNewChat || chatsLoaded.value);
   }
 

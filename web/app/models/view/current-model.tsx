@@ -6,7 +6,7 @@ import type { FileInfo, Quant } from "rwkv-web";
 import { prefersCpu, QUANTS } from "../../session/memory.js";
 import { BACKEND_NAMES } from "../../session/model-title.js";
 import type { Adapter, Part, Setup } from "../../session/setup.js";
-import { engine, info, loaded } from "../../session/state.js";
+import { engine, info, loaded, requestLora } from "../../session/state.js";
 import { IconButton } from "../../ui/index.js";
 import { controlLabels } from "../../i18n/controls.js";
 import { formatBytes, joinDetails } from "../../i18n/format.js";
@@ -45,7 +45,10 @@ export function CurrentModel() {
         <Setting label={t.adapters} action={controlLabels.lora} run={() => chooseFiles("adapter")}>
           {setup.loraAlpha !== undefined && <OwnLoraChip setup={setup} modelName={model.name} />}
           {lora.map((adapter, index) => (
-            <AdapterChip adapter={adapter} alpha={adapter.alpha ?? model.lora[index]?.alpha} />
+            <AdapterChip
+              adapter={adapter}
+              alpha={adapter.alpha ?? (model.lora[index] ?? requestLora.value)?.alpha}
+            />
           ))}
           {lora.length === 0 && setup.loraAlpha === undefined && (
             <span class="muted">{t.none}</span>
