@@ -9,7 +9,7 @@ export function startEngine(options?: StartOptions): Promise<Engine>;
 /** The files that engines, or the chat page, have downloaded on this origin. It needs no engine. */
 export function listDownloads(options?: Pick<StartOptions, "baseUrl">): Promise<KeptFile[]>;
 
-/** Deletes the download of one URL or catalogue name, or else all. Gives what was deleted. */
+/** Deletes the download of `source`, or without it all downloads. Returns the deleted files. */
 export function deleteDownloads(
   options?: Pick<StartOptions, "baseUrl"> & { source?: string | URL },
 ): Promise<KeptFile[]>;
@@ -49,20 +49,20 @@ export type ErrorReason =
   | "web-page" // file
   | "lfs-pointer" // file
   | "unknown-format" // file
-  | "not-rwkv" // file, seen: some of its tensors' names
+  | "not-rwkv" // file, seen (some of its tensors' names)
   | "missing-tensor" // file, tensor
-  | "missing-file" // file, missing: the name of a shard or a companion
+  | "missing-file" // file, missing (the name of another file that it needs, such as a shard)
   | "not-utf8" // file
-  | "layout-needed" // file
-  | "wrong-model" // file, if there is one: an adapter or a state that was made for another model
-  | "vocabulary-needed" // rows
-  | "vocabulary-mismatch" // tokens, rows
-  | "bad-row" // file, place: "line" or "row", number, and key if one is at fault
+  | "layout-needed" // file (which does not show whether its matrices are transposed)
+  | "wrong-model" // file (an adapter or a state for another model; left out if it was no file)
+  | "vocabulary-needed" // rows (of the model's embedding)
+  | "vocabulary-mismatch" // tokens (in the vocabulary), rows (of the model's embedding)
+  | "bad-row" // file (of training data), place ("line" or "row"), number, key (if one is at fault)
   | "no-examples" // file
   | "out-of-range" // option, value, and minimum or maximum or both
   | "unsupported" // option
-  | "too-long" // size, limit, unit: "characters", "tokens" or "bytes"
-  | "too-large" // needed, limit: both in bytes
+  | "too-long" // size, limit, unit ("characters", "tokens" or "bytes")
+  | "too-large" // needed, limit (both in bytes)
   | "exists" // file
   | "network" // host
   | "gated" // file
@@ -74,7 +74,7 @@ export type ErrorReason =
   | "storage-refused";
 
 export type ErrorCode =
-  | "file" // A file cannot be fetched or read, or is not what it was offered as.
+  | "file" // A file cannot be fetched or read, or is of another kind than the call needs.
   | "is-adapter" // The file given as a model is a LoRA adapter.
   | "is-state" // The file given as a model is a tuned state.
   | "option" // An argument has the wrong type, is out of range or is not supported.
@@ -149,7 +149,7 @@ export interface LoadedLora {
   /** The chat format that it was tuned in, if its file says. */
   defaults: TemplateOptions;
   warnings: string[];
-  /** The same, each in pieces like an error's `parts`. */
+  /** The warnings again, each in pieces like an error's `parts`. */
   warningParts: MessagePart[][];
 }
 
@@ -174,9 +174,9 @@ export interface ConvertOptions extends Omit<
   LoadOptions,
   "model" | "backend" | "runAhead" | "cache"
 > {
-  /** By default, the one that `name` ends in, or `st`. */
+  /** The format. By default, the one that the extension of `name` stands for, or `st`. */
   to?: ConvertFormat;
-  /** Of the main file. The names of any others follow from it. */
+  /** The name of the main file. The names of any others follow from it. */
   name?: string;
   dtype?: ConvertType;
   /** Adds rows of zeros to a head that is shorter than the embedding. */
@@ -191,7 +191,7 @@ export interface Conversion {
   files: { name: string; bytes: number }[];
   tensors: { name: string; shape: number[]; dtype: string }[];
   warnings: string[];
-  /** The same, each in pieces like an error's `parts`. */
+  /** The warnings again, each in pieces like an error's `parts`. */
   warningParts: MessagePart[][];
 }
 
@@ -222,7 +222,7 @@ export interface LoraInfo {
 
 export interface LoadOptions extends ProgressOptions {
   model?: Sources;
-  /** `auto` takes a hardware adapter, else the CPU. `webgpu` takes any adapter. */
+  /** `auto` takes a hardware GPU, or else the CPU. `webgpu` also takes one emulated in software. */
   backend?: "auto" | "webgpu" | "cpu";
   /** For the whole model, for each layer in order, or by layer number. */
   quant?: Quant | readonly Quant[] | Readonly<Record<number, Quant>>;
@@ -233,11 +233,11 @@ export interface LoadOptions extends ProgressOptions {
   state?: Source;
   /** `"world"`, `"bytes"` or a vocabulary file. By default it is chosen from the model. */
   tokenizer?: Source;
-  /** Names the file's layout where its tensors leave that open. */
+  /** The file's layout, where its tensors do not show it. */
   layout?: string;
-  /** With `false` the GPU waits for each token to be drawn. The text is the same. */
+  /** `false` turns off speculative decoding on the GPU. The text is the same. */
   runAhead?: boolean;
-  /** With `false`, files from a server are not kept, and no kept copy is used. */
+  /** With `false`, files from a server are not cached, and no cached copy is used. */
   cache?: boolean;
 }
 
@@ -263,7 +263,7 @@ export interface EngineInfo {
   state: string | null;
   /** What the user should know of this load, such as tensors that it left out. */
   warnings: string[];
-  /** The same, each in pieces like an error's `parts`. */
+  /** The warnings again, each in pieces like an error's `parts`. */
   warningParts: MessagePart[][];
 }
 
@@ -292,7 +292,7 @@ export interface FileInfo {
   needsLoraAlpha: boolean;
   /** What loading the file would warn of. */
   warnings: string[];
-  /** The same, each in pieces like an error's `parts`. */
+  /** The warnings again, each in pieces like an error's `parts`. */
   warningParts: MessagePart[][];
 }
 
@@ -332,7 +332,7 @@ export interface Profile {
   decode: KernelTime[];
   prefill: KernelTime[];
   prefillTokens: number;
-  /** Or else the host's clock timed each kernel, with the wait for it. */
+  /** Whether the GPU's timestamps timed the kernels. If not, each time includes a wait. */
   timestamps: boolean;
   /** The shapes that the kernels take on this device. */
   shapes: string;
@@ -349,7 +349,7 @@ export interface Measurement {
   model: string;
   backend: "webgpu" | "cpu";
   adapter: string;
-  /** The WebGPU adapter is no GPU. */
+  /** Whether the WebGPU device is emulated in software. */
   software: boolean;
   promptTokens: number;
   replyTokens: number;
@@ -370,7 +370,7 @@ export interface Measurement {
 export interface Forecast {
   backend: "webgpu" | "cpu";
   adapter: string;
-  /** Of a reply, by catalogue name. */
+  /** The expected speed of a reply, for each model by its catalogue name. */
   tokensPerS: Record<string, number>;
 }
 
@@ -446,7 +446,7 @@ export interface TuneSettings extends ReadingSettings {
   warmup?: number;
   clip?: number;
   seed?: number;
-  /** To measure on, and keep the best by: a share, `true` for a fitting one, or more examples. */
+  /** The validation set: a share of `examples`, `true` for a default share, or other examples. */
   heldOut?: number | boolean | Examples;
   heldOutEvery?: number;
 }
@@ -467,7 +467,7 @@ export interface TuneStep {
   steps: number;
   /** The mean for a scored token, before this step's update. */
   loss: number;
-  /** After it, where it was measured. */
+  /** The held-out loss after the update, if it was measured at this step. */
   heldOutLoss: number | null;
   learningRate: number;
   gradientNorm: number;
@@ -480,11 +480,11 @@ export interface TuneRun {
   method: "state" | "lora";
   /** What `state` or `lora` takes. */
   file: File;
-  /** As planned. */
+  /** The number of steps that was planned. */
   steps: number;
   losses: number[];
   heldOutLosses: [step: number, loss: number][];
-  /** The steps behind `file`. With 0, none was better than the start, and it changes nothing. */
+  /** The step that `file` is from. 0 if none beat the start: the file then changes nothing. */
   bestStep: number;
   stopped: "signal" | "not-finite" | null;
   /** What to change, after a loss that was not finite or that only rose. */
@@ -496,7 +496,7 @@ export interface TuneRun {
   /** How many examples were over the length limit. */
   cut: number;
   warnings: string[];
-  /** The same, each in pieces like an error's `parts`. */
+  /** The warnings again, each in pieces like an error's `parts`. */
   warningParts: MessagePart[][];
   /** For `resume`. */
   saved: Uint8Array;
@@ -516,7 +516,7 @@ export interface TuneEstimate {
   stepSeconds: number;
   seconds: number;
   warnings: string[];
-  /** The same, each in pieces like an error's `parts`. */
+  /** The warnings again, each in pieces like an error's `parts`. */
   warningParts: MessagePart[][];
 }
 
@@ -528,7 +528,7 @@ export interface Preview {
   cut: number;
   skipped: number;
   warnings: string[];
-  /** The same, each in pieces like an error's `parts`. */
+  /** The warnings again, each in pieces like an error's `parts`. */
   warningParts: MessagePart[][];
   shown: {
     place: string;
@@ -562,7 +562,7 @@ export interface Evaluation extends Losses {
   cut: number;
   skipped: number;
   warnings: string[];
-  /** The same, each in pieces like an error's `parts`. */
+  /** The warnings again, each in pieces like an error's `parts`. */
   warningParts: MessagePart[][];
   /** The other model's own losses, KL(other ‖ this), and how often the likeliest token agrees. */
   against: (Losses & { kl: number; agreement: number }) | null;
@@ -880,7 +880,7 @@ export interface Engine {
 
   /** Times the loaded model on this device. */
   benchmark(options?: BenchmarkOptions): Promise<Measurement>;
-  /** The adapter, its limits and the known-answer check, for a bug report. */
+  /** The GPU, its limits and the result of its self-test, for a bug report. */
   diagnostics(): Promise<Record<string, unknown>>;
   /** Ends the worker. Calls in progress, and all later ones, fail with the code `disposed`. */
   dispose(): Promise<void>;
