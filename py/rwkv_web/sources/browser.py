@@ -18,7 +18,7 @@ from rwkv_web.arrays import Bytes
 from rwkv_web.errors import FileError
 from rwkv_web.sources.address import Address, download_error
 from rwkv_web.sources.downloader import CachedCopy, Downloader, Freshness, OnBytes, RemoteFile
-from rwkv_web.sources.ranges import SMALL_BLOCK_BYTES, SmallBlocks
+from rwkv_web.sources.ranges import RangeSource
 from rwkv_web.sources.source import UNNAMED, Progress, Source
 
 # The library's reasons that Python has other words for, as (failure, cause).
@@ -46,11 +46,11 @@ class BlobSource(Source):
         self.blob = blob
         # These two are set while the file is being read through.
         self._direct: Any = None  # `DirectReader` of web/client/stored-files.ts
-        self._small_blocks: SmallBlocks | None = None  # any slice costs as much as a megabyte
+        self._ranges: RangeSource | None = None  # few large slices cost far less than many small
 
     async def expect_reading(self, progress: Progress | None = None) -> None:
         """A file of the library is read far more quickly if it is opened. Our worker can do so."""
-        self._small_blocks = SmallBlocks(self.size, self._fetch)
+        self._ranges = RangeSource(self.name, self.size, self._fetch)
         try:
             import rwkv_web_stored_files
         except ImportError:
@@ -66,7 +66,7 @@ class BlobSource(Source):
         if self._direct is not None:
             self._direct.close()
         self._direct = None
-        self._small_blocks = None
+        self._ranges = None
 
     async def _read(self, offset: int, size: int) -> Bytes:
         if self._direct is not None:
@@ -75,8 +75,8 @@ class BlobSource(Source):
                 return data
             self._direct.close()
             self._direct = None
-        if self._small_blocks and size < SMALL_BLOCK_BYTES:
-            return await self._small_blocks.read(offset, size)
+        if self._ranges:
+            return await self._ranges.read(offset, size)
         body = await self._fetch(range(offset, offset + size))
         return await body.read(0, size)
 

@@ -1,4 +1,4 @@
-"""A file on a server as a Source: many reads, turned into few requests and little memory.
+"""A file on a server, or a Blob, as a Source: many reads in few requests and little memory.
 
 A header is read in a few scattered places, which share small blocks. The weights are then read
 through a window of large blocks.
@@ -34,7 +34,7 @@ class RangeSource(Source):
     def __init__(self, name: str, size: int, fetch: Fetch) -> None:
         super().__init__(name, size)
         self._fetch = fetch
-        self._small_blocks = SmallBlocks(size, fetch)
+        self._small_blocks = _SmallBlocks(size, fetch)
         self._window: _Window | None = None
         self._is_skimming = False
         self._requests = 0  # since skimming began
@@ -67,11 +67,11 @@ class RangeSource(Source):
         self._window = None
 
     def close(self) -> None:
-        self._small_blocks = SmallBlocks(self.size, self._fetch)
+        self._small_blocks = _SmallBlocks(self.size, self._fetch)
         self._window = None
 
 
-class SmallBlocks:
+class _SmallBlocks:
     """The most recently used small blocks of a file."""
 
     def __init__(self, file_size: int, fetch: Fetch) -> None:
