@@ -9,7 +9,7 @@ from bench.support.models import SHAPES
 
 # Each module has `run(rounds)`, which may also take `size` or `against`.
 MODULES = {
-    "gpu": "gpu.peers",
+    "gpu": "gpu.comparison.main",
     "registers": "gpu.registers",
     "calibration": "gpu.calibration",
     "speculation": "gpu.speculation",

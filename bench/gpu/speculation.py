@@ -15,7 +15,8 @@ from tests.support.browser import Python
 from tests.support.weights import random_weights, save_pth
 
 DELAY_MS = 50
-REPLY_TOKENS = 192
+STARTER_TOKENS = 192
+WIDE_MODEL_TOKENS = 96  # its steps are several times as long
 UNSPECULATED_TOKENS = 24  # with run_ahead off, when every token waits for the delay
 
 # Delays each read-back by `gpu.delay` ms. The queue counts as empty from the report that all
@@ -70,9 +71,10 @@ found = [[] for _ in delays]
 async with await rwkv_web.load(model, backend="webgpu", run_ahead=run_ahead) as engine:
     # So that a string goes on, and the reply too.
     (quote,) = await engine.tokenize('"')
-    request["logit_bias"] = {0: -100, quote: -100}
+    (line_end,) = await engine.tokenize(chr(10))
+    request["logit_bias"] = {0: -100, quote: -100, line_end: -100}
+    await reply(engine, 0, seed=0)  # builds the masks
     for seed in range(rounds):
-        await reply(engine, 0, seed)  # builds the masks that this text needs
         for replies, delay in zip(found, delays):
             replies.append(await reply(engine, delay, seed))
 found
@@ -108,11 +110,14 @@ def run(rounds: int) -> None:
     flat = save_pth(random_weights("7", layers=2, width=64, vocab=65536), CACHE / "flat.pth")
     with pyodide() as (python, site):
         python("from pyodide.code import run_js\nrun_js(code)\nNone", code=WATCH_THE_GPU)
-        models = {"The starter": None, "2 x 64 with 65,536 flat logits": site.publish(flat)}
-        for title, model in models.items():
+        models = [
+            ("The starter", None, STARTER_TOKENS),
+            ("2 x 64 with 65,536 flat logits", site.publish(flat), WIDE_MODEL_TOKENS),
+        ]
+        for title, model, tokens in models:
             print(f"{title}, tokens/s", flush=True)
             for name, request in REQUESTS.items():
-                _compare_delays(python, model, name, request, rounds)
+                _compare_delays(python, model, name, request | {"max_tokens": tokens}, rounds)
             request = {"max_tokens": UNSPECULATED_TOKENS}
             slowed, usual = _measure(python, model, request, rounds, [DELAY_MS, 0], run_ahead=False)
             _print_rates("free text with run_ahead off", slowed, usual)
@@ -143,7 +148,7 @@ def _measure(
     found: list[Replies] = python(
         MEASURE,
         model=model,
-        request=CHAT_PRESET | {"max_tokens": REPLY_TOKENS} | request,
+        request=CHAT_PRESET | request,
         rounds=rounds,
         delays=delays,
         run_ahead=run_ahead,
