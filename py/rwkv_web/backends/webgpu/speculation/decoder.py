@@ -28,6 +28,7 @@ from rwkv_web.text.sampling import Sampler
 MARGIN_SECONDS = 0.03  # of work in flight, beyond what hides the wait for a read-back
 MAX_LATENCY_SECONDS = 0.1  # a longer wait was a hiccup, and not the read-back's own
 MIN_STEP_SECONDS = 1e-4
+MIN_STEP_SHARE = 0.125  # of the time from a single step's submit to its read-back
 HOST_SECONDS = 0.001  # about what Python takes for a token, while the GPU waits
 SNAPSHOT_BYTES = 512 << 20  # a batch whose snapshots would take more goes a token at a time
 BURST_BYTES = 16 << 20  # of logits
@@ -221,15 +222,20 @@ class SpeculativeDecoder:
         started = perf_counter()
         read_back = await self.executor.replay(step, self.drafter.kernel)
         if len(by_output) == len(step.tokens):  # as a burst's steps are, it is only decoding
-            self._note_time(started, steps=1)
+            self._note_single_step(perf_counter() - started)
         results = self.executor.results(step, read_back)
         drafts = {output: [draft] for output, draft in enumerate(self._drafts_in(read_back))}
         return Results(results.hidden, results.logits, drafts)
 
-    def _note_time(self, started: float, steps: int) -> None:
-        """Learn how long a step takes, from some whose read-back has just arrived."""
-        busy_seconds = perf_counter() - started - self._latency
-        self._step_seconds = max(busy_seconds / steps, MIN_STEP_SECONDS)
+    def _note_single_step(self, seconds: float) -> None:
+        """Learn a step's time from one that took so long, its read-back included.
+
+        The latency was timed only once. If that was too long, a step would seem to take no time,
+        and bursts would be far too long. So a step counts for at least a share of the whole.
+        """
+        self._latency = min(self._latency, seconds)
+        least = max(MIN_STEP_SHARE * seconds, MIN_STEP_SECONDS)
+        self._step_seconds = max(seconds - self._latency, least)
 
     async def measure_latency(self) -> None:
         """Time an empty read-back, just before a reply's first step while the GPU is idle."""
@@ -289,7 +295,8 @@ class SpeculativeDecoder:
         by_step = np.split(await burst.recording.finish(), burst.steps)
         burst.drafts = [self._drafts_in(split_read_back(data, spans)) for data in by_step]
 
-        self._note_time(burst.started, burst.steps)
+        busy_seconds = perf_counter() - burst.started - self._latency
+        self._step_seconds = max(busy_seconds / burst.steps, MIN_STEP_SECONDS)
         if all(each is burst for each in self._bursts_in_flight()):
             self._busy_until = 0.0
         self._spare.append((len(burst.slots), burst.recording))
