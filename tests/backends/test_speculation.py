@@ -71,6 +71,7 @@ async def test_tokens_and_states_are_the_same_to_the_bit(vocab, groups):
     assert found["rollbacks"][0] >= 3 and found["rollbacks"][1] == 0
 
 
+@pytest.mark.full
 async def test_penalties_are_followed_through_thousands_of_tokens():
     weights = random_weights("4", layers=1, width=8, vocab=5001)
     async with running(weights, "webgpu") as runner:

@@ -45,7 +45,7 @@ def files(site, tmp_path_factory):
         ("starter", "cpu"),
         ("load", "cpu"),
         ("setLora", "cpu"),
-        ("setLora", "webgpu"),
+        pytest.param("setLora", "webgpu", marks=pytest.mark.full),
         pytest.param("starter", "webgpu", marks=pytest.mark.full),
         pytest.param("load", "webgpu", marks=pytest.mark.full),
     ],

@@ -168,6 +168,7 @@ def test_each_request_starts_from_its_own_state(js):
     assert refused[0] == "file"
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("js", ["cpu", "webgpu"], indirect=True)
 def test_a_saved_model_opens_from_the_browsers_storage(js):
     before, after, quant, progress = js("""

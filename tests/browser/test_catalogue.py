@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.browser import Script
 from tests.support.hub import running_hub
 from tests.support.library import (
@@ -24,6 +26,7 @@ REROUTE = """{
 }"""
 
 
+@pytest.mark.full
 def test_a_name_loads_from_either_hub_into_the_pages_own_library(cpu_page, site):
     entry, files = CATALOGUE["g1-0.1b-q8"], [file_of(speller(seed)) for seed in range(2)]
     with running_hub() as hub:

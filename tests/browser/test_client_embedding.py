@@ -32,6 +32,7 @@ def test_the_script_tag_sample_answers_and_asks_nothing_elsewhere(page, site, pr
     assert not any("micropip" in url for url in requests)
 
 
+@pytest.mark.full
 def test_a_copy_of_the_client_is_bundled_and_answers_on_a_nested_route(cpu_page, site, project):
     shutil.copytree(site.folder, project / "public/rwkv")
     (project / "src").mkdir()

@@ -44,7 +44,7 @@ def test_the_losses_of_another_trainer(client, site, case, backend):
     ("backend", "version"),
     by_default([("cpu", "7"), ("card", "7")], among=[("cpu", "7"), ("webgpu", "6"), ("card", "7")]),
 )
-def test_each_backward_kernel_matches_its_twin(python, backend, version):
+def test_each_backward_kernel_matches_its_reference(python, backend, version):
     errors = python(
         "from tests.support.gradients import kernel_errors\n"
         "await kernel_errors(backend, version, 42, 14)",
@@ -118,6 +118,7 @@ def test_stop_resolves_and_an_abort_rejects(js):
     assert (stopped, aborted) == ("signal", "AbortError") and resumed[:-2] == done != []
 
 
+@pytest.mark.full
 def test_a_stop_does_not_wait_longer_as_the_run_goes_on(js):
     late = js("""
         const stopping = new AbortController();

@@ -199,6 +199,7 @@ def test_a_phone_that_refuses_4_gib_of_shared_memory_still_gets_threads(
     assert isolated_python(code, model=wide_model) == ["WebAssembly relaxed SIMD, 2 threads", 256]
 
 
+@pytest.mark.full
 def test_the_kernels_load_in_a_bare_pyodide_page_that_forbids_eval(cpu_page, site, tmp_path):
     (tmp_path / "pyodide").symlink_to(ROOT / "node_modules/pyodide")
     policy = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'"

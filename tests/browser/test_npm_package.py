@@ -105,6 +105,7 @@ def test_a_default_build_answers_on_a_nested_route(cpu_page, project):
     assert all(url.startswith(root) for url in requests)
 
 
+@pytest.mark.full
 def test_the_default_development_server_answers_on_a_nested_route(cpu_page, project):
     with vite_server(project, "dev") as root:
         chat_at(cpu_page, root + NESTED_ROUTE)

@@ -81,6 +81,7 @@ def test_the_lock_file_records_no_download_address():
     assert '"resolved"' not in (ROOT / "package-lock.json").read_text("utf-8")
 
 
+@pytest.mark.full
 def test_the_engines_wheel_has_the_engine_and_not_the_site(wheel):
     with zipfile.ZipFile(wheel) as outer:
         host = set(outer.namelist())

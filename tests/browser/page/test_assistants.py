@@ -109,6 +109,7 @@ def test_assistants_with_different_loras_on_one_base_switch_without_a_load(page)
     assert not page.errors
 
 
+@pytest.mark.full
 def test_an_export_is_imported_elsewhere_and_published(page, cpu_browser, site, tmp_path):
     page.load("base.st", MODEL)
     page.create("海盗 <b>")
@@ -152,6 +153,7 @@ def test_an_export_is_imported_elsewhere_and_published(page, cpu_browser, site, 
         assert published.ask("Hello") == expected
 
 
+@pytest.mark.full
 def test_a_tuned_result_becomes_an_assistant_and_leaves_the_default_alone(page):
     page.go("Tune")
     row = json.dumps({"query": "Hello!", "response": "Ahoy!"})

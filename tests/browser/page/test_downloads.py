@@ -415,6 +415,7 @@ def test_an_unreachable_hub_leads_to_modelscope(cpu_browser, site, hub, data):
         expect(models.page.get_by_text("Downloads come from modelscope")).to_be_visible()
 
 
+@pytest.mark.full
 def test_a_download_that_fails_goes_on_from_modelscope(cpu_browser, site, hub, data):
     entry, name = CATALOGUE["g1-0.1b-q8"], "RWKV-7 G1 0.1B (Q8_0)"
     hub.publish(entry["repo"], {entry["path"]: data})
@@ -543,6 +544,7 @@ ONLY_SLICES = """{
 }"""
 
 
+@pytest.mark.full
 def test_a_picked_file_is_copied_in_slices(models, site):
     data = file_of(speller(layers=7, width=256))
     assert len(data) > 8 << 20

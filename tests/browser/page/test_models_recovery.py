@@ -54,6 +54,7 @@ def arrange(models, failure, calls=None):
     worker.evaluate(failure, calls)
 
 
+@pytest.mark.full
 def test_out_of_memory_in_mid_load_offers_a_smaller_quantisation(models):
     models.pick({"large.st": MODEL})
     expect(models.button("Load")).to_be_visible()
@@ -165,6 +166,7 @@ def test_a_gpu_that_computes_wrongly_is_named_and_the_cpu_takes_over(models, sit
     expect(models.button("Use the GPU again")).to_have_count(0)
 
 
+@pytest.mark.full
 def test_a_model_that_ended_the_tab_is_not_loaded_again_unasked(cpu_page, site):
     models = Models(cpu_page).visit(site.url)
     models.pick({"heavy.st": MODEL})

@@ -102,6 +102,7 @@ def test_a_file_that_is_picked_offline_comes_back(cpu_page, built_site, host):
     models.expect_reply(native_reply(model))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("republishes", [False, pytest.param(True, marks=pytest.mark.full)])
 def test_a_published_model_opens_follows_its_site_and_works_offline(
     cpu_page, built_site, host, tmp_path, republishes

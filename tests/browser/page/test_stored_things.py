@@ -83,6 +83,7 @@ def test_resume_follows_the_hub_that_is_set_now(models, hub):
     assert models.stored_hashes() == [sha256(MODEL)]
 
 
+@pytest.mark.full
 def test_files_that_move_or_are_written_again_on_disk(models, tmp_path):
     model = tmp_path / "base.st"
     model.write_bytes(MODEL)
@@ -116,6 +117,7 @@ def test_files_that_move_or_are_written_again_on_disk(models, tmp_path):
     expect(models.alert).to_have_count(0)
 
 
+@pytest.mark.full
 def test_names_dates_strengths_and_a_model_given_as_something_else(models, tmp_path):
     (tmp_path / "my-tune").mkdir()
     (tmp_path / "my-tune/model.safetensors").write_bytes(MODEL)

@@ -20,6 +20,7 @@ def models(cpu_browser, site):
         yield Models(context.new_page()).visit(site.url)
 
 
+@pytest.mark.full
 def test_a_model_with_unmerged_pairs_asks_for_their_alpha_and_warns_of_the_rest(models):
     models.pick({"final.st": UNMERGED})
     models.answer("Load")
