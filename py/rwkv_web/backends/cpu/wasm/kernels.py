@@ -52,7 +52,9 @@ class WasmKernels:
     def inference_tokens(self, model: Model) -> int:
         affordable = STEP_MULTIPLICATIONS * self.threads // model.multiplications
         whole_tiles = affordable - affordable % self.library.symbol("tile_tokens")
-        return min(self.library.symbol("batch_tokens"), max(MIN_TOKENS, whole_tiles))
+        # Two threads read twice the tokens in the same time, and unpack each weight half as often.
+        fewest = MIN_TOKENS * min(self.threads, 2)
+        return min(self.library.symbol("batch_tokens"), max(fewest, whole_tiles))
 
     def training_tokens(self, model: Model) -> int:
         largest = max(stage.multiplications for stage in model.stages)

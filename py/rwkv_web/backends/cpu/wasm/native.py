@@ -1,7 +1,9 @@
 """The kernels' host in wasmtime, which compiles them for this CPU. Calls release the GIL."""
 
 import ctypes
+import mmap
 import os
+import sys
 import threading
 from functools import cache
 from typing import Any
@@ -14,6 +16,7 @@ from rwkv_web.arrays import Bytes
 from rwkv_web.backends.cpu.wasm.host import (
     FIRST_PAGES,
     MAX_PAGES,
+    PAGE_BYTES,
     Host,
     WasmUnavailableError,
     module_path,
@@ -49,6 +52,16 @@ def _compiled(variant: str) -> tuple[wasmtime.Engine, wasmtime.Module]:
     return engine, wasmtime.Module(engine, module_path(variant, shared=True).read_bytes())
 
 
+def _ask_for_huge_pages(address: int, size: int) -> None:
+    """Every token reads all the weights, and on small pages much of that is address translation.
+
+    It is only advice, so a refusal changes nothing.
+    """
+    if sys.platform == "linux":
+        madvise = ctypes.CDLL(None).madvise
+        madvise(ctypes.c_void_p(address), ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
+
+
 class _SharedMemory(wasmtime.SharedMemory):
     """A shared memory that can be passed to an instance as an import."""
 
@@ -70,6 +83,7 @@ class NativeHost:
         kind = wasmtime.MemoryType(wasmtime.Limits(FIRST_PAGES, MAX_PAGES), shared=True)
         self._memory = _SharedMemory(engine, kind)
         self._base = ctypes.addressof(self._memory.data_ptr().contents)  # it never moves
+        _ask_for_huge_pages(self._base, MAX_PAGES * PAGE_BYTES)
 
         def instance() -> tuple[wasmtime.Store, Any]:
             store = wasmtime.Store(engine)
