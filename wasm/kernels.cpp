@@ -137,7 +137,7 @@ static void list(Description& all) {
   all.symbol("all_work", &POOL.tally.all);
   all.symbol("busiest_work", &POOL.tally.busiest);
   all.symbol("batch_tokens", BATCH_TOKENS);
-  all.symbol("tile_rows", TILE_ROWS);
+  all.symbol("band_rows", BAND_ROWS);
   all.symbol("tile_tokens", TILE_TOKENS);
   all.symbol("longest_block", formats::Q4_K::size);
   all.symbol("spare_bytes", sizeof(FloatGroup));

@@ -118,7 +118,7 @@ struct Product {
   const float* x;  // [tokens, matrix.columns]
   Activation activation;
   const float *bias, *gate, *add;
-  Byte* scratch;  // rows of floats, padded to whole blocks: BATCH_TOKENS, and TILE_ROWS a thread
+  Byte* scratch;  // rows of floats, padded to whole blocks: BATCH_TOKENS, and BAND_ROWS a thread
 };
 
 // From one token's sums over a panel to its outputs.
@@ -158,18 +158,25 @@ static void multiply_batch(const Product& call, int first_token, int tokens) {
 
   int bands = (matrix.rows + BAND_ROWS - 1) / BAND_ROWS;
   share(bands, BAND_ROWS * matrix.columns * tokens, [&](Share mine) {
-    Byte* unpacked = inputs(tokens) + mine.thread * TILE_ROWS * pieces * loops.unpacked_bytes;
+    // Where a row of this thread's band is unpacked. A tile's rows alternate, piece by piece.
+    auto unpacked = [&](int row) {
+      int place = row % TILE_ROWS, tile_start = mine.thread * BAND_ROWS + row - place;
+      return inputs(tokens) + (tile_start * pieces + place) * loops.unpacked_bytes;
+    };
     Sums sums[BATCH_TOKENS];
     int end = least(matrix.rows, mine.end * BAND_ROWS);
     for (int first_row = mine.first * BAND_ROWS; first_row < end; first_row += PANEL_ROWS) {
       int rows = least(PANEL_ROWS, end - first_row);
-      for (int row = 0; tiled && row < rows; row += TILE_ROWS) {
-        for (int i = 0; i < TILE_ROWS; i++) {
-          const Byte* weights = matrix.row(first_row + least(row + i, rows - 1));
-          loops.unpack(weights, blocks, unpacked + i * loops.unpacked_bytes, TILE_ROWS);
+      // A band stays in the cache while the tokens pass, which may be too many to stay there.
+      for (int band = 0; tiled && band < rows; band += BAND_ROWS) {
+        for (int row = 0; row < BAND_ROWS; row++) {
+          const Byte* weights = matrix.row(first_row + least(band + row, rows - 1));
+          loops.unpack(weights, blocks, unpacked(row), TILE_ROWS);
         }
         for (int token = 0; token < tiled; token += TILE_TOKENS) {
-          loops.tile(unpacked, inputs(token), pieces, sums + token, row);
+          for (int row = 0; row < BAND_ROWS && band + row < rows; row += TILE_ROWS) {
+            loops.tile(unpacked(row), inputs(token), pieces, sums + token, band + row);
+          }
         }
       }
       for (int token = tiled; token < tokens; token++) {

@@ -23,8 +23,8 @@ F16_MAX_EXPONENT = 30  # of a finite number, with its bias
 
 
 def scratch_for(library: Library, columns: int) -> HeapArray:
-    """Working space for a product: a row for each token, and a tile's rows for each thread."""
-    rows = library.symbol("batch_tokens") + MAX_THREADS * library.symbol("tile_rows")
+    """Working space for a product: a row for each token, and a band of rows for each thread."""
+    rows = library.symbol("batch_tokens") + MAX_THREADS * library.symbol("band_rows")
     return library.heap.empty((rows, columns + library.symbol("longest_block")))
 
 
