@@ -46,11 +46,13 @@ def _repeat_last_layer(source: Path, path: Path, layers: int) -> None:
         if not key.startswith("GGUF.") and key != "general.architecture":
             value = layers if key == "rwkv7.block_count" else field.contents()
             writer.add_key_value(key, value, *field.types)
+    # Layer after layer, as llama.cpp writes them. The order decides how fast a file loads.
+    second_layer = [tensor for tensor in reader.tensors if tensor.name.startswith("blk.1.")]
     for tensor in reader.tensors:
         if not tensor.name.startswith("blk.1."):
             writer.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
-            continue
-        for layer in range(1, layers):
+    for layer in range(1, layers):
+        for tensor in second_layer:
             name = tensor.name.replace("blk.1.", f"blk.{layer}.")
             writer.add_tensor(name, tensor.data, raw_dtype=tensor.tensor_type)
     writer.write_header_to_file()

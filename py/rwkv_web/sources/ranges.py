@@ -1,7 +1,7 @@
 """A file on a server, or a Blob, as a Source: many reads in few requests and little memory.
 
 A header is read in a few scattered places, which share small blocks. The weights are then read
-through a window of large blocks.
+through a window of large blocks, unless the file holds them in quite another order than a load's.
 """
 
 import asyncio
@@ -24,6 +24,9 @@ LARGE_BLOCK_BYTES = 16 << 20  # a hub takes two requests for each: its redirect,
 LARGE_BLOCKS = 3
 LEFTOVER_BYTES = 32 << 20
 READ_ONCE_BYTES = 64 << 10  # a smaller read may well be repeated
+# The window is given up when this many blocks, and this share of all, were fetched a second time.
+MAX_REFETCHES = 3
+MAX_REFETCH_SHARE = 0.2
 
 Fetch = Callable[[range], Awaitable[Source]]
 
@@ -51,7 +54,7 @@ class RangeSource(Source):
         looks_like_weights = size >= LARGE_READ_BYTES or self.is_past_header
         if self._window is None and looks_like_weights and not self._is_skimming:
             self._window = _Window(self.size, self._fetch)
-        if self._window:
+        if self._window and not self._window.is_thrashing:
             return await self._window.read(offset, size)
         if size < SMALL_BLOCK_BYTES:
             return await self._small_blocks.read(offset, size)
@@ -147,6 +150,13 @@ class _Window:
         self._blocks: dict[int, _LargeBlock] = {}  # by index, the most recently used last
         self._leftovers: dict[int, Bytes] = {}  # by offset in the file
         self._lock = asyncio.Lock()  # reads in flight together would each hold a block
+        self._fetched: list[int] = []  # the index of every block that was fetched, repeats too
+
+    @property
+    def is_thrashing(self) -> bool:
+        """Whether the reads jump about so much that fetching each exactly takes far fewer bytes."""
+        refetches = len(self._fetched) - len(set(self._fetched))
+        return refetches > max(MAX_REFETCHES, MAX_REFETCH_SHARE * len(self._fetched))
 
     async def read(self, offset: int, size: int) -> Bytes:
         stop = offset + size
@@ -182,6 +192,7 @@ class _Window:
     async def _fetch_block(self, index: int) -> _LargeBlock:
         if len(self._blocks) >= LARGE_BLOCKS:
             await self._evict_block()
+        self._fetched.append(index)
         start = index * LARGE_BLOCK_BYTES
         stop = min(start + LARGE_BLOCK_BYTES, self._file_size)
         return _LargeBlock(await self._fetch(range(start, stop)))
