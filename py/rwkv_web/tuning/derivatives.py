@@ -9,7 +9,7 @@ token, and is left as that of the state before the first.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -235,7 +235,7 @@ def delta_rule_back(
     d_w = (G * before).sum(-1)
     d_k = v @ G.mT
     d_v = k @ G
-    d_kappa: Floats = d_recalled @ before.mT + d_b * a
+    d_kappa = cast(Floats, d_recalled @ before.mT + d_b * a)  # NumPy's stubs take it for f64
     d_a = d_b * kappa
     return d_r, d_w, d_k, d_v, d_kappa, d_a
 
