@@ -19,6 +19,7 @@ from rwkv_web.cli.chat.terminal import Terminal
 from rwkv_web.cli.console.exit_codes import exit_code_for
 from rwkv_web.cli.console.progress import ProgressLine
 from rwkv_web.cli.console.text import in_flags
+from rwkv_web.cli.options.loading import load_with_flags
 from rwkv_web.cli.options.model import (
     add_backend_option,
     add_cache_option,
@@ -27,7 +28,7 @@ from rwkv_web.cli.options.model import (
 )
 from rwkv_web.cli.options.replies import SETTINGS, add_settings, given_settings
 from rwkv_web.cli.options.values import valid_text
-from rwkv_web.engine import Engine, load
+from rwkv_web.engine import Engine
 from rwkv_web.errors import RwkvError
 
 
@@ -89,17 +90,6 @@ def _read_and_answer(
 async def _load(arguments: argparse.Namespace) -> Engine:
     progress = ProgressLine()
     try:
-        return await load(
-            arguments.file,
-            backend=arguments.backend,
-            quant=arguments.quant or "none",
-            lora=arguments.lora,
-            lora_alpha=arguments.lora_alpha,
-            state=arguments.state,
-            tokenizer=arguments.tokenizer,
-            layout=arguments.layout,
-            cache=not arguments.no_cache,
-            on_progress=progress.show_loading,
-        )
+        return await load_with_flags(arguments.file, arguments, progress.show_loading)
     finally:
         progress.clear()

@@ -10,8 +10,9 @@ from rwkv_web.backends import BACKENDS
 from rwkv_web.backends.base import Progress
 from rwkv_web.checkpoint.dialects import LAYOUTS
 from rwkv_web.cli.console.text import in_flags, printable
+from rwkv_web.cli.options.loading import load_with_flags
 from rwkv_web.cli.options.model import add_cache_option, add_model_options
-from rwkv_web.engine import Engine, load
+from rwkv_web.engine import Engine
 from rwkv_web.errors import OptionError
 from rwkv_web.sources import DownloadOptions, Source
 from rwkv_web.text.templates import TEMPLATES, THINKING
@@ -87,18 +88,7 @@ async def find_data_files(data: str, arguments: argparse.Namespace) -> list[Sour
 
 async def load_model(arguments: argparse.Namespace) -> Engine:
     with stage_progress_bar() as progress:
-        return await load(
-            arguments.model,
-            backend=arguments.backend,
-            quant=arguments.quant or "none",
-            lora=arguments.lora,
-            lora_alpha=arguments.lora_alpha,
-            state=arguments.state,
-            tokenizer=arguments.tokenizer,
-            layout=arguments.layout,
-            cache=not arguments.no_cache,
-            on_progress=progress,
-        )
+        return await load_with_flags(arguments.model, arguments, progress)
 
 
 def progress_bar(unit: str, **options: Any) -> "tqdm[Any]":
