@@ -21,7 +21,7 @@ from rwkv_web.loaded import LoadedModel
 from rwkv_web.loaded.info import Info, describe
 from rwkv_web.loaded.initial_state import open_initial_state
 from rwkv_web.loaded.loading import change_model, load_model, with_request_lora
-from rwkv_web.loaded.lora import Lora, read_lora
+from rwkv_web.loaded.lora import Lora, entries_of, read_lora
 from rwkv_web.loaded.variant import LoraReport
 from rwkv_web.models.hooks import Hook, hook_points
 from rwkv_web.notices import warn_of
@@ -184,13 +184,14 @@ class Engine:
         """An adapter as a value for one request's `lora`. The model is unchanged.
 
         It runs beside the model's matrices, so it must consist of low-rank pairs for those.
+        `source` may also be a list like `load`'s `lora`, whose adapters then act as one.
         """
         loaded = self._loaded
         runner = loaded.runner
         runner.check_alive()
-        entry = {"source": source, "alpha": alpha, "strength": strength, "blend": blend}
+        entries = entries_of(source, alpha=alpha, strength=strength, blend=blend)
         downloads = DownloadOptions(loaded.base.cache_downloads, checked_progress(on_progress))
-        lora, contents = await read_lora(entry, runner.model, runner.weights, downloads)
+        lora, contents = await read_lora(entries, runner.model, runner.weights, downloads)
         self._loaded.runner.check_alive()
         warn_of(lora.warnings)
         loaded.base.loras[lora] = contents
@@ -364,12 +365,14 @@ class Engine:
         on_progress: Progress | None = None,
         *,
         profile: bool = False,
+        lora: Lora | None = None,
     ) -> "Measurement":
         """Measure this model's speed and memory on this device."""
         from rwkv_web.benchmark import measure
 
         progress = checked_progress(on_progress)
-        return await measure(self._loaded, prompt_tokens, reply_tokens, rounds, profile, progress)
+        loaded = await with_request_lora(self._loaded, lora)
+        return await measure(loaded, prompt_tokens, reply_tokens, rounds, profile, progress)
 
     async def diagnostics(self) -> dict[str, Any]:
         """The back end, its limits and its checks, for a bug report."""

@@ -65,6 +65,35 @@ async def test_loras_of_any_rank_and_matrices_share_a_batch(version, backend, lo
     assert stacked_rank(engine) == 8
 
 
+async def test_a_list_of_adapters_acts_as_one(load, saved):
+    engine = await load(BASE)
+    first, second = random_pairs(BASE, seed=1), random_pairs(BASE, rank=3, seed=2)
+    entries = [
+        {"source": saved(keyed(first)), "alpha": 8},
+        {"source": saved(keyed(second)), "alpha": 8, "strength": 0.5},
+    ]
+    both = await engine.load_lora(entries)
+    expected = official_logits(merged(merged(BASE, first, 8), second, 4), TOKENS)
+    assert relative_error(await engine.logits(TOKENS, all=True, lora=both), expected) < EXACT
+    with pytest.raises(OptionError, match="give each its alpha"):
+        await engine.load_lora(entries, alpha=8)
+
+
+async def test_a_negative_strength_takes_a_merged_adapter_off_for_one_request(load, saved):
+    adapter = {"source": saved(keyed(random_pairs(BASE))), "alpha": 8}
+    engine = await load(BASE, lora=[adapter])
+    opposite = await engine.load_lora(**adapter, strength=-1)
+    logits = await engine.logits(TOKENS, all=True, lora=opposite)
+    assert relative_error(logits, official_logits(BASE, TOKENS)) < EXACT
+
+
+async def test_the_benchmark_runs_with_a_lora(load, saved):
+    engine = await load(BASE)
+    lora = await engine.load_lora(saved(keyed(random_pairs(BASE))), 8)
+    await engine.benchmark(4, 2, 1, lora=lora)
+    assert stacked_rank(engine) >= lora.rank
+
+
 @pytest.mark.parametrize("case", [each for each in case_params() if "v7-lora" in each.id])
 async def test_the_reference_cases(case, backend, load):
     engine = await load(case.model, backend)

@@ -94,8 +94,11 @@ function engineOver(connection: Connection): Api.Engine {
       call("setState", { state: resolveSources(state), layout: options?.layout }, options),
     loadState: async (source, options) =>
       call("loadState", { source: resolveSources(source), layout: options?.layout }, options),
-    loadLora: async (lora, options) =>
-      call("loadLora", { ...requireObject(lora), source: resolveSources(lora.source) }, options),
+    async loadLora(lora, options) {
+      if (Array.isArray(lora)) return call("loadLora", { source: resolveLora(lora) }, options);
+      const adapter = requireObject(lora as Api.Lora);
+      return call("loadLora", { ...adapter, source: resolveSources(adapter.source) }, options);
+    },
     unloadLora: (lora) => call("unloadLora", { lora }),
     save: (sink, options = {}) => writeTo(sink, connection, "save", options),
     tokenize: (text) => call("tokenize", { text }),

@@ -306,7 +306,7 @@ export interface LoraReport {
 
 export type Tokens = readonly number[] | Uint32Array | Int32Array | Uint16Array;
 
-export interface BenchmarkOptions extends ProgressOptions {
+export interface BenchmarkOptions extends ProgressOptions, LoraOptions {
   /** By default 128, 32 and 3. */
   promptTokens?: number;
   replyTokens?: number;
@@ -850,8 +850,8 @@ export interface Engine {
     source: Source | null,
     options?: CallOptions & { layout?: string },
   ): Promise<Uint8Array>;
-  /** Reads an adapter for a request's `lora`. The model and the calls in progress are unchanged. */
-  loadLora(lora: Lora, options?: ProgressOptions): Promise<LoadedLora>;
+  /** Reads an adapter, or several as one, for a request's `lora`. The model is unchanged. */
+  loadLora(lora: Lora | readonly Lora[], options?: ProgressOptions): Promise<LoadedLora>;
   /** Frees one. Requests that have begun with it finish first, and later ones are refused. */
   unloadLora(lora: LoadedLora): Promise<void>;
   /** Writes the merged, quantised model. Closes the stream, or aborts it on failure. */

@@ -215,9 +215,10 @@ async def _benchmark(
     replyTokens: Any = 32,
     rounds: Any = 3,
     profile: Any = False,
+    lora: Any = None,
 ) -> Any:
     return await call.engine.benchmark(
-        promptTokens, replyTokens, rounds, call.progress, profile=profile
+        promptTokens, replyTokens, rounds, call.progress, profile=profile, lora=lora_of(lora)
     )
 
 

@@ -1,7 +1,7 @@
 """A LoRA that requests can choose: reading its factors, or saying why it cannot run that way."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,7 +27,7 @@ class Lora:
     """What `Engine.load_lora` gives, and a request takes as `lora`."""
 
     name: str
-    alpha: float | None  # as given, or from its config
+    alpha: float | None  # as given, or from its config; None for several adapters
     strength: float
     rank: int
     tensors: int  # how many of the model's it changes
@@ -45,41 +45,56 @@ class LoraContents:
     metadata: list[Mapping[str, str]]
 
 
+def entries_of(
+    source: object, alpha: object, strength: object, blend: object
+) -> Sequence[Mapping[str, object]]:
+    """The arguments of `Engine.load_lora` as entries of the option `lora`."""
+    if not isinstance(source, list | tuple) or not any(isinstance(e, Mapping) for e in source):
+        return [{"source": source, "alpha": alpha, "strength": strength, "blend": blend}]
+    if alpha is not None or blend is not None or strength not in (None, 1):
+        raise OptionError("With a list of adapters, give each its alpha, strength and blend.")
+    return source
+
+
 async def read_lora(
-    entry: Mapping[str, object], model: Model, weights: Weights, downloads: DownloadOptions
+    entries: Sequence[Mapping[str, object]],
+    model: Model,
+    weights: Weights,
+    downloads: DownloadOptions,
 ) -> tuple[Lora, LoraContents]:
-    """Read an adapter, given as one entry of the option `lora`, for a model that is loaded."""
+    """Read adapters, given as entries of the option `lora`, for a model that is loaded."""
     # Imported on demand, since most loads have no adapter and start-up time matters.
     from rwkv_web.checkpoint.adapters import open_stack
 
     base = replace(weights.checkpoint, unmerged={})  # the model has applied those already
-    stack = await open_stack([entry], base, downloads=downloads)
+    stack = await open_stack(entries, base, downloads=downloads)
     try:
-        (info,) = stack.infos
+        name = " + ".join(info.name for info in stack.infos)
         if stack.checkpoint.spec != base.spec:
-            raise _must_be_merged(info.name, "it adds tokens")
+            raise _must_be_merged(name, "it adds tokens")
         separable = separable_edits(model, Weights(base, edits=stack.edits))
         others = sorted(stack.edits.keys() - {matrix.name for matrix in separable})
         if others:
             whole = [n for n in others if not all(isinstance(e, LowRank) for e in stack.edits[n])]
             if whole:
-                raise _must_be_merged(info.name, f"it changes whole tensors ({some_of(whole)})")
-            raise _must_be_merged(info.name, f"it changes embeddings ({some_of(others)})")
+                raise _must_be_merged(name, f"it changes whole tensors ({some_of(whole)})")
+            raise _must_be_merged(name, f"it changes embeddings ({some_of(others)})")
         pairs = {}
         for matrix, edits in separable.items():
-            pairs[matrix] = await _read_pair(edits, f"In {info.name}, the pair for {matrix.name}")
+            pairs[matrix] = await _read_pair(edits, f"In {name}, the pair for {matrix.name}")
             await asyncio.sleep(0)  # so that replies in progress go on
     finally:
         stack.close()
 
     factors = Factors(pairs)
     metadata: list[Mapping[str, str]] = [each.adapter.metadata for each in stack.opened.values()]
+    is_single = len(stack.infos) == 1
     lora = Lora(
-        name=info.name,
-        alpha=info.alpha,
-        strength=info.strength,
+        name=name,
+        alpha=stack.infos[0].alpha if is_single else None,
+        strength=stack.infos[0].strength if is_single else 1.0,
         rank=factors.rank,
-        tensors=info.tensors,
+        tensors=len(stack.edits),
         nbytes=factors.nbytes,
         defaults=read_defaults(with_chat_format_of(metadata, {})),
         warnings=stack.warnings,
