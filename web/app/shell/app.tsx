@@ -9,7 +9,7 @@ import { authorName } from "../session/assistant-name.js";
 import { info, site, status } from "../session/index.js";
 import { BACKEND_NAMES } from "../session/model-title.js";
 import { activeAssistantId } from "../storage/assistant-settings.js";
-import { IconButton, Toasts } from "../ui/index.js";
+import { IconButton, QuestionDialog, Toasts } from "../ui/index.js";
 import { route } from "../ui/route.js";
 import { useDrawer } from "./drawer.js";
 import { DropZone } from "./drop-zone.js";
@@ -60,6 +60,7 @@ export function App() {
       </main>
       <DropZone />
       <ModelDialog />
+      <QuestionDialog />
       <Toasts />
     </div>
   );

@@ -9,5 +9,6 @@ export { IconButton } from "./icon-button.js";
 export { hasKeyboard, isComposing, useEscape } from "./keyboard.js";
 export { lazy } from "./lazy.js";
 export { Menu, type MenuItem } from "./menu.js";
+export { ask, QuestionDialog } from "./question.js";
 export { TextBox } from "./text-box.js";
 export { notify, Toasts } from "./toasts.js";

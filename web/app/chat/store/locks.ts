@@ -1,6 +1,7 @@
 // A tab holds a Web Lock on the reply that it is writing. The browser releases the lock when the tab
 // closes, which tells a reply that was cut off from one that another tab is still writing.
 import { useEffect, useState } from "preact/hooks";
+import { isLockHeld, withLockIfFree } from "../../storage/locks.js";
 
 function lockName(chatId: string, replyId: string): string {
   return `rwkv-web.reply.${chatId}.${replyId}`;
@@ -12,17 +13,7 @@ export async function withReplyLock(
   replyId: string,
   write: () => Promise<void>,
 ): Promise<void> {
-  let locksWork = false;
-  try {
-    const name = lockName(chatId, replyId);
-    await navigator.locks.request(name, { ifAvailable: true }, async (lock) => {
-      locksWork = true;
-      if (lock) await write();
-    });
-  } catch (error) {
-    if (locksWork) throw error;
-    await write(); // There are no locks on plain HTTP, or where storage is refused.
-  }
+  await withLockIfFree(lockName(chatId, replyId), write);
 }
 
 /** Whether another tab is writing a reply that this tab knows to be unfinished. */
@@ -32,12 +23,11 @@ export function useWrittenElsewhere(chatId: string, replyId: string, isUnfinishe
 
   async function watchLock(signal: AbortSignal) {
     try {
-      const { held = [] } = await navigator.locks.query();
-      if (!held.some((lock) => lock.name === name)) return;
+      if (!(await isLockHeld(name))) return;
       setIsLocked(true);
       await navigator.locks.request(name, { signal }, () => undefined); // Waits for its release.
     } catch {
-      // The reply is no longer shown, or there are no locks.
+      // The reply is no longer shown.
     } finally {
       setIsLocked(false);
     }
