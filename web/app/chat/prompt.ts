@@ -31,7 +31,10 @@ export function documentTurn(documents: readonly Attachment[]) {
 }
 
 /** The prompt for writing `reply`, or for continuing it if it has text. */
-export function promptFor(chat: Chat, reply: Message): Prompt {
+export function promptFor(
+  chat: Chat,
+  reply: Pick<Message, "parent" | "content" | "thought">,
+): Prompt {
   const messages: ChatMessage[] = [];
   const boundaries: Boundary[] = [];
   let boundariesBeforeLastQuestion = 0;

@@ -35,9 +35,11 @@ export const t = strings({
     notJson: "It is not valid JSON, or it is cut off. Choose a file from “Export as JSON”.",
     notChats: "It holds no chats. Choose a file from “Export as JSON”.",
     otherVersion:
-      "Its version is not the number 1, so a newer page may have written it. Update this one.",
+      "Its version is not the number 1 or 2, so a newer page may have written it. Update this one.",
     badMessage: (number: number) =>
       `Message ${number} of a chat has a wrong content, role (user or assistant), id, parent or ending.`,
+    badChoice: (number: number) =>
+      `Choice ${number} of a chat has a wrong id, kind (pick or correction), system prompt or reply.`,
     tooLarge: (megabytes: number) => `It is larger than the limit of ${megabytes} MB.`,
 
     welcome: "What’s on your mind?",
@@ -132,9 +134,11 @@ export const t = strings({
     notUtf8: "它的编码不是 UTF-8，可能是 GBK。请先另存为 UTF-8。",
     notJson: "它不是有效的 JSON，或者不完整。请选择由“导出为 JSON”生成的文件。",
     notChats: "其中没有对话。请选择由“导出为 JSON”生成的文件。",
-    otherVersion: "它的 version 不是数字 1，可能由更新版本的页面生成。请更新本页面。",
+    otherVersion: "它的 version 不是数字 1 或 2，可能由更新版本的页面生成。请更新本页面。",
     badMessage: (number) =>
       `某个对话的第 ${number} 条消息的 content、role（user 或 assistant）、id、parent 或 ending 有误。`,
+    badChoice: (number) =>
+      `某个对话的第 ${number} 项选择的 id、kind（pick 或 correction）、system 或回复有误。`,
     tooLarge: (megabytes) => `它超过了 ${megabytes} MB 的上限。`,
 
     welcome: "想聊点什么？",

@@ -30,6 +30,29 @@ export interface Message {
   tokensPerSecond?: number;
   /** In tokens. `cached` is the part of the prompt that a stored state covered. */
   usage?: { prompt: number; cached: number; written: number };
+  /** The system prompt that the model read before it wrote a reply. The chat's may have changed. */
+  system?: string;
+  /** An id that replies share if they were asked for together, to be compared. */
+  group?: string;
+  /** The id of the reply that this one is the user's correction of. */
+  corrects?: string;
+}
+
+/** A reply as it read when the user judged it. Continuing the message later leaves this as it is. */
+export type JudgedReply = Pick<Message, "id" | "content" | "thought" | "ending">;
+
+/** The user's preference for one reply over others to the same question. */
+export interface Choice {
+  /** A pick has its group's id, so that a later pick replaces it. A correction has its reply's. */
+  id: string;
+  kind: "pick" | "correction";
+  /** In milliseconds since 1970. */
+  made: number;
+  /** The system prompt that the replies were written under. */
+  system: string;
+  chosen: JudgedReply;
+  /** Each of these makes a pair with `chosen`. One that is `leftOut` is not to be learnt from. */
+  rejected: readonly (JudgedReply & { leftOut?: boolean })[];
 }
 
 /** A chat without its messages. */
@@ -47,6 +70,8 @@ export interface ChatHeader {
   site?: string;
   /** The id of its assistant. The default assistant's chats have none. */
   assistant?: string;
+  /** Oldest first. They are in the header, whose unknown fields every earlier release keeps. */
+  choices?: readonly Choice[];
 }
 
 export interface Chat extends ChatHeader {
@@ -113,6 +138,19 @@ function subtreeIds(chat: Chat, rootId: string): Set<string> {
     if (parent !== null && ids.has(parent)) ids.add(id);
   }
   return ids;
+}
+
+/** A header with changes. Their `choices` join its own, and replace those with the same ids. */
+export function mergeHeader<T extends Partial<ChatHeader>>(
+  old: T,
+  changes: Partial<ChatHeader>,
+): T {
+  const merged = { ...old, ...changes };
+  if (old.choices && changes.choices) {
+    const byId = new Map([...old.choices, ...changes.choices].map((choice) => [choice.id, choice]));
+    merged.choices = [...byId.values()].sort((a, b) => a.made - b.made);
+  }
+  return merged;
 }
 
 /** Both lists as one, oldest first. A changed message replaces the old one with its id. */

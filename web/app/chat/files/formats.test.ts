@@ -63,7 +63,7 @@ test("a file that is cut off says so", () => {
 test.each([
   [null, "It holds no chats"],
   [[], "It holds no chats"],
-  [{ ...exportOf(), version: 2 }, "Its version is not the number 1"],
+  [{ ...exportOf(), version: 3 }, "Its version is not the number 1 or 2"],
   [exportOf({ ...question, parent: "a" }), "Message 1 of"],
   [exportOf(question, question), "Message 2 of"],
   [exportOf({ ...question, role: "User" }), "Message 1 of"],

@@ -3,10 +3,19 @@ import { newId } from "../../storage/ids.js";
 import { oneOf, text as parseText } from "../../storage/preference.js";
 import { isJsonOfFormat } from "../../ui/files.js";
 import { t } from "../strings.js";
-import { type Attachment, type Chat, type Message, pathTo, titleFrom } from "../tree.js";
+import {
+  type Attachment,
+  type Chat,
+  type Choice,
+  type JudgedReply,
+  type Message,
+  pathTo,
+  titleFrom,
+} from "../tree.js";
 
 const FORMAT = "rwkv-web-chats";
-const VERSION = 1;
+/** Version 2 adds `choices`. A page that would drop them on import refuses it. */
+const VERSIONS = { plain: 1, withChoices: 2 };
 /** A little under the largest time that a `Date` can hold. */
 const MAX_NUMBER = 8e15;
 /** A chat's id goes into the address. */
@@ -14,6 +23,7 @@ const CHAT_ID = /^\w{1,64}$/;
 
 const parseRole = oneOf(["user", "assistant"]);
 const parseEnding = oneOf(["stop", "length", "abort", "error"]);
+const parseChoiceKind = oneOf(["pick", "correction"]);
 
 /** An object from a file, whose fields have not been checked. */
 type Fields = Record<string, unknown>;
@@ -23,10 +33,13 @@ export function isChatExport(file: File): Promise<boolean> {
 }
 
 export function toJson(chats: readonly Chat[]): string {
-  const exported = chats.map(({ id, title, system, assistant, updated, leaf, left, messages }) => {
-    return { id, title, system, assistant, updated, leaf, left, messages };
+  const exported = chats.map((chat) => {
+    const { id, title, system, assistant, updated, leaf, left, messages, choices } = chat;
+    return { id, title, system, assistant, updated, leaf, left, messages, choices };
   });
-  return JSON.stringify({ format: FORMAT, version: VERSION, chats: exported }, null, 2) + "\n";
+  const hasChoices = chats.some(({ choices }) => choices?.length);
+  const version = hasChoices ? VERSIONS.withChoices : VERSIONS.plain;
+  return JSON.stringify({ format: FORMAT, version, chats: exported }, null, 2) + "\n";
 }
 
 /** The selected branch, with thoughts as quotations and documents by name. */
@@ -50,7 +63,7 @@ export function fromJson(json: string): Chat[] {
     throw new Error(t.notJson);
   }
   if (data?.format === FORMAT) {
-    if (data.version !== VERSION) throw new Error(t.otherVersion);
+    if (!Object.values(VERSIONS).includes(data.version)) throw new Error(t.otherVersion);
     return objectsIn(data.chats).map((fields) => parseChat(fields));
   }
   const messages = objectsIn(Array.isArray(data) ? data : data?.messages);
@@ -59,7 +72,7 @@ export function fromJson(json: string): Chat[] {
 }
 
 /**
- * Whether `chat` has all that `imported` has: the same system prompt, and each of its messages.
+ * Whether `chat` has all that `imported` has: its system prompt, and each message and choice.
  * The chats' own ids are not compared, since importing a second version of a chat gives it a new id.
  */
 export function containsChat(chat: Chat, imported: Chat): boolean {
@@ -68,7 +81,17 @@ export function containsChat(chat: Chat, imported: Chat): boolean {
     const own = byId.get(message.id);
     return own !== undefined && contentsOf(own) === contentsOf(message);
   };
-  return chat.system === imported.system && imported.messages.every(hasMessage);
+  const ownChoices = new Set(chat.choices?.map(contentsOfChoice));
+  const hasChoice = (choice: Choice) => ownChoices.has(contentsOfChoice(choice));
+  const { system, messages, choices = [] } = imported;
+  return chat.system === system && messages.every(hasMessage) && choices.every(hasChoice);
+}
+
+/** What a choice would teach, without when it was made. */
+function contentsOfChoice({ id, system, chosen, rejected }: Choice): string {
+  const replies = [chosen, ...rejected].map(({ content, thought }) => [content, thought]);
+  const leftOut = rejected.map((reply) => Boolean(reply.leftOut));
+  return JSON.stringify([id, system, replies, leftOut]);
 }
 
 /** What a message says, without when and how fast it was written. */
@@ -117,7 +140,56 @@ function parseChat(fields: Fields, firstNumber = 1): Chat {
     leaf: isMessageId(fields.leaf) ? fields.leaf : (messages.at(-1)?.id ?? null),
     left: Array.isArray(fields.left) ? fields.left.filter(isMessageId) : undefined,
     messages,
+    choices: fields.choices == null ? undefined : parseChoices(fields.choices, messages),
   };
+}
+
+function parseChoices(list: unknown, messages: readonly Message[]): Choice[] {
+  const replies = messages.filter(({ role }) => role === "assistant");
+  const parentOf = new Map(replies.map(({ id, parent }) => [id, parent]));
+  const earlierIds = new Set<string>();
+
+  /** Whether a choice is among replies of this chat that answer one question. */
+  function isAmongVersions({ chosen, rejected }: Choice): boolean {
+    const parent = parentOf.get(chosen.id);
+    return parent !== undefined && rejected.every(({ id }) => parentOf.get(id) === parent);
+  }
+
+  return objectsIn(list).map((fields, index) => {
+    const choice = parseChoice(fields);
+    if (!choice || !isAmongVersions(choice) || earlierIds.has(choice.id)) {
+      throw new Error(t.badChoice(index + 1));
+    }
+    earlierIds.add(choice.id);
+    return choice;
+  });
+}
+
+/** Undefined if a field is wrong. */
+function parseChoice(fields: Fields): Choice | undefined {
+  const { id, system } = fields;
+  const kind = parseChoiceKind(fields.kind);
+  const chosen = parseJudgedReply(Object(fields.chosen));
+  if (!kind || !chosen || typeof id !== "string" || typeof system !== "string") return undefined;
+  if (!Array.isArray(fields.rejected)) return undefined;
+
+  const rejected = [];
+  for (const entry of objectsIn(fields.rejected)) {
+    const reply = parseJudgedReply(entry);
+    const leftOut = entry.leftOut ?? undefined;
+    if (!reply || (leftOut !== undefined && typeof leftOut !== "boolean")) return undefined;
+    rejected.push({ ...reply, leftOut });
+  }
+  return { id, kind, made: parseNumber(fields.made) ?? 0, system, chosen, rejected };
+}
+
+/** The fields that a message shares with a reply in a choice. Undefined if one is wrong. */
+function parseJudgedReply(fields: Fields): JudgedReply | undefined {
+  const { id, content } = fields;
+  const ending = parseEnding(fields.ending);
+  if (typeof id !== "string" || typeof content !== "string") return undefined;
+  if (fields.ending != null && !ending) return undefined;
+  return { id, content, thought: parseText(fields.thought), ending };
 }
 
 function parseMessages(list: unknown, firstNumber: number): Message[] {
@@ -138,13 +210,11 @@ function parseMessages(list: unknown, firstNumber: number): Message[] {
 
 /** Undefined if a field is wrong. The message is dated after `previousTime`, to keep the order. */
 function parseMessage(fields: Fields, previousTime: number): Message | undefined {
-  const { id, parent, content } = fields;
+  const { parent } = fields;
   const role = parseRole(fields.role);
-  if (!role || typeof id !== "string" || typeof content !== "string") return undefined;
+  const text = parseJudgedReply(fields);
+  if (!role || !text) return undefined;
   if (parent !== null && typeof parent !== "string") return undefined;
-
-  const ending = parseEnding(fields.ending);
-  if (fields.ending != null && !ending) return undefined;
 
   let documents: Attachment[] | undefined;
   if (fields.documents != null) {
@@ -154,17 +224,17 @@ function parseMessage(fields: Fields, previousTime: number): Message | undefined
   }
 
   return {
-    id,
+    ...text,
     parent,
     role,
-    content,
     created: Math.max(parseNumber(fields.created) ?? 0, previousTime + 1),
     documents,
-    thought: parseText(fields.thought),
-    ending,
     error: parseText(fields.error),
     model: parseText(fields.model),
     tokensPerSecond: parseNumber(fields.tokensPerSecond),
+    system: parseText(fields.system),
+    group: parseText(fields.group),
+    corrects: parseText(fields.corrects),
   };
 }
 

@@ -3,7 +3,7 @@
 import { computed, signal } from "@preact/signals";
 import { siteOfChat } from "../../storage/migrations.js";
 import { SITE } from "../../storage/preference.js";
-import { type Chat, type ChatHeader, mergeMessages, type Message } from "../tree.js";
+import { type Chat, type ChatHeader, mergeHeader, mergeMessages, type Message } from "../tree.js";
 import { type Changes, database, eraseChat, readChats, writeChat } from "./database.js";
 import { clearStates } from "./states.js";
 
@@ -49,7 +49,7 @@ export function addChats(added: readonly Chat[]): Promise<void> {
   return saveChats();
 }
 
-/** Changes fields of a chat's header, and adds or replaces messages. */
+/** Changes fields of a chat's header, and adds or replaces choices and messages. */
 export function updateChat(
   id: string,
   header: Partial<ChatHeader>,
@@ -57,7 +57,7 @@ export function updateChat(
 ): Promise<void> {
   const chat = chats.peek().get(id);
   if (!chat) return Promise.resolve();
-  putInMemory([{ ...chat, ...header, messages: mergeMessages(chat.messages, messages) }]);
+  putInMemory([{ ...mergeHeader(chat, header), messages: mergeMessages(chat.messages, messages) }]);
   recordChanges(id, header, messages);
   return saveChats();
 }
@@ -132,7 +132,10 @@ function withUnsavedChanges(stored: Chat): Chat {
   if (!changes) return stored;
   const { messages } = chats.peek().get(stored.id)!;
   const changed = messages.filter(({ id }) => changes.messageIds.has(id));
-  return { ...stored, ...changes.header, messages: mergeMessages(stored.messages, changed) };
+  return {
+    ...mergeHeader(stored, changes.header),
+    messages: mergeMessages(stored.messages, changed),
+  };
 }
 
 function recordChanges(
@@ -143,7 +146,7 @@ function recordChanges(
   const earlier = unsavedChanges.get(id);
   const messageIds = new Set(earlier?.messageIds);
   for (const message of messages) messageIds.add(message.id);
-  unsavedChanges.set(id, { header: { ...earlier?.header, ...header }, messageIds });
+  unsavedChanges.set(id, { header: mergeHeader(earlier?.header ?? {}, header), messageIds });
 }
 
 async function writeUnsavedChanges(): Promise<void> {

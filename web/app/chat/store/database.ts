@@ -1,7 +1,7 @@
 // The chats' IndexedDB database. Each message is a record of its own, so two tabs that write to one
 // chat add branches to it, and a growing reply is saved without rewriting the rest.
 import { type DBSchema, type IDBPDatabase, openDB } from "idb";
-import { type Chat, type ChatHeader, mergeMessages, type Message } from "../tree.js";
+import { type Chat, type ChatHeader, mergeHeader, mergeMessages, type Message } from "../tree.js";
 
 const NAME = "rwkv-web-chats";
 const VERSION = 1;
@@ -83,7 +83,7 @@ export async function writeChat({ messages, ...header }: Chat, changes: Changes)
     const storedHeader = await headerStore.get(header.id);
     const toWrite = messages.filter(({ id }) => !storedHeader || changes.messageIds.has(id));
     await Promise.all([
-      headerStore.put({ ...header, ...storedHeader, ...changes.header }),
+      headerStore.put(mergeHeader({ ...header, ...storedHeader }, changes.header)),
       ...toWrite.map((message) => messageStore.put({ chat: header.id, message })),
     ]);
   }
