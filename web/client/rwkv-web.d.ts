@@ -411,7 +411,22 @@ export type ExampleRow =
   | { conversations: readonly { from: string; value: string }[] }
   | { instruction: string; input?: string; output: string }
   | { query: string; response: string }
-  | { prompt: string; completion: string };
+  | { prompt: string; completion: string }
+  | PairRow;
+
+/** A message of a pair. A reply whose `finish_reason` is "length" is scored without its stop. */
+export type PairMessage = ToolChatMessage & { finish_reason?: "stop" | "length" };
+
+/** A reply to prefer and one to avoid, after one prompt. Rows like this are learnt by DPO. */
+export type PairRow =
+  | {
+      prompt?: string | readonly PairMessage[];
+      chosen: string | readonly PairMessage[];
+      rejected: string | readonly PairMessage[];
+      system?: string;
+      tools?: readonly Tool[];
+    }
+  | { prompt: Tokens; chosen: Tokens; rejected: Tokens };
 
 /**
  * A file of JSONL, JSON or plain text; `.txt` files, which are a text each; the two files of
@@ -422,6 +437,8 @@ export type Examples = Sources | readonly ExampleRow[];
 export interface ReadingSettings extends Pick<TemplateOptions, "template" | "thinking"> {
   /** The tokens that an example is cut to. For tuning, 1,024 by default. */
   maxLength?: number;
+  /** The system prompt of each chat that has none of its own. */
+  system?: string;
 }
 
 export interface ReadingOptions extends ReadingSettings, CallOptions {
@@ -449,6 +466,12 @@ export interface TuneSettings extends ReadingSettings {
   /** The validation set: a share of `examples`, `true` for a default share, or other examples. */
   heldOut?: number | boolean | Examples;
   heldOutEvery?: number;
+  /** For pairs: how closely DPO holds the model to the one that the run started from. */
+  beta?: number;
+  /** For pairs: the replies that must stay likely. By default, the model's own to a few prompts. */
+  ordinary?: Examples;
+  /** For pairs: how far the loss on those may rise. There is no default with a `learningRate`. */
+  ordinaryLimit?: number;
 }
 
 export interface TuneOptions extends TuneSettings, ReadingOptions, StartingOptions {
@@ -465,15 +488,64 @@ export interface TuneStep {
   /** Done so far, and in all. */
   step: number;
   steps: number;
-  /** The mean for a scored token, before this step's update. */
+  /** The mean for a scored token, or for a pair, before this step's update. */
   loss: number;
   /** The held-out loss after the update, if it was measured at this step. */
   heldOutLoss: number | null;
+  /** For pairs: the measurements so far. */
+  preference: PreferenceReport | null;
   learningRate: number;
   gradientNorm: number;
   tokens: number;
   seconds: number;
   secondsLeft: number;
+}
+
+/** How a model ranks the two replies of some pairs. In each share, a tie counts as half. */
+export interface PairShares {
+  /** The share whose margin is positive: the chosen reply has gained on the rejected one. */
+  leading: number;
+  /** The share whose chosen reply is the likelier one outright. */
+  likelier: number;
+}
+
+export interface PreferenceMeasurement {
+  /** The steps done. The first measurement is of the model as it was, at 0. */
+  step: number;
+  /** `null` if no pair is held out. */
+  heldOut: PairShares | null;
+  /** The mean for a token of the ordinary replies. `null` if there are none. */
+  ordinaryLoss: number | null;
+}
+
+export interface PreferenceReport {
+  beta: number;
+  /** How many are trained on, and how many are held out. */
+  pairs: number;
+  heldOutPairs: number;
+  /** Whether the held-out pairs are too few for their shares to mean anything. */
+  tooFew: boolean;
+  measurements: PreferenceMeasurement[];
+  /** The first measurement, and that of the best step so far, which `file` is from. */
+  before: PreferenceMeasurement;
+  after: PreferenceMeasurement;
+}
+
+/** What a run has to tell its user, each with the `details` that come with it. */
+export type AdviceReason =
+  | "not-finite" // step (the last that was finite), kept (the result's step)
+  | "loss-rose"
+  | "flat-gradients"
+  | "too-few-pairs" // prompts (that are held out), needed
+  | "ordinary-limit" // kept (the result's step), limit
+  | "ordinary-rose" // before, after
+  | "examples-changed"; // step (from which a saved run went on)
+
+export interface Advice {
+  reason: AdviceReason;
+  details: Readonly<Record<string, string | number>>;
+  message: string;
+  messageParts: MessagePart[];
 }
 
 export interface TuneRun {
@@ -491,6 +563,10 @@ export interface TuneRun {
   message: string | null;
   /** The same, in pieces like an error's `parts`. */
   messageParts: MessagePart[] | null;
+  /** That message and any other remark on the run, with fields. */
+  advice: Advice[];
+  /** `null` unless the examples are pairs. */
+  preference: PreferenceReport | null;
   rank: number | null;
   alpha: number | null;
   /** How many examples were over the length limit. */
@@ -520,8 +596,18 @@ export interface TuneEstimate {
   warningParts: MessagePart[][];
 }
 
+export interface ShownPart {
+  text: string;
+  scored: boolean;
+}
+
 export interface Preview {
   examples: number;
+  /** How many of the examples are pairs, which is all or none, and how many are chats. */
+  pairs: number;
+  chats: number;
+  /** The system prompt of all the chats, or "". `null` if they differ, or if there is no chat. */
+  system: string | null;
   tokens: number;
   scored: number;
   longest: number;
@@ -534,7 +620,11 @@ export interface Preview {
     place: string;
     tokens: number;
     cut: boolean;
-    parts: { text: string; scored: boolean }[];
+    /** Of a pair, its prompt. */
+    parts: ShownPart[];
+    /** What follows the prompt of a pair. `null` for any other example. */
+    chosen: ShownPart[] | null;
+    rejected: ShownPart[] | null;
   }[];
 }
 
@@ -566,6 +656,8 @@ export interface Evaluation extends Losses {
   warningParts: MessagePart[][];
   /** The other model's own losses, KL(other ‖ this), and how often the likeliest token agrees. */
   against: (Losses & { kl: number; agreement: number }) | null;
+  /** For pairs. The figures above are then those of the chosen replies. */
+  pairs: { likelier: number; rejectedLoss: number } | null;
 }
 
 export interface SamplingOptions {

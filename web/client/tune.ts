@@ -11,13 +11,20 @@ import {
 } from "./options.js";
 import type * as Api from "./rwkv-web.js";
 
-const READING_OPTIONS = ["examples", "maxLength", "template", "thinking", "signal"] as const;
+const READING_OPTIONS = [
+  "examples",
+  "maxLength",
+  "template",
+  "thinking",
+  "system",
+  "signal",
+] as const;
 
 // prettier-ignore
 const TUNING_OPTIONS = [
   ...READING_OPTIONS, "method", "rank", "alpha", "matrices", "steps", "batch", "learningRate",
   "finalLearningRate", "warmup", "clip", "seed", "heldOut", "heldOutEvery", "resume", "saveEvery",
-  "onStep", "onSave", "stop", "state", "lora",
+  "onStep", "onSave", "stop", "state", "lora", "beta", "ordinary", "ordinaryLimit",
 ] satisfies (keyof Api.TuneOptions)[];
 
 type TuningCalls = Pick<Api.Engine, "tune" | "estimateTuning" | "previewExamples" | "evaluate">;
@@ -70,7 +77,7 @@ export function tuningCalls(connection: Connection): TuningCalls {
 /** Separates the settings, which go to Python, from the callbacks and `stop`, which stay here. */
 function splitTuneOptions(options: Api.TuneOptions) {
   refuseUnknown(requireObject(options), TUNING_OPTIONS);
-  const { onStep, onSave, stop, heldOut, ...others } = options;
+  const { onStep, onSave, stop, heldOut, ordinary, ...others } = options;
   for (const [name, callback] of Object.entries({ onStep, onSave })) {
     if (callback != null && typeof callback !== "function") {
       throw new RwkvError("option", `${name} must be a function.`);
@@ -81,7 +88,11 @@ function splitTuneOptions(options: Api.TuneOptions) {
   }
   const isShareOrFlag = typeof heldOut === "number" || typeof heldOut === "boolean";
   return {
-    settings: { ...others, heldOut: isShareOrFlag ? heldOut : resolveExamples(heldOut) },
+    settings: {
+      ...others,
+      heldOut: isShareOrFlag ? heldOut : resolveExamples(heldOut),
+      ordinary: resolveExamples(ordinary),
+    },
     handlers: { onStep, onSave, stop },
   };
 }
