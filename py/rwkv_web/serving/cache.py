@@ -2,12 +2,14 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass
+from hashlib import sha256
 
 from rwkv_web.runtime import State
 
 CAPACITY_BYTES = 96 << 20
 MIN_STATES = 4  # a large model needs this many to edit a recent turn without reading the chat again
 _BYTES_FOR_KEYS = 1 << 20
+_CHECKPOINT_KEY = b"part"
 _PINNED_STATES = (
     2  # a chat goes on from its last state or, if its last turn changes, the one before
 )
@@ -56,6 +58,11 @@ class PrefixCache:
             (_, oldest_key), oldest = self._entries.popitem(last=False)
             self.nbytes -= _size(oldest_key, oldest)
         return True
+
+    def discard(self, fingerprint: str, key: bytes) -> None:
+        entry = self._entries.pop((fingerprint, key), None)
+        if entry is not None:
+            self.nbytes -= _size(key, entry)
 
     def clear(self) -> None:
         self._entries.clear()
@@ -124,10 +131,26 @@ class CacheScope:
         self.pin(key, entry)
         return self.cache.put(self.fingerprint, key, entry)
 
+    def checkpoint(self, key: bytes) -> Entry | None:
+        """The furthest state that an unfinished reading reached on its way to the one at `key`."""
+        return self.cache.get(self.fingerprint, checkpoint_key(key))
+
+    def put_checkpoint(self, key: bytes, entry: Entry) -> None:
+        if self.fingerprint:
+            self.cache.put(self.fingerprint, checkpoint_key(key), entry)
+
+    def discard_checkpoint(self, key: bytes) -> None:
+        self.cache.discard(self.fingerprint, checkpoint_key(key))
+
     def pin(self, key: bytes, entry: Entry) -> None:
         """Store an entry among the pinned states alone, if the request has any."""
         if self.fingerprint and self.pinned is not None:
             self.pinned.put(self.fingerprint, key, entry)
+
+
+def checkpoint_key(key: bytes) -> bytes:
+    """The one key of all the states on the way to the one at `key`, so each replaces the last."""
+    return _CHECKPOINT_KEY + sha256(key).digest()
 
 
 def _size(key: bytes, entry: Entry) -> int:

@@ -25,6 +25,10 @@ _CACHED_SECTIONS = 4  # of a history that is read afresh; each costs a copy of t
 _MIN_SAVED_TOKENS = 16  # for a state in the middle of a prompt to be worth its copy
 _NEAR_END_TOKENS = 64
 _TOKENS_PER_REPORT = 256
+_TOKENS_PER_PART = 1024  # read at once if nobody wants reports; a multiple of every step's size
+# A stopped reading loses at most this share of its work, and at most this many tokens.
+_CHECKPOINT_SHARE = 1 / 8
+_MAX_TOKENS_PER_CHECKPOINT = 4096
 
 
 class Segment(NamedTuple):
@@ -44,6 +48,7 @@ class PromptPlan:
     ending: list[int]  # never empty: a state does not hold the logits that came with it
     key: bytes | None = None  # of the whole prompt, if generated ids may be appended to it
     reply_key: bytes | None = None  # the same for a chat, whose reply's state is only pinned
+    resumed: int = 0  # the tokens of `start` that come from a stopped reading of this prompt
 
     @property
     def segment_tokens(self) -> int:
@@ -55,17 +60,38 @@ class PromptPlan:
 
     async def read_segments(self, sequence: Sequence, progress: Progress | None) -> "PromptPlan":
         """Read up to the ending. Returns the plan for another sequence that starts from there."""
-        total = self.segment_tokens
+        if self.resumed + self.segment_tokens <= _TOKENS_PER_REPORT:
+            progress = None
         entry = self.start
-        for tokens, key in self.segments:
-            if progress is None or total <= _TOKENS_PER_REPORT:
-                await sequence.read(tokens)
-            else:
-                done = entry.tokens - self.start.tokens
-                await _read_with_progress(sequence, tokens, progress, done, total)
-            entry = Entry(await sequence.state(), entry.tokens + len(tokens))
-            self.scope.put(key, entry)
+        for segment in self.segments:
+            entry = await self._read_segment(sequence, segment, entry.tokens, progress)
         return replace(self, start=entry, segments=[])
+
+    async def _read_segment(
+        self, sequence: Sequence, segment: Segment, position: int, progress: Progress | None
+    ) -> Entry:
+        """Read a segment in parts, and cache the state after it.
+
+        Checkpoints on the way let the next request go on from there, if this one is stopped.
+        """
+        part_size = _TOKENS_PER_PART if progress is None else _TOKENS_PER_REPORT
+        end = position + len(segment.tokens)
+        saved = position
+        for first in range(0, len(segment.tokens), part_size):
+            part = segment.tokens[first : first + part_size]
+            await sequence.read(part)
+            position += len(part)
+            done = self.resumed + position - self.start.tokens
+            interval = min(done * _CHECKPOINT_SHARE, _MAX_TOKENS_PER_CHECKPOINT)
+            if position < end and position - saved >= interval:
+                self.scope.put_checkpoint(segment.key, Entry(await sequence.state(), position))
+                saved = position
+            if progress is not None:
+                progress("prompt", done, self.resumed + self.segment_tokens)
+        entry = Entry(await sequence.state(), end)
+        self.scope.discard_checkpoint(segment.key)
+        self.scope.put(segment.key, entry)
+        return entry
 
     async def cache_reply(self, sequence: Sequence, reply: list[int]) -> None:
         """Cache the state at the end of a reply, for a prompt that goes on from it."""
@@ -119,7 +145,21 @@ def plan_chat(prompt: ChatPrompt, tokenizer: Tokenizer, scope: CacheScope) -> Pa
     # A history drops a reply's thought, so only a reply that opens with none is worth a state.
     if scope.pinned is not None and keys and not prompt.written:
         plan = replace(plan, reply_key=_REPLY_KEY + keys[-1] + _pack(ending))
-    return plan
+    return _resume(plan, keys[cached_sections:])
+
+
+def _resume(plan: PromptPlan, keys: list[bytes]) -> PromptPlan:
+    """The plan from the furthest checkpoint on the way to one of `keys`, if that saves reading."""
+    checkpoints = [entry for entry in map(plan.scope.checkpoint, keys) if entry is not None]
+    start = max([plan.start, *checkpoints], key=lambda entry: entry.tokens)
+    segments = []
+    position = plan.start.tokens
+    for tokens, key in plan.segments:
+        unread = tokens[max(start.tokens - position, 0) :]
+        if unread:
+            segments.append(Segment(unread, key))
+        position += len(tokens)
+    return replace(plan, start=start, segments=segments, resumed=start.tokens - plan.start.tokens)
 
 
 def _skip_pinned_reply(plan: PromptPlan, start_key: bytes) -> PromptPlan:
@@ -157,17 +197,8 @@ def plan_tokens(tokens: list[int], scope: CacheScope) -> Pausable[PromptPlan]:
             segments.append(Segment(tokens[position:end], _key_prefix(key, end)))
             position = end
     start = scope.get(_key_prefix(key, cached)) or scope.start
-    return PromptPlan(scope, start, segments, tokens[last:], key)
-
-
-async def _read_with_progress(
-    sequence: Sequence, tokens: list[int], progress: Progress, done: int, total: int
-) -> None:
-    for first in range(0, len(tokens), _TOKENS_PER_REPORT):
-        part = tokens[first : first + _TOKENS_PER_REPORT]
-        await sequence.read(part)
-        done += len(part)
-        progress("prompt", done, total)
+    plan = PromptPlan(scope, start, segments, tokens[last:], key)
+    return _resume(plan, [segment.key for segment in segments])
 
 
 def _last_cached_section(keys: list[bytes], scope: CacheScope) -> tuple[int, Entry]:

@@ -12,7 +12,7 @@ from rwkv_web.errors import Option, OptionError
 from rwkv_web.loaded import LoadedModel
 from rwkv_web.loaded.loading import with_request_lora
 from rwkv_web.runtime import State
-from rwkv_web.serving.cache import CacheScope, PrefixCache
+from rwkv_web.serving.cache import CacheScope, PrefixCache, checkpoint_key
 from rwkv_web.serving.chat_states import read_chat_state, write_chat_state
 from rwkv_web.serving.context import RequestContext
 from rwkv_web.serving.embeddings import embed
@@ -175,7 +175,10 @@ class Service:
         return with_attributes(reply)
 
     async def export_chat_state(self, /, messages: object, **given: Any) -> bytes | None:
-        """The state before this history's last reply, written or still to come, if it is cached."""
+        """The state before this history's last reply, written or still to come, if it is cached.
+
+        While the last turn is being read, or after a stop there, it is the furthest checkpoint.
+        """
         model, request = await self._model_for(given | {"messages": messages})
         reader = OptionReader(request)
         prompt = read_chat(reader, Defaults(CHAT_DEFAULTS | model.defaults)).prompt
@@ -184,10 +187,14 @@ class Service:
 
         keys = chat_keys(prompt, model.require_tokenizer())
         scope = self._cache_scope(model, state)
-        entry = scope.get(keys[-1]) if keys else None
+        if not keys:
+            return None
+        key, entry = keys[-1], scope.get(keys[-1])
+        if entry is None:
+            key, entry = checkpoint_key(key), scope.checkpoint(key)
         if entry is None:
             return None
-        return write_chat_state(keys[-1], entry, model.fingerprint_from(scope.state))
+        return write_chat_state(key, entry, model.fingerprint_from(scope.state))
 
     async def import_chat_state(
         self, data: bytes, state: State | None = None, lora: object = None
