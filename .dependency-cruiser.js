@@ -10,7 +10,7 @@ const LAYERS = [
   ["app/ui", "app/library"],
   ["app/errors"],
   ["app/session"],
-  ["app/options"],
+  ["app/options", "app/files"],
   // Its features.
   ["app/models", "app/offline"],
   ["app/assistants"],

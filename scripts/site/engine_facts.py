@@ -4,7 +4,9 @@ import json
 from typing import Any
 
 from rwkv_web.backends.cpu.backend import MAX_WEIGHT_BYTES
+from rwkv_web.checkpoint.companions import VOCABULARY_SIGNATURES
 from rwkv_web.formats.quantisers import QUANTS
+from rwkv_web.formats.sniff import WEIGHTS_SIGNATURES
 from rwkv_web.models.weights import bits_of, worth_quantising
 from rwkv_web.runtime import inputs
 from rwkv_web.safe_json import MAX_DEPTH
@@ -57,6 +59,10 @@ def facts() -> str:
                 "rank": MAX_RANK,
                 "length": MAX_LENGTH,
                 "fileBytes": MAX_FILE_BYTES,
+            },
+            "fileSignatures": {
+                "weights": [pattern.decode() for pattern in WEIGHTS_SIGNATURES],
+                "vocabulary": [pattern.decode() for pattern in VOCABULARY_SIGNATURES],
             },
             "memory": {entry["name"]: memory(entry) for entry in read_catalogue()["models"]},
         }

@@ -21,9 +21,12 @@ CATALOGUE = {
 }
 DEFAULTS = {"version": 1, "temperature": 0, "max_tokens": 16, "thinking": "off"}
 
-DROP = """async ([name, encoded]) => {
+DROP = """async (files) => {
   const dataTransfer = new DataTransfer();
-  dataTransfer.items.add(new File([Uint8Array.from(atob(encoded), (c) => c.charCodeAt(0))], name));
+  for (const [name, encoded] of files) {
+    const bytes = Uint8Array.from(atob(encoded), (character) => character.charCodeAt(0));
+    dataTransfer.items.add(new File([bytes], name));
+  }
   return dataTransfer;
 }"""
 STORED_FILES = """async function hashAll() {
@@ -97,7 +100,13 @@ def hub_setting(hub):
 
 def carrying(page, name, data):
     """What a drag of this file holds."""
-    return page.evaluate_handle(DROP, [name, base64.b64encode(data).decode()])
+    return carrying_all(page, {name: data})
+
+
+def carrying_all(page, files):
+    """What a drag of several files holds. `files` maps each name to its bytes."""
+    encoded = [[name, base64.b64encode(data).decode()] for name, data in files.items()]
+    return page.evaluate_handle(DROP, encoded)
 
 
 def drop_on(target, name, data):

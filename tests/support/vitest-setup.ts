@@ -17,6 +17,7 @@ vi.stubGlobal("ENGINE_FACTS", {
   maxStops: 4,
   maxStopCharacters: 20,
   tuningLimits: { steps: 1000, batch: 16, rank: 64, length: 1024, fileBytes: 1e8 },
+  fileSignatures: { weights: ["GGUF", "PK\\x03\\x04"], vocabulary: ["\\d+ '.*' \\d+"] },
   memory: {},
 });
 

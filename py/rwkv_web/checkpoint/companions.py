@@ -14,13 +14,16 @@ from rwkv_web.sources.source import UNNAMED
 
 # How each kind of vocabulary in text starts, in order of preference.
 _TEXT_VOCABULARIES = (
-    rb"\s*\d+ b?['\"]",  # the World text file
+    rb"\s*\d+ b?['\"][^\r\n]*['\"] \d+ *[\r\n]",  # the World text file
     rb'\s*\{\s*"\d+"\s*:\s*["\[]',  # web-rwkv's JSON
     rb'\s*\{.*"(added_tokens"\s*:\s*\[|pre_tokenizer"|type"\s*:\s*"(BPE|WordPiece)")',  # tokenizers
 )
 # rwkv7.c's vocabulary: a u32 count, an empty token, then the score and length of a one-byte token.
 _RWKV7C_VOCABULARY = rb"...\0{9}\x01\0\0\0\x01\0\0\0"
 _RWKV7C_HEAD_BYTES = 20
+# The page sorts dropped files by these, so they must be valid in JavaScript too.
+VOCABULARY_SIGNATURES = [*_TEXT_VOCABULARIES, _RWKV7C_VOCABULARY]
+_DAMAGED_WORLD_VOCABULARY = rb"\s*\d+ b?['\"]"
 
 
 async def find_config(sources: Sequence[Source]) -> dict[str, Any]:
@@ -51,7 +54,8 @@ async def find_vocabulary(sources: Sequence[Source]) -> Source | None:
         if re.match(_RWKV7C_VOCABULARY, await read_head(source, _RWKV7C_HEAD_BYTES), re.DOTALL):
             return source
     # A damaged one is still handed on, so that its fault is reported.
-    for source in sources:
-        if source.name.lower().endswith("tokenizer.json"):
+    for source, head in heads.items():
+        is_named_as_one = source.name.lower().endswith("tokenizer.json")
+        if is_named_as_one or re.match(_DAMAGED_WORLD_VOCABULARY, head):
             return source
     return None

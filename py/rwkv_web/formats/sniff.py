@@ -36,6 +36,8 @@ _SIGNATURES = {
 }
 
 CONTAINERS = ("safetensors", "torch", "torch-legacy", "gguf", "rwkv.cpp", "rwkv7.c", "rmpack")
+# The page sorts dropped files by these, so they must be valid in JavaScript too.
+WEIGHTS_SIGNATURES = [_SIGNATURES[kind] for kind in (*CONTAINERS, "state", "llama")]
 
 # What to say of each kind of file that holds no tensors.
 _EXPLANATIONS = {

@@ -8,7 +8,7 @@ import { t as modelStrings } from "../models/strings.js";
 import type { Setup } from "../session/setup.js";
 import { engine } from "../session/index.js";
 import { activeAssistantId, assistants, DEFAULT_ASSISTANT } from "../storage/assistant-settings.js";
-import { Menu, type MenuItem, pickFiles, TextDialog } from "../ui/index.js";
+import { Menu, type MenuItem, TextDialog } from "../ui/index.js";
 import {
   createAssistant,
   deleteAssistant,
@@ -18,7 +18,7 @@ import {
   switchTo,
 } from "./actions.js";
 import { exportAssistant } from "./export.js";
-import { importAssistant } from "./import.js";
+import { pickAndImportAssistants } from "./import.js";
 import { t } from "./strings.js";
 
 export function AssistantsView() {
@@ -30,10 +30,6 @@ export function AssistantsView() {
     if (name.trim() === "") return;
     const created = await createAssistant(name.trim());
     if (created) setName("");
-  }
-
-  async function importFiles() {
-    for (const file of await pickFiles(".json,application/json")) await importAssistant(file);
   }
 
   return (
@@ -61,7 +57,7 @@ export function AssistantsView() {
           <button type="submit" disabled={!engine.value}>
             {t.create}
           </button>
-          <button type="button" onClick={importFiles}>
+          <button type="button" onClick={pickAndImportAssistants}>
             {t.import}
           </button>
         </div>

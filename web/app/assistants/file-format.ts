@@ -1,9 +1,10 @@
 // An assistant as one JSON file. Its small files are inside, and its model is named by hash.
 // `py/rwkv_web/cli/static_site/assistants.py` reads the same format.
 import type { ItemFile, Layout } from "../../downloads/index.js";
+import { EXPORT_FORMATS } from "../files/kinds.js";
 import type { Adapter, Setup } from "../session/setup.js";
 
-export const FORMAT = "rwkv-web-assistant";
+export const FORMAT = EXPORT_FORMATS.assistant;
 export const VERSION = 1;
 export const MAX_MEGABYTES = 300;
 

@@ -9,6 +9,7 @@ import {
   totalBytes,
 } from "../../downloads/index.js";
 import { explain } from "../errors/explain.js";
+import { pickFilesFor, type Receiver } from "../files/receivers.js";
 import { formatBytes } from "../i18n/format.js";
 import { pageItems } from "../library/index.js";
 import { lookUp } from "../models/index.js";
@@ -16,7 +17,7 @@ import { importSettings, systemPrompt } from "../options/reply-options.js";
 import { QUANTS } from "../session/memory.js";
 import type { Part, Setup } from "../session/setup.js";
 import { oneOf, text } from "../storage/preference.js";
-import { isJsonOfFormat, notify, readText } from "../ui/index.js";
+import { notify, readText } from "../ui/index.js";
 import { navigate } from "../ui/route.js";
 import { addAssistant, MAX_NAME_LENGTH } from "./actions.js";
 import {
@@ -31,12 +32,21 @@ import { t } from "./strings.js";
 
 const MAX_PART_NAME_LENGTH = 200;
 
-export function isAssistant(file: File): Promise<boolean> {
-  return isJsonOfFormat(file, FORMAT);
+export const ASSISTANT_FILES: Receiver = {
+  kinds: ["assistant"],
+  async open({ files }) {
+    for (const file of files) await importAssistant(file);
+  },
+};
+
+export function pickAndImportAssistants(): Promise<void> {
+  // A file of no known kind is tried too, which says what is wrong with it.
+  const receiver: Receiver = { ...ASSISTANT_FILES, kinds: ["assistant", "other"] };
+  return pickFilesFor(receiver, ".json,application/json");
 }
 
 /** Adds the assistant in a file, or tells the user why it cannot be added. */
-export async function importAssistant(file: File): Promise<void> {
+async function importAssistant(file: File): Promise<void> {
   try {
     const assistant = await readAssistantFile(file);
     const model = assistant.model && (await findStoredModel(assistant.model.files));

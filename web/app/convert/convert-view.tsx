@@ -2,8 +2,10 @@
 import { X } from "lucide-preact";
 import { useId, useState } from "preact/hooks";
 import type { ConvertFormat } from "rwkv-web";
+import { type Receiver, useDroppedFiles } from "../files/receivers.js";
 import { formatBytes } from "../i18n/format.js";
 import { Choice, NumberField } from "../ui/fields.js";
+import { readDrop } from "../ui/folders.js";
 import { IconButton, pickFiles } from "../ui/index.js";
 import { choices, FORMATS, takesVocabulary } from "./choices.js";
 import { Outcome } from "./outcome.js";
@@ -23,22 +25,18 @@ function takesOneFile(name: FileChoice): boolean {
 }
 
 function chooseFiles(name: FileChoice, files: File[]): void {
-  if (files.length === 0) return;
+  if (files.length === 0 || job.value.phase === "running") return;
   choose({ [name]: takesOneFile(name) ? files.slice(0, 1) : files });
 }
 
+/** A drop outside the fields is taken as the model. */
+const DROPPED_MODEL: Receiver = {
+  kinds: ["weights", "other"],
+  open: ({ files }) => chooseFiles("model", files),
+};
+
 function allowFileDrop(event: DragEvent): void {
   if (event.dataTransfer?.types.includes("Files")) event.preventDefault();
-}
-
-/** Gives dropped files to the field under them, or else takes them as the model. */
-function takeDroppedFiles(event: DragEvent): void {
-  const files = [...(event.dataTransfer?.files ?? [])];
-  if (files.length === 0) return;
-  event.preventDefault();
-  if (job.value.phase === "running") return;
-  const field = (event.target as Element).closest<HTMLElement>("[data-files]");
-  chooseFiles((field?.dataset.files ?? "model") as FileChoice, files);
 }
 
 export function ConvertView() {
@@ -46,8 +44,9 @@ export function ConvertView() {
   const { lora, state, vocabulary, padHead } = choices.value;
   // Coming back to the view, no choice that is in force starts out hidden.
   const [startsOpen] = useState(padHead || [...lora, ...state, ...vocabulary].length > 0);
+  useDroppedFiles(DROPPED_MODEL);
   return (
-    <div class="page convert" onDrop={takeDroppedFiles} onDragOver={allowFileDrop}>
+    <div class="page convert" onDragOver={allowFileDrop}>
       <p class="muted">{t.introduction}</p>
       <fieldset class="card stack" disabled={running} aria-labelledby="convert-input">
         <h2 id="convert-input">{t.input}</h2>
@@ -161,8 +160,15 @@ function FilesField({ name }: { name: FileChoice }) {
   const { label, hint } = t.files[name];
   const totalBytes = files.reduce((sum, file) => sum + file.size, 0);
   const pick = async () => chooseFiles(name, await pickFiles(""));
+
+  async function onDrop(event: DragEvent) {
+    if (!event.dataTransfer?.types.includes("Files")) return;
+    event.preventDefault();
+    chooseFiles(name, (await readDrop(event.dataTransfer)).files);
+  }
+
   return (
-    <div class="field" role="group" aria-labelledby={id} data-files={name}>
+    <div class="field" role="group" aria-labelledby={id} onDrop={onDrop}>
       <span id={id}>{label}</span>
       <div class="row">
         <button type="button" aria-describedby={id} onClick={() => void pick()}>

@@ -2,7 +2,7 @@
 import "./models.css";
 
 export { activate, activatePicked, modelNameOf } from "./actions/activate.js";
-export { hasModelFiles, openModelFiles, readDrop } from "./actions/file-picker.js";
+export { MODEL_FILES } from "./actions/file-picker.js";
 export { offerLinkedModel } from "./actions/links.js";
 export { lookUp } from "./actions/open.js";
 export { Entry, UseButton } from "./components/entry.js";

@@ -12,6 +12,8 @@ declare const ENGINE_FACTS: {
   maxStops: number;
   maxStopCharacters: number;
   tuningLimits: Record<"steps" | "batch" | "rank" | "length" | "fileBytes", number>;
+  /** Regular expressions for the first bytes of each kind of file. */
+  fileSignatures: Record<"weights" | "vocabulary", string[]>;
   /** What each model of the catalogue takes, by its name. */
   memory: Record<string, Record<Quant, number>>;
 };

@@ -1,13 +1,14 @@
 // Files that are dropped anywhere on the page go to the feature that they are meant for.
 import { FileUp } from "lucide-preact";
 import { useEffect, useState } from "preact/hooks";
-import { importAssistant, isAssistant } from "../assistants/import.js";
-import { attach } from "../chat/documents/attachments.js";
-import { isChatExport } from "../chat/files/formats.js";
-import { importChatFiles } from "../chat/files/import-export.js";
-import { hasModelFiles, openModelFiles, readDrop, showOpenFailure } from "../models/index.js";
-import { route } from "../ui/route.js";
+import { ASSISTANT_FILES } from "../assistants/import.js";
+import { CHAT_FILES } from "../chat/files/import-export.js";
+import { openFiles, setPageReceivers } from "../files/receivers.js";
+import { MODEL_FILES, showOpenFailure } from "../models/index.js";
+import { readDrop } from "../ui/folders.js";
 import { t } from "./strings.js";
+
+setPageReceivers([CHAT_FILES, ASSISTANT_FILES, MODEL_FILES]);
 
 /** The outline that shows while files are dragged over the page. It also listens for the drop. */
 export function DropZone() {
@@ -27,7 +28,7 @@ export function DropZone() {
   function onDrop(event: DragEvent) {
     setHovering(false);
     const files = claimFiles(event);
-    if (files) openDropped(files).catch(showOpenFailure);
+    if (files) readDrop(files).then(openFiles).catch(showOpenFailure);
   }
 
   useEffect(() => {
@@ -53,15 +54,4 @@ function claimFiles(event: DragEvent): DataTransfer | undefined {
   if (event.defaultPrevented || !event.dataTransfer?.types.includes("Files")) return undefined;
   event.preventDefault();
   return event.dataTransfer;
-}
-
-async function openDropped(data: DataTransfer): Promise<void> {
-  const { files, folder } = await readDrop(data);
-  const [first] = files;
-  if (first && (await isChatExport(first))) return importChatFiles(files);
-  if (first && (await isAssistant(first))) return importAssistant(first);
-
-  const { view, detail: chatId = "" } = route.value;
-  if (view === "chat" && !folder && !hasModelFiles(files)) return attach(chatId, files);
-  return openModelFiles(files, undefined, folder);
 }

@@ -3,10 +3,11 @@ import { ChevronLeft, ChevronRight } from "lucide-preact";
 import { useState } from "preact/hooks";
 import type { Preview } from "rwkv-web";
 import { explainWarning } from "../errors/explain.js";
+import { openFiles, pickFilesFor, type Receiver } from "../files/receivers.js";
 import { formatBytes, joinDetails } from "../i18n/format.js";
 import { FACTS } from "../session/facts.js";
 import { type GivenFiles, pickFolder } from "../ui/folders.js";
-import { IconButton, notify, pickFiles } from "../ui/index.js";
+import { IconButton, notify } from "../ui/index.js";
 import { ChatsDialog } from "./chats-dialog.js";
 import { chooseDataset, dataset, hasRun } from "./current-run.js";
 import { type Dataset, datasetOfFiles } from "./dataset.js";
@@ -14,10 +15,11 @@ import { SAMPLE, SAMPLE_REPLY } from "./sample.js";
 import { t, tuningControls } from "./strings.js";
 import type { QueryResult } from "./use-engine-query.js";
 
+export const EXAMPLE_FILES: Receiver = { kinds: ["other", "chats"], open: openExampleFiles };
+
 /** Makes picked or dropped files the examples, or says why it cannot. */
-export async function openExampleFiles({ files, folder }: GivenFiles): Promise<void> {
-  const name = folder ?? files[0]?.name;
-  if (name === undefined) return; // The picker was cancelled.
+async function openExampleFiles({ files, folder }: GivenFiles): Promise<void> {
+  const name = folder ?? files[0]!.name;
   const refusal = refusalOf(files, name);
   if (refusal) {
     notify(refusal, { kind: "error" });
@@ -71,10 +73,10 @@ function SourceButtons() {
   const [isChoosingChats, setChoosingChats] = useState(false);
   return (
     <div class="row">
-      <button type="button" onClick={async () => openExampleFiles({ files: await pickFiles("") })}>
+      <button type="button" onClick={() => pickFilesFor(EXAMPLE_FILES)}>
         {t.chooseFiles}
       </button>
-      <button type="button" onClick={async () => openExampleFiles(await pickFolder())}>
+      <button type="button" onClick={async () => openFiles(await pickFolder(), EXAMPLE_FILES)}>
         {t.chooseFolder}
       </button>
       <button type="button" onClick={() => setChoosingChats(true)}>

@@ -1,12 +1,11 @@
 // The Tune view: examples, method, training and result, a card for each.
 import type { Preview } from "rwkv-web";
+import { useDroppedFiles } from "../files/receivers.js";
 import { ModelStatus } from "../models/index.js";
-import { readDrop } from "../ui/folders.js";
-import { notify } from "../ui/index.js";
 import { tuneSettings } from "./choices.js";
 import { dataset, isRestored, run } from "./current-run.js";
 import { examplesOf } from "./dataset.js";
-import { ExamplesCard, openExampleFiles } from "./examples-card.js";
+import { EXAMPLE_FILES, ExamplesCard } from "./examples-card.js";
 import { MethodCard } from "./method-card.js";
 import { ResultCard } from "./result-card.js";
 import { t } from "./strings.js";
@@ -18,9 +17,10 @@ const SHOWN_EXAMPLES = 20;
 
 export function TuneView() {
   const preview = usePreview();
+  useDroppedFiles(EXAMPLE_FILES);
   if (!isRestored.value) return null;
   return (
-    <div class="page tune" onDragOver={claimFiles} onDrop={onDrop}>
+    <div class="page tune">
       <p class="muted">{t.introduction}</p>
       <ModelStatus />
       <ExamplesCard preview={preview} />
@@ -45,18 +45,4 @@ function usePreview(): QueryResult<Preview> {
       signal,
     });
   return useEngineQuery(chosen ? query : undefined, [chosen, maxLength, template, thinking]);
-}
-
-/** Takes a drag of files for this view, so that the page does not open them as a model. */
-function claimFiles(event: DragEvent): DataTransfer | undefined {
-  if (!event.dataTransfer?.types.includes("Files")) return undefined;
-  event.preventDefault();
-  return event.dataTransfer;
-}
-
-function onDrop(event: DragEvent): void {
-  const dropped = claimFiles(event);
-  if (!dropped) return;
-  const name = dropped.files[0]?.name ?? "";
-  readDrop(dropped).then(openExampleFiles, () => notify(t.unreadable(name), { kind: "error" }));
 }

@@ -1,7 +1,6 @@
 // Files that the user picks, and files that the page saves.
 
 const MAX_NAME_CHARACTERS = 50;
-const FORMAT_SEARCH_BYTES = 400;
 /** How long the browser is given to start a download before its URL is revoked. */
 const DOWNLOAD_START_MILLISECONDS = 60_000;
 
@@ -45,13 +44,6 @@ export async function readText(file: Blob): Promise<string | undefined> {
   } catch {
     return undefined;
   }
-}
-
-/** Whether a file is JSON that names this format near its start, as the page's exports do. */
-export async function isJsonOfFormat(file: File, format: string): Promise<boolean> {
-  if (!/\.json$/i.test(file.name)) return false;
-  const start = new Uint8Array(await file.slice(0, FORMAT_SEARCH_BYTES).arrayBuffer());
-  return new TextDecoder(encodingOf(start)).decode(start).includes(`"${format}"`);
 }
 
 function encodingOf([first, second]: Uint8Array): string {

@@ -4,7 +4,7 @@ export { ignoreDoubleClick } from "./clicks.js";
 export { CopyButton } from "./copy-button.js";
 export { Dialog, TextDialog } from "./dialog.js";
 export { type Fact, FactList } from "./fact-list.js";
-export { fileName, isJsonOfFormat, pickFiles, readText, saveFile } from "./files.js";
+export { fileName, pickFiles, readText, saveFile } from "./files.js";
 export { IconButton } from "./icon-button.js";
 export { hasKeyboard, isComposing, useEscape } from "./keyboard.js";
 export { lazy } from "./lazy.js";

@@ -1,10 +1,12 @@
 import { AssistantNotice } from "./assistant-controls.js";
+import { useDroppedFiles } from "../../files/receivers.js";
 import { ModelStatus } from "../../models/index.js";
 import { info } from "../../session/index.js";
 import { isStarter } from "../../session/model-title.js";
 import { Action } from "../../ui/index.js";
 import { route } from "../../ui/route.js";
 import { currentChat } from "../actions.js";
+import { DROPPED_DOCUMENTS } from "../documents/attachments.js";
 import { Composer } from "./composer.js";
 import { finishedReply } from "../replies.js";
 import { chatsLoaded, saveChats, storageProblem } from "../store/chats.js";
@@ -20,6 +22,7 @@ export function ChatView() {
   const chatId = route.value.detail ?? "";
   const isLoading = chatId !== "" && !chatsLoaded.value;
   const isMissing = chatId !== "" && !chat && !isLoading;
+  useDroppedFiles(DROPPED_DOCUMENTS);
 
   let messages = <Welcome />;
   if (chat) messages = <Thread key={chat.id} chat={chat} />;

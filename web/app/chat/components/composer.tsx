@@ -1,18 +1,12 @@
 import { ArrowUp, Paperclip, Square } from "lucide-preact";
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import { isSwitching } from "../../assistants/actions.js";
+import { openFiles, pickFilesFor } from "../../files/receivers.js";
 import { canThink, chatFormat, THINKING_MODES, thinking } from "../../options/reply-options.js";
 import { draft } from "../../storage/drafts.js";
-import {
-  hasKeyboard,
-  IconButton,
-  ignoreDoubleClick,
-  pickFiles,
-  TextBox,
-  useEscape,
-} from "../../ui/index.js";
+import { hasKeyboard, IconButton, ignoreDoubleClick, TextBox, useEscape } from "../../ui/index.js";
 import { needsOtherAssistant, send } from "../actions.js";
-import { attach, pendingFiles, takeAttachments } from "../documents/attachments.js";
+import { CHOSEN_DOCUMENTS, pendingFiles, takeAttachments } from "../documents/attachments.js";
 import { UnsentDocuments } from "../documents/chips.js";
 import { liveReplies } from "../replies.js";
 import { chatsLoaded } from "../store/chats.js";
@@ -55,7 +49,7 @@ export function Composer({ chatId }: { chatId: string }) {
     // Text from a word processor comes as HTML with a picture of itself, which is no attachment.
     if (!clipboard?.files.length || clipboard.types.includes("text/html")) return;
     event.preventDefault();
-    void attach(chatId, [...clipboard.files]);
+    void openFiles({ files: [...clipboard.files] }, CHOSEN_DOCUMENTS);
   }
 
   useEscape(live?.stop);
@@ -80,7 +74,7 @@ export function Composer({ chatId }: { chatId: string }) {
         <IconButton
           icon={Paperclip}
           label={t.attach}
-          onClick={async () => attach(chatId, await pickFiles(""))}
+          onClick={() => pickFilesFor(CHOSEN_DOCUMENTS)}
         />
         {isNewChat && <AssistantPicker />}
         {canThink.value && <ThinkingPicker />}

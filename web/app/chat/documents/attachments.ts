@@ -1,11 +1,24 @@
 // The documents that will go with a chat's next message. They are drafts, so they survive a reload.
 import { signal } from "@preact/signals";
+import type { Receiver } from "../../files/receivers.js";
 import { draft } from "../../storage/drafts.js";
 import { newId } from "../../storage/ids.js";
+import type { GivenFiles } from "../../ui/folders.js";
 import { notify } from "../../ui/index.js";
+import { route } from "../../ui/route.js";
 import type { Attachment } from "../tree.js";
 import { extractText, MAX_CHARACTERS } from "./file-text.js";
 import { t } from "./strings.js";
+
+const MAX_FILES_AT_ONCE = 100;
+
+/** A drop on the chat attaches whatever is not meant for another feature. */
+export const DROPPED_DOCUMENTS: Receiver = { kinds: ["other"], open: attachToCurrentChat };
+/** The paperclip and a paste attach any text, even an export or a vocabulary. */
+export const CHOSEN_DOCUMENTS: Receiver = {
+  kinds: ["other", "chats", "assistant", "vocabulary"],
+  open: attachToCurrentChat,
+};
 
 /** The files whose text is still being extracted. */
 export const pendingFiles = signal<readonly File[]>([]);
@@ -33,6 +46,13 @@ export function takeAttachments(chatId: string): readonly Attachment[] {
   const documents = attachmentsOf(chatId);
   setAttachments(chatId, []);
   return documents;
+}
+
+async function attachToCurrentChat({ files }: GivenFiles): Promise<void> {
+  if (files.length === 0) notify(t.emptyFolder, { kind: "error" });
+  else if (files.length > MAX_FILES_AT_ONCE)
+    notify(t.tooMany(MAX_FILES_AT_ONCE), { kind: "error" });
+  else await attach(route.value.detail ?? "", files);
 }
 
 /** Attaches each file, or tells the user why it cannot be attached. */

@@ -1,7 +1,7 @@
 // Chats as files: JSON, which has every branch and can be imported, and Markdown for reading.
+import { EXPORT_FORMATS } from "../../files/kinds.js";
 import { newId } from "../../storage/ids.js";
 import { oneOf, text as parseText } from "../../storage/preference.js";
-import { isJsonOfFormat } from "../../ui/files.js";
 import { t } from "../strings.js";
 import {
   type Attachment,
@@ -13,7 +13,7 @@ import {
   titleFrom,
 } from "../tree.js";
 
-const FORMAT = "rwkv-web-chats";
+const FORMAT = EXPORT_FORMATS.chats;
 /** Version 2 adds `choices`. A page that would drop them on import refuses it. */
 const VERSIONS = { plain: 1, withChoices: 2 };
 /** A little under the largest time that a `Date` can hold. */
@@ -27,10 +27,6 @@ const parseChoiceKind = oneOf(["pick", "correction"]);
 
 /** An object from a file, whose fields have not been checked. */
 type Fields = Record<string, unknown>;
-
-export function isChatExport(file: File): Promise<boolean> {
-  return isJsonOfFormat(file, FORMAT);
-}
 
 export function toJson(chats: readonly Chat[]): string {
   const exported = chats.map((chat) => {

@@ -1,7 +1,8 @@
 // Exporting chats to files, and importing them.
+import { pickFilesFor, type Receiver } from "../../files/receivers.js";
 import { newId } from "../../storage/ids.js";
 import { SITE } from "../../storage/preference.js";
-import { fileName, notify, pickFiles, readText, saveFile } from "../../ui/index.js";
+import { fileName, notify, readText, saveFile } from "../../ui/index.js";
 import { navigate } from "../../ui/route.js";
 import { addChats, chats, isChatIdTaken, recentChats, storageProblem } from "../store/chats.js";
 import { t } from "../strings.js";
@@ -25,8 +26,14 @@ export function exportAll(): void {
   saveFile("rwkv-web-chats.json", contents);
 }
 
-export async function pickAndImportChats(): Promise<void> {
-  await importChatFiles(await pickFiles(".json,application/json"));
+export const CHAT_FILES: Receiver = {
+  kinds: ["chats"],
+  open: ({ files }) => importChatFiles(files),
+};
+
+export function pickAndImportChats(): Promise<void> {
+  // A file of no known kind is tried too, which says what is wrong with it.
+  return pickFilesFor({ ...CHAT_FILES, kinds: ["chats", "other"] }, ".json,application/json");
 }
 
 /** Imports each file, and tells the user how it went. A file with any fault adds nothing. */

@@ -1,6 +1,5 @@
 // From an address or picked files to the dialog that says what they are and asks whether to go on.
 import {
-  COMPANION_NAME,
   describeUrl,
   hasSameFiles,
   HUGGING_FACE_NAME,
@@ -12,8 +11,8 @@ import {
   type ModelLocation,
   parseLocation,
   storedFiles,
-  WEIGHTS_NAME,
 } from "../../../downloads/index.js";
+import { type FileKind, kindOf } from "../../files/kinds.js";
 import { chosenHubs, findItem, hub } from "../../library/index.js";
 import {
   type Candidate,
@@ -96,13 +95,13 @@ async function withPissaFile(spec: ItemSpec, signal: AbortSignal): Promise<ItemS
  * without a dialog. `folder` is the name of the folder that they came in.
  */
 export async function openPicked(picked: readonly File[], kind?: Kind, folder?: string) {
-  const main = mainFile(picked);
+  const main = await mainFile(picked);
   if (!main) return;
   const spec = describePicked(picked, main, folder);
   if (kind) return openPickedAs({ ...spec, kind }, picked, folder);
 
   return withWaitingDialog(main.name, async (signal) => {
-    if (isVocabularyName(main.name)) {
+    if ((await kindOf(main)) === "vocabulary") {
       return { type: "review", candidate: { spec: { ...spec, kind: "vocabulary" }, picked } };
     }
     return { type: "review", candidate: { ...(await identify(spec, picked, signal)), picked } };
@@ -126,14 +125,15 @@ async function isWholeModel(spec: ItemSpec, picked: readonly File[]): Promise<bo
   return candidate?.header !== undefined;
 }
 
-/** The file that the others belong to: the largest, though not PiSSA's, which is as large. */
-function mainFile(picked: readonly File[]): File | undefined {
-  const largestFirst = picked.toSorted((a, b) => b.size - a.size);
-  return largestFirst.find((file) => !isPissaFile(file)) ?? largestFirst[0];
-}
-
-function isVocabularyName(name: string): boolean {
-  return COMPANION_NAME.test(name) && !WEIGHTS_NAME.test(name) && !/config/i.test(name);
+/**
+ * The file that the others belong to: the largest weights, or else the vocabulary, or else the
+ * largest of all. PiSSA's file is as large as its adapter, and is passed over.
+ */
+async function mainFile(picked: readonly File[]): Promise<File | undefined> {
+  const largestFirst = picked.filter((file) => !isPissaFile(file)).sort((a, b) => b.size - a.size);
+  const kinds = await Promise.all(largestFirst.map(kindOf));
+  const largestOf = (kind: FileKind) => largestFirst[kinds.indexOf(kind)];
+  return largestOf("weights") ?? largestOf("vocabulary") ?? largestFirst[0] ?? picked[0];
 }
 
 function describePicked(picked: readonly File[], main: File, folder?: string): ItemSpec {

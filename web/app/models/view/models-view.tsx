@@ -1,18 +1,20 @@
 // The Models view: the model in use, the library, the catalogue, and ways to open any other.
 import { FileUp, FolderOpen } from "lucide-preact";
 import { useEffect, useId, useState } from "preact/hooks";
+import { useDroppedFiles } from "../../files/receivers.js";
 import { ActiveAssistantNote } from "../../session/assistant-name.js";
 import { refreshLibrary } from "../../../downloads/index.js";
 import { Catalogue } from "./catalogue.js";
 import { CurrentModel } from "./current-model.js";
 import { lookUp } from "../actions/open.js";
-import { chooseFiles, chooseFolder } from "../actions/file-picker.js";
+import { chooseFiles, chooseFolder, POSSIBLE_MODEL_FILES } from "../actions/file-picker.js";
 import { EngineStatus } from "../components/status.js";
 import { Library } from "./library.js";
 import { t } from "../strings.js";
 
 export function ModelsView() {
   useEffect(() => void refreshLibrary(), []);
+  useDroppedFiles(POSSIBLE_MODEL_FILES);
   return (
     <div class="page models">
       <div class="models-status">
