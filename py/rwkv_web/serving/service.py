@@ -39,10 +39,10 @@ from rwkv_web.serving.requests.generation import (
     read_legacy_logprobs,
     read_logprobs,
 )
-from rwkv_web.serving.requests.limits import MAX_STOP_CHARACTERS, check_held_logprobs, check_length
+from rwkv_web.serving.requests.limits import check_held_logprobs, check_length
 from rwkv_web.serving.requests.parameters import CHAT_DEFAULTS, COMPLETION_DEFAULTS
 from rwkv_web.serving.requests.texts import TextOrTokens, read_prompts
-from rwkv_web.text.tokenizers import Tokenizer, utf8
+from rwkv_web.text.tokenizers import Tokenizer
 
 
 class Service:
@@ -100,7 +100,7 @@ class Service:
             replace(self._cache_scope(model, state), pinned=context.pinned),
             [Prompt(partial(plan_chat, turn.prompt, tokenizer))],
             options,
-            _chat_stop_rules(turn, options),
+            StopRules(options.stops, turn.constraints, turn),
             grammar.masks,
             self.work,
             progress=None if on_progress is None else checked_progress(on_progress),
@@ -236,12 +236,6 @@ def _open_request(
     reader.text("model", "")  # clients always send one, and the loaded model answers
     reader.text("user", "")
     return reader, ignored
-
-
-def _chat_stop_rules(turn: ChatTurn, options: GenerationOptions) -> StopRules:
-    turn_stops = tuple(utf8(stop) for stop in turn.constraints.turn_stops)
-    prompt_end = utf8(turn.prompt.continued[-MAX_STOP_CHARACTERS:])
-    return StopRules(options.stops + turn_stops, turn.constraints, prompt_end)
 
 
 def _encode_each(texts: list[TextOrTokens], model: LoadedModel) -> Pausable[list[list[int]]]:

@@ -2,10 +2,18 @@
 
 import codecs
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 THOUGHT_OPEN = "<think>"
 THOUGHT_CLOSE = "</think>"
+
+
+class _Match(NamedTuple):
+    """A stop in the bytes that have not been released. The first to be complete sorts first."""
+
+    end: int
+    start: int
+    is_certain: bool
 
 
 class TextStream:
@@ -27,11 +35,14 @@ class TextStream:
     def push(self, token_bytes: bytes) -> str:
         """Take a token's bytes, and give the text that is now certain."""
         data = self._held + token_bytes
-        stop_start = self._first_stop(data)
-        if stop_start is not None:
+        matches = self._matches(data)
+        is_cut = self._limit is not None  # so there is no waiting for a match to become certain
+        if any(match.is_certain or is_cut for match in matches):
             self.stopped = True
-            return self._release(data[:stop_start], held=b"")
-        end = min((_partial_match(data, stop) for stop in self._stops), default=len(data))
+            return self._release(data[: min(matches).start], held=b"")
+        starts = [match.start for match in matches]
+        starts += [_partial_match(data, stop) for stop in self._stops]
+        end = min(starts, default=len(data))
         return self._release(data[:end], held=data[end:])
 
     def cut(self) -> None:
@@ -45,20 +56,28 @@ class TextStream:
 
     def flush(self) -> str:
         """What was held back for a stop that never came. Half a character is dropped."""
-        return self._release(self._held, held=b"")
+        matches = self._matches(self._held)
+        end = min(matches).start if matches else len(self._held)
+        return self._release(self._held[:end], held=b"")
 
-    def _first_stop(self, data: bytes) -> int | None:
-        """The start of the stop that is complete first, wherever the tokens happen to end."""
-        found = []
+    def _matches(self, data: bytes) -> list[_Match]:
+        """The first match of each stop that applies or may apply, wherever tokens happen to end."""
+        offset = self.released - self._held_of_prompt  # of `data` in the new text
+        matches = []
         for stop in self._stops:
             earliest = max(0, self._held_of_prompt - len(stop) + 1)  # it must end after the prompt
             start = data.find(stop, earliest)
-            if start >= 0:
-                found.append((start + len(stop), start))
-        if not found:
-            return None
-        _, start = min(found)
-        return start
+            while start >= 0:
+                applies = self._applies(stop, offset + start)
+                if applies is not False:
+                    matches.append(_Match(start + len(stop), start, is_certain=bool(applies)))
+                    break
+                start = data.find(stop, start + 1)
+        return matches
+
+    def _applies(self, stop: bytes, start: int) -> bool | None:
+        """Whether a stop at this offset of the new text ends it. None if later bytes must tell."""
+        return True
 
     def _release(self, data: bytes, held: bytes) -> str:
         shown = data[self._held_of_prompt :]
@@ -103,6 +122,11 @@ class ReplySplitter:
             self.push(in_prompt)
             self._expected = written[len(in_prompt) :]
         self._held = ""
+
+    @property
+    def held(self) -> str:
+        """The end of the reply so far that has been neither given out nor dropped."""
+        return self._held
 
     def push(self, text: str) -> tuple[str, str]:
         """Take more of the reply, and give the new text of the thought and of the answer."""

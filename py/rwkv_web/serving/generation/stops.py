@@ -1,9 +1,15 @@
 """Where stop sequences apply: in free text, and never inside JSON, a match or a tool call."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
+from rwkv_web.serving.requests import MAX_STOP_CHARACTERS
+from rwkv_web.serving.requests.chat import ChatTurn
 from rwkv_web.serving.requests.constraints import OutputConstraints
+from rwkv_web.text.chat_stream import ChatTextStream
 from rwkv_web.text.streaming import THOUGHT_CLOSE, THOUGHT_OPEN, TextStream
+from rwkv_web.text.tokenizers import utf8
 from rwkv_web.text.tool_calls import FENCE
 
 _CALL_OPEN = FENCE.encode()
@@ -17,8 +23,8 @@ class TextOrCallStream:
     The stops apply only if the answer is text. Its first bytes are held until they tell which.
     """
 
-    def __init__(self, stops: tuple[bytes, ...], in_thought: bool) -> None:
-        self._stops = stops
+    def __init__(self, new_text_stream: Callable[[], TextStream], in_thought: bool) -> None:
+        self._new_text_stream = new_text_stream
         self._in_thought = in_thought
         self._thought = TextStream()
         self._thought_end = b""  # its last few bytes, since the closing tag may span tokens
@@ -57,7 +63,7 @@ class TextOrCallStream:
             self._held = data
             return ""
         else:
-            self._answer = TextStream(self._stops)
+            self._answer = self._new_text_stream()
         return self._answer.push(data)
 
     def cut(self) -> None:
@@ -68,7 +74,7 @@ class TextOrCallStream:
     def flush(self) -> str:
         if self._answer is not None:
             return self._answer.flush()
-        self._answer = TextStream(self._stops)  # what is held never became a call
+        self._answer = self._new_text_stream()  # what is held never became a call
         return self._answer.push(self._held) + self._answer.flush()
 
     def _push_thought(self, data: bytes) -> str:
@@ -88,12 +94,19 @@ class StopRules:
 
     stops: tuple[bytes, ...]
     constraints: OutputConstraints
-    prompt_end: bytes = b""  # of a message that the reply continues; a stop may begin there
+    turn: ChatTurn | None = None  # if the reply is a chat's
 
     def new_stream(self) -> TextStream | TextOrCallStream:
         """The stream that turns one choice's bytes into text."""
-        if not self.constraints.needs_grammar:
-            return TextStream(self.stops, self.prompt_end)
-        if not self.constraints.allows_free_text:
+        constraints = self.constraints
+        if constraints.needs_grammar and not constraints.allows_free_text:
             return TextStream()  # the grammar ends the reply
-        return TextOrCallStream(self.stops, in_thought=self.constraints.follows == "thought")
+        if self.turn is None:
+            return TextStream(self.stops)
+
+        new_text_stream = partial(ChatTextStream, self.stops, [*map(utf8, constraints.turn_stops)])
+        if constraints.needs_grammar:
+            return TextOrCallStream(new_text_stream, in_thought=constraints.follows == "thought")
+        prompt = self.turn.prompt
+        prompt_end = utf8(prompt.continued[-MAX_STOP_CHARACTERS:])  # a stop may begin there
+        return new_text_stream(prompt_end, prompt.written, self.turn.returns_thought)
