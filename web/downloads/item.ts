@@ -35,6 +35,8 @@ export interface ItemSpec {
   vocabulary?: string;
   alpha?: number;
   layout?: Layout;
+  /** For a result of tuning: the system prompt that all of its examples had, which may be empty. */
+  tunedSystem?: string;
 }
 
 /** Which way round a file holds its square matrices: the engine's option `layout`. */

@@ -19,7 +19,7 @@ def test_the_view_measures_the_model_and_copies_the_results(cpu_browser, site):
         copied = chat.clipboard()
         assert not chat.errors
     rows = dict(line.split(": ", 1) for line in copied.splitlines())
-    assert rows["Model"] == "starter.safetensors" and rows["Back end"].startswith("CPU")
+    assert rows["Model"] == "Starter model" and rows["Back end"].startswith("CPU")
     assert float(rows["Writing (decode)"].split()[0].replace(",", "")) > 0
     assert rows["Weights read"].endswith("B/s") and rows["Plain memory copy"].endswith("B/s")
 

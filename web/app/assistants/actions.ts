@@ -1,14 +1,17 @@
 // Making, switching, renaming and deleting assistants.
 import { batch, signal } from "@preact/signals";
 import { explain } from "../errors/explain.js";
+import { systemPrompt } from "../options/reply-options.js";
 import { needNoMerge } from "../session/adapters.js";
 import { assistantName } from "../session/assistant-name.js";
+import { partName } from "../session/description.js";
 import { load, switchOnBase } from "../session/loader.js";
 import {
   asStored,
   baseKey,
   isGone,
   lastSetup,
+  type Part,
   partsOf,
   type Setup,
   without,
@@ -17,6 +20,7 @@ import { siteSetup, storedSiteSetup } from "../session/site-files.js";
 import { siteChoices } from "../session/site.js";
 import { recalled } from "../session/start.js";
 import { engine, loaded } from "../session/state.js";
+import { mayStopTuning } from "../session/tuning-lock.js";
 import {
   activeAssistantId,
   type Assistant,
@@ -41,6 +45,12 @@ export function setupOf(id: string): Setup {
   if (id === loaded.value?.assistant) return loaded.value.setup;
   if (id === DEFAULT_ASSISTANT) return recalled(id) ?? storedSiteSetup() ?? {};
   return lastSetup.of(id).value?.setup ?? {};
+}
+
+/** The files that an assistant needs and this browser no longer has. The default one needs none. */
+export function missingPartsOf(id: string): Part[] {
+  if (id === DEFAULT_ASSISTANT || id === loaded.value?.assistant) return [];
+  return partsOf(setupOf(id)).filter(isGone);
 }
 
 /** Whether an assistant has the base that is loaded, so that switching to it needs no load. */
@@ -71,15 +81,18 @@ async function activate(id: string): Promise<boolean> {
     if (outcome !== "needs-load") return outcome === "switched";
   }
 
-  const isDefault = id === DEFAULT_ASSISTANT;
-  const missingPart = partsOf(setup).find(isGone);
-  if (missingPart && !isDefault) {
+  const [missingPart] = missingPartsOf(id);
+  if (missingPart) {
     const action = { label: t.useWithout, run: () => switchWithoutMissingParts(id) };
-    notify(t.cannotUse(assistantName(id), t.partGone(missingPart.name)), { kind: "error", action });
+    notify(t.cannotUse(assistantName(id), t.partGone(partName(missingPart))), {
+      kind: "error",
+      action,
+    });
     return false;
   }
 
-  const followsSite = isDefault && !recalled(id);
+  if (!(await mayStopTuning())) return false;
+  const followsSite = id === DEFAULT_ASSISTANT && !recalled(id);
   // Both change at once, so that the previous model never answers for this assistant.
   return batch(() => {
     activeAssistantId.value = id;
@@ -87,7 +100,7 @@ async function activate(id: string): Promise<boolean> {
   });
 }
 
-function switchWithoutMissingParts(id: string): Promise<boolean> {
+export function switchWithoutMissingParts(id: string): Promise<boolean> {
   lastSetup.of(id).value = { site: siteChoices(), setup: without(setupOf(id), isGone) };
   return switchTo(id);
 }
@@ -99,15 +112,28 @@ export function addAssistant(name: string, setup: Setup, settingsFrom?: string):
   const id = newId();
   if (settingsFrom !== undefined) copySettings(settingsFrom, id);
   lastSetup.of(id).value = { site: siteChoices(), setup: asStored(setup) };
-  assistants.value = [...assistants.value, { id, name }];
+  assistants.value = [...assistants.value, { id, name: unusedName(name, id) }];
   return id;
 }
 
-/** Copies the active assistant, with changes to its setup, and switches to the copy. */
-export async function createAssistant(name: string, changes: Setup = {}): Promise<boolean> {
+/** The name itself or, if another assistant has it, the name with a number: "Poet (2)". */
+function unusedName(name: string, ownId: string): string {
+  const ids = [DEFAULT_ASSISTANT, ...assistants.value.map(({ id }) => id)];
+  const taken = ids.filter((id) => id !== ownId).map(assistantName);
+  let candidate = name;
+  for (let number = 2; taken.includes(candidate); number++) candidate = `${name} (${number})`;
+  return candidate;
+}
+
+/** Copies the active assistant, with any changes, and switches to the copy. */
+export async function createAssistant(
+  name: string,
+  changes: { setup?: Setup; system?: string } = {},
+): Promise<boolean> {
   try {
     const original = activeAssistantId.value;
-    const copy = addAssistant(name, { ...setupOf(original), ...changes }, original);
+    const copy = addAssistant(name, changes.setup ?? setupOf(original), original);
+    if (changes.system !== undefined) systemPrompt.of(copy).value = changes.system;
     return await switchTo(copy);
   } catch (error) {
     notify(explain(error), { kind: "error" });
@@ -116,7 +142,8 @@ export async function createAssistant(name: string, changes: Setup = {}): Promis
 }
 
 export function renameAssistant(id: string, name: string): void {
-  assistants.value = assistants.value.map((other) => (other.id === id ? { id, name } : other));
+  const renamed = { id, name: unusedName(name, id) };
+  assistants.value = assistants.value.map((other) => (other.id === id ? renamed : other));
 }
 
 /** Takes an assistant off the list. Its settings are small, and stay so that this can be undone. */

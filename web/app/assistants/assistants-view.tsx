@@ -2,24 +2,29 @@
 import { Download, Pencil, Trash2 } from "lucide-preact";
 import { useId, useState } from "preact/hooks";
 import { assistantName } from "../session/assistant-name.js";
-import { joinDetails } from "../i18n/format.js";
+import { joinDetails, shorten } from "../i18n/format.js";
 import { Entry, ModelStatus, UseButton } from "../models/index.js";
 import { t as modelStrings } from "../models/strings.js";
-import type { Setup } from "../session/setup.js";
+import { systemPromptOf } from "../options/reply-options.js";
+import { describeSetup, partName } from "../session/description.js";
 import { engine } from "../session/index.js";
 import { activeAssistantId, assistants, DEFAULT_ASSISTANT } from "../storage/assistant-settings.js";
-import { Menu, type MenuItem, TextDialog } from "../ui/index.js";
+import { Menu, type MenuItem } from "../ui/index.js";
 import {
   createAssistant,
   deleteAssistant,
   MAX_NAME_LENGTH,
+  missingPartsOf,
   renameAssistant,
   setupOf,
   switchTo,
 } from "./actions.js";
-import { exportAssistant } from "./export.js";
+import { contentsOf, saveAssistantFile } from "./export.js";
 import { pickAndImportAssistants } from "./import.js";
+import { NameDialog } from "./name-dialog.js";
 import { t } from "./strings.js";
+
+const SHOWN_SYSTEM_CHARACTERS = 60;
 
 export function AssistantsView() {
   const [name, setName] = useState("");
@@ -73,7 +78,7 @@ function Row({ id }: { id: string }) {
   const name = assistantName(id);
 
   const menuItems: MenuItem[] = [
-    { icon: Download, label: t.export, run: () => exportAssistant(id) },
+    { icon: Download, label: t.export, run: () => saveAssistantFile(contentsOf(id)) },
   ];
   if (id !== DEFAULT_ASSISTANT) {
     menuItems.push(
@@ -82,26 +87,26 @@ function Row({ id }: { id: string }) {
     );
   }
 
-  function rename(newName: string) {
-    if (newName) renameAssistant(id, newName);
-  }
-
   return (
-    <Entry name={name} detail={describeSetup(setupOf(id))}>
+    <Entry name={name} detail={describeAssistant(id)}>
       <UseButton name={name} inUse={id === activeAssistantId.value} run={() => switchTo(id)} />
       <Menu label={modelStrings.more(name)} items={menuItems} />
       {isRenaming && (
-        <TextDialog title={t.rename} onSave={rename} onClose={() => setIsRenaming(false)}>
-          <span>{t.name}</span>
-          <input name="text" defaultValue={name} maxLength={MAX_NAME_LENGTH} autofocus required />
-        </TextDialog>
+        <NameDialog
+          title={t.rename}
+          initial={name}
+          onSave={(newName) => renameAssistant(id, newName)}
+          onClose={() => setIsRenaming(false)}
+        />
       )}
     </Entry>
   );
 }
 
-function describeSetup({ model, quant, lora = [], state }: Setup): string {
-  const modelName = model?.name ?? modelStrings.starter;
-  const adapterNames = lora.map(({ part }) => part.name);
-  return joinDetails(modelName, quant !== "none" && quant, ...adapterNames, state?.name);
+/** What an assistant is made of, or what it lacks, and how its system prompt begins. */
+function describeAssistant(id: string): string {
+  const missing = missingPartsOf(id).map(partName);
+  if (missing.length > 0) return t.lacks(missing.join(", "));
+  const system = shorten(systemPromptOf(id) ?? "", SHOWN_SYSTEM_CHARACTERS);
+  return joinDetails(describeSetup(setupOf(id)), system && `“${system}”`);
 }

@@ -4,7 +4,7 @@ import { explain } from "../errors/explain.js";
 import { findItem } from "../library/index.js";
 import { exportSettings, systemPromptOf } from "../options/reply-options.js";
 import { assistantName } from "../session/assistant-name.js";
-import { type Adapter, type Part, sourcesOf } from "../session/setup.js";
+import { type Adapter, type Part, type Setup, sourcesOf } from "../session/setup.js";
 import { fileName, notify, saveFile } from "../ui/index.js";
 import { setupOf } from "./actions.js";
 import {
@@ -17,29 +17,48 @@ import {
 } from "./file-format.js";
 import { t } from "./strings.js";
 
-/** Hands the assistant's file to the browser's downloads, or tells the user why it cannot. */
-export async function exportAssistant(id: string): Promise<void> {
+/** All that makes an assistant. */
+export interface AssistantContents {
+  name: string;
+  setup: Setup;
+  system?: string;
+  /** Its settings, under the names of a request's options. */
+  defaults: Record<string, unknown>;
+}
+
+export function contentsOf(id: string): AssistantContents {
+  return {
+    name: assistantName(id),
+    setup: setupOf(id),
+    system: systemPromptOf(id),
+    defaults: exportSettings(id),
+  };
+}
+
+/** Hands an assistant's file to the browser's downloads, or tells the user why it cannot. */
+export async function saveAssistantFile(assistant: AssistantContents): Promise<void> {
   const dismissProgress = notify(t.exporting, { sticky: true });
   try {
-    const contents = new Blob([JSON.stringify(await describeAssistant(id), null, 2), "\n"]);
+    const contents = new Blob([JSON.stringify(await assistantFileOf(assistant), null, 2), "\n"]);
     if (contents.size > MAX_MEGABYTES * 1e6) throw new Error(t.tooLarge(MAX_MEGABYTES));
-    saveFile(`${fileName(assistantName(id))}.assistant.json`, contents);
+    saveFile(`${fileName(assistant.name)}.assistant.json`, contents);
   } catch (error) {
     notify(t.notExported(explain(error)), { kind: "error" });
   }
   dismissProgress();
 }
 
-async function describeAssistant(id: string): Promise<AssistantFile> {
-  const { model, lora = [], state, tokenizer, quant, loraAlpha } = setupOf(id);
+export async function assistantFileOf(assistant: AssistantContents): Promise<AssistantFile> {
+  const { name, setup, system, defaults } = assistant;
+  const { model, lora = [], state, tokenizer, quant, loraAlpha } = setup;
   return {
     format: FORMAT,
     version: VERSION,
-    name: assistantName(id),
+    name,
     quant,
     loraAlpha,
-    system: systemPromptOf(id),
-    defaults: exportSettings(id),
+    system,
+    defaults,
     model: model && (await referToModel(model)),
     lora: await Promise.all(lora.map(embedAdapter)),
     state: state && (await embed(state)),
@@ -68,7 +87,8 @@ async function embed(part: Part): Promise<EmbeddedPart> {
     if (!(source instanceof File)) throw new Error(t.unstored(part.name));
     files.push({ name: source.name, data: await toBase64(source) });
   }
-  return { name: part.name, files, layout: part.layout ?? undefined };
+  const { name = part.name, tunedSystem } = findItem(part.id) ?? {};
+  return { name, files, layout: part.layout ?? undefined, tunedSystem };
 }
 
 function toBase64(file: Blob): Promise<string> {

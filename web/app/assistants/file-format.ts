@@ -15,6 +15,8 @@ export interface EmbeddedPart {
   files: { name: string; data: string }[];
   /** The user's answer, for a state whose file does not show its layout. */
   layout?: Layout;
+  /** For a result of tuning: the system prompt that its examples had. */
+  tunedSystem?: string;
 }
 
 export interface ModelReference {
@@ -36,4 +38,21 @@ export interface AssistantFile extends Pick<Setup, "quant" | "loraAlpha"> {
   system?: string;
   /** The assistant's settings, under the names of a request's options. */
   defaults?: Record<string, unknown>;
+}
+
+/** A text that is equal for two files whose assistants answer alike, whatever things are called. */
+export function behaviourKey(file: AssistantFile): string {
+  const { model, quant = "none", loraAlpha, lora = [], state, tokenizer, system = "" } = file;
+  const dataOf = (part?: EmbeddedPart) => part?.files.map(({ data }) => data);
+  const settings = Object.entries(file.defaults ?? {}).filter(([, value]) => value !== undefined);
+  return JSON.stringify([
+    model?.files.map(({ sha256 }) => sha256).sort(),
+    quant,
+    loraAlpha,
+    lora.map((adapter) => [dataOf(adapter), adapter.alpha, adapter.strength, adapter.blend]),
+    dataOf(state),
+    typeof tokenizer === "object" ? dataOf(tokenizer) : tokenizer,
+    system,
+    settings.sort(),
+  ]);
 }

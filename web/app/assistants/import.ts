@@ -12,16 +12,20 @@ import { explain } from "../errors/explain.js";
 import { pickFilesFor, type Receiver } from "../files/receivers.js";
 import { formatBytes } from "../i18n/format.js";
 import { pageItems } from "../library/index.js";
-import { lookUp } from "../models/index.js";
+import { identify, lookUp } from "../models/index.js";
 import { importSettings, systemPrompt } from "../options/reply-options.js";
+import { assistantName } from "../session/assistant-name.js";
 import { QUANTS } from "../session/memory.js";
 import type { Part, Setup } from "../session/setup.js";
+import { type Assistant, assistants } from "../storage/assistant-settings.js";
 import { oneOf, text } from "../storage/preference.js";
 import { notify, readText } from "../ui/index.js";
 import { navigate } from "../ui/route.js";
-import { addAssistant, MAX_NAME_LENGTH } from "./actions.js";
+import { addAssistant, MAX_NAME_LENGTH, missingPartsOf } from "./actions.js";
+import { assistantFileOf, contentsOf } from "./export.js";
 import {
   type AssistantFile,
+  behaviourKey,
   type EmbeddedPart,
   FORMAT,
   MAX_MEGABYTES,
@@ -52,11 +56,19 @@ async function importAssistant(file: File): Promise<void> {
     const model = assistant.model && (await findStoredModel(assistant.model.files));
     if (assistant.model && !model) return reportMissingModel(file, assistant.model);
 
+    await checkParts(assistant);
+    const existing = await findSameAssistant(assistant);
+    if (existing) {
+      navigate("#/assistants");
+      notify(t.alreadyHere(existing.name));
+      return;
+    }
+
     const id = addAssistant(assistant.name, await storeParts(assistant, model));
     systemPrompt.of(id).value = text(assistant.system) ?? "";
     importSettings(id, Object(assistant.defaults));
     navigate("#/assistants");
-    notify(t.imported(assistant.name));
+    notify(t.imported(assistantName(id)));
   } catch (error) {
     const cause = isMalformedFileError(error) ? t.notAssistant : explain(error);
     notify(t.notImported(file.name, cause), { kind: "error" });
@@ -85,6 +97,25 @@ async function readAssistantFile(file: File): Promise<AssistantFile> {
   if (assistant.format !== FORMAT) throw new Error(t.notAssistant);
   if (assistant.version !== VERSION) throw new Error(t.otherVersion);
   return { ...assistant, name: assistant.name.trim().slice(0, MAX_NAME_LENGTH) || t.assistant };
+}
+
+/** Has the engine read the headers of the adapters and the state. It throws if one is damaged. */
+async function checkParts({ lora = [], state }: AssistantFile): Promise<void> {
+  for (const part of state ? [...lora, state] : lora) {
+    await identify({ id: "", kind: "adapter", name: part.name, files: [] }, filesOf(part));
+  }
+}
+
+/** The assistant here that has this name, with or without a number, and would answer the same. */
+async function findSameAssistant(file: AssistantFile): Promise<Assistant | undefined> {
+  const namesakes = assistants.value.filter(
+    ({ id, name }) => name.startsWith(file.name) && missingPartsOf(id).length === 0,
+  );
+  for (const namesake of namesakes) {
+    const own = await assistantFileOf(contentsOf(namesake.id));
+    if (behaviourKey(own) === behaviourKey(file)) return namesake;
+  }
+  return undefined;
 }
 
 /** The stored model that has files with these contents, whatever it is called in this browser. */
@@ -120,14 +151,21 @@ async function storeParts(assistant: AssistantFile, model: Item | undefined): Pr
 
 /** A part's id is made of its files' hashes, so importing it again stores nothing more. */
 async function storePart(part: EmbeddedPart, kind: Kind): Promise<Part> {
-  const files = part.files.map(({ name, data }) => new File([fromBase64(data)], name));
+  const files = filesOf(part);
   const hashes = await Promise.all(files.map((file) => sha256(file)));
   const id = `sha256:${hashes.join(" ")}`;
   const name = part.name.slice(0, MAX_PART_NAME_LENGTH);
   const sizes = files.map((file) => ({ name: file.name, bytes: file.size }));
   const layout = oneOf(["canonical", "web-rwkv"])(part.layout);
-  await download({ id, kind, name, files: sizes, layout }, files);
+  await download(
+    { id, kind, name, files: sizes, layout, tunedSystem: text(part.tunedSystem) },
+    files,
+  );
   return { id, name, layout };
+}
+
+function filesOf(part: EmbeddedPart): File[] {
+  return part.files.map(({ name, data }) => new File([fromBase64(data)], name));
 }
 
 function fromBase64(data: string): Uint8Array<ArrayBuffer> {

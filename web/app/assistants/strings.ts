@@ -20,6 +20,10 @@ export const t = strings({
     load: (model: string) => `Load ${model}`,
     stayWith: (name: string) => `Go on with “${name}”`,
     partGone: (part: string) => `${part} is no longer in this browser.`,
+    lacks: (parts: string) => `Cannot be used as it is: this browser no longer has ${parts}.`,
+    chatLacks: (name: string, parts: string) =>
+      `This chat is with “${name}”, which needs ${parts}. That is no longer in this browser.`,
+    alreadyHere: (name: string) => `Nothing was imported: “${name}” is already here.`,
     useWithout: "Use it without",
     unstored: (part: string) =>
       `${part} is not stored in this browser. Open it again, and keep a copy.`,
@@ -54,6 +58,9 @@ export const t = strings({
     load: (model) => `加载 ${model}`,
     stayWith: (name) => `改用“${name}”继续`,
     partGone: (part) => `浏览器中已没有 ${part}。`,
+    lacks: (parts) => `暂时无法使用：浏览器中已没有 ${parts}。`,
+    chatLacks: (name, parts) => `此对话属于“${name}”，它需要的 ${parts} 已不在浏览器中。`,
+    alreadyHere: (name) => `没有导入：已经有相同的助手“${name}”。`,
     useWithout: "去掉它并使用",
     unstored: (part) => `${part} 没有保存在浏览器中。请重新打开并保留副本。`,
     cannotUse: (name, why) => `无法使用“${name}”。${why}`,

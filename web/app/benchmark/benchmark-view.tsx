@@ -2,12 +2,13 @@
 import { signal } from "@preact/signals";
 import { useEffect, useState } from "preact/hooks";
 import type { Figure, Measurement, Progress } from "rwkv-web";
-import { formatBytes, joinDetails } from "../i18n/format.js";
+import { formatBytes } from "../i18n/format.js";
 import { formatNumber } from "../i18n/index.js";
 import { ModelStatus } from "../models/index.js";
+import { inUse } from "../options/in-use.js";
 import { handleFailure } from "../session/generation.js";
-import { engine, info } from "../session/index.js";
-import { BACKEND_NAMES } from "../session/model-title.js";
+import { engine } from "../session/index.js";
+import { BACKEND_NAMES, describeSetup } from "../session/description.js";
 import { CopyButton, type Fact, FactList, ignoreDoubleClick } from "../ui/index.js";
 import { KernelTables, kernelTablesAsLines } from "./kernel-tables.js";
 import { t } from "./strings.js";
@@ -65,13 +66,11 @@ export function BenchmarkView() {
   );
 }
 
-/** Runs the engine's benchmark. The result's `model` also names the quantisation and adapters. */
+/** Runs the engine's benchmark on what is in use, which the result's `model` then describes. */
 async function measure(signal: AbortSignal, onProgress: (progress: Progress) => void) {
-  const { quant, lora } = info.value!;
-  const measurement = await engine.value!.benchmark({ profile: true, signal, onProgress });
-  const adapters = lora.map(({ name }) => `+ ${name}`);
-  const model = joinDetails(measurement.model, quant !== "none" && String(quant), ...adapters);
-  return { ...measurement, model };
+  const { setup, start } = inUse.value!;
+  const options = { profile: true, lora: start.lora, signal, onProgress };
+  return { ...(await engine.value!.benchmark(options)), model: describeSetup(setup) };
 }
 
 function Results({ measurement }: { measurement: Measurement }) {

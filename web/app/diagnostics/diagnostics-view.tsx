@@ -1,8 +1,9 @@
 // The Diagnostics view: what the model runs on and why, and a report to copy.
 import { useEffect, useState } from "preact/hooks";
 import { explain } from "../errors/explain.js";
+import { inUse } from "../options/in-use.js";
 import { status } from "../session/index.js";
-import { BACKEND_NAMES, modelTitle } from "../session/model-title.js";
+import { BACKEND_NAMES } from "../session/description.js";
 import { CopyButton, type Fact, FactList } from "../ui/index.js";
 import { makeReport, type Report } from "./report.js";
 import { t } from "./strings.js";
@@ -25,7 +26,7 @@ export function DiagnosticsView() {
   const { model, adapter } = report;
   const text = JSON.stringify(report, null, 2);
   const facts: Fact[] = [
-    [t.model, model ? modelTitle(model) : t.none],
+    [t.model, inUse.value?.title ?? t.none],
     [t.backend, model ? BACKEND_NAMES[model.backend] : t.none],
     [t.adapter, adapter?.name || t.none],
     [t.check, t.checks[checkOutcome(report)]],

@@ -36,9 +36,29 @@ export function formatTokenRate(tokensPerSecond: number): string {
   return `${formatNumber(tokensPerSecond, decimals)} ${t.tokensPerSecond}`;
 }
 
+/** A share such as 0.25 as "25%". */
+export function formatPercent(share: number): string {
+  return share.toLocaleString(locale.value, { style: "percent" });
+}
+
+/** A date with its time of day, from milliseconds since 1970. */
+export function formatDate(milliseconds: number): string {
+  const style = { dateStyle: "medium", timeStyle: "short" } as const;
+  return new Date(milliseconds).toLocaleString(locale.value, style);
+}
+
 /** A parameter count such as "191M" or "1.5B", which is how models are named in every language. */
 export function formatParameters(count: number): string {
   return count.toLocaleString("en", { notation: "compact" });
+}
+
+/** The start of a text on one line, with an ellipsis if more follows. */
+export function shorten(text: string, maxCharacters: number): string {
+  // Only the start is looked at, since a text may be megabytes long.
+  const start = text.trim().slice(0, 16 * maxCharacters);
+  const characters = [...start.replace(/\s+/g, " ")];
+  if (characters.length <= maxCharacters) return characters.join("");
+  return `${characters.slice(0, maxCharacters).join("")}…`;
 }
 
 /** One line such as "int8 · 382 MB" from the parts that are present. */

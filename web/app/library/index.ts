@@ -29,6 +29,13 @@ export function findItem(id: string | undefined): Item | undefined {
   return items.value.find((item) => item.id === id);
 }
 
+/** An item's name. Of several with one name, the second and later are numbered: "lora.st (2)". */
+export function itemName({ id, name }: Item): string {
+  const namesakes = pageItems.value.filter((other) => other.name === name && !other.replaces);
+  const position = namesakes.toReversed().findIndex((other) => other.id === id);
+  return position > 0 ? `${name} (${position + 1})` : name;
+}
+
 /** This tab's downloads, by item. An incomplete item that is not here is paused, or another tab's. */
 export const downloads = signal<ReadonlyMap<string, DownloadStatus>>(new Map());
 onDownloadStatus((id, status) => {

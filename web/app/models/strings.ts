@@ -34,6 +34,9 @@ export const t = strings({
     dismiss: "Dismiss",
     crashed: (name: string) =>
       `The tab closed while ${name} was loading, perhaps for lack of memory. The starter model is loaded in its place.`,
+    partsMissing: (names: string, inUse: string) =>
+      `This browser has no copy of ${names}, which you used last time. What is in use now is ${inUse}.`,
+    openAgain: "Open it again…",
     needsVocabulary: "This model needs a vocabulary file before it can read and write text.",
     ready: (name: string) => `${name} is ready.`,
     downloaded: (name: string) => `${name} has been downloaded.`,
@@ -62,6 +65,15 @@ export const t = strings({
     state: "Tuned state",
     vocabulary: "Vocabulary",
     none: "None",
+    assistant: "Assistant",
+    systemPrompt: "System prompt",
+    tunedWithNoSystem: (name: string) =>
+      `${name} was tuned with no system prompt. With one, the model may answer as if it had not been tuned, or with nonsense.`,
+    tunedWithOtherSystem: (name: string) =>
+      `${name} was tuned with another system prompt. Without that one, the model may answer as if it had not been tuned, or with nonsense.`,
+    removeSystem: "Remove the prompt",
+    useTunedSystem: "Use the prompt it was tuned with",
+    keepSystem: "Leave it as it is",
     removePart: (name: string) => `Stop using ${name}`,
     changeAlpha: (name: string) => `Change the alpha of ${name}`,
     alphaTitle: "Which alpha was it trained with?",
@@ -224,6 +236,9 @@ export const t = strings({
     otherModels: "选择其他模型",
     dismiss: "知道了",
     crashed: (name) => `标签页在加载 ${name} 时关闭了，可能是内存不足。现已改用入门模型。`,
+    partsMissing: (names, inUse) =>
+      `浏览器中没有你上次使用的 ${names} 的副本。现在使用的是 ${inUse}。`,
+    openAgain: "重新打开…",
     needsVocabulary: "此模型需要词表文件才能读写文字。",
     ready: (name) => `${name} 已就绪。`,
     downloaded: (name) => `${name} 已下载完毕。`,
@@ -249,6 +264,15 @@ export const t = strings({
     state: "微调状态",
     vocabulary: "词表",
     none: "无",
+    assistant: "助手",
+    systemPrompt: "系统提示词",
+    tunedWithNoSystem: (name) =>
+      `${name} 微调时没有系统提示词。加上之后，模型的回答可能像没微调过一样，甚至不知所云。`,
+    tunedWithOtherSystem: (name) =>
+      `${name} 微调时用的是另一段系统提示词。不用那一段，模型的回答可能像没微调过一样，甚至不知所云。`,
+    removeSystem: "去掉提示词",
+    useTunedSystem: "改用微调时的提示词",
+    keepSystem: "保持现状",
     removePart: (name) => `停用 ${name}`,
     changeAlpha: (name) => `修改 ${name} 的 alpha`,
     alphaTitle: "训练时用的 alpha 是多少？",

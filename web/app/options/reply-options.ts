@@ -4,7 +4,7 @@ import { computed, type Signal } from "@preact/signals";
 import type { ChatOptions } from "rwkv-web";
 import { FACTS } from "../session/facts.js";
 import { info } from "../session/index.js";
-import { isStarter } from "../session/model-title.js";
+import { isStarter } from "../session/description.js";
 import { site, siteDefaults } from "../session/site.js";
 import { activeAssistantId, assistantSetting } from "../storage/assistant-settings.js";
 import { originWideSystemPrompt } from "../storage/migrations.js";

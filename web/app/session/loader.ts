@@ -19,6 +19,7 @@ import {
 import { needsLayout, withLayout } from "./layouts.js";
 import { backend, fits } from "./memory.js";
 import { endPython, python } from "./python.js";
+import { readState } from "./request-start.js";
 import {
   type Adapter,
   asStored,
@@ -127,12 +128,6 @@ async function loadModel(client: Engine, adapters: readonly Adapter[], options: 
 async function applyState(client: Engine, state: Part | undefined): Promise<void> {
   const source = state ? await sourceOf(state) : null;
   await withLayout(state, "state", (layout) => client.setState(source, { layout }));
-}
-
-async function readState(client: Engine, state: Part | undefined): Promise<Uint8Array> {
-  const source = state ? await sourceOf(state) : null;
-  const read = await withLayout(state, "state", (layout) => client.loadState(source, { layout }));
-  return read.result;
 }
 
 /** Whether the engine's model must go before the next one comes. The starter has no `file`. */

@@ -18,6 +18,8 @@ export interface Part {
    * asked if need be. What version 0.1.0 stored or published has none: see `layouts.ts`.
    */
   layout?: Layout | null;
+  /** Set for one of the site's own files that has no `id`, since it could not be stored. */
+  isPublished?: true;
 }
 
 export interface Adapter extends Omit<Lora, "source"> {

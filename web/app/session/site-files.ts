@@ -23,9 +23,7 @@ import { unrecordedSiteModel } from "../storage/migrations.js";
 import { preference, SITE } from "../storage/preference.js";
 import { python } from "./python.js";
 import { assistantsUsing, asStored, isGone, type Part, partsOf, type Setup } from "./setup.js";
-import { nameOf, site, SITE_ROOT, type Urls } from "./site.js";
-
-const ID_PREFIX = `site:${SITE_ROOT} `;
+import { isSitePart, nameOf, site, SITE_ID_PREFIX, SITE_ROOT, type Urls } from "./site.js";
 
 /** Why the site's files could not be had, while those of an earlier visit stand in for them. */
 export const outdated = signal<unknown>();
@@ -35,15 +33,11 @@ const lastWhole = preference<Setup | undefined>(`published:${SITE}`, undefined, 
   stored ? Object(stored) : undefined,
 );
 
-export function isSiteItem({ id }: { id?: string }): boolean {
-  return id?.startsWith(ID_PREFIX) ?? false;
-}
-
 /** The site's setup as it is stored, without asking the server. */
 export function storedSiteSetup(): Setup | undefined {
   if (lastWhole.value) return lastWhole.value;
   const model = unrecordedSiteModel(
-    items.value.filter((item) => isSiteItem(item) && !item.replaces),
+    items.value.filter((item) => isSitePart(item) && !item.replaces),
   );
   return model && { model: { id: model.id, name: model.name } };
 }
@@ -93,7 +87,7 @@ async function publishedSetup(partAt: (kind: Kind, urls: Urls) => Promise<Part>)
 async function removeUnpublished(setup: Setup): Promise<void> {
   const published = partsOf(setup).map((part) => part.id);
   const unused = items.value.filter(
-    ({ id }) => isSiteItem({ id }) && !published.includes(id) && assistantsUsing(id).length === 0,
+    ({ id }) => isSitePart({ id }) && !published.includes(id) && assistantsUsing(id).length === 0,
   );
   await Promise.allSettled(unused.map(removeItem));
 }
@@ -121,7 +115,7 @@ class SiteUpdate {
     const spec = await planDownload({ id, kind, name, files });
     if (!(await this.#store(spec))) {
       await verifyOnServer(files);
-      return { name, sources: absoluteUrls(urls) };
+      return { name, sources: absoluteUrls(urls), isPublished: true };
     }
     await this.#checkReplacement(spec);
     this.#stored.set(id, spec.id);
@@ -132,7 +126,8 @@ class SiteUpdate {
   async uncommittedPart(urls: Urls): Promise<Part> {
     const name = nameOf(urls);
     const id = this.#stored.get(partId(urls));
-    return { name, sources: id ? await storedFiles(id, name) : absoluteUrls(urls) };
+    const sources = id ? await storedFiles(id, name) : absoluteUrls(urls);
+    return { name, sources, isPublished: true };
   }
 
   async commit(): Promise<void> {
@@ -202,7 +197,7 @@ async function checkUploaded(file: ItemFile): Promise<void> {
 }
 
 function partId(urls: Urls): string {
-  return ID_PREFIX + [urls].flat().join(" ");
+  return SITE_ID_PREFIX + [urls].flat().join(" ");
 }
 
 function absoluteUrls(urls: Urls): string[] {

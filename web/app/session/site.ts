@@ -3,6 +3,7 @@ import { computed, signal } from "@preact/signals";
 import type { Lora, Quant } from "rwkv-web";
 import { siteChoicesAddedLater } from "../storage/migrations.js";
 import { baseName, type Layout, percentDecode, WEIGHTS_NAME } from "../../downloads/index.js";
+import type { Part } from "./setup.js";
 import { loaded } from "./state.js";
 
 /** One URL or several, relative to the site. */
@@ -28,6 +29,9 @@ export interface SiteConfig {
 const VERSION = 1;
 export const SITE_ROOT = new URL(".", document.baseURI).href;
 
+/** Starts the id of each file of this site in the library. */
+export const SITE_ID_PREFIX = `site:${SITE_ROOT} `;
+
 export const site = signal<SiteConfig>({});
 
 export async function readSite(): Promise<void> {
@@ -49,8 +53,20 @@ export function siteChoices(): string {
 export const siteDefaults = computed(() => {
   const { model, defaults = {} } = site.value;
   if (!model || !loaded.value) return defaults;
-  return loaded.value.setup.model?.name === nameOf(model) ? defaults : {};
+  return isSiteModelLoaded.value ? defaults : {};
 });
+
+/** Whether the last model that loaded is the site's. A visitor's file may have the same name. */
+export const isSiteModelLoaded = computed(() => {
+  const published = site.value.model;
+  const model = loaded.value?.setup.model;
+  return !!published && !!model && isSitePart(model) && model.name === nameOf(published);
+});
+
+/** Whether a part of a setup, or an item of the library, is one that this site has published. */
+export function isSitePart({ id, isPublished }: Pick<Part, "id" | "isPublished">): boolean {
+  return isPublished ?? id?.startsWith(SITE_ID_PREFIX) ?? false;
+}
 
 /** What published files are called: by the name of the weights among them. */
 export function nameOf(urls: Urls): string {

@@ -5,8 +5,8 @@ import { activeAssistantId } from "../storage/assistant-settings.js";
 import { load } from "./loader.js";
 import { measureDevice } from "./memory.js";
 import { isGone, lastSetup, partsOf, recall, type Setup } from "./setup.js";
-import { readSite, siteChoices } from "./site.js";
-import { isSiteItem, siteSetup } from "./site-files.js";
+import { isSitePart, readSite, siteChoices } from "./site.js";
+import { siteSetup } from "./site-files.js";
 import { status } from "./state.js";
 
 /** This key is in sessionStorage while a model loads. If it is there at the start, the tab died. */
@@ -45,7 +45,7 @@ export function recalled(assistant: string): Setup | undefined {
 export async function openingSetup(): Promise<Setup> {
   if (!recalled(activeAssistantId.value)) activeAssistantId.value = "";
   const last = recalled(activeAssistantId.value);
-  if (last && !partsOf(last).some(isSiteItem)) return last;
+  if (last && !partsOf(last).some(isSitePart)) return last;
   const published = await siteSetup();
   return recalled(activeAssistantId.value) ?? published;
 }

@@ -27,6 +27,8 @@ export const isTuningElsewhere = signal(false);
 
 /** Carries an empty message whenever a tab has taken or released the lock. */
 const tabChannel = new BroadcastChannel(NAME);
+/** Whether the user has agreed to stop this tab's run. One change may ask several times. */
+let mayStop = false;
 let pollTimer: ReturnType<typeof setTimeout> | undefined;
 
 tabChannel.onmessage = lookAtLock;
@@ -42,6 +44,7 @@ async function lookAtLock(): Promise<void> {
 /** Runs `tune` as the site's one run. Does nothing if a tab is tuning already. */
 export async function withTuningLock(tune: () => Promise<void>): Promise<void> {
   await withLockIfFree(NAME, async () => {
+    mayStop = false;
     isTuningHere.value = true;
     tabChannel.postMessage(null);
     await tune().finally(() => (isTuningHere.value = false));
@@ -52,6 +55,7 @@ export async function withTuningLock(tune: () => Promise<void>): Promise<void> {
 
 /** Whether this tab's model may change. If that would stop a run, the user is asked. */
 export async function mayStopTuning(): Promise<boolean> {
-  if (!isTuningHere.peek()) return true;
-  return (await ask({ title: t.title, text: t.text, answers: { stop: t.stop } })) === "stop";
+  if (mayStop || !isTuningHere.peek()) return true;
+  mayStop = (await ask({ title: t.title, text: t.text, answers: { stop: t.stop } })) === "stop";
+  return mayStop;
 }

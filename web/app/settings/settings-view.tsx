@@ -8,6 +8,7 @@ import {
   storedStateBytes,
 } from "../chat/store/states.js";
 import { formatNumber, languageChoice } from "../i18n/index.js";
+import { TunedSystemNotice } from "../models/index.js";
 import {
   defaults,
   defaultSystem,
@@ -121,6 +122,10 @@ function PromptSection() {
         />
         <small id="system-hint">{t.systemHint}</small>
       </div>
+      <TunedSystemNotice
+        system={defaultSystem.value}
+        setSystem={(system) => (systemPrompt.value = system)}
+      />
       {siteSystem && defaultSystem.value !== siteSystem && (
         <div class="row">
           <Action label={t.siteSystem} run={() => (systemPrompt.value = USE_SITE_SYSTEM)} />

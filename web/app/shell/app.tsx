@@ -1,18 +1,16 @@
 import { Menu } from "lucide-preact";
 import { useEffect, useErrorBoundary, useRef } from "preact/hooks";
-import { currentChat } from "../chat/actions.js";
+import { currentChat, currentSystem } from "../chat/actions.js";
 import { ChatMenu } from "../chat/components/chat-menu.js";
 import { ChatView } from "../chat/components/chat-view.js";
 import { t as chatStrings } from "../chat/strings.js";
 import { ModelDialog, offerLinkedModel } from "../models/index.js";
-import { authorName } from "../session/assistant-name.js";
-import { info, site, status } from "../session/index.js";
-import { BACKEND_NAMES } from "../session/model-title.js";
-import { activeAssistantId } from "../storage/assistant-settings.js";
+import { site } from "../session/index.js";
 import { IconButton, QuestionDialog, Toasts } from "../ui/index.js";
 import { route } from "../ui/route.js";
 import { useDrawer } from "./drawer.js";
 import { DropZone } from "./drop-zone.js";
+import { InUseChip } from "./in-use-chip.js";
 import { Sidebar } from "./sidebar.js";
 import { t } from "./strings.js";
 import { findView, type View } from "./views.js";
@@ -51,7 +49,7 @@ export function App() {
             onClick={drawer.open}
           />
           <h1 class="grow truncate">{title ?? chatStrings.newChat}</h1>
-          <ModelChip />
+          <InUseChip chatSystem={view ? undefined : currentSystem.value} />
           {!view && <ChatMenu />}
         </header>
         <div class="view" key={view?.name}>
@@ -83,25 +81,4 @@ function ViewContent({ view }: { view?: View }) {
   }
   const Component = view ? view.component.value : ChatView;
   return Component ? <Component /> : null;
-}
-
-/** The top bar's link to Models, which names the model in use and its back end. */
-function ModelChip() {
-  const { phase } = status.value;
-  const model = phase === "ready" ? info.value : undefined;
-
-  let label = t.loading;
-  if (model) label = authorName(activeAssistantId.value, model);
-  else if (phase === "failed") label = t.noModel;
-
-  return (
-    <a class="button quiet small model-chip" href="#/models" title={model?.device}>
-      <span class="truncate">{label}</span>
-      {model && (
-        <span class={model.backend === "cpu" ? "badge warning" : "badge accent"}>
-          {BACKEND_NAMES[model.backend]}
-        </span>
-      )}
-    </a>
-  );
 }

@@ -1,10 +1,10 @@
 // The current run and its examples. They live outside the view, so a run goes on behind others.
 import { batch, computed, signal } from "@preact/signals";
-import type { Engine, EngineInfo, TuneRun, TuneStep } from "rwkv-web";
+import type { Engine, TuneRun, TuneStep } from "rwkv-web";
 import { explainWarning } from "../errors/explain.js";
 import { handleFailure } from "../session/generation.js";
 import { engine, info } from "../session/index.js";
-import { modelTitle } from "../session/model-title.js";
+import { describeSetup } from "../session/description.js";
 import { setupKey } from "../session/setup.js";
 import { loaded, requestLora, requestState } from "../session/state.js";
 import { activeAssistantId } from "../storage/assistant-settings.js";
@@ -76,7 +76,7 @@ export async function startTraining(): Promise<void> {
   if (!client || !info.value || !examples || training.value) return;
   const started = run.value
     ? { ...run.value, settings: settingsForResume(run.value.settings) }
-    : newRun(info.value);
+    : newRun();
   const controller = new AbortController();
   batch(() => {
     run.value = { ...started, result: undefined, advice: undefined };
@@ -126,13 +126,13 @@ export function discardRun(): void {
   notify(t.discarded, { action: { label: t.undo, run: undo } });
 }
 
-function newRun(model: EngineInfo): Run {
+function newRun(): Run {
   return {
     id: newId(),
     began: Date.now(),
     settings: tuneSettings.value,
     model: {
-      title: modelTitle(model),
+      title: describeSetup(loaded.value!.setup),
       key: setupKey(loaded.value!.setup),
       assistant: activeAssistantId.value,
     },

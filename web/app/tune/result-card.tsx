@@ -62,7 +62,12 @@ export function ResultCard({ run, preview }: { run: Run; preview?: Preview }) {
     const part = { id: item.id, name: file.name };
     const lora = [...(loaded.value?.setup.lora ?? []), { part }];
     const changes = item.kind === "state" ? { state: part } : { lora };
-    if (await createAssistant(shortName(dataset.value!), changes)) navigate("#/");
+    if (
+      await createAssistant(shortName(dataset.value!), {
+        setup: { ...loaded.value?.setup, ...changes },
+      })
+    )
+      navigate("#/");
   }
 
   /** A click handler that disables the buttons until `action` has ended. */

@@ -1,9 +1,16 @@
 // The chat's controls for assistants. They are hidden while there is only the default one.
 import { useEffect } from "preact/hooks";
-import { setupOf, switchesAtOnce, switchTo } from "../../assistants/actions.js";
+import {
+  missingPartsOf,
+  setupOf,
+  switchesAtOnce,
+  switchTo,
+  switchWithoutMissingParts,
+} from "../../assistants/actions.js";
 import { t } from "../../assistants/strings.js";
 import { modelNameOf } from "../../models/index.js";
 import { assistantName } from "../../session/assistant-name.js";
+import { describeSetup, partName } from "../../session/description.js";
 import { status } from "../../session/index.js";
 import {
   activeAssistantId,
@@ -51,13 +58,20 @@ export function AssistantNotice({ chat }: { chat: Chat }) {
   const { phase } = status.value;
   if (isActive || needsNoLoad || phase === "starting" || phase === "loading") return null;
 
-  const model = modelNameOf(setupOf(wanted));
+  const name = assistantName(wanted);
+  const setup = setupOf(wanted);
+  const needed = describeSetup(setup, modelNameOf(setup));
+  const missing = missingPartsOf(wanted).map(partName).join(", ");
   const keepActiveAssistant = () => updateChat(chat.id, { assistant: activeAssistantId.value });
   return (
     <div class="notice stack" role="status">
-      <p>{t.needsModel(assistantName(wanted), model)}</p>
+      <p>{missing ? t.chatLacks(name, missing) : t.needsModel(name, needed)}</p>
       <div class="row">
-        <Action label={t.load(model)} run={() => switchTo(wanted)} />
+        {missing ? (
+          <Action label={t.useWithout} run={() => switchWithoutMissingParts(wanted)} />
+        ) : (
+          <Action label={t.load(needed)} run={() => switchTo(wanted)} />
+        )}
         <Action
           label={t.stayWith(assistantName(activeAssistantId.value))}
           run={keepActiveAssistant}

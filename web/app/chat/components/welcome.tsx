@@ -1,5 +1,5 @@
 import { ModelOffer } from "../../models/index.js";
-import { isStarter } from "../../session/model-title.js";
+import { isStarter } from "../../session/description.js";
 import { info } from "../../session/index.js";
 import { send } from "../actions.js";
 import { takeAttachments } from "../documents/attachments.js";

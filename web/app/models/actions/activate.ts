@@ -10,6 +10,7 @@ import {
 } from "../../../downloads/index.js";
 import { explain } from "../../errors/explain.js";
 import { findItem } from "../../library/index.js";
+import { partName } from "../../session/description.js";
 import { needsLayout } from "../../session/layouts.js";
 import {
   choose,
@@ -22,18 +23,22 @@ import {
 import { switchBackend } from "../../session/memory.js";
 import {
   type Adapter,
+  adaptersKey,
   asLastUsed,
+  baseKey,
   forget,
   type Part,
   partsOf,
   remember,
   type Setup,
+  setupKey,
   without,
 } from "../../session/setup.js";
 import { siteSetup } from "../../session/site-files.js";
 import { siteChoices } from "../../session/site.js";
 import { crashedOn, openingSetup } from "../../session/start.js";
 import { engine, loaded, status } from "../../session/state.js";
+import { mayStopTuning } from "../../session/tuning-lock.js";
 import { activeAssistantId, DEFAULT_ASSISTANT } from "../../storage/assistant-settings.js";
 import { isMisfiledModel } from "../../storage/migrations.js";
 import { notify } from "../../ui/index.js";
@@ -49,7 +54,7 @@ function currentSetup(): Setup {
 
 /** A setup's model, as a sentence names it. */
 export function modelNameOf(setup: Setup | undefined): string {
-  return setup?.model?.name ?? t.theStarter;
+  return setup?.model ? partName(setup.model) : t.theStarter;
 }
 
 /** Whether the library's item with this id is part of the loaded model. */
@@ -89,6 +94,7 @@ export function activatePicked(spec: ItemSpec, picked: readonly File[], keepCopy
 
 /** Loads a model with the adapters and the state that it last had, unless those no longer fit. */
 export async function switchModel(modelAlone: Setup): Promise<boolean> {
+  if (!(await mayStopTuning())) return false;
   const setup = asLastUsed(modelAlone);
   if (await loadSetup(setup)) return true;
 
@@ -101,6 +107,7 @@ export async function switchModel(modelAlone: Setup): Promise<boolean> {
 
 /** Loads a setup as the user's choice, which the next visit opens with. */
 export async function loadSetup(setup: Setup): Promise<boolean> {
+  if (!(await mayStopTuning())) return false;
   crashedOn.value = undefined;
   if (!(await choose(setup))) {
     askForWhatIsMissing(setup);
@@ -130,12 +137,14 @@ function askForWhatIsMissing(setup: Setup): void {
 
 /** Changes the back end without reloading the page, which would lose picked files. */
 export async function loadOnBackend(backend: "cpu" | "auto", setup: Setup | undefined) {
+  if (!(await mayStopTuning())) return false;
   await switchBackend(backend);
   return setup ? loadSetup(setup) : load(openingSetup);
 }
 
 /** Loads what the site publishes. The default assistant then follows the site's changes again. */
 export async function loadSiteModel(): Promise<boolean> {
+  if (!(await mayStopTuning())) return false;
   crashedOn.value = undefined;
   if (!(await load(siteSetup))) return false;
   if (activeAssistantId.value === DEFAULT_ASSISTANT) forget();
@@ -148,6 +157,7 @@ export function requantise(quant: Quant): Promise<boolean> {
 }
 
 async function applyState(part: Part): Promise<boolean> {
+  if (!(await mayStopTuning())) return false;
   try {
     await setTunedState(part);
   } catch (error) {
@@ -164,11 +174,12 @@ async function applyState(part: Part): Promise<boolean> {
  * name is replaced unless `keepNamesake` is set, since a trainer writes each run under one name.
  */
 export async function applyAdapter(adapter: Adapter, keepNamesake = false): Promise<boolean> {
+  if (!(await mayStopTuning())) return false;
   const adapters = currentSetup().lora ?? [];
-  const { id, name } = adapter.part;
-  const itself = adapters.find(({ part }) => part.id === id && part.name === name);
-  const namesake =
-    itself || keepNamesake ? undefined : adapters.find(({ part }) => part.name === name);
+  const name = givenName(adapter.part);
+  const namesakes = adapters.filter(({ part }) => givenName(part) === name);
+  const itself = namesakes.find(({ part }) => part.id === adapter.part.id);
+  const namesake = itself || keepNamesake ? undefined : namesakes[0];
   const replaced = itself ?? namesake;
   const next = replaced
     ? adapters.with(adapters.indexOf(replaced), adapter)
@@ -189,8 +200,23 @@ export async function applyAdapter(adapter: Adapter, keepNamesake = false): Prom
   return true;
 }
 
+/** A part's name as its file or the user gave it, without the number that tells namesakes apart. */
+function givenName(part: Part): string {
+  return findItem(part.id)?.name ?? part.name;
+}
+
+/** Puts a setup to use, and loads its model only if that is not the one in use. */
+export async function applySetup(setup: Setup): Promise<boolean> {
+  if (!engine.value || baseKey(setup) !== baseKey(currentSetup())) return loadSetup(setup);
+  if (!(await mayStopTuning())) return false;
+  const hasAdapters = adaptersKey(setup.lora) === adaptersKey(currentSetup().lora);
+  if (!hasAdapters && !(await succeeds(setAdapters(setup.lora ?? [])))) return false;
+  return setupKey(setup) === setupKey(currentSetup()) || succeeds(setTunedState(setup.state));
+}
+
 /** Takes one part out of the loaded setup. Without its model, the starter is loaded. */
-export function deactivate(part: Part): Promise<boolean> {
+export async function deactivate(part: Part): Promise<boolean> {
+  if (!(await mayStopTuning())) return false;
   const setup = currentSetup();
   const remaining = without(setup, (other) => other === part);
   if (part === setup.state) return succeeds(setTunedState(undefined));
@@ -201,7 +227,7 @@ export function deactivate(part: Part): Promise<boolean> {
 /** Deletes an item from the library. The engine goes on reading files, so it first stops using it. */
 export async function deleteItem(item: Item): Promise<void> {
   const part = partsOf(currentSetup()).find(({ id }) => id === item.id);
-  if (part && engine.value) await deactivate(part);
+  if (part && engine.value && !(await deactivate(part))) return;
   try {
     await removeItem(item);
   } catch (error) {
@@ -209,14 +235,8 @@ export async function deleteItem(item: Item): Promise<void> {
   }
 }
 
-export async function renameItem({ id }: Item, name: string): Promise<void> {
-  await updateItem(id, { name }).catch(showOpenFailure);
-  const current = loaded.value;
-  const part = current && partsOf(current.setup).find((other) => other.id === id);
-  if (!part) return;
-  part.name = name; // In place, since parts are told apart by identity.
-  loaded.value = { ...current };
-  remember(current.setup, siteChoices());
+export function renameItem({ id }: Item, name: string): Promise<void> {
+  return updateItem(id, { name }).catch(showOpenFailure);
 }
 
 /** Notes in the library how a part was just used, and stores it if it was waiting to be copied. */

@@ -21,6 +21,7 @@ import {
 import { findItem, hub } from "../../library/index.js";
 import { hasCode } from "../../session/loader.js";
 import { proposeQuant } from "../../session/memory.js";
+import { baseKey } from "../../session/setup.js";
 import { loaded } from "../../session/state.js";
 import { notify } from "../../ui/index.js";
 import {
@@ -82,7 +83,7 @@ export function resumeOnModelScope(item: Item): Promise<void> {
 export async function downloadAndUse(wanted: ItemSpec): Promise<void> {
   const spec = await planDownload(wanted).catch(() => wanted);
   const wasStored = findItem(spec.id)?.complete;
-  const modelAtStart = loaded.value?.setup.model?.name;
+  const modelAtStart = loadedBase();
   // Firefox asks the user about this, so it is done only after a click.
   if (!wasStored && totalBytes(spec) > WORTH_PERSISTING_BYTES) void navigator.storage?.persist?.();
 
@@ -93,13 +94,18 @@ export async function downloadAndUse(wanted: ItemSpec): Promise<void> {
   // An update has now taken over the old item's id, name and vocabulary.
   const item = { ...findItem(checked.replaces ?? spec.id)!, quant: checked.quant };
 
-  const userChoseAnotherMeanwhile = loaded.value?.setup.model?.name !== modelAtStart;
+  const userChoseAnotherMeanwhile = loadedBase() !== modelAtStart;
   if (userChoseAnotherMeanwhile) {
     notify(t.downloaded(spec.name), { action: { label: t.use, run: () => activate(item) } });
     return;
   }
   const isActive = await activate(item);
   if (isActive && item.kind === "model" && !wasStored) notify(t.ready(spec.name));
+}
+
+/** A text that changes with the loaded model, even to another of the same name. */
+function loadedBase(): string {
+  return baseKey({ model: loaded.value?.setup.model });
 }
 
 /** Returns whether the download is complete, rather than paused or failed. */

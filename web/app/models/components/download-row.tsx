@@ -13,7 +13,7 @@ import {
 import { explain } from "../../errors/explain.js";
 import { formatBytes, formatDuration, joinDetails } from "../../i18n/format.js";
 import { downloads } from "../../library/index.js";
-import { isSiteItem } from "../../session/site-files.js";
+import { isSitePart } from "../../session/site.js";
 import { Action, IconButton } from "../../ui/index.js";
 import { resumeDownload, resumeOnModelScope, runFromServer } from "../actions/download.js";
 import { modelScopeMayHelp } from "../actions/hub-fallback.js";
@@ -50,7 +50,7 @@ export function DownloadRow({ item }: { item: Item }) {
     <div ref={row} class="download" role="group" aria-label={item.name}>
       <div class="entry">
         <p class="entry-name grow">{item.name}</p>
-        {!isInOtherTab && !isSiteItem(item) && <Buttons item={item} isRunning={isRunning} />}
+        {!isInOtherTab && !isSitePart(item) && <Buttons item={item} isRunning={isRunning} />}
       </div>
       <progress aria-label={item.name} {...(total ? { value: done, max: total } : {})} />
       <p class="small muted figures">{joinDetails(activity, ...figuresOf(item, done, status))}</p>

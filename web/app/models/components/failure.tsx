@@ -3,6 +3,7 @@ import { hubItemId } from "../../../downloads/index.js";
 import { explain } from "../../errors/explain.js";
 import { formatBytes } from "../../i18n/format.js";
 import { findItem } from "../../library/index.js";
+import { partName } from "../../session/description.js";
 import { dismissFailure, fallBack, hasCode, load } from "../../session/loader.js";
 import { backend, device, fitsCpu, QUANTS, smallerQuant } from "../../session/memory.js";
 import { openingSetup } from "../../session/start.js";
@@ -81,7 +82,7 @@ function FallBack({ failure }: { failure: Status }) {
   const previous = loaded.value;
   const previousModel = previous?.setup.model;
   if (previousModel && previousModel !== failure.setup?.model) {
-    return <Action label={t.backTo(previousModel.name)} run={() => fallBack(previous)} />;
+    return <Action label={t.backTo(partName(previousModel))} run={() => fallBack(previous)} />;
   }
   const starter = { setup: {}, assistant: DEFAULT_ASSISTANT };
   return <Action label={t.useStarter} run={() => fallBack(starter)} />;

@@ -4,7 +4,7 @@ import type { ComponentChildren } from "preact";
 import { hubItemId, type Item } from "../../../downloads/index.js";
 import { formatBytes } from "../../i18n/format.js";
 import { downloads, pageItems } from "../../library/index.js";
-import { isSiteItem } from "../../session/site-files.js";
+import { isSitePart } from "../../session/site.js";
 import { useMeasuredSpeeds } from "../../session/speed.js";
 import { engine, loaded } from "../../session/state.js";
 import { connectingIds, downloadAndUse, downloadEntry } from "../actions/download.js";
@@ -17,7 +17,7 @@ export function ModelOffer() {
   const { model, lora = [], state } = loaded.value?.setup ?? {};
   const isPlainStarter = engine.value && !model && lora.length === 0 && !state;
   if (!isPlainStarter) return null;
-  const models = pageItems.value.filter((item) => item.kind === "model" && !isSiteItem(item));
+  const models = pageItems.value.filter((item) => item.kind === "model" && !isSitePart(item));
   // A download that was started in this visit is shown with the engine's status.
   if (models.some((item) => downloads.value.has(item.id))) return null;
 

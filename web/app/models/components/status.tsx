@@ -4,11 +4,14 @@ import type { Item } from "../../../downloads/index.js";
 import { explain, explainWarning } from "../../errors/explain.js";
 import { controlLabels } from "../../i18n/controls.js";
 import { downloads, items } from "../../library/index.js";
+import { describeSetup } from "../../session/description.js";
 import { fallBack } from "../../session/loader.js";
+import { missingParts } from "../../session/missing-parts.js";
 import type { Setup } from "../../session/setup.js";
-import { isSiteItem, outdated } from "../../session/site-files.js";
+import { outdated } from "../../session/site-files.js";
+import { isSitePart } from "../../session/site.js";
 import { crashedOn } from "../../session/start.js";
-import { info, type Status, status } from "../../session/state.js";
+import { info, loaded, type Status, status } from "../../session/state.js";
 import { Action } from "../../ui/index.js";
 import { loadSetup, loadSiteModel, modelNameOf } from "../actions/activate.js";
 import { chooseFiles } from "../actions/file-picker.js";
@@ -35,7 +38,7 @@ export function ModelStatus() {
 
 function isShownAsDownload(item: Item): boolean {
   if (item.complete || !downloads.value.has(item.id)) return false;
-  const isFailedSiteUpdate = outdated.value && isSiteItem(item); // It has a notice of its own.
+  const isFailedSiteUpdate = outdated.value && isSitePart(item); // It has a notice of its own.
   return !isFailedSiteUpdate;
 }
 
@@ -45,10 +48,11 @@ export function EngineStatus() {
   if (current.error) return <Failure failure={current} />;
   if (current.phase !== "ready") {
     // While the site's own model is downloading, that has a progress bar of its own.
-    const siteIsDownloading = [...downloads.value.keys()].some((id) => isSiteItem({ id }));
+    const siteIsDownloading = [...downloads.value.keys()].some((id) => isSitePart({ id }));
     return siteIsDownloading && !current.setup ? null : <Loading {...current} />;
   }
   if (crashedOn.value) return <CrashNotice setup={crashedOn.value} />;
+  if (missingParts.value.length > 0) return <MissingPartsNotice />;
   if (outdated.value) return <OutdatedSiteNotice />;
   if (info.value?.tokenizer === null) return <VocabularyNotice />;
   return <Warnings />;
@@ -89,6 +93,21 @@ function CrashNotice({ setup }: { setup: Setup }) {
       <div class="row">
         <Action label={t.retry} run={() => loadSetup(setup)} />
         <Action label={t.dismiss} run={() => (crashedOn.value = undefined)} />
+      </div>
+    </div>
+  );
+}
+
+/** Says that files which the last visit used are not in use now, and what is. */
+function MissingPartsNotice() {
+  const names = missingParts.value.map(({ name }) => name).join(", ");
+  const { setup } = loaded.value!;
+  return (
+    <div class="notice warning stack" role="alert">
+      <p>{t.partsMissing(names, describeSetup(setup, modelNameOf(setup)))}</p>
+      <div class="row">
+        <Action label={t.openAgain} run={() => chooseFiles()} />
+        <Action label={t.dismiss} run={() => (missingParts.value = [])} />
       </div>
     </div>
   );

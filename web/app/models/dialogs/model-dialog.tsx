@@ -12,8 +12,9 @@ import {
 import { explain } from "../../errors/explain.js";
 import { controlLabels } from "../../i18n/controls.js";
 import { formatBytes } from "../../i18n/format.js";
-import { findItem } from "../../library/index.js";
+import { findItem, itemName } from "../../library/index.js";
 import { assistantName } from "../../session/assistant-name.js";
+import { partName } from "../../session/description.js";
 import { type Adapter, assistantsUsing, type Part, type Setup } from "../../session/setup.js";
 import { Dialog } from "../../ui/index.js";
 import {
@@ -109,7 +110,7 @@ function AdapterAlpha({ adapter }: { adapter: Adapter }) {
     <ValueForm
       type="number"
       label={controlLabels.alpha}
-      about={t.alphaAbout(adapter.part.name)}
+      about={t.alphaAbout(partName(adapter.part))}
       initial={adapter.alpha}
       onSubmit={(alpha) => applyAdapter({ ...adapter, alpha: Number(alpha) })}
     />
@@ -159,7 +160,7 @@ function Strength({ adapter }: { adapter: Adapter }) {
     <ValueForm
       type="number"
       label={t.strength}
-      about={t.strengthAbout(adapter.part.name)}
+      about={t.strengthAbout(partName(adapter.part))}
       initial={adapter.strength ?? 1}
       onSubmit={(strength) => applyAdapter({ ...adapter, strength: Number(strength) })}
     />
@@ -177,7 +178,7 @@ function ConfirmDelete({ item }: { item: Item }) {
   const action = { label: t.delete, run: () => deleteItem(item) };
   return (
     <>
-      <p>{t.deleteAbout(item.name, formatBytes(totalBytes(item)))}</p>
+      <p>{t.deleteAbout(itemName(item), formatBytes(totalBytes(item)))}</p>
       {assistantsUsing(item.id).map((id) => (
         <p class="notice warning">{t.neededBy(assistantName(id))}</p>
       ))}

@@ -4,7 +4,7 @@ import type { ComponentChildren } from "preact";
 import { useId, useState } from "preact/hooks";
 import type { FileInfo, Quant } from "rwkv-web";
 import { prefersCpu, QUANTS } from "../../session/memory.js";
-import { BACKEND_NAMES } from "../../session/model-title.js";
+import { BACKEND_NAMES, modelName, partName } from "../../session/description.js";
 import type { Adapter, Part, Setup } from "../../session/setup.js";
 import { engine, info, loaded, requestLora } from "../../session/state.js";
 import { IconButton } from "../../ui/index.js";
@@ -26,7 +26,7 @@ export function CurrentModel() {
       <div class="entry">
         <div class="grow">
           <p class="small muted">{t.inUse}</p>
-          <h2>{setup.model?.name ?? t.starter}</h2>
+          <h2>{modelName(setup)}</h2>
           <p class="small muted">
             {joinDetails(
               `RWKV-${model.version}`,
@@ -43,7 +43,7 @@ export function CurrentModel() {
       <fieldset class="model-settings" disabled={!engine.value}>
         <Quantisation key={`${model.name} ${quant}`} quant={quant} header={header} />
         <Setting label={t.adapters} action={controlLabels.lora} run={() => chooseFiles("adapter")}>
-          {setup.loraAlpha !== undefined && <OwnLoraChip setup={setup} modelName={model.name} />}
+          {setup.loraAlpha !== undefined && <OwnLoraChip setup={setup} />}
           {lora.map((adapter, index) => (
             <AdapterChip
               adapter={adapter}
@@ -129,14 +129,14 @@ function Setting({ label, action, run, children }: SettingProps) {
 }
 
 /** The LoRA that a model's own file holds unmerged, with a button that changes its alpha. */
-function OwnLoraChip({ setup, modelName }: { setup: Setup; modelName: string }) {
+function OwnLoraChip({ setup }: { setup: Setup }) {
   return (
     <span class="chip">
       <span class="truncate">{t.ownLora}</span>
       <button
         type="button"
         class="quiet small"
-        title={t.changeAlpha(modelName)}
+        title={t.changeAlpha(modelName(setup))}
         onClick={() => showDialog({ type: "model-alpha", setup })}
       >
         alpha {setup.loraAlpha}
@@ -154,7 +154,7 @@ function AdapterChip({ adapter, alpha }: { adapter: Adapter; alpha?: number | nu
         <button
           type="button"
           class="quiet small"
-          title={t.changeAlpha(part.name)}
+          title={t.changeAlpha(partName(part))}
           onClick={() => showDialog({ type: "alpha", adapter: { ...adapter, alpha } })}
         >
           alpha {alpha}
@@ -163,7 +163,7 @@ function AdapterChip({ adapter, alpha }: { adapter: Adapter; alpha?: number | nu
       <button
         type="button"
         class="quiet small"
-        title={t.changeStrength(part.name)}
+        title={t.changeStrength(partName(part))}
         onClick={() => showDialog({ type: "strength", adapter })}
       >
         × {strength}
@@ -176,11 +176,11 @@ function AdapterChip({ adapter, alpha }: { adapter: Adapter; alpha?: number | nu
 function Chip({ part, children }: { part: Part; children?: ComponentChildren }) {
   return (
     <span class="chip">
-      <span class="truncate">{part.name}</span>
+      <span class="truncate">{partName(part)}</span>
       {children}
       <IconButton
         icon={X}
-        label={t.removePart(part.name)}
+        label={t.removePart(partName(part))}
         class="quiet small"
         onClick={() => deactivate(part)}
       />

@@ -8,11 +8,9 @@ import {
   totalBytes,
 } from "../../../downloads/index.js";
 import { explain } from "../../errors/explain.js";
-import { formatBytes, joinDetails } from "../../i18n/format.js";
-import { locale } from "../../i18n/index.js";
-import { items, pageItems, space, storageRefused } from "../../library/index.js";
-import { isSiteItem } from "../../session/site-files.js";
-import { nameOf, site } from "../../session/site.js";
+import { formatBytes, formatDate, joinDetails } from "../../i18n/format.js";
+import { itemName, items, pageItems, space, storageRefused } from "../../library/index.js";
+import { isSiteModelLoaded, isSitePart, nameOf, site } from "../../session/site.js";
 import { engine, loaded } from "../../session/state.js";
 import { Menu, type MenuItem } from "../../ui/index.js";
 import { isInUse, loadSiteModel, switchModel } from "../actions/activate.js";
@@ -23,8 +21,6 @@ import { DownloadRow } from "../components/download-row.js";
 import { Entry, UseButton } from "../components/entry.js";
 import { showDialog } from "../dialog-state.js";
 import { t } from "../strings.js";
-
-const DATE_FORMAT = { dateStyle: "medium", timeStyle: "short" } as const;
 
 export function Library() {
   const listed = pageItems.value.filter(isListed);
@@ -65,14 +61,15 @@ export function Library() {
 }
 
 function isListed(item: Item): boolean {
-  if (item.complete) return !isSiteItem(item); // The site's files share one entry.
+  if (item.complete) return !isSitePart(item); // The site's files share one entry.
   // A catalogue model shows its progress in the catalogue, and moves here once it is complete.
   return !CATALOGUE.some((entry) => hubItemId(entry) === item.id);
 }
 
 function StoredEntry({ item }: { item: Item }) {
-  const { id, kind, name, link, repo } = item;
-  const added = new Date(item.added).toLocaleString(locale.value, DATE_FORMAT);
+  const { id, kind, link, repo } = item;
+  const name = itemName(item);
+  const added = formatDate(item.added);
   const detail = joinDetails(t.kinds[kind], formatBytes(totalBytes(item)), repo, added);
 
   const menuItems: MenuItem[] = [];
@@ -98,9 +95,9 @@ function StoredEntry({ item }: { item: Item }) {
 function SiteModelEntry() {
   if (!site.value.model) return null;
   const name = nameOf(site.value.model);
-  const files = items.value.filter(isSiteItem).flatMap((item) => item.files);
+  const files = items.value.filter(isSitePart).flatMap((item) => item.files);
   const bytes = totalBytes({ files });
-  const inUse = engine.value !== undefined && loaded.value?.setup.model?.name === name;
+  const inUse = engine.value !== undefined && isSiteModelLoaded.value;
   return (
     <Entry name={name} detail={joinDetails(t.siteModel, bytes > 0 && formatBytes(bytes))}>
       <UseButton name={name} inUse={inUse} run={loadSiteModel} />
