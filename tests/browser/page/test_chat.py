@@ -318,6 +318,47 @@ def test_completion_shows_probabilities_and_goes_on_from_an_alternative(chat):
     expect(text).to_have_text(f"{prompt} Nice to meet yo")
 
 
+def test_completion_keeps_tokens_apart_under_a_stop_text_and_alternatives_in_sight(chat):
+    page = chat.page
+    size = page.viewport_size
+    chat.go("Completion")
+    page.get_by_label("Text to complete").fill("User: My name is Ada.\n\nAssistant:")
+    chat.set_number("Tokens to write", 16)
+    page.get_by_label("Show probabilities").check()
+    page.get_by_text("More options").click()
+    page.get_by_label("Stop texts").fill("Nice tea\nmeet")  # The first holds "Nice t" back.
+    page.set_viewport_size({"width": size["width"], "height": 420})
+    chat.button("Complete").click()
+    result = page.get_by_role("region", name="Result")
+    expect(result).to_contain_text("The text has ended.")
+    assert result.locator(".token").all_text_contents() == list(" Nice to ")
+
+    alternatives = page.get_by_role("region", name="Alternatives")
+    chat.button("Next token").click()
+    expect(alternatives).to_contain_text(re.compile(r"Token 2 of 9 · N (9\d|100)\.\d%"))
+    expect(alternatives).to_be_in_viewport(ratio=1)
+    selected = result.locator(".selected").bounding_box()
+    assert 0 < selected["y"] < alternatives.bounding_box()["y"] - selected["height"]
+    page.get_by_label("Stop texts").fill("")
+    page.set_viewport_size(size)
+
+
+def test_escape_stops_a_completion_and_keeps_its_text(chat):
+    chat.go("Settings")
+    chat.set_number("Presence penalty", -100)  # A reward for repeating, so it never ends.
+    chat.go("Completion")
+    chat.page.get_by_label("Text to complete").fill("User: My name is Ada.\n\nAssistant: Ni")
+    chat.set_number("Tokens to write", 1_000_000)
+    chat.button("Complete").click()
+    result = chat.page.get_by_role("region", name="Result")
+    expect(result).to_contain_text("Niccccc")
+    expect(result).to_have_attribute("aria-busy", "true")
+    chat.page.keyboard.press("Escape")
+    expect(result).to_have_attribute("aria-busy", "false")
+    expect(result).to_contain_text("Niccccc")
+    expect(result.get_by_role("alert")).to_have_count(0)
+
+
 def test_a_reply_cut_off_by_a_closed_tab_keeps_what_was_written(chat, site):
     writer = ChatPage(chat.page.context.new_page(), site.url)
     start_an_endless_reply(writer, "My name is Eve.")

@@ -1,5 +1,5 @@
 // The Completion view, in which the model continues any text, with no chat template.
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { formatTokenRate, joinDetails } from "../i18n/format.js";
 import { ModelStatus } from "../models/index.js";
 import { MAX_TOKENS_RANGE, stopLines } from "../options/reply-options.js";
@@ -9,11 +9,11 @@ import { draft } from "../storage/drafts.js";
 import { NumberField } from "../ui/fields.js";
 import { CopyButton, ignoreDoubleClick, isComposing, useEscape } from "../ui/index.js";
 import { Inspector } from "./inspector.js";
+import type { Piece } from "./pieces.js";
 import {
   complete,
   type Completion,
   completion,
-  type Piece,
   running,
   showProbabilities,
   stopCompletion,
@@ -101,9 +101,16 @@ function Result({ result }: { result: Completion }) {
     !!tokensPerSecond && formatTokenRate(tokensPerSecond),
   );
 
+  // The token that the inspector speaks of is brought into sight, and out from under it.
+  const selectedToken = useRef<HTMLSpanElement>(null);
+  useLayoutEffect(() => {
+    selectedToken.current?.scrollIntoView({ block: "nearest" });
+  }, [clickedIndex, isColoured]);
+
   function colouredPiece({ text, probability = 1 }: Piece, index: number) {
     return (
       <span
+        ref={index === selected ? selectedToken : undefined}
         class={index === selected ? "token selected" : "token"}
         style={{ "--surprise": 1 - probability }}
         onClick={() => setClickedIndex(index)}

@@ -1,6 +1,5 @@
 // The Completion view's text. It goes on being written, and stays, while another view is open.
 import { signal } from "@preact/signals";
-import type { CompletionLogprobs } from "rwkv-web";
 import {
   effectiveSampling,
   effectiveStops,
@@ -10,19 +9,7 @@ import {
 import { handleFailure, oncePerFrame, readyEngine, Speedometer } from "../session/generation.js";
 import { requestLora, requestState } from "../session/state.js";
 import { numberIn, oneOf, preference } from "../storage/preference.js";
-
-/** A token that the model might have written in some place. */
-export interface Alternative {
-  token: string;
-  probability: number;
-}
-
-/** A token, or the several that spell one character. The alternatives are then the first one's. */
-export interface Piece {
-  text: string;
-  probability?: number;
-  alternatives?: Alternative[];
-}
+import { type Alternative, type Piece, piecesOf, type Token, tokensOf } from "./pieces.js";
 
 export interface Completion {
   prompt: string;
@@ -33,8 +20,6 @@ export interface Completion {
   ended?: boolean;
   error?: string;
 }
-
-type Probabilities = Omit<Piece, "text">;
 
 const ALTERNATIVE_COUNT = 5;
 
@@ -109,31 +94,15 @@ async function* streamCompletion(start: Completion, signal: AbortSignal) {
 
   const speedometer = new Speedometer();
   let result = start;
-  // Of the tokens that have given no text yet, such as the first bytes of a character.
-  let pending: Probabilities = {};
+  let text = "";
+  const tokens: Token[] = [];
   for await (const { choices, usage } of await engine.completions.create(request, { signal })) {
     const [choice] = choices;
-    result = { ...result, tokensPerSecond: speedometer.count(usage) };
+    text += choice?.text ?? "";
+    if (choice?.logprobs) tokens.push(...tokensOf(choice.logprobs));
+    const pieces = [...start.pieces, ...piecesOf(text, tokens)];
+    result = { ...result, pieces, tokensPerSecond: speedometer.count(usage) };
     if (choice?.finish_reason === "stop") result.ended = true;
-    if (choice?.logprobs) pending = addTokens(pending, choice.logprobs);
-    if (choice?.text) {
-      result.pieces = [...result.pieces, { text: choice.text, ...pending }];
-      pending = {};
-    }
     yield result;
   }
-}
-
-/** The probabilities of a piece that has grown by a chunk's tokens. */
-function addTokens(piece: Probabilities, logprobs: CompletionLogprobs): Probabilities {
-  const [firstTokensAlternatives] = logprobs.top_logprobs;
-  if (!firstTokensAlternatives) return piece;
-  const alternatives = Object.entries(firstTokensAlternatives)
-    .map(([token, logprob]) => ({ token, probability: Math.exp(logprob) }))
-    .sort((a, b) => b.probability - a.probability);
-  const chunkLogprob = logprobs.token_logprobs.reduce((sum, logprob) => sum + logprob, 0);
-  return {
-    probability: (piece.probability ?? 1) * Math.exp(chunkLogprob),
-    alternatives: piece.alternatives ?? alternatives,
-  };
 }
