@@ -1,9 +1,13 @@
 """Documents attached to a message. The starter's tokens are bytes, so sizes can be worked out."""
 
+import base64
+import io
 import json
 import re
 
 import pytest
+from fontTools.fontBuilder import FontBuilder
+from fontTools.pens.ttGlyphPen import TTGlyphPen
 from playwright.sync_api import expect
 
 from tests.browser.page.test_offline import go_offline, host, wait_until_installed  # noqa: F401
@@ -25,6 +29,11 @@ BT /F 12 Tf 20 100 Td <C4E3BAC3> Tj ET
 endstream endobj
 trailer <</Root 1 0 R>>
 """
+CHINESE = "用户一人写长文，门西有胶。"
+# Code points that Noto Sans CJK SC draws with the glyphs of those characters.
+LOOK_ALIKES = dict(
+    zip("\u2f64\u2f3e\u2f00\u2f08\u2ed3\u2f42\u2ed4\u2ec4\u3b35", "用户一人长文门西胶", strict=True)
+)
 TWO_PAGES = '<p>One page.<p style="break-before: page">And another.'
 REMOVE_STREAM_ITERATOR = """
   delete ReadableStream.prototype[Symbol.asyncIterator];
@@ -61,9 +70,37 @@ def printed(page, html):
     """The PDF that Chromium prints from this HTML."""
     other = page.context.new_page()
     other.set_content(html)
+    other.evaluate("document.fonts.ready")
     data = other.pdf()
     other.close()
     return data
+
+
+def in_a_chinese_font(text):
+    """HTML with the text in a font that gives each of `LOOK_ALIKES` its character's glyph."""
+    glyph_of = {character: f"uni{ord(character):X}" for character in text}
+    names = [".notdef", *glyph_of.values()]
+    glyph_of |= {other: glyph_of[character] for other, character in LOOK_ALIKES.items()}
+    pen = TTGlyphPen(None)
+    pen.moveTo((0, 0))
+    pen.lineTo((0, 800))
+    pen.lineTo((800, 0))
+    pen.closePath()
+
+    font = FontBuilder(unitsPerEm=1000)
+    font.setupGlyphOrder(names)
+    font.setupCharacterMap({ord(character): name for character, name in glyph_of.items()})
+    font.setupGlyf(dict.fromkeys(names, pen.glyph()))
+    font.setupHorizontalMetrics(dict.fromkeys(names, (1000, 0)))
+    font.setupHorizontalHeader(ascent=800, descent=-200)
+    font.setupNameTable({"familyName": "Chinese", "styleName": "Regular"})
+    font.setupOS2()
+    font.setupPost()
+    file = io.BytesIO()
+    font.save(file)
+    source = f"url(data:font/ttf;base64,{base64.b64encode(file.getvalue()).decode()})"
+    face = f"@font-face {{ font-family: Chinese; src: {source} }}"
+    return f'<style>{face}</style><p style="font-family: Chinese">{text}'
 
 
 def test_a_document_is_read_once_for_questions_edits_and_a_reload(chat):
@@ -135,6 +172,18 @@ def test_pdfs_are_read_where_streams_are_not_iterable_as_in_safari(reader):
     reader.attach("中文.PDF", CHINESE_PDF)
     expect(reader.chips).to_have_count(2)
     assert sorted(sent_documents(reader)) == ["One page.\nAnd another.", "你好"]
+
+
+def test_a_chinese_pdf_that_chromium_printed_gives_characters_and_no_radicals(reader, site):
+    pdf = printed(reader.page, in_a_chinese_font(CHINESE))
+    raw_text = reader.page.evaluate(
+        "async ([url, bytes]) => (await import(url)).readPdfText(new Uint8Array(bytes), 99)",
+        [f"{site.url}pdf/reader.js", list(pdf)],
+    )
+    assert set(LOOK_ALIKES) <= set(raw_text)  # or there would be nothing to mend
+    reader.attach("打印.pdf", pdf)
+    expect(reader.chips).to_have_count(1)
+    assert sent_documents(reader) == [CHINESE]
 
 
 def test_a_pdf_is_called_damaged_only_if_it_is(reader):

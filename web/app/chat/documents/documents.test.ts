@@ -35,3 +35,7 @@ test("a PDF's radicals become characters, and its punctuation stays", () => {
   const radicals = "\u2f00个\u2f08的\u2f42章，\u2ed3\u2ed4\u2ecb\u2ea0\u2ec4（①ｘ²）";
   expect(replaceRadicals(radicals)).toBe("一个人的文章，长门车民西（①ｘ²）");
 });
+
+test.each(["用户", "这个用户", "這個用戶", "神戸の時間です"])("%s keeps its own door", (text) => {
+  expect(replaceRadicals(text.replace(/[户戶戸]/, "\u2f3e"))).toBe(text);
+});
