@@ -41,13 +41,34 @@ def test_a_name_is_downloaded_once_for_build_and_chat(rwkv_web, hub, tmp_path, m
     assert hub.sent == 0
 
 
-@pytest.mark.parametrize(("query", "warns"), [("token=abc123", True), ("download=true", False)])
-def test_build_warns_that_a_query_is_published(rwkv_web, hub, tmp_path, query, warns):
-    url = f"{hub.plain_url('mine.st', MODEL)}?{query}"
-    built = rwkv_web("build", tmp_path / "site", "--model", url)
+@pytest.mark.parametrize(
+    "ending", ["?token=abc123", "?download=true&sig=abc123", "#access_token=abc123"]
+)
+def test_a_query_is_published_only_if_it_is_called_public(rwkv_web, hub, tmp_path, ending):
+    url, site = hub.plain_url("mine.st", MODEL) + ending, tmp_path / "site"
+    refused = rwkv_web("build", site, "--model", url)
+    assert refused.code and "--public-query" in refused.err and "abc123" not in refused.err
+    assert not site.exists()
+
+    assert rwkv_web("build", site, "--model", url, "--public-query").code == 0
+    assert models_of(site) == [url]
+
+
+def test_the_query_of_the_hubs_download_button_is_no_secret(rwkv_web, hub, tmp_path):
+    url = f"{hub.plain_url('mine.st', MODEL)}?download=true"
+    assert rwkv_web("build", tmp_path / "site", "--model", url).code == 0
     assert models_of(tmp_path / "site") == [url]
-    assert ("Every visitor can read the query" in built.err) == warns
-    assert query not in built.err
+
+
+@pytest.mark.parametrize(("user", "query"), [("me:abc123@", ""), ("", "?token=abc123")])
+def test_a_secret_in_an_assistants_address_is_not_published(rwkv_web, hub, tmp_path, user, query):
+    url = hub.plain_url("mine.st", MODEL).replace("//", f"//{user}", 1) + query
+    model = {"name": "mine.st", "files": [{"name": "mine.st", "url": url}]}
+    assistant = {"format": "rwkv-web-assistant", "version": 1, "name": "Mine", "model": model}
+    (tmp_path / "a.json").write_text(json.dumps(assistant))
+    refused = rwkv_web("build", tmp_path / "site", "--assistant", tmp_path / "a.json")
+    assert refused.code and "publish the file" in refused.err and "abc123" not in refused.err
+    assert not (tmp_path / "site").exists()
 
 
 def test_downloads_are_listed_and_deleted(rwkv_web, hub, monkeypatch, download_cache):

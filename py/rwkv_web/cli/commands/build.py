@@ -15,7 +15,8 @@ import json
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from urllib.parse import quote
+from typing import Any
+from urllib.parse import quote, urlsplit
 
 from rwkv_web.cli.console.signals import ending_as_on_ctrl_c
 from rwkv_web.cli.console.text import format_bytes
@@ -23,16 +24,23 @@ from rwkv_web.cli.options.values import path
 from rwkv_web.cli.static_site import contents
 from rwkv_web.cli.static_site.contents import CONFIG, MANIFEST, MODELS_FOLDER, Contents, json_bytes
 from rwkv_web.cli.static_site.server import find_in
-from rwkv_web.errors import FileError
+from rwkv_web.errors import FileError, Option, OptionError
+from rwkv_web.sources.address import public_url
 from rwkv_web.sources.sinks import Sink, file_sink, sweep_drafts
 
 COPY_BYTES = 8 << 20
+_HUB_DOWNLOAD_QUERY = "download=true"  # on the links of Hugging Face's download buttons
 
 Checksum = dict[str, int | str]  # `bytes` and `sha256`, as site.json has them
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=path, metavar="DIR", help="where to write the site")
+    parser.add_argument(
+        "--public-query",
+        action="store_true",
+        help="publish the model's URL though it has a query, which must then hold no secret",
+    )
     contents.add_arguments(parser)
 
 
@@ -44,6 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
 async def _build(folder: Path, arguments: argparse.Namespace) -> None:
     previous = _previous_files(folder)
     site = await contents.gather(arguments)
+    _refuse_secrets(site, arguments.public_query)
     for name in site.keys() - previous:
         if (folder / name).exists():
             raise FileError(
@@ -63,6 +72,38 @@ async def _build(folder: Path, arguments: argparse.Namespace) -> None:
 
     size = format_bytes(sum((folder / name).stat().st_size for name in site))
     print(f"Wrote {len(site)} files, {size}, to {folder}")
+
+
+def _refuse_secrets(site: Contents, is_query_public: bool) -> None:
+    """Refuse a model's address that may hold a secret, since every visitor can read site.json.
+
+    This checks the finished file, and so also an address that came from an assistant's file.
+    """
+    for url in _config_of(site).get("model", []):
+        parts = urlsplit(url)
+        if "@" in parts.netloc:
+            raise OptionError(
+                f"{public_url(url)} comes with a password, which cannot be published. Download "
+                "the model, and publish the file instead.",
+                option="model",
+            )
+        has_query = parts.query not in ("", _HUB_DOWNLOAD_QUERY) or parts.fragment != ""
+        if has_query and not is_query_public:
+            raise OptionError(
+                f"Every visitor could read what follows {public_url(url)} in its URL. If that "
+                "holds a secret, download the model and publish the file instead. If not, add ",
+                Option("public_query"),
+                ".",
+                option="model",
+            )
+
+
+def _config_of(site: Contents) -> dict[str, Any]:
+    """The contents of site.json."""
+    config = site[CONFIG]
+    assert isinstance(config, bytes)
+    fields: dict[str, Any] = json.loads(config)
+    return fields
 
 
 def _previous_files(folder: Path) -> set[str]:
@@ -115,7 +156,10 @@ async def _write_site(folder: Path, site: Contents) -> None:
             checksum = await _copy(source, sink)
             if name.startswith(f"{MODELS_FOLDER}/"):
                 checksums[quote(name)] = checksum
-        await config_sink.write(_with_checksums(site[CONFIG], checksums))
+        config = _config_of(site)
+        if checksums:
+            config["files"] = checksums  # by which a page knows when a file has arrived whole
+        await config_sink.write(json_bytes(config))
 
 
 async def _copy(source: Path, sink: Sink) -> Checksum:
@@ -126,9 +170,3 @@ async def _copy(source: Path, sink: Sink) -> Checksum:
             await sink.write(chunk)
             await asyncio.sleep(0)  # Ctrl-C cancels the task, which only an await notices.
         return {"bytes": file.tell(), "sha256": hasher.hexdigest()}
-
-
-def _with_checksums(config: Path | bytes, checksums: dict[str, Checksum]) -> bytes:
-    """site.json with the key `files`, by which a page knows when a file has arrived whole."""
-    assert isinstance(config, bytes)
-    return json_bytes({**json.loads(config), "files": checksums}) if checksums else config

@@ -19,10 +19,8 @@ from rwkv_web.cli.static_site.model_files import (
     urls_of,
 )
 from rwkv_web.errors import FileError, Option, OptionError
-from rwkv_web.notices import warn_of
 from rwkv_web.safe_json import parse_json
 from rwkv_web.sources import FileSource, Source, is_url
-from rwkv_web.sources.address import public_url
 from rwkv_web.sources.catalogue import find_entry
 
 SITE = Path(__file__).parents[2] / "site"
@@ -31,7 +29,6 @@ APP_MANIFEST = "manifest.webmanifest"
 CONFIG = "site.json"
 MODELS_FOLDER = "models"
 DEFAULTS = [name for name in SETTINGS if name != "seed"]
-_HUB_DOWNLOAD_QUERY = "download=true"  # on the links of Hugging Face's download buttons
 
 # Names from the site's root, each with the file to copy or the bytes to write.
 Contents = dict[str, Path | bytes]
@@ -151,7 +148,6 @@ async def _publish_files(arguments: argparse.Namespace, contents: Contents) -> d
     model = arguments.model
     beside_model = await check_loadable(arguments)
     if is_url(model):
-        _warn_of_query(model)
         config["model"] = urls_of(await files_of_model(model) + beside_model)
     elif find_entry(model):
         config["model"] = publish("model", [await download_by_name(model)])
@@ -168,16 +164,6 @@ async def _publish_files(arguments: argparse.Namespace, contents: Contents) -> d
     if isinstance(arguments.tokenizer, Path):
         (config["tokenizer"],) = publish("tokenizer", [FileSource(arguments.tokenizer)])
     return config
-
-
-def _warn_of_query(url: str) -> None:
-    """A query cannot be left out, since the server may need it, but it may hold a token."""
-    if urlsplit(url).query not in ("", _HUB_DOWNLOAD_QUERY):
-        warning = (
-            f"Every visitor can read the query of {public_url(url)}. If it holds a secret, "
-            "download the model and publish the file instead."
-        )
-        warn_of([warning])
 
 
 def json_bytes(value: object) -> bytes:
