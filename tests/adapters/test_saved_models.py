@@ -16,9 +16,10 @@ from rwkv_web.models.model import build_model
 from rwkv_web.models.quantisation import layer_types
 from rwkv_web.models.saving import write_saved_model
 from rwkv_web.models.weights import Weights
+from rwkv_web.sources import local
 from rwkv_web.sources.sinks import MemorySink
 from tests.adapters.backends import for_versions
-from tests.formats.writers import save_shards
+from tests.formats.writers import save_plain, save_shards
 from tests.support.adapters import keyed, random_pairs, random_state, trained_further
 from tests.support.cases import case_params
 from tests.support.weights import VERSIONS, random_weights, save_pth
@@ -164,3 +165,36 @@ async def test_a_shard_of_the_model_is_never_replaced(tmp_path):
         with pytest.raises(FileError, match="is an input"):
             await engine.save(second, overwrite=True)
     assert second.read_bytes() == before
+
+
+@pytest.mark.parametrize("as_on_windows", [False, True])
+async def test_an_engine_that_saved_over_its_own_file_goes_on_as_before(
+    as_on_windows, tmp_path, monkeypatch
+):
+    """It reads RWKV-7a's tables from that file, and the matrices that adapters are merged into."""
+    monkeypatch.setattr(local, "HOLD_FILES_OPEN", not as_on_windows)
+    weights = random_weights("7a")
+    folder = tmp_path / "model"
+    folder.mkdir()
+    own = folder / "model.safetensors"
+    save_plain(weights, own)
+    (folder / "config.json").write_text("{}")
+    adapter = save_pth(keyed(random_pairs(weights)), tmp_path / "lora.pth")
+    lora = [{"source": adapter, "alpha": 8}]
+
+    async with await rwkv_web.load(folder, backend="cpu") as engine:
+        base = await engine.logits(TOKENS, all=True)
+        await engine.set_lora(lora)
+        tuned = await engine.logits(TOKENS, all=True)
+        with pytest.raises(FileError, match="is an input"):
+            await engine.save(folder / "config.json", overwrite=True)
+        for _ in range(2):
+            await engine.save(own, overwrite=True)
+            await engine.set_lora(None)
+            np.testing.assert_array_equal(await engine.logits(TOKENS, all=True), base)
+            await engine.set_lora(lora)
+            np.testing.assert_array_equal(await engine.logits(TOKENS, all=True), tuned)
+
+    async with await rwkv_web.load(folder, backend="cpu") as again:
+        np.testing.assert_array_equal(await again.logits(TOKENS, all=True), tuned)
+    assert sorted(path.name for path in folder.iterdir()) == ["config.json", own.name]

@@ -61,6 +61,20 @@ async def test_a_file_that_shrinks_is_not_read_as_garbage(tmp_path):
     path.write_bytes(bytes(100))
     (source,) = await open_sources(path)
     path.write_bytes(bytes(50))
-    with pytest.raises(FileError, match="became shorter"):
+    with pytest.raises(FileError, match="has changed"):
         await source.read(0, 100)
+    source.close()
+
+
+@pytest.mark.parametrize("is_open", [True, False])
+async def test_a_file_that_is_written_again_is_not_read_as_the_old_one(tmp_path, is_open):
+    path = tmp_path / "model"
+    path.write_bytes(b"old")
+    os.utime(path, (1, 1))
+    (source,) = await open_sources(path)
+    if is_open:
+        await source.read(0, 1)
+    path.write_bytes(b"new")  # in place, as torch.save does it
+    with pytest.raises(FileError, match="has changed"):
+        await source.read(1, 2)
     source.close()

@@ -32,6 +32,7 @@ class Checkpoint:
     vocabulary_file: Source | None = None
     file_bytes: int = 0
     sources: list[Source] = field(default_factory=list, repr=False)
+    weight_files: list[Source] = field(default_factory=list, repr=False)  # among the sources
     read_vocabulary: Callable[[], list[bytes]] | None = field(default=None, repr=False)
     # What the engine passes over and a converter keeps: RWKV-7's first `v0`, `v1` and `v2`, and
     # the number of zero rows that were cut from the head.

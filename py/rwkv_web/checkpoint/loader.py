@@ -58,6 +58,7 @@ async def open_checkpoint(
         return replace(
             checkpoint,
             sources=sources,
+            weight_files=container.files,
             vocabulary_file=checkpoint.vocabulary_file or await find_vocabulary(others),
             unused_files=unused_weight_files(other_weights, container),
             lora_alpha=alpha,

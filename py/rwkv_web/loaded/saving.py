@@ -5,12 +5,14 @@ from dataclasses import replace
 
 from rwkv_web.arrays import Bytes
 from rwkv_web.backends.base import Progress
+from rwkv_web.checkpoint import Checkpoint
 from rwkv_web.checkpoint.defaults import with_chat_format_of
 from rwkv_web.loaded.initial_state import state_tensors
 from rwkv_web.loaded.model import LoadedModel
 from rwkv_web.models.parameters import Matrix
 from rwkv_web.models.saving import computed_slices, write_saved_model
-from rwkv_web.sources.sinks import open_sink
+from rwkv_web.sources import FileSource
+from rwkv_web.sources.sinks import open_sink, would_replace
 
 
 async def save_model(
@@ -19,7 +21,7 @@ async def save_model(
     """Write the weights as the back end holds them, but with every adapter merged.
 
     With `overwrite` the model's own file may be replaced, but never one shard of several, nor an
-    adapter's file, a state's or a vocabulary's.
+    adapter's file, a state's or a vocabulary's. The engine goes on reading the file as it was.
     """
     runner = model.runner
     runner.check_alive()
@@ -38,10 +40,12 @@ async def save_model(
     if model.variant.chosen_state:
         state = state_tensors(model.variant.chosen_state.state, runner.model)
 
-    inputs = [model.variant.files, model.base.tokenizer_option]
-    if len(checkpoint.sources) > 1:  # the others would be of no use without it
-        inputs.append(checkpoint.sources)
+    own_file = _replaced_model_file(checkpoint, target)
+    other_files = [source for source in checkpoint.sources if source is not own_file]
+    inputs = [model.variant.files, model.base.tokenizer_option, other_files]
     with open_sink(target, overwrite, inputs) as sink:
+        if own_file is not None:
+            await own_file.outlive_replacement()
         await write_saved_model(
             sink,
             weights,
@@ -50,3 +54,11 @@ async def save_model(
             read_matrix=read_matrix,
             progress=lambda _, done, total: progress("weights", done, total),
         )
+
+
+def _replaced_model_file(checkpoint: Checkpoint, target: object) -> FileSource | None:
+    """The file that holds all of the model's weights, if that is what `target` names."""
+    if len(checkpoint.weight_files) != 1:  # the other shards would be of no use without one
+        return None
+    (file,) = checkpoint.weight_files
+    return file if isinstance(file, FileSource) and would_replace(target, file) else None

@@ -1,7 +1,10 @@
 """Files and folders on a file system."""
 
+import asyncio
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from io import BufferedIOBase
 from pathlib import Path
 
@@ -19,41 +22,68 @@ def _unreadable(message: str, name: str) -> FileError:
     return FileError(message, reason="unreadable", file=name)
 
 
-def _read_range(file: BufferedIOBase, name: str, offset: int, size: int) -> Bytes:
-    data = np.empty(size, np.uint8)
-    file.seek(offset)
-    if file.readinto(data.data) != size:
-        raise _unreadable(f"{name} became shorter while it was being read. Open it again.", name)
-    return data
+def _stamp(status: os.stat_result) -> tuple[int, int]:
+    """What changes when a file is written: its size, and its time of modification."""
+    return status.st_size, status.st_mtime_ns
 
 
 class FileSource(Source):
-    """A file on disk. It is opened at the first read, so listing a folder holds no handles."""
+    """A file on disk. It is opened at the first read, so listing a folder holds no handles.
+
+    A model is read for as long as it is loaded, so each read checks that the file is still the one
+    whose header was read.
+    """
 
     def __init__(self, path: Path, name: str | None = None) -> None:
         status = path.stat()
         super().__init__(name or path.name, status.st_size)
-        self._modified = status.st_mtime_ns
+        self._stamp = _stamp(status)
         self.path = path.absolute()
         self._file: BufferedIOBase | None = None
 
     async def _read(self, offset: int, size: int) -> Bytes:
+        with self._opened() as file:
+            data = np.empty(size, np.uint8)
+            file.seek(offset)
+            if file.readinto(data.data) != size:
+                raise self._changed()
+            return data
+
+    async def outlive_replacement(self) -> None:
+        """Keep the present contents readable until `close`, when another file takes this name."""
+        with self._opened() as file:
+            if file is self._file:
+                return  # an open file does not need its name
+            # Imported here, since only Windows comes this far.
+            import shutil
+            import tempfile
+
+            with ExitStack() as on_failure:
+                copy = on_failure.enter_context(tempfile.TemporaryFile())
+                await asyncio.to_thread(shutil.copyfileobj, file, copy)
+                copy.flush()
+                on_failure.pop_all()
+            self._file = copy
+            self._stamp = _stamp(os.fstat(copy.fileno()))
+
+    @contextmanager
+    def _opened(self) -> Iterator[BufferedIOBase]:
+        """The open file, unless it has changed."""
         try:
-            if not HOLD_FILES_OPEN:
-                return self._read_and_close(offset, size)
-            self._file = self._file or self.path.open("rb")
-            return _read_range(self._file, self.name, offset, size)
+            with ExitStack() as stack:
+                if HOLD_FILES_OPEN:
+                    self._file = self._file or self.path.open("rb")
+                file = self._file or stack.enter_context(self.path.open("rb"))
+                if _stamp(os.fstat(file.fileno())) != self._stamp:
+                    raise self._changed()
+                yield file
         except OSError as error:
             raise _unreadable(f"Cannot read {self.path}: {error.strerror}.", self.name) from None
 
-    def _read_and_close(self, offset: int, size: int) -> Bytes:
-        with self.path.open("rb") as file:
-            status = os.fstat(file.fileno())
-            if (status.st_size, status.st_mtime_ns) != (self.size, self._modified):
-                raise _unreadable(
-                    f"{self.path} has changed since it was opened. Open it again.", self.name
-                )
-            return _read_range(file, self.name, offset, size)
+    def _changed(self) -> FileError:
+        return _unreadable(
+            f"{self.path} has changed since it was opened. Open it again.", self.name
+        )
 
     async def sibling(self, name: str) -> Source | None:
         path = self.path.parent / name

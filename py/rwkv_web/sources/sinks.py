@@ -87,6 +87,14 @@ def check_outputs(outputs: Iterable[StrPath], inputs: Iterable[object], overwrit
         _check_replaceable(output, overwrite)
 
 
+def would_replace(target: object, source: FileSource) -> bool:
+    """Whether writing to `target`, as `open_sink` takes it, replaces the file of `source`."""
+    if not isinstance(target, str | os.PathLike):
+        return False
+    identity = _file_identity(resolve_output(target))
+    return identity is not None and identity == _file_identity(source.path)
+
+
 @contextmanager
 def file_sink(path: StrPath, overwrite: bool = False) -> Iterator[FileSink]:
     """A sink that writes under a temporary name, and renames the file if the block succeeds.
