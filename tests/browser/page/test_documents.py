@@ -29,7 +29,7 @@ BT /F 12 Tf 20 100 Td <C4E3BAC3> Tj ET
 endstream endobj
 trailer <</Root 1 0 R>>
 """
-CHINESE = "用户一人写长文，门西有胶。"
+CHINESE = "用户一人写长文。门西有胶。"
 # Code points that Noto Sans CJK SC draws with the glyphs of those characters.
 LOOK_ALIKES = dict(
     zip("\u2f64\u2f3e\u2f00\u2f08\u2ed3\u2f42\u2ed4\u2ec4\u3b35", "用户一人长文门西胶", strict=True)

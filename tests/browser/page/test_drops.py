@@ -1,4 +1,4 @@
-"""Each dropped or picked file goes to the feature that it is for. No model is needed to see where."""
+"""Each dropped or picked file goes to its own feature. No model is needed to see which."""
 
 import json
 
