@@ -44,6 +44,8 @@ class ChatPage:
         self.reply = page.locator("[data-role=assistant]").last
         self.turns = page.get_by_role("article")
         self.titles = page.get_by_role("navigation", name="Chats").get_by_role("link")
+        self.comparison = page.get_by_role("article", name="Replies to compare")
+        self.compared = self.comparison.locator("[data-role]")
         page.goto(url)
 
     def button(self, name, within=None):
@@ -84,6 +86,37 @@ class ChatPage:
         self.button("Ask again").click()
         expect(self.messages.nth(turn)).to_have_text(text)
         return self.finished_reply()
+
+    def set_reply_count(self, count):
+        self.page.get_by_role("combobox", name="Replies").select_option(str(count))
+
+    def ask_for_several(self, text, count):
+        """Sends a message, and returns its replies. Later messages get as many."""
+        self.set_reply_count(count)
+        self.input.fill(text)
+        self.button("Send").click()
+        expect(self.page.locator("[data-role=user]").last).to_have_text(text)
+        return self.finished_comparison()
+
+    def finished_comparison(self):
+        """The texts of the replies that are compared, once all are written."""
+        expect(self.button("Close the comparison")).to_be_enabled(timeout=240_000)
+        return self.compared.all_text_contents()
+
+    def pick(self, number):
+        """Picks a reply of the comparison. The first has the number 1."""
+        tab = self.comparison.get_by_role("tab", name=f"Reply {number}")
+        if tab.count():
+            tab.click()
+        self.button(f"Pick reply {number}").click()
+        expect(self.comparison).to_have_count(0)
+
+    def correct(self, text):
+        """Corrects the last reply to this text."""
+        self.button("Correct", self.turns.last).click()
+        self.page.get_by_label("Your correction").fill(text)
+        self.button("Save").click()
+        expect(self.turns.last).to_contain_text("Corrected")
 
     def usage(self):
         """The last reply's prompt tokens, and how many of them came from a stored state."""

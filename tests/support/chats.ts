@@ -1,5 +1,5 @@
 // Chats for unit tests.
-import type { Chat, Message } from "../../web/app/chat/tree.js";
+import type { Chat, Choice, Message } from "../../web/app/chat/tree.js";
 
 /**
  * A chat from its messages, oldest first, each written "ID" or "PARENT>ID". An id that starts with
@@ -21,4 +21,11 @@ export function withMessage(chat: Chat, id: string, changes: Partial<Message>): 
     message.id === id ? { ...message, ...changes } : message,
   );
   return { ...chat, messages };
+}
+
+/** A pick of the message `chosenId` over `rejectedId`, in a chat from `chatOf`. */
+export function choiceOf(id: string, chosenId: string, rejectedId: string): Choice {
+  const chosen = { id: chosenId, content: chosenId };
+  const rejected = [{ id: rejectedId, content: rejectedId }];
+  return { id, kind: "pick", made: 1, system: "", chosen, rejected };
 }

@@ -7,7 +7,10 @@ import { newId } from "../storage/ids.js";
 import { SITE } from "../storage/preference.js";
 import { notify } from "../ui/index.js";
 import { navigate, route } from "../ui/route.js";
-import { liveReplies, writeReply } from "./replies.js";
+import { announce } from "./announcements.js";
+import { canBeJudged, choicesAfterCorrection, choicesAfterPick } from "./choices.js";
+import { closeComparisons, groupOf, newReplies, replyCount, setCompared } from "./groups.js";
+import { liveReplies, writeReplies } from "./replies.js";
 import { bestMatchingLeaf } from "./search.js";
 import { addChats, chats, removeChat, updateChat } from "./store/chats.js";
 import { t } from "./strings.js";
@@ -51,8 +54,12 @@ export function setCurrentSystem(system: string): void {
 
 /** The messages to show. While this tab writes a reply, another tab's selection cannot hide it. */
 export function shownPath(chat: Chat): Message[] {
-  const live = liveReplies.value.get(chat.id);
-  return pathTo(chat, live?.id ?? chat.leaf);
+  const liveIds = [...(liveReplies.value.get(chat.id)?.messages.keys() ?? [])];
+  const selected = pathTo(chat, chat.leaf);
+  if (liveIds[0] === undefined) return selected;
+  const { group } = chat.messages.find(({ id }) => id === liveIds[0])!;
+  const isInLiveGroup = group !== undefined && selected.some((message) => message.group === group);
+  return isInLiveGroup ? selected : pathTo(chat, liveIds[0]);
 }
 
 /** Asks a question at the end of the current chat, or starts a chat with it. */
@@ -60,7 +67,7 @@ export function send(text: string, documents: readonly Attachment[] = []): void 
   const chat = currentChat.value ?? startChat(text);
   const question = newMessage("user", text, shownPath(chat).at(-1));
   if (documents.length > 0) question.documents = documents;
-  startReply(chat, question);
+  startReplies(chat, question);
 }
 
 function startChat(firstText: string): Chat {
@@ -80,12 +87,13 @@ function startChat(firstText: string): Chat {
   return chat;
 }
 
-/** Adds the question if it is new, adds an empty reply under it, and starts to write that. */
-function startReply(chat: Chat, question: Message | undefined): void {
-  const reply = newMessage("assistant", "", question);
-  const messages = question ? [question, reply] : [reply];
-  void updateChat(chat.id, { ...selectLeaf(chat, reply.id), updated: Date.now() }, messages);
-  void writeReply(chat.id, reply);
+/** Adds the question if it is new, adds empty replies under it, and starts to write those. */
+function startReplies(chat: Chat, question: Message | undefined): void {
+  const replies = newReplies(question, replyCount.value);
+  const messages = question ? [question, ...replies] : replies;
+  closeComparisons();
+  void updateChat(chat.id, { ...selectLeaf(chat, replies[0]!.id), updated: Date.now() }, messages);
+  void writeReplies(chat.id, replies);
 }
 
 /** A message of the current chat, with its parent. Undefined while the chat may not be changed. */
@@ -102,30 +110,89 @@ export function editQuestion(questionId: string, text: string): void {
   const found = changeableMessage(questionId);
   if (!found) return;
   const { documents } = found.message;
-  startReply(found.chat, { ...newMessage("user", text, found.parent), documents });
+  startReplies(found.chat, { ...newMessage("user", text, found.parent), documents });
 }
 
 /** Answers a question that has no reply, as the last one of an imported chat may not. */
 export function answerQuestion(questionId: string): void {
   const found = changeableMessage(questionId);
-  if (found) startReply(found.chat, found.message);
+  if (found) startReplies(found.chat, found.message);
 }
 
-/** Writes a new version of a reply. */
+/** Writes new versions of a reply. */
 export function regenerate(replyId: string): void {
   const found = changeableMessage(replyId);
-  if (found) startReply(found.chat, found.parent);
+  if (found) startReplies(found.chat, found.parent);
 }
 
-export function continueReply(replyId: string): void {
+/** Has the model go on with replies, which are versions of each other. */
+export async function continueReplies(replyIds: readonly string[]): Promise<void> {
+  const chat = changeableMessage(replyIds[0]!)?.chat;
+  if (!chat) return;
+  await writeReplies(
+    chat.id,
+    chat.messages.filter(({ id }) => replyIds.includes(id)),
+  );
+  for (const id of replyIds) updateFinishedCorrection(chat.id, id);
+}
+
+/**
+ * Puts a correction that the model has finished into its pair. One that was stopped, or ran into
+ * the length limit, may have gone astray, so its pair keeps only what the user wrote.
+ */
+function updateFinishedCorrection(chatId: string, replyId: string): void {
+  const chat = chats.value.get(chatId);
+  const reply = chat?.messages.find(({ id }) => id === replyId);
+  if (!chat || reply?.corrects === undefined || reply.ending !== "stop") return;
+  void updateChat(chatId, { choices: choicesAfterCorrection(chat, reply) });
+}
+
+/**
+ * Adds the user's text as a new version of a reply, and returns its id.
+ * @param isStart whether the text is only the start of a reply, which the model is to finish.
+ */
+export function correctReply(replyId: string, text: string, isStart: boolean): string | undefined {
   const found = changeableMessage(replyId);
-  if (found) void writeReply(found.chat.id, found.message);
+  if (!found) return undefined;
+  const { chat, message: original, parent } = found;
+  const { thought, model, system } = original;
+  const correction: Message = {
+    ...newMessage("assistant", text, parent),
+    thought,
+    model,
+    system,
+    corrects: replyId,
+    ending: isStart ? undefined : "stop",
+  };
+  const choices = choicesAfterCorrection(chat, correction);
+  void updateChat(chat.id, { ...selectLeaf(chat, correction.id), choices }, [correction]);
+  if (isStart) void continueReplies([correction.id]);
+  else announce(t.correctionSaved);
+  return correction.id;
+}
+
+/** Goes on with one reply of a group, and keeps that choice. It stops any others of the group. */
+export async function pickReply(chatId: string, replyId: string): Promise<void> {
+  const live = liveReplies.value.get(chatId);
+  live?.stop();
+  await live?.ended;
+
+  const chat = chats.value.get(chatId);
+  const reply = chat?.messages.find(({ id }) => id === replyId);
+  if (!chat || !reply || !canBeJudged(reply)) return;
+  const selection = selectLeaf(chat, preferredLeaf(chat, replyId));
+  void updateChat(chatId, { ...selection, choices: choicesAfterPick(chat, reply) });
+  setCompared(chatId, reply, false);
+  announce(t.pickedReply(groupOf(chat, reply).indexOf(reply) + 1));
 }
 
 /** Selects the branch that runs through a message. */
 export function showVersion(messageId: string): void {
-  const chat = changeableMessage(messageId)?.chat;
-  if (chat) void updateChat(chat.id, selectLeaf(chat, preferredLeaf(chat, messageId)));
+  const found = changeableMessage(messageId);
+  if (!found) return;
+  const { chat, message } = found;
+  setCompared(chat.id, message, false); // The arrows stay, to step on with.
+  void updateChat(chat.id, selectLeaf(chat, preferredLeaf(chat, messageId)));
 }
 
 /** Selects the branch of a chat that best matches a search. */

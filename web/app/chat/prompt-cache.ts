@@ -44,7 +44,7 @@ async function importState({ engine, model, options }: CacheContext, key: StateK
   }
 }
 
-/** Stores the states at the last question. Call it once the engine has read the prompt. */
+/** Stores the states at the last question, or as far on the way there as the engine has read. */
 export async function storeStates(context: CacheContext): Promise<void> {
   const { engine, model, setupKey, chatId, prompt, options } = context;
   try {

@@ -1,6 +1,7 @@
 // A chat is a tree of messages. Editing or regenerating adds a sibling, so nothing is overwritten.
 // These types are also the records in the database: see store/database.ts.
 import type { FinishReason } from "rwkv-web";
+import { shorten } from "../i18n/format.js";
 import { newId } from "../storage/ids.js";
 
 /** The text of a file that is attached to a question. */
@@ -28,8 +29,11 @@ export interface Message {
   /** The assistant and model that wrote a reply, as shown under it. */
   model?: string;
   tokensPerSecond?: number;
-  /** In tokens. `cached` is the part of the prompt that a stored state covered. */
-  usage?: { prompt: number; cached: number; written: number };
+  /**
+   * In tokens. `cached` is the part of the prompt that a stored state covered. `written`, like
+   * `tokensPerSecond`, counts all the `replies` that one request wrote together.
+   */
+  usage?: { prompt: number; cached: number; written: number; replies?: number };
   /** The system prompt that the model read before it wrote a reply. The chat's may have changed. */
   system?: string;
   /** An id that replies share if they were asked for together, to be compared. */
@@ -80,16 +84,11 @@ export interface Chat extends ChatHeader {
 }
 
 const MAX_TITLE_CHARACTERS = 60;
-/** A title needs only the start of a message, which may be megabytes long. */
-const TITLE_SOURCE_CHARACTERS = 1000;
 const MAX_EARLIER_LEAVES = 1000;
 
 /** A chat's title from its first message: one line, shortened if need be. */
 export function titleFrom(text: string): string {
-  const line = text.trim().slice(0, TITLE_SOURCE_CHARACTERS).replace(/\s+/g, " ");
-  const characters = [...line];
-  if (characters.length <= MAX_TITLE_CHARACTERS) return line;
-  return `${characters.slice(0, MAX_TITLE_CHARACTERS).join("")}…`;
+  return shorten(text, MAX_TITLE_CHARACTERS);
 }
 
 export function newMessage(role: Message["role"], content: string, parent?: Message): Message {
@@ -112,6 +111,11 @@ export function pathTo(chat: Chat, lastId: string | null): Message[] {
 /** Each message's replies or follow-up questions, by its id. The first questions are under null. */
 export function childrenByParent(chat: Chat): Map<string | null, Message[]> {
   return Map.groupBy(chat.messages, (message) => message.parent);
+}
+
+/** A message and its siblings, oldest first. */
+export function versionsOf(chat: Chat, message: Message): Message[] {
+  return chat.messages.filter(({ parent }) => parent === message.parent);
 }
 
 /** The changes to a chat's header that select the branch which ends in `leaf`. */

@@ -1,14 +1,14 @@
 import { AssistantNotice } from "./assistant-controls.js";
 import { useDroppedFiles } from "../../files/receivers.js";
-import { ModelStatus } from "../../models/index.js";
+import { ModelStatus, TunedSystemNotice } from "../../models/index.js";
 import { info } from "../../session/index.js";
-import { isStarter } from "../../session/model-title.js";
+import { isStarter } from "../../session/description.js";
 import { Action } from "../../ui/index.js";
 import { route } from "../../ui/route.js";
-import { currentChat } from "../actions.js";
+import { currentChat, currentSystem, needsOtherAssistant, setCurrentSystem } from "../actions.js";
 import { DROPPED_DOCUMENTS } from "../documents/attachments.js";
+import { announcement } from "../announcements.js";
 import { Composer } from "./composer.js";
-import { finishedReply } from "../replies.js";
 import { chatsLoaded, saveChats, storageProblem } from "../store/chats.js";
 import { t } from "../strings.js";
 import { Thread } from "./thread.js";
@@ -34,6 +34,9 @@ export function ChatView() {
         <ModelStatus />
         <StorageNotice />
         {chat && <AssistantNotice chat={chat} />}
+        {!needsOtherAssistant.value && !isLoading && (
+          <TunedSystemNotice system={currentSystem.value} setSystem={setCurrentSystem} />
+        )}
         {isMissing && <p class="notice warning">{t.missing}</p>}
       </div>
       {messages}
@@ -79,12 +82,12 @@ function ModelCaveats({ hasMessages }: { hasMessages: boolean }) {
   );
 }
 
-/** A hidden region that has a screen reader say each reply once, whole, and not token by token. */
+/** A hidden region whose text a screen reader says. */
 function Announcer() {
-  const reply = finishedReply.value;
+  const { number, text } = announcement.value;
   return (
     <div class="visually-hidden" role="status">
-      {reply && <p key={reply.id}>{reply.error ?? reply.content}</p>}
+      {text && <p key={number}>{text}</p>}
     </div>
   );
 }

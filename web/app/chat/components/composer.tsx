@@ -8,10 +8,12 @@ import { hasKeyboard, IconButton, ignoreDoubleClick, TextBox, useEscape } from "
 import { needsOtherAssistant, send } from "../actions.js";
 import { CHOSEN_DOCUMENTS, pendingFiles, takeAttachments } from "../documents/attachments.js";
 import { UnsentDocuments } from "../documents/chips.js";
+import { REPLY_COUNTS, replyCount } from "../groups.js";
 import { liveReplies } from "../replies.js";
 import { chatsLoaded } from "../store/chats.js";
 import { t } from "../strings.js";
 import { AssistantPicker } from "./assistant-controls.js";
+import { COMPOSER, useFocusTarget } from "./focus.js";
 
 /** The message box under a chat. `chatId` is empty for a new chat. */
 export function Composer({ chatId }: { chatId: string }) {
@@ -54,6 +56,7 @@ export function Composer({ chatId }: { chatId: string }) {
 
   useEscape(live?.stop);
   useLayoutEffect(focus, [chatId]);
+  useFocusTarget(COMPOSER, field);
   // Regenerate and Continue vanish once they are pressed, which leaves the focus nowhere.
   useEffect(() => {
     if (live && document.activeElement === document.body) focus();
@@ -78,6 +81,7 @@ export function Composer({ chatId }: { chatId: string }) {
         />
         {isNewChat && <AssistantPicker />}
         {canThink.value && <ThinkingPicker />}
+        <ReplyCountPicker />
         <span class="grow" />
         {live ? (
           <IconButton
@@ -99,6 +103,22 @@ export function Composer({ chatId }: { chatId: string }) {
         )}
       </div>
     </div>
+  );
+}
+
+function ReplyCountPicker() {
+  return (
+    <span class="picker" title={t.replyCountHint}>
+      <select
+        aria-label={t.replyCount}
+        value={replyCount.value}
+        onChange={(event) => (replyCount.value = Number(event.currentTarget.value))}
+      >
+        {REPLY_COUNTS.map((count) => (
+          <option value={count}>{t.replies(count)}</option>
+        ))}
+      </select>
+    </span>
   );
 }
 

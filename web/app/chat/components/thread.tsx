@@ -3,9 +3,12 @@ import { useLayoutEffect } from "preact/hooks";
 import { useAutoScroll } from "../../ui/auto-scroll.js";
 import { IconButton } from "../../ui/index.js";
 import { needsOtherAssistant, shownPath } from "../actions.js";
+import { pickedId } from "../choices.js";
+import { isCompared } from "../groups.js";
 import { liveReplies } from "../replies.js";
 import { t } from "../strings.js";
 import { type Chat, childrenByParent, type Message } from "../tree.js";
+import { Comparison } from "./comparison.js";
 import { Question } from "./question.js";
 import { Reply } from "./reply.js";
 import type { TurnProps } from "./versions.js";
@@ -35,7 +38,12 @@ export function Thread({ chat }: { chat: Chat }) {
     };
     // The key is the depth, so that the focus stays on a button that steps between versions.
     if (message.role === "user") return <Question key={depth} {...props} />;
-    return <Reply key={depth} {...props} live={live?.id === message.id ? live : undefined} />;
+    if (isCompared(chat, message)) {
+      return <Comparison key={message.group} chat={chat} shown={message} isLast={props.isLast} />;
+    }
+    const isPicked = message.group !== undefined && pickedId(chat, message.group) === message.id;
+    const ownLive = live?.messages.has(message.id) ? live : undefined;
+    return <Reply key={depth} {...props} isPicked={isPicked} live={ownLive} />;
   }
 
   return (

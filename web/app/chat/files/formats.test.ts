@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { chatOf, withMessage } from "../../../../tests/support/chats.js";
+import { chatOf, choiceOf, withMessage } from "../../../../tests/support/chats.js";
 import { containsChat, fromJson, toJson, toMarkdown } from "./formats.js";
 
 const notes = { id: "d", name: "notes.txt", text: "Oolong", tokens: 6 };
@@ -89,4 +89,35 @@ test.each([
   withMessage(chat, "q1", { documents: undefined }),
 ])("a chat that says something else is another chat %#", (other) => {
   expect(containsChat(chat, other)).toBe(false);
+});
+
+const choice = choiceOf("group", "a1", "a2");
+const judged = { ...withMessage(chat, "a1", { group: "group", system: "" }), choices: [choice] };
+
+test("only an export with choices has the version that earlier pages refuse", () => {
+  expect(JSON.parse(toJson([chat])).version).toBe(1);
+  expect(JSON.parse(toJson([chat, judged])).version).toBe(2);
+  expect(fromJson(toJson([judged]))).toEqual([judged]);
+});
+
+test("a chat contains another only if it has that one's choices", () => {
+  const leftOut = { ...choice, rejected: [{ ...choice.rejected[0]!, leftOut: true }] };
+  expect(containsChat(judged, fromJson(toJson([judged]))[0]!)).toBe(true);
+  expect(containsChat(judged, chat)).toBe(true);
+  expect(containsChat(chat, judged)).toBe(false);
+  expect(containsChat(judged, { ...chat, choices: [choiceOf("group", "a2", "a1")] })).toBe(false);
+  expect(containsChat(judged, { ...chat, choices: [leftOut] })).toBe(false);
+});
+
+test.each([
+  choice,
+  null,
+  { ...choice, id: "other", kind: "Pick" },
+  { ...choice, id: "other", system: undefined },
+  { ...choice, id: "other", rejected: [{ id: "a2", content: "a2", leftOut: "true" }] },
+  choiceOf("other", "missing", "a2"),
+  choiceOf("other", "a1", "q1"),
+])("bad choice %# is refused", (second) => {
+  const chats = [{ ...chat, choices: [choice, second] }];
+  expect(() => parse({ ...exportOf(), chats })).toThrow("Choice 2 of");
 });

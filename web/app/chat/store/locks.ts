@@ -7,13 +7,15 @@ function lockName(chatId: string, replyId: string): string {
   return `rwkv-web.reply.${chatId}.${replyId}`;
 }
 
-/** Runs `write` while holding a reply's lock. Does nothing if another tab holds it. */
-export async function withReplyLock(
+/** Runs `write` while holding each reply's lock. Does nothing if another tab holds one. */
+export async function withReplyLocks(
   chatId: string,
-  replyId: string,
+  [firstId, ...otherIds]: readonly string[],
   write: () => Promise<void>,
 ): Promise<void> {
-  await withLockIfFree(lockName(chatId, replyId), write);
+  if (firstId === undefined) await write();
+  else
+    await withLockIfFree(lockName(chatId, firstId), () => withReplyLocks(chatId, otherIds, write));
 }
 
 /** Whether another tab is writing a reply that this tab knows to be unfinished. */

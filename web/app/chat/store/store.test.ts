@@ -1,5 +1,5 @@
 import { beforeEach, expect, test, vi } from "vitest";
-import { chatOf } from "../../../../tests/support/chats.js";
+import { chatOf, choiceOf } from "../../../../tests/support/chats.js";
 import { SITE } from "../../storage/preference.js";
 import { addChats, chats, isChatIdTaken, startChats, updateChat } from "./chats.js";
 import { readChats, type StateKey, writeChat } from "./database.js";
@@ -37,6 +37,16 @@ test("a change keeps what another tab has written to the same chat", async () =>
   expect(await readChats(chat.id)).toEqual([
     { ...chat, title: "Renamed", system: "Be brief.", messages: [...chat.messages, theirs, ours] },
   ]);
+});
+
+test("a choice keeps those that another tab has made in the same chat", async () => {
+  const judged = { ...chatOf("q1", "q1>a1", "q1>a2"), id: "judged" };
+  const theirs = choiceOf("theirs", "a1", "a2");
+  const ours = choiceOf("ours", "a2", "a1");
+  await addChats([judged]);
+  await writeChat(judged, { ...NO_CHANGES, header: { choices: [theirs] } });
+  await updateChat(judged.id, { choices: [ours] });
+  expect((await readChats(judged.id))[0]!.choices).toEqual([theirs, ours]);
 });
 
 test("the oldest states are evicted first, and each chat's newest last", async () => {
