@@ -278,9 +278,10 @@ class Engine:
 
         What to train: `method`, `state`, and a LoRA's `rank`, `alpha` and `matrices`. How: `steps`,
         `batch`, `learning_rate`, `final_learning_rate`, `warmup`, `clip` and `seed`. On what:
-        `max_length`, `template`, `thinking`, `held_out` and `held_out_every`. While it runs:
-        `on_step`, `signal`, `on_save`, `save_every` and `resume`. A `lora` stays frozen, as part of
-        the model that is tuned.
+        `max_length`, `template`, `thinking`, `system`, `held_out` and `held_out_every`. For pairs
+        of a chosen and a rejected reply: `beta`, `ordinary`, `ordinary_limit` and `choices`. While
+        it runs: `on_step`, `signal`, `on_save`, `save_every` and `resume`. A `lora` stays frozen,
+        as part of the model that is tuned.
         """
         from rwkv_web.tuning.training import tune
 
@@ -302,6 +303,9 @@ class Engine:
         thinking: str | None = None,
         first: int = 0,
         count: int = 20,
+        *,
+        system: str | None = None,
+        choices: bool = False,
     ) -> "Preview":
         """Check a file or a list as tuning would, and show `count` of its examples."""
         from rwkv_web.tuning.datasets.preview import preview
@@ -310,8 +314,12 @@ class Engine:
             self._loaded,
             examples,
             max_length=max_length,
-            template=template,
-            thinking=thinking,
+            reading={
+                "template": template,
+                "thinking": thinking,
+                "system": system,
+                "choices": choices,
+            },
             first=first,
             count=count,
         )
@@ -326,6 +334,9 @@ class Engine:
         thinking: str | None = None,
         on_progress: Progress | None = None,
         lora: Lora | None = None,
+        *,
+        system: str | None = None,
+        choices: bool = False,
     ) -> "Evaluation":
         """The loss on a file or a list. `against` is an Engine, a model, or "unquantised"."""
         from rwkv_web.tuning.evaluation import evaluate
@@ -337,8 +348,12 @@ class Engine:
             state=state,
             against=against,
             max_length=max_length,
-            template=template,
-            thinking=thinking,
+            reading={
+                "template": template,
+                "thinking": thinking,
+                "system": system,
+                "choices": choices,
+            },
             progress=progress,
             open_model=partial(_open_other_model, self._loaded, progress),
         )

@@ -4,12 +4,15 @@ import asyncio
 import errno
 import json
 import struct
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
 
 import rwkv_web
 from rwkv_web import FileError, OptionError
+from rwkv_web.tuning.training import FLAT_GRADIENT
+from tests.support.examples import chat
 
 ROWS = [{"query": question, "response": "Ahoy!"} for question in ("Hello!", "Hi", "Hey")]
 OPTIONS = {
@@ -26,6 +29,11 @@ OPTIONS = {
 # losses of its whole run.
 VERSION_1 = (Path(__file__).parent / "saved-run-version-1.bin").read_bytes()
 VERSION_1_LOSSES = [7.08027, 7.12473, 6.93358, 6.81166, 6.79854, 6.66440]
+# The same for rows with a reply that 0.1.0 learnt in spite of its mark.
+MARKED_ROWS = [{"messages": chat("Yo", "Go away.", row["query"], "Ahoy!")} for row in ROWS]
+for row in MARKED_ROWS:
+    row["messages"][1]["loss"] = False
+VERSION_1_MARKED = (Path(__file__).parent / "saved-run-version-1-marked.bin").read_bytes()
 HEADER_START = 16
 
 
@@ -94,9 +102,36 @@ async def test_a_run_of_the_first_format_goes_on(engine):
     assert [step for step, _ in run.held_out_losses] == [0, 2, 4, 6]
 
 
-async def test_a_run_of_the_first_format_says_that_rows_may_be_read_differently(engine):
-    with pytest.raises(OptionError, match=r"0\.1\.0 saved this run.*start again"):
-        await engine.tune(ROWS[:2], resume=VERSION_1, **OPTIONS)
+async def test_a_run_of_the_second_format_goes_on(engine):
+    data = VERSION_1[:8] + struct.pack("<I", 2) + VERSION_1[12:]  # which only added the checksum
+    run = await engine.tune(ROWS, resume=data + sha256(data).digest(), **OPTIONS)
+    assert run.losses == pytest.approx(VERSION_1_LOSSES, rel=1e-4) and run.advice == []
+
+
+async def test_a_run_of_the_first_format_goes_on_with_rows_that_are_now_read_differently(engine):
+    run = await engine.tune(MARKED_ROWS, resume=VERSION_1_MARKED, **OPTIONS)
+    (advice,) = run.advice
+    assert (advice.reason, advice.details, run.message) == ("examples-changed", {"step": 3}, None)
+    assert len(run.losses) == run.best_step == 6
+    # Its start is measured afresh, and it keeps what its first steps had learnt.
+    held_out = dict(run.held_out_losses)
+    assert held_out[0] == pytest.approx((await engine.evaluate(OPTIONS["held_out"])).loss, 1e-5)
+    fresh = await engine.tune(MARKED_ROWS, **OPTIONS | {"steps": 3})
+    assert held_out[6] < fresh.held_out_losses[-1][1]
+
+    more = await engine.tune(MARKED_ROWS, resume=run.saved, **OPTIONS | {"steps": 7})
+    assert more.losses[:6] == run.losses and more.advice == []
+    with pytest.raises(OptionError, match="another method, rank"):
+        await engine.tune(MARKED_ROWS, resume=VERSION_1_MARKED, **OPTIONS | {"rank": 2})
+
+
+async def test_a_resumed_run_that_worked_is_not_called_ineffective(engine):
+    """By its end, its gradients are as small beside its first loss as those of a useless state."""
+    steps = []
+    first = await engine.tune(ROWS[:1], steps=150, on_step=steps.append)
+    rest = await engine.tune(ROWS[:1], steps=152, resume=first.saved, on_step=steps.append)
+    assert max(step.gradient_norm for step in steps[-2:]) < FLAT_GRADIENT * first.losses[0]
+    assert rest.losses[-1] < 0.1 and rest.advice == []
 
 
 def body_start(saved):

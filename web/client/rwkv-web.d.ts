@@ -439,6 +439,8 @@ export interface ReadingSettings extends Pick<TemplateOptions, "template" | "thi
   maxLength?: number;
   /** The system prompt of each chat that has none of its own. */
   system?: string;
+  /** Of the page's export of chats, takes the pairs that were chosen between. `beta` implies it. */
+  choices?: boolean;
 }
 
 export interface ReadingOptions extends ReadingSettings, CallOptions {
@@ -512,10 +514,11 @@ export interface PairShares {
 export interface PreferenceMeasurement {
   /** The steps done. The first measurement is of the model as it was, at 0. */
   step: number;
-  /** `null` if no pair is held out. */
+  /** Both are `null` if no pair is held out. */
+  heldOutLoss: number | null;
   heldOut: PairShares | null;
-  /** The mean for a token of the ordinary replies. `null` if there are none. */
-  ordinaryLoss: number | null;
+  /** The mean for a token of the ordinary replies. */
+  ordinaryLoss: number;
 }
 
 export interface PreferenceReport {
@@ -526,9 +529,9 @@ export interface PreferenceReport {
   /** Whether the held-out pairs are too few for their shares to mean anything. */
   tooFew: boolean;
   measurements: PreferenceMeasurement[];
-  /** The first measurement, and that of the best step so far, which `file` is from. */
-  before: PreferenceMeasurement;
-  after: PreferenceMeasurement;
+  /** Of the model as it was, and of the result so far. `null` if that is yet to be measured. */
+  before: PreferenceMeasurement | null;
+  after: PreferenceMeasurement | null;
 }
 
 /** What a run has to tell its user, each with the `details` that come with it. */

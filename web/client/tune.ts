@@ -17,6 +17,7 @@ const READING_OPTIONS = [
   "template",
   "thinking",
   "system",
+  "choices",
   "signal",
 ] as const;
 

@@ -22,6 +22,7 @@ _CAMEL_CASED = (
     "max_length",
     "held_out",
     "held_out_every",
+    "ordinary_limit",
     "save_every",
 )
 

@@ -124,8 +124,9 @@ async def _predict_with_both(
                 theirs = await sequences.enter_async_context(
                     reference.runner.sequence(reference.state)
                 )
-            for start in range(0, entry.example.inputs, chunk_tokens):
-                chunk = entry.example.slice(start, start + chunk_tokens + 1)
+            example = entry.example.sides[0]  # of a pair, the chosen side
+            for start in range(0, example.inputs, chunk_tokens):
+                chunk = example.slice(start, start + chunk_tokens + 1)
                 if not chunk.targets:
                     await ours.read(chunk.tokens[:-1])
                     await theirs.read(chunk.tokens[:-1])

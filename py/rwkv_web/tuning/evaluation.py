@@ -1,8 +1,10 @@
 """How well a model predicts examples."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
+
+import numpy as np
 
 from rwkv_web.backends.base import Progress
 from rwkv_web.loaded import LoadedModel
@@ -16,8 +18,9 @@ from rwkv_web.tuning.comparison import (
 )
 from rwkv_web.tuning.datasets.reader import DatasetReader
 from rwkv_web.tuning.datasets.tally import Entry, Tally
-from rwkv_web.tuning.metrics import LossTotals
-from rwkv_web.tuning.scoring import open_scorer
+from rwkv_web.tuning.example import Example, Pair
+from rwkv_web.tuning.metrics import LossTotals, share_above_zero
+from rwkv_web.tuning.scoring import Scorer, open_scorer
 from rwkv_web.tuning.start_state import open_start_state
 
 # Gives the model that the option `against` names, for the length of a `with` block.
@@ -25,8 +28,16 @@ ModelOpener = Callable[[object], AbstractAsyncContextManager[LoadedModel]]
 
 
 @dataclass(frozen=True)
+class PairFigures:
+    """What a model makes of the rejected replies of some pairs, beside the chosen ones."""
+
+    likelier: float  # the share of pairs whose chosen reply is likelier. A tie counts as half.
+    rejected_loss: float  # the mean for a token of the rejected replies
+
+
+@dataclass(frozen=True)
 class Evaluation:
-    """A model's figures over the scored tokens of some examples."""
+    """A model's figures over the scored tokens of some examples. Of pairs, the chosen replies."""
 
     tokens: int  # that were scored
     loss: float  # their mean, in nats
@@ -37,6 +48,7 @@ class Evaluation:
     skipped: int
     warnings: list[str]
     against: Comparison | None = None
+    pairs: PairFigures | None = None
 
 
 async def evaluate(
@@ -46,13 +58,12 @@ async def evaluate(
     state: object,
     against: object,
     max_length: int | None,
-    template: object,
-    thinking: object,
+    reading: Mapping[str, object],
     progress: Progress,
     open_model: ModelOpener,
 ) -> Evaluation:
     """Score examples of any size in constant memory. The options are those of `Engine.evaluate`."""
-    reader = DatasetReader(model, template, thinking)
+    reader = DatasetReader(model, **reading)
     if max_length is not None:
         max_length = integer("max_length", max_length, 2, 2**31 - 1)
     predictor = Predictor(model.runner, await open_start_state(model, state), model.base.tokenizer)
@@ -66,16 +77,18 @@ async def evaluate(
         def on_scored(tokens: int) -> None:
             progress("evaluate", tokens, tally.scored_tokens)
 
-        entries = reader.stream(data, Tally(max_length))
-        comparison = None
-        if against is None:
-            on_scored(0)
-            totals = await _score(entries, predictor, on_scored)
-        else:
+        def entries() -> AsyncIterator[Entry]:
+            return reader.stream(data, Tally(max_length))
+
+        comparison = pairs = None
+        if against is not None:
             async with _open_reference(predictor, against, open_model, progress) as reference:
                 check_same_vocabulary(predictor, reference)
                 on_scored(0)
-                totals, comparison = await compare(entries, predictor, reference, on_scored)
+                totals, comparison = await compare(entries(), predictor, reference, on_scored)
+        if against is None or tally.pairs:
+            on_scored(0)
+            totals, pairs = await _score(entries(), predictor, on_scored)
 
     return Evaluation(
         tokens=totals.tokens,
@@ -87,19 +100,38 @@ async def evaluate(
         skipped=tally.skipped,
         warnings=data.warnings + tally.warnings,
         against=comparison,
+        pairs=pairs,
     )
 
 
 async def _score(
     entries: AsyncIterator[Entry], model: Predictor, on_scored: Callable[[int], None]
-) -> LossTotals:
-    totals = LossTotals(model.tokenizer, model.runner.spec.vocab)
+) -> tuple[LossTotals, PairFigures | None]:
+    chosen = LossTotals(model.tokenizer, model.runner.spec.vocab)  # and every ordinary example
+    rejected = LossTotals(model.tokenizer, model.runner.spec.vocab)
+
+    async def add(scorer: Scorer, example: Example, continues: bool, totals: LossTotals) -> float:
+        """Add an example to the totals, and return its ln p."""
+        log_probability = 0.0
+        async for scores in scorer.score(example, continues):
+            totals.add(example.tokens[scores.positions], scores.losses)
+            log_probability -= float(scores.losses.sum(dtype=np.float64))
+            on_scored(chosen.tokens + rejected.tokens)
+        return log_probability
+
+    log_ratios = []
     async with open_scorer(model.runner, model.state) as scorer:
         async for entry in entries:
-            async for scores in scorer.score(entry.example, entry.continues):
-                totals.add(entry.example.tokens[scores.positions], scores.losses)
-                on_scored(totals.tokens)
-    return totals
+            example = entry.example
+            if isinstance(example, Pair):
+                log_ratio = await add(scorer, example.chosen, False, chosen)
+                log_ratio -= await add(scorer, example.rejected, False, rejected)
+                log_ratios.append(log_ratio)
+            else:
+                await add(scorer, example, entry.continues, chosen)
+    if not log_ratios:
+        return chosen, None
+    return chosen, PairFigures(share_above_zero(log_ratios), rejected.loss)
 
 
 @asynccontextmanager

@@ -1,6 +1,7 @@
-"""Loss, perplexity and bits per byte, summed over the scored tokens of an evaluation."""
+"""The figures of an evaluation: loss, perplexity, bits per byte, and shares of pairs."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -44,3 +45,8 @@ class LossTotals:
         if not self._text_bytes:
             return None
         return self._text_loss / math.log(2) / self._text_bytes
+
+
+def share_above_zero(values: Sequence[float]) -> float:
+    """The share of positive values. A zero counts as half, so an unchanged model gets 0.5."""
+    return float(np.sign(values).mean() + 1) / 2

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from rwkv_web.errors import Option, OptionError
-from rwkv_web.serving.options import OptionReader, listed, wrong
+from rwkv_web.serving.options import OptionReader, listed, number, wrong
 from rwkv_web.tuning.datasets.split import shuffled
 
 MAX_STEPS = 1_000_000
@@ -14,15 +14,27 @@ MAX_BATCH = 4096
 MAX_RANK = 256
 MAX_MATRIX_NAMES = 16
 
-DEFAULT_LEARNING_RATES = {"state": 1.0, "lora": 1e-3}  # by method. The first is RWKV-PEFT's.
+METHODS = ("state", "lora")
+
 DEFAULT_BATCH = 4
 DEFAULT_RANK = 8
+DEFAULT_BETA = 0.1
 DEFAULT_SAVE_SECONDS = 30
-# By default a run makes this many epochs, within these bounds on its steps.
-DEFAULT_EPOCHS = 3
-DEFAULT_MIN_STEPS = 100
 DEFAULT_MAX_STEPS = 2000
 DEFAULT_MAX_WARMUP = 10
+
+
+class _Schedule(NamedTuple):
+    """The defaults that depend on the loss."""
+
+    learning_rates: dict[str, float]  # by method
+    epochs: int
+    min_steps: int
+
+
+# A state's rate for examples is RWKV-PEFT's. Those for pairs were found on the starter model.
+_EXAMPLES_SCHEDULE = _Schedule({"state": 1.0, "lora": 1e-3}, epochs=3, min_steps=100)
+_PAIRS_SCHEDULE = _Schedule({"state": 0.1, "lora": 5e-4}, epochs=1, min_steps=50)
 
 Callback = Callable[[Any], object]  # which may be async
 
@@ -50,6 +62,9 @@ class TuneOptions:
     clip: float
     seed: int
     held_out_every: int
+    beta: float
+    ordinary_limit: float | None
+    limits_ordinary_loss: bool  # to `ordinary_limit`, or else to a default
     on_step: Callback | None
     on_save: Callback | None
     save_every: float  # seconds
@@ -74,16 +89,24 @@ class TuneOptions:
         return indices
 
 
-def read_options(given: Mapping[str, object], example_count: int) -> TuneOptions:
+def read_options(
+    given: Mapping[str, object], example_count: int, are_pairs: bool = False
+) -> TuneOptions:
     """Check a caller's options, for a run on this many examples."""
     options = OptionReader(given)
-    method = options.choice("method", "state", DEFAULT_LEARNING_RATES)
+    method = options.choice("method", "state", METHODS)
+    schedule = _PAIRS_SCHEDULE if are_pairs else _EXAMPLES_SCHEDULE
     if method != "lora":
         _refuse_lora_options(options)
     rank = options.integer("rank", DEFAULT_RANK, 1, MAX_RANK)
     batch = min(options.integer("batch", DEFAULT_BATCH, 1, MAX_BATCH), example_count)
-    steps = options.integer("steps", _default_steps(example_count, batch), 1, MAX_STEPS)
-    learning_rate = options.number("learning_rate", DEFAULT_LEARNING_RATES[method], 1e-12, 1e30)
+    steps = options.integer("steps", _default_steps(schedule, example_count, batch), 1, MAX_STEPS)
+    ordinary_limit = options.take("ordinary_limit")
+    if ordinary_limit is not None:
+        ordinary_limit = number("ordinary_limit", ordinary_limit, 0, 1e30)
+    # Whoever sets the rate has taken over from the defaults, and gets every step of the run.
+    limits_ordinary_loss = ordinary_limit is not None or not options.has("learning_rate")
+    learning_rate = options.number("learning_rate", schedule.learning_rates[method], 1e-12, 1e30)
     checked = TuneOptions(
         method=method,
         rank=rank,
@@ -97,6 +120,9 @@ def read_options(given: Mapping[str, object], example_count: int) -> TuneOptions
         clip=options.number("clip", 1, 0, 1e30),
         seed=options.integer("seed", 0, 0, 2**53),
         held_out_every=options.integer("held_out_every", math.ceil(steps / 10), 1, MAX_STEPS),
+        beta=options.number("beta", DEFAULT_BETA, 1e-6, 1e6),
+        ordinary_limit=ordinary_limit,
+        limits_ordinary_loss=limits_ordinary_loss,
         on_step=_read_callback(options, "on_step"),
         on_save=_read_callback(options, "on_save"),
         save_every=options.number("save_every", DEFAULT_SAVE_SECONDS, 0, 1e9),
@@ -107,9 +133,9 @@ def read_options(given: Mapping[str, object], example_count: int) -> TuneOptions
     return checked
 
 
-def _default_steps(example_count: int, batch: int) -> int:
-    steps = math.ceil(DEFAULT_EPOCHS * example_count / batch)
-    return min(max(steps, DEFAULT_MIN_STEPS), DEFAULT_MAX_STEPS)
+def _default_steps(schedule: _Schedule, example_count: int, batch: int) -> int:
+    steps = math.ceil(schedule.epochs * example_count / batch)
+    return min(max(steps, schedule.min_steps), DEFAULT_MAX_STEPS)
 
 
 def _refuse_lora_options(options: OptionReader) -> None:

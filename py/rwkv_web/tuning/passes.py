@@ -2,9 +2,13 @@
 
 An example is read in chunks. Only the state before each chunk is stored, and on the way back the
 chunk is read again: gradient checkpointing, so that memory does not grow with the length.
+
+The two sides of a pair branch from the state after their common start. The gradients that they
+bring back to that state are combined, so the start is read once in each direction.
 """
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
@@ -18,7 +22,7 @@ from rwkv_web.backends.base import Executor, Run, Step
 from rwkv_web.models.parameters import Matrix, Memory
 from rwkv_web.models.plan import Phase, Plan
 from rwkv_web.runtime import Runner
-from rwkv_web.tuning.example import Example
+from rwkv_web.tuning.example import Example, Pair
 
 T = TypeVar("T")
 StateArrays = Mapping[str, Floats]  # by the names of the model's memories
@@ -74,23 +78,34 @@ class Passes:
         self._memories = runner.model.memories
         self._latest_task: asyncio.Task[Any] | None = None
 
-    def chunks(self, example: Example) -> list[range]:
+    def chunks(self, inputs: int) -> list[range]:
         """The positions of each chunk. The last is the full one, since it is read only once."""
         size = self.executor.tokens
-        ends = range(example.inputs, 0, -size)
+        ends = range(inputs, 0, -size)
         return [range(max(end - size, 0), end) for end in reversed(ends)]
 
     async def scores(self, example: Example, start: StateArrays | None) -> AsyncIterator[Scores]:
         """The scores of each chunk. Without `start`, it goes on from where the last call ended."""
         if start is not None:
             self._write_state(start)
-        for chunk in self.chunks(example):
+        for chunk in self.chunks(example.inputs):
             step = await self._load_chunk(example, chunk)
             await self._run(_FORWARD)
             if step.outputs:
                 losses, best = await self._read_scores(step)
                 positions = np.add(step.outputs, chunk.start + 1)
                 yield Scores(positions, losses, best.astype(np.uint32))
+
+    async def loss(self, example: Example, start: StateArrays) -> float:
+        """The sum of an example's losses."""
+        chunks = self.scores(example, start)
+        return math.fsum([scores.losses.sum(dtype=np.float64) async for scores in chunks])
+
+    async def log_ratio(self, pair: Pair, start: StateArrays) -> float:
+        """ln p(chosen) − ln p(rejected)."""
+        *_, fork = await self._states_through(pair.shared, self.chunks(pair.shared_inputs), start)
+        chosen, rejected = pair.branches
+        return await self.loss(rejected, fork) - await self.loss(chosen, fork)
 
     async def gradients(
         self, examples: Sequence[Example], start: StateArrays, trained: Sequence[Memory | Matrix]
@@ -105,6 +120,29 @@ class Passes:
                 total += gradient
         return total_loss, totals
 
+    async def log_ratio_gradients(
+        self, pair: Pair, start: StateArrays, trained: Sequence[Memory | Matrix]
+    ) -> tuple[float, list[Floats]]:
+        """A pair's `log_ratio`, and its gradient for each of `trained`."""
+        shared_chunks = self.chunks(pair.shared_inputs)
+        states = await self._states_through(pair.shared, shared_chunks, start)
+        fork = states.pop()
+
+        # Every buffer is carried over: those of the state at the fork, and those of the matrices.
+        buffers = list(self._plan.gradients.values())
+        chosen, rejected = pair.branches
+        rejected_loss = await self._backpropagate(rejected, fork)
+        rejected_gradients = await self._read_memories(buffers)
+        chosen_loss = await self._backpropagate(chosen, fork)
+        chosen_gradients = await self._read_memories(buffers)
+        for buffer, ours, theirs in zip(buffers, rejected_gradients, chosen_gradients, strict=True):
+            with np.errstate(all="ignore"):
+                self.executor.write(buffer, ours - theirs)
+
+        await self._run_back(pair.shared, shared_chunks, states)
+        gradients = await self._read_memories([self._plan.gradients[each] for each in trained])
+        return rejected_loss - chosen_loss, gradients
+
     async def close(self) -> None:
         """Free the executor, once the back end has finished what a cancelled caller began."""
         if self._latest_task and not self._latest_task.done():
@@ -113,28 +151,43 @@ class Passes:
 
     async def _backpropagate(self, example: Example, start: StateArrays) -> float:
         """The sum of one example's losses. Its gradients stay in the plan's buffers."""
-        chunks = self.chunks(example)
-        states = [start]  # the one before each chunk
+        chunks = self.chunks(example.inputs)
+        states = await self._states_through(example, chunks[:-1], start)
+        for buffer in self._plan.gradients.values():
+            self.executor.write(buffer, buffer.blank())
+        return await self._run_back(example, chunks, states)
+
+    async def _states_through(
+        self, example: Example, chunks: Sequence[range], start: StateArrays
+    ) -> list[StateArrays]:
+        """`start`, and the state after each chunk."""
+        states = [start]
         self._write_state(start)
-        for chunk in chunks[:-1]:
+        for chunk in chunks:
             await self._load_chunk(example, chunk)
             await self._run([Phase.BODY])
             states.append(await self._read_state())
+        return states
 
-        for buffer in self._plan.gradients.values():
-            self.executor.write(buffer, buffer.blank())
-        loss = 0.0
+    async def _run_back(
+        self, example: Example, chunks: Sequence[range], states: list[StateArrays]
+    ) -> float:
+        """Take the gradients back through the chunks, using up the state before each of them.
+
+        Returns the sum of the chunks' losses.
+        """
+        losses = []
         for chunk in reversed(chunks):
+            state = states.pop()
+            self._write_state(state)
             step = await self._load_chunk(example, chunk)
             await self._run(_FORWARD)
             if step.outputs:
-                losses, _ = await self._read_scores(step)
-                loss += float(losses.sum(dtype=np.float64))
-            self._write_state(states.pop())  # the recurrence's derivative replays it from here
+                chunk_losses, _ = await self._read_scores(step)
+                losses.append(chunk_losses.sum(dtype=np.float64))
+            self._write_state(state)  # the recurrence's derivative replays it from here
             await self._run(_BACKWARD)
-            if states:
-                self._write_state(states[-1])  # for the forward pass of the chunk before
-        return loss
+        return math.fsum(losses)
 
     async def _load_chunk(self, example: Example, chunk: range) -> Step:
         """Give the executor a chunk's tokens, and the scored tokens that they predict."""

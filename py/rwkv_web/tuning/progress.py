@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rwkv_web.arrays import Floats
+from rwkv_web.tuning.example import Example
+from rwkv_web.tuning.reports import Measurement
 
 # Adam's constants, as RWKV-PEFT sets them.
 BETA_1 = 0.9
@@ -21,7 +23,10 @@ class TuneProgress:
     mean_square: Floats  # and of their squares
     best_parameters: Floats  # as they were after `best_step`
     losses: tuple[float, ...] = ()  # of each step, before its update
-    held_out_losses: tuple[tuple[int, float], ...] = ()  # each after the number of steps done
+    measurements: tuple[Measurement, ...] = ()  # the first is of the start
+    best_step: int | None = None  # among those that were measured. The start does not count.
+    is_flat: bool = True  # whether no step so far had a gradient to speak of
+    own_replies: tuple[Example, ...] = ()  # of the starting model: see ordinary.py
 
     @classmethod
     def start(cls, parameters: Floats) -> "TuneProgress":
@@ -33,18 +38,17 @@ class TuneProgress:
         return len(self.losses)
 
     @property
-    def is_measured(self) -> bool:
-        """Whether the held-out loss of the present parameters is known."""
-        return bool(self.held_out_losses) and self.held_out_losses[-1][0] == self.steps_done
+    def held_out_losses(self) -> list[tuple[int, float]]:
+        """Each after the number of steps done."""
+        losses = [(each.step, each.held_out_loss) for each in self.measurements]
+        return [(step, loss) for step, loss in losses if loss is not None]
 
-    @property
-    def best_step(self) -> int | None:
-        """The step after which the held-out loss was lowest. The start does not count."""
-        trained = [(loss, step) for step, loss in self.held_out_losses if step > 0]
-        if not trained:
-            return None
-        _, step = min(trained)
-        return step
+    def measurement_at(self, step: int) -> Measurement | None:
+        return next((each for each in self.measurements if each.step == step), None)
+
+    def parameters_at(self, step: int) -> Floats:
+        """The parameters of the best step, or of the latest."""
+        return self.best_parameters if step == self.best_step else self.parameters
 
     def after_step(self, loss: float, gradient: Floats, learning_rate: float) -> "TuneProgress":
         """The progress after one step of Adam."""
@@ -63,9 +67,9 @@ class TuneProgress:
             losses=(*self.losses, loss),
         )
 
-    def with_held_out_loss(self, loss: float) -> "TuneProgress":
-        """The progress once the present parameters have been measured."""
-        measured = replace(self, held_out_losses=(*self.held_out_losses, (self.steps_done, loss)))
-        if measured.best_step == self.steps_done:
-            return replace(measured, best_parameters=self.parameters)
+    def with_measurement(self, measurement: Measurement, is_best: bool) -> "TuneProgress":
+        """The progress once a step has been measured. Only the latest can become the best."""
+        measured = replace(self, measurements=(*self.measurements, measurement))
+        if is_best:
+            return replace(measured, best_step=self.steps_done, best_parameters=self.parameters)
         return measured

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from inspect import isawaitable
 from statistics import fmean
@@ -14,28 +15,25 @@ import numpy as np
 from rwkv_web.arrays import Floats
 from rwkv_web.errors import FileError, Message
 from rwkv_web.loaded import LoadedModel
-from rwkv_web.tuning import advice
-from rwkv_web.tuning.example import Example
+from rwkv_web.tuning.example import Sample
 from rwkv_web.tuning.job import TuningJob, prepare_job
+from rwkv_web.tuning.objectives import CrossEntropy, Dpo, NotFiniteError, Objective, require_finite
 from rwkv_web.tuning.options import Callback, StopSignal
+from rwkv_web.tuning.ordinary import ordinary_loss_of
+from rwkv_web.tuning.outcome import find_problem, find_remarks, report_preference
 from rwkv_web.tuning.passes import Passes, open_passes
 from rwkv_web.tuning.progress import TuneProgress
-from rwkv_web.tuning.reports import StopCause, TuneRun, TuneStep
+from rwkv_web.tuning.reports import Measurement, StopCause, TuneRun, TuneStep
 from rwkv_web.tuning.result_file import write_result_file
 from rwkv_web.tuning.saved_run import save_run
 
 FLAT_GRADIENT = 1e-4  # a gradient's norm below this share of the loss can teach nothing
-COMPARED_EXAMPLES = (
-    32  # on which a doubtful result is compared with the start, if none are held out
-)
+# On this many a doubtful result is compared with the start, if too few are held out.
+COMPARED_EXAMPLES = 32
 
 
 class _StopRequestedError(Exception):
     """The caller's signal is set."""
-
-
-class _NotFiniteError(Exception):
-    """A loss, a gradient or a parameter is infinite or NaN."""
 
 
 async def tune(model: LoadedModel, examples: object, options: Mapping[str, Any]) -> TuneRun:
@@ -52,10 +50,12 @@ class _Trainer:
     def __init__(self, job: TuningJob, passes: Passes) -> None:
         self._job = job
         self._options = job.options
-        self._passes = passes
+        self._cross_entropy = CrossEntropy(job.method, passes)
+        self._objective: Objective[Any] = self._cross_entropy
+        if job.data.has_pairs:
+            self._objective = Dpo(job.method, passes, job.options.beta)
         self._progress = job.progress
         self._last_finite = job.progress  # the latest that is known to give a finite loss
-        self._largest_gradient_norm = 0.0
         self._save_failure: str | None = None
 
     async def run(self) -> TuneRun:
@@ -64,14 +64,14 @@ class _Trainer:
             await self._train()
         except _StopRequestedError:
             stopped = "signal"
-        except _NotFiniteError:
+        except NotFiniteError:
             stopped = "not-finite"
         return await self._finish(stopped)
 
     async def _train(self) -> None:
         options = self._options
-        # At the start, and also when a resumed run was stopped in the middle of a measurement.
-        await self._measure_if_due()
+        await self._measure_start()
+        await self._measure_if_due()  # a resumed run may have been stopped in a measurement
         first_step = self._progress.steps_done
         began = last_saved = time.monotonic()
         for step in range(first_step + 1, options.steps + 1):
@@ -86,6 +86,7 @@ class _Trainer:
                 await self._hand_over(save_run(self._progress, self._job.identity))
                 last_saved = time.monotonic()
             mean_seconds = (time.monotonic() - began) / (step - first_step)
+            best_step = self._job.selection.result_step(self._progress)
             report = TuneStep(
                 step=step,
                 steps=options.steps,
@@ -96,60 +97,73 @@ class _Trainer:
                 tokens=sum(example.inputs for example in batch),
                 seconds=step_seconds,
                 seconds_left=mean_seconds * (options.steps - step),
+                preference=report_preference(self._job, self._progress, best_step),
             )
             await _call(options.on_step, report)
 
         if self._last_finite is not self._progress:  # nothing has tried the last update yet
-            probe = self._job.data.training[:1]
-            await self._mean_loss(self._progress.parameters, probe, first_chunk_only=True)
+            probe = self._job.data.training[0].sides[0]
+            await self._cross_entropy.check_finite(self._progress.parameters, probe)
 
-    async def _step(self, batch: Sequence[Example], learning_rate: float) -> tuple[float, float]:
+    async def _step(self, batch: Sequence[Sample], learning_rate: float) -> tuple[float, float]:
         """One update. Returns the loss before it, and the gradient's norm before clipping."""
-        method = self._job.method
-        targets = sum(example.targets for example in batch)
-        with np.errstate(all="ignore"):
-            start = method.install(self._progress.parameters, self._passes.executor)
-        total_loss, gradients = await self._passes.gradients(batch, start, method.trained)
-        loss = _require_finite(total_loss / targets)
+        loss, gradient = await self._objective.gradient(self._progress.parameters, batch)
         self._last_finite = self._progress
 
         with np.errstate(all="ignore"):
-            gradient = method.flat_gradient(gradients) / np.float32(targets)
-            norm = _require_finite(math.sqrt(np.square(gradient).sum(dtype=np.float64)))
+            norm = require_finite(math.sqrt(np.square(gradient).sum(dtype=np.float64)))
             if 0 < self._options.clip < norm:
                 gradient *= self._options.clip / norm
             updated = self._progress.after_step(loss, gradient, learning_rate)
-        _require_finite(float(np.abs(updated.parameters).max()))
+        require_finite(float(np.abs(updated.parameters).max()))
+        if norm >= FLAT_GRADIENT * updated.losses[0]:
+            updated = replace(updated, is_flat=False)
         self._progress = updated
-        self._largest_gradient_norm = max(self._largest_gradient_norm, norm)
         return loss, norm
+
+    async def _measure_start(self) -> None:
+        """Measure the model as it was, unless a saved run has done so."""
+        job = self._job
+        if self._progress.measurements:
+            return
+        if job.own_replies:
+            check_signal = partial(_check_signal, self._options.signal)
+            replies = await job.own_replies.write(job.data.training_pairs, check_signal)
+            self._progress = replace(self._progress, own_replies=tuple(replies))
+        await self._measure(0, job.method.initial())
 
     async def _measure_if_due(self) -> float | None:
         """The held-out loss, if this is a step after which it is measured and it has not been."""
-        held_out = self._job.data.held_out
         step = self._progress.steps_done
         is_due = step % self._options.held_out_every == 0 or step == self._options.steps
-        if not held_out or not is_due or self._progress.is_measured:
+        if not is_due or self._progress.measurement_at(step):
             return None
-        loss = await self._mean_loss(self._progress.parameters, held_out)
-        self._progress = self._progress.with_held_out_loss(loss)
-        self._last_finite = self._progress
-        return loss
+        return await self._measure(step, self._progress.parameters)
 
-    async def _mean_loss(
-        self, parameters: Floats, examples: Sequence[Example], first_chunk_only: bool = False
-    ) -> float:
-        with np.errstate(all="ignore"):
-            start = self._job.method.install(parameters, self._passes.executor)
-        total = 0.0
-        targets = 0
-        for example in examples:
-            async for scores in self._passes.scores(example, start):
-                total += _require_finite(float(scores.losses.sum(dtype=np.float64)))
-                targets += len(scores.losses)
-                if first_chunk_only:
-                    break
-        return total / targets
+    async def _measure(self, step: int, parameters: Floats) -> float | None:
+        """Add a measurement to the progress, if there is anything to measure on."""
+        data = self._job.data
+        if not data.held_out and not data.has_pairs:
+            return None
+        held_out_loss = shares = ordinary_loss = None
+        if data.held_out:
+            held_out_loss, shares = await self._objective.measure(parameters, data.held_out)
+        if data.has_pairs:
+            ordinary_loss = await self._ordinary_loss(parameters)
+        measured = Measurement(step, held_out_loss, shares, ordinary_loss)
+        is_best = self._job.selection.is_new_best(measured, self._progress)
+        self._progress = self._progress.with_measurement(measured, is_best)
+        self._last_finite = self._progress
+        return held_out_loss
+
+    async def _ordinary_loss(self, parameters: Floats) -> float:
+        job = self._job
+        if job.given_ordinary:
+            loss, _ = await self._cross_entropy.measure(parameters, job.given_ordinary)
+            return loss
+        return await ordinary_loss_of(
+            self._cross_entropy, parameters, self._progress.own_replies, job.data.training_pairs
+        )
 
     async def _hand_over(self, saved: bytes) -> None:
         """Give the progress to `on_save`. If it cannot be stored, the run is still worth having."""
@@ -163,12 +177,13 @@ class _Trainer:
         """The result is the best step that was measured or else the last, unless that is worse."""
         options = self._options
         progress = self._last_finite if stopped == "not-finite" else self._progress
-        step = progress.best_step or progress.steps_done
-        parameters = progress.best_parameters if progress.best_step else progress.parameters
-        is_worse = await self._is_worse_than_start(progress)
+        step = self._job.selection.result_step(progress)
+        is_worse = step > 0 and await self._is_worse_than_start(progress, step)
         if is_worse:
             step = 0
-            parameters = self._job.method.initial()
+        parameters = progress.parameters_at(step) if step else self._job.method.initial()
+        problem = find_problem(self._job, self._progress, stopped, step, is_worse)
+        remarks = find_remarks(self._job)
 
         saved = save_run(progress, self._job.identity)
         await self._hand_over(saved)
@@ -182,10 +197,12 @@ class _Trainer:
             method=options.method,
             steps=options.steps,
             losses=list(self._progress.losses),
-            held_out_losses=list(self._progress.held_out_losses),
+            held_out_losses=self._progress.held_out_losses,
             best_step=step,
             stopped=stopped,
-            message=self._advise(stopped, step, is_worse),
+            message=problem.message if problem else None,
+            advice=[problem, *remarks] if problem else remarks,
+            preference=report_preference(self._job, self._progress, step),
             rank=options.rank if is_lora else None,
             alpha=alpha,
             cut=self._job.data.cut,
@@ -195,39 +212,29 @@ class _Trainer:
             saved=saved,
         )
 
-    async def _is_worse_than_start(self, progress: TuneProgress) -> bool:
-        if progress.best_step:
-            held_out_losses = dict(progress.held_out_losses)
-            return held_out_losses[progress.best_step] > held_out_losses[0]
+    async def _is_worse_than_start(self, progress: TuneProgress, step: int) -> bool:
+        by_held_out = self._job.selection.by_held_out
+        held_out_losses = dict(progress.held_out_losses)
+        if by_held_out and step in held_out_losses:
+            return held_out_losses[step] > held_out_losses[0]
 
         # Steps have different examples, so a rise in their losses is only a reason to measure.
         losses = self._progress.losses
         last_tenth = losses[-max(len(losses) // 10, 1) :]
-        if not losses or fmean(last_tenth) <= losses[0]:
+        if fmean(last_tenth) <= losses[0]:
             return False
         training = self._job.data.training
-        sample = (
-            self._job.data.held_out or training[:: math.ceil(len(training) / COMPARED_EXAMPLES)]
-        )
+        sample = training[:: math.ceil(len(training) / COMPARED_EXAMPLES)]
+        if by_held_out:
+            sample = self._job.data.held_out
         try:
-            before = await self._mean_loss(self._job.method.initial(), sample)
-            return await self._mean_loss(progress.parameters, sample) > before
-        except _NotFiniteError:
+            before, _ = await self._objective.measure(self._job.method.initial(), sample)
+            after, _ = await self._objective.measure(progress.parameters_at(step), sample)
+            return after > before
+        except NotFiniteError:
             return True
         except _StopRequestedError:  # the caller will not wait for the answer
             return False
-
-    def _advise(self, stopped: StopCause | None, result_step: int, is_worse: bool) -> str | None:
-        options = self._options
-        losses = self._progress.losses
-        if stopped == "not-finite":
-            return advice.after_not_finite(options, len(losses), result_step)
-        norm = self._largest_gradient_norm
-        if options.method == "state" and norm > 0 and norm < FLAT_GRADIENT * losses[0]:
-            return advice.after_flat_gradients()
-        if is_worse:
-            return advice.after_loss_rose(options, bool(self._job.data.held_out))
-        return None
 
 
 def _check_signal(signal: StopSignal | None) -> None:
@@ -242,9 +249,3 @@ async def _call(callback: Callback | None, argument: object) -> None:
         await result
     else:
         await asyncio.sleep(0)
-
-
-def _require_finite(value: float) -> float:
-    if not math.isfinite(value):
-        raise _NotFiniteError
-    return value

@@ -1,7 +1,8 @@
 """Measure how well a model predicts a text or a file of examples.
 
 With --against, or with --quant, it also tells how far the predictions are from those of the other
-model, or of the same one unquantised. Both models are then in memory at once.
+model, or of the same one unquantised. Both models are then in memory at once. For pairs
+of replies, it tells how often the chosen one is the likelier.
 
 examples:
   rwkv-web eval model.pth book.txt
@@ -62,6 +63,8 @@ async def run(arguments: argparse.Namespace) -> None:
 def _format_table(evaluation: "Evaluation") -> str:
     noun = "example" if evaluation.examples == 1 else "examples"
     rows = {"Scored": f"{evaluation.tokens:,} tokens of {evaluation.examples:,} {noun}"}
+    if evaluation.pairs:
+        rows["Scored"] += ", in their chosen replies"
     comparison = evaluation.against
     for name, label in _FIGURE_LABELS.items():
         figure = getattr(evaluation, name)
@@ -73,4 +76,7 @@ def _format_table(evaluation: "Evaluation") -> str:
     if comparison:
         rows["KL divergence"] = f"{comparison.kl:.3g} nats a token"
         rows["Agreement"] = f"{comparison.agreement:.2%} of the likeliest tokens"
+    if evaluation.pairs:
+        rows["Rejected loss"] = f"{evaluation.pairs.rejected_loss:.6g}"
+        rows["Preference"] = f"the chosen reply is likelier in {evaluation.pairs.likelier:.1%}"
     return "\n".join(f"{label:<15}{value}".rstrip() for label, value in rows.items())

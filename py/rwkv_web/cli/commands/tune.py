@@ -3,25 +3,32 @@
 Ctrl-C stops the run and writes the result so far. Until a run is complete, OUT.resume holds its
 progress of at most half a minute ago, and the same command with --resume goes on from there.
 If tuning only makes the model worse, nothing is written and the exit code is 1.
+Rows with a chosen and a rejected reply are learnt by DPO.
 
 examples:
   rwkv-web tune model.pth chats.jsonl -o state.pth --dry-run
   rwkv-web tune model.pth chats.jsonl -o state.pth --try "Hello!"
   rwkv-web tune model.gguf book.txt -o lora.pth --method lora --rank 16
+  rwkv-web tune model.pth pairs.jsonl -o state.pth --beta 0.2
 """
 
 import argparse
-import math
 import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rwkv_web.cli.commands.tune_output import TuneOutput
+from rwkv_web.cli.commands.tune_report import (
+    StepLog,
+    describe_result,
+    format_estimate,
+    print_examples,
+    print_preference,
+)
 from rwkv_web.cli.console.exit_codes import FAILED, INTERRUPTED
 from rwkv_web.cli.console.text import format_bytes, in_flags, printable
 from rwkv_web.cli.options.examples import (
@@ -36,16 +43,19 @@ from rwkv_web.cli.options.examples import (
 from rwkv_web.cli.options.values import path, valid_text
 from rwkv_web.engine import Engine
 from rwkv_web.errors import FileError
-from rwkv_web.tuning.reports import TuneEstimate, TuneRun, TuneStep
-
-if TYPE_CHECKING:
-    from tqdm import tqdm
+from rwkv_web.tuning.reports import TuneRun
 
 # The numeric options of `engine.tune`, with their types and their help.
 _NUMERIC_OPTIONS: dict[str, tuple[type, str]] = {
-    "steps": (int, "default: three passes over the examples, within 100 to 2,000 steps"),
+    "steps": (
+        int,
+        "default: 3 passes over the examples (100 to 2,000), or 1 over pairs (from 50)",
+    ),
     "batch": (int, "examples in a step (default: 4)"),
-    "learning_rate": (float, "default: 1 for a state, and 0.001 for a LoRA"),
+    "learning_rate": (
+        float,
+        "default: 1 for a state, and 0.001 for a LoRA; with pairs, 0.1 and 0.0005",
+    ),
     "final_learning_rate": (float, "default: a tenth of the first"),
     "warmup": (int, "steps over which the rate rises; 0 for none"),
     "clip": (float, "the greatest norm of a gradient; 0 for no limit (default: 1)"),
@@ -53,10 +63,10 @@ _NUMERIC_OPTIONS: dict[str, tuple[type, str]] = {
     "held_out_every": (int, "steps between measurements (default: a tenth of the run)"),
     "rank": (int, "of a LoRA (default: 8)"),
     "alpha": (float, "of a LoRA (default: twice the rank)"),
+    "beta": (float, "for pairs: how closely to hold to the model as it was (default: 0.1)"),
+    "ordinary_limit": (float, "for pairs: how far the loss on ordinary replies may rise"),
 }
-SHOWN_EXAMPLES = 3
 TRIAL_REPLY_TOKENS = 200
-LOG_LINES = 10  # in a run, besides those that report a held-out loss
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -99,6 +109,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SHARE|FILE",
         help="to measure on, and keep the best by (default: a tenth of 20 or more, up to 32)",
     )
+    training.add_argument(
+        "--ordinary",
+        metavar="FILE",
+        help="for pairs: replies that must stay likely (default: the model's own to a few prompts)",
+    )
     add_model_and_data(parser, default_length="1024")
 
 
@@ -112,6 +127,7 @@ async def run(arguments: argparse.Namespace) -> int:
         "method": arguments.method,
         "matrices": arguments.matrices,
         "held_out": arguments.held_out,
+        "ordinary": arguments.ordinary,
         "resume": output.read_progress() if arguments.resume else None,
     }
     if not arguments.dry_run:
@@ -121,10 +137,10 @@ async def run(arguments: argparse.Namespace) -> int:
         # Shards and companion files are known only now.
         output.refuse_inputs([engine.loaded.base.checkpoint.sources, engine.loaded.variant.files])
         if arguments.dry_run:
-            await _print_examples(engine, arguments)
+            await print_examples(engine, arguments)
         estimate = await engine.estimate_tuning(arguments.data, **options)
         print_warnings(estimate.warnings, arguments)
-        print(_format_estimate(estimate), flush=True)
+        print(format_estimate(estimate), flush=True)
         if arguments.dry_run:
             return 0
 
@@ -146,8 +162,9 @@ async def _named_inputs(arguments: argparse.Namespace) -> list[object]:
         if given and not os.path.isdir(os.path.expanduser(given))  # noqa: PTH111, PTH112
     ]
     inputs += await find_data_files(arguments.data, arguments)
-    if isinstance(arguments.held_out, str):
-        inputs += await find_data_files(arguments.held_out, arguments)
+    for other_data in (arguments.held_out, arguments.ordinary):
+        if isinstance(other_data, str):
+            inputs += await find_data_files(other_data, arguments)
     return inputs
 
 
@@ -167,35 +184,10 @@ async def _train(
                     bar.write(f"Warning: the run's progress is not saved. {cause}", sys.stderr)
                 has_warned = True
 
-        log = _StepLog(bar)
+        log = StepLog(bar)
         return await engine.tune(
             arguments.data, on_step=log.add, on_save=save, signal=stop, **options
         )
-
-
-class _StepLog:
-    """Moves the progress bar, and now and then prints the mean loss since the last line."""
-
-    def __init__(self, bar: "tqdm[Any]") -> None:
-        self._bar = bar
-        self._losses: list[float] = []
-
-    def add(self, step: TuneStep) -> None:
-        if not self._bar.total:  # a resumed run starts part of the way
-            self._bar.total = step.steps
-            self._bar.n = self._bar.initial = step.step - 1
-        self._bar.set_postfix_str(f"loss {step.loss:.4f}", refresh=False)
-        self._bar.update()
-        self._losses.append(step.loss)
-
-        is_due = step.step % math.ceil(step.steps / LOG_LINES) == 0 or step.step == step.steps
-        if not is_due and step.held_out_loss is None:
-            return
-        line = f"Step {step.step:,} of {step.steps:,}: loss {fmean(self._losses):.4f}"
-        if step.held_out_loss is not None:
-            line += f", held out {step.held_out_loss:.4f}"
-        self._bar.write(line, sys.stderr)
-        self._losses.clear()
 
 
 @contextmanager
@@ -222,11 +214,15 @@ async def _finish(result: TuneRun, output: TuneOutput, arguments: argparse.Names
     if result.best_step:
         print_warnings(await output.write_result(result), arguments)
         size = format_bytes(output.result_size())
-        print(f"Wrote {printable(str(arguments.output))} ({size}): {_describe_result(result)}")
+        print(f"Wrote {printable(str(arguments.output))} ({size}): {describe_result(result)}")
+        print_preference(result)
     if not result.stopped or not result.losses:
         output.delete_progress()
 
     succeeded = result.best_step > 0 and result.stopped != "not-finite"
+    for remark in result.advice:
+        if remark.message != result.message:
+            print(f"Note: {printable(in_flags(remark.message, arguments))}", file=sys.stderr)
     if result.message:
         label = "Warning" if succeeded or result.stopped == "signal" else "Error"
         print(f"{label}: {printable(in_flags(result.message, arguments))}", file=sys.stderr)
@@ -240,41 +236,13 @@ async def _finish(result: TuneRun, output: TuneOutput, arguments: argparse.Names
     return 0 if succeeded else FAILED
 
 
-def _describe_result(result: TuneRun) -> str:
-    text = f"step {result.best_step:,}"
-    held_out = dict(result.held_out_losses)
-    if result.best_step in held_out:
-        text += f", held-out loss {held_out[0]:.4f} to {held_out[result.best_step]:.4f}"
-    return text
-
-
-async def _print_examples(engine: Engine, arguments: argparse.Namespace) -> None:
-    options = reading_options(arguments)
-    preview = await engine.preview_examples(arguments.data, count=SHOWN_EXAMPLES, **options)
-    print("What is scored stands ⟦between brackets⟧.\n")
-    for example in preview.shown:
-        text = "".join(f"⟦{part.text}⟧" if part.scored else part.text for part in example.parts)
-        cut = ", cut" if example.cut else ""
-        print(printable(f"{example.place}, {example.tokens:,} tokens{cut}: {text}"), end="\n\n")
-
-
-def _format_estimate(estimate: TuneEstimate) -> str:
-    seconds = estimate.seconds
-    duration = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:,.0f} minutes"
-    return (
-        f"Examples  {estimate.examples:,} to learn from, and {estimate.held_out:,} held out\n"
-        f"Steps     {estimate.steps:,} of {estimate.batch:,} examples, training "
-        f"{estimate.parameters:,} values\n"
-        f"Estimate  {duration} and {format_bytes(estimate.memory_bytes)} of memory"
-    )
-
-
 async def _ask_prompts(engine: Engine, arguments: argparse.Namespace) -> list[str]:
     """The model's greedy reply to each prompt of --try."""
+    system = [{"role": "system", "content": arguments.system}] if arguments.system else []
     replies = []
     for prompt in arguments.prompts or ():
         completion = await engine.chat.completions.create(
-            messages=[{"role": "user", "content": prompt}],
+            messages=[*system, {"role": "user", "content": prompt}],
             template=arguments.template,
             thinking=arguments.thinking,
             temperature=0,

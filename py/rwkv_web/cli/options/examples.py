@@ -12,6 +12,7 @@ from rwkv_web.checkpoint.dialects import LAYOUTS
 from rwkv_web.cli.console.text import in_flags, printable
 from rwkv_web.cli.options.loading import load_with_flags
 from rwkv_web.cli.options.model import add_cache_option, add_model_options
+from rwkv_web.cli.options.values import valid_text
 from rwkv_web.engine import Engine
 from rwkv_web.errors import OptionError
 from rwkv_web.sources import DownloadOptions, Source
@@ -48,6 +49,15 @@ def add_model_and_data(parser: argparse.ArgumentParser, default_length: str) -> 
     examples.add_argument(
         "--thinking", type=str.lower, choices=THINKING, help="for chats (default: the model's)"
     )
+    examples.add_argument(
+        "--system", type=valid_text, metavar="TEXT", help="for each chat that has no system prompt"
+    )
+    examples.add_argument(
+        "--choices",
+        action="store_true",
+        default=None,
+        help="of the page's export of chats, take the pairs of replies that were chosen between",
+    )
 
     model = parser.add_argument_group("the model")
     model.add_argument(
@@ -72,7 +82,8 @@ def settle_positionals(arguments: argparse.Namespace) -> None:
 
 def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The options that say how examples are read, as the engine takes them."""
-    return {name: getattr(arguments, name) for name in ("max_length", "template", "thinking")}
+    names = ("max_length", "template", "thinking", "system", "choices")
+    return {name: getattr(arguments, name) for name in names}
 
 
 async def find_data_files(data: str, arguments: argparse.Namespace) -> list[Source]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rwkv_web.errors import OptionError
 from rwkv_web.serving.options import OptionReader
 from rwkv_web.serving.requests import Defaults, read_chat, read_messages
 from rwkv_web.text.streaming import THOUGHT_CLOSE, THOUGHT_OPEN
@@ -18,8 +19,8 @@ from rwkv_web.text.templates import (
     unix_lines,
 )
 from rwkv_web.text.tokenizers import Tokenizer
-from rwkv_web.tuning.datasets.rows import ChatRow
-from rwkv_web.tuning.example import Example
+from rwkv_web.tuning.datasets.rows import ChatRow, TextPair
+from rwkv_web.tuning.example import Example, Pair, common_length
 
 # A long text is encoded in pieces. A cut is safe if this many characters on each side of it give
 # the same tokens apart as together.
@@ -41,6 +42,29 @@ def encode_text(text: str, tokenizer: Tokenizer) -> Example:
     if tokens and tokens[-1] not in tokenizer.end_ids:
         tokens += tokenizer.end_ids[:1]
     return Example.whole(tokens)
+
+
+def encode_text_pair(pair: TextPair, tokenizer: Tokenizer) -> Pair:
+    """Two texts that go on from a prompt, each with the token that ends a text, as TRL adds it."""
+    if pair.prompt:
+        prompt = tokenizer.encode(unix_lines(pair.prompt))
+        chosen, rejected = (
+            [*tokenizer.encode_part(unix_lines(text), False, True), *tokenizer.end_ids[:1]]
+            for text in (pair.chosen, pair.rejected)
+        )
+        return Pair(Example.after(prompt, chosen), Example.after(prompt, rejected))
+
+    chosen, rejected = (
+        encode_text(text, tokenizer).tokens.tolist() for text in (pair.chosen, pair.rejected)
+    )
+    shared = common_length(chosen, rejected)
+    if shared == 0:
+        raise OptionError(
+            "It has no prompt, and its two texts do not begin alike. Add one, as prompt.",
+            key="prompt",
+        )
+    prompt = chosen[:shared]
+    return Pair(Example.after(prompt, chosen[shared:]), Example.after(prompt, rejected[shared:]))
 
 
 async def encode_slices(
@@ -82,14 +106,18 @@ def _find_safe_cut(text: str, tokenizer: Tokenizer) -> int:
 
 
 def encode_chat(
-    chat: ChatRow, tokenizer: Tokenizer, defaults: Defaults, max_length: int | None
+    chat: ChatRow,
+    tokenizer: Tokenizer,
+    defaults: Defaults,
+    max_length: int | None,
+    rival: ChatRow | None = None,
 ) -> Example:
     """The prompt that chatting makes for the last reply, and then that reply.
 
     A reply is scored with the stop after it, so that the model learns to end. Encoding may stop
-    early, once there are more than `max_length` tokens.
+    early, once there are more than `max_length` tokens. `rival` is the other side of a pair.
     """
-    sections = _render_sections(chat, defaults)
+    sections = _render_sections(chat, defaults, rival)
     if not tokenizer.splits_at_turns:  # chatting then encodes the prompt in one piece
         sections = [list(chain.from_iterable(sections))]
 
@@ -120,7 +148,7 @@ def _encode_section(spans: list[Span], tokenizer: Tokenizer, first: bool, last: 
             prefix = tokenizer.encode_part(text[:offset], first, last=True)
             if last and index == len(spans) - 2:
                 tokens = _keep_prompt_tokens(prefix, text[offset:], tokens, tokenizer)
-            end = _common_length(tokens, prefix)
+            end = common_length(tokens, prefix)
         scored += [span.scored] * (end - len(scored))
     return Example(np.array(tokens, np.uint32), np.array(scored, bool))
 
@@ -135,21 +163,14 @@ def _keep_prompt_tokens(
     return prompt + reply_tokens if tokenizer.decode(reply_tokens) == reply else together
 
 
-def _common_length(tokens: list[int], prefix: list[int]) -> int:
-    for index, (token, expected) in enumerate(zip(tokens, prefix, strict=False)):
-        if token != expected:
-            return index
-    return min(len(tokens), len(prefix))
-
-
-def _render_sections(chat: ChatRow, defaults: Defaults) -> list[list[Span]]:
+def _render_sections(chat: ChatRow, defaults: Defaults, rival: ChatRow | None) -> list[list[Span]]:
     """The chat's text, in the sections that chatting encodes one by one."""
     template = TEMPLATES[defaults["template"]]
-    # A request may not end with a tool call, so an empty question follows the last reply.
-    messages = read_messages([*chat.messages, {"role": "user", "content": ""}])
-    *earlier_replies, last_reply = [each for each in messages if each.role == "assistant"]
+    *earlier_replies, last_reply = _replies_of(chat)
     thought = _thought_of(last_reply, template)
-    prompt = _render_prompt(chat, defaults, has_thought=bool(thought))
+    # Both sides of a pair need one prompt, so it leaves room for the thought of either.
+    rival_thought = _thought_of(_replies_of(rival)[-1], template) if rival else ""
+    prompt = _render_prompt(chat, defaults, has_thought=bool(thought or rival_thought))
 
     sections = []
     history = zip(earlier_replies, chat.scored, strict=False)
@@ -163,12 +184,23 @@ def _render_sections(chat: ChatRow, defaults: Defaults) -> list[list[Span]]:
     answer = history_text(last_reply, template)
     prompt_opens_thought = len(prompt.ending) > len(template.assistant)
     written = answer
-    if thought or prompt_opens_thought:
+    if thought and chat.is_cut_short and not answer:
+        written = THOUGHT_OPEN + thought
+    elif thought or prompt_opens_thought:
         written = f"{THOUGHT_OPEN}{thought}{THOUGHT_CLOSE}\n{answer}"
     rest = template.open_turn(template.assistant, written)[len(prompt.ending) :]
-    is_scored = chat.scored[-1] and bool(answer)
-    sections.append([Span(prompt.ending, False), Span(rest + template.stops[0], is_scored)])
+    if not chat.is_cut_short:
+        rest += template.stops[0]
+    # An empty reply is nothing to imitate, but it can be compared with another.
+    is_scored = chat.scored[-1] and (bool(answer) or rival is not None)
+    sections.append([Span(prompt.ending, False), Span(rest, is_scored)])
     return sections
+
+
+def _replies_of(chat: ChatRow) -> list[ChatMessage]:
+    # A request may not end with a tool call, so an empty question follows the last reply.
+    messages = read_messages([*chat.messages, {"role": "user", "content": ""}])
+    return [message for message in messages if message.role == "assistant"]
 
 
 def _render_prompt(chat: ChatRow, defaults: Defaults, has_thought: bool) -> ChatPrompt:

@@ -1,6 +1,7 @@
 """Examples as the model will see them, with the scored parts marked."""
 
 import codecs
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -9,6 +10,7 @@ from rwkv_web.serving.options import integer
 from rwkv_web.text.tokenizers import Tokenizer
 from rwkv_web.tuning.datasets.reader import DatasetReader
 from rwkv_web.tuning.datasets.tally import Entry
+from rwkv_web.tuning.example import Example, Pair, common_length
 
 END_OF_TEXT_MARK = "␃"
 MAX_SHOWN = 1000
@@ -27,9 +29,11 @@ class ShownExample:
     """One example of a preview, as text in scored and unscored parts."""
 
     place: str  # "line 3", "examples[2]", "story.txt", or "part 5" of a text file
-    tokens: int
+    tokens: int  # of a pair, in its longer side
     cut: bool
-    parts: list[ShownPart]
+    parts: list[ShownPart]  # of a pair, its prompt
+    chosen: list[ShownPart] | None = None  # what follows the prompt of a pair
+    rejected: list[ShownPart] | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,9 @@ class Preview:
     """Counts over all the examples, and a few of them as text."""
 
     examples: int
+    pairs: int  # all of the examples, or none
+    chats: int
+    system: str | None  # the system prompt of all the chats. None if they differ, or there is none.
     tokens: int
     scored: int
     longest: int
@@ -51,19 +58,21 @@ async def preview(
     examples: object,
     *,
     max_length: object,
-    template: object,
-    thinking: object,
+    reading: Mapping[str, object],
     first: int,
     count: int,
 ) -> Preview:
     """Read all the examples as tuning would, and show `count` of them from number `first`."""
     first = integer("first", first, 0, 2**31 - 1)
     count = integer("count", count, 0, MAX_SHOWN)
-    dataset = await DatasetReader(model, template, thinking).read(examples, max_length)
-    lengths = [len(example.tokens) for example in dataset.examples]
+    dataset = await DatasetReader(model, **reading).read(examples, max_length)
+    lengths = [len(side.tokens) for example in dataset.examples for side in example.sides]
     shown = dataset.entries[first : first + count]
     return Preview(
         examples=dataset.tally.examples,
+        pairs=dataset.tally.pairs,
+        chats=dataset.tally.chats,
+        system=dataset.tally.system,
         tokens=sum(lengths),
         scored=dataset.tally.scored_tokens,
         longest=max(lengths),
@@ -75,16 +84,27 @@ async def preview(
 
 
 def _show(entry: Entry, tokenizer: Tokenizer | None) -> ShownExample:
+    example = entry.example
+    length = max(len(side.tokens) for side in example.sides)
+    if not isinstance(example, Pair):
+        return ShownExample(entry.place, length, entry.cut, _parts(example, tokenizer))
+    start = common_length(example.chosen.prompt, example.rejected.prompt)
+    prompt = _parts(example.chosen.slice(0, start), tokenizer)
+    chosen, rejected = (_parts(side.slice(start), tokenizer) for side in example.sides)
+    return ShownExample(entry.place, length, entry.cut, prompt, chosen, rejected)
+
+
+def _parts(example: Example, tokenizer: Tokenizer | None) -> list[ShownPart]:
     # Incremental, so that a character whose bytes span two parts is shown in the later one.
     # A window of a long text may begin inside a character, which is shown as U+FFFD.
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    tokens = zip(entry.example.tokens.tolist(), entry.example.scored.tolist(), strict=True)
+    tokens = zip(example.tokens.tolist(), example.scored.tolist(), strict=True)
     parts = []
     for scored, run in groupby(tokens, key=lambda pair: pair[1]):
         text = decoder.decode(b"".join(_token_bytes(token, tokenizer) for token, _ in run))
         if text:
             parts.append(ShownPart(text, scored))
-    return ShownExample(entry.place, len(entry.example.tokens), entry.cut, parts)
+    return parts
 
 
 def _token_bytes(token: int, tokenizer: Tokenizer | None) -> bytes:

@@ -14,10 +14,15 @@ from rwkv_web.serving.requests import CHAT_DEFAULTS, Defaults
 from rwkv_web.sources import DownloadOptions, FileSource, Source
 from rwkv_web.text.templates import TEMPLATES, THINKING
 from rwkv_web.tuning.datasets import limits
-from rwkv_web.tuning.datasets.encoding import encode_chat, encode_slices, encode_text
+from rwkv_web.tuning.datasets.encoding import (
+    encode_chat,
+    encode_slices,
+    encode_text,
+    encode_text_pair,
+)
 from rwkv_web.tuning.datasets.files.binidx import Binidx
 from rwkv_web.tuning.datasets.files.json_rows import PlacedRow, is_json, read_json_rows
-from rwkv_web.tuning.datasets.files.text import read_slices
+from rwkv_web.tuning.datasets.files.text import read_slices, split_into_windows
 from rwkv_web.tuning.datasets.inputs import (
     JsonFile,
     OpenInput,
@@ -27,10 +32,18 @@ from rwkv_web.tuning.datasets.inputs import (
     open_input,
 )
 from rwkv_web.tuning.datasets.place import Place, errors_at
-from rwkv_web.tuning.datasets.rows import ChatRow, read_row
+from rwkv_web.tuning.datasets.rows import (
+    ChatPair,
+    ChatRow,
+    ChatSettings,
+    Content,
+    TextPair,
+    read_row,
+)
 from rwkv_web.tuning.datasets.tally import Entry, Tally
-from rwkv_web.tuning.example import Example
+from rwkv_web.tuning.example import Example, Pair, Sample
 
+READER_OPTIONS = ("template", "thinking", "system", "choices")
 YIELD_SECONDS = 0.05  # of work, after which other tasks get a turn and this one can be cancelled
 
 
@@ -43,7 +56,7 @@ class Dataset:
     warnings: list[str]
 
     @property
-    def examples(self) -> list[Example]:
+    def examples(self) -> list[Sample]:
         return [entry.example for entry in self.entries]
 
 
@@ -53,16 +66,18 @@ class DatasetReader:
     A model without a tokenizer can still read token ids.
     """
 
-    def __init__(
-        self, model: LoadedModel, template: object = None, thinking: object = None
-    ) -> None:
+    def __init__(self, model: LoadedModel, **settings: object) -> None:
+        """`settings` has the caller's values for any of `READER_OPTIONS`."""
         model.runner.check_alive()
         defaults = CHAT_DEFAULTS | model.defaults
-        options = OptionReader({"template": template, "thinking": thinking})
+        options = OptionReader(settings)
         self.chat_format = {
             "template": options.choice("template", defaults["template"], TEMPLATES),
             "thinking": options.choice("thinking", defaults["thinking"], THINKING),
         }
+        self.system = options.text("system", "").strip()
+        self._chat_settings = ChatSettings(self.chat_format["template"], self.system)
+        self._choices = options.flag("choices")
         self._model = model
         self._spec = model.spec
 
@@ -76,12 +91,12 @@ class DatasetReader:
             max_length = limits.DEFAULT_LENGTH
         tally = Tally(integer("max_length", max_length, 2, limits.MAX_LENGTH))
         async with self.open(examples) as data:
-            await _check_size(data)
+            await _check_size(data, self._choices)
             entries = []
             tokens = 0
             async for entry in self.stream(data, tally):
                 entries.append(entry)
-                tokens += len(entry.example.tokens)
+                tokens += sum(len(side.tokens) for side in entry.example.sides)
                 if tokens > limits.MAX_TOKENS:
                     raise _too_much(data, f"{limits.MAX_TOKENS:,} tokens")
             return Dataset(entries, tally, data.warnings + tally.warnings)
@@ -91,6 +106,8 @@ class DatasetReader:
         last_yield = time.monotonic()
         async for entry in self._read_entries(data, tally):
             tally.count(entry)
+            if 0 < tally.pairs < tally.examples:
+                raise _mixed_kinds(data, entry)
             if entry.example.targets:
                 yield entry
             if time.monotonic() - last_yield > YIELD_SECONDS:
@@ -104,7 +121,7 @@ class DatasetReader:
     def _read_entries(self, data: OpenInput, tally: Tally) -> AsyncIterator[Entry]:
         match data.contents:
             case RowList() | JsonFile() as rows:
-                return self._read_rows(_placed_rows(rows), tally)
+                return self._read_rows(_placed_rows(rows, self._choices), tally)
             case TextFile(source):
                 return self._read_text(source, tally.max_length)
             case TextFolder(sources):
@@ -118,26 +135,38 @@ class DatasetReader:
         limit = tally.max_length
         async for place, value in rows:
             with errors_at(place):
-                row = read_row(value, self._spec.vocab, self.chat_format["template"])
+                row = read_row(value, self._spec.vocab, self._chat_settings)
                 whole = self._encode(row.content, limit)
-                example = self._checked(Example(whole.tokens[:limit], whole.scored[:limit]))
+                sides = [self._checked(side.slice(0, limit)) for side in whole.sides]
             tally.count_row(row)
-            yield Entry(example, place.label, cut=limit is not None and len(whole.tokens) > limit)
+            example = Pair(*sides) if isinstance(whole, Pair) else sides[0]
+            is_cut = limit is not None and any(len(side.tokens) > limit for side in whole.sides)
+            yield Entry(example, place.label, is_cut, system=row.system)
 
-    def _encode(self, content: str | ChatRow | Example, max_length: int | None) -> Example:
-        if isinstance(content, ChatRow):
-            tokenizer = self._model.require_tokenizer()
-            return encode_chat(content, tokenizer, Defaults(self.chat_format), max_length)
-        if isinstance(content, str):
-            return encode_text(content, self._model.require_tokenizer())
-        return content
+    def _encode(self, content: Content, max_length: int | None) -> Sample:
+        if isinstance(content, Example | Pair):
+            return content
+        tokenizer = self._model.require_tokenizer()
+        defaults = Defaults(self.chat_format)
+        match content:
+            case str():
+                return encode_text(content, tokenizer)
+            case TextPair():
+                return encode_text_pair(content, tokenizer)
+            case ChatRow():
+                return encode_chat(content, tokenizer, defaults, max_length)
+            case ChatPair(chosen, rejected):
+                return Pair(
+                    encode_chat(chosen, tokenizer, defaults, max_length, rival=rejected),
+                    encode_chat(rejected, tokenizer, defaults, max_length, rival=chosen),
+                )
 
     async def _read_text(self, source: Source, max_length: int | None) -> AsyncIterator[Entry]:
         """One long text. It may be a part of a longer one, so no token is added to end it."""
         with errors_at(Place("the text", source.name, "row", 1)):
             pieces = encode_slices(read_slices(source), self._model.require_tokenizer())
             number = 0
-            async for tokens in _split_into_windows(pieces, max_length):
+            async for tokens in split_into_windows(pieces, max_length):
                 number += 1
                 example = self._checked(Example.whole(tokens))
                 yield Entry(example, f"part {number}", continues=number > 1 and not max_length)
@@ -145,7 +174,7 @@ class DatasetReader:
     async def _read_folder(self, sources: list[Source], tally: Tally) -> AsyncIterator[Entry]:
         for source in sources:
             if await is_json(source):
-                entries = self._read_rows(read_json_rows(source), tally)
+                entries = self._read_rows(read_json_rows(source, self._choices), tally)
             else:
                 place = Place("the text", source.name, "row", 1)
                 pieces = self._encode_whole_text(source)
@@ -179,7 +208,7 @@ class DatasetReader:
         """One text among several. A long one is split into windows, so that none of it is lost."""
         number = 0
         with errors_at(place):
-            async for tokens in _split_into_windows(pieces, max_length):
+            async for tokens in split_into_windows(pieces, max_length):
                 number += 1
                 self._check_ids(tokens)
                 example = self._checked(Example.whole(tokens))
@@ -209,36 +238,16 @@ class DatasetReader:
         return Example(example.tokens[:end].copy(), example.scored[:end].copy())
 
 
-async def _placed_rows(rows: RowList | JsonFile) -> AsyncIterator[PlacedRow]:
+async def _placed_rows(rows: RowList | JsonFile, choices: bool) -> AsyncIterator[PlacedRow]:
     if isinstance(rows, JsonFile):
-        async for row in read_json_rows(rows.source):
+        async for row in read_json_rows(rows.source, choices):
             yield row
     else:
         for index, value in enumerate(rows.rows):
             yield Place(f"examples[{index}]", None, "row", index + 1), value
 
 
-async def _split_into_windows(
-    pieces: AsyncIterator[list[int]], length: int | None
-) -> AsyncIterator[list[int]]:
-    """Runs of `length` tokens, or of any length if that is None.
-
-    Each begins with the token that ended the one before, so every token is scored once.
-    """
-    pending: list[int] = []
-    async for tokens in pieces:
-        pending += tokens
-        size = length or max(len(pending), 2)
-        start = 0
-        while len(pending) - start >= size:
-            yield pending[start : start + size]
-            start += size - 1
-        pending = pending[start:]
-    if len(pending) > 1:
-        yield pending
-
-
-async def _check_size(data: OpenInput) -> None:
+async def _check_size(data: OpenInput, choices: bool) -> None:
     """Refuse too much data before any of it is tokenized, which is the slow part."""
     if data.size > limits.MAX_FILE_BYTES:
         details = {"size": data.size, "limit": limits.MAX_FILE_BYTES, "unit": "bytes"}
@@ -247,7 +256,7 @@ async def _check_size(data: OpenInput) -> None:
         case RowList(rows):
             count = len(rows)
         case JsonFile(source):
-            count = sum([1 async for _ in read_json_rows(source)])
+            count = sum([1 async for _ in read_json_rows(source, choices)])
         case TextFolder(sources):
             count = len(sources)
         case Binidx() as binidx:
@@ -266,6 +275,16 @@ def _too_much(
 ) -> RwkvError:
     problem = f"has over {limit}, the limit for tuning. Use a part of it."
     return _input_error(data, problem, reason=reason, **(details or {}))
+
+
+def _mixed_kinds(data: OpenInput, entry: Entry) -> RwkvError:
+    kind = "pair" if isinstance(entry.example, Pair) else "ordinary example"
+    return _input_error(
+        data,
+        f"mixes pairs of a chosen and a rejected reply with ordinary examples: {entry.place} is "
+        f"the first {kind}. The two kinds have different losses, so give one kind at a time.",
+        reason=None,
+    )
 
 
 def _input_error(

@@ -36,25 +36,28 @@ async def is_json(source: Source) -> bool:
     return bool(_JSON_START.match(await _first_slice(source)))
 
 
-async def read_json_rows(source: Source) -> AsyncIterator[PlacedRow]:
-    """Every row of the file. JSONL is streamed, and other JSON is read whole."""
+async def read_json_rows(source: Source, choices: bool) -> AsyncIterator[PlacedRow]:
+    """Every row of the file. JSONL is streamed, and other JSON is read whole.
+
+    With `choices`, an export of chats gives the pairs that its user chose between.
+    """
     if _MULTILINE_START.match(await _first_slice(source)):
         values = _read_multiline_values(source)
     else:
         values = _read_line_values(source)
     async for place, value in values:
         with errors_at(place):
-            rows = _unwrap(place, value)
+            rows = _unwrap(place, value, choices)
         for row in rows:
             yield row
 
 
-def _unwrap(place: Place, value: Any) -> list[PlacedRow]:
+def _unwrap(place: Place, value: Any, choices: bool) -> list[PlacedRow]:
     """The rows in one JSON value. An export of chats holds many, and so does `{"data": [...]}`."""
     if isinstance(value, str):
         return [(place, {"text": value})]
     if is_chat_export(value):
-        chats = read_chat_export(value)
+        chats = read_chat_export(value, choices)
         return [(Place(f"chat {n}", place.file, "row", n), row) for n, row in chats]
     if isinstance(value, dict) and not is_example(value):
         for key in _WRAPPER_KEYS:

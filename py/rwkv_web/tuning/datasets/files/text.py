@@ -37,3 +37,23 @@ def _not_text(source: Source, line: int) -> FileError:
         reason="not-utf8",
         file=source.name,
     )
+
+
+async def split_into_windows(
+    pieces: AsyncIterator[list[int]], length: int | None
+) -> AsyncIterator[list[int]]:
+    """Runs of `length` tokens, or of any length if that is None.
+
+    Each begins with the token that ended the one before, so every token is scored once.
+    """
+    pending: list[int] = []
+    async for tokens in pieces:
+        pending += tokens
+        size = length or max(len(pending), 2)
+        start = 0
+        while len(pending) - start >= size:
+            yield pending[start : start + size]
+            start += size - 1
+        pending = pending[start:]
+    if len(pending) > 1:
+        yield pending

@@ -1,5 +1,7 @@
 """The shapes in which people hold an example, each read as a text, a chat or token ids.
 
+A row may also be a pair of those, one chosen and one rejected (`pairs.py`).
+
 Every key is applied, refused by name, or judged unable to change what is taught (`keys.py`).
 """
 
@@ -10,15 +12,26 @@ from rwkv_web.errors import OptionError
 from rwkv_web.notices import some_of
 from rwkv_web.serving.options import wrong
 from rwkv_web.tuning.datasets.rows.chat import (
+    CHAT_KEYS,
     ChatRow,
+    ChatSettings,
     build_chat,
+    refuse_missing_parts,
+    take_messages,
     take_request_options,
     take_system,
 )
 from rwkv_web.tuning.datasets.rows.fields import Fields
-from rwkv_web.tuning.datasets.rows.keys import finish_row, refuse_other_kinds
+from rwkv_web.tuning.datasets.rows.keys import finish_row, refuse_half_pair, refuse_other_kinds
 from rwkv_web.tuning.datasets.rows.loss_marks import LossMark, check_feedback, take_loss_mark
-from rwkv_web.tuning.datasets.rows.messages import Turn, is_message, read_turns
+from rwkv_web.tuning.datasets.rows.messages import Turn, is_message
+from rwkv_web.tuning.datasets.rows.pairs import (
+    REJECTED_KEYS,
+    ChatPair,
+    TextPair,
+    is_pair,
+    take_pair,
+)
 from rwkv_web.tuning.datasets.rows.question_answer import (
     ANSWER_KEYS,
     QUESTION_KEYS,
@@ -26,31 +39,39 @@ from rwkv_web.tuning.datasets.rows.question_answer import (
     take_question,
 )
 from rwkv_web.tuning.datasets.rows.token_ids import take_token_example
-from rwkv_web.tuning.example import Example
+from rwkv_web.tuning.example import Example, Pair
 
-__all__ = ["ChatRow", "Row", "check_wrapper", "is_example", "is_message", "read_row"]
+__all__ = [
+    "ChatPair",
+    "ChatRow",
+    "ChatSettings",
+    "Content",
+    "Row",
+    "TextPair",
+    "check_wrapper",
+    "is_example",
+    "is_message",
+    "read_row",
+]
 
-_CHAT_KEYS = ("messages", "conversations", "conversation")
-_EXAMPLE_KEYS = (*_CHAT_KEYS, *QUESTION_KEYS, "text", "tokens", "input_ids")
-# Beside a chat or a text, these would be parts of the example that it lacks.
-_PROMPT_AND_REPLY_KEYS = (
-    "instruction",
-    "prompt",
-    "context",
-    "input",
-    "query",
-    "output",
-    "response",
-    "completion",
-)
+_EXAMPLE_KEYS = (*CHAT_KEYS, *QUESTION_KEYS, *REJECTED_KEYS, "text", "tokens", "input_ids")
+
+# A text, a chat or token ids, and then a pair of each.
+Content = str | ChatRow | Example | TextPair | ChatPair | Pair
 
 
 @dataclass(frozen=True)
 class Row:
     """What a row teaches."""
 
-    content: str | ChatRow | Example  # a text, a chat, or token ids
+    content: Content
     unknown_keys: list[str]  # which were not used
+
+    @property
+    def system(self) -> str | None:
+        """The system prompt of a chat, which may be empty. None if the row is no chat."""
+        chat = self.content.chosen if isinstance(self.content, ChatPair) else self.content
+        return chat.system if isinstance(chat, ChatRow) else None
 
 
 def is_example(value: Mapping[str, object]) -> bool:
@@ -63,8 +84,8 @@ def check_wrapper(beside_rows: Mapping[str, object]) -> None:
     finish_row(Fields(beside_rows))
 
 
-def read_row(value: object, vocab: int, template: str) -> Row:
-    """Read a row in any known format, for a model of `vocab` tokens and the named chat template."""
+def read_row(value: object, vocab: int, settings: ChatSettings) -> Row:
+    """Read a row in any known format, for a model of `vocab` tokens."""
     if isinstance(value, list | tuple) and value and is_message(value[0]):
         value = {"messages": value}
     if not isinstance(value, Mapping):
@@ -73,7 +94,12 @@ def read_row(value: object, vocab: int, template: str) -> Row:
     refuse_other_kinds(row)
     last_reply_only = _take_loss_strategy(row)
     mark = take_loss_mark(row)
-    content = _take_content(row, vocab, template, last_reply_only)
+    content: Content
+    if is_pair(row):
+        content = take_pair(row, vocab, settings)
+    else:
+        refuse_half_pair(row)
+        content = _take_content(row, vocab, settings, last_reply_only)
     if mark and not mark.scored:
         content = Example.whole([])
     return Row(content, finish_row(row))
@@ -90,17 +116,17 @@ def _take_loss_strategy(row: Fields) -> bool:
 
 
 def _take_content(
-    row: Fields, vocab: int, template: str, last_round_only: bool
+    row: Fields, vocab: int, settings: ChatSettings, last_round_only: bool
 ) -> str | ChatRow | Example:
     question_key = row.first_of(QUESTION_KEYS)
     answer_key = row.first_of(ANSWER_KEYS)
-    if row.first_of(_CHAT_KEYS) or (question_key and answer_key):
-        return _take_chat(row, template, last_round_only)
+    if row.first_of(CHAT_KEYS) or (question_key and answer_key):
+        return _take_chat(row, settings, last_round_only)
     if "tokens" in row and ("text" not in row or _holds_ids(row.peek("tokens"))):
         return take_token_example(row, "tokens", vocab)
     if "text" in row:
         text = row.take_text("text")
-        _refuse_missing_parts(row, text, "text")
+        refuse_missing_parts(row, text, "text")
         return text
     if "input_ids" in row:
         return take_token_example(row, "input_ids", vocab)
@@ -109,18 +135,19 @@ def _take_content(
     found = f"the keys {some_of(row.unread())}" if row.unread() else "no values"
     raise OptionError(
         f"It has {found}. An example has text, messages, conversations, instruction and output, "
-        "query and response, or tokens."
+        "query and response, chosen and rejected, or tokens."
     )
 
 
-def _take_chat(row: Fields, template: str, last_round_only: bool) -> str | ChatRow:
-    system = take_system(row)
+def _take_chat(row: Fields, settings: ChatSettings, last_round_only: bool) -> str | ChatRow:
+    own_system = take_system(row)
+    system = own_system or settings.system
     options = take_request_options(row)
-    chat_key = row.first_of(_CHAT_KEYS)
+    chat_key = row.first_of(CHAT_KEYS)
     if chat_key:
-        turns = _take_messages(row, chat_key)
+        turns = _take_whole_chat(row, chat_key)
     else:
-        as_instruction = template == "instruction" and not system
+        as_instruction = settings.splits_instruction(system)
         turns = take_question(row, as_instruction=as_instruction) + take_answer(row)
     row.take("text")  # a copy of the chat, in some other model's template
 
@@ -128,33 +155,18 @@ def _take_chat(row: Fields, template: str, last_round_only: bool) -> str | ChatR
         _unscore_earlier_rounds(turns)
     chat = build_chat(turns, system, options)
     check_feedback(row)
-    if _is_pretraining_text(turns) and not system and not options["tools"]:
+    if _is_pretraining_text(turns) and not own_system and not options["tools"]:
         return turns[-1].text
     return chat
 
 
-def _take_messages(row: Fields, key: str) -> list[Turn]:
-    turns = read_turns(row.take_list("history", "a list of pairs"), "history")
-    turns += read_turns(row.take_list(key, "a list of messages"), key)
+def _take_whole_chat(row: Fields, key: str) -> list[Turn]:
+    turns = take_messages(row, key)
     awaits_reply = bool(turns) and turns[-1].role != "assistant"
     if awaits_reply and row.first_of(("output", "response", "completion")):
         turns += take_answer(row)
-    _refuse_missing_parts(row, "\n".join(turn.thought + turn.text for turn in turns), key)
+    refuse_missing_parts(row, turns, key)
     return turns
-
-
-def _refuse_missing_parts(row: Fields, whole: str, whole_key: str) -> None:
-    """A prompt, a reply or a chat beside a chat or a text must be a copy of something in it."""
-    for key in (*_PROMPT_AND_REPLY_KEYS, *_CHAT_KEYS):
-        if key in row.unread():
-            value = row.take(key)
-            texts = [str(value)]
-            if isinstance(value, list | tuple) and is_message(value[0]):
-                texts = [turn.text for turn in read_turns(list(value), key)]
-            if not all(text.strip() in whole for text in texts):
-                raise row.error(
-                    key, f"holds something that {whole_key} lacks. Keep one of the two."
-                )
 
 
 def _unscore_earlier_rounds(turns: list[Turn]) -> None:

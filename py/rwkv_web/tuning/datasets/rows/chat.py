@@ -8,12 +8,36 @@ from rwkv_web.text.streaming import THOUGHT_CLOSE, THOUGHT_OPEN
 from rwkv_web.text.tool_calls import write_result
 from rwkv_web.tuning.datasets.rows.fields import Fields
 from rwkv_web.tuning.datasets.rows.keys import finish_nested
-from rwkv_web.tuning.datasets.rows.messages import Turn
+from rwkv_web.tuning.datasets.rows.messages import Turn, is_message, read_turns
 from rwkv_web.tuning.datasets.rows.tools import take_tool_options
 
+CHAT_KEYS = ("messages", "conversations", "conversation")
 SYSTEM_KEYS = ("system", "system_prompt", "system_message")
+# Beside a chat or a text, these would be parts of the example that it lacks.
+_PROMPT_AND_REPLY_KEYS = (
+    "instruction",
+    "prompt",
+    "context",
+    "input",
+    "query",
+    "output",
+    "response",
+    "completion",
+)
 
 _SWITCH_WORDS = {"on": True, "off": False}
+
+
+@dataclass(frozen=True)
+class ChatSettings:
+    """What the caller says of all the chats."""
+
+    template: str
+    system: str  # for each that has none of its own
+
+    def splits_instruction(self, system: str) -> bool:
+        """Whether Alpaca's instruction and input become two turns, given the chat's system text."""
+        return self.template == "instruction" and not system
 
 
 @dataclass(frozen=True)
@@ -23,6 +47,34 @@ class ChatRow:
     messages: list[dict[str, Any]]  # in OpenAI's current form. The last is a reply.
     scored: list[bool]  # for each of the assistant's messages
     options: dict[str, Any]  # of the request: its tools, and how to think
+    is_cut_short: bool = False  # whether the last reply is scored without a stop after it
+
+    @property
+    def system(self) -> str:
+        first = self.messages[0]
+        return str(first["content"]) if first["role"] == "system" else ""
+
+
+def take_messages(row: Fields, key: str) -> list[Turn]:
+    """The turns of the chat under `key`, after those of any `history`."""
+    turns = read_turns(row.take_list("history", "a list of pairs"), "history")
+    return turns + read_turns(row.take_list(key, "a list of messages"), key)
+
+
+def refuse_missing_parts(row: Fields, whole: str | list[Turn], whole_key: str) -> None:
+    """A prompt, a reply or a chat beside a chat or a text must be a copy of something in it."""
+    if not isinstance(whole, str):
+        whole = "\n".join(turn.thought + turn.text for turn in whole)
+    for key in (*_PROMPT_AND_REPLY_KEYS, *CHAT_KEYS):
+        if key in row.unread():
+            value = row.take(key)
+            texts = [str(value)]
+            if isinstance(value, list | tuple) and is_message(value[0]):
+                texts = [turn.text for turn in read_turns(list(value), key)]
+            if not all(text.strip() in whole for text in texts):
+                raise row.error(
+                    key, f"holds something that {whole_key} lacks. Keep one of the two."
+                )
 
 
 def take_system(row: Fields) -> str:

@@ -51,17 +51,22 @@ def refuse_other_kinds(row: Fields) -> None:
     """Refuse a row that is meant for another kind of training, or another kind of model."""
     unread = row.unread()
     for key in unread:
-        if _PREFERENCE_KEY.match(key) and not _is_metadata(key):
-            raise row.error(
-                key,
-                "marks preference data, as for DPO, which is not taken. To learn from the better "
-                "reply alone, give it as the row's only reply.",
-            )
         if _EMBEDDING_KEY.match(key):
             raise row.error(key, "marks data for an embedding model, which is not taken.")
         _refuse_media(row, key)
     if "completions" in unread and "labels" in unread:
         raise row.error("completions", "marks data for a reward model, which is not taken.")
+
+
+def refuse_half_pair(row: Fields) -> None:
+    """Refuse a row that is no pair, if it has a key of preference data."""
+    for key in row.unread():
+        if _PREFERENCE_KEY.match(key) and not _is_metadata(key):
+            raise row.error(
+                key,
+                "marks preference data, but the row is no pair. Give it both chosen and rejected, "
+                "or give the better reply as its only reply.",
+            )
 
 
 def finish_row(row: Fields) -> list[str]:

@@ -57,6 +57,7 @@ def _check_feedback_key(fields: Fields, key: str) -> None:
         if not is_good:
             raise fields.error(
                 key,
-                f"is {str(value).lower()[:40]}, which marks a reply to avoid. Such preference data "
-                "is not taken: leave these rows out.",
+                f"is {str(value).lower()[:40]}, which marks a reply to avoid. Unpaired feedback, "
+                "as for KTO, is not taken. Pair it with a better reply, as chosen and rejected, or "
+                "leave these rows out.",
             )

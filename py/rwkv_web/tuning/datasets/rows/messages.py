@@ -13,6 +13,9 @@ from rwkv_web.tuning.datasets.rows.loss_marks import LossMark, take_loss_mark
 from rwkv_web.tuning.datasets.rows.tools import ToolCall, read_calls
 
 THOUGHT_KEYS = ("reasoning_content", "reasoning", "thinking", "thought")
+CUT_SHORT = LossMark(
+    "finish_reason", scored=False
+)  # such a reply would teach the model to end there
 
 _ROLE_SPELLINGS = {
     "system": ("system", "developer"),
@@ -218,8 +221,8 @@ def _read_reply_keys(turn: Turn, message: Fields) -> None:
 
     turn.mark = take_loss_mark(message)
     is_cut_short = message.take("finish_reason") in ("length", "content_filter")
-    if is_cut_short:  # it would teach the model to end there
-        turn.mark = LossMark("finish_reason", scored=False)
+    if is_cut_short and (turn.mark is None or turn.mark.scored):
+        turn.mark = CUT_SHORT
 
 
 def _check_not_scored(message: Fields) -> None:

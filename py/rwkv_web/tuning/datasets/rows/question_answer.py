@@ -76,9 +76,9 @@ def _take_answer_text(row: Fields, key: str) -> str:
     answers = row.peek(key)
     if not isinstance(answers, list | tuple):
         return row.take_text(key)
-    if len(answers) > 1:  # as LLaMA-Factory once listed the chosen reply and the rejected one
+    if len(answers) > 1:
         raise row.error(
-            key, "lists several replies, as preference data does. Keep the one to learn."
+            key, "lists several replies. Keep the one to learn, or give two as chosen and rejected."
         )
     row.take(key)
     return Fields({key: answers[0] if answers else ""}).take_text(key)

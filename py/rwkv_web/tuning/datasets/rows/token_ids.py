@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from rwkv_web.runtime.inputs import token_ids
 from rwkv_web.tuning.datasets.rows.fields import Fields
-from rwkv_web.tuning.example import Example
+from rwkv_web.tuning.example import Example, Pair
 
 _UNSCORED_LABEL = -100  # PyTorch's
 _LOSS_MASK_KEYS = ("completion_mask", "assistant_masks", "loss_mask", "loss_weights")
@@ -31,6 +31,21 @@ def take_token_example(row: Fields, key: str, vocab: int) -> Example:
         scored = scored[is_token]
     scored[:1] = False  # nothing comes before it to predict it from
     return Example(tokens, scored)
+
+
+def take_token_pair(row: Fields, chosen: object, rejected: object, vocab: int) -> Pair:
+    """The ids of two replies, each after those of the row's prompt. Nothing is added to them."""
+    key = row.first_of(("prompt_ids", "prompt_input_ids")) or "prompt"
+    given = row.take(key, [])
+    if isinstance(given, str):
+        raise row.wrong(key, "a list of token ids, as the replies are", given)
+    prompt = token_ids(given, vocab)
+    if len(prompt) == 0:
+        raise row.error(key, "needs a token, from which the first of each reply is predicted.")
+    return Pair(
+        Example.after(prompt, token_ids(chosen, vocab)),
+        Example.after(prompt, token_ids(rejected, vocab)),
+    )
 
 
 def _take_mask(row: Fields, key: str, length: int) -> NDArray[np.bool_]:

@@ -1,0 +1,62 @@
+"""A run's figures for its caller, and the advice that follows from them."""
+
+from rwkv_web.tuning import advice
+from rwkv_web.tuning.job import TuningJob
+from rwkv_web.tuning.progress import TuneProgress
+from rwkv_web.tuning.reports import Advice, PreferenceReport, StopCause
+from rwkv_web.tuning.selection import MIN_HELD_OUT_PROMPTS
+
+
+def report_preference(
+    job: TuningJob, progress: TuneProgress, result_step: int
+) -> PreferenceReport | None:
+    """The measurements so far, if the examples are pairs."""
+    if not job.data.has_pairs:
+        return None
+    return PreferenceReport(
+        beta=job.options.beta,
+        pairs=len(job.data.training),
+        held_out_pairs=len(job.data.held_out),
+        too_few=not job.selection.by_held_out,
+        measurements=list(progress.measurements),
+        before=progress.measurement_at(0),
+        after=progress.measurement_at(result_step),
+    )
+
+
+def find_problem(
+    job: TuningJob,
+    progress: TuneProgress,
+    stopped: StopCause | None,
+    result_step: int,
+    is_worse: bool,
+) -> Advice | None:
+    """What went wrong with a run that has ended, if anything did."""
+    options = job.options
+    selection = job.selection
+    if stopped == "not-finite":
+        return advice.after_not_finite(options, progress.steps_done, result_step)
+    if options.method == "state" and progress.steps_done and progress.is_flat:
+        return advice.after_flat_gradients()
+    if is_worse:
+        return advice.after_loss_rose(options, selection.by_held_out)
+
+    start = progress.measurement_at(0)
+    result = progress.measurement_at(result_step)
+    if start is None or start.ordinary_loss is None:
+        return None
+    if selection.limit_decided(progress):
+        return advice.after_ordinary_limit(result_step, selection.ordinary_ceiling(start))
+    if result and result.ordinary_loss and selection.is_harmed(result, start):
+        return advice.after_ordinary_rose(options, start.ordinary_loss, result.ordinary_loss)
+    return None
+
+
+def find_remarks(job: TuningJob) -> list[Advice]:
+    """What a user should know about a run, however it went."""
+    remarks = []
+    if job.data.has_pairs and not job.selection.by_held_out:
+        remarks.append(advice.on_too_few_pairs(job.data.held_out_prompts, MIN_HELD_OUT_PROMPTS))
+    if job.has_other_examples:
+        remarks.append(advice.on_changed_examples(job.progress.steps_done))
+    return remarks

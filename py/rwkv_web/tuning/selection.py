@@ -1,0 +1,74 @@
+"""Which step of a run becomes its result."""
+
+import math
+from dataclasses import dataclass
+
+from rwkv_web.tuning.datasets.split import DataSplit
+from rwkv_web.tuning.options import TuneOptions
+from rwkv_web.tuning.progress import TuneProgress
+from rwkv_web.tuning.reports import Measurement
+
+# With fewer held-out prompts, even a model that learnt nothing often leads on most of them.
+MIN_HELD_OUT_PROMPTS = 10
+# By default, the loss on ordinary replies may rise by this share of itself, and by these nats.
+ORDINARY_RISE_SHARE = 0.25
+ORDINARY_RISE_NATS = 0.001
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The rule for the best step: the lowest held-out loss or else the latest, within a limit."""
+
+    by_held_out: bool
+    is_limited: bool  # by the loss on ordinary replies
+    allowed_rise: float | None  # of that loss, if the caller gave one
+
+    @classmethod
+    def of(cls, options: TuneOptions, data: DataSplit) -> "Selection":
+        if not data.has_pairs:
+            return cls(by_held_out=bool(data.held_out), is_limited=False, allowed_rise=None)
+        return cls(
+            by_held_out=data.held_out_prompts >= MIN_HELD_OUT_PROMPTS,
+            is_limited=options.limits_ordinary_loss,
+            allowed_rise=options.ordinary_limit,
+        )
+
+    def ordinary_ceiling(self, start: Measurement) -> float:
+        """The loss on ordinary replies above which a model counts as harmed."""
+        if start.ordinary_loss is None:
+            return math.inf
+        if self.allowed_rise is not None:
+            return start.ordinary_loss + self.allowed_rise
+        return start.ordinary_loss * (1 + ORDINARY_RISE_SHARE) + ORDINARY_RISE_NATS
+
+    def is_harmed(self, measured: Measurement, start: Measurement) -> bool:
+        loss = measured.ordinary_loss
+        return loss is not None and loss > self.ordinary_ceiling(start)
+
+    def is_new_best(self, measured: Measurement, progress: TuneProgress) -> bool:
+        """Whether a step that was just measured replaces the best so far. The start never does."""
+        if measured.step == 0:
+            return False
+        if self.is_limited and self.is_harmed(measured, progress.measurements[0]):
+            return False
+        if self.by_held_out and progress.best_step:
+            best_loss = dict(progress.held_out_losses)[progress.best_step]
+            return measured.held_out_loss is not None and measured.held_out_loss < best_loss
+        return True
+
+    def result_step(self, progress: TuneProgress) -> int:
+        """The best step so far. It is 0 if every step that was measured is over the limit."""
+        has_rule = self.by_held_out or self.is_limited
+        if has_rule and len(progress.measurements) > 1:
+            return progress.best_step or 0
+        return progress.steps_done
+
+    def limit_decided(self, progress: TuneProgress) -> bool:
+        """Whether the limit ruled out a step that would have been the result."""
+        if not self.is_limited or len(progress.measurements) < 2:
+            return False
+        start, *trained = progress.measurements
+        favourite = trained[-1]
+        if self.by_held_out:
+            favourite = min(trained, key=lambda measured: measured.held_out_loss or 0)
+        return self.is_harmed(favourite, start)
