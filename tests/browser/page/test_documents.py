@@ -128,14 +128,26 @@ def test_a_document_is_read_once_for_questions_edits_and_a_reload(chat):
     assert chat.usage()[0] > size
 
 
-def test_reading_shows_its_progress_and_can_be_stopped(chat):
+def test_reading_shows_its_progress_and_goes_on_from_a_stop(chat):
+    def stop_after(tokens):
+        """Stops once this many are read. Returns the first count that the page has shown."""
+        progress = chat.turns.last.get_by_role("progressbar").element_handle()
+        first = progress.evaluate("(bar) => bar.value")
+        chat.page.wait_for_function("([bar, n]) => bar.value >= n", arg=[progress, tokens])
+        chat.button("Stop").click()
+        expect(chat.turns.last).to_contain_text("Stopped")
+        return first
+
     Models(chat.page).drop("long.md", b"word " * 190_000)
     expect(chat.chips).to_contain_text("949,999 tokens")
     chat.send("Hello")
     expect(chat.turns.last).to_contain_text(re.compile(r"Reading… [\d,]+ of 950,0\d\d tokens"))
-    expect(chat.turns.last.get_by_role("progressbar")).to_be_visible()
-    chat.button("Stop").click()
-    expect(chat.turns.last).to_contain_text("Stopped")
+    stop_after(10_000)
+    chat.button("Continue").click()
+    assert stop_after(0) > 8_000
+    chat.page.reload()
+    chat.button("Continue").click()
+    assert stop_after(0) > 8_000
     chat.go("New chat")
     assert chat.ask("Hello") == "Hello! What is your name?"
 

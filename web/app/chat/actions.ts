@@ -129,22 +129,23 @@ export function regenerate(replyId: string): void {
 export async function continueReplies(replyIds: readonly string[]): Promise<void> {
   const chat = changeableMessage(replyIds[0]!)?.chat;
   if (!chat) return;
-  await writeReplies(
-    chat.id,
-    chat.messages.filter(({ id }) => replyIds.includes(id)),
-  );
-  for (const id of replyIds) updateFinishedCorrection(chat.id, id);
+  const replies = chat.messages.filter(({ id }) => replyIds.includes(id));
+  // A correction that is continued was not the whole reply after all.
+  for (const reply of replies.filter(isWholeCorrection)) {
+    updateCorrectionPair(chat.id, { ...reply, ending: undefined });
+  }
+  const written = await writeReplies(chat.id, replies);
+  // One that is stopped or too long may have gone astray, so its pair keeps only the user's text.
+  for (const reply of written.filter(isWholeCorrection)) updateCorrectionPair(chat.id, reply);
 }
 
-/**
- * Puts a correction that the model has finished into its pair. One that was stopped, or ran into
- * the length limit, may have gone astray, so its pair keeps only what the user wrote.
- */
-function updateFinishedCorrection(chatId: string, replyId: string): void {
+function isWholeCorrection({ corrects, ending }: Message): boolean {
+  return corrects !== undefined && ending === "stop";
+}
+
+function updateCorrectionPair(chatId: string, correction: Message): void {
   const chat = chats.value.get(chatId);
-  const reply = chat?.messages.find(({ id }) => id === replyId);
-  if (!chat || reply?.corrects === undefined || reply.ending !== "stop") return;
-  void updateChat(chatId, { choices: choicesAfterCorrection(chat, reply) });
+  if (chat) void updateChat(chatId, { choices: choicesAfterCorrection(chat, correction) });
 }
 
 /**

@@ -172,6 +172,15 @@ test("a correction counts with its continuation only once the model has ended th
   expect(pairs()).toEqual(["It is four, and no more. > It is two."]);
 });
 
+test("a saved correction that is continued no longer teaches the model to end there", async () => {
+  await ask("It is two.");
+  actions.correctReply(lastShown().id, "It is four,", false);
+  await continueWith(lastShown(), [" and and", "length"]);
+  expect(pairsOf(chat())).toMatchObject([
+    { chosen: { content: "It is four,", ending: undefined } },
+  ]);
+});
+
 test.each([
   [" four.", ["It is four. > It is two."]],
   [" two.", []],

@@ -24,8 +24,14 @@ const SAVE_INTERVAL_MILLISECONDS = 300;
 /** By chat id. Replies go on while another chat or view is shown. */
 export const liveReplies = signal<ReadonlyMap<string, LiveReplies>>(new Map());
 
-/** Writes replies that have been added to their chat, continuing whatever text each has. */
-export async function writeReplies(chatId: string, replies: readonly Message[]): Promise<void> {
+/**
+ * Writes replies that have been added to their chat, continuing whatever text each has.
+ * Returns them as they ended, or none if another tab is writing them.
+ */
+export async function writeReplies(
+  chatId: string,
+  replies: readonly Message[],
+): Promise<Message[]> {
   const controller = new AbortController();
   const { promise: ended, resolve: markEnded } = Promise.withResolvers<void>();
   const unfinished = replies.map((reply) => {
@@ -39,14 +45,17 @@ export async function writeReplies(chatId: string, replies: readonly Message[]):
   };
   liveReplies.value = new Map(liveReplies.value).set(chatId, live);
 
+  let written: Message[] = [];
   await withReplyLocks(chatId, [...live.messages.keys()], async () => {
-    announceReplies(await streamAndSave(chatId, live, controller.signal));
+    written = await streamAndSave(chatId, live, controller.signal);
+    announceReplies(written);
   });
 
   const remaining = new Map(liveReplies.value);
   remaining.delete(chatId);
   liveReplies.value = remaining;
   markEnded();
+  return written;
 }
 
 /** Shows and saves the replies as they grow, and returns them with their endings. Never rejects. */

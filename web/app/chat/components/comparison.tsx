@@ -6,6 +6,7 @@ import { canBeJudged, isSameAnswer, pickedId } from "../choices.js";
 import { awaitsPick, groupOf, setCompared } from "../groups.js";
 import { liveReplies } from "../replies.js";
 import { updateChat } from "../store/chats.js";
+import { useWrittenElsewhere } from "../store/locks.js";
 import { t } from "../strings.js";
 import { type Chat, type Message, preferredLeaf, selectLeaf } from "../tree.js";
 import { Candidate } from "./candidate.js";
@@ -80,6 +81,13 @@ export function Comparison({ chat, shown, isLast }: Props) {
   const isBeingCorrected = ({ id }: Message) => correctionDraft(chat.id, id).value !== undefined;
   const isAnswered = ({ id }: Message) => chat.messages.some(({ parent }) => parent === id);
   const cutShort = replies.filter((reply) => reply.ending !== "stop" && !isAnswered(reply));
+  const firstUnended = replies.find(({ ending }) => !ending);
+  const isWrittenElsewhere = useWrittenElsewhere(
+    chat.id,
+    firstUnended?.id ?? "",
+    !live && !!firstUnended,
+  );
+  const canContinue = isLast && !busy && !isWrittenElsewhere && cutShort.length > 0;
   const errors = new Set(replies.map(({ error }) => error).filter(Boolean));
   const hint = picked === undefined ? t.withoutPick(replies.indexOf(shown) + 1) : t.pickAgain;
 
@@ -135,7 +143,7 @@ export function Comparison({ chat, shown, isLast }: Props) {
             onClick={() => regenerate(shown.id)}
           />
         )}
-        {!busy && isLast && cutShort.length > 0 && (
+        {canContinue && (
           <Action label={t.continue} run={() => continueReplies(cutShort.map(({ id }) => id))} />
         )}
         <ModelAndSpeed message={shown} onlyOnHover={false} />

@@ -79,10 +79,11 @@ export function Composer({ chatId }: { chatId: string }) {
           label={t.attach}
           onClick={() => pickFilesFor(CHOSEN_DOCUMENTS)}
         />
-        {isNewChat && <AssistantPicker />}
-        {canThink.value && <ThinkingPicker />}
-        <ReplyCountPicker />
-        <span class="grow" />
+        <div class="pickers grow">
+          {isNewChat && <AssistantPicker />}
+          {canThink.value && <ThinkingPicker />}
+          <ReplyCountPicker />
+        </div>
         {live ? (
           <IconButton
             key="stop"

@@ -19,6 +19,7 @@ export function useFocusTarget(name: string, element: RefObject<HTMLElement | nu
   useLayoutEffect(() => {
     if (!isWanted) return;
     element.current?.focus({ preventScroll: true });
+    element.current?.scrollIntoView({ block: "nearest" });
     wanted.value = undefined;
   }, [isWanted]);
 }
