@@ -111,6 +111,21 @@ async def change_model(
     return LoadedModel(old.base, variant, runner, fingerprints, initial)
 
 
+async def with_initial_state(model: LoadedModel, state: object, layout: str | None) -> LoadedModel:
+    """A view of the model that starts from the option `state`. `model` itself goes on working."""
+    model.runner.check_alive()
+    checkpoint = model.base.checkpoint
+    graph = model.runner.model
+    downloads = DownloadOptions(model.base.cache_downloads)
+    options = {"state": state, "layout": layout}
+    variant = await model.variant.changed(checkpoint, graph, options, downloads)
+    initial = await variant.initial_state(checkpoint, graph)
+    fingerprints = await _fingerprints(model.base.fingerprinter, model.runner.weights, variant)
+    initial.state.check_made_by(fingerprints.weights)
+    runner = model.runner.with_initial_state(initial.state)
+    return LoadedModel(model.base, variant, runner, fingerprints, initial)
+
+
 async def with_request_lora(model: LoadedModel, option: object) -> LoadedModel:
     """The model as a request with the option `lora` sees it.
 

@@ -107,6 +107,12 @@ class Runner:
         view.lora = lora
         return view
 
+    def with_initial_state(self, state: State) -> "Runner":
+        """A view of this runner whose sequences start from another state. They too share steps."""
+        view = copy.copy(self)
+        view.initial_state = state
+        return view
+
     async def release(self, lora: Factors) -> None:
         """Take a LoRA off the back end now, unless an open sequence still needs it."""
         async with self._shared.lock:
@@ -125,6 +131,11 @@ class Runner:
     @property
     def open_sequences(self) -> int:
         return len(self._pool.open)
+
+    @property
+    def largest_batch(self) -> int:
+        """The most sequences that have shared a step since the model was loaded."""
+        return self._shared.largest_batch
 
     def sequence(
         self, state: State | None = None, position: int = 0, owner: Owner | None = None
@@ -225,6 +236,7 @@ class Runner:
 
     async def _run_batch(self, batch: Batch) -> None:
         started = time.perf_counter()
+        self._shared.count_batch(len(batch))
         has_long_prompt = any(map(is_long_prompt, batch))
         step = build_step(batch, self.model.embedding)
         step.given.update(await self.lookups.values(step.tokens))

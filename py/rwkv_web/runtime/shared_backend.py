@@ -19,7 +19,11 @@ class SharedBackend:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.disposed = False
+        self.largest_batch = 0  # the most sequences that have shared a step
         self._lock = LoopLock()
+
+    def count_batch(self, sequences: int) -> None:
+        self.largest_batch = max(self.largest_batch, sequences)
 
     @property
     def lock(self) -> asyncio.Lock:

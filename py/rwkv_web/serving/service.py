@@ -52,14 +52,20 @@ class Service:
     """
 
     def __init__(
-        self, current_model: Callable[[], LoadedModel], cache_bytes: int | None = None
+        self,
+        current_model: Callable[[], LoadedModel],
+        cache_bytes: int | None = None,
+        shared_cache: PrefixCache | None = None,
     ) -> None:
         self._current_model = current_model
         self._masks = MaskCache()
         self._generations: WeakSet[Generation] = WeakSet()
         self._interruptions = 0
         self.work = WorkQueue()  # for tokenizing and compiling grammars
-        self.cache = PrefixCache(current_model().runner.initial_state.nbytes, cache_bytes)
+        if shared_cache is None:
+            self.cache = PrefixCache(current_model().runner.initial_state.nbytes, cache_bytes)
+        else:
+            self.cache = shared_cache
         self.completions = Completions(self.answer_completion)
         self.chat = Chat(ChatCompletions(self.answer_chat))
         self.embeddings = Embeddings(self.answer_embedding)

@@ -17,6 +17,7 @@ from rwkv_web.routes.responses.store import ResponseStore, new_response_id
 from rwkv_web.serving.cache import PinnedStates
 from rwkv_web.serving.options import IgnoredOptions, OptionReader
 from rwkv_web.serving.replies import ReplyStream
+from rwkv_web.serving.replies.base import timestamp
 
 
 async def create_response(
@@ -53,7 +54,7 @@ class _Run:
         self.response: Json = {
             "id": new_response_id(),
             "object": "response",
-            "created_at": int(time.time()),
+            "created_at": timestamp(),
             "model": model.name,
             "status": "in_progress",
             "error": None,

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Sequence
 
 from rwkv_web.arrays import Floats
-from rwkv_web.serving.generation.deltas import Delta, TokenLogprob
+from rwkv_web.serving.generation.deltas import Delta, ResumePoint, TokenLogprob
 from rwkv_web.serving.generation.stops import StopRules
 from rwkv_web.text.sampling import LogProbabilities
 
@@ -28,8 +28,25 @@ class ChoiceText:
         self._top_logprobs = top_logprobs
         self._stream = stop_rules.new_stream()
         self._byte_count = 0
+        self._tokens_in_deltas = 0
         # Those of tokens whose text is still held back, each with the offset of its first byte.
         self._pending_logprobs: deque[tuple[int, TokenLogprob]] = deque()
+
+    def resume(self, tokens: list[int], point: ResumePoint) -> None:
+        """Go on after tokens whose deltas have been delivered, up to this point."""
+        self.tokens = list(tokens)
+        self._tokens_in_deltas = len(tokens)
+        for token in tokens:
+            data = self._token_bytes[token]
+            self._stream.push(data)
+            self._byte_count += len(data)
+        self._pending_logprobs = deque(point.held_logprobs)
+
+    def resume_point(self, random_words: int, closed_early: bool) -> ResumePoint:
+        """The point after the latest delta. Call it once for each."""
+        new_tokens = self.tokens[self._tokens_in_deltas :]
+        self._tokens_in_deltas = len(self.tokens)
+        return ResumePoint(new_tokens, list(self._pending_logprobs), random_words, closed_early)
 
     def add(self, token: int, logits: Floats) -> str:
         """Take the next token and the logits that it was drawn from. Returns the new text."""

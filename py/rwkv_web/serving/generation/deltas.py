@@ -16,6 +16,15 @@ class TokenLogprob(NamedTuple):
     alternatives: list[tuple[int, float]]
 
 
+class ResumePoint(NamedTuple):
+    """Where a choice stood after one of its deltas. With the earlier ones, it can go on from there."""
+
+    new_tokens: list[int]  # since the delta before
+    held_logprobs: list[tuple[int, TokenLogprob]]  # as `ChoiceText` holds them
+    random_words: int  # that the sampler has used
+    closed_early: bool  # as its grammar says
+
+
 class Delta(NamedTuple):
     """The next piece of one choice's text."""
 
@@ -23,6 +32,7 @@ class Delta(NamedTuple):
     text: str
     logprobs: list[TokenLogprob]  # of the tokens that this text comes from, if they are wanted
     finish_reason: str | None = None
+    point: ResumePoint | None = None  # of sampled text
 
 
 def join(deltas: list[Delta]) -> Delta:

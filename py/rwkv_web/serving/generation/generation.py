@@ -7,7 +7,6 @@ import math
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
-from random import Random
 from typing import TYPE_CHECKING, NamedTuple
 
 from rwkv_web.backends.base import Progress
@@ -17,9 +16,11 @@ from rwkv_web.runtime.slots import MAX_SLOTS
 from rwkv_web.serving.cache import CacheScope, Entry
 from rwkv_web.serving.generation.choice import ChoiceText
 from rwkv_web.serving.generation.deltas import Delta, TokenLogprob, merge
+from rwkv_web.serving.generation.resumption import CountingRandom, EarlierChoice, delta_from_json
 from rwkv_web.serving.generation.scoring import score_prompt
 from rwkv_web.serving.generation.stops import StopRules
 from rwkv_web.serving.generation.usage import UsageMeter
+from rwkv_web.serving.journal import current_journal
 from rwkv_web.serving.prompts import PromptPlan
 from rwkv_web.serving.requests.generation import GenerationOptions
 from rwkv_web.text.sampling import Sampler
@@ -81,6 +82,9 @@ class Generation:
         self._owner = Owner()
         self._sequences: set[Sequence] = set()  # those that are open
         self._is_interrupted = False
+        # A whole reply delivers nothing until it ends, so it is simply asked for again.
+        self._journal = current_journal.get() if options.stream else None
+        self._earlier = [EarlierChoice() for _ in range(self.choice_count)]
 
     def interrupt(self) -> None:
         """End each unfinished choice with the reason "abort", even while its prompt is read."""
@@ -90,8 +94,25 @@ class Generation:
 
     async def deltas(self) -> AsyncGenerator[Delta]:
         """Do the work. The last delta of each choice has a finish reason."""
+        journal = self._journal
+        while journal is not None and journal.is_replaying:
+            delta = delta_from_json(journal.replay())
+            self._earlier[delta.choice].add(delta)
+            yield delta
+        self.usage.count_earlier(sum(len(choice.tokens) for choice in self._earlier))
+        async with aclosing(self._new_deltas()) as deltas:
+            async for delta in deltas:
+                if journal is not None:
+                    journal.record(delta)
+                yield delta
+
+    def _unfinished(self, choices: range) -> list[int]:
+        """Those of these choices that no earlier run has finished."""
+        return [choice for choice in choices if not self._earlier[choice].has_finished]
+
+    async def _new_deltas(self) -> AsyncGenerator[Delta]:
         self.usage.start()
-        unfinished = list(range(self.choice_count))
+        unfinished = self._unfinished(range(self.choice_count))
         streams = [
             self._answer(prompt, first_choice=index * self.options.choices)
             for index, prompt in enumerate(self._prompts)
@@ -109,7 +130,7 @@ class Generation:
 
     async def _answer(self, prompt: Prompt, first_choice: int) -> AsyncGenerator[Delta]:
         """The deltas of all the choices of one prompt."""
-        choices = range(first_choice, first_choice + self.options.choices)
+        choices = self._unfinished(range(first_choice, first_choice + self.options.choices))
         scores: list[TokenLogprob] = []
         if prompt.echo is not None and self.options.top_logprobs is not None:
             scores, plan = await self._score(prompt.echo.tokens, self.options.top_logprobs)
@@ -119,10 +140,10 @@ class Generation:
             self.usage.count_prompt(plan.length, cached=plan.start.tokens)
         if prompt.echo is not None:
             for choice in choices:
-                yield Delta(choice, prompt.echo.text, scores[:_SCORES_PER_DELTA])
-                for start in range(_SCORES_PER_DELTA, len(scores), _SCORES_PER_DELTA):
+                echo = _echo_deltas(choice, prompt.echo.text, scores)
+                for delta in echo[self._earlier[choice].deltas :]:
+                    yield delta
                     await asyncio.sleep(0)  # other requests run while a long list is sent
-                    yield Delta(choice, "", scores[start : start + _SCORES_PER_DELTA])
 
         # Several choices read the prompt once, and with no tokens to write it is only cached.
         if plan.segments and (len(choices) > 1 or self.options.max_tokens == 0):
@@ -151,12 +172,33 @@ class Generation:
         """The deltas of one choice."""
         max_tokens = self.options.max_tokens
         constraint = self._masks.follow(max_tokens) if self._masks else None
-        sampler = self._new_sampler(index, constraint)
+        random = self._new_random(index)
+        sampler = self._new_sampler(random, constraint)
         choice = self._new_choice(index)
+
+        earlier = self._earlier[index]
+        if earlier.point is not None:
+            choice.resume(earlier.tokens, earlier.point)
+            random.skip(earlier.point.random_words)
+            for token in earlier.tokens:
+                sampler.record(token)
+            if constraint is not None:
+                await self._work.run(constraint.resume(earlier.tokens, earlier.point.closed_early))
+        unread = [*plan.ending, *earlier.tokens]
+        wanted = max_tokens - len(earlier.tokens)
+
+        def was_closed_early() -> bool:
+            """A grammar closes its value early when the tokens run short."""
+            return constraint is not None and constraint.closed_early
+
+        def next_delta(text: str, finish_reason: str | None = None) -> Delta:
+            delta = choice.delta(text, finish_reason)
+            return delta._replace(point=choice.resume_point(random.words_used, was_closed_early()))
+
         async with self._open(plan.start) as sequence:
             await plan.read_segments(sequence, self._progress)
             await self._prepare_mask(constraint)
-            async with aclosing(sequence.generate(plan.ending, sampler, max_tokens)) as tokens:
+            async with aclosing(sequence.generate(unread, sampler, wanted)) as tokens:
                 async for token, logits in tokens:
                     self.usage.count_token()
                     text = choice.add(token, logits)
@@ -164,14 +206,12 @@ class Generation:
                     if has_ended or len(choice.tokens) == max_tokens:
                         break
                     if text:
-                        yield choice.delta(text)
+                        yield next_delta(text)
                     await self._prepare_mask(constraint)
                 await plan.cache_reply(sequence, choice.tokens)
                 if not has_ended:
                     text += await choice.cut(tokens)
-        # A grammar closes its value early when the tokens run short.
-        was_closed_early = constraint is not None and constraint.closed_early
-        yield choice.delta(text, "stop" if has_ended and not was_closed_early else "length")
+        yield next_delta(text, "stop" if has_ended and not was_closed_early() else "length")
 
     async def _prepare_mask(self, constraint: Constraint | None) -> None:
         """Build the next token's mask in slices. The sampler would build it with no pause."""
@@ -185,18 +225,20 @@ class Generation:
             index, tokenizer.token_bytes, end_ids, self._stop_rules, options.top_logprobs
         )
 
-    def _new_sampler(self, index: int, constraint: Constraint | None) -> Sampler:
+    def _new_random(self, index: int) -> CountingRandom:
+        seed = self.options.seed
+        if seed is not None:
+            # Counted within the prompt, so that it gets the same texts in a list as alone.
+            seed = (seed % 2**64) * _SEEDS_PER_REQUEST + index % self.options.choices
+        return CountingRandom(seed)
+
+    def _new_sampler(self, random: CountingRandom, constraint: Constraint | None) -> Sampler:
         # Ids that have no text are never drawn: the blank ones, and the padding after the last.
         outputs = self._runner.spec.outputs
         size = min(len(self.tokenizer.token_bytes), outputs)
         banned = [token for token in self.tokenizer.blank_ids if token < size]
         banned += range(size, outputs)
-
-        seed = self.options.seed
-        if seed is not None:
-            # Counted within the prompt, so that it gets the same texts in a list as alone.
-            seed = (seed % 2**64) * _SEEDS_PER_REQUEST + index % self.options.choices
-        return Sampler(self.options.sampling, Random(seed), banned, size, constraint)
+        return Sampler(self.options.sampling, random, banned, size, constraint)
 
     @asynccontextmanager
     async def _open(self, start: Entry) -> AsyncIterator[Sequence]:
@@ -209,3 +251,11 @@ class Generation:
                 yield sequence
             finally:
                 self._sequences.remove(sequence)
+
+
+def _echo_deltas(choice: int, text: str, scores: list[TokenLogprob]) -> list[Delta]:
+    """An echoed prompt: its text with the first of its scores, and then the other scores."""
+    deltas = [Delta(choice, text, scores[:_SCORES_PER_DELTA])]
+    for start in range(_SCORES_PER_DELTA, len(scores), _SCORES_PER_DELTA):
+        deltas.append(Delta(choice, "", scores[start : start + _SCORES_PER_DELTA]))
+    return deltas

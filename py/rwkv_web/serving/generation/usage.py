@@ -12,6 +12,7 @@ class UsageMeter:
         self._prompt_tokens = 0
         self._cached_tokens = 0
         self._completion_tokens = 0
+        self._earlier_tokens = 0
         self.start()
 
     def start(self) -> None:
@@ -20,6 +21,10 @@ class UsageMeter:
     def count_prompt(self, tokens: int, cached: int) -> None:
         self._prompt_tokens += tokens
         self._cached_tokens += cached
+
+    def count_earlier(self, tokens: int) -> None:
+        """Count the tokens of an earlier run of this reply. They have no part in the timings."""
+        self._earlier_tokens += tokens
 
     def count_token(self) -> None:
         self._last_token_at = perf_counter()
@@ -34,10 +39,11 @@ class UsageMeter:
         prefill_tokens = self._prompt_tokens - self._cached_tokens
         # Each choice's first token comes from reading the prompt, so it is not a decode step.
         decode_tokens = max(0, self._completion_tokens - self._choices)
+        completion_tokens = self._earlier_tokens + self._completion_tokens
         return {
             "prompt_tokens": self._prompt_tokens,
-            "completion_tokens": self._completion_tokens,
-            "total_tokens": self._prompt_tokens + self._completion_tokens,
+            "completion_tokens": completion_tokens,
+            "total_tokens": self._prompt_tokens + completion_tokens,
             "prompt_tokens_details": {"cached_tokens": self._cached_tokens},
             "extra": {
                 "e2e_latency_s": self._last_token_at - self._started_at,

@@ -11,6 +11,7 @@ from typing import Any
 
 from rwkv_web.serving.generation import Delta, Generation, TokenLogprob
 from rwkv_web.serving.generation.deltas import join
+from rwkv_web.serving.journal import journaled
 from rwkv_web.serving.replies.objects import ReplyStream, with_attributes
 from rwkv_web.serving.requests.limits import check_held_logprobs
 
@@ -22,7 +23,12 @@ _TOKENS_PER_PART = (
 
 
 def new_id(prefix: str) -> str:
-    return prefix + os.urandom(12).hex()
+    return prefix + journaled(lambda: os.urandom(12).hex())
+
+
+def timestamp() -> int:
+    """The time in whole seconds, for a reply."""
+    return journaled(lambda: int(time.time()))
 
 
 class Reply(ABC):
@@ -41,7 +47,7 @@ class Reply(ABC):
         self._warnings = {"warnings": warnings} if warnings else {}
         self._header = {
             "id": new_id(self.id_prefix),
-            "created": int(time.time()),
+            "created": timestamp(),
             "model": model_name,
         }
 

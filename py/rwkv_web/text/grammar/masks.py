@@ -158,6 +158,14 @@ class Constraint:
         """Whether the text is whole, and nothing could be added to it."""
         return may_end(self._position) and not next_bytes(self._position)
 
+    def resume(self, tokens: Sequence[int], closed_early: bool) -> Pausable[None]:
+        """Move past tokens that an earlier run has drawn, none of which ends the text."""
+        self.closed_early = closed_early
+        self._tokens_left -= len(tokens)
+        for token in tokens:
+            self._position = advance(self._position, self._masks.token_bytes[token])
+            yield
+
     def prepare(self) -> Pausable[None]:
         """Build the mask for the next `draw` ahead of it."""
         self._next_mask = yield from self._masks.at_pausably(self._position)
