@@ -156,6 +156,27 @@ def test_unpicked_replies_outlive_stop_and_their_tab_and_can_be_continued(chat):
     chat.wait_until_ready()
 
 
+@pytest.mark.full
+def test_a_second_tab_follows_the_replies_and_picks_once_the_first_has_closed(browser, site):
+    with chat_context(browser) as context:
+        first = ChatPage(context.new_page(), f"{site.url}?backend=webgpu").wait_until_ready()
+        begin_with(first, {**VARIED, "Longest reply": 12})
+        assert len(set(first.ask_for_several("Hello!", 3))) == 3
+        second = ChatPage(context.new_page(), first.page.url)
+        change_settings(first, ENDLESS)
+        first.page.go_back()
+        first.button("Continue").click()
+        expect(second.comparison.get_by_text("Being written in another tab")).to_have_count(3)
+        expect(second.button("Pick reply 1")).to_be_disabled()
+        expect(second.button("Continue")).to_have_count(0)
+
+        first.page.close()
+        expect(second.comparison.get_by_text("Cut off")).to_have_count(3)
+        second.pick(1)
+        assert len(exported_pairs(second)) == 2
+        assert not second.errors
+
+
 def test_a_reply_is_corrected_and_continued_from_the_cursor(chat):
     chat.ask("My name is Ada.")
     chat.button("Correct").click()

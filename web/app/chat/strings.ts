@@ -109,7 +109,7 @@ export const t = strings({
     compare: "Compare replies",
     closeComparison: "Close the comparison",
     pickOne: "Pick a reply to go on with",
-    withoutPick: (number: number) => `If you just write on, the chat follows reply ${number}.`,
+    withoutPick: (number: number) => `Without a pick, the chat follows reply ${number}.`,
     pickAgain: "A new pick replaces your earlier one.",
     reply: (number: number) => `Reply ${number}`,
     pick: (number: number) => `Pick reply ${number}`,

@@ -123,7 +123,7 @@ export function Comparison({ chat, shown, isLast }: Props) {
       )}
       <div class="candidates">{replies.map(renderCandidate)}</div>
       {!live && [...errors].map((error) => <p class="notice error">{error}</p>)}
-      {!live && isUndecided && <SamenessNotice chat={chat} replies={replies} />}
+      {!live && isUndecided && <SamenessNotice chat={chat} reply={shown} />}
       {replies.filter(isBeingCorrected).map((reply) => (
         <CorrectionEditor
           key={reply.id}
