@@ -57,7 +57,7 @@ export function shownPath(chat: Chat): Message[] {
   const liveIds = [...(liveReplies.value.get(chat.id)?.messages.keys() ?? [])];
   const selected = pathTo(chat, chat.leaf);
   if (liveIds[0] === undefined) return selected;
-  const { group } = chat.messages.find(({ id }) => id === liveIds[0])!;
+  const group = chat.messages.find(({ id }) => id === liveIds[0])?.group;
   const isInLiveGroup = group !== undefined && selected.some((message) => message.group === group);
   return isInLiveGroup ? selected : pathTo(chat, liveIds[0]);
 }
