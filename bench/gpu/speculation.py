@@ -1,8 +1,9 @@
 """Speculative decoding in Chromium: the rate when read-backs are slow, and the GPU's idle time.
 
 The target is to keep 0.7 of the rate with read-backs 50 ms slower: in free text, inside a JSON
-string and in a repeated class. The models are tiny, so that a software adapter's step is about as
-short as a card's is with a real one.
+string and in a repeated class. The starter is tiny, so that a software adapter's step is about as
+short as a card's is with a real model. The other model has as many logits as a real one, to draw
+from and to mask. Those alone take a software adapter some 30 ms a step, so its replies are short.
 """
 
 import sys
@@ -16,7 +17,8 @@ from tests.support.weights import random_weights, save_pth
 
 DELAY_MS = 50
 STARTER_TOKENS = 192
-WIDE_MODEL_TOKENS = 96  # its steps are several times as long
+WIDE_MODEL_TOKENS = 48
+WARM_UP_TOKENS = 16
 UNSPECULATED_TOKENS = 24  # with run_ahead off, when every token waits for the delay
 
 # Delays each read-back by `gpu.delay` ms. The queue counts as empty from the report that all
@@ -46,7 +48,7 @@ import js, rwkv_web
 
 gpu = js.watchedGpu
 
-async def reply(engine, delay, seed):
+async def reply(engine, delay, seed, **changes):
     '''A reply's text and rate, and the percentage of its time for which the GPU had no work.'''
     await asyncio.sleep(0.3)  # for bursts that were abandoned
     gpu.delay = delay
@@ -54,7 +56,7 @@ async def reply(engine, delay, seed):
     gpu.emptyMs = 0
     started = time.perf_counter()
     answer = await engine.chat.completions.create(
-        messages=[{"role": "user", "content": "Tell a story."}], seed=seed, **request
+        messages=[{"role": "user", "content": "Tell a story."}], seed=seed, **request | changes
     )
     seconds = time.perf_counter() - started
     gpu.delay = 0
@@ -69,11 +71,12 @@ async def reply(engine, delay, seed):
 
 found = [[] for _ in delays]
 async with await rwkv_web.load(model, backend="webgpu", run_ahead=run_ahead) as engine:
-    # So that a string goes on, and the reply too.
+    # So that the reply goes on, and a string too: a lone quote opens it, and nothing closes it.
+    token_bytes = engine.loaded.require_tokenizer().token_bytes
+    ends = [token for token, data in enumerate(token_bytes) if b'"' in data or b"\\n" in data]
     (quote,) = await engine.tokenize('"')
-    (line_end,) = await engine.tokenize(chr(10))
-    request["logit_bias"] = {0: -100, quote: -100, line_end: -100}
-    await reply(engine, 0, seed=0)  # builds the masks
+    request["logit_bias"] = dict.fromkeys([0, *ends], -100) | {quote: -50}
+    await reply(engine, 0, seed=0, max_tokens=warm_up_tokens)  # builds the masks
     for seed in range(rounds):
         for replies, delay in zip(found, delays):
             replies.append(await reply(engine, delay, seed))
@@ -107,12 +110,12 @@ Replies = list[dict[str, Any]]  # what the page's `reply` gives, for each seed
 
 def run(rounds: int) -> None:
     CACHE.mkdir(parents=True, exist_ok=True)
-    flat = save_pth(random_weights("7", layers=2, width=64, vocab=65536), CACHE / "flat.pth")
+    flat = save_pth(random_weights("7", layers=2, width=16, vocab=65536), CACHE / "flat.pth")
     with pyodide() as (python, site):
         python("from pyodide.code import run_js\nrun_js(code)\nNone", code=WATCH_THE_GPU)
         models = [
             ("The starter", None, STARTER_TOKENS),
-            ("2 x 64 with 65,536 flat logits", site.publish(flat), WIDE_MODEL_TOKENS),
+            ("2 x 16 with 65,536 flat logits", site.publish(flat), WIDE_MODEL_TOKENS),
         ]
         for title, model, tokens in models:
             print(f"{title}, tokens/s", flush=True)
@@ -152,6 +155,7 @@ def _measure(
         rounds=rounds,
         delays=delays,
         run_ahead=run_ahead,
+        warm_up_tokens=WARM_UP_TOKENS,
         timeout=LONG,
     )
     return found
