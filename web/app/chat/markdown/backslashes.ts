@@ -3,8 +3,13 @@ import type { Token, TokenizerExtension } from "marked";
 
 /** An escape that a model has reason to write, since the character would otherwise be markup. */
 const ESCAPE = /^\\[*_~$|`#]/;
-/** Signs of a path or a pattern: a drive, a wildcard, or a backslash that is no such escape. */
-const PATH = /[a-z]:\\|\\\*\.|\\[^*_~$|`#]|\\$/i;
+/** Signs that a word's backslashes are its own. */
+const LITERAL_WORDS = [
+  /[a-z]:\\|^\.\.?\\|%\w+%\\/i, // The start of a path
+  /\\\*\.|\w\\\$[a-z]/i, // A wildcard, or a folder such as $Recycle.Bin
+  /\\[^*_~$|`#]|\\$/, // A backslash that is no such escape
+  /¯\\/, // A shrug
+];
 /** A backslash, with the punctuation after it that standard Markdown would take as escaped. */
 const BACKSLASH = /^\\[!-/:-@[-`{-~]?/;
 const WORD_BREAK = /[\s，。；、]/;
@@ -18,7 +23,8 @@ export const LITERAL_BACKSLASH: TokenizerExtension = {
   tokenizer(source, earlierTokens) {
     const raw = BACKSLASH.exec(source)?.[0];
     if (!raw) return undefined;
-    const isEscape = ESCAPE.test(source) && !PATH.test(surroundingWord(earlierTokens, source));
+    const word = surroundingWord(earlierTokens, source);
+    const isEscape = ESCAPE.test(source) && !LITERAL_WORDS.some((pattern) => pattern.test(word));
     return isEscape ? undefined : { type: "escape", raw, text: raw };
   },
 };

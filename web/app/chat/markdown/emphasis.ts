@@ -15,13 +15,24 @@ const PAST_THE_PHRASE = /[，；;\n]|, | [a-z]{2,} |[\s(（]$/;
 /** Where `**` is a power. Each pattern is for the two characters around it. */
 const POWER_PATTERNS = [/^[\w)][\w(]$/, /^\p{L}\d$/u];
 
-/** A marked extension that keeps Python's special names, such as `__init__`, from turning bold. */
-export const DUNDER_NAME: TokenizerExtension = {
-  name: "dunder-name",
+/** A marker that stands for itself, with its neighbours: `(*)`, `"*"`, `-_-`, or a glob's folders. */
+const ENCLOSED_MARKER = /^(?:\([*_]+\)|\[[*_]+\]|(["'/^-])[*_]+\1|>_<)/;
+/** Underscores mark words. Around anything else they belong to a name or a face. */
+const WORDS_IN_UNDERSCORES = /^[\p{L}\p{N}*"“][^_]*$/u;
+/** Python's special names, a blank to fill in, and a mask as in a phone number's `138****1234`. */
+const NEVER_EMPHASIS = /^(?:__\w+__\b|_{4,}|\*{4,})/;
+
+/** A marked extension that keeps whole the runs of `*` and `_` that are no markers. */
+export const LITERAL_MARKERS: TokenizerExtension = {
+  name: "literal-markers",
   level: "inline",
-  tokenizer(source) {
-    const name = /^__\w+__\b/.exec(source)?.[0];
-    return name ? { type: "text", raw: name, text: name } : undefined;
+  tokenizer(source, earlierTokens) {
+    const markers = /^[*_]+/.exec(source)?.[0];
+    if (!markers) return undefined;
+    const before = earlierTokens.at(-1)?.raw.slice(-1) ?? "";
+    const isEnclosed = ENCLOSED_MARKER.test(before + markers + source.charAt(markers.length));
+    const raw = isEnclosed ? markers : NEVER_EMPHASIS.exec(source)?.[0];
+    return raw ? { type: "text", raw, text: raw } : undefined;
   },
 };
 
@@ -37,9 +48,15 @@ export function readEmphasis(
   if (!token) return undefined;
   const after = source.charAt(token.raw.length);
 
-  if (source.startsWith("_")) return token; // The standard rule spares snake_case.
+  const closer = token.text.slice(-1) + source.slice(token.raw.length - markerLength(token));
+  if (ENCLOSED_MARKER.test(closer)) return undefined;
+  if (source.startsWith("_") && !WORDS_IN_UNDERSCORES.test(token.text)) return undefined;
   if (token.type === "em") return isItalics(before, token.text, after) ? token : undefined;
   return isBold(before, token.text, after) ? token : undefined;
+}
+
+function markerLength({ raw, text }: Tokens.Em | Tokens.Strong): number {
+  return (raw.length - text.length) / 2;
 }
 
 function isItalics(before: string, text: string, after: string): boolean {

@@ -3,7 +3,7 @@
 import { Marked, type Token, Tokenizer, type TokenizerObject } from "marked";
 import cjkFriendly from "marked-cjk-friendly";
 import { LITERAL_BACKSLASH } from "./backslashes.js";
-import { DUNDER_NAME, readEmphasis } from "./emphasis.js";
+import { LITERAL_MARKERS, readEmphasis } from "./emphasis.js";
 import { readTable } from "./tables.js";
 import { hideFormulaLineBreaks, restoreLineBreaks, TEX_EXTENSIONS } from "./tex.js";
 
@@ -14,6 +14,12 @@ import { hideFormulaLineBreaks, restoreLineBreaks, TEX_EXTENSIONS } from "./tex.
 const BARE_URL = /^(?:https?:\/\/|ftp:\/\/|www\.)(?:[!-~\p{sc=Latin}]|(?<=[/=#_])\p{L}+)+/iu;
 /** The underline of a heading. A lone `=` or `-` is more likely part of an equation. */
 const HEADING_UNDERLINE = /\n {0,3}(?:={3,}|-{3,})\s*$/;
+/** A line that goes on with a sum. A bullet in its place would take the sign away. */
+const ADDEND = /^ *\+ (?!.*(?:[a-z]{3}|\p{sc=Han}))/iu;
+/** A line that starts with a comparison, a face or Python's prompt, and is no quotation. */
+const NOT_A_QUOTE = /^ *(?:>[=_]|>>> )/;
+/** Backticks typed for apostrophes, as in "it`s what he`s". */
+const APOSTROPHES = /^`(?:[dmst]|ll|re|ve) [^`]*[a-z]`(?:[dmst]|ll|re|ve)\b/i;
 
 /** What a rule returns to hand over to marked's own, or to say that the text is no such markup. */
 const USE_STANDARD_RULE = false;
@@ -26,6 +32,9 @@ const tokenizer: TokenizerObject = {
   def: () => NOT_MARKUP,
   // Striking through takes two tildes: "3~5 or 7~10" is two ranges.
   del: (source) => (source.startsWith("~~") ? USE_STANDARD_RULE : NOT_MARKUP),
+  list: (source) => (ADDEND.test(source) ? NOT_MARKUP : USE_STANDARD_RULE),
+  blockquote: (source) => (NOT_A_QUOTE.test(source) ? NOT_MARKUP : USE_STANDARD_RULE),
+  codespan: (source) => (APOSTROPHES.test(source) ? NOT_MARKUP : USE_STANDARD_RULE),
   lheading(source) {
     const heading = this.rules.block.lheading.exec(source)?.[0];
     return heading && HEADING_UNDERLINE.test(heading) ? USE_STANDARD_RULE : NOT_MARKUP;
@@ -39,7 +48,7 @@ const tokenizer: TokenizerObject = {
 const marked = new Marked(cjkFriendly(), {
   gfm: true,
   breaks: true,
-  extensions: [DUNDER_NAME, LITERAL_BACKSLASH, ...TEX_EXTENSIONS], // Later ones are tried first.
+  extensions: [LITERAL_MARKERS, LITERAL_BACKSLASH, ...TEX_EXTENSIONS], // Later ones are tried first.
   tokenizer,
 });
 

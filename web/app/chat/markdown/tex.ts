@@ -20,13 +20,17 @@ const DISPLAY_FORMULA = anyOf(
   /\\begin(?<environment>\{[a-zA-Z]+\*?\})[^]*?\\end\k<environment>/,
 );
 const INLINE_FORMULA = anyOf(/\$(?<inDollars>(?:\\.|[^\\$\n`])+)\$/, /\\\((?<inBrackets>.+?)\\\)/);
+/** An inline formula that may go on over a line break. Dollars are too common to be trusted so. */
+const IN_PARENTHESES = /\\\((?:\\[^()]|[^\\])+\\\)/;
 /** A fenced block, which may not have been closed yet, or a code span. */
 const CODE = anyOf(/(?<fence>```+|~~~+)[^]*?(?:\k<fence>|$)/, /`[^`\n]+`/);
 
 const STARTS_WITH_DISPLAY = new RegExp(`^ {0,3}${DISPLAY_FORMULA}`);
 const STARTS_WITH_DISPLAY_BLOCK = new RegExp(`^ {0,3}${DISPLAY_FORMULA}[ \\t]*(?:\\n+|$)`);
 const STARTS_WITH_INLINE = new RegExp(`^${INLINE_FORMULA}`);
-const CODE_OR_DISPLAY = new RegExp(`${CODE}|${DISPLAY_FORMULA}`, "g");
+const CODE_OR_FORMULA = new RegExp(`${CODE}|${DISPLAY_FORMULA}|${IN_PARENTHESES.source}`, "g");
+/** Words between two price ranges, "$$ and $$", and a citation in escaped brackets, "\[1\]". */
+const NO_FORMULA = /^(?:\$\$ \p{L}{3}[\p{L} ]*\$\$|\\\[(?:\d+|\p{L}{4,})\\\])$/u;
 
 /** Stands in for a line break in a formula. It is a Unicode noncharacter, so no text has it. */
 const HIDDEN_LINE_BREAK = "\ufdd1";
@@ -64,14 +68,17 @@ function readFormula(pattern: RegExp, source: string, display: boolean): MathTok
   if (!match) return undefined;
   const [raw] = match;
   const { inDollars, inBrackets } = match.groups!;
-  return { type: "math", raw, text: inDollars ?? inBrackets ?? raw.trim(), display };
+  const text = inDollars ?? inBrackets ?? raw.trim();
+  if (display && NO_FORMULA.test(raw.trim())) return undefined;
+  return { type: "math", raw, text, display };
 }
 
 /** Tells `$x$` from money, "$5 or $6", and from variables, "$HOME/$USER". */
 function isFormulaInDollars(before: string, text: string, after: string): boolean {
   const followsAnAmount = /\d/.test(before);
   const precedesAnAmountOrVariable = /[\dA-Z{]/.test(after);
-  if (followsAnAmount || precedesAnAmountOrVariable) return false;
+  const followsACurrency = /[A-Z]/.test(before) && /^\d.* /.test(text); // US$5 and US$ 6
+  if (followsAnAmount || followsACurrency || precedesAnAmountOrVariable) return false;
   // A suffix may follow a formula, as in "$n$th", but "$a.$b" is two variables.
   if (/[a-z]/.test(after) && !/[\w})]$/.test(text)) return false;
   if (text === text.trim()) return true;
@@ -88,13 +95,13 @@ function looksLikeMaths(text: string): boolean {
 }
 
 /**
- * Makes each displayed formula one line. Markdown finds its blocks first, and would take a formula's
+ * Makes each formula one line. Markdown finds its blocks first, and would take a formula's
  * line "+ 2" for a bullet, or its line "=" for the underline of a heading.
  */
 export function hideFormulaLineBreaks(text: string): string {
   let result = "";
   let copiedUpTo = 0;
-  for (const { 0: found, index } of text.matchAll(CODE_OR_DISPLAY)) {
+  for (const { 0: found, index } of text.matchAll(CODE_OR_FORMULA)) {
     const isCode = /^[`~]/.test(found);
     const spansParagraphs = /\n\s*\n/.test(found);
     if (isCode || spansParagraphs || !found.includes("\n") || !looksLikeMaths(found)) continue;
