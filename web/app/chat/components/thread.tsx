@@ -1,17 +1,18 @@
 import { ArrowDown } from "lucide-preact";
 import { useLayoutEffect } from "preact/hooks";
 import { useAutoScroll } from "../../ui/auto-scroll.js";
-import { IconButton } from "../../ui/index.js";
+import { IconButton, lazy } from "../../ui/index.js";
 import { needsOtherAssistant, shownPath } from "../actions.js";
 import { pickedId } from "../choices.js";
 import { isCompared } from "../groups.js";
 import { liveReplies } from "../replies.js";
 import { t } from "../strings.js";
 import { type Chat, childrenByParent, type Message } from "../tree.js";
-import { Comparison } from "./comparison.js";
 import { Question } from "./question.js";
 import { Reply } from "./reply.js";
 import type { TurnProps } from "./versions.js";
+
+const comparisonModule = lazy(() => import("./comparison.js"));
 
 /** The messages of a chat's selected branch. It scrolls along with a growing reply. */
 export function Thread({ chat }: { chat: Chat }) {
@@ -38,7 +39,9 @@ export function Thread({ chat }: { chat: Chat }) {
     };
     // The key is the depth, so that the focus stays on a button that steps between versions.
     if (message.role === "user") return <Question key={depth} {...props} />;
-    if (isCompared(chat, message)) {
+    // Until its code has been fetched, a comparison's selected reply stands alone.
+    const Comparison = message.group !== undefined && comparisonModule.value?.Comparison;
+    if (Comparison && isCompared(chat, message)) {
       return <Comparison key={message.group} chat={chat} shown={message} isLast={props.isLast} />;
     }
     const isPicked = message.group !== undefined && pickedId(chat, message.group) === message.id;

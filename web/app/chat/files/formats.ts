@@ -219,12 +219,16 @@ function parseMessage(fields: Fields, previousTime: number): Message | undefined
     documents = parsed;
   }
 
+  const { id, content, thought, ending } = text;
   return {
-    ...text,
+    id,
     parent,
     role,
+    content,
     created: Math.max(parseNumber(fields.created) ?? 0, previousTime + 1),
     documents,
+    thought,
+    ending,
     error: parseText(fields.error),
     model: parseText(fields.model),
     tokensPerSecond: parseNumber(fields.tokensPerSecond),
