@@ -44,6 +44,7 @@ class ChatPage:
         self.reply = page.locator("[data-role=assistant]").last
         self.turns = page.get_by_role("article")
         self.titles = page.get_by_role("navigation", name="Chats").get_by_role("link")
+        self.chip = page.locator(".model-chip")
         self.comparison = page.get_by_role("article", name="Replies to compare")
         self.compared = self.comparison.locator("[data-role]")
         page.goto(url)
@@ -202,7 +203,7 @@ class AssistantsPage(ChatPage):
         self.choose("Assistants")
         self.page.get_by_label("Name of a new assistant").fill(name)
         self.button("Create").click()
-        expect(self.page.locator(".model-chip")).to_contain_text(name)
+        expect(self.chip).to_contain_text(name)
 
     def load(self, name, data):
         self.models.pick({name: data})

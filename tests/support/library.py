@@ -63,12 +63,14 @@ def file_of(tensors, dtype="bf16"):
         return save_safetensors(tensors, Path(folder) / "file", dtype, metadata).read_bytes()
 
 
-def native_reply(model, request=None, **options):
+def native_reply(model, request=None, system=None, **options):
     """What the model answers to "Hello" outside the browser."""
 
     async def ask():
         async with await rwkv_web.load(model, backend="cpu", **options) as engine:
             messages = [{"role": "user", "content": "Hello"}]
+            if system:
+                messages.insert(0, {"role": "system", "content": system})
             reply = await engine.chat.completions.create(messages=messages, **(request or {}))
             return reply["choices"][0]["message"]["content"]
 

@@ -83,7 +83,7 @@ def test_chats_keep_to_their_assistants_and_shared_weights_are_not_loaded_again(
     expect(page.button("Use Pirate")).to_have_count(0)
     page.button("Undo").click()
     page.button("Use Pirate").click()
-    expect(page.page.locator(".model-chip")).to_contain_text("Pirate")
+    expect(page.chip).to_contain_text("Pirate")
     page.expect_accessible()
     assert page.begin("Pirate", "Hello") == pirate and not page.errors
 
@@ -132,7 +132,7 @@ def test_an_export_is_imported_elsewhere_and_published(page, cpu_browser, site, 
         other.load("renamed.st", MODEL)
         other.models.drop("a.json", text.replace("\n", "\r\n").encode())
         other.button("Use 海盗 <b>").click()
-        expect(other.page.locator(".model-chip")).to_contain_text("海盗 <b>")
+        expect(other.chip).to_contain_text("海盗 <b>")
         assert other.begin("海盗 <b>", "Hello") == expected
 
         (tmp_path / "a.json").write_text(text, "utf-8")
@@ -162,6 +162,7 @@ def test_a_tuned_result_becomes_an_assistant_and_leaves_the_default_alone(page):
     chooser.value.set_files({"name": "sailor.jsonl", "mimeType": "", "buffer": row.encode()})
     page.button("Start tuning").click()
     page.button("Make it an assistant").click()
+    page.button("Save").click()
     expect(page.picker.locator(":checked")).to_have_text("sailor")
     assert page.ask("Hello!") == "Ahoy!"
     page.ask("Hi")
@@ -179,7 +180,7 @@ def test_a_tuned_result_becomes_an_assistant_and_leaves_the_default_alone(page):
     page.go("Assistants")
     page.button("Use sailor").click()
     page.button("Use it without").click()
-    expect(page.page.locator(".model-chip")).to_contain_text("sailor")
+    expect(page.chip).to_contain_text("sailor")
 
 
 def test_a_switch_that_is_slow_or_fails_mixes_no_assistants_up(page):
@@ -187,7 +188,7 @@ def test_a_switch_that_is_slow_or_fails_mixes_no_assistants_up(page):
     page.load("base.st", MODEL)
     page.go("New chat")
     page.picker.select_option(label="Default")
-    expect(page.page.locator(".model-chip")).to_contain_text("Starter model")
+    expect(page.chip).to_contain_text("Starter model")
 
     page.page.workers[0].evaluate(FAIL_READS)
     page.picker.select_option(label="Other")

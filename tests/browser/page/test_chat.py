@@ -81,7 +81,7 @@ def test_a_first_visit_holds_a_two_turn_chat(request, site, launched, query, bac
         expect(chat.reply).to_have_text("Your name is Ada.")
         expect(page.get_by_role("status").last).to_have_text("Your name is Ada.")
         expect(page.locator("html")).to_have_attribute("data-backend", backend)
-        expect(page.get_by_role("link", name=f"Starter model {badge}")).to_be_visible()
+        expect(page.get_by_role("button", name=f"Starter model {badge}")).to_be_visible()
         expect(chat.turns.last).to_contain_text(re.compile(r"\d tokens/s"))
         expect(page.get_by_text("The starter model only greets you")).to_be_visible()
         expect(page.get_by_text("Running on the CPU")).to_have_count(int(backend == "cpu"))

@@ -2,48 +2,18 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.chat import ChatPage, chat_context, conversation
+from tests.support.chat import chat_context, conversation
 from tests.support.examples import binidx
 from tests.support.library import drop_on, native_reply
+from tests.support.tune import ENDLESS, SLOW, TunePage
 
 OLD = "Hello! What is your name?"
 NEW = "Ahoy! Welcome aboard."
 PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
-SLOW = 400_000  # milliseconds, for a software adapter on a busy machine
-
-
-class TunePage(ChatPage):
-    """The page, opened at the Tune view."""
-
-    def __init__(self, page, url):
-        super().__init__(page, f"{url}#/tune")
-        self.examples = page.get_by_role("region", name="Examples")
-        self.training = page.get_by_role("region", name="Training")
-        self.status = page.locator(".run-status")
-
-    def pick(self, paths, button="Choose files…"):
-        with self.page.expect_file_chooser() as chooser:
-            self.button(button).click()
-        chooser.value.set_files(paths)
-
-    def steps_done(self):
-        return int(re.search(r"Step (\d+)", self.status.inner_text())[1])
-
-    def compare(self):
-        self.button("Compare").click()
-        sides = [self.page.get_by_label(name) for name in ("Base model", "Tuned model")]
-        expect(sides[1]).to_have_attribute("aria-busy", "false", timeout=SLOW)
-        return [side.inner_text() for side in sides]
-
-    def downloaded(self):
-        with self.page.expect_download() as download:
-            self.button("Download").click()
-        return Path(download.value.path()).read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -52,7 +22,7 @@ class TunePage(ChatPage):
 )
 def test_the_sample_teaches_a_reply_that_outlasts_a_reload(request, site, launched, backend):
     with chat_context(request.getfixturevalue(launched)) as context:
-        tune = TunePage(context.new_page(), f"{site.url}?backend={backend}")
+        tune = TunePage(context.new_page(), f"{site.url}?backend={backend}#/tune")
         tune.button("Try the sample").click()
         expect(tune.examples.locator("pre")).to_contain_text("User: Hello!", timeout=SLOW)
         expect(tune.examples.locator("mark")).to_contain_text(NEW)
@@ -80,13 +50,13 @@ def test_the_sample_teaches_a_reply_that_outlasts_a_reload(request, site, launch
 @pytest.fixture(scope="module")
 def phone(cpu_browser, site):
     with chat_context(cpu_browser, color_scheme="dark", **PHONE) as context:
-        yield TunePage(context.new_page(), site.url).wait_until_ready()
+        yield TunePage(context.new_page(), f"{site.url}#/tune")
 
 
 def test_a_file_is_shown_as_it_will_be_read_and_a_bad_row_is_named(phone, tmp_path):
     rows = [json.dumps({"query": "<b>Hi</b>", "response": "Yes. " * count}) for count in (1, 400)]
     (tmp_path / "bad.jsonl").write_text(f"{rows[0]}\n\n{rows[1][:-1]}\n")
-    phone.pick(tmp_path / "bad.jsonl")
+    phone.choose_examples(tmp_path / "bad.jsonl")
     expect(phone.examples.get_by_role("alert")).to_contain_text(re.compile("line 3", re.I))
     expect(phone.button("Start tuning")).to_be_disabled()
 
@@ -104,16 +74,16 @@ def test_a_folder_of_texts_and_binidx(phone, tmp_path):
     (folder / "drafts").mkdir(parents=True)
     for name, text in {"1.txt": "One", "2.txt": "Two", "drafts/3.txt": "Three"}.items():
         (folder / name).write_text(text)
-    phone.pick(folder, "Choose a folder…")
+    phone.choose_examples(folder, "Choose a folder…")
     expect(phone.examples.get_by_role("status")).to_contain_text("tales · 2 files 2 examples")
     expect(phone.examples.locator("mark")).to_have_text("ne␃")
 
     pair = [tmp_path / "d.bin", tmp_path / "d.idx"]
     for path, data in zip(pair, binidx([b"Ahoy\0"]), strict=True):
         path.write_bytes(data)
-    phone.pick(pair[0])
+    phone.choose_examples(pair[0])
     expect(phone.examples.get_by_role("alert")).to_contain_text("d.idx")
-    phone.pick(pair)
+    phone.choose_examples(pair)
     expect(phone.examples.locator("mark")).to_have_text("hoy␃")
     expect(phone.button("Start tuning")).to_be_enabled()
     phone.expect_no_sideways_scrolling()
@@ -130,7 +100,7 @@ def test_a_run_that_only_got_worse_offers_no_result(phone):
     phone.set_number(re.compile("^Learning rate"), 30)
     expect(phone.training).to_contain_text("3 steps of 1")
     phone.button("Start tuning").click()
-    expect(phone.status).to_have_text("Step 3 of 3 · No better than the base model")
+    expect(phone.status).to_have_text("Step 3 of 3 · No better than before")
     expect(phone.training.get_by_role("alert")).to_contain_text("a lower “Learning rate”")
     expect(phone.button("Download")).to_have_count(0)
     expect(phone.button("Go on")).to_be_disabled()
@@ -146,19 +116,15 @@ def test_a_lora_from_a_chat_stops_goes_on_and_is_kept(phone, site):
     phone.import_chat(conversation("Hello", "Good day."))
     page.goto(f"{site.url}#/tune")
     phone.button("Choose chats…").click()
-    page.get_by_role("checkbox", name="Hello").check()
+    page.get_by_role("checkbox", name=re.compile("^Hello Good day. 1 reply · ")).check()
     phone.button("Use these chats").click()
     page.get_by_label("Method").select_option("lora")
-    phone.set_number("Steps", 100_000)
-    phone.button("Start tuning").click()
-    expect(phone.status).to_contain_text("left")
-    phone.button("Stop").click()
-    expect(phone.status).to_contain_text("Stopped")
+    phone.begin_run(ENDLESS)
+    for part in (phone.status, phone.button("Stop"), phone.training.get_by_role("figure")):
+        expect(part).to_be_in_viewport(ratio=1)
 
-    steps = phone.steps_done() + 40
-    phone.set_number("Steps", steps)
-    phone.button("Go on").click()
-    expect(phone.status).to_have_text(f"Step {steps} of {steps} · Finished")
+    phone.go_on(phone.stop() + 40)
+    expect(phone.button("Use in chat")).to_be_in_viewport(ratio=1)
     assert phone.compare() == [OLD, "Good day."]
     assert phone.compare() == [OLD, "Good day."]  # So the adapter came off again.
     assert native_reply(None, lora=[{"source": phone.downloaded()}]) == "Good day."

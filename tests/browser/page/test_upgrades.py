@@ -10,8 +10,9 @@ from playwright.sync_api import expect
 from tests.browser.page.test_offline import host  # noqa: F401
 from tests.support.adapters import keyed, random_pairs, random_state
 from tests.support.browser import ROOT, node
-from tests.support.chat import AssistantsPage, chat_context
+from tests.support.chat import chat_context
 from tests.support.library import file_of, speller
+from tests.support.tune import ENDLESS, TunePage
 
 FIRST_RELEASE = "2924124"
 RELEASE_0_1_0 = "7221a94"
@@ -39,7 +40,8 @@ def old_site(request, tmp_path, monkeypatch):
 def page(cpu_browser, host, old_site):  # noqa: F811
     host.folder = old_site
     with chat_context(cpu_browser) as context:
-        page = AssistantsPage(context.new_page(), host.url)
+        page = TunePage(context.new_page(), host.url)
+        page.status = page.status.or_(page.page.locator(".standing"))  # its class in 0.1.0
         yield page
         assert not page.errors
 
@@ -103,16 +105,31 @@ def test_chats_settings_states_and_the_library(page, host, built_site):  # noqa:
 
 
 @pytest.mark.parametrize("old_site", [RELEASE_0_1_0], indirect=True)
-def test_the_same_under_an_assistant_and_a_chat_with_a_document(page, host, built_site):  # noqa: F811
+def test_the_same_under_an_assistant_with_a_document_and_a_run(page, host, built_site):  # noqa: F811
     page.attach("notes.txt", b"Oolong")
     expect(page.page.get_by_text("6 tokens")).to_be_visible()
     page.ask("Hello")
+    page.go("Tune")
+    page.teach("Ahoy!", button="Choose a file…")
+    page.begin_run(ENDLESS)
+    steps = page.stop()
+    result = page.downloaded()
     page.create("Pirate")
     upgrade_and_check(page, host, built_site, fill_profile(page))
 
-    expect(page.page.locator(".model-chip")).to_contain_text("Pirate")
+    expect(page.chip).to_contain_text("Pirate")
     page.go("Hello")
     expect(page.turns.first).to_contain_text("notes.txt")
     page.button("Load the starter model").click()
     page.go("Settings")
     expect(page.page.get_by_label("System prompt")).to_have_value("")
+
+    page.go("Tune")
+    expect(page.status).to_have_text(f"Step {steps} of {ENDLESS:,} · Stopped")
+    assert page.downloaded() == result
+    page.go_on(steps + 60)
+    assert page.compare("Hello")[1] == "Ahoy!"
+    page.use_in_chat()
+    assert page.ask("Hello") == "Ahoy!"
+    page.go("Tune")
+    expect(page.result).to_contain_text("This result is in use.")

@@ -1,5 +1,6 @@
 // The Completion view's text. It goes on being written, and stays, while another view is open.
 import { signal } from "@preact/signals";
+import { inUse } from "../options/in-use.js";
 import {
   effectiveSampling,
   effectiveStops,
@@ -7,7 +8,6 @@ import {
   seed,
 } from "../options/reply-options.js";
 import { handleFailure, oncePerFrame, readyEngine, Speedometer } from "../session/generation.js";
-import { requestLora, requestState } from "../session/state.js";
 import { numberIn, oneOf, preference } from "../storage/preference.js";
 import { type Alternative, type Piece, piecesOf, type Token, tokensOf } from "./pieces.js";
 
@@ -85,8 +85,7 @@ async function* streamCompletion(start: Completion, signal: AbortSignal) {
     max_tokens: tokensToWrite.value,
     seed: seed.value,
     stop: effectiveStops.value,
-    state: requestState.value,
-    lora: requestLora.value,
+    ...inUse.value!.start,
     logprobs: showProbabilities.value ? ALTERNATIVE_COUNT : undefined,
     stream: true,
     stream_options: { include_usage: true },

@@ -1,7 +1,7 @@
 // Finding, downloading, opening and choosing models. This is what other features use of it.
 import "./models.css";
 
-export { activate, activatePicked, applySetup, modelNameOf } from "./actions/activate.js";
+export { applySetup, modelNameOf } from "./actions/activate.js";
 export { MODEL_FILES } from "./actions/file-picker.js";
 export { identify } from "./actions/identify.js";
 export { offerLinkedModel } from "./actions/links.js";

@@ -1,9 +1,6 @@
 // How views name an assistant.
-import type { EngineInfo } from "rwkv-web";
-import { joinDetails } from "../i18n/format.js";
 import { strings } from "../i18n/index.js";
-import { activeAssistantId, assistants, DEFAULT_ASSISTANT } from "../storage/assistant-settings.js";
-import { modelTitle } from "./model-title.js";
+import { activeAssistantId, assistants } from "../storage/assistant-settings.js";
 
 const t = strings({
   en: {
@@ -20,12 +17,6 @@ const t = strings({
 
 export function assistantName(id: string): string {
   return assistants.value.find((assistant) => assistant.id === id)?.name ?? t.default;
-}
-
-/** Who answers, such as "Pirate · base.st". The default assistant goes by its model alone. */
-export function authorName(assistantId: string, model: EngineInfo): string {
-  if (assistantId === DEFAULT_ASSISTANT) return modelTitle(model);
-  return joinDetails(assistantName(assistantId), modelTitle(model));
 }
 
 /** A line that says whose choices a view changes. It is hidden while there is one assistant. */

@@ -34,7 +34,12 @@ export function InUseChip({ chatSystem }: { chatSystem?: string }) {
             +{additionCount}
           </span>
         )}
-        {system.trim() && <ScrollText role="img" aria-label={t.hasSystem} />}
+        {system.trim() && (
+          <span class="system-mark" title={t.hasSystem}>
+            <ScrollText />
+            <span class="visually-hidden">{t.hasSystem}</span>
+          </span>
+        )}
         <span class={model.backend === "cpu" ? "badge warning" : "badge accent"}>
           {BACKEND_NAMES[model.backend]}
         </span>
@@ -45,10 +50,10 @@ export function InUseChip({ chatSystem }: { chatSystem?: string }) {
           <p class="small muted">{t.runsOn(BACKEND_NAMES[model.backend], model.device)}</p>
           <div class="row end">
             <a class="button small" href="#/settings" onClick={close}>
-              {t.changeSettings}
+              {t.settings}
             </a>
             <a class="button small" href="#/models" onClick={close}>
-              {t.changeModel}
+              {t.models}
             </a>
           </div>
         </div>

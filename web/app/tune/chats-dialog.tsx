@@ -1,9 +1,13 @@
 import { useState } from "preact/hooks";
 import { recentChats } from "../chat/store/chats.js";
+import { type Chat, pathTo } from "../chat/tree.js";
+import { formatDate, joinDetails, shorten } from "../i18n/format.js";
 import { Dialog } from "../ui/index.js";
 import { chooseDataset } from "./current-run.js";
 import { rowOfChat } from "./dataset.js";
 import { t } from "./strings.js";
+
+const SHOWN_CHARACTERS = 120;
 
 /** Lets the user select which of their chats to learn from. */
 export function ChatsDialog({ onClose }: { onClose: () => void }) {
@@ -22,22 +26,22 @@ export function ChatsDialog({ onClose }: { onClose: () => void }) {
   }
 
   function confirm() {
-    chooseDataset({ kind: "chats", rows: selected.map((chat) => rowOfChat(chat)!) });
+    void chooseDataset({ kind: "chats", rows: selected.map((chat) => rowOfChat(chat)!) });
     onClose();
   }
 
   return (
     <Dialog title={t.yourChats} onClose={onClose}>
       <p class="small muted">{chats.length > 0 ? t.aboutChats : t.noChats}</p>
-      <div class="tune-chats">
-        {chats.map(({ id, title }) => (
-          <label key={id}>
+      <div class="tune-list">
+        {chats.map((chat) => (
+          <label key={chat.id}>
             <input
               type="checkbox"
-              checked={selectedIds.includes(id)}
-              onChange={(event) => select(id, event.currentTarget.checked)}
+              checked={selectedIds.includes(chat.id)}
+              onChange={(event) => select(chat.id, event.currentTarget.checked)}
             />
-            <span class="truncate">{title}</span>
+            <ChatSummary chat={chat} />
           </label>
         ))}
       </div>
@@ -52,5 +56,24 @@ export function ChatsDialog({ onClose }: { onClose: () => void }) {
         </button>
       </div>
     </Dialog>
+  );
+}
+
+/** Enough to tell a chat from others of the same title: its last reply, its length and its date. */
+function ChatSummary({ chat }: { chat: Chat }) {
+  const replies = pathTo(chat, chat.leaf).filter(({ role }) => role === "assistant");
+  const lastReply = replies.at(-1)!;
+  return (
+    <span class="grow">
+      <strong class="truncate" dir="auto">
+        {chat.title}
+      </strong>
+      <span class="small truncate" dir="auto">
+        {shorten(lastReply.content, SHOWN_CHARACTERS)}
+      </span>
+      <span class="small muted truncate">
+        {joinDetails(t.replyCount(replies.length), formatDate(chat.updated), lastReply.model)}
+      </span>
+    </span>
   );
 }

@@ -2,7 +2,7 @@
 import { computed } from "@preact/signals";
 import type { TunedMatrix, TuneSettings } from "rwkv-web";
 import { FACTS } from "../session/facts.js";
-import { chatFormat } from "../options/reply-options.js";
+import { inUse } from "../options/in-use.js";
 import { numberIn, oneOf, preference, type Range } from "../storage/preference.js";
 
 const limits = FACTS.tuningLimits;
@@ -20,6 +20,7 @@ export const NUMBERS = {
   seed: { min: 0, max: 2 ** 32 - 1, whole: true },
   rank: { min: 1, max: limits.rank, whole: true },
   alpha: { min: 0.01, max: 1e6 },
+  beta: { min: 1e-6, max: 1e3 },
 } satisfies Record<string, Range>;
 export type NumberName = keyof typeof NUMBERS;
 
@@ -44,6 +45,8 @@ export const MATRIX_SETS = Object.keys(MATRICES) as (keyof typeof MATRICES)[];
 export interface Choices extends Partial<Record<NumberName, number>> {
   method: (typeof METHODS)[number];
   matrices: keyof typeof MATRICES;
+  /** Whether the examples that these choices were made for are pairs. */
+  forPairs: boolean;
 }
 
 function readChoices(stored: unknown): Choices {
@@ -56,21 +59,32 @@ function readChoices(stored: unknown): Choices {
     ...Object.fromEntries(numbers),
     method: oneOf(METHODS)(fields.method) ?? "state",
     matrices: oneOf(MATRIX_SETS)(fields.matrices) ?? "all",
+    forPairs: fields.forPairs === true,
   };
 }
 
 export const choices = preference("tuning", readChoices({}), readChoices);
 
+/** A rate that suits one way of tuning can be a thousand times too high for another, so it is cleared. */
 export function updateChoices(changes: Partial<Choices>): void {
-  choices.value = { ...choices.value, ...changes };
+  const before = choices.value;
+  const after = { ...before, ...changes };
+  if (after.method !== before.method || after.forPairs !== before.forPairs) {
+    after.learningRate = undefined;
+    after.finalLearningRate = undefined;
+  }
+  choices.value = after;
 }
 
-/** The choices as the engine takes them, with the chat format that the chat view uses. */
-export const tuneSettings = computed<TuneSettings>(() => {
-  const { rank, alpha, matrices, heldOut = true, ...others } = choices.value;
-  const settings = { ...others, heldOut, ...chatFormat.value };
-  if (settings.method !== "lora") return settings;
-  return { ...settings, rank, alpha, matrices: MATRICES[matrices] };
+/** The choices as the engine takes them, with the system prompt and the format that chats use. */
+export const tuneSettings = computed(() => {
+  const { rank, alpha, matrices, beta, forPairs, heldOut = true, ...others } = choices.value;
+  const { system, format } = inUse.value ?? {};
+  let settings: TuneSettings = { ...others, heldOut, ...format, system: system || undefined };
+  if (forPairs) settings = { ...settings, beta };
+  if (others.method === "lora")
+    settings = { ...settings, rank, alpha, matrices: MATRICES[matrices] };
+  return settings;
 });
 
 /** A run's settings, with the present value of each choice that may change. */

@@ -1,39 +1,53 @@
-// One prompt, put to the model as it is and as it was tuned.
-import { useEffect, useState } from "preact/hooks";
-import type { Engine, Preview, StateOptions } from "rwkv-web";
-import { defaultSystem } from "../options/reply-options.js";
-import { mergedAdapters } from "../session/adapters.js";
+// One prompt, put to the model as it was before the run and as it is after.
+import { useEffect, useRef, useState } from "preact/hooks";
+import type { Engine, Preview } from "rwkv-web";
+import { inUse } from "../options/in-use.js";
+import { additionsOf, describeSetup } from "../session/description.js";
 import { handleFailure } from "../session/generation.js";
 import { engine } from "../session/index.js";
-import { loraOptions } from "../session/setup.js";
-import { requestLora, requestState } from "../session/state.js";
+import { type Start, withStartOf } from "../session/request-start.js";
+import type { Setup } from "../session/setup.js";
 import { optionalDraft } from "../storage/drafts.js";
 import { ignoreDoubleClick, TextBox } from "../ui/index.js";
-import { dataset } from "./current-run.js";
 import type { Run } from "./database.js";
 import { firstQuestion } from "./dataset.js";
+import { partOf } from "./result-actions.js";
+import { isResultInUse, type Result, withResult } from "./result.js";
+import { dataset } from "./stored-run.js";
 import { t, tuningControls } from "./strings.js";
 
-const SIDES = ["base", "tuned"] as const;
+const SIDES = ["before", "after"] as const;
 type Side = (typeof SIDES)[number];
-
-/** Asks the model as it is now, and shows the reply on one side. */
-type Ask = (side: Side, options?: StateOptions) => Promise<void>;
 
 /** With no sampling, whatever differs comes from the tuning. */
 const GREEDY = { temperature: 0, max_tokens: 200, stream: true } as const;
 
 const typedPrompt = optionalDraft("tune.prompt");
 
-export function Comparison({ run, file, preview }: { run: Run; file: File; preview?: Preview }) {
+interface Props {
+  run: Run;
+  result: Result;
+  /** The setup that the run began from. */
+  start: Setup;
+  preview?: Preview;
+}
+
+export function Comparison({ run, result, start, preview }: Props) {
   const [replies, setReplies] = useState<Record<Side, string>>();
   const [error, setError] = useState<string>();
   const [pending, setPending] = useState<AbortController>();
   useEffect(() => () => pending?.abort(), [pending]);
+  const sides = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    sides.current?.scrollIntoView({ block: "nearest" });
+  }, [pending]);
 
   const prompt = typedPrompt.value ?? firstQuestion(dataset.value!) ?? "";
-  // Of a plain text all but the first token is scored. A chat's question is not.
-  const isChat = !preview || preview.tokens - preview.scored > preview.examples;
+  const isChat = !preview || preview.chats > 0;
+  const labels = {
+    before: additionsOf(start).length > 0 ? t.beforeRun : t.baseModel,
+    after: t.tunedModel,
+  };
 
   async function compare() {
     const client = engine.value;
@@ -42,24 +56,21 @@ export function Comparison({ run, file, preview }: { run: Run; file: File; previ
     const { signal } = controller;
     setPending(controller);
     setError(undefined);
-    setReplies({ base: "", tuned: "" });
+    setReplies({ before: "", after: "" });
 
-    const ask: Ask = async (side, options) => {
-      const request = { ...GREEDY, state: requestState.value, lora: requestLora.value, ...options };
-      const append = (text?: string | null) =>
-        setReplies((before) => ({ ...before!, [side]: before![side] + (text ?? "") }));
-      if (isChat) {
-        const chat = { ...request, ...chatRequest(prompt, run) };
-        const chunks = await client.chat.completions.create(chat, { signal });
-        for await (const chunk of chunks) append(chunk.choices[0]?.delta.content);
-      } else {
-        const chunks = await client.completions.create({ ...request, prompt }, { signal });
-        for await (const chunk of chunks) append(chunk.choices[0]?.text);
-      }
-    };
+    const tuned = withResult(start, run, partOf(result, false));
+    const setups = { before: start, after: isResultInUse.value ? inUse.value!.setup : tuned };
+    const write = (side: Side) =>
+      withStartOf(client, setups[side], async (options) => {
+        const texts = isChat
+          ? replyTo(client, prompt, run, options, signal)
+          : continuationOf(client, prompt, options, signal);
+        for await (const text of texts) {
+          setReplies((before) => ({ ...before!, [side]: before![side] + text }));
+        }
+      });
     try {
-      if (run.settings.method === "lora") await compareLora(client, file, ask);
-      else await compareState(client, file, ask);
+      await Promise.all(SIDES.map(write));
     } catch (failure) {
       if (!signal.aborted) setError(handleFailure(failure, tuningControls()));
     }
@@ -90,13 +101,14 @@ export function Comparison({ run, file, preview }: { run: Run; file: File; previ
         </p>
       )}
       {replies && (
-        <div class="sides">
+        <div class="sides" ref={sides}>
           {SIDES.map((side) => (
-            <div>
-              <h3>{t.sides[side]}</h3>
-              <p role="group" aria-label={t.sides[side]} aria-busy={!!pending} dir="auto">
+            <div class={side}>
+              <h3>{labels[side]}</h3>
+              <p role="group" aria-label={labels[side]} aria-busy={!!pending} dir="auto">
                 {replies[side]}
               </p>
+              {side === "before" && <small class="muted">{describeSetup(start)}</small>}
             </div>
           ))}
         </div>
@@ -105,27 +117,27 @@ export function Comparison({ run, file, preview }: { run: Run; file: File; previ
   );
 }
 
-/** A new chat with one question, in the format that the run was trained in. */
-function chatRequest(question: string, run: Run) {
+/** The reply in a new chat, with the system prompt and the format that the run was trained in. */
+async function* replyTo(
+  client: Engine,
+  question: string,
+  run: Run,
+  start: Start,
+  signal: AbortSignal,
+) {
   const { template, thinking } = run.settings;
-  const system = defaultSystem.value.trim();
+  const system = run.system ?? run.settings.system;
   const opening = system ? [{ role: "system", content: system } as const] : [];
   const messages = [...opening, { role: "user", content: question } as const];
-  return { messages, template, thinking };
+  const request = { ...GREEDY, ...start, messages, template, thinking };
+  for await (const chunk of await client.chat.completions.create(request, { signal })) {
+    yield chunk.choices[0]?.delta.content ?? "";
+  }
 }
 
-async function compareState(client: Engine, file: File, ask: Ask): Promise<void> {
-  const state = await client.loadState(file);
-  await Promise.all([ask("base"), ask("tuned", { state })]);
-}
-
-async function compareLora(client: Engine, file: File, ask: Ask): Promise<void> {
-  const inUse = await loraOptions(mergedAdapters());
-  // The engine takes calls in order. Queued together, no other call can meet the new adapter.
-  await Promise.all([
-    ask("base"),
-    client.setLora([...inUse, { source: file }]),
-    ask("tuned"),
-    client.setLora(inUse),
-  ]);
+async function* continuationOf(client: Engine, prompt: string, start: Start, signal: AbortSignal) {
+  const request = { ...GREEDY, ...start, prompt };
+  for await (const chunk of await client.completions.create(request, { signal })) {
+    yield chunk.choices[0]?.text ?? "";
+  }
 }

@@ -1,18 +1,21 @@
-// The current run and its examples. They live outside the view, so a run goes on behind others.
+// Starting, stopping and discarding a run. It goes on behind other views.
 import { batch, computed, signal } from "@preact/signals";
-import type { Engine, TuneRun, TuneStep } from "rwkv-web";
-import { explainWarning } from "../errors/explain.js";
-import { handleFailure } from "../session/generation.js";
-import { engine, info } from "../session/index.js";
+import type { Engine, Preview, TuneEstimate, TuneRun, TuneStep } from "rwkv-web";
+import { explainAdvice } from "../errors/advice.js";
+import { applySetup } from "../models/index.js";
+import { type InUse, inUse } from "../options/in-use.js";
 import { describeSetup } from "../session/description.js";
-import { setupKey } from "../session/setup.js";
-import { loaded, requestLora, requestState } from "../session/state.js";
-import { activeAssistantId } from "../storage/assistant-settings.js";
+import { handleFailure } from "../session/generation.js";
+import { engine } from "../session/index.js";
+import { asStored } from "../session/setup.js";
+import { isTuningElsewhere, withTuningLock } from "../session/tuning-lock.js";
 import { newId } from "../storage/ids.js";
 import { notify } from "../ui/index.js";
 import { choices, settingsForResume, tuneSettings } from "./choices.js";
-import { readRecords, type Records, type Run, writeRecords } from "./database.js";
+import { hasEnded, type Run } from "./database.js";
 import { type Dataset, examplesOf } from "./dataset.js";
+import { isResultInUse, startInUse } from "./result.js";
+import { dataset, hasRun, replaceRun, run, saveRun } from "./stored-run.js";
 import { t, tuningControls } from "./strings.js";
 
 /** With steps of up to 40 seconds, a closed tab then loses at most a minute. */
@@ -24,77 +27,59 @@ interface Training {
   lastStep?: TuneStep;
 }
 
-/** Whether the stored run has been read, or has been found to be unreadable. */
-export const isRestored = signal(false);
-export const dataset = signal<Dataset>();
-export const run = signal<Run>();
-/** Set while the engine works on the run. */
+/** Set while the engine works on the run for this tab. */
 export const training = signal<Training>();
 export const failure = signal<string>();
-/** Whether the browser refused the last write. The run then lasts only as long as the tab. */
-export const storageFailed = signal(false);
 
-export const hasRun = computed(() => run.value !== undefined);
-export const isTraining = computed(() => training.value !== undefined);
-
-/** Whether the engine holds the model that the run began from, with nothing added. */
-export const isRunModelLoaded = computed(
-  () => !!engine.value && setupKey(loaded.value!.setup) === run.value?.model.key,
-);
+/** Whether this tab or another is training. */
+export const isTraining = computed(() => training.value !== undefined || isTuningElsewhere.value);
 
 export const canResume = computed(() => {
-  if (!run.value || !isRunModelLoaded.value) return false;
-  const { steps, losses, result, advice } = run.value;
+  if (!run.value || !startInUse.value || isTraining.value) return false;
+  const { steps, losses } = run.value;
   const hasStepsLeft = losses.length < (choices.value.steps ?? steps);
   // One that was interrupted after its last step has still to give its result.
-  return hasStepsLeft || (!result && !advice);
+  return hasStepsLeft || !hasEnded(run.value);
 });
 
-void restore();
-
-// A change of model waits for the calls before it, so it must end the run.
+// A change of model waits for the calls before it, so it must end the run. The user has agreed.
 engine.subscribe((client) => {
   if (!client) stopTraining();
 });
 
-addEventListener("beforeunload", (event) => {
-  if (storageFailed.peek() && run.peek()) event.preventDefault();
-});
-
-export function chooseDataset(chosen: Dataset): void {
-  batch(() => {
-    dataset.value = chosen;
-    failure.value = undefined;
-  });
-  void store({ chosen });
+export async function chooseDataset(chosen: Dataset): Promise<void> {
+  if (hasRun.value) return;
+  failure.value = undefined;
+  await replaceRun(undefined, chosen);
 }
 
-/** Begins a run, or resumes the current one. */
-export async function startTraining(): Promise<void> {
-  const client = engine.value;
-  const examples = dataset.value;
-  if (!client || !info.value || !examples || training.value) return;
-  const started = run.value
-    ? { ...run.value, settings: settingsForResume(run.value.settings) }
-    : newRun();
-  const controller = new AbortController();
-  batch(() => {
-    run.value = { ...started, result: undefined, advice: undefined };
-    training.value = { controller };
-    failure.value = undefined;
+/** Begins a run on the chosen examples, from what is in use. */
+export async function beginRun(preview: Preview, { steps }: TuneEstimate): Promise<void> {
+  if (!inUse.value || hasRun.value) return;
+  const { setup, key, assistantId } = inUse.value;
+  await trainUnderLock({
+    id: newId(),
+    began: Date.now(),
+    settings: tuneSettings.value,
+    system: preview.system ?? undefined,
+    model: { title: describeSetup(setup), key, assistant: assistantId, setup: asStored(setup) },
+    steps,
+    losses: [],
+    heldOutLosses: [],
   });
-  void store({ run: started, learning: examples });
-  const wakeLock = navigator.wakeLock?.request().catch(() => undefined);
+}
 
-  const ended = await train(client, started, examples, controller.signal);
-  const madeSteps = ended.losses.length > 0;
-  if (!madeSteps && ended.advice) failure.value = explainWarning(ended.advice, tuningControls());
-  await store(madeSteps ? { run: ended } : { run: undefined, learning: undefined }, ended.id);
-  batch(() => {
-    run.value = madeSteps ? ended : undefined;
-    training.value = undefined;
-  });
-  void wakeLock?.then((lock) => lock?.release());
+/** Goes on with the current run. If its result is in use, that first comes off. */
+export async function resumeRun(): Promise<void> {
+  const paused = run.value;
+  if (!paused || !canResume.value) return;
+  if (isResultInUse.value) {
+    if (!(await applySetup(startInUse.value!))) return;
+    notify(t.resultTakenOff);
+  }
+  const hasChangedMeanwhile = run.value !== paused;
+  if (hasChangedMeanwhile) return;
+  await trainUnderLock({ ...paused, settings: settingsForResume(paused.settings) });
 }
 
 export function stopTraining(): void {
@@ -105,45 +90,59 @@ export function stopTraining(): void {
 }
 
 /** Discards the run, and offers to undo that. */
-export function discardRun(): void {
+export async function discardRun(): Promise<void> {
   const discarded = run.value;
   const examples = dataset.value;
-  if (!discarded || training.value) return;
-  batch(() => {
-    run.value = undefined;
-    failure.value = undefined;
-  });
-  void store({ run: undefined, learning: undefined, chosen: examples }, discarded.id);
+  if (!discarded || isTraining.value) return;
+  failure.value = undefined;
+  if (!(await replaceRun(undefined, examples))) return;
 
   function undo() {
-    if (training.value) return;
-    batch(() => {
-      run.value = discarded;
-      dataset.value = examples;
-    });
-    void store({ run: discarded, learning: examples });
+    if (hasRun.value || isTraining.value) notify(t.cannotUndo, { kind: "error" });
+    else void replaceRun(discarded, examples);
   }
   notify(t.discarded, { action: { label: t.undo, run: undo } });
 }
 
-function newRun(): Run {
-  return {
-    id: newId(),
-    began: Date.now(),
-    settings: tuneSettings.value,
-    model: {
-      title: describeSetup(loaded.value!.setup),
-      key: setupKey(loaded.value!.setup),
-      assistant: activeAssistantId.value,
-    },
-    steps: 0,
-    losses: [],
-    heldOutLosses: [],
-  };
+async function trainUnderLock(started: Run): Promise<void> {
+  const examples = dataset.value!;
+  await withTuningLock(async () => {
+    // An earlier result stays in the database until the first save, in case the tab closes.
+    if (!(await replaceRun(started, examples))) return;
+    const client = engine.value;
+    const used = inUse.value;
+    if (!client || used?.key !== started.model.key) return;
+
+    const controller = new AbortController();
+    batch(() => {
+      run.value = { ...started, result: undefined, advice: undefined };
+      training.value = { controller };
+      failure.value = undefined;
+    });
+    const wakeLock = navigator.wakeLock?.request().catch(() => undefined);
+    await finish(await train(client, used, started, controller.signal));
+    void wakeLock?.then((lock) => lock?.release());
+  });
+}
+
+/** Stores a run that has ended. One that made no step is dropped, with the reason as a failure. */
+async function finish(ended: Run): Promise<void> {
+  const madeSteps = ended.losses.length > 0;
+  if (madeSteps) {
+    await saveRun(ended);
+  } else {
+    const [advice] = ended.advice ?? [];
+    if (advice) failure.value = explainAdvice(advice, tuningControls());
+    await replaceRun(undefined, dataset.value);
+  }
+  batch(() => {
+    if (madeSteps) run.value = ended;
+    training.value = undefined;
+  });
 }
 
 /** Has the engine tune. Gives the run as it ended or, after a failure, as it was last saved. */
-async function train(client: Engine, started: Run, examples: Dataset, stop: AbortSignal) {
+async function train(client: Engine, used: InUse, started: Run, stop: AbortSignal): Promise<Run> {
   let lastSaved = started;
   let newProgress: Uint8Array | undefined;
 
@@ -157,15 +156,14 @@ async function train(client: Engine, started: Run, examples: Dataset, stop: Abor
     if (!newProgress) return;
     lastSaved = { ...run.value!, saved: newProgress };
     newProgress = undefined;
-    void store({ run: lastSaved }, lastSaved.id);
+    void saveRun(lastSaved);
   }
 
   try {
     const outcome = await client.tune({
       ...started.settings,
-      examples: examplesOf(examples),
-      state: requestState.value,
-      lora: requestLora.value,
+      ...used.start,
+      examples: examplesOf(dataset.value!),
       resume: started.saved,
       saveEvery: SAVE_SECONDS,
       stop,
@@ -179,48 +177,27 @@ async function train(client: Engine, started: Run, examples: Dataset, stop: Abor
   }
 }
 
+/** Adds a step to the plot. One that comes again, after the engine's tab closed, replaces the rest. */
 function showStep(step: TuneStep): void {
   const before = run.value!;
-  const heldOutLosses = [...before.heldOutLosses];
+  const heldOutLosses = before.heldOutLosses.filter(([measuredAt]) => measuredAt < step.step);
   if (step.heldOutLoss !== null) heldOutLosses.push([step.step, step.heldOutLoss]);
   batch(() => {
     training.value = { ...training.value!, lastStep: step };
     run.value = {
       ...before,
       steps: step.steps,
-      losses: [...before.losses, step.loss],
+      losses: [...before.losses.slice(0, step.step - 1), step.loss],
       heldOutLosses,
+      preference: step.preference ?? undefined,
     };
   });
 }
 
 async function withOutcome(started: Run, outcome: TuneRun): Promise<Run> {
-  const { steps, losses, heldOutLosses, saved, bestStep, message, messageParts, file } = outcome;
+  const { steps, losses, heldOutLosses, saved, bestStep, advice, file } = outcome;
   // At step 0 the file would change nothing.
-  const result = bestStep > 0 ? { bestStep, message, bytes: await file.arrayBuffer() } : undefined;
-  const advice = messageParts ?? undefined;
-  return { ...started, steps, losses, heldOutLosses, saved, result, advice };
-}
-
-async function restore(): Promise<void> {
-  try {
-    const stored = await readRecords();
-    batch(() => {
-      dataset.value = stored.dataset;
-      run.value = stored.run;
-    });
-  } catch {
-    storageFailed.value = true;
-  }
-  isRestored.value = true;
-}
-
-/** As `writeRecords`, but a failure is only noted. */
-async function store(records: Partial<Records>, onlyForRun?: string): Promise<void> {
-  try {
-    await writeRecords(records, onlyForRun);
-    storageFailed.value = false;
-  } catch {
-    storageFailed.value = true;
-  }
+  const result = bestStep > 0 ? { bestStep, bytes: await file.arrayBuffer() } : undefined;
+  const preference = outcome.preference ?? undefined;
+  return { ...started, steps, losses, heldOutLosses, preference, saved, result, advice };
 }

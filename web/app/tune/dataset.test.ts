@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import type { Chat, Message } from "../chat/tree.js";
-import { readRecords, type Run, writeRecords } from "./database.js";
+import { readRecords, revisionOf, type Run, writeRecords } from "./database.js";
 import { datasetOfFiles, examplesOf, rowOfChat, shortName } from "./dataset.js";
 
 function chatOf(...turns: Partial<Message>[]): Chat {
@@ -34,11 +34,14 @@ test("a folder stays a list of files, even with only one in it", async () => {
   expect(shortName(folder)).toBe("tales");
 });
 
-test("a tab cannot write over the run that another tab has begun since", async () => {
-  const newer = { id: "newer", losses: [1] } as Run;
-  await writeRecords({ run: newer });
-  await writeRecords({ run: { ...newer, id: "older" } }, "older");
-  expect((await readRecords()).run).toEqual(newer);
-  await writeRecords({ run: undefined }, "newer");
+test("a tab cannot write over a revision of the run that it has not seen", async () => {
+  const stopped = { id: "run", losses: [3, 2], advice: [] } as unknown as Run;
+  const finished = { ...stopped, losses: [3, 2, 1] };
+  await writeRecords({ run: finished });
+  for (const seen of [stopped, { ...finished, id: "older" }, undefined]) {
+    expect(await writeRecords({ run: stopped }, revisionOf(seen))).toBe(false);
+  }
+  expect((await readRecords()).run).toEqual(finished);
+  expect(await writeRecords({ run: undefined }, revisionOf(finished))).toBe(true);
   expect((await readRecords()).run).toBeUndefined();
 });

@@ -1,5 +1,5 @@
-// The training data of the Tune view: files, some of the user's own chats, or the built-in sample.
-import type { Examples } from "rwkv-web";
+// The training data of the Tune view: files, the user's own chats or choices, or the built-in sample.
+import type { ChatMessage, Examples, PairMessage } from "rwkv-web";
 import { documentTurn } from "../chat/prompt.js";
 import { type Chat, type Message, pathTo } from "../chat/tree.js";
 
@@ -16,6 +16,13 @@ interface Row {
   messages: RowMessage[];
 }
 
+/** One of the user's choices, in the form of a line of TRL's preference data. */
+export interface ChoiceRow {
+  prompt: ChatMessage[];
+  chosen: [PairMessage];
+  rejected: [PairMessage];
+}
+
 /** A copy of a file's bytes. Unlike a `File`, it stays readable when the original changes. */
 interface FileCopy {
   name: string;
@@ -26,7 +33,8 @@ interface FileCopy {
 export type Dataset =
   | ({ kind: "file" } & FileCopy)
   | { kind: "files"; name: string; files: FileCopy[] }
-  | { kind: "chats" | "sample"; rows: Row[] };
+  | { kind: "chats" | "sample"; rows: Row[] }
+  | { kind: "choices"; rows: ChoiceRow[] };
 
 /**
  * Reads the files into a dataset. A single file has the kind "file".
@@ -48,16 +56,27 @@ export function examplesOf(dataset: Dataset): Examples {
   return dataset.rows;
 }
 
+/** Whether there is anything to read. All of the user's choices may have been left out. */
+export function hasExamples(dataset: Dataset | undefined): dataset is Dataset {
+  return dataset !== undefined && (!("rows" in dataset) || dataset.rows.length > 0);
+}
+
 /** The dataset's name, from which the tuned file and its assistant get theirs. */
 export function shortName(dataset: Dataset): string {
   if (dataset.kind === "file") return withoutExtension(dataset.name);
   return dataset.kind === "files" ? dataset.name : dataset.kind;
 }
 
-/** The first user message. Undefined for files, which only the engine parses. */
+/** The first example's question. Undefined for files, which only the engine parses. */
 export function firstQuestion(dataset: Dataset): string | undefined {
   if (!("rows" in dataset)) return undefined;
+  if (dataset.kind === "choices") return dataset.rows[0] && questionOf(dataset.rows[0].prompt);
   return dataset.rows[0]?.messages.find(({ role }) => role === "user")?.content;
+}
+
+/** The question that a pair's two replies answer. */
+export function questionOf(prompt: readonly ChatMessage[]): string {
+  return String(prompt.findLast(({ role }) => role === "user")?.content ?? "");
 }
 
 /** A chat as one example: its selected branch, up to the last reply. Undefined if it has none. */

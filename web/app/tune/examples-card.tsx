@@ -1,5 +1,4 @@
 // Choosing the examples, and seeing them as the model will.
-import { ChevronLeft, ChevronRight } from "lucide-preact";
 import { useState } from "preact/hooks";
 import type { Preview } from "rwkv-web";
 import { explainWarning } from "../errors/explain.js";
@@ -7,11 +6,15 @@ import { openFiles, pickFilesFor, type Receiver } from "../files/receivers.js";
 import { formatBytes, joinDetails } from "../i18n/format.js";
 import { FACTS } from "../session/facts.js";
 import { type GivenFiles, pickFolder } from "../ui/folders.js";
-import { IconButton, notify } from "../ui/index.js";
+import { notify } from "../ui/index.js";
 import { ChatsDialog } from "./chats-dialog.js";
-import { chooseDataset, dataset, hasRun } from "./current-run.js";
-import { type Dataset, datasetOfFiles } from "./dataset.js";
+import { chooseDataset } from "./current-run.js";
+import { type Dataset, datasetOfFiles, hasExamples } from "./dataset.js";
+import { ExampleViewer } from "./example-viewer.js";
+import { PairsDialog } from "./pairs-dialog.js";
+import { includedPairs } from "./pairs.js";
 import { SAMPLE, SAMPLE_REPLY } from "./sample.js";
+import { dataset, hasRun } from "./stored-run.js";
 import { t, tuningControls } from "./strings.js";
 import type { QueryResult } from "./use-engine-query.js";
 
@@ -26,7 +29,7 @@ async function openExampleFiles({ files, folder }: GivenFiles): Promise<void> {
     return;
   }
   try {
-    chooseDataset(await datasetOfFiles(files, folder));
+    await chooseDataset(await datasetOfFiles(files, folder));
   } catch {
     notify(t.unreadable(name), { kind: "error" });
   }
@@ -48,7 +51,8 @@ export function ExamplesCard({ preview }: { preview: QueryResult<Preview> }) {
       {!hasRun.value && <SourceButtons />}
       {chosen ? (
         <p class="small chosen" role="status">
-          <strong>{titleOf(chosen)}</strong> <span class="muted">{summaryOf(preview)}</span>
+          <strong>{titleOf(chosen)}</strong>{" "}
+          <span class="muted">{hasExamples(chosen) ? summaryOf(preview) : t.pairCount(0)}</span>
         </p>
       ) : (
         <p class="small muted">{t.formats}</p>
@@ -70,7 +74,8 @@ export function ExamplesCard({ preview }: { preview: QueryResult<Preview> }) {
 }
 
 function SourceButtons() {
-  const [isChoosingChats, setChoosingChats] = useState(false);
+  const [dialog, setDialog] = useState<"chats" | "pairs">();
+  const close = () => setDialog(undefined);
   return (
     <div class="row">
       <button type="button" onClick={() => pickFilesFor(EXAMPLE_FILES)}>
@@ -79,13 +84,17 @@ function SourceButtons() {
       <button type="button" onClick={async () => openFiles(await pickFolder(), EXAMPLE_FILES)}>
         {t.chooseFolder}
       </button>
-      <button type="button" onClick={() => setChoosingChats(true)}>
+      <button type="button" onClick={() => setDialog("chats")}>
         {t.chooseChats}
+      </button>
+      <button type="button" onClick={() => setDialog("pairs")}>
+        {t.choosePairs(includedPairs.value.length)}
       </button>
       <button type="button" onClick={() => chooseDataset(SAMPLE)}>
         {t.useSample}
       </button>
-      {isChoosingChats && <ChatsDialog onClose={() => setChoosingChats(false)} />}
+      {dialog === "chats" && <ChatsDialog onClose={close} />}
+      {dialog === "pairs" && <PairsDialog onClose={close} />}
     </div>
   );
 }
@@ -98,53 +107,15 @@ function titleOf(chosen: Dataset): string {
       return joinDetails(chosen.name, t.files(chosen.files.length));
     case "chats":
       return t.chats(chosen.rows.length);
+    case "choices":
+      return t.yourChoices;
     case "sample":
       return t.theSample;
   }
 }
 
 function summaryOf({ value, error }: QueryResult<Preview>): string {
-  if (value) return t.counts(value.examples, value.tokens, value.scored);
-  return error ? "" : t.reading;
-}
-
-/** One example at a time, with its scored parts marked. */
-function ExampleViewer({ preview }: { preview: Preview }) {
-  const { shown, examples, cut, skipped } = preview;
-  const [wantedIndex, setWantedIndex] = useState(0);
-  const index = Math.min(wantedIndex, shown.length - 1);
-  const example = shown[index]!;
-  const move = (by: number) => setWantedIndex((index + by + shown.length) % shown.length);
-  return (
-    <>
-      {cut + skipped > 0 && (
-        <p class="notice warning">
-          {joinDetails(cut > 0 && t.cut(cut), skipped > 0 && t.skipped(skipped))}
-        </p>
-      )}
-      <pre class="example" role="group" aria-label={t.example} tabIndex={0}>
-        {example.parts.map(({ text, scored }) => (scored ? <mark>{text}</mark> : text))}
-      </pre>
-      <div class="row small muted">
-        <span class="grow">{t.marked}</span>
-        <span class="stepper">
-          <IconButton
-            class="quiet small"
-            icon={ChevronLeft}
-            label={t.previous}
-            onClick={() => move(-1)}
-          />
-          <span aria-live="polite">
-            {joinDetails(`${index + 1} / ${examples}`, example.cut && t.isCut)}
-          </span>
-          <IconButton
-            class="quiet small"
-            icon={ChevronRight}
-            label={t.next}
-            onClick={() => move(1)}
-          />
-        </span>
-      </div>
-    </>
-  );
+  if (!value) return error ? "" : t.reading;
+  const count = value.pairs > 0 ? t.pairCount(value.pairs) : t.exampleCount(value.examples);
+  return joinDetails(count, t.tokenCounts(value.tokens, value.scored));
 }

@@ -10,7 +10,8 @@ import {
   type NumberName,
   NUMBERS,
 } from "./choices.js";
-import { hasRun, isTraining } from "./current-run.js";
+import { isTraining } from "./current-run.js";
+import { hasRun } from "./stored-run.js";
 import { t } from "./strings.js";
 
 const MORE_OPTIONS: readonly NumberName[] = [
@@ -25,12 +26,13 @@ const MORE_OPTIONS: readonly NumberName[] = [
 ];
 
 export function MethodCard() {
-  const { method, matrices } = choices.value;
+  const { method, matrices, forPairs } = choices.value;
   // Only when the view opens: the section must not close while its last number is being erased.
   const [startsOpen] = useState(MORE_OPTIONS.some((name) => choices.value[name] !== undefined));
   return (
     <section class="card stack" aria-labelledby="tune-method">
       <h2 id="tune-method">{t.how}</h2>
+      {forPairs && <p class="small muted">{t.aboutDpo}</p>}
       <div class="fields">
         <fieldset disabled={hasRun.value}>
           <Choice
@@ -60,6 +62,7 @@ export function MethodCard() {
               </fieldset>
             </>
           )}
+          {forPairs && <NumberChoice name="beta" />}
           {MORE_OPTIONS.map((name) => (
             <NumberChoice key={name} name={name} />
           ))}

@@ -2,79 +2,38 @@
 import { Download } from "lucide-preact";
 import { useState } from "preact/hooks";
 import type { Preview } from "rwkv-web";
-import { createAssistant } from "../assistants/actions.js";
-import { download, type ItemSpec } from "../../downloads/index.js";
-import { findItem } from "../library/index.js";
-import { explain } from "../errors/explain.js";
+import { NameDialog } from "../assistants/name-dialog.js";
 import { formatBytes } from "../i18n/format.js";
-import { activate, activatePicked } from "../models/index.js";
-import { loaded } from "../session/state.js";
-import { navigate } from "../ui/route.js";
-import { notify, saveFile } from "../ui/index.js";
+import { findItem } from "../library/index.js";
+import { partName } from "../session/description.js";
+import type { Setup } from "../session/setup.js";
+import { Action, saveFile } from "../ui/index.js";
 import { Comparison } from "./comparison.js";
-import { shortName } from "./dataset.js";
-import { dataset, isRunModelLoaded } from "./current-run.js";
 import type { Run } from "./database.js";
+import { shortName } from "./dataset.js";
+import { applyToChat, downloadAsAssistant, keepResult, makeAssistant } from "./result-actions.js";
+import { isResultInUse, requiredParts, type Result, startInUse } from "./result.js";
+import { dataset } from "./stored-run.js";
 import { t } from "./strings.js";
 
-/** The result as a file, named by its examples, the time that the run began, and its step. */
-function resultFile({ began, result, settings }: Run): File {
-  const date = new Date(began);
-  const pad = (number: number) => String(number).padStart(2, "0");
-  const day = pad(date.getMonth() + 1) + pad(date.getDate());
-  const time = pad(date.getHours()) + pad(date.getMinutes());
-  const parts = [shortName(dataset.value!), day, time, `step${result!.bestStep}`, settings.method];
-  return new File([result!.bytes], `${parts.join("-")}.pth`);
+interface Props {
+  run: Run;
+  result: Result;
+  preview?: Preview;
 }
 
-export function ResultCard({ run, preview }: { run: Run; preview?: Preview }) {
+export function ResultCard({ run, result, preview }: Props) {
   const [busy, setBusy] = useState(false);
-  const { bestStep } = run.result!;
-  const file = resultFile(run);
-  const item: ItemSpec = {
-    id: `tuned:${run.id}/${bestStep}`,
-    kind: run.settings.method === "lora" ? "adapter" : "state",
-    name: file.name,
-    files: [{ name: file.name, bytes: file.size }],
-  };
+  const [isNaming, setIsNaming] = useState(false);
+  const { file, item } = result;
+  const start = startInUse.value;
   const isStored = !!findItem(item.id)?.complete;
 
-  /** Puts the file in the library. False if the browser would not store it. */
-  async function keep(): Promise<boolean> {
-    try {
-      return await download(item, [file]);
-    } catch (error) {
-      notify(`${t.notKept} ${explain(error)}`, { kind: "error" });
-      return false;
-    }
-  }
-
-  async function applyToChat() {
-    const isStored = await keep();
-    const isInUse = isStored ? await activate(item) : await activatePicked(item, [file], false);
-    if (!isInUse) return;
-    navigate("#/");
-    notify(t.inUse(file.name));
-  }
-
-  async function makeAssistant() {
-    if (!(await keep())) return;
-    const part = { id: item.id, name: file.name };
-    const lora = [...(loaded.value?.setup.lora ?? []), { part }];
-    const changes = item.kind === "state" ? { state: part } : { lora };
-    if (
-      await createAssistant(shortName(dataset.value!), {
-        setup: { ...loaded.value?.setup, ...changes },
-      })
-    )
-      navigate("#/");
-  }
-
-  /** A click handler that disables the buttons until `action` has ended. */
-  const whileBusy = (action: () => Promise<unknown>) => () => {
+  /** Disables the buttons until `action` has ended. */
+  function whileBusy(action: Promise<unknown>) {
     setBusy(true);
-    void action().finally(() => setBusy(false));
-  };
+    void action.finally(() => setBusy(false));
+  }
 
   return (
     <section class="card stack" aria-labelledby="tune-result">
@@ -82,34 +41,67 @@ export function ResultCard({ run, preview }: { run: Run; preview?: Preview }) {
       <p class="small chosen">
         <strong>{file.name}</strong> <span class="muted">{formatBytes(file.size)}</span>
       </p>
-      {run.heldOutLosses.some(([step]) => step === bestStep) && (
-        <p class="small muted">{t.best(bestStep)}</p>
-      )}
-      {isRunModelLoaded.value && <Comparison run={run} file={file} preview={preview} />}
+      {whichStep(run) && <p class="small muted">{whichStep(run)}</p>}
+      {start && <Requirements run={run} result={result} start={start} />}
+      {start && <Comparison run={run} result={result} start={start} preview={preview} />}
+      <p class="small" role="status">
+        {isResultInUse.value ? t.isInUse : isStored && t.keptNotInUse}
+      </p>
       <div class="row end">
         <button type="button" onClick={() => saveFile(file.name, file)}>
           <Download />
           {t.download}
         </button>
-        <button type="button" disabled={busy || isStored} onClick={whileBusy(keep)}>
-          {isStored ? t.kept : t.keep}
-        </button>
         <button
           type="button"
-          disabled={busy || !isRunModelLoaded.value}
-          onClick={whileBusy(makeAssistant)}
+          disabled={busy || isStored}
+          onClick={() => whileBusy(keepResult(result))}
         >
+          {isStored ? t.kept : t.keep}
+        </button>
+        <button type="button" disabled={busy || !start} onClick={() => setIsNaming(true)}>
           {t.makeAssistant}
         </button>
         <button
           type="button"
           class="primary"
-          disabled={busy || !isRunModelLoaded.value}
-          onClick={whileBusy(applyToChat)}
+          disabled={busy || !start}
+          onClick={() => whileBusy(applyToChat(run, result))}
         >
           {t.use}
         </button>
       </div>
+      {isNaming && (
+        <NameDialog
+          title={t.makeAssistant}
+          initial={shortName(dataset.value!)}
+          onSave={(name) => whileBusy(makeAssistant(run, result, name))}
+          onClose={() => setIsNaming(false)}
+        />
+      )}
     </section>
+  );
+}
+
+/** Why the result is of this step, unless it is simply the last. */
+function whichStep({ result, preference, losses, heldOutLosses }: Run): string | undefined {
+  const { bestStep } = result!;
+  if (preference) return bestStep < losses.length ? t.bestOnPairs(bestStep) : undefined;
+  return heldOutLosses.some(([step]) => step === bestStep) ? t.best(bestStep) : undefined;
+}
+
+/** Says what the file needs besides its model, and offers one file that has all of it. */
+function Requirements({ run, result, start }: { run: Run; result: Result; start: Setup }) {
+  const needs = requiredParts(start, run.settings.method).map(partName);
+  if (run.system) needs.push(t.itsSystem);
+  if (needs.length === 0) return null;
+  const name = shortName(dataset.value!);
+  return (
+    <div class="notice stack">
+      <p>{t.needs(needs.join(", "))}</p>
+      <div class="row">
+        <Action label={t.downloadWhole} run={() => downloadAsAssistant(run, result, start, name)} />
+      </div>
+    </div>
   );
 }

@@ -1,0 +1,32 @@
+// The user's picks and corrections, from all chats, as examples for DPO.
+import { computed, untracked } from "@preact/signals";
+import type { PairMessage } from "rwkv-web";
+import { type Pair, pairsOf } from "../chat/pairs.js";
+import { chats } from "../chat/store/chats.js";
+import type { JudgedReply } from "../chat/tree.js";
+import type { ChoiceRow } from "./dataset.js";
+
+/** Oldest first, including those that are left out. */
+export const allPairs = computed(() =>
+  [...chats.value.values()].flatMap(pairsOf).sort((a, b) => a.made - b.made),
+);
+
+export const includedPairs = computed(() => allPairs.value.filter(({ leftOut }) => !leftOut));
+
+const includedIds = computed(() => includedPairs.value.map(({ id }) => id).join(" "));
+
+/** It changes only with the set of pairs, and not whenever a chat does: each change is read anew. */
+export const pairRows = computed(() => {
+  if (includedIds.value === "") return [];
+  return untracked(() => includedPairs.value.map(rowOfPair));
+});
+
+export function rowOfPair({ prompt, chosen, rejected }: Pair): ChoiceRow {
+  return { prompt, chosen: [messageOf(chosen)], rejected: [messageOf(rejected)] };
+}
+
+function messageOf({ content, thought, ending }: JudgedReply): PairMessage {
+  // A reply that was cut short must not teach the model to end there.
+  const finish_reason = ending === "stop" ? "stop" : "length";
+  return { role: "assistant", content, reasoning_content: thought, finish_reason };
+}
