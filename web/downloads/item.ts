@@ -37,6 +37,8 @@ export interface ItemSpec {
   layout?: Layout;
   /** For a result of tuning: the system prompt that all of its examples had, which may be empty. */
   tunedSystem?: string;
+  /** For a result of tuning: the adapters and the state that it was tuned on top of. */
+  tunedOn?: { id?: string; name: string }[];
 }
 
 /** Which way round a file holds its square matrices: the engine's option `layout`. */

@@ -78,6 +78,11 @@ def test_a_state_under_a_system_prompt_and_then_a_lora_on_top_of_it(tune):
 
     tune.use_in_chat()
     assert tune.ask("Hello") == "Good day."
+    tune.go("Models")
+    tune.page.get_by_role("button", name="Stop using sailor-").click()
+    notice = tune.page.get_by_role("status").filter(has_text="was tuned on top of sailor-")
+    notice.get_by_role("button", name="Use sailor-").click()
+    expect(tune.chip).to_contain_text("sailor-")
     tune.go("Tune")
     assert tune.compare(before="Before this run") == ["Ahoy!", "Good day."]
     tune.go_on(45)

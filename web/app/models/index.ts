@@ -10,7 +10,7 @@ export { Entry, UseButton } from "./components/entry.js";
 export { InUseFacts } from "./components/in-use-facts.js";
 export { ModelOffer } from "./components/offer.js";
 export { ModelStatus } from "./components/status.js";
-export { TunedSystemNotice } from "./components/tuned-system-notice.js";
+export { TunedSystemNotice } from "./components/tuning-notices.js";
 export { showOpenFailure } from "./dialog-state.js";
 export { ModelDialog } from "./dialogs/model-dialog.js";
 export { ModelsView } from "./view/models-view.js";

@@ -71,9 +71,11 @@ export const t = strings({
       `${name} was tuned with no system prompt. With one, the model may answer as if it had not been tuned, or with nonsense.`,
     tunedWithOtherSystem: (name: string) =>
       `${name} was tuned with another system prompt. Without that one, the model may answer as if it had not been tuned, or with nonsense.`,
+    tunedOnOther: (name: string, other: string) =>
+      `${name} was tuned on top of ${other}, which is not in use. Without it, the model may not answer as it was taught.`,
     removeSystem: "Remove the prompt",
     useTunedSystem: "Use the prompt it was tuned with",
-    keepSystem: "Leave it as it is",
+    leaveAsItIs: "Leave it as it is",
     removePart: (name: string) => `Stop using ${name}`,
     changeAlpha: (name: string) => `Change the alpha of ${name}`,
     alphaTitle: "Which alpha was it trained with?",
@@ -270,9 +272,11 @@ export const t = strings({
       `${name} 微调时没有系统提示词。加上之后，模型的回答可能像没微调过一样，甚至不知所云。`,
     tunedWithOtherSystem: (name) =>
       `${name} 微调时用的是另一段系统提示词。不用那一段，模型的回答可能像没微调过一样，甚至不知所云。`,
+    tunedOnOther: (name, other) =>
+      `${name} 是在 ${other} 的基础上微调的，而后者没有启用。缺少它，模型可能不会照学到的那样回答。`,
     removeSystem: "去掉提示词",
     useTunedSystem: "改用微调时的提示词",
-    keepSystem: "保持现状",
+    leaveAsItIs: "保持现状",
     removePart: (name) => `停用 ${name}`,
     changeAlpha: (name) => `修改 ${name} 的 alpha`,
     alphaTitle: "训练时用的 alpha 是多少？",

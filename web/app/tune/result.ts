@@ -17,7 +17,7 @@ export interface Result {
 /** The current run's result, named by its examples, the time that the run began, and its step. */
 export const result = computed<Result | undefined>(() => {
   if (!run.value?.result || !dataset.value) return undefined;
-  const { id, began, settings, system } = run.value;
+  const { id, began, settings, system, model } = run.value;
   const { bestStep, bytes } = run.value.result;
   const parts = [shortName(dataset.value), timeStamp(began), `step${bestStep}`, settings.method];
   const name = `${parts.join("-")}.pth`;
@@ -27,6 +27,7 @@ export const result = computed<Result | undefined>(() => {
     name,
     files: [{ name, bytes: bytes.byteLength }],
     tunedSystem: system,
+    tunedOn: model.setup && requiredParts(model.setup, settings.method),
   };
   return { file: new File([bytes], name), item };
 });

@@ -18,6 +18,7 @@ import { chooseFiles } from "../actions/file-picker.js";
 import { t } from "../strings.js";
 import { DownloadRow } from "./download-row.js";
 import { Failure } from "./failure.js";
+import { TunedOnNotice } from "./tuning-notices.js";
 
 /** The warnings that the user has dismissed since the page was opened. */
 const dismissedWarnings = signal<readonly string[]>([]);
@@ -55,7 +56,12 @@ export function EngineStatus() {
   if (missingParts.value.length > 0) return <MissingPartsNotice />;
   if (outdated.value) return <OutdatedSiteNotice />;
   if (info.value?.tokenizer === null) return <VocabularyNotice />;
-  return <Warnings />;
+  return (
+    <>
+      <Warnings />
+      <TunedOnNotice />
+    </>
+  );
 }
 
 function Loading({ phase, progress, setup }: Status) {
