@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { chatOf, choiceOf, withMessage } from "../../../../tests/support/chats.js";
-import { containsChat, fromJson, toJson, toMarkdown } from "./formats.js";
+import { toJson, toMarkdown } from "./formats.js";
+import { containsChat, fromJson } from "./parser.js";
 
 const notes = { id: "d", name: "notes.txt", text: "Oolong", tokens: 6 };
 let chat = { ...chatOf("q1", "q1>a1", "q1>a2"), system: "Be brief." };

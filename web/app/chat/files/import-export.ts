@@ -7,7 +7,7 @@ import { navigate } from "../../ui/route.js";
 import { addChats, chats, isChatIdTaken, recentChats, storageProblem } from "../store/chats.js";
 import { t } from "../strings.js";
 import type { Chat } from "../tree.js";
-import { containsChat, fromJson, toJson, toMarkdown } from "./formats.js";
+import { toJson, toMarkdown } from "./formats.js";
 
 const MAX_MEGABYTES = 200;
 
@@ -53,11 +53,13 @@ async function readChatFile(file: File): Promise<Chat[]> {
   if (file.size > MAX_MEGABYTES * 1e6) throw new Error(t.tooLarge(MAX_MEGABYTES));
   const text = await readText(file);
   if (text === undefined) throw new Error(t.notUtf8);
+  const { fromJson } = await import("./parser.js");
   return fromJson(text);
 }
 
 /** Adds the chats that are not here yet. It never replaces one: a changed chat becomes a copy. */
 async function importChats(imported: readonly Chat[]): Promise<void> {
+  const { containsChat } = await import("./parser.js");
   const existingByTitle = Map.groupBy(chats.value.values(), ({ title }) => title);
   const added = new Map<string, Chat>();
   const ids = [];
