@@ -28,6 +28,7 @@ from rwkv_web.notices import warn_of
 from rwkv_web.runtime import State
 from rwkv_web.runtime.inputs import token_ids
 from rwkv_web.serving import Service
+from rwkv_web.serving.cache import PrefixCache
 from rwkv_web.serving.requests import check_length, read_model_defaults
 from rwkv_web.sources import DownloadOptions
 
@@ -95,10 +96,10 @@ async def load(
 class Engine:
     """The calls on a loaded model. They may overlap, and then share each read of the weights."""
 
-    def __init__(self, loaded: LoadedModel) -> None:
+    def __init__(self, loaded: LoadedModel, shared_cache: PrefixCache | None = None) -> None:
         self._loaded = loaded
         self._change_lock = asyncio.Lock()  # one change at a time, and none during a save
-        self.service = Service(lambda: self._loaded)
+        self.service = Service(lambda: self._loaded, shared_cache=shared_cache)
         self.completions = self.service.completions
         self.chat = self.service.chat
         self.embeddings = self.service.embeddings

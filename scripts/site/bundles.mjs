@@ -3,7 +3,7 @@ import path from "node:path";
 import * as esbuild from "esbuild";
 import { engineFacts } from "./engine-facts.mjs";
 import { ENGINE_WHEEL } from "./engine-wheel.mjs";
-import { jsonBytes, listFiles, read, ROOT } from "./files.mjs";
+import { jsonBytes, listFiles, read, ROOT, sha256 } from "./files.mjs";
 import { NUMPY_WHEEL } from "./runtime.mjs";
 
 /** @typedef {import("./files.mjs").Site} Site */
@@ -66,7 +66,20 @@ export async function bundleWorker(site, entryPoints) {
  */
 async function constantsFromEngine(site) {
   const facts = await engineFacts(site);
-  return { ENGINE_FACTS: facts, COPY_LIMITS: JSON.stringify(JSON.parse(facts).copyLimits) };
+  return {
+    ENGINE_FACTS: facts,
+    COPY_LIMITS: JSON.stringify(JSON.parse(facts).copyLimits),
+    BUILD_ID: JSON.stringify(buildId(site)),
+  };
+}
+
+/**
+ * A hash of the engine and the client. Tabs share a model only if they have the same.
+ * @param {Site} site
+ */
+function buildId(site) {
+  const client = listFiles("web/client").map((name) => read(`web/client/${name}`));
+  return sha256(site.get(ENGINE_WHEEL) ?? "", ...client).slice(0, 16);
 }
 
 /**

@@ -1,7 +1,7 @@
 // The page's end of the protocol: calls as promises, and streamed replies as async iterables.
 import { ChunkQueue } from "./chunk-queue.js";
 import { messageOf, RwkvError } from "./errors.js";
-import { plainCopy } from "./plain-copy.js";
+import { copyOptions, notPlainError } from "./plain-copy.js";
 import { type Chunk, type Reply, type Request, START } from "./protocol.js";
 import type { EngineInfo, ProgressOptions, TuneOptions } from "./rwkv-web.js";
 
@@ -22,32 +22,32 @@ interface Call extends Handlers {
   stream?: ChunkQueue;
 }
 
-/** How long Python may take to free the GPU before its worker is ended regardless. */
-const DISPOSE_MILLISECONDS = 1000;
+/** What an engine's methods are made of: a worker of its own, or one that tabs share. */
+export interface Connection {
+  readonly info: EngineInfo | null;
+  /** Calls a method of `py/rwkv_web/bridge`. A streamed reply resolves to a `ChunkQueue`. */
+  call<Result>(method: string, options: object, handlers?: Handlers): Promise<Result>;
+  interrupt(): void;
+  dispose(): Promise<void>;
+}
 
-/** One worker, and the calls that it has not answered yet. */
-export class Connection {
+/** One count for the whole page, since several `Calls` may use a port in turn. */
+let lastId = START;
+
+export function disposedError(): RwkvError {
+  return new RwkvError("disposed", "This engine has been disposed of. Make a new one.");
+}
+
+/** The calls that the other end of a port has not answered yet. */
+export class Calls {
   info: EngineInfo | null = null;
-  readonly #worker: Worker;
+  readonly #send: (request: Request) => void;
   readonly #calls = new Map<number, Call>();
-  #lastId = START;
-  /** Set once the worker has crashed or been disposed of: the error that later calls throw. */
+  /** The error that every call throws from now on. */
   #closed?: RwkvError;
-  #disposal?: Promise<void>;
 
-  constructor(workerUrl: URL) {
-    this.#worker = new Worker(workerUrl, { type: "module", name: "rwkv-web" });
-    this.#worker.onmessage = ({ data }: MessageEvent<Reply | string>) => this.#receive(data);
-    this.#worker.onerror = (event) => {
-      // A worker that has started reports its own crashes. A script that cannot be fetched raises
-      // a plain Event.
-      const hasStarted = !this.#calls.has(START);
-      if (hasStarted && event instanceof ErrorEvent) return;
-      this.#crash(
-        `The worker ${workerUrl.href} could not start. Check the connection, and that baseUrl ` +
-          "names the folder that `rwkv-web build` wrote. With Vite, add the rwkv-web/vite plug-in.",
-      );
-    };
+  constructor(send: (request: Request) => void) {
+    this.#send = send;
   }
 
   /** Resolves once Python has started. */
@@ -55,16 +55,15 @@ export class Connection {
     return this.#awaitReply(START, handlers);
   }
 
-  /** Calls a method of `py/rwkv_web/bridge`. A streamed reply resolves to a `ChunkQueue`. */
   async call<Result>(method: string, options: object, handlers: Handlers = {}): Promise<Result> {
     if (this.#closed) throw this.#closed;
     handlers.signal?.throwIfAborted();
-    const id = ++this.#lastId;
+    const id = ++lastId;
+    const copy = copyOptions(options);
     try {
-      this.#send({ type: "call", id, method, options: plainCopy(options) });
+      this.#send({ type: "call", id, method, options: copy });
     } catch (error) {
-      if (error instanceof RwkvError) throw error;
-      throw new RwkvError("option", `The options must be plain data: ${messageOf(error)}`);
+      throw notPlainError(error);
     }
     const stop = () => this.#send({ type: "stop", id });
     if (handlers.stop?.aborted) stop();
@@ -80,25 +79,23 @@ export class Connection {
     if (!this.#closed) this.#send({ type: "interrupt" });
   }
 
-  dispose(): Promise<void> {
-    this.#disposal ??= this.#dispose();
-    return this.#disposal;
-  }
-
-  async #dispose(): Promise<void> {
-    const running = !this.#closed && !this.#calls.has(START);
-    this.#close(new RwkvError("disposed", "This engine has been disposed of. Make a new one."));
-    if (running) {
-      const id = ++this.#lastId;
-      this.#send({ type: "call", id, method: "unload", options: {} });
-      const signal = AbortSignal.timeout(DISPOSE_MILLISECONDS);
-      await this.#awaitReply(id, { signal }).catch(() => undefined);
+  /** Acts on a message from the other end. */
+  receive(message: Reply | Chunk): void {
+    if (Array.isArray(message)) {
+      const [id, chunk] = message;
+      this.#calls.get(id)?.stream?.push(chunk);
+    } else if (message.type === "info") {
+      if (!this.#closed) this.info = message.info;
+    } else {
+      this.#deliver(message);
     }
-    this.#worker.terminate();
   }
 
-  #send(request: Request): void {
-    this.#worker.postMessage(request);
+  /** Fails every call, now and later. */
+  close(error: RwkvError): void {
+    this.#closed = error;
+    this.info = null;
+    for (const id of [...this.#calls.keys()]) this.#cancel(id, error);
   }
 
   /** Registers a call, and settles when the worker answers it or its signal is aborted. */
@@ -143,19 +140,6 @@ export class Connection {
     call.reject(reason);
   }
 
-  #receive(reply: Reply | string): void {
-    if (typeof reply === "string") {
-      const [id, chunk] = JSON.parse(reply) as Chunk;
-      this.#calls.get(id)?.stream?.push(chunk);
-    } else if (reply.type === "crash") {
-      this.#crash(reply.message);
-    } else if (reply.type === "info") {
-      if (!this.#closed) this.info = reply.info;
-    } else {
-      this.#deliver(reply);
-    }
-  }
-
   #deliver(reply: Extract<Reply, { id: number }>): void {
     const { id } = reply;
     const call = this.#calls.get(id);
@@ -186,16 +170,5 @@ export class Connection {
           },
         );
     }
-  }
-
-  #crash(message: string): void {
-    this.#close(new RwkvError("runtime", message));
-    this.#worker.terminate();
-  }
-
-  #close(error: RwkvError): void {
-    this.#closed = error;
-    this.info = null;
-    for (const id of [...this.#calls.keys()]) this.#cancel(id, error);
   }
 }

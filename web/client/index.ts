@@ -1,7 +1,6 @@
 // rwkv-web.js: the engine as a page sees it. Every call is carried out by Python in a worker.
-import { Connection } from "./connection.js";
+import type { Connection } from "./connection.js";
 import { convert, planConversion } from "./convert.js";
-import { EarlyDownload } from "./early-download.js";
 import { RwkvError } from "./errors.js";
 import { fetchOver } from "./fetch.js";
 import { runtimeFileUrl } from "./location.js";
@@ -15,7 +14,9 @@ import {
   splitHandlers,
 } from "./options.js";
 import type * as Api from "./rwkv-web.js";
+import { SharedConnection } from "./shared/shared-connection.js";
 import { tuningCalls } from "./tune.js";
+import { WorkerConnection } from "./worker-connection.js";
 import { writeTo } from "./write-to.js";
 
 export type * from "./rwkv-web.js";
@@ -25,26 +26,37 @@ export { RwkvError };
 const WORKER = "rwkv-web-worker.js";
 
 export const createEngine: typeof Api.createEngine = async (options = {}) => {
-  const { baseUrl, ...rest } = requireObject(options);
+  const { baseUrl, shared, onTakeover, ...rest } = requireObject(options);
   const loadOptions = resolveLoadOptions(rest); // A misspelt option fails before Python starts.
-  const download = new EarlyDownload(loadOptions, baseUrl);
-  let engine: Api.Engine | undefined;
+  const [, handlers] = splitHandlers(rest);
+  handlers.signal?.throwIfAborted();
+  const workerUrl = runtimeFileUrl(WORKER, baseUrl);
+  let connection: Connection | undefined;
   try {
-    engine = await startEngine({ baseUrl, signal: rest.signal, onProgress: rest.onProgress });
-    await engine.load(await download.handOver());
+    if (await canShare({ shared, onTakeover })) {
+      connection = new SharedConnection(workerUrl, onTakeover);
+      await connection.call("load", splitHandlers(loadOptions)[0], handlers);
+    } else {
+      const worker = new WorkerConnection(workerUrl);
+      connection = worker;
+      await worker.load(loadOptions);
+    }
   } catch (error) {
-    void engine?.dispose();
-    await download.abandon(error);
+    void connection?.dispose();
     throw error;
   }
-  return engine as Api.LoadedEngine;
+  return engineOver(connection) as Api.LoadedEngine;
 };
 
 export const startEngine: typeof Api.startEngine = async (options = {}) => {
-  const [{ baseUrl }, handlers] = splitHandlers(options);
-  refuseUnknown(options, ["baseUrl", "onProgress", "signal"]);
+  const [{ baseUrl, shared, onTakeover }, handlers] = splitHandlers(options);
+  refuseUnknown(options, ["baseUrl", "shared", "onTakeover", "onProgress", "signal"]);
   handlers.signal?.throwIfAborted();
-  const connection = new Connection(runtimeFileUrl(WORKER, baseUrl));
+  const workerUrl = runtimeFileUrl(WORKER, baseUrl);
+  const isShared = await canShare({ shared, onTakeover });
+  const connection = isShared
+    ? new SharedConnection(workerUrl, onTakeover)
+    : new WorkerConnection(workerUrl);
   try {
     await connection.started(handlers);
   } catch (error) {
@@ -53,6 +65,16 @@ export const startEngine: typeof Api.startEngine = async (options = {}) => {
   }
   return engineOver(connection);
 };
+
+/** Sharing needs Web Locks, which browsers refuse on plain HTTP and where storage is blocked. */
+async function canShare({ shared, onTakeover }: Api.StartOptions): Promise<boolean> {
+  if (onTakeover != null && typeof onTakeover !== "function") {
+    throw new RwkvError("option", "onTakeover must be a function.");
+  }
+  if (shared == null || shared === false) return false;
+  if (shared !== true) throw new RwkvError("option", "shared must be true or false.");
+  return (await navigator.locks?.query().catch(() => undefined)) !== undefined;
+}
 
 /** The engine's methods, each of which is a call over this connection. */
 function engineOver(connection: Connection): Api.Engine {

@@ -113,6 +113,7 @@ const LOAD_OPTIONS = [
   "layout",
   "runAhead",
   "cache",
+  "modelId",
   "onProgress",
   "signal",
 ] satisfies (keyof LoadOptions)[];

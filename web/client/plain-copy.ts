@@ -1,11 +1,25 @@
 // The copy of a call's options that is posted to the worker.
-import { RwkvError } from "./errors.js";
+import { messageOf, RwkvError } from "./errors.js";
 import { isBlob, classNameOf } from "./options.js";
 
 /** Filled in by the build, from the engine's own limits. */
 declare const COPY_LIMITS: { depth: number; entries: number };
 
 const TYPED_ARRAY = /^(Int\d+|Uint\d+|Float32|Float64)Array$/;
+
+/** A call's options as they are posted. A copy that was made earlier passes as it is. */
+export function copyOptions(options: object): Map<string, unknown> {
+  if (options instanceof Map) return options;
+  try {
+    return plainCopy(options) as Map<string, unknown>;
+  } catch (error) {
+    throw error instanceof RwkvError ? error : notPlainError(error);
+  }
+}
+
+export function notPlainError(cause: unknown): RwkvError {
+  return new RwkvError("option", `The options must be plain data: ${messageOf(cause)}`);
+}
 
 /**
  * A deep copy that `postMessage` and Pyodide can take, even of data behind a Proxy.

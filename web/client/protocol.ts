@@ -6,7 +6,7 @@ import type { EngineInfo, ErrorCode, ErrorFields, Progress } from "./rwkv-web.js
 export const START = 0;
 
 export type Request =
-  | { type: "call"; id: number; method: string; options: unknown }
+  | { type: "call"; id: number; method: string; options: Map<string, unknown>; resume?: Resume }
   | { type: "cancel"; id: number }
   /** Ends a tuning run early, with its result so far. */
   | { type: "stop"; id: number }
@@ -26,8 +26,32 @@ export type Reply =
   | { type: "write"; id: number; bytes: Uint8Array<ArrayBuffer> }
   /** A change, such as a load, is ready to take effect. After `go-on` it cannot be aborted. */
   | { type: "commit"; id: number }
-  | { type: "info"; info: EngineInfo | null }
-  | { type: "crash"; message: string };
+  | { type: "info"; info: EngineInfo | null };
+
+/** The worker's last message. */
+export interface Crash {
+  type: "crash";
+  message: string;
+}
+
+/** What the tab that holds a shared model tells its worker. See `shared/host.ts`. */
+export type HostRequest =
+  /** Answer pings in this lobby or, without one, stop answering. */
+  | { type: "answer-pings"; lobby?: string; host?: string }
+  /** Open a session, on the port or else on the broadcast channel of that name. */
+  | { type: "admit"; session: string; port?: MessagePort }
+  | { type: "dismiss"; session: string };
+
+/** What a stream has delivered so far. With it, the chunks that follow come with journal entries. */
+export interface Resume {
+  delivered: number;
+  journal: string[];
+}
 
 /** A chunk of a stream. One is sent for each token, so it travels cheaply, as JSON text. */
-export type Chunk = [id: number, chunk: unknown];
+export type Chunk = [id: number, chunk: unknown, journalEntries?: string];
+
+/** A message from Python, as it was before it was posted. */
+export function decode<Other>(data: Other | string): Other | Chunk {
+  return typeof data === "string" ? (JSON.parse(data) as Chunk) : data;
+}

@@ -122,6 +122,13 @@ export interface ProgressOptions extends CallOptions {
 export interface StartOptions extends ProgressOptions {
   /** The folder that `rwkv-web build` wrote. By default, the one that holds `rwkv-web.js`. */
   baseUrl?: string | URL;
+  /** Use one copy of the model for all of this site's tabs that load it with the same options. */
+  shared?: boolean;
+  /**
+   * Called when the tab that held the shared model has gone. Calls wait meanwhile. `done` resolves
+   * once this tab has the model again, and rejects with the code `no-model` if it cannot.
+   */
+  onTakeover?: (done: Promise<void>) => void;
 }
 
 export interface Lora {
@@ -172,7 +179,7 @@ export type ConvertType = "f32" | "f16" | "bf16" | "q8_0" | "q4_0";
 /** `quant` is for the format `saved`. Progress comes as `write`, then `verify`, in bytes. */
 export interface ConvertOptions extends Omit<
   LoadOptions,
-  "model" | "backend" | "runAhead" | "cache"
+  "model" | "backend" | "runAhead" | "cache" | "modelId"
 > {
   /** The format. By default, the one that the extension of `name` stands for, or `st`. */
   to?: ConvertFormat;
@@ -239,6 +246,11 @@ export interface LoadOptions extends ProgressOptions {
   runAhead?: boolean;
   /** With `false`, files from a server are not cached, and no cached copy is used. */
   cache?: boolean;
+  /**
+   * With `shared`, tabs compare this in place of `model`, so that a `File` need not be hashed.
+   * Give equal ids only to equal files.
+   */
+  modelId?: string;
 }
 
 export interface EngineInfo {
@@ -975,7 +987,10 @@ export interface Engine {
 
   /** Times the loaded model on this device. */
   benchmark(options?: BenchmarkOptions): Promise<Measurement>;
-  /** The GPU, its limits and the result of its self-test, for a bug report. */
+  /**
+   * The GPU, its limits and the result of its self-test, for a bug report. With `shared`, the field
+   * of that name says whether this tab is the model's `"holder"` or a `"guest"`.
+   */
   diagnostics(): Promise<Record<string, unknown>>;
   /** Ends the worker. Calls in progress, and all later ones, fail with the code `disposed`. */
   dispose(): Promise<void>;

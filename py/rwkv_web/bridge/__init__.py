@@ -5,12 +5,18 @@ the client.
 """
 
 from collections.abc import Callable
-from typing import Any
 
-from rwkv_web.bridge.methods import METHODS
+from rwkv_web.bridge.methods import METHODS, SESSION_METHODS
+from rwkv_web.bridge.sessions import SessionEngine
 from rwkv_web.bridge.transport import Bridge
 
 
-def connect(post: Callable[..., None]) -> Callable[[Any], None]:
-    """Take the worker's function for replies, and return the one that it calls with requests."""
-    return Bridge(post, METHODS).receive
+def connect(post: Callable[..., None]) -> Bridge:
+    """The bridge to the page that started the worker. `post` sends it a reply."""
+    return Bridge(post, METHODS)
+
+
+def connect_session(host: Bridge, post: Callable[..., None]) -> Bridge:
+    """The bridge to one of the tabs that share the model which `host` has loaded."""
+    assert host.engine is not None
+    return Bridge(post, SESSION_METHODS, SessionEngine(host.engine))

@@ -10,9 +10,9 @@ from rwkv_web.loaded.lora import Lora
 _BY_ID: WeakValueDictionary[str, Lora] = WeakValueDictionary()  # their engines keep them alive
 
 
-def handle_of(lora: Lora) -> dict[str, Any]:
-    """The client's `LoadedLora`."""
-    id = os.urandom(8).hex()
+def handle_of(lora: Lora, id: str | None = None) -> dict[str, Any]:
+    """The client's `LoadedLora`. A LoRA that is loaded again after a takeover keeps its `id`."""
+    id = id or os.urandom(8).hex()
     _BY_ID[id] = lora
     fields = fields_of(lora)
     fields["bytes"] = fields.pop("nbytes")

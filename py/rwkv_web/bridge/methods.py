@@ -5,7 +5,7 @@ The options are whatever the page gave, so they are typed `Any`. The engine chec
 
 import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import lru_cache, partial
 from typing import Any
 
@@ -15,7 +15,7 @@ import rwkv_web
 from rwkv_web.bridge.loras import handle_of, is_handle, lora_of
 from rwkv_web.bridge.transport import Call, Method, NoModelError
 from rwkv_web.bridge.values import fields_of, with_python_names
-from rwkv_web.errors import OptionError
+from rwkv_web.errors import DeviceLostError, OptionError, RwkvError
 from rwkv_web.runtime import State
 
 # Calls that need no model
@@ -39,6 +39,7 @@ async def _convert(call: Call, step: str, **options: Any) -> Any:
 
 
 async def _load(call: Call, **options: Any) -> Any:
+    options.pop("modelId", None)  # by which tabs compare their models
     engine = await rwkv_web.load(**with_python_names(options), on_progress=call.progress)
     try:
         await call.confirm()
@@ -59,6 +60,18 @@ async def _set_lora(call: Call, lora: Any) -> Any:
 
 async def _set_state(call: Call, state: Any = None, layout: Any = None) -> None:
     await call.engine.set_state(state, layout, confirm=call.confirm)
+
+
+async def _open_session(call: Call, loras: Any, state: Any = None, layout: Any = None) -> Any:
+    """Give a tab's session its initial state, and the LoRAs that it had before a takeover."""
+    engine = call.engine
+    if (await engine.diagnostics()).get("lost"):
+        raise DeviceLostError("The GPU was lost. Load the model again.")
+    await engine.set_state(state, layout)
+    for id, options in loras.items():
+        with suppress(RwkvError):  # Its file is gone. Only the requests that name it are refused.
+            handle_of(await engine.load_lora(**options), id)
+    return {"info": engine.info, "adaptedTensors": list(engine.loaded.variant.edits)}
 
 
 # Calls on the loaded model
@@ -255,6 +268,11 @@ METHODS = {
     "benchmark": Method(_benchmark),
     "diagnostics": Method(_diagnostics),
 }
+
+# A tab that shares the model must leave its weights as they are.
+SESSION_METHODS = {
+    name: method for name, method in METHODS.items() if name not in ("load", "unload", "setLora")
+} | {"open": Method(_open_session, changes_model=True)}
 
 
 def _tuning_options(client_options: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import asyncio
 import inspect
 import json
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 from rwkv_web.bridge.values import describe_failure, from_javascript, to_javascript
 from rwkv_web.engine import Engine
 from rwkv_web.errors import OptionError, RwkvError
+from rwkv_web.serving.journal import Journal, current_journal, undelivered
 from rwkv_web.serving.replies import ReplyStream
 
 # A request from the page is seen only when Python yields, and yielding is slow in Safari.
@@ -44,16 +45,18 @@ class Method:
 class Bridge:
     """The worker's end of the connection: the engine and the calls in progress."""
 
-    def __init__(self, post: Callable[..., None], methods: Mapping[str, Method]) -> None:
+    def __init__(
+        self, post: Callable[..., None], methods: Mapping[str, Method], engine: Engine | None = None
+    ) -> None:
         self.post = post
-        self.engine: Engine | None = None
+        self.engine = engine
         self._methods = methods
         self._calls: dict[int, Call] = {}
 
     def receive(self, request: Any) -> None:
         """Act on one message from the page."""
         if request.type == "call":
-            self._start(request.id, self._methods[request.method], request.options)
+            self._start(request)
             return
         if request.type == "interrupt":
             if self.engine is not None:  # It waits its turn, so that a call just made has begun.
@@ -70,6 +73,14 @@ class Bridge:
         elif request.type == "go-on":
             call.page_answered.set()
 
+    async def close(self) -> None:
+        """Cancel every call and dispose of the engine, since the page has gone."""
+        tasks = [call.task for call in self._calls.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await self.replace_engine(None)
+
     def send(self, **reply: Any) -> None:
         self.post(*to_javascript(reply))
 
@@ -79,11 +90,12 @@ class Bridge:
         if previous is not None:
             await asyncio.shield(previous.dispose())
 
-    def _start(self, id: int, method: Method, options: Any) -> None:
+    def _start(self, request: Any) -> None:
+        id, method = request.id, self._methods[request.method]
         earlier = [call for call in self._calls.values() if method.conflicts_with(call.method)]
         for call in earlier:
             call.stop_waiting_for_reader()
-        call = Call(self, id, method, options, [call.task for call in earlier])
+        call = Call(self, method, request, [call.task for call in earlier])
         self._calls[id] = call
         call.task.add_done_callback(lambda _: self._calls.pop(id))
 
@@ -92,21 +104,20 @@ class Call:
     """One request from the page, answered by a task of its own once `earlier` have ended."""
 
     def __init__(
-        self,
-        bridge: Bridge,
-        id: int,
-        method: Method,
-        options: Any,
-        earlier: list[asyncio.Task[None]],
+        self, bridge: Bridge, method: Method, request: Any, earlier: list[asyncio.Task[None]]
     ) -> None:
         self.bridge = bridge
-        self.id = id
+        self.id = request.id
         self.method = method
         self.page_answered = asyncio.Event()
         self.stop_requested = asyncio.Event()  # end early, with the result so far
         self._waits_for_reader = True
         self._is_streaming = False
-        self.task = asyncio.create_task(self._answer(options, earlier))
+        # A tab that shares the model keeps a journal of each stream, for another engine to go on.
+        resume = getattr(request, "resume", None)
+        self._journal = None if resume is None else Journal(resume.journal)
+        self._delivered = 0 if resume is None else resume.delivered
+        self.task = asyncio.create_task(self._answer(request.options, earlier))
 
     @property
     def engine(self) -> Engine:
@@ -141,6 +152,7 @@ class Call:
         await self.page_answered.wait()
 
     async def _answer(self, options: Any, earlier: list[asyncio.Task[None]]) -> None:
+        current_journal.set(self._journal)
         if earlier:
             await asyncio.wait(earlier)
         try:
@@ -167,16 +179,25 @@ class Call:
         self._is_streaming = True
         sent = 0
         last_yield = time.monotonic()
-        async with aclosing(chunks):
-            async for chunk in chunks:
+        async with aclosing(chunks), aclosing(self._chunk_messages(chunks)) as messages:
+            async for message in messages:
                 # One message a token: JSON text is the quickest thing to hand to JavaScript.
-                self.bridge.post(json.dumps((self.id, chunk), allow_nan=False))
+                self.bridge.post(json.dumps(message, allow_nan=False))
                 sent += 1
                 if sent % MAX_UNREAD_CHUNKS == 0 and self._waits_for_reader:
                     await self._ask(type="pause")
                 if time.monotonic() - last_yield > SECONDS_BETWEEN_YIELDS:
                     await asyncio.sleep(0)
                     last_yield = time.monotonic()
+
+    async def _chunk_messages(self, chunks: AsyncIterator[Any]) -> AsyncGenerator[tuple[Any, ...]]:
+        """Each chunk as the protocol's `Chunk`."""
+        if self._journal is None:
+            async for chunk in chunks:
+                yield self.id, chunk
+        else:
+            async for chunk, entries in undelivered(chunks, self._journal, self._delivered):
+                yield self.id, chunk, entries
 
 
 def _check_option_names(method: Method, options: dict[str, Any]) -> None:
