@@ -307,12 +307,17 @@ class Engine:
         *,
         system: str | None = None,
         choices: bool = False,
+        lora: Lora | None = None,
+        state: object = None,
     ) -> "Preview":
-        """Check a file or a list as tuning would, and show `count` of its examples."""
+        """Check a file or a list as tuning would, and show `count` of its examples.
+
+        A `lora` may bring a chat format. A `state` changes nothing, but is taken as by `tune`.
+        """
         from rwkv_web.tuning.datasets.preview import preview
 
         return await preview(
-            self._loaded,
+            await with_request_lora(self._loaded, lora),
             examples,
             max_length=max_length,
             reading={

@@ -71,15 +71,29 @@ def test_a_runs_file_lowers_the_loss(js, method):
 
 def test_two_steps_on_webgpu_give_the_losses_of_the_cpu(client):
     on_cpu, on_webgpu = client("""
-        const losses = [];
+        const results = [];
         for (const backend of ["cpu", "webgpu"]) {
           await engine.load({ backend });
           const examples = [{ text: "Ahoy!" }];
-          losses.push((await engine.tune({ examples, steps: 2 })).losses);
+          const pairs = [{ prompt: [72, 105], chosen: Uint32Array.of(33, 10), rejected: [63] }];
+          const steps = [];
+          const { losses, preference, advice } = await engine.tune({
+            examples: pairs, heldOut: pairs, beta: 0.5, steps: 2, heldOutEvery: 2,
+            ordinary: examples, ordinaryLimit: 100, onStep: (step) => steps.push(step) });
+          const ordinary = await engine.tune({ examples, steps: 2 });
+          results.push({ losses: [...ordinary.losses, ...losses], preference, advice, steps });
         }
-        return losses;""")
-    assert on_webgpu == pytest.approx(on_cpu, rel=1e-3)
-    assert on_webgpu[1] < on_webgpu[0]
+        return results;""")
+    assert on_webgpu["losses"] == pytest.approx(on_cpu["losses"], rel=1e-3)
+    for result in (on_cpu, on_webgpu):
+        first, second, first_of_pairs, second_of_pairs = result["losses"]
+        assert second < first and second_of_pairs < first_of_pairs == pytest.approx(np.log(2))
+        report = result["preference"]
+        assert [each["heldOut"]["leading"] for each in report["measurements"]] == [0.5, 1]
+        assert report["before"]["ordinaryLoss"] == pytest.approx(first, rel=1e-4)
+        assert report["tooFew"] and result["steps"][-1]["preference"] == report
+        (advice,) = result["advice"]
+        assert advice["details"] == {"prompts": 1, "needed": 10} and advice["messageParts"]
 
 
 def test_binidx_and_several_texts(cpu_client, site, tmp_path):

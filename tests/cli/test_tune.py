@@ -13,7 +13,7 @@ import pytest
 from rwkv_web.cli import main
 from rwkv_web.engine import STARTER
 from tests.cli.test_chat_terminal import allow_ctrl_c
-from tests.support.examples import binidx
+from tests.support.examples import binidx, jsonl
 
 ROWS = [{"query": text, "response": "Ahoy!"} for text in ("Hello!", "Hi")]
 TRY = ("--try", "Hello!", "--backend", "cpu")
@@ -43,6 +43,28 @@ def test_a_dry_run_shows_what_is_scored_and_writes_nothing(run, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["chats.jsonl"]
 
 
+def test_pairs_are_shown_learnt_and_evaluated(run, tmp_path):
+    pairs = [
+        {
+            "prompt": f"I am {word}",
+            "chosen": "I am only a demonstration.",
+            "rejected": f"Nice to meet you, {word}.",
+        }
+        for word in ("tall", "dizzy")
+    ]
+    (tmp_path / "pairs.jsonl").write_text(jsonl(pairs))
+    tune = ("tune", "pairs.jsonl", "-o", "s.pth", "--beta", 0.2, "--ordinary", "chats.jsonl")
+    _, out, _ = run(*tune, "--dry-run", "--system", "Be brief.", *BRIEFLY)
+    assert r"System: Be brief.\n\nUser: I am tall" in out and "rejected  ⟦ Nice to meet" in out
+
+    code, out, err = run(*tune, "--held-out", 0.5, "--learning-rate", 0.3, *BRIEFLY)
+    assert code == 0 and "leads in 100% of 1 pairs" in out and "Ordinary  loss" in out
+    assert "chosen leads in 100%" in err and "Note: Too few pairs" in err
+    for flags, share in [((), "0.0%"), (("--state", "s.pth"), "100.0%")]:
+        _, out, _ = run("eval", "pairs.jsonl", "--backend", "cpu", *flags)
+        assert f"the chosen reply is likelier in {share}" in out
+
+
 def test_mistakes_are_found_before_any_step(run, tmp_path):
     (tmp_path / "old.pth").write_text("mine")
     (tmp_path / "base").mkdir()
@@ -54,6 +76,7 @@ def test_mistakes_are_found_before_any_step(run, tmp_path):
         (["chats.jsonl", "-o", "old.pth", "--state", "old.pth", "--overwrite"], "is an input"),
         (["chats.jsonl", "-o", "new.pth", "--resume"], "no new.pth.resume"),
         (["chats.jsonl", "-o", "new.pth", "--rank", 4], "--rank belongs to a LoRA"),
+        (["chats.jsonl", "-o", "new.pth", "--beta", 0.1], "--beta belongs to pairs"),
         (["chats.jsonl", "-o", "new.gguf"], "written as .pth"),
         (["chats.jsonl", "-o", "new.state", "--method", "lora"], "written as .pth"),
         (["base", "chats.jsonl", "-o", "base/m.safetensors", "--overwrite"], "is an input"),

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -16,9 +17,11 @@ from rwkv_web.tuning.methods import method_of
 from rwkv_web.tuning.objectives import Dpo
 from rwkv_web.tuning.options import read_options
 from rwkv_web.tuning.passes import open_passes
+from rwkv_web.tuning.reports import Measurement
+from rwkv_web.tuning.selection import Selection
 from tests.support import autograd
 from tests.support.adapters import merged, random_state
-from tests.support.examples import chat
+from tests.support.examples import chat, taught
 from tests.support.gradients import SHAPES, opened
 from tests.support.kernels import awkward_weights
 from tests.support.oracle import relative_error
@@ -205,6 +208,7 @@ async def test_the_defaults_teach_the_starter_a_preference_and_spare_the_rest(en
     assert (report.pairs, report.held_out_pairs, report.too_few) == (8, 2, True)
     assert report.after.held_out.leading == report.after.held_out.likelier == 1
     assert report.after.ordinary_loss < report.before.ordinary_loss + 0.002
+    assert run.message is None
     remark = run.advice[-1]
     assert (remark.reason, remark.details) == ("too-few-pairs", {"prompts": 2, "needed": 10})
     introduction = ["My name is Ada.", "Nice to meet you, Ada."]
@@ -235,6 +239,49 @@ async def test_by_default_a_run_that_spoils_other_replies_at_once_keeps_nothing(
     assert after.ordinary_loss > before.ordinary_loss + 0.1 and run.preference.after == before
     assert (run.best_step, run.advice[0].reason) == (0, "ordinary-limit")
     assert await replies(engine, run, chat("I am Ada")) == ["Nice to meet you, Ada."]
+
+
+def test_unlikely_pairs_do_not_hide_harm_to_the_models_own_replies():
+    selection = Selection(by_held_out=False, is_limited=True, allowed_rise=None)
+    start = Measurement(0, None, ordinary_loss=2.0, own_reply_loss=0.01)
+    assert selection.is_harmed(Measurement(4, None, ordinary_loss=1.9, own_reply_loss=0.1), start)
+    assert not selection.is_harmed(replace(start, ordinary_loss=2.4), start)
+
+
+async def test_a_longer_run_has_a_lower_default_rate(engine):
+    rates = []
+    for steps in (40, 400):
+        stop = asyncio.Event()
+
+        def on_step(step, stop=stop):
+            rates.append(step.learning_rate)
+            stop.set()
+
+        options = {"steps": steps, "warmup": 0, "ordinary": [{"text": "Hi"}]}
+        await engine.tune(MOOD_PAIRS[:1], on_step=on_step, signal=stop, **options)
+    assert rates == pytest.approx([0.05, 0.005])
+
+
+async def test_tuning_preview_and_evaluation_agree_under_a_requests_lora_and_state(engine):
+    rows = [{"query": "Hi", "response": "Ahoy!"}]
+    lora = await engine.tune(rows, method="lora", steps=2, template="flower")
+    state = await engine.tune(rows, steps=2)
+    start = {
+        "lora": await engine.load_lora(lora.file),
+        "state": await engine.load_state(state.file),
+    }
+    start["system"] = "Arr."
+    assert await taught(engine, rows, **start) == ["System✿Arr.✿\nUser✿Hi✿\nBot✿[Ahoy!✿]"]
+
+    run = await engine.tune(rows, steps=1, **start)
+    evaluation = await engine.evaluate(rows, **start)
+    prompt = list("System✿Arr.✿\nUser✿Hi✿\nBot✿".encode())
+    reply = list("Ahoy!✿".encode())
+    logits = await engine.logits(
+        prompt + reply[:-1], all=True, lora=start["lora"], state=start["state"]
+    )
+    expected = F.cross_entropy(torch.tensor(logits[-len(reply) :]), torch.tensor(reply)).item()
+    assert [run.losses[0], evaluation.loss] == pytest.approx([expected, expected], rel=1e-4)
 
 
 @pytest.mark.parametrize("method", by_default(["lora"], ["state", "lora"]))

@@ -531,6 +531,8 @@ export interface PreferenceMeasurement {
   heldOut: PairShares | null;
   /** The mean for a token of the ordinary replies. */
   ordinaryLoss: number;
+  /** That of the model's own replies among them, if there are any. */
+  ownReplyLoss: number | null;
 }
 
 export interface PreferenceReport {
@@ -552,7 +554,7 @@ export type AdviceReason =
   | "loss-rose"
   | "flat-gradients"
   | "too-few-pairs" // prompts (that are held out), needed
-  | "ordinary-limit" // kept (the result's step), limit
+  | "ordinary-limit" // kept (the result's step)
   | "ordinary-rose" // before, after
   | "examples-changed"; // step (from which a saved run went on)
 
@@ -982,7 +984,9 @@ export interface Engine {
   /** The time and memory that `tune` would take, from a timed step. */
   estimateTuning(options: TuneOptions): Promise<TuneEstimate>;
   /** Checks examples as `tune` would, and shows `count` of them as the model reads them. */
-  previewExamples(options: ReadingOptions & { first?: number; count?: number }): Promise<Preview>;
+  previewExamples(
+    options: ReadingOptions & StartingOptions & { first?: number; count?: number },
+  ): Promise<Preview>;
   evaluate(options: EvaluateOptions): Promise<Evaluation>;
 
   /** Times the loaded model on this device. */

@@ -18,6 +18,8 @@ const READING_OPTIONS = [
   "thinking",
   "system",
   "choices",
+  "state",
+  "lora",
   "signal",
 ] as const;
 
@@ -25,7 +27,7 @@ const READING_OPTIONS = [
 const TUNING_OPTIONS = [
   ...READING_OPTIONS, "method", "rank", "alpha", "matrices", "steps", "batch", "learningRate",
   "finalLearningRate", "warmup", "clip", "seed", "heldOut", "heldOutEvery", "resume", "saveEvery",
-  "onStep", "onSave", "stop", "state", "lora", "beta", "ordinary", "ordinaryLimit",
+  "onStep", "onSave", "stop", "beta", "ordinary", "ordinaryLimit",
 ] satisfies (keyof Api.TuneOptions)[];
 
 type TuningCalls = Pick<Api.Engine, "tune" | "estimateTuning" | "previewExamples" | "evaluate">;
@@ -63,7 +65,7 @@ export function tuningCalls(connection: Connection): TuningCalls {
       return call("previewExamples", options);
     },
     async evaluate(options) {
-      const known = [...READING_OPTIONS, "state", "lora", "against", "onProgress"];
+      const known = [...READING_OPTIONS, "against", "onProgress"];
       refuseUnknown(requireObject(options), known);
       const { against } = options;
       const request = {

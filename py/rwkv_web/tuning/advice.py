@@ -44,15 +44,16 @@ def after_flat_gradients() -> Advice:
     return Advice("flat-gradients", {}, message)
 
 
-def after_ordinary_limit(result_step: int, ceiling: float) -> Advice:
+def after_ordinary_limit(result_step: int) -> Advice:
+    steps = "Further steps" if result_step else "Even the first steps"
     outcome = f"the result is that of step {result_step}" if result_step else "nothing was kept"
     message = Message(
-        f"Further steps raised the loss on ordinary replies above {ceiling:.3g}, so {outcome}. "
+        f"{steps} raised the loss on ordinary replies too far, so {outcome}. "
         "To learn more, give more pairs, or a higher ",
         Option("ordinary_limit"),
         ".",
     )
-    return Advice("ordinary-limit", {"kept": result_step, "limit": ceiling}, message)
+    return Advice("ordinary-limit", {"kept": result_step}, message)
 
 
 def after_ordinary_rose(options: TuneOptions, before: float, after: float) -> Advice:

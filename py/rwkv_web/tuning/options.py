@@ -34,7 +34,7 @@ class _Schedule(NamedTuple):
 
 # A state's rate for examples is RWKV-PEFT's. Those for pairs were found on the starter model.
 _EXAMPLES_SCHEDULE = _Schedule({"state": 1.0, "lora": 1e-3}, epochs=3, min_steps=100)
-_PAIRS_SCHEDULE = _Schedule({"state": 0.1, "lora": 5e-4}, epochs=1, min_steps=50)
+_PAIRS_SCHEDULE = _Schedule({"state": 0.05, "lora": 5e-4}, epochs=1, min_steps=40)
 
 Callback = Callable[[Any], object]  # which may be async
 
@@ -106,7 +106,10 @@ def read_options(
         ordinary_limit = number("ordinary_limit", ordinary_limit, 0, 1e30)
     # Whoever sets the rate has taken over from the defaults, and gets every step of the run.
     limits_ordinary_loss = ordinary_limit is not None or not options.has("learning_rate")
-    learning_rate = options.number("learning_rate", schedule.learning_rates[method], 1e-12, 1e30)
+    default_rate = schedule.learning_rates[method]
+    if are_pairs:  # DPO never settles, so a longer run takes shorter steps to go no further
+        default_rate *= min(schedule.min_steps / steps, 1)
+    learning_rate = options.number("learning_rate", default_rate, 1e-12, 1e30)
     checked = TuneOptions(
         method=method,
         rank=rank,

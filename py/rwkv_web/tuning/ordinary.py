@@ -9,7 +9,6 @@ that of the chosen replies shows either. So two kinds of reply are watched, with
 - Either reply of a few pairs. Probability may move between the two, but should not leave both.
 """
 
-import asyncio
 import math
 from collections.abc import Callable, Sequence
 from contextlib import aclosing, suppress
@@ -28,7 +27,7 @@ from rwkv_web.serving.requests import Defaults, read_chat
 from rwkv_web.text.sampling import Sampler, Sampling
 from rwkv_web.text.templates import TEMPLATES
 from rwkv_web.tuning.datasets.reader import DatasetReader
-from rwkv_web.tuning.example import Example, Pair, common_length
+from rwkv_web.tuning.example import Example, Pair
 from rwkv_web.tuning.objectives import CrossEntropy
 
 MAX_REPLY_TOKENS = 32
@@ -54,22 +53,23 @@ def watched_pairs(pairs: Sequence[Pair]) -> Sequence[Pair]:
     return pairs[:: math.ceil(len(pairs) / WATCHED_PAIRS)]
 
 
-async def ordinary_loss_of(
+async def measure_ordinary_replies(
     cross_entropy: CrossEntropy,
     parameters: Floats,
     own_replies: Sequence[Example],
     pairs: Sequence[Pair],
-) -> float:
-    """The loss for a token of the model's own replies, and of either reply of some of `pairs`."""
+) -> tuple[float, float | None]:
+    """The loss for a token of both kinds of reply, and that of the model's own alone."""
     either_reply = []
     for pair in watched_pairs(pairs):
         chosen, rejected = await cross_entropy.sums(parameters, pair.sides)
         either_reply.append(-float(np.logaddexp(-chosen, -rejected)) / (pair.targets / 2))
-    losses = [fmean(either_reply)]
-    if own_replies:
-        own_loss, _ = await cross_entropy.measure(parameters, own_replies)
-        losses.append(own_loss)
-    return max(fmean(losses), 0)  # a reply that was cut short may be the start of the other
+    # The sum of two probabilities can pass 1, if one reply is the start of the other.
+    either_loss = max(fmean(either_reply), 0)
+    if not own_replies:
+        return either_loss, None
+    own_loss, _ = await cross_entropy.measure(parameters, own_replies)
+    return (own_loss + either_loss) / 2, own_loss
 
 
 class OwnReplies:
@@ -90,23 +90,21 @@ class OwnReplies:
 
         `check` may raise to end the work between tokens.
         """
-        writing = (self._reply(prompt, check) for prompt in self.prompts)
-        replies = await asyncio.gather(*writing)
-        chosen = [pair.chosen for pair in pairs]
-        rejected = [pair.rejected for pair in pairs]
+        # One at a time, since a batch would leave the back end with a slot for each.
+        replies = [await self._reply(prompt, check) for prompt in self.prompts]
+        chosen = {_reply_start(pair.chosen) for pair in pairs}
+        given_up = {_reply_start(pair.rejected) for pair in pairs} - chosen
         return [
             Example.after(prompt, reply)
             for prompt, reply in zip(self.prompts, replies, strict=True)
-            if _is_among(reply, chosen) or not _is_among(reply, rejected)
+            if tuple(reply) not in given_up
         ]
 
     def _encode(self, turns: Sequence[str], reader: DatasetReader) -> list[int]:
         roles = cycle(("user", "assistant"))
         request = {"messages": [{"role": next(roles), "content": text} for text in turns]}
-        prompt = read_chat(
-            OptionReader(request), Defaults(reader.chat_format), reader.system
-        ).prompt
-        return self._tokenizer.encode("".join(prompt.sections) + prompt.ending)
+        turn = read_chat(OptionReader(request), Defaults(reader.chat_format), reader.system)
+        return self._tokenizer.encode("".join(turn.prompt.sections) + turn.prompt.ending)
 
     async def _reply(self, prompt: list[int], check: Callable[[], object]) -> list[int]:
         """The likeliest token each time, up to and with the end of the reply."""
@@ -130,7 +128,6 @@ class OwnReplies:
         return any(stop in text for stop in self._stops)
 
 
-def _is_among(reply: list[int], examples: Sequence[Example]) -> bool:
-    """Whether the scored part of any of the examples begins with this reply."""
-    tokens = np.array(reply, np.uint32)
-    return any(common_length(each.tokens[each.scored], tokens) == len(reply) for each in examples)
+def _reply_start(example: Example) -> tuple[int, ...]:
+    """As much of an example's reply as the model would write here."""
+    return tuple(example.tokens[example.scored][:MAX_REPLY_TOKENS].tolist())

@@ -40,23 +40,32 @@ def find_problem(
         return advice.after_flat_gradients()
     if is_worse:
         return advice.after_loss_rose(options, selection.by_held_out)
-
-    start = progress.measurement_at(0)
-    result = progress.measurement_at(result_step)
-    if start is None or start.ordinary_loss is None:
-        return None
-    if selection.limit_decided(progress):
-        return advice.after_ordinary_limit(result_step, selection.ordinary_ceiling(start))
-    if result and result.ordinary_loss and selection.is_harmed(result, start):
-        return advice.after_ordinary_rose(options, start.ordinary_loss, result.ordinary_loss)
+    if result_step == 0:
+        return _on_ordinary_loss(job, progress, result_step)
     return None
 
 
-def find_remarks(job: TuningJob) -> list[Advice]:
-    """What a user should know about a run, however it went."""
+def find_remarks(job: TuningJob, progress: TuneProgress, result_step: int) -> list[Advice]:
+    """What else a user should know about a run."""
     remarks = []
+    on_ordinary_loss = _on_ordinary_loss(job, progress, result_step)
+    if on_ordinary_loss and result_step > 0:
+        remarks.append(on_ordinary_loss)
     if job.data.has_pairs and not job.selection.by_held_out:
         remarks.append(advice.on_too_few_pairs(job.data.held_out_prompts, MIN_HELD_OUT_PROMPTS))
     if job.has_other_examples:
         remarks.append(advice.on_changed_examples(job.progress.steps_done))
     return remarks
+
+
+def _on_ordinary_loss(job: TuningJob, progress: TuneProgress, result_step: int) -> Advice | None:
+    """That the limit chose the result's step or, without a limit, that the result is over it."""
+    if job.selection.limit_decided(progress):
+        return advice.after_ordinary_limit(result_step)
+    start = progress.measurement_at(0)
+    result = progress.measurement_at(result_step)
+    if start is None or start.ordinary_loss is None or result is None or not result.ordinary_loss:
+        return None
+    if job.selection.rose_too_far(start.ordinary_loss, result.ordinary_loss):
+        return advice.after_ordinary_rose(job.options, start.ordinary_loss, result.ordinary_loss)
+    return None

@@ -13,7 +13,7 @@ AdviceReason = Literal[
     "loss-rose",
     "flat-gradients",
     "too-few-pairs",  # prompts (that are held out), needed
-    "ordinary-limit",  # kept (the result's step), limit (of the loss on ordinary replies)
+    "ordinary-limit",  # kept (the result's step)
     "ordinary-rose",  # before, after
     "examples-changed",  # step (from which a saved run went on)
 ]
@@ -42,8 +42,9 @@ class Measurement:
 
     step: int
     held_out_loss: float | None
-    held_out: PairShares | None = None  # only for pairs, as is the next
+    held_out: PairShares | None = None  # only for pairs, as are the next
     ordinary_loss: float | None = None  # the mean for a token of the ordinary replies
+    own_reply_loss: float | None = None  # that of the model's own among them
 
 
 @dataclass(frozen=True)

@@ -108,7 +108,7 @@ def _upgrade_header(header: Any) -> dict[str, Any]:
     _, best_step = min(((loss, step) for step, loss in held_out_losses[1:]), default=(None, None))
     return {
         **header,
-        "measurements": [(step, loss, None, None) for step, loss in held_out_losses],
+        "measurements": [(step, loss, None) for step, loss in held_out_losses],
         "best_step": best_step,
         "is_flat": False,
         "own_replies": [],
@@ -125,8 +125,8 @@ def _read_progress(header: Any, body: memoryview, parameter_count: int) -> TuneP
         best_parameters,
         losses=tuple(float(loss) for loss in header["losses"]),
         measurements=tuple(
-            Measurement(int(step), loss, PairShares(*shares) if shares else None, ordinary_loss)
-            for step, loss, shares, ordinary_loss in header["measurements"]
+            Measurement(int(step), loss, PairShares(*shares) if shares else None, *ordinary_losses)
+            for step, loss, shares, *ordinary_losses in header["measurements"]
         ),
         best_step=header["best_step"],
         is_flat=header["is_flat"],

@@ -1,6 +1,5 @@
 """Which step of a run becomes its result."""
 
-import math
 from dataclasses import dataclass
 
 from rwkv_web.tuning.datasets.split import DataSplit
@@ -33,17 +32,18 @@ class Selection:
             allowed_rise=options.ordinary_limit,
         )
 
-    def ordinary_ceiling(self, start: Measurement) -> float:
-        """The loss on ordinary replies above which a model counts as harmed."""
-        if start.ordinary_loss is None:
-            return math.inf
+    def rose_too_far(self, before: float | None, after: float | None) -> bool:
+        """Whether a loss on ordinary replies has risen by more than it may."""
+        if before is None or after is None:
+            return False
         if self.allowed_rise is not None:
-            return start.ordinary_loss + self.allowed_rise
-        return start.ordinary_loss * (1 + ORDINARY_RISE_SHARE) + ORDINARY_RISE_NATS
+            return after - before > self.allowed_rise
+        return after - before > before * ORDINARY_RISE_SHARE + ORDINARY_RISE_NATS
 
     def is_harmed(self, measured: Measurement, start: Measurement) -> bool:
-        loss = measured.ordinary_loss
-        return loss is not None and loss > self.ordinary_ceiling(start)
+        """The model's own replies also count alone, since unlikely pairs would drown them out."""
+        all_rose = self.rose_too_far(start.ordinary_loss, measured.ordinary_loss)
+        return all_rose or self.rose_too_far(start.own_reply_loss, measured.own_reply_loss)
 
     def is_new_best(self, measured: Measurement, progress: TuneProgress) -> bool:
         """Whether a step that was just measured replaces the best so far. The start never does."""

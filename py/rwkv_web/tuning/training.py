@@ -19,7 +19,7 @@ from rwkv_web.tuning.example import Sample
 from rwkv_web.tuning.job import TuningJob, prepare_job
 from rwkv_web.tuning.objectives import CrossEntropy, Dpo, NotFiniteError, Objective, require_finite
 from rwkv_web.tuning.options import Callback, StopSignal
-from rwkv_web.tuning.ordinary import ordinary_loss_of
+from rwkv_web.tuning.ordinary import measure_ordinary_replies
 from rwkv_web.tuning.outcome import find_problem, find_remarks, report_preference
 from rwkv_web.tuning.passes import Passes, open_passes
 from rwkv_web.tuning.progress import TuneProgress
@@ -145,23 +145,23 @@ class _Trainer:
         data = self._job.data
         if not data.held_out and not data.has_pairs:
             return None
-        held_out_loss = shares = ordinary_loss = None
+        held_out_loss = shares = ordinary_loss = own_reply_loss = None
         if data.held_out:
             held_out_loss, shares = await self._objective.measure(parameters, data.held_out)
         if data.has_pairs:
-            ordinary_loss = await self._ordinary_loss(parameters)
-        measured = Measurement(step, held_out_loss, shares, ordinary_loss)
+            ordinary_loss, own_reply_loss = await self._ordinary_losses(parameters)
+        measured = Measurement(step, held_out_loss, shares, ordinary_loss, own_reply_loss)
         is_best = self._job.selection.is_new_best(measured, self._progress)
         self._progress = self._progress.with_measurement(measured, is_best)
         self._last_finite = self._progress
         return held_out_loss
 
-    async def _ordinary_loss(self, parameters: Floats) -> float:
+    async def _ordinary_losses(self, parameters: Floats) -> tuple[float, float | None]:
         job = self._job
         if job.given_ordinary:
             loss, _ = await self._cross_entropy.measure(parameters, job.given_ordinary)
-            return loss
-        return await ordinary_loss_of(
+            return loss, None
+        return await measure_ordinary_replies(
             self._cross_entropy, parameters, self._progress.own_replies, job.data.training_pairs
         )
 
@@ -183,7 +183,7 @@ class _Trainer:
             step = 0
         parameters = progress.parameters_at(step) if step else self._job.method.initial()
         problem = find_problem(self._job, self._progress, stopped, step, is_worse)
-        remarks = find_remarks(self._job)
+        remarks = find_remarks(self._job, self._progress, step)
 
         saved = save_run(progress, self._job.identity)
         await self._hand_over(saved)

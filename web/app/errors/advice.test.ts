@@ -19,6 +19,6 @@ test("Chinese advice is made from the fields", () => {
   languageChoice.value = "zh";
   expect(explainAdvice(ROSE)).toContain("从 0.512 升到了 2，");
   const limited = { ...ROSE, reason: "ordinary-limit" } as const;
-  expect(explainAdvice({ ...limited, details: { kept: 5, limit: 1 } })).toContain("第 5 步");
-  expect(explainAdvice({ ...limited, details: { kept: 0, limit: 1 } })).toContain("没有保留");
+  expect(explainAdvice({ ...limited, details: { kept: 5 } })).toContain("第 5 步");
+  expect(explainAdvice({ ...limited, details: { kept: 0 } })).toContain("没有保留");
 });

@@ -13,8 +13,8 @@ const CHINESE: Record<AdviceReason, (details: Advice["details"]) => string> = {
   "flat-gradients": () => "这个模型的状态对损失几乎没有影响。请改用 LoRA。",
   "too-few-pairs": ({ prompts, needed }) =>
     `留出的回复对太少，无法判断偏好能否推广到新的提问。这需要 ${needed} 个提问的回复对，而本次只留出了 ${prompts} 个。`,
-  "ordinary-limit": ({ kept, limit }) =>
-    `继续训练会使普通回复的损失超过 ${formatLoss(limit)}，${describeResult(kept)}。想学到更多，请增加回复对。`,
+  "ordinary-limit": ({ kept }) =>
+    `继续训练会使普通回复的损失上升过多，${describeResult(kept)}。想学到更多，请增加回复对。`,
   "ordinary-rose": ({ before, after }) =>
     `普通回复的损失从 ${formatLoss(before)} 升到了 ${formatLoss(after)}，模型对其他提问的回答可能变差。请调低学习率。`,
   "examples-changed": ({ step }) =>

@@ -49,12 +49,12 @@ from rwkv_web.tuning.reports import TuneRun
 _NUMERIC_OPTIONS: dict[str, tuple[type, str]] = {
     "steps": (
         int,
-        "default: 3 passes over the examples (100 to 2,000), or 1 over pairs (from 50)",
+        "default: 3 passes over the examples (100 to 2,000), or 1 over pairs (from 40)",
     ),
     "batch": (int, "examples in a step (default: 4)"),
     "learning_rate": (
         float,
-        "default: 1 for a state, and 0.001 for a LoRA; with pairs, 0.1 and 0.0005",
+        "default: 1 for a state, and 0.001 for a LoRA; lower for pairs",
     ),
     "final_learning_rate": (float, "default: a tenth of the first"),
     "warmup": (int, "steps over which the rate rises; 0 for none"),
