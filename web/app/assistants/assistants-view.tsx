@@ -20,8 +20,8 @@ import {
   switchTo,
 } from "./actions.js";
 import { contentsOf, saveAssistantFile } from "./export.js";
-import { pickAndImportAssistants } from "./import.js";
 import { NameDialog } from "./name-dialog.js";
+import { pickAndImportAssistants } from "./receiver.js";
 import { t } from "./strings.js";
 
 const SHOWN_SYSTEM_CHARACTERS = 60;

@@ -9,7 +9,6 @@ import {
   totalBytes,
 } from "../../downloads/index.js";
 import { explain } from "../errors/explain.js";
-import { pickFilesFor, type Receiver } from "../files/receivers.js";
 import { formatBytes } from "../i18n/format.js";
 import { pageItems } from "../library/index.js";
 import { identify, lookUp } from "../models/index.js";
@@ -36,21 +35,8 @@ import { t } from "./strings.js";
 
 const MAX_PART_NAME_LENGTH = 200;
 
-export const ASSISTANT_FILES: Receiver = {
-  kinds: ["assistant"],
-  async open({ files }) {
-    for (const file of files) await importAssistant(file);
-  },
-};
-
-export function pickAndImportAssistants(): Promise<void> {
-  // A file of no known kind is tried too, which says what is wrong with it.
-  const receiver: Receiver = { ...ASSISTANT_FILES, kinds: ["assistant", "other"] };
-  return pickFilesFor(receiver, ".json,application/json");
-}
-
 /** Adds the assistant in a file, or tells the user why it cannot be added. */
-async function importAssistant(file: File): Promise<void> {
+export async function importAssistant(file: File): Promise<void> {
   try {
     const assistant = await readAssistantFile(file);
     const model = assistant.model && (await findStoredModel(assistant.model.files));

@@ -13,4 +13,3 @@ export { ModelStatus } from "./components/status.js";
 export { TunedSystemNotice } from "./components/tuning-notices.js";
 export { showOpenFailure } from "./dialog-state.js";
 export { ModelDialog } from "./dialogs/model-dialog.js";
-export { ModelsView } from "./view/models-view.js";

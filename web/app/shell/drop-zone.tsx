@@ -1,7 +1,7 @@
 // Files that are dropped anywhere on the page go to the feature that they are meant for.
 import { FileUp } from "lucide-preact";
 import { useEffect, useState } from "preact/hooks";
-import { ASSISTANT_FILES } from "../assistants/import.js";
+import { ASSISTANT_FILES } from "../assistants/receiver.js";
 import { CHAT_FILES } from "../chat/files/import-export.js";
 import { openFiles, setPageReceivers } from "../files/receivers.js";
 import { MODEL_FILES, showOpenFailure } from "../models/index.js";

@@ -26,7 +26,7 @@ export const SETUP_VIEWS: View[] = [
   {
     name: "models",
     icon: Boxes,
-    component: lazy(async () => (await import("../models/index.js")).ModelsView),
+    component: lazy(async () => (await import("../models/view/models-view.js")).ModelsView),
   },
   {
     name: "settings",
