@@ -14,6 +14,7 @@ import numpy as np
 from rwkv_web.errors import OptionError
 from rwkv_web.tuning.datasets.rows.chat import (
     CHAT_KEYS,
+    SYSTEM_KEYS,
     ChatRow,
     ChatSettings,
     build_chat,
@@ -119,7 +120,7 @@ def _holds_ids(value: object) -> bool:
 
 def _is_plain(row: Fields) -> bool:
     """Whether all that comes before the replies is a string under `prompt`, or nothing."""
-    chat_keys = {*CHAT_KEYS, *QUESTION_KEYS, "history", "system", "tools"} - {"prompt"}
+    chat_keys = {*CHAT_KEYS, *QUESTION_KEYS, *SYSTEM_KEYS, "history", "tools"} - {"prompt"}
     return chat_keys.isdisjoint(row.unread()) and isinstance(row.peek("prompt"), str | None)
 
 
