@@ -41,10 +41,13 @@ export async function startPython(site: string, onProgress: OnProgress): Promise
 /** Writes a wheel's files. `loadPackage` would unzip in Python, and compile unused extensions. */
 function install(pyodide: PyodideAPI, wheel: Record<string, Uint8Array>): void {
   const sitePackages = pyodide.runPython("import site; site.getsitepackages()[0]") as string;
+  // Each folder once, since making one that exists costs more than writing a file.
+  const folders = new Set(
+    Object.keys(wheel).map((name) => name.slice(0, name.lastIndexOf("/") + 1)),
+  );
+  for (const folder of folders) pyodide.FS.mkdirTree(`${sitePackages}/${folder}`);
   for (const [name, bytes] of Object.entries(wheel)) {
-    const path = `${sitePackages}/${name}`;
-    pyodide.FS.mkdirTree(path.slice(0, path.lastIndexOf("/")));
-    pyodide.FS.writeFile(path, bytes, { canOwn: true });
+    pyodide.FS.writeFile(`${sitePackages}/${name}`, bytes, { canOwn: true });
   }
 }
 

@@ -15,7 +15,8 @@ from rwkv_web.convert.targets import plan_for
 from rwkv_web.convert.writer import Checksum, ProgressMeter, verify, write_output
 from rwkv_web.errors import FileError, OptionError
 from rwkv_web.formats.sniff import sniff
-from rwkv_web.sources import FileSource, ServedSource, open_headers
+from rwkv_web.sources import FileSource, open_headers
+from rwkv_web.sources.remote import ServedSource
 from rwkv_web.sources.sinks import FileSink, check_outputs, file_sink, resolve_output
 from rwkv_web.sources.source import Progress
 

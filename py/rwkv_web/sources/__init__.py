@@ -9,18 +9,14 @@ from rwkv_web.sources.address import Address, is_url
 from rwkv_web.sources.cache_folder import cache_folder
 from rwkv_web.sources.catalogue import find_entry
 from rwkv_web.sources.downloader import Downloader, DownloadOptions
-from rwkv_web.sources.hub_links import open_companions, open_link
 from rwkv_web.sources.local import FileSource, open_path
-from rwkv_web.sources.remote import DownloadGroup, ServedSource, UrlSource
 from rwkv_web.sources.source import MemorySource, Source, reading_through
 
 __all__ = [
     "DownloadOptions",
     "FileSource",
     "MemorySource",
-    "ServedSource",
     "Source",
-    "UrlSource",
     "cache_folder",
     "is_url",
     "open_headers",
@@ -36,13 +32,17 @@ async def open_sources(what: object, downloads: DownloadOptions | None = None) -
     """
     items = _flatten(what)
     sources: list[Source] = []
-    group: DownloadGroup | None = None  # made at the first URL, since its libraries load slowly
+    group = None
     try:
         for item in items:
             address = _address_of(item)
             if address is None:
                 sources += _open_local(item)
                 continue
+            # Imported at the first URL, since start-up with a local file has no use for them.
+            from rwkv_web.sources.hub_links import open_companions, open_link
+            from rwkv_web.sources.remote import DownloadGroup
+
             group = group or DownloadGroup(await _platform_downloader(), downloads)
             source = await open_link(address, group)
             sources.append(source)

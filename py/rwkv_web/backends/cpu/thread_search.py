@@ -5,10 +5,8 @@ say which processors are physical cores, fast cores or a container's share, and 
 The number of threads changes no result.
 """
 
-from statistics import median
-
 WARM_UP_STEPS = 4  # a browser is still optimising the kernels
-STEPS_PER_TRIAL = 5
+STEPS_PER_TRIAL = 5  # odd, so that one is the median
 MIN_THREADS = 2
 TOLERANCE = 1.03  # fewer threads win unless they take this much longer, as they leave cores free
 
@@ -35,7 +33,7 @@ class ThreadSearch:
         if len(self._seconds) < STEPS_PER_TRIAL:
             return
 
-        typical = median(self._seconds)
+        typical = sorted(self._seconds)[STEPS_PER_TRIAL // 2]
         self._seconds.clear()
         is_as_fast = typical <= self._best_seconds * TOLERANCE
         if is_as_fast:

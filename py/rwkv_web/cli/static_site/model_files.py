@@ -19,10 +19,10 @@ from rwkv_web.sources import (
     DownloadOptions,
     FileSource,
     Source,
-    UrlSource,
     open_headers,
     open_sources,
 )
+from rwkv_web.sources.remote import UrlSource
 from rwkv_web.text.tokenizers import choose_tokenizer
 
 CONFIG_NAMES = ("config.json", "adapter_config.json")

@@ -1,4 +1,7 @@
-"""The choice of a model's tokenizer, and the check that the two fit."""
+"""The choice of a model's tokenizer, and the check that the two fit.
+
+The readers of vocabulary files are imported on first use, since imports are slow in a browser.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +10,6 @@ from rwkv_web.errors import FileError, Message, Option, OptionError
 from rwkv_web.formats.sniff import sniff
 from rwkv_web.sources import DownloadOptions, Source, open_sources
 from rwkv_web.text.tokenizers.base import ByteTokenizer, Tokenizer
-from rwkv_web.text.tokenizers.files import from_token_bytes, read_vocabulary
-from rwkv_web.text.tokenizers.huggingface.components import UnsupportedTokenizerError
 from rwkv_web.text.tokenizers.world import WORLD_IDS, world_tokenizer
 
 MAX_FILE_BYTES = 64 * 2**20
@@ -33,6 +34,8 @@ async def choose_tokenizer(
     if choice is not None:
         tokenizer = await _chosen(choice, rows, downloads)
     elif embedded:
+        from rwkv_web.text.tokenizers.files import from_token_bytes
+
         tokenizer = from_token_bytes("embedded", embedded)
     elif beside is not None:
         tokenizer = await _read_companion(beside)
@@ -67,6 +70,8 @@ async def _read_companion(source: Source) -> Tokenizer:
     A sound file that is not supported raises OptionError, as a misfit does, so that the model
     still loads, without a tokenizer.
     """
+    from rwkv_web.text.tokenizers.huggingface.components import UnsupportedTokenizerError
+
     try:
         return await _read(source)
     except FileError as error:
@@ -76,6 +81,8 @@ async def _read_companion(source: Source) -> Tokenizer:
 
 
 async def _read(source: Source) -> Tokenizer:
+    from rwkv_web.text.tokenizers.files import read_vocabulary
+
     name = source.name
     if source.size > MAX_FILE_BYTES:
         raise FileError(

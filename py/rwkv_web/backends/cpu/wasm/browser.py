@@ -20,10 +20,10 @@ from rwkv_web.backends.cpu.wasm.host import (
 )
 
 
-def usable_threads() -> int:
-    """How many threads can run. Only our own worker can start helpers: web/client/threads.ts."""
+def usable_threads(wanted: int) -> int:
+    """How many of those can run. Only our own worker can start helpers: web/client/threads.ts."""
     with suppress(ImportError):
-        return int(import_module("rwkv_web_threads").usableThreads())
+        return min(wanted, int(import_module("rwkv_web_threads").usableThreads()))
     return 1
 
 

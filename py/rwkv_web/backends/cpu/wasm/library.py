@@ -160,7 +160,7 @@ async def open_library(
         hosts = platform()
     except (ImportError, OSError, RuntimeError) as error:
         raise WasmUnavailableError(f"wasmtime cannot be imported ({error})") from error
-    threads = min(most_threads, hosts.usable_threads(), MAX_THREADS)
+    threads = hosts.usable_threads(min(most_threads, MAX_THREADS))
     pages = min(MAX_PAGES, memory_bytes // PAGE_BYTES + 1)
     failure = WasmUnavailableError("this copy of the package has none: run npm run build")
     for variant in variants:

@@ -8,7 +8,6 @@ import threading
 from functools import cache
 from typing import Any
 
-import loky
 import wasmtime
 from wasmtime import _ffi
 
@@ -25,14 +24,18 @@ from rwkv_web.backends.cpu.wasm.host import (
 from rwkv_web.errors import OptionError
 
 
-def usable_threads() -> int:
-    """The number in RWKV_WEB_THREADS, or else the physical cores that this process may use."""
+def usable_threads(wanted: int) -> int:
+    """`wanted`, up to RWKV_WEB_THREADS or else the physical cores that this process may use."""
     asked = os.environ.get("RWKV_WEB_THREADS", "").strip()
     if asked:
         if not asked.isdecimal() or not int(asked):
             raise OptionError(f"RWKV_WEB_THREADS is a number from 1 up, not {asked!r:.40}.")
-        return int(asked)
-    return int(loky.cpu_count(only_physical_cores=True))  # within a container's quota
+        return min(wanted, int(asked))
+    if wanted == 1:
+        return 1
+    import loky  # slow to import
+
+    return min(wanted, int(loky.cpu_count(only_physical_cores=True)))  # within a container's quota
 
 
 async def open_host(variant: str, threads: int, pages: int) -> Host:
