@@ -33,6 +33,12 @@ export class FakeChannel {
   }
 }
 
+/** It carries messages from `port1` to `port2` only, and at once. */
+export class FakeMessageChannel {
+  readonly port2 = { onmessage: null as FakeChannel["onmessage"], close() {} };
+  readonly port1 = { postMessage: (data: unknown) => this.port2.onmessage?.({ data }), close() {} };
+}
+
 interface LockRequest {
   grant(): void;
   reject(reason: unknown): void;

@@ -1,6 +1,6 @@
 // Hosts and guests in one process, with stand-ins for the browser's locks, channels and workers.
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { FakeChannel, FakeLocks } from "../../../tests/support/tab-fakes.js";
+import { FakeChannel, FakeLocks, FakeMessageChannel } from "../../../tests/support/tab-fakes.js";
 import type { HostRequest } from "../protocol.js";
 import {
   findHost,
@@ -84,6 +84,7 @@ const open = (count: number) => join(Array.from({ length: count }, () => new Tab
 beforeEach(() => {
   vi.useFakeTimers();
   vi.stubGlobal("BroadcastChannel", FakeChannel);
+  vi.stubGlobal("MessageChannel", FakeMessageChannel);
   vi.stubGlobal("navigator", { locks: new FakeLocks() });
 });
 

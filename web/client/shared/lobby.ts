@@ -20,7 +20,13 @@ export interface Lobby {
 export function enterLobby(name: string, receive: (message: LobbyMessage) => void): Lobby {
   const channel = new BroadcastChannel(name);
   let isOpen = true;
-  channel.onmessage = ({ data }: MessageEvent<LobbyMessage>) => receive(data);
+  // Chromium delivers broadcasts even to a frozen page, which must not seem awake. Messages on a
+  // port wait until it wakes and, unlike timers, are not throttled in the background.
+  const { port1: entrance, port2: exit } = new MessageChannel();
+  channel.onmessage = ({ data }) => entrance.postMessage(data);
+  exit.onmessage = ({ data }: MessageEvent<LobbyMessage>) => {
+    if (isOpen) receive(data);
+  };
   return {
     post(message) {
       if (isOpen) channel.postMessage(message);
@@ -28,6 +34,7 @@ export function enterLobby(name: string, receive: (message: LobbyMessage) => voi
     close() {
       isOpen = false;
       channel.close();
+      exit.close();
     },
   };
 }

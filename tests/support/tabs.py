@@ -1,0 +1,41 @@
+"""Ways to catch a tab that shares a model in the middle of a call, and to take its holder away."""
+
+from contextlib import suppress
+
+from playwright.sync_api import Error
+
+# After `cutOffAfter(count)`, a guest hears only so many more chunks or steps from its holder. So a
+# call is certain to be unfinished when the holder goes, however fast the model is. The promise
+# resolves at the cut.
+CUT_OFF = """(() => {
+  let left = Infinity, cutChannel, onCut;
+  globalThis.cutOffAfter = (count) => new Promise((resolve) => ([left, onCut] = [count, resolve]));
+  const data = Object.getOwnPropertyDescriptor(MessageEvent.prototype, "data").get;
+  Object.defineProperty(MessageEvent.prototype, "data", {
+    get() {
+      const message = data.call(this);
+      if (!this.target?.name?.startsWith("rwkv-web.session")) return message;
+      const counts = typeof message === "string" || message.name === "onStep";
+      if (counts && left-- === 0) {
+        cutChannel = this.target;
+        onCut();
+      }
+      return this.target === cutChannel ? { type: "result", id: -1 } : message; // for no call
+    },
+  });
+})()"""
+
+
+def pythons_in(page):
+    """How many engines' workers a page has."""
+    return sum(worker.url.endswith("rwkv-web-worker.js") for worker in page.workers)
+
+
+def wait_until_no_python(page):
+    while pythons_in(page):
+        page.wait_for_timeout(50)
+
+
+def crash(page):
+    with page.expect_event("crash"), suppress(Error):
+        page.goto("chrome://crash")
