@@ -20,6 +20,7 @@ MODULES = {
     "weight_types": "cpu.weight_types",
     "thread_balance": "cpu.thread_balance",
     "startup": "browser.startup",
+    "tabs": "browser.tabs",
     "loading": "browser.loading",
     "forecast": "browser.forecast",
     "batches": "browser.batches",

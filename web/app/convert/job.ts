@@ -2,7 +2,7 @@
 // another view is shown.
 import { signal } from "@preact/signals";
 import { type Conversion, type Progress, RwkvError } from "rwkv-web";
-import { hasCode } from "../session/loader.js";
+import { hasCode } from "../session/outcome.js";
 import { python } from "../session/index.js";
 import { saveFile } from "../ui/index.js";
 import { type Choices, choices, options } from "./choices.js";

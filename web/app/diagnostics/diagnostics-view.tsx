@@ -4,6 +4,7 @@ import { explain } from "../errors/explain.js";
 import { inUse } from "../options/in-use.js";
 import { status } from "../session/index.js";
 import { BACKEND_NAMES } from "../session/description.js";
+import { takeover } from "../session/python.js";
 import { CopyButton, type Fact, FactList } from "../ui/index.js";
 import { makeReport, type Report } from "./report.js";
 import { t } from "./strings.js";
@@ -20,7 +21,7 @@ export function DiagnosticsView() {
     return () => {
       isStale = true;
     };
-  }, [phase, error]);
+  }, [phase, error, takeover.value]);
   if (!report) return null;
 
   const { model, adapter } = report;
@@ -28,6 +29,7 @@ export function DiagnosticsView() {
   const facts: Fact[] = [
     [t.model, inUse.value?.title ?? t.none],
     [t.backend, model ? BACKEND_NAMES[model.backend] : t.none],
+    [t.engine, report.engine ? t.sharing[sharing(report)] : t.none],
     [t.adapter, adapter?.name || t.none],
     [t.check, t.checks[checkOutcome(report)]],
   ];
@@ -61,6 +63,10 @@ export function DiagnosticsView() {
 function checkOutcome({ engine, status }: Report): keyof typeof t.checks {
   if (status.code === "known-answer") return "failed";
   return engine?.known_answer_check ? "passed" : "skipped";
+}
+
+function sharing({ engine }: Report): keyof typeof t.sharing {
+  return (engine?.shared as "holder" | "guest" | undefined) ?? "own";
 }
 
 /** Why the model runs on the CPU. */

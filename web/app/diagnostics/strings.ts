@@ -7,6 +7,12 @@ export const t = strings({
     adapter: "GPU adapter",
     model: "Model",
     check: "Known-answer check",
+    engine: "Engine",
+    sharing: {
+      holder: "This tab holds it, and the site’s other tabs can use it",
+      guest: "This tab uses another tab’s",
+      own: "This tab’s own: the browser does not let tabs share here",
+    },
     none: "None",
     checks: { passed: "Passed", failed: "Failed", skipped: "Not run: it checks a GPU’s results" },
     cpuReasons: {
@@ -31,6 +37,12 @@ export const t = strings({
     adapter: "图形适配器",
     model: "模型",
     check: "已知答案自检",
+    engine: "引擎",
+    sharing: {
+      holder: "由本标签页持有，本站的其他标签页可以共用",
+      guest: "本标签页使用的是另一个标签页的引擎",
+      own: "本标签页独用：浏览器在此处不允许标签页共用",
+    },
     none: "无",
     checks: { passed: "通过", failed: "未通过", skipped: "未运行：它只检查 GPU 的计算结果" },
     cpuReasons: {

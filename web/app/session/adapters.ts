@@ -1,5 +1,6 @@
 // How a setup's adapters reach the engine. Merged into the model they run fastest. But where
-// assistants share a base, the last one goes with each request, so that a switch loads no weights.
+// assistants or tabs share a base, the last one goes with each request, so that one copy of the
+// weights serves them all.
 import { type Engine, type LoadedLora, RwkvError } from "rwkv-web";
 import { activeAssistantId, assistants, DEFAULT_ASSISTANT } from "../storage/assistant-settings.js";
 import { type Adapter, adaptersKey, baseKey, lastSetup, loraOptions, type Setup } from "./setup.js";
@@ -23,13 +24,19 @@ export function mergedAdapters(): readonly Adapter[] {
 export function noteNewModel(adapters: readonly Adapter[]): void {
   merged = adapters;
   loadedLoras.clear();
-  mergeOnly.clear();
 }
 
-/** Those of a setup's adapters that are best merged, for the assistant in use. */
-export function adaptersToMerge(setup: Setup): readonly Adapter[] {
+/** Each list of a setup's adapters that could be merged. The best for this assistant comes first. */
+export function waysToMerge(setup: Setup): (readonly Adapter[])[] {
   const { lora = [] } = setup;
-  return isBaseShared(setup) ? lora.slice(0, -1) : lora;
+  if (!canGoWithRequests(lora)) return [lora];
+  const allButLast = lora.slice(0, -1);
+  return isBaseShared(setup) ? [allButLast, lora] : [lora, allButLast];
+}
+
+/** Whether the last of these adapters can go with each request, as far as is known. */
+export function canGoWithRequests(adapters: readonly Adapter[]): boolean {
+  return adapters.length > 0 && !mergeOnly.has(adaptersKey(adapters.slice(-1)));
 }
 
 /** Whether another assistant has this setup's base with other adapters. */
@@ -53,7 +60,7 @@ export function areMerged(adapters: readonly Adapter[] = []): boolean {
 /** Whether these adapters need no change to the model, as far as is known without reading them. */
 export function needNoMerge(adapters: readonly Adapter[] = []): boolean {
   if (areMerged(adapters)) return true;
-  return areMerged(adapters.slice(0, -1)) && !mergeOnly.has(adaptersKey(adapters.slice(-1)));
+  return areMerged(adapters.slice(0, -1)) && canGoWithRequests(adapters);
 }
 
 /** The last of these adapters as a LoRA for requests, unless the engine can only merge it. */
@@ -90,14 +97,18 @@ function keepLoaded(client: Engine, key: string, lora: LoadedLora): void {
   client.unloadLora(oldest).catch(() => undefined); // It fails only if the model is gone too.
 }
 
-/** Gives the engine a setup's adapters. Returns the LoRA that each request must then name. */
+/**
+ * Gives the engine a setup's adapters. Returns the LoRA that each request must then name.
+ * @param merge one of the setup's `waysToMerge`.
+ */
 export async function applyAdapters(
   client: Engine,
   setup: Setup,
+  merge: readonly Adapter[],
   signal: AbortSignal,
 ): Promise<LoadedLora | undefined> {
   const { lora: adapters = [] } = setup;
-  const leavesOneOut = adaptersToMerge(setup).length < adapters.length;
+  const leavesOneOut = merge.length < adapters.length;
   const lora = leavesOneOut ? await loadLastAdapter(client, adapters, signal) : undefined;
   const wanted = lora ? adapters.slice(0, -1) : adapters;
   const isInPlace =

@@ -1,7 +1,7 @@
 // What the views that generate text share: waiting for the model, timing it, and its failures.
 import { type Engine, type ErrorCode, RwkvError, type Usage } from "rwkv-web";
 import { type Controls, explain } from "../errors/explain.js";
-import { reportFailure } from "./loader.js";
+import { reportFailure } from "./outcome.js";
 import { engine } from "./state.js";
 
 /** After one of these errors, the engine no longer has its model. */

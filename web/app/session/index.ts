@@ -1,5 +1,5 @@
 // The engine's life cycle: starting Python, loading a model, and recovering from failures.
-export { reportFailure } from "./loader.js";
+export { reportFailure } from "./outcome.js";
 export { python } from "./python.js";
 export { site } from "./site.js";
 export { startSession } from "./start.js";

@@ -1,24 +1,19 @@
-// Loads a setup into the engine or changes a part of it, and publishes the outcome in `state.ts`.
+// Loads a setup into the engine or changes a part of it. `outcome.ts` publishes how that ends.
 import { batch } from "@preact/signals";
+import { type Engine, type FileInfo, type LoadedLora, RwkvError } from "rwkv-web";
+import { activeAssistantId, existingAssistantId } from "../storage/assistant-settings.js";
 import {
-  type Engine,
-  type EngineInfo,
-  type FileInfo,
-  type LoadedLora,
-  type LoadOptions,
-  RwkvError,
-} from "rwkv-web";
-import { activeAssistantId } from "../storage/assistant-settings.js";
-import {
-  adaptersToMerge,
   applyAdapters,
   areMerged,
   loadLastAdapter,
-  noteNewModel,
+  mergedAdapters,
+  needNoMerge,
+  waysToMerge,
 } from "./adapters.js";
-import { needsLayout, withLayout } from "./layouts.js";
-import { backend, fits } from "./memory.js";
-import { endPython, python } from "./python.js";
+import { backend } from "./memory.js";
+import { applyState, inspectModel, loadWithState, mustUnloadFirst } from "./model-load.js";
+import { holdsLastModel, isFatal, noteBase, publishFailure, publishReady } from "./outcome.js";
+import { python } from "./python.js";
 import { readState } from "./request-start.js";
 import {
   type Adapter,
@@ -26,15 +21,15 @@ import {
   isGone,
   loadOptions,
   type Part,
+  partsOf,
   remember,
   type Setup,
-  sourceOf,
 } from "./setup.js";
 import { siteChoices } from "./site.js";
-import { engine, info, loaded, requestLora, requestState, status } from "./state.js";
-
-/** A model up to this size stays until the next has loaded, so that a failure costs nothing. */
-const MAX_STANDBY_BYTES = 256 << 20;
+import { engine, loaded, requestLora, requestState, status } from "./state.js";
+import { type Agreement, negotiate } from "./tabs/negotiation.js";
+import { announce, otherTabs, thisTab } from "./tabs/roster.js";
+import { areSame, modelIdOf, weightsOf } from "./tabs/weights.js";
 
 /** Aborts the load that is under way, when another begins. */
 let currentLoad = new AbortController();
@@ -44,8 +39,12 @@ let initialState: Part | undefined;
 /**
  * Replaces the model for the assistant in use, and says whether it did. A failure goes to `status`.
  * A setup that is given as a function is worked out, downloads included, while Python starts.
+ * @param mayAsk whether the user is asked what to do if other tabs have other weights.
  */
-export async function load(wanted: Setup | (() => Promise<Setup>)): Promise<boolean> {
+export async function load(
+  wanted: Setup | ((signal: AbortSignal) => Promise<Setup>),
+  { mayAsk = true } = {},
+): Promise<boolean> {
   currentLoad.abort();
   currentLoad = new AbortController();
   const { signal } = currentLoad;
@@ -53,8 +52,8 @@ export async function load(wanted: Setup | (() => Promise<Setup>)): Promise<bool
   let setup = typeof wanted === "function" ? undefined : wanted;
   let client: Engine | undefined;
   let file: FileInfo | undefined;
+  let agreement: Agreement | undefined;
   batch(() => {
-    engine.peek()?.interruptGenerate();
     engine.value = undefined;
     status.value = { phase: loaded.peek() ? "loading" : "starting", setup };
   });
@@ -63,26 +62,39 @@ export async function load(wanted: Setup | (() => Promise<Setup>)): Promise<bool
       client = started;
       return started;
     });
-    const preparing = typeof wanted === "function" ? wanted() : wanted;
+    const preparing = typeof wanted === "function" ? wanted(signal) : wanted;
     [client, setup] = await Promise.all([starting, preparing]);
     signal.throwIfAborted();
     status.value = { phase: "loading", setup };
-    const merging = { ...setup, lora: adaptersToMerge(setup) };
-    const options = await loadOptions(merging);
-    const inspected = await inspectModel(client, setup.model, { ...options, signal });
-    file = inspected?.result;
+    const header = await inspectModel(client, setup, signal);
+    file = header.file;
 
+    const opensOnStarter = !loaded.peek() && !setup.model; // It is too small to ask about.
+    agreement = await negotiate(setup, file, { mayAsk: mayAsk && !opensOnStarter, signal });
+    if (!agreement) return await giveUp(client);
+    signal.throwIfAborted();
+    client.interruptGenerate();
+    const { merge } = agreement;
+    const weights = weightsOf(setup, merge);
+    const assistant = activeAssistantId.value;
+    void announce({ ...weights, ...header, setup: asStored(setup), assistant, isReady: false });
+
+    const merging = { ...setup, lora: merge };
+    const options = await loadOptions(merging);
     if (mustUnloadFirst(client, setup, file)) await client.unload();
     await loadWithState(client, merging, {
       ...options,
-      layout: inspected?.layout,
+      modelId: setup.model && modelIdOf(setup.model),
+      layout: header.layout,
       backend,
       cache: false, // The page has stored what it could, and what the user wanted.
       signal,
       onProgress: (progress) => (status.value = { phase: "loading", setup, file, progress }),
     });
+    noteBase({ base: weights.base, layout: header.layout });
     signal.throwIfAborted();
-    const lora = await applyAdapters(client, setup, signal);
+    if (await mustPartFromOtherTabs(client, setup, signal)) return await load(setup, { mayAsk });
+    const lora = await applyAdapters(client, setup, merge, signal);
     signal.throwIfAborted();
     requestLora.value = lora;
     setInitialState(setup.state);
@@ -91,52 +103,38 @@ export async function load(wanted: Setup | (() => Promise<Setup>)): Promise<bool
   } catch (error) {
     if (!signal.aborted) publishFailure(error, client, setup, file);
     return false;
+  } finally {
+    if (agreement?.conclude) await announce(thisTab()).then(agreement.conclude);
   }
 }
 
-/** The model's header and layout. The starter has neither. */
-async function inspectModel(client: Engine, part: Part | undefined, options: LoadOptions) {
-  const { model, signal } = options;
-  if (!model) return undefined;
-  return withLayout(part, "model", (layout) => client.inspect(model, { layout, signal }));
-}
-
-/** A load has one `layout` for all of its files, so a state with its own is set afterwards. */
-async function loadWithState(client: Engine, setup: Setup, options: LoadOptions) {
-  const { state, lora = [] } = setup;
-  const canShareLayout = !state || (!options.layout && !state.layout);
-  if (canShareLayout) {
-    try {
-      await loadModel(client, lora, options);
-      return;
-    } catch (error) {
-      if (!needsLayout(error) || !state || state.layout === null) throw error;
-    }
+/** Goes on without a setup that the user has cancelled: as before, or else as the other tabs do. */
+async function giveUp(client: Engine): Promise<false> {
+  const before = loaded.peek();
+  if (before && holdsLastModel(client)) {
+    batch(() => {
+      activeAssistantId.value = before.assistant;
+      publishReady(client, before.setup, before.file);
+    });
+    return false;
   }
-  await loadModel(client, lora, { ...options, state: undefined });
-  await applyState(client, state);
+  const other = (await otherTabs()).find(({ setup }) => !partsOf(setup).some(isGone));
+  await fallBack(other ?? { setup: {}, assistant: "" });
+  return false;
 }
 
-async function loadModel(client: Engine, adapters: readonly Adapter[], options: LoadOptions) {
-  await client.load(options);
-  noteNewModel(adapters);
-  // The last setup's LoRA went with its model, even if this one has the same fingerprint.
-  if (requestLora.peek()) info.value = undefined;
-  requestLora.value = undefined;
+/**
+ * Whether a setup's adapters must be merged into weights that other tabs use as they are. If they
+ * do, this throws for a last adapter that does not fit.
+ */
+async function mustPartFromOtherTabs(client: Engine, { lora = [] }: Setup, signal: AbortSignal) {
+  if (areMerged(lora) || !(await sharesWeights())) return false;
+  if (lora.length > 0) await loadLastAdapter(client, lora, signal);
+  return !needNoMerge(lora);
 }
 
-async function applyState(client: Engine, state: Part | undefined): Promise<void> {
-  const source = state ? await sourceOf(state) : null;
-  await withLayout(state, "state", (layout) => client.setState(source, { layout }));
-}
-
-/** Whether the engine's model must go before the next one comes. The starter has no `file`. */
-function mustUnloadFirst(client: Engine, next: Setup, file: FileInfo | undefined): boolean {
-  const heldBytes = client.info?.weightBytes ?? 0;
-  if (heldBytes === 0) return false;
-  if (!holdsLastModel(client)) return true;
-  if (!file) return false;
-  return heldBytes > MAX_STANDBY_BYTES || !fits(heldBytes + file.memory[next.quant ?? "none"]);
+async function sharesWeights(): Promise<boolean> {
+  return (await otherTabs()).some((tab) => areSame(tab, thisTab()));
 }
 
 function setInitialState(state: Part | undefined): void {
@@ -153,21 +151,39 @@ export async function choose(setup: Setup): Promise<boolean> {
 
 /** Gives up a load for the model before it, with its assistant, or else for the starter. */
 export function fallBack(before = loaded.peek()): Promise<boolean> {
-  activeAssistantId.value = before?.assistant ?? "";
-  return load(before?.setup ?? {});
+  activeAssistantId.value = existingAssistantId(before?.assistant);
+  return load(before?.setup ?? {}, { mayAsk: false });
 }
 
-/** Replaces the adapters without loading the model again. Throws if one does not fit it. */
-export async function setAdapters(lora: readonly Adapter[]): Promise<void> {
+/**
+ * Replaces the adapters, and says whether it did. Throws if one does not fit the model. That is not
+ * loaded again, unless other tabs need it as it is.
+ */
+export async function setAdapters(lora: readonly Adapter[]): Promise<boolean> {
   await reloadIfOriginalMoved();
-  return changeSetup({ lora }, async (client, setup, signal) => {
-    requestLora.value = await applyAdapters(client, setup, signal);
+  const client = engine.peek();
+  const wanted = { ...loaded.peek()?.setup, lora };
+  if (client && (await mustPartFromOtherTabs(client, wanted, currentLoad.signal))) {
+    return choose(wanted);
+  }
+  const isShared = await sharesWeights();
+  const merge = isShared ? lora.slice(0, mergedAdapters().length) : waysToMerge(wanted)[0]!;
+  return chooseChange({ lora }, async (client, setup, signal) => {
+    requestLora.value = await applyAdapters(client, setup, merge, signal);
+  });
+}
+
+/** Sends the last adapter with each request from now on. Replies that are under way end first. */
+export async function unmergeLastAdapter(): Promise<void> {
+  await changeSetup({}, async (client, setup, signal) => {
+    const merge = setup.lora?.slice(0, -1) ?? [];
+    requestLora.value = await applyAdapters(client, setup, merge, signal);
   });
 }
 
 /** Replaces the tuned state without loading the model again. Throws if it does not fit. */
-export function setTunedState(state: Part | undefined): Promise<void> {
-  return changeSetup({ state }, async (client) => {
+export function setTunedState(state: Part | undefined): Promise<boolean> {
+  return chooseChange({ state }, async (client) => {
     await applyState(client, state);
     setInitialState(state);
   });
@@ -193,8 +209,7 @@ export async function switchOnBase(assistant: string, { lora: adapters = [], sta
     activeAssistantId.value = assistant;
     requestState.value = start;
     requestLora.value = lora;
-    info.value = infoWithLora(client);
-    loaded.value = { ...before, assistant, setup: { ...before.setup, lora: adapters, state } };
+    publishReady(client, { ...before.setup, lora: adapters, state }, before.file);
   });
   return "switched";
 }
@@ -216,17 +231,23 @@ async function reloadIfOriginalMoved(): Promise<void> {
   }
 }
 
+type Apply = (client: Engine, setup: Setup, signal: AbortSignal) => Promise<unknown>;
+
+/** Makes a change that the user chose, at once, and opens with it next time. */
+async function chooseChange(changes: Setup, apply: Apply): Promise<boolean> {
+  engine.peek()?.interruptGenerate();
+  const done = await changeSetup(changes, apply);
+  if (done) remember(loaded.peek()!.setup, siteChoices());
+  return done;
+}
+
 /** Has `apply` make these changes in the engine. After a failure the setup stays as it was. */
-async function changeSetup(
-  changes: Setup,
-  apply: (client: Engine, setup: Setup, signal: AbortSignal) => Promise<unknown>,
-) {
+async function changeSetup(changes: Setup, apply: Apply): Promise<boolean> {
   const client = engine.peek();
   const before = loaded.peek();
   if (!client || !before) throw new RwkvError("no-model", "Load a model first.");
   const { signal } = currentLoad;
   const setup = { ...before.setup, ...changes };
-  client.interruptGenerate();
   batch(() => {
     engine.value = undefined;
     status.value = { phase: "loading", setup };
@@ -234,73 +255,15 @@ async function changeSetup(
   try {
     await apply(client, setup, signal);
   } catch (error) {
-    if (signal.aborted) return;
-    if (isFatal(error)) return publishFailure(error, undefined, setup, before.file);
+    if (signal.aborted) return false;
+    if (isFatal(error) || !client.info) {
+      publishFailure(error, undefined, setup, before.file);
+      return false;
+    }
     publishReady(client, before.setup, before.file);
     throw error;
   }
-  if (signal.aborted) return;
+  if (signal.aborted) return false;
   publishReady(client, setup, before.file);
-  remember(setup, siteChoices());
-}
-
-/** Tells the session of a failure that took the model away, so that it can offer a way back. */
-export function reportFailure(error: unknown): void {
-  if (engine.peek()) publishFailure(error, undefined, loaded.peek()?.setup, loaded.peek()?.file);
-}
-
-export function dismissFailure(): void {
-  if (status.peek().phase === "ready") status.value = { phase: "ready" };
-}
-
-export function hasCode(error: unknown, ...codes: RwkvError["code"][]): error is RwkvError {
-  return error instanceof RwkvError && codes.includes(error.code);
-}
-
-/** Whether the error has taken the engine's model with it. */
-function isFatal(error: unknown): boolean {
-  return hasCode(error, "device-lost", "runtime");
-}
-
-/** Whether the engine holds the model that was last ready, and that has not failed since. */
-function holdsLastModel(client: Engine): boolean {
-  return !!client.info && client.info.fingerprint === info.peek()?.fingerprint;
-}
-
-/** The engine's description, with the chat format and the warnings of the requests' LoRA. */
-function infoWithLora(client: Engine): EngineInfo {
-  const model = client.info!;
-  const lora = requestLora.peek();
-  if (!lora) return model;
-  return {
-    ...model,
-    defaults: { ...model.defaults, ...lora.defaults },
-    warnings: [...model.warnings, ...lora.warnings],
-    warningParts: [...model.warningParts, ...lora.warningParts],
-  };
-}
-
-function publishReady(client: Engine, setup: Setup, file?: FileInfo): void {
-  document.documentElement.dataset.backend = client.info!.backend;
-  batch(() => {
-    loaded.value = { setup, file, assistant: activeAssistantId.value };
-    info.value = infoWithLora(client);
-    engine.value = client;
-    status.value = { phase: "ready" };
-  });
-}
-
-function publishFailure(cause: unknown, client?: Engine, setup?: Setup, file?: FileInfo): void {
-  const error = cause instanceof Error ? cause : new Error(String(cause));
-  // The engine, if the model from before the failed load is still in it.
-  const survivor = client && holdsLastModel(client) && !isFatal(error) ? client : undefined;
-  if (hasCode(error, "runtime")) endPython();
-  if (!survivor) delete document.documentElement.dataset.backend;
-  batch(() => {
-    engine.value = survivor;
-    if (!survivor) info.value = undefined;
-    const assistant = activeAssistantId.value;
-    status.value = { phase: survivor ? "ready" : "failed", error, setup, file, assistant };
-    if (survivor) activeAssistantId.value = loaded.value!.assistant;
-  });
+  return true;
 }

@@ -1,6 +1,10 @@
-// The one Python worker of the page.
+// The page's one client of the engine. It starts Python only if no other tab holds its model.
+import { signal } from "@preact/signals";
 import { type Engine, startEngine } from "rwkv-web";
 import { status } from "./state.js";
+
+/** The end of the latest takeover, after the tab that held this one's model went away. */
+export const takeover = signal<Promise<void>>();
 
 let started: Promise<Engine> | undefined;
 
@@ -8,6 +12,8 @@ let started: Promise<Engine> | undefined;
 export function python(): Promise<Engine> {
   if (started) return started;
   started = startEngine({
+    shared: true,
+    onTakeover: (done) => (takeover.value = done),
     onProgress(progress) {
       if (status.peek().phase === "starting") status.value = { ...status.peek(), progress };
     },

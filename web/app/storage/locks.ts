@@ -19,10 +19,26 @@ export async function withLockIfFree(name: string, work: () => Promise<void>): P
 
 /** Whether any tab, this one included, holds a lock. */
 export async function isLockHeld(name: string): Promise<boolean> {
+  return (await heldLockNames()).includes(name);
+}
+
+export async function heldLockNames(): Promise<string[]> {
   try {
     const { held = [] } = await navigator.locks.query();
-    return held.some((lock) => lock.name === name);
+    return held.map(({ name = "" }) => name);
   } catch {
-    return false;
+    return [];
   }
+}
+
+/** Takes a lock whose name no other tab uses, and gives the function that releases it. */
+export function holdLock(name: string): Promise<() => void> {
+  return new Promise((resolve) => {
+    void withLockIfFree(name, () => new Promise((release) => resolve(release)));
+  });
+}
+
+/** Resolves once a lock that another tab holds is free, or the signal has aborted. */
+export async function untilReleased(name: string, signal: AbortSignal): Promise<void> {
+  await navigator.locks.request(name, { signal }, () => undefined).catch(() => undefined);
 }

@@ -8,6 +8,8 @@ export interface Question<Answer extends string> {
   text: string;
   /** The label of each answer's button. The last is the primary one. Cancel comes before them. */
   answers: Record<Answer, string>;
+  /** Withdraws the question, as if the user had cancelled. */
+  signal?: AbortSignal;
 }
 
 interface OpenQuestion extends Question<string> {
@@ -22,11 +24,14 @@ export function ask<Answer extends string>(
 ): Promise<Answer | undefined> {
   open.peek()?.close();
   return new Promise((resolve) => {
+    const withdraw = () => close();
     function close(answer?: string) {
+      question.signal?.removeEventListener("abort", withdraw);
       open.value = undefined;
       resolve(answer as Answer | undefined);
     }
     open.value = { ...question, close };
+    question.signal?.addEventListener("abort", withdraw);
   });
 }
 

@@ -12,15 +12,9 @@ import { explain } from "../../errors/explain.js";
 import { findItem } from "../../library/index.js";
 import { partName } from "../../session/description.js";
 import { needsLayout } from "../../session/layouts.js";
-import {
-  choose,
-  dismissFailure,
-  hasCode,
-  load,
-  setAdapters,
-  setTunedState,
-} from "../../session/loader.js";
+import { choose, load, setAdapters, setTunedState } from "../../session/loader.js";
 import { switchBackend } from "../../session/memory.js";
+import { dismissFailure, hasCode } from "../../session/outcome.js";
 import {
   type Adapter,
   adaptersKey,
@@ -159,7 +153,7 @@ export function requantise(quant: Quant): Promise<boolean> {
 async function applyState(part: Part): Promise<boolean> {
   if (!(await mayStopTuning())) return false;
   try {
-    await setTunedState(part);
+    if (!(await setTunedState(part))) return false;
   } catch (error) {
     if (needsLayout(error)) showDialog({ type: "layout", part, retry: () => applyState(part) });
     else showOpenFailure(error);
@@ -186,7 +180,7 @@ export async function applyAdapter(adapter: Adapter, keepNamesake = false): Prom
     : [...adapters, adapter];
 
   try {
-    await setAdapters(next);
+    if (!(await setAdapters(next))) return false;
   } catch (error) {
     if (hasCode(error, "lora-alpha")) showDialog({ type: "alpha", adapter });
     else showOpenFailure(error);
@@ -253,10 +247,9 @@ function recordUse(part: Part | undefined, choices: Partial<Item> = {}): void {
 }
 
 /** Waits for a change to the loaded model, and shows its failure in a dialog. */
-async function succeeds(change: Promise<void>): Promise<boolean> {
+async function succeeds(change: Promise<boolean>): Promise<boolean> {
   try {
-    await change;
-    return true;
+    return await change;
   } catch (error) {
     showOpenFailure(error);
     return false;

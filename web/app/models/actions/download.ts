@@ -19,7 +19,7 @@ import {
   verifyOnServer,
 } from "../../../downloads/index.js";
 import { findItem, hub } from "../../library/index.js";
-import { hasCode } from "../../session/loader.js";
+import { hasCode } from "../../session/outcome.js";
 import { proposeQuant } from "../../session/memory.js";
 import { baseKey } from "../../session/setup.js";
 import { loaded } from "../../session/state.js";

@@ -1,7 +1,7 @@
 import type { Sources } from "rwkv-web";
 import type { ItemSpec } from "../../../downloads/index.js";
 import { needsLayout } from "../../session/layouts.js";
-import { hasCode } from "../../session/loader.js";
+import { hasCode } from "../../session/outcome.js";
 import { python } from "../../session/python.js";
 import type { Candidate } from "../dialog-state.js";
 
