@@ -23,9 +23,9 @@ GREETING = "Hello! What is your name?"
 RECORD_CALLS = """
 const { postMessage } = Worker.prototype;
 globalThis.calls = [];
-Worker.prototype.postMessage = function (message) {
+Worker.prototype.postMessage = function (message, transfer) {
   calls.push(message?.method);
-  return postMessage.call(this, message);
+  return postMessage.call(this, message, transfer);
 };"""
 
 FAIL_READS = """() => {

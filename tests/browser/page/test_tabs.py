@@ -166,9 +166,10 @@ def test_in_firefox_a_reply_goes_on_when_the_first_tab_closes(site):
 
         tab.show("")
         driver.execute_script(f"{CUT_OFF}; cutOffAfter(7)")
-        tab.find("[aria-label=Message]").send_keys("My name is Ada.\n")
+        tab.find("[aria-label=Message]").send_keys("My name is Ada.")
+        tab.find("button[aria-label=Send]").click()
         tab.find(
-            "//*[@data-role='assistant' and @aria-busy='true' and normalize-space()='Nice to']"
+            "//*[@data-role='assistant' and @aria-busy='true' and contains(., 'Nice')]"
         )
         driver.switch_to.window(first)
         driver.close()

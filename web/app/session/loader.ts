@@ -91,7 +91,7 @@ export async function load(
       signal,
       onProgress: (progress) => (status.value = { phase: "loading", setup, file, progress }),
     });
-    noteBase({ base: weights.base, layout: header.layout });
+    noteBase({ base: weights.base, backend: weights.backend, layout: header.layout });
     signal.throwIfAborted();
     if (await mustPartFromOtherTabs(client, setup, signal)) return await load(setup, { mayAsk });
     const lora = await applyAdapters(client, setup, merge, signal);

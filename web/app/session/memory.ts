@@ -16,6 +16,7 @@ const SHARE_OF_MEMORY = { phone: 0.2, computer: 0.4 };
 const MAX_BUDGET_BYTES = 6 * GIB;
 
 export const QUANTS = ["none", "int8", "nf4", "sf4"] as const satisfies Quant[];
+export type Backend = NonNullable<LoadOptions["backend"]>;
 export type Memory = Record<Quant, number>;
 
 export interface Device {
@@ -34,18 +35,23 @@ export const prefersCpu = preference("prefers-cpu", false, oneOf([true, false]))
 /** The back end that loads ask for. The engine refuses a name that it does not know. */
 export let backend = initialBackend();
 
-function initialBackend(): LoadOptions["backend"] {
+function initialBackend(): Backend {
   const named = new URLSearchParams(location.search).get("backend");
-  if (named) return named.toLowerCase() as LoadOptions["backend"];
+  if (named) return named.toLowerCase() as Backend;
   return prefersCpu.value ? "cpu" : "auto";
 }
 
 export function switchBackend(wanted: "cpu" | "auto"): Promise<void> {
-  backend = wanted;
   prefersCpu.value = wanted === "cpu";
+  return setBackend(wanted);
+}
+
+/** Changes the back end for this tab alone. Its address keeps that through a reload. */
+export function setBackend(wanted: Backend): Promise<void> {
+  backend = wanted;
   const address = new URL(location.href);
-  if (wanted === "cpu") address.searchParams.set("backend", wanted);
-  else address.searchParams.delete("backend");
+  if (wanted === "auto") address.searchParams.delete("backend");
+  else address.searchParams.set("backend", wanted);
   history.replaceState(history.state, "", address);
   return measureDevice();
 }

@@ -9,7 +9,7 @@ import { engine, info, loaded, requestLora, status } from "./state.js";
 import { announce, type TabRecord } from "./tabs/roster.js";
 
 /** What a load settles, and no change of adapters or state alters. */
-export type Base = Pick<TabRecord, "base" | "layout">;
+export type Base = Pick<TabRecord, "base" | "backend" | "layout">;
 
 let loadedBase: Base | undefined;
 

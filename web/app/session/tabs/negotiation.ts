@@ -1,26 +1,36 @@
 // What a tab does about the other tabs before it loads a setup: it joins one, has them make way, or
 // asks the user. `requests.ts` is the other tabs' side.
 import type { FileInfo } from "rwkv-web";
-import { formatBytes } from "../../i18n/format.js";
-import { activeAssistantId } from "../../storage/assistant-settings.js";
+import { formatBytes, joinDetails } from "../../i18n/format.js";
 import { newId } from "../../storage/ids.js";
 import { holdLock } from "../../storage/locks.js";
 import { SITE } from "../../storage/preference.js";
 import { ask } from "../../ui/index.js";
 import { waysToMerge } from "../adapters.js";
 import { describeSetup } from "../description.js";
-import { fits } from "../memory.js";
+import { type Backend, backend, fits } from "../memory.js";
 import type { Adapter, Setup } from "../setup.js";
 import { isTuningElsewhere } from "../tuning-lock.js";
 import { type OtherTab, otherTabs, TAB_ID, untilChanged } from "./roster.js";
 import { t } from "./strings.js";
-import { tabsToUnmerge, wayToJoin } from "./weights.js";
+import { keyOf, tabsToUnmerge, wayToJoin } from "./weights.js";
 
-export type TabRequest =
-  /** Send your last adapter with each request, so that the weights suit another tab too. */
-  | { type: "unmerge"; tabs: string[] }
-  /** Free your model. Once the lock is free, load this setup if the tab that asks has loaded it. */
-  | { type: "switch"; from: string; lockName: string; setup: Setup; assistant: string };
+/** Send your last adapter with each request, so that the weights suit another tab too. */
+interface UnmergeRequest {
+  type: "unmerge";
+  tabs: string[];
+}
+
+/** Free your model. Once the lock is free, load this setup if the tab that asks has loaded it. */
+export interface SwitchRequest {
+  type: "switch";
+  from: string;
+  lockName: string;
+  /** With any picked files, which may not be in the library yet. */
+  setup: Setup;
+}
+
+export type TabRequest = UnmergeRequest | SwitchRequest;
 
 export interface Agreement {
   /** The adapters to merge into the model. */
@@ -74,17 +84,20 @@ export async function negotiate(
 }
 
 function explainChoice(setup: Setup, file: FileInfo | undefined, tabs: OtherTab[]): string {
-  const theirs = new Set(tabs.map((tab) => describeSetup(tab.setup)));
-  const sentences = [t.inUse([...theirs].join(", "), describeSetup(setup))];
+  const backendsDiffer = tabs.some((tab) => tab.backend !== backend);
+  const describe = (setup: Setup, backend: Backend) =>
+    joinDetails(describeSetup(setup), backendsDiffer && t.backends[backend]);
+  const theirs = new Set(tabs.map((tab) => describe(tab.setup, tab.backend)));
+  const sentences = [t.inUse([...theirs].join(", "), describe(setup, backend))];
   if (file) {
     const bytes = bytesOf({ setup, file });
-    const copies = new Map(tabs.map((tab) => [tab.base + tab.merged, bytesOf(tab)]));
+    const copies = new Map(tabs.map((tab) => [keyOf(tab), bytesOf(tab)]));
     const total = [...copies.values()].reduce((sum, each) => sum + each, bytes);
     sentences.push(t.memory(formatBytes(bytes)));
     if (!fits(total)) sentences.push(t.tooMuch);
   }
   if (isTuningElsewhere.peek()) sentences.push(t.stopsTuning);
-  return sentences.join(" ");
+  return sentences.join(t.betweenSentences);
 }
 
 /** The memory that a model's weights take. The starter has no file, and takes next to none. */
@@ -97,7 +110,7 @@ async function switchOtherTabs(setup: Setup, signal: AbortSignal): Promise<() =>
   const lockName = `rwkv-web.switch ${newId()}`;
   const release = await holdLock(lockName);
   const tabs = await otherTabs();
-  request({ type: "switch", from: TAB_ID, lockName, setup, assistant: activeAssistantId.value });
+  request({ type: "switch", from: TAB_ID, lockName, setup });
   await untilChanged(tabs, withTimeout(signal, UNLOAD_MILLISECONDS));
   return release;
 }

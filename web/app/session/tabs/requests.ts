@@ -4,12 +4,13 @@ import { untilReleased } from "../../storage/locks.js";
 import { notify } from "../../ui/index.js";
 import { describeSetup } from "../description.js";
 import { load, unmergeLastAdapter } from "../loader.js";
+import { backend, setBackend } from "../memory.js";
 import { reportFailure } from "../outcome.js";
 import { python, takeover } from "../python.js";
 import { setupKey } from "../setup.js";
 import { engine, loaded } from "../state.js";
 import { isTuningHere } from "../tuning-lock.js";
-import { requestChannel, type TabRequest } from "./negotiation.js";
+import { requestChannel, type SwitchRequest, type TabRequest } from "./negotiation.js";
 import { announce, otherTabs, TAB_ID, thisTab } from "./roster.js";
 import { t } from "./strings.js";
 
@@ -30,7 +31,7 @@ async function unmerge(): Promise<void> {
   await announce(thisTab()); // The other tab waits for a new record, even if it says the same.
 }
 
-async function follow({ from, lockName, setup, assistant }: TabRequest & { type: "switch" }) {
+async function follow({ from, lockName, setup }: SwitchRequest): Promise<void> {
   // A tab that is still opening, or whose load has failed, has nothing to give up.
   const before = thisTab();
   if (!before) return;
@@ -45,9 +46,10 @@ async function follow({ from, lockName, setup, assistant }: TabRequest & { type:
     await untilReleased(lockName, signal);
     const asker = (await otherTabs()).find(({ id, isReady }) => id === from && isReady);
     signal.throwIfAborted();
-    hasSwitched = asker !== undefined && setupKey(asker.setup) === setupKey(setup);
-    if (!hasSwitched) return own;
-    activeAssistantId.value = existingAssistantId(assistant);
+    if (!asker || setupKey(asker.setup) !== setupKey(setup)) return own;
+    hasSwitched = true;
+    activeAssistantId.value = existingAssistantId(asker.assistant);
+    if (asker.backend !== backend) await setBackend(asker.backend);
     return setup;
   }
 

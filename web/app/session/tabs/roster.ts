@@ -5,12 +5,14 @@ import type { Layout } from "../../../downloads/index.js";
 import { newId } from "../../storage/ids.js";
 import { heldLockNames, holdLock, untilReleased } from "../../storage/locks.js";
 import { SITE } from "../../storage/preference.js";
+import type { Backend } from "../memory.js";
 import type { Setup } from "../setup.js";
 
 /** The weights that an engine has. Tabs with the same ones share a copy. */
 export interface Weights {
-  /** Stands for the model's files, its quantisation, its vocabulary and the back end. */
+  /** Stands for the model's files, its quantisation and its vocabulary. */
   base: string;
+  backend: Backend;
   /** The `adaptersKey` of the adapters that are merged into it. */
   merged: string;
 }

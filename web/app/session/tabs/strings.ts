@@ -8,6 +8,8 @@ export const t = strings({
     memory: (size: string) => `Loading both takes about ${size} more memory.`,
     tooMuch: "That is probably more than this device has to spare.",
     stopsTuning: "Switching also stops the tuning run in another tab. Its progress is saved.",
+    betweenSentences: " ",
+    backends: { auto: "best back end", webgpu: "WebGPU", cpu: "CPU" },
     both: "Load both",
     switchAll: "Switch all tabs",
     switched: (name: string) =>
@@ -21,6 +23,8 @@ export const t = strings({
     memory: (size: string) => `同时加载两个会多占用约 ${size} 内存。`,
     tooMuch: "这很可能超出本设备的可用内存。",
     stopsTuning: "切换还会停止另一个标签页中的微调，其进度会被保存。",
+    betweenSentences: "",
+    backends: { auto: "自动选择后端", webgpu: "WebGPU", cpu: "CPU" },
     both: "同时加载两个",
     switchAll: "切换所有标签页",
     switched: (name: string) => `另一个标签页已把所有标签页切换到 ${name}。你的对话都还在。`,

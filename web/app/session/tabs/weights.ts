@@ -15,12 +15,17 @@ export function modelIdOf({ id, sources = [] }: Part): string {
 }
 
 export function weightsOf(setup: Setup, merged: readonly Adapter[]): Weights {
-  const base = JSON.stringify([setup.model && modelIdOf(setup.model), baseKey(setup), backend]);
-  return { base, merged: adaptersKey(merged) };
+  const base = JSON.stringify([setup.model && modelIdOf(setup.model), baseKey(setup)]);
+  return { base, backend, merged: adaptersKey(merged) };
 }
 
 export function areSame(first: Weights, second: Weights | undefined): boolean {
-  return first.base === second?.base && first.merged === second.merged;
+  return second !== undefined && keyOf(first) === keyOf(second);
+}
+
+/** A text that is equal for the same weights. */
+export function keyOf({ base, backend, merged }: Weights): string {
+  return JSON.stringify([base, backend, merged]);
 }
 
 /**
@@ -41,7 +46,8 @@ export function tabsToUnmerge<Tab extends TabRecord>(
   ways: readonly (readonly Adapter[])[],
   tabs: readonly Tab[],
 ): Tab[] {
-  return tabs.filter(
-    ({ base, mergedWithoutLast: merged }) => merged && wayToJoin(setup, ways, [{ base, merged }]),
-  );
+  return tabs.filter((tab) => {
+    const merged = tab.mergedWithoutLast;
+    return merged !== undefined && wayToJoin(setup, ways, [{ ...tab, merged }]);
+  });
 }
