@@ -1,5 +1,6 @@
 """The page says what is in use, and what is missing."""
 
+import base64
 import json
 import shutil
 
@@ -94,6 +95,11 @@ def test_an_assistant_is_imported_once_and_whole_and_says_what_it_lacks(page):
     file = cut_off["state"]["files"][0]
     file["data"] = file["data"][:4000]
     drop(cut_off, "Nothing was imported from calm.json")
+    adapter = file_of(keyed(random_pairs(speller(width=128))), "f32")
+    files = [{"name": "wide.st", "data": base64.b64encode(adapter).decode()}]
+    misfit = {"name": "wide.st", "alpha": 8, "files": files}
+    drop(exported | {"lora": [misfit]}, "Nothing was imported from calm.json")
+    drop(exported | {"state": misfit}, "Nothing was imported from calm.json")
     expect(rows).to_have_count(2)
     drop(exported | {"system": "Whisper."}, "Imported “Calm (2)”")
     drop(exported | {"system": "Whisper."}, "“Calm (2)” is already here")

@@ -2,6 +2,7 @@
 // `py/rwkv_web/cli/static_site/assistants.py` reads the same format.
 import type { ItemFile, Layout } from "../../downloads/index.js";
 import { EXPORT_FORMATS } from "../files/kinds.js";
+import { usableSettings } from "../options/reply-options.js";
 import type { Adapter, Setup } from "../session/setup.js";
 
 export const FORMAT = EXPORT_FORMATS.assistant;
@@ -42,9 +43,8 @@ export interface AssistantFile extends Pick<Setup, "quant" | "loraAlpha"> {
 
 /** A text that is equal for two files whose assistants answer alike, whatever things are called. */
 export function behaviourKey(file: AssistantFile): string {
-  const { model, quant = "none", loraAlpha, lora = [], state, tokenizer, system = "" } = file;
+  const { model, quant = "none", loraAlpha, lora = [], state, tokenizer, system } = file;
   const dataOf = (part?: EmbeddedPart) => part?.files.map(({ data }) => data);
-  const settings = Object.entries(file.defaults ?? {}).filter(([, value]) => value !== undefined);
   return JSON.stringify([
     model?.files.map(({ sha256 }) => sha256).sort(),
     quant,
@@ -52,7 +52,7 @@ export function behaviourKey(file: AssistantFile): string {
     lora.map((adapter) => [dataOf(adapter), adapter.alpha, adapter.strength, adapter.blend]),
     dataOf(state),
     typeof tokenizer === "object" ? dataOf(tokenizer) : tokenizer,
-    system,
-    settings.sort(),
+    system ?? "",
+    usableSettings(Object(file.defaults)),
   ]);
 }

@@ -1,10 +1,12 @@
 // Adding an assistant from its file.
+import { type Engine, RwkvError } from "rwkv-web";
 import {
   download,
   hashedFiles,
   type Item,
   type ItemFile,
   type Kind,
+  type Layout,
   sha256,
   totalBytes,
 } from "../../downloads/index.js";
@@ -15,12 +17,14 @@ import { identify, lookUp } from "../models/index.js";
 import { importSettings, systemPrompt } from "../options/reply-options.js";
 import { assistantName } from "../session/assistant-name.js";
 import { QUANTS } from "../session/memory.js";
-import type { Part, Setup } from "../session/setup.js";
+import { readState } from "../session/request-start.js";
+import { isGone, type Part, partsOf, type Setup } from "../session/setup.js";
+import { engine, loaded } from "../session/state.js";
 import { type Assistant, assistants } from "../storage/assistant-settings.js";
 import { oneOf, text } from "../storage/preference.js";
 import { notify, readText } from "../ui/index.js";
 import { navigate } from "../ui/route.js";
-import { addAssistant, MAX_NAME_LENGTH, missingPartsOf } from "./actions.js";
+import { addAssistant, MAX_NAME_LENGTH, setupOf } from "./actions.js";
 import { assistantFileOf, contentsOf } from "./export.js";
 import {
   type AssistantFile,
@@ -42,7 +46,8 @@ export async function importAssistant(file: File): Promise<void> {
     const model = assistant.model && (await findStoredModel(assistant.model.files));
     if (assistant.model && !model) return reportMissingModel(file, assistant.model);
 
-    await checkParts(assistant);
+    await checkHeaders(assistant);
+    if (isLoaded(model)) await checkFit(assistant, engine.value!);
     const existing = await findSameAssistant(assistant);
     if (existing) {
       navigate("#/assistants");
@@ -86,16 +91,40 @@ async function readAssistantFile(file: File): Promise<AssistantFile> {
 }
 
 /** Has the engine read the headers of the adapters and the state. It throws if one is damaged. */
-async function checkParts({ lora = [], state }: AssistantFile): Promise<void> {
+async function checkHeaders({ lora = [], state }: AssistantFile): Promise<void> {
   for (const part of state ? [...lora, state] : lora) {
     await identify({ id: "", kind: "adapter", name: part.name, files: [] }, filesOf(part));
   }
 }
 
+/** Whether the engine has this model. Without one, that is the starter. */
+function isLoaded(model: Item | undefined): boolean {
+  if (!engine.value) return false;
+  const current = loaded.value!.setup.model;
+  return model ? current?.id === model.id : current === undefined;
+}
+
+/** Has the engine read the adapters and the state for its model. It throws if one does not fit. */
+async function checkFit({ lora = [], state }: AssistantFile, client: Engine): Promise<void> {
+  if (state) {
+    await readState(client, { name: state.name, sources: filesOf(state), layout: layoutOf(state) });
+  }
+  for (const adapter of lora) {
+    const { alpha, blend } = adapter;
+    try {
+      await client.unloadLora(await client.loadLora({ source: filesOf(adapter), alpha, blend }));
+    } catch (error) {
+      const canOnlyBeMerged = error instanceof RwkvError && error.reason === "unsupported";
+      if (!canOnlyBeMerged) throw error;
+    }
+  }
+}
+
 /** The assistant here that has this name, with or without a number, and would answer the same. */
 async function findSameAssistant(file: AssistantFile): Promise<Assistant | undefined> {
+  const isNamesake = (name: string) => name === file.name || name.startsWith(`${file.name} (`);
   const namesakes = assistants.value.filter(
-    ({ id, name }) => name.startsWith(file.name) && missingPartsOf(id).length === 0,
+    ({ id, name }) => isNamesake(name) && !partsOf(setupOf(id)).some(isGone),
   );
   for (const namesake of namesakes) {
     const own = await assistantFileOf(contentsOf(namesake.id));
@@ -142,12 +171,16 @@ async function storePart(part: EmbeddedPart, kind: Kind): Promise<Part> {
   const id = `sha256:${hashes.join(" ")}`;
   const name = part.name.slice(0, MAX_PART_NAME_LENGTH);
   const sizes = files.map((file) => ({ name: file.name, bytes: file.size }));
-  const layout = oneOf(["canonical", "web-rwkv"])(part.layout);
+  const layout = layoutOf(part);
   await download(
     { id, kind, name, files: sizes, layout, tunedSystem: text(part.tunedSystem) },
     files,
   );
   return { id, name, layout };
+}
+
+function layoutOf(part: EmbeddedPart): Layout | undefined {
+  return oneOf(["canonical", "web-rwkv"] as const)(part.layout);
 }
 
 function filesOf(part: EmbeddedPart): File[] {

@@ -95,12 +95,25 @@ export function exportSettings(assistantId: string): Record<string, unknown> {
 
 /** The reverse of `exportSettings`. An option that is missing or unusable is left unset. */
 export function importSettings(assistantId: string, options: Record<string, unknown>): void {
-  sampling.of(assistantId).value = parseSampling(options);
-  maxTokens.of(assistantId).value = parseMaxTokens(options.max_tokens);
-  template.of(assistantId).value = parseTemplate(options.template);
-  thinking.of(assistantId).value = parseThinking(options.thinking);
-  seed.of(assistantId).value = parseSeed(options.seed);
-  stopLines.of(assistantId).value = formatStopLines(options.stop);
+  const usable = usableSettings(options);
+  sampling.of(assistantId).value = usable.sampling;
+  maxTokens.of(assistantId).value = usable.maxTokens;
+  template.of(assistantId).value = usable.template;
+  thinking.of(assistantId).value = usable.thinking;
+  seed.of(assistantId).value = usable.seed;
+  stopLines.of(assistantId).value = usable.stopLines;
+}
+
+/** The settings that an import takes from these options. */
+export function usableSettings(options: Record<string, unknown>) {
+  return {
+    sampling: parseSampling(options),
+    maxTokens: parseMaxTokens(options.max_tokens),
+    template: parseTemplate(options.template),
+    thinking: parseThinking(options.thinking),
+    seed: parseSeed(options.seed),
+    stopLines: formatStopLines(options.stop),
+  };
 }
 
 // What requests use.
