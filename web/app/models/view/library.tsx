@@ -10,6 +10,8 @@ import {
 import { explain } from "../../errors/explain.js";
 import { formatBytes, formatDate, joinDetails } from "../../i18n/format.js";
 import { itemName, items, pageItems, space, storageRefused } from "../../library/index.js";
+import { additionNames, additionsOf } from "../../session/description.js";
+import { storedSiteSetup } from "../../session/site-files.js";
 import { isSiteModelLoaded, isSitePart, nameOf, site } from "../../session/site.js";
 import { engine, loaded } from "../../session/state.js";
 import { Menu, type MenuItem } from "../../ui/index.js";
@@ -52,6 +54,7 @@ export function Library() {
           ),
         )}
         <SiteModelEntry />
+        <SiteAdditionsEntry />
         <Entry name={t.starter} detail={t.starterAbout}>
           <UseButton name={t.starter} inUse={starterInUse} run={() => switchModel({})} />
         </Entry>
@@ -100,6 +103,20 @@ function SiteModelEntry() {
   const inUse = engine.value !== undefined && isSiteModelLoaded.value;
   return (
     <Entry name={name} detail={joinDetails(t.siteModel, bytes > 0 && formatBytes(bytes))}>
+      <UseButton name={name} inUse={inUse} run={loadSiteModel} />
+    </Entry>
+  );
+}
+
+/** The adapters and the state that this site publishes. It is the way back once they are replaced. */
+function SiteAdditionsEntry() {
+  const setup = storedSiteSetup() ?? {};
+  const additions = additionsOf(setup);
+  if (additions.length === 0) return null;
+  const name = additionNames(setup).join(" + ");
+  const inUse = additions.every(({ id }) => isInUse(id!));
+  return (
+    <Entry name={name} detail={t.siteModel}>
       <UseButton name={name} inUse={inUse} run={loadSiteModel} />
     </Entry>
   );
