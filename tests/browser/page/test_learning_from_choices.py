@@ -62,6 +62,7 @@ def test_the_chosen_kind_of_reply_wins_on_new_prompts_after_a_reload(cpu_browser
         expect(page.models.dialog.get_by_role("status")).to_have_text(
             f"{pairs - 1} of {pairs} pairs"
         )
+        expect(page.models.dialog.locator("label").first).to_contain_text("Starter model")
         page.expect_accessible()
         page.button("Use these pairs").click()
         expect(page.examples.get_by_role("status")).to_contain_text(f"{pairs - 1} pairs")

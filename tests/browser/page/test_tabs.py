@@ -168,9 +168,7 @@ def test_in_firefox_a_reply_goes_on_when_the_first_tab_closes(site):
         driver.execute_script(f"{CUT_OFF}; cutOffAfter(7)")
         tab.find("[aria-label=Message]").send_keys("My name is Ada.")
         tab.find("button[aria-label=Send]").click()
-        tab.find(
-            "//*[@data-role='assistant' and @aria-busy='true' and contains(., 'Nice')]"
-        )
+        tab.find("//*[@data-role='assistant' and @aria-busy='true' and contains(., 'Nice')]")
         driver.switch_to.window(first)
         driver.close()
         driver.switch_to.window(second)

@@ -3,11 +3,12 @@
 import base64
 import json
 import re
+import shutil
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.adapters import keyed, random_pairs
+from tests.support.adapters import keyed, random_pairs, random_state
 from tests.support.chat import chat_context
 from tests.support.library import file_of, native_reply, speller
 from tests.support.tune import ENDLESS, TunePage
@@ -94,6 +95,62 @@ def test_a_state_under_a_system_prompt_and_then_a_lora_on_top_of_it(tune):
     tune.button("Save").click()
     expect(tune.picker.locator(":checked")).to_have_text("Butler")
     assert tune.ask("Hello") == "Good day."
+    tune.go("Tune")
+    tune.go_on(46)
+    tune.models.show("assistants")
+    expect(tune.page.get_by_role("listitem").filter(has_text="Butler")).to_contain_text("45-lora")
+
+
+def test_a_result_in_place_of_a_sites_state_and_in_place_of_a_deleted_one(
+    cpu_browser, site, tmp_path
+):
+    folder = shutil.copytree(site.folder, tmp_path / "site")
+    (folder / "base.st").write_bytes(file_of(speller()))
+    (folder / "own.safetensors").write_bytes(file_of(random_state(), "f32"))
+    config = {"version": 1, "model": "base.st", "state": "own.safetensors"}
+    (folder / "site.json").write_text(json.dumps(config))
+    with chat_context(cpu_browser) as context:
+        tune = TunePage(context.new_page(), f"{site.publish(folder)}/#/tune")
+        tune.button("Start from the model alone").click()
+        expect(tune.page.get_by_text("no longer uses own.safetensors")).to_be_visible()
+        tune.button("Undo").click()
+        expect(tune.chip).to_contain_text("base.st + own.safetensors")
+
+        tune.teach("ahoy", "first.jsonl")
+        tune.run(2)
+        name = tune.result.locator("strong").inner_text()
+        tune.button("Start over").click()
+        tune.page.get_by_label("Method").select_option("lora")
+        tune.button("Undo").click()
+        expect(tune.page.get_by_label("Method")).to_have_value("state")
+        tune.use_in_chat()
+        tune.go("Models")
+        tune.models.choose_from_menu(name, "Rename")
+        tune.models.dialog.get_by_label("Name").fill("First")
+        tune.models.answer("Apply")
+        tune.go("Tune")
+        expect(tune.result.locator("strong")).to_have_text("First")
+
+        tune.button("Start over").click()
+        tune.dismiss()
+        tune.begin_run(ENDLESS)
+        tune.stop()
+        expect(tune.button("Go on")).to_be_focused()
+        tune.use_in_chat()
+        tune.go("Models")
+        tune.models.choose_from_menu("First", "Delete")
+        tune.models.answer("Delete")
+        tune.go("Tune")
+        expect(tune.training).to_contain_text("which is not stored in this browser")
+        expect(tune.button("Go on")).to_be_disabled()
+        expect(tune.button("Compare")).to_have_count(0)
+
+        tune.go("Models")
+        tune.button("Use own.safetensors").click()
+        expect(tune.chip).to_contain_text("base.st + own.safetensors")
+        tune.go("Tune")
+        expect(tune.result).not_to_contain_text("press “Use in chat”")
+        assert not tune.errors
 
 
 def test_a_second_tab_follows_the_run_and_cannot_undo_it(tune, site):

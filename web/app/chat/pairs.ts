@@ -12,6 +12,8 @@ export interface Pair {
   kind: Choice["kind"];
   /** When the user chose, in milliseconds since 1970. */
   made: number;
+  /** The assistant and model that wrote the replies. */
+  model?: string;
   /** What the model read before either reply, with the system prompt and the documents. */
   prompt: ChatMessage[];
   /** Both replies have text, and they differ. One whose `ending` is not "stop" was cut short. */
@@ -27,7 +29,7 @@ export function pairsOf(chat: Chat): Pair[] {
 
 function pairsOfChoice(chat: Chat, choice: Choice): Pair[] {
   const { kind, made, system, chosen } = choice;
-  const { parent } = chat.messages.find(({ id }) => id === chosen.id)!;
+  const { parent, model } = chat.messages.find(({ id }) => id === chosen.id)!;
   const { messages: prompt } = promptFor({ ...chat, system }, { parent, content: "" });
   return choice.rejected.map(({ leftOut = false, ...rejected }) => {
     const id = [chat.id, choice.id, chosen.id, rejected.id].join(".");
@@ -37,6 +39,7 @@ function pairsOfChoice(chat: Chat, choice: Choice): Pair[] {
       choiceId: choice.id,
       kind,
       made,
+      model,
       prompt,
       chosen,
       rejected,

@@ -21,6 +21,7 @@ export const NUMBERS = {
   rank: { min: 1, max: limits.rank, whole: true },
   alpha: { min: 0.01, max: 1e6 },
   beta: { min: 1e-6, max: 1e3 },
+  ordinaryLimit: { min: 0, max: 1e30 },
 } satisfies Record<string, Range>;
 export type NumberName = keyof typeof NUMBERS;
 
@@ -78,10 +79,11 @@ export function updateChoices(changes: Partial<Choices>): void {
 
 /** The choices as the engine takes them, with the system prompt and the format that chats use. */
 export const tuneSettings = computed(() => {
-  const { rank, alpha, matrices, beta, forPairs, heldOut = true, ...others } = choices.value;
+  const { rank, alpha, matrices, beta, ordinaryLimit, forPairs, ...others } = choices.value;
+  const heldOut = others.heldOut ?? true;
   const { system, format } = inUse.value ?? {};
   let settings: TuneSettings = { ...others, heldOut, ...format, system: system || undefined };
-  if (forPairs) settings = { ...settings, beta };
+  if (forPairs) settings = { ...settings, beta, ordinaryLimit };
   if (others.method === "lora")
     settings = { ...settings, rank, alpha, matrices: MATRICES[matrices] };
   return settings;

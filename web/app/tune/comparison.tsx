@@ -1,14 +1,15 @@
 // One prompt, put to the model as it was before the run and as it is after.
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { Engine, Preview } from "rwkv-web";
+import type { Preview } from "rwkv-web";
 import { inUse } from "../options/in-use.js";
 import { additionsOf, describeSetup } from "../session/description.js";
 import { handleFailure } from "../session/generation.js";
 import { engine } from "../session/index.js";
-import { type Start, withStartOf } from "../session/request-start.js";
+import { withStartOf } from "../session/request-start.js";
 import type { Setup } from "../session/setup.js";
 import { optionalDraft } from "../storage/drafts.js";
 import { ignoreDoubleClick, TextBox } from "../ui/index.js";
+import { type ComparedReply, continuationOf, EMPTY_REPLY, replyTo } from "./compared-replies.js";
 import type { Run } from "./database.js";
 import { firstQuestion } from "./dataset.js";
 import { partOf } from "./result-actions.js";
@@ -18,9 +19,6 @@ import { t, tuningControls } from "./strings.js";
 
 const SIDES = ["before", "after"] as const;
 type Side = (typeof SIDES)[number];
-
-/** With no sampling, whatever differs comes from the tuning. */
-const GREEDY = { temperature: 0, max_tokens: 200, stream: true } as const;
 
 const typedPrompt = optionalDraft("tune.prompt");
 
@@ -33,7 +31,7 @@ interface Props {
 }
 
 export function Comparison({ run, result, start, preview }: Props) {
-  const [replies, setReplies] = useState<Record<Side, string>>();
+  const [replies, setReplies] = useState<Record<Side, ComparedReply>>();
   const [error, setError] = useState<string>();
   const [pending, setPending] = useState<AbortController>();
   useEffect(() => () => pending?.abort(), [pending]);
@@ -56,18 +54,16 @@ export function Comparison({ run, result, start, preview }: Props) {
     const { signal } = controller;
     setPending(controller);
     setError(undefined);
-    setReplies({ before: "", after: "" });
+    setReplies({ before: EMPTY_REPLY, after: EMPTY_REPLY });
 
     const tuned = withResult(start, run, partOf(result, false));
     const setups = { before: start, after: isResultInUse.value ? inUse.value!.setup : tuned };
     const write = (side: Side) =>
       withStartOf(client, setups[side], async (options) => {
-        const texts = isChat
+        const growing = isChat
           ? replyTo(client, prompt, run, options, signal)
           : continuationOf(client, prompt, options, signal);
-        for await (const text of texts) {
-          setReplies((before) => ({ ...before!, [side]: before![side] + text }));
-        }
+        for await (const reply of growing) setReplies((both) => ({ ...both!, [side]: reply }));
       });
     try {
       await Promise.all(SIDES.map(write));
@@ -106,7 +102,8 @@ export function Comparison({ run, result, start, preview }: Props) {
             <div class={side}>
               <h3>{labels[side]}</h3>
               <p role="group" aria-label={labels[side]} aria-busy={!!pending} dir="auto">
-                {replies[side]}
+                {replies[side].thought && <i class="muted">{replies[side].thought}</i>}
+                {replies[side].content}
               </p>
               {side === "before" && <small class="muted">{describeSetup(start)}</small>}
             </div>
@@ -115,29 +112,4 @@ export function Comparison({ run, result, start, preview }: Props) {
       )}
     </>
   );
-}
-
-/** The reply in a new chat, with the system prompt and the format that the run was trained in. */
-async function* replyTo(
-  client: Engine,
-  question: string,
-  run: Run,
-  start: Start,
-  signal: AbortSignal,
-) {
-  const { template, thinking } = run.settings;
-  const system = run.system ?? run.settings.system;
-  const opening = system ? [{ role: "system", content: system } as const] : [];
-  const messages = [...opening, { role: "user", content: question } as const];
-  const request = { ...GREEDY, ...start, messages, template, thinking };
-  for await (const chunk of await client.chat.completions.create(request, { signal })) {
-    yield chunk.choices[0]?.delta.content ?? "";
-  }
-}
-
-async function* continuationOf(client: Engine, prompt: string, start: Start, signal: AbortSignal) {
-  const request = { ...GREEDY, ...start, prompt };
-  for await (const chunk of await client.completions.create(request, { signal })) {
-    yield chunk.choices[0]?.text ?? "";
-  }
 }

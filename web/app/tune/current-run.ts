@@ -1,20 +1,22 @@
 // Starting, stopping and discarding a run. It goes on behind other views.
 import { batch, computed, signal } from "@preact/signals";
 import type { Engine, Preview, TuneEstimate, TuneRun, TuneStep } from "rwkv-web";
+import { setupOf, switchTo } from "../assistants/actions.js";
 import { explainAdvice } from "../errors/advice.js";
 import { applySetup } from "../models/index.js";
 import { type InUse, inUse } from "../options/in-use.js";
 import { describeSetup } from "../session/description.js";
 import { handleFailure } from "../session/generation.js";
 import { engine } from "../session/index.js";
-import { asStored } from "../session/setup.js";
+import { asStored, setupKey } from "../session/setup.js";
 import { isTuningElsewhere, withTuningLock } from "../session/tuning-lock.js";
+import { existingAssistantId } from "../storage/assistant-settings.js";
 import { newId } from "../storage/ids.js";
 import { notify } from "../ui/index.js";
 import { choices, settingsForResume, tuneSettings } from "./choices.js";
 import { hasEnded, type Run } from "./database.js";
 import { type Dataset, examplesOf } from "./dataset.js";
-import { isResultInUse, startInUse } from "./result.js";
+import { isResultInUse, lostStartState, startInUse } from "./result.js";
 import { dataset, hasRun, replaceRun, run, saveRun } from "./stored-run.js";
 import { t, tuningControls } from "./strings.js";
 
@@ -35,7 +37,7 @@ export const failure = signal<string>();
 export const isTraining = computed(() => training.value !== undefined || isTuningElsewhere.value);
 
 export const canResume = computed(() => {
-  if (!run.value || !startInUse.value || isTraining.value) return false;
+  if (!run.value || !startInUse.value || lostStartState.value || isTraining.value) return false;
   const { steps, losses } = run.value;
   const hasStepsLeft = losses.length < (choices.value.steps ?? steps);
   // One that was interrupted after its last step has still to give its result.
@@ -74,12 +76,19 @@ export async function resumeRun(): Promise<void> {
   const paused = run.value;
   if (!paused || !canResume.value) return;
   if (isResultInUse.value) {
-    if (!(await applySetup(startInUse.value!))) return;
+    if (!(await returnToStart(paused))) return;
     notify(t.resultTakenOff);
   }
   const hasChangedMeanwhile = run.value !== paused;
   if (hasChangedMeanwhile) return;
   await trainUnderLock({ ...paused, settings: settingsForResume(paused.settings) });
+}
+
+/** An assistant that was made of the result keeps it, if the run's own still has the start. */
+function returnToStart({ model }: Run): Promise<boolean> {
+  const own = existingAssistantId(model.assistant);
+  if (setupKey(setupOf(own)) === model.key) return switchTo(own);
+  return applySetup(startInUse.value!);
 }
 
 export function stopTraining(): void {
@@ -93,13 +102,15 @@ export function stopTraining(): void {
 export async function discardRun(): Promise<void> {
   const discarded = run.value;
   const examples = dataset.value;
+  const itsChoices = choices.value;
   if (!discarded || isTraining.value) return;
   failure.value = undefined;
   if (!(await replaceRun(undefined, examples))) return;
 
-  function undo() {
+  async function undo() {
     if (hasRun.value || isTraining.value) notify(t.cannotUndo, { kind: "error" });
-    else void replaceRun(discarded, examples);
+    // It goes on at the rate in the form, which may since have been set for another method.
+    else if (await replaceRun(discarded, examples)) choices.value = itsChoices;
   }
   notify(t.discarded, { action: { label: t.undo, run: undo } });
 }

@@ -62,7 +62,12 @@ export function MethodCard() {
               </fieldset>
             </>
           )}
-          {forPairs && <NumberChoice name="beta" />}
+          {forPairs && (
+            <>
+              <NumberChoice name="beta" />
+              <NumberChoice name="ordinaryLimit" />
+            </>
+          )}
           {MORE_OPTIONS.map((name) => (
             <NumberChoice key={name} name={name} />
           ))}

@@ -66,7 +66,7 @@ function PairEntry({ pair }: { pair: Pair }) {
           </span>
         ))}
         <span class="small muted">
-          {joinDetails(t.pairKinds[pair.kind], formatDate(pair.made))}
+          {joinDetails(t.pairKinds[pair.kind], formatDate(pair.made), pair.model)}
         </span>
       </span>
     </label>

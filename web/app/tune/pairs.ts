@@ -13,15 +13,16 @@ export const allPairs = computed(() =>
 
 export const includedPairs = computed(() => allPairs.value.filter(({ leftOut }) => !leftOut));
 
-const includedIds = computed(() => includedPairs.value.map(({ id }) => id).join(" "));
+/** A pair keeps its id when its correction is continued or its pick is made again, but not its time. */
+const revision = computed(() => includedPairs.value.map(({ id, made }) => `${id} ${made}`).join());
 
-/** It changes only with the set of pairs, and not whenever a chat does: each change is read anew. */
+/** It changes only with the pairs, and not whenever a chat does: the engine reads each change anew. */
 export const pairRows = computed(() => {
-  if (includedIds.value === "") return [];
+  if (revision.value === "") return [];
   return untracked(() => includedPairs.value.map(rowOfPair));
 });
 
-export function rowOfPair({ prompt, chosen, rejected }: Pair): ChoiceRow {
+function rowOfPair({ prompt, chosen, rejected }: Pair): ChoiceRow {
   return { prompt, chosen: [messageOf(chosen)], rejected: [messageOf(rejected)] };
 }
 

@@ -10,7 +10,7 @@ import type { Part, Setup } from "../session/setup.js";
 import { ask, notify } from "../ui/index.js";
 import { navigate } from "../ui/route.js";
 import type { Run } from "./database.js";
-import { type Result, startInUse, withResult } from "./result.js";
+import { type Result, resultName, startInUse, withResult } from "./result.js";
 import { t } from "./strings.js";
 
 /** Puts the file in the library. Returns whether the browser stored it. */
@@ -31,7 +31,7 @@ export async function applyToChat(run: Run, result: Result): Promise<void> {
   if (!(await applySetup(withResult(start, run, partOf(result, isStored))))) return;
   if (system !== inUse.value?.system) systemPrompt.value = system;
   navigate("#/");
-  notify(t.inUse(result.file.name));
+  notify(t.inUse(resultName(result)));
 }
 
 /** The prompt that the run was tuned with, unless the user would rather keep the one that they have. */

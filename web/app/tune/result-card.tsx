@@ -12,7 +12,15 @@ import { Comparison } from "./comparison.js";
 import type { Run } from "./database.js";
 import { shortName } from "./dataset.js";
 import { applyToChat, downloadAsAssistant, keepResult, makeAssistant } from "./result-actions.js";
-import { isResultInUse, requiredParts, type Result, startInUse } from "./result.js";
+import {
+  isResultInUse,
+  lostStartState,
+  reasonForStep,
+  requiredParts,
+  type Result,
+  resultName,
+  startInUse,
+} from "./result.js";
 import { dataset } from "./stored-run.js";
 import { t } from "./strings.js";
 
@@ -28,6 +36,7 @@ export function ResultCard({ run, result, preview }: Props) {
   const { file, item } = result;
   const start = startInUse.value;
   const isStored = !!findItem(item.id)?.complete;
+  const reason = reasonForStep(run);
 
   /** Disables the buttons until `action` has ended. */
   function whileBusy(action: Promise<unknown>) {
@@ -39,13 +48,15 @@ export function ResultCard({ run, result, preview }: Props) {
     <section class="card stack" aria-labelledby="tune-result">
       <h2 id="tune-result">{t.result}</h2>
       <p class="small chosen">
-        <strong>{file.name}</strong> <span class="muted">{formatBytes(file.size)}</span>
+        <strong>{resultName(result)}</strong> <span class="muted">{formatBytes(file.size)}</span>
       </p>
-      {whichStep(run) && <p class="small muted">{whichStep(run)}</p>}
+      {reason && <p class="small muted">{t[reason](run.result!.bestStep)}</p>}
       {start && <Requirements run={run} result={result} start={start} />}
-      {start && <Comparison run={run} result={result} start={start} preview={preview} />}
+      {start && !lostStartState.value && (
+        <Comparison run={run} result={result} start={start} preview={preview} />
+      )}
       <p class="small" role="status">
-        {isResultInUse.value ? t.isInUse : isStored && t.keptNotInUse}
+        {describeUse(isStored)}
       </p>
       <div class="row end">
         <button type="button" onClick={() => saveFile(file.name, file)}>
@@ -83,11 +94,10 @@ export function ResultCard({ run, result, preview }: Props) {
   );
 }
 
-/** Why the result is of this step, unless it is simply the last. */
-function whichStep({ result, preference, losses, heldOutLosses }: Run): string | undefined {
-  const { bestStep } = result!;
-  if (preference) return bestStep < losses.length ? t.bestOnPairs(bestStep) : undefined;
-  return heldOutLosses.some(([step]) => step === bestStep) ? t.best(bestStep) : undefined;
+/** Whether chats use the result. One that was only kept has a step to go. */
+function describeUse(isStored: boolean): string | undefined {
+  if (isResultInUse.value) return t.isInUse;
+  return isStored && startInUse.value ? t.keptNotInUse : undefined;
 }
 
 /** Says what the file needs besides its model, and offers one file that has all of it. */

@@ -2,8 +2,8 @@
 import { computed } from "@preact/signals";
 import type { ItemSpec } from "../../downloads/index.js";
 import { inUse } from "../options/in-use.js";
-import { additionsOf } from "../session/description.js";
-import { type Part, type Setup, setupKey, without } from "../session/setup.js";
+import { additionsOf, partName } from "../session/description.js";
+import { isGone, type Part, type Setup, setupKey, without } from "../session/setup.js";
 import type { Run } from "./database.js";
 import { shortName } from "./dataset.js";
 import { dataset, run } from "./stored-run.js";
@@ -72,4 +72,25 @@ export const startInUse = computed<Setup | undefined>(() => {
   return setupKey(start) === run.value.model.key ? start : undefined;
 });
 
-export const isResultInUse = computed(() => !!startInUse.value && !!resultInUse.value);
+export const isResultInUse = computed(() => resultInUse.value !== undefined);
+
+/** The state that the run began from, if the result has replaced it and it cannot be read again. */
+export const lostStartState = computed<Part | undefined>(() => {
+  const state = startInUse.value?.state;
+  const isReplaced = state !== inUse.value?.setup.state;
+  return state && isReplaced && isGone(state) ? state : undefined;
+});
+
+/** What a result is called now. It may have been renamed under Models. */
+export function resultName({ item }: Result): string {
+  return partName(item);
+}
+
+/** Why a run's result is of its step, unless that is simply the last. */
+export function reasonForStep({ result, preference, losses, heldOutLosses }: Run) {
+  const { bestStep } = result!;
+  if (!preference) return heldOutLosses.some(([step]) => step === bestStep) ? "best" : undefined;
+  if (bestStep === losses.length) return undefined;
+  const lastMeasured = preference.measurements.at(-1)?.step;
+  return bestStep === lastMeasured ? "lastMeasured" : "bestOnPairs";
+}

@@ -44,7 +44,7 @@ function MainButton({ preview, estimate }: Props) {
   if (training) {
     const onClick = ignoreDoubleClick(current.stopTraining);
     return (
-      <button type="button" disabled={training.isStopping} onClick={onClick}>
+      <button type="button" aria-disabled={training.isStopping} onClick={onClick}>
         {t.stop}
       </button>
     );

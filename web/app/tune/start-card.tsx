@@ -1,10 +1,12 @@
 // What a run starts from, and what its result will therefore need.
+import { switchTo } from "../assistants/actions.js";
 import { applySetup, InUseFacts } from "../models/index.js";
 import { inUse } from "../options/in-use.js";
-import { additionsOf, partName } from "../session/description.js";
+import { assistantName } from "../session/assistant-name.js";
+import { additionNames, additionsOf, partName } from "../session/description.js";
 import type { Setup } from "../session/setup.js";
-import { existingAssistantId } from "../storage/assistant-settings.js";
-import { Action } from "../ui/index.js";
+import { activeAssistantId, existingAssistantId } from "../storage/assistant-settings.js";
+import { Action, notify } from "../ui/index.js";
 import { choices } from "./choices.js";
 import type { Run } from "./database.js";
 import { requiredParts } from "./result.js";
@@ -43,14 +45,25 @@ function AdditionsNotice({ setup }: { setup: Setup }) {
   const { method } = choices.value;
   const required = requiredParts(setup, method).map(partName);
   const replacedState = method === "state" ? setup.state : undefined;
-  const modelAlone = { ...setup, lora: [], state: undefined };
   return (
     <div class="notice stack">
       {replacedState && <p>{t.buildsOnState(partName(replacedState))}</p>}
       {required.length > 0 && <p>{t.willNeed(required.join(", "))}</p>}
       <div class="row">
-        <Action label={t.startFromModelAlone} run={() => applySetup(modelAlone)} />
+        <Action label={t.startFromModelAlone} run={() => takeOffAdditions(setup)} />
       </div>
     </div>
   );
+}
+
+/** This changes the assistant in use, as the Models view would. So it says that, and offers to undo it. */
+async function takeOffAdditions(setup: Setup): Promise<void> {
+  const assistant = activeAssistantId.value;
+  if (!(await applySetup({ ...setup, lora: [], state: undefined }))) return;
+
+  async function undo() {
+    if (await switchTo(assistant)) await applySetup(setup);
+  }
+  const message = t.takenOff(additionNames(setup).join(", "), assistantName(assistant));
+  notify(message, { action: { label: t.undo, run: undo } });
 }

@@ -17,6 +17,8 @@ export const t = strings({
       `The run builds on ${name}, and its result takes that state's place.`,
     willNeed: (names: string) => `The result will work only together with ${names}.`,
     startFromModelAlone: "Start from the model alone",
+    takenOff: (names: string, assistant: string) =>
+      `The assistant “${assistant}” no longer uses ${names}.`,
 
     examples: "Examples",
     chooseFiles: "Choose files…",
@@ -88,6 +90,7 @@ export const t = strings({
       seed: ["Seed", "Sets the order of the examples."],
       rank: ["Rank", "A higher one holds more, in a larger file."],
       beta: ["Beta", "A higher one keeps the model closer to how it was."],
+      ordinaryLimit: ["Allowed rise", "How far the loss on ordinary replies may rise."],
       alpha: ["Alpha", "The change is scaled by alpha over rank."],
     },
     matrices: "Matrices",
@@ -135,7 +138,7 @@ export const t = strings({
     aboutShares:
       "It leads where tuning has favoured it over the rejected reply. Chance would give 50%.",
     tooFewPairs: (heldOut: number) =>
-      `There are too few pairs to tell whether the model has learnt what you prefer: ${heldOut > 0 ? `only ${formatNumber(heldOut)}` : "none"} could be held out. Add choices for more questions.`,
+      `There are too few pairs to tell whether the model has learnt what you prefer: ${heldOut > 0 ? `only ${formatNumber(heldOut)}` : "none"} could be held out. Add pairs for more questions.`,
     ordinaryLoss: (before: string, after: string) =>
       `Loss on ordinary replies: ${before} before, ${after} after.`,
     aboutOrdinaryLoss: "A large rise would mean that the model has got worse at other things.",
@@ -145,12 +148,16 @@ export const t = strings({
     otherSetup: (setup: string) => `This run began from ${setup}, which is not what is in use.`,
     otherAssistant: (name: string) => `This run began from the assistant “${name}”.`,
     switchBack: "Switch to it",
+    startNotStored: (name: string) =>
+      `This run began from ${name}, which is not stored in this browser. Its result still works, but the run cannot go on or be compared.`,
 
     result: "Result",
     best: (step: number) =>
       `This is step ${formatNumber(step)}, which had the lowest held-out loss.`,
     bestOnPairs: (step: number) =>
       `This is step ${formatNumber(step)}. The later ones did worse, on the held-out pairs or on ordinary replies.`,
+    lastMeasured: (step: number) =>
+      `This is step ${formatNumber(step)}, the last that was measured before the run stopped.`,
     prompt: "Prompt",
     askBoth: "Ask both the same thing",
     beginBoth: "Begin a text for both to continue",
@@ -189,6 +196,7 @@ export const t = strings({
     buildsOnState: (name) => `这次训练在 ${name} 的基础上进行，结果会取代该状态。`,
     willNeed: (names) => `结果只有与 ${names} 一起使用才有效。`,
     startFromModelAlone: "只从模型本身开始",
+    takenOff: (names, assistant) => `助手“${assistant}”已不再使用 ${names}。`,
 
     examples: "示例",
     chooseFiles: "选择文件…",
@@ -257,6 +265,7 @@ export const t = strings({
       seed: ["随机种子", "决定示例的顺序。"],
       rank: ["秩", "越大容量越大，文件也越大。"],
       beta: ["Beta", "越大，模型越接近原来的样子。"],
+      ordinaryLimit: ["允许上升幅度", "普通回复的损失最多可以上升多少。"],
       alpha: ["Alpha", "改变量按 alpha 除以秩缩放。"],
     },
     matrices: "矩阵",
@@ -300,7 +309,7 @@ export const t = strings({
     shares: { leading: "领先", likelier: "概率更高" },
     aboutShares: "“领先”指微调对它的提升超过了被放弃的回复。随机水平是 50%。",
     tooFewPairs: (heldOut) =>
-      `回复对太少，无法判断模型是否学到了你的偏好：只能留出 ${formatNumber(heldOut)} 对用于检验。请针对更多问题做出选择。`,
+      `回复对太少，无法判断模型是否学到了你的偏好：只能留出 ${formatNumber(heldOut)} 对用于检验。请增加其他提问的回复对。`,
     ordinaryLoss: (before, after) => `普通回复的损失：训练前 ${before}，训练后 ${after}。`,
     aboutOrdinaryLoss: "大幅上升说明模型在其他方面变差了。",
     notStored: "浏览器无法保存这次训练，关闭标签页后就会丢失。",
@@ -309,11 +318,14 @@ export const t = strings({
     otherSetup: (setup) => `这次训练是从 ${setup} 开始的，与正在使用的不同。`,
     otherAssistant: (name) => `这次训练是从助手“${name}”开始的。`,
     switchBack: "切换回去",
+    startNotStored: (name) =>
+      `这次训练是从 ${name} 开始的，但它没有保存在浏览器中。结果仍然可用，只是不能继续训练或对比。`,
 
     result: "结果",
     best: (step) => `保留的是验证损失最低的第 ${formatNumber(step)} 步。`,
     bestOnPairs: (step) =>
       `保留的是第 ${formatNumber(step)} 步。之后的各步在验证数据或普通回复上表现更差。`,
+    lastMeasured: (step) => `保留的是第 ${formatNumber(step)} 步，即停止前最后检验过的一步。`,
     prompt: "提示词",
     askBoth: "向两者问同一个问题",
     beginBoth: "写一个开头，让两者续写",

@@ -5,7 +5,7 @@ import { explainAdvice } from "../errors/advice.js";
 import { formatBytes, formatDuration } from "../i18n/format.js";
 import { applySetup } from "../models/index.js";
 import { assistantName } from "../session/assistant-name.js";
-import { describeSetup } from "../session/description.js";
+import { describeSetup, partName } from "../session/description.js";
 import { engine } from "../session/index.js";
 import { fits } from "../session/memory.js";
 import { isGone, partsOf } from "../session/setup.js";
@@ -16,7 +16,7 @@ import { failure, isTraining } from "./current-run.js";
 import type { Run } from "./database.js";
 import { LossPlot } from "./loss-plot.js";
 import { PreferenceFigures } from "./preference-report.js";
-import { startInUse } from "./result.js";
+import { lostStartState, startInUse } from "./result.js";
 import { run, storageFailed } from "./stored-run.js";
 import { t, tuningControls } from "./strings.js";
 import type { QueryResult } from "./use-engine-query.js";
@@ -46,6 +46,9 @@ function RunFigures({ run }: { run: Run }) {
   return (
     <>
       {needsOtherSetup && <OtherSetup {...run.model} />}
+      {lostStartState.value && (
+        <p class="notice">{t.startNotStored(partName(lostStartState.value))}</p>
+      )}
       {storageFailed.value && <p class="notice warning">{t.notStored}</p>}
       {adviceOn(run).map((text) => (
         <p class="notice warning" role="alert">

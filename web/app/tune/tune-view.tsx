@@ -36,7 +36,12 @@ export function TuneView() {
       <MethodCard />
       <TrainingCard estimate={estimate} />
       {result.value && (
-        <ResultCard run={run.value!} result={result.value} preview={preview.value} />
+        <ResultCard
+          key={result.value.item.id}
+          run={run.value!}
+          result={result.value}
+          preview={preview.value}
+        />
       )}
       <RunBar preview={preview} estimate={estimate} />
     </div>
