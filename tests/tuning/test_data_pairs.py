@@ -58,6 +58,15 @@ async def compared(engine, examples, **options):
             side: f"\n\nHuman: Q\n\nAssistant: {PAIR[side]}" for side in ("chosen", "rejected")
         },
         "hh-rlhf, split": {"prompt": "Human: Q\n\nAssistant:", "chosen": " A", "rejected": " B"},
+        "hh-rlhf, with CRLF": {
+            side: f"Human: Q\r\n\r\nAssistant: {PAIR[side]}" for side in ("chosen", "rejected")
+        },
+        "hh-rlhf, with its prompt again": {
+            key: f"\n\nHuman: Q\n\nAssistant:{text}"
+            for key, text in {"prompt": "", "chosen": " A", "rejected": " B"}.items()
+        },
+        "RWKV's template": PAIR | {"prompt": "User: Q\n\nAssistant:"},
+        "a thinking switch": PAIR | {"prompt": "Q\n", "enable_thinking": False},
         "orca": {"system": "", "question": "Q", "chosen": "A", "rejected": "B"},
         "alpaca": {"instruction": "Q", "input": "", "chosen": "A", "rejected": "B"},
         "older alpaca": {"instruction": "Q", "input": "", "output": ["A", "B"]},
@@ -115,6 +124,11 @@ async def test_texts_that_run_on_are_joined_as_they_are(starter):
         {"prompt": "Sky:\n", "chosen": "blue", "rejected": "green"},
         {"prompt": [1, 65], "chosen": [66], "rejected": [67, 68]},
         {"prompt_ids": [65], "chosen_ids": [66], "rejected_ids": [67]},
+        {
+            **{"chosen_input_ids": [65, 66, 67], "rejected_input_ids": [65, 66, 68, 0]},
+            **{"chosen_labels": [-100, -100, 67], "rejected_labels": [-100, -100, 68, -100]},
+            **{"chosen_attention_mask": [1, 1, 1], "rejected_attention_mask": [1, 1, 1, 0]},
+        },
     ]
     assert await compared(starter, rows, system="Unused") == [
         ("The sky is", "[ blue.␃]", "[ green.␃]"),
@@ -122,7 +136,32 @@ async def test_texts_that_run_on_are_joined_as_they_are(starter):
         ("Sky:\n", "[blue␃]", "[green␃]"),
         ("\x01A", "[B]", "[CD]"),
         ("A", "[B]", "[C]"),
+        ("AB", "[C]", "[D]"),
     ]
+
+
+async def test_an_inputs_plain_strings_are_all_read_alike(starter):
+    questions = [PAIR, PAIR | {"prompt": "Q \n"}, PAIR]
+    assert await compared(starter, questions) == [("User: Q\n\nAssistant:", A, B)] * 3
+    texts = [{"prompt": "So", "chosen": text, "rejected": " no"} for text in (",", " a", " b")]
+    assert (await compared(starter, texts))[0] == ("So", "[,␃]", "[ no␃]")
+    for rows, reading in [(questions, "read as a question"), (texts, "joined as they are")]:
+        (warning,) = (await starter.preview_examples(rows)).warnings
+        assert reading in warning
+
+
+@pytest.mark.parametrize(
+    ("row", "key"),
+    [
+        (PAIR | {"rejected_tools": '[{"name": "clock"}]'}, "rejected_tools"),
+        (PAIR | {"chosen_reasoning": "Hm"}, "chosen_reasoning"),
+        ({side: json.dumps(chat("Q", PAIR[side])) for side in ("chosen", "rejected")}, "chosen"),
+        ({"input": "Name a colour.", "output": ["Red", "Blue"]}, "output"),
+    ],
+)
+async def test_a_row_that_would_teach_something_else_is_refused(row, key, starter):
+    with pytest.raises(OptionError, match=f"Its key {key} "):
+        await starter.preview_examples([row])
 
 
 @pytest.mark.parametrize(

@@ -225,6 +225,12 @@ async def test_the_limit_keeps_a_model_that_would_write_nonsense_for_neither_rep
     limited = await engine.tune(rows, ordinary_limit=0.005, **options)
     assert limited.losses == free.losses and limited.best_step < free.best_step == 12
     assert (free.advice[0].reason, limited.advice[0].reason) == ("ordinary-rose", "ordinary-limit")
+    # A saved run is judged by the limit that it is resumed with.
+    lifted = await engine.tune(rows, resume=limited.saved, ordinary_limit=100, **options)
+    assert (lifted.best_step, lifted.file) == (12, free.file)
+    lowered = await engine.tune(rows, resume=free.saved, ordinary_limit=0.005, **options)
+    assert (lowered.best_step, lowered.advice[0].reason) == (0, "ordinary-limit")
+
     assert await replies(engine, free, chat("Hi")) not in ([GREETING], [rows[0]["chosen"]])
     assert await replies(engine, limited, chat("Hi")) == [GREETING]
 
@@ -244,8 +250,16 @@ async def test_by_default_a_run_that_spoils_other_replies_at_once_keeps_nothing(
 def test_unlikely_pairs_do_not_hide_harm_to_the_models_own_replies():
     selection = Selection(by_held_out=False, is_limited=True, allowed_rise=None)
     start = Measurement(0, None, ordinary_loss=2.0, own_reply_loss=0.01)
-    assert selection.is_harmed(Measurement(4, None, ordinary_loss=1.9, own_reply_loss=0.1), start)
-    assert not selection.is_harmed(replace(start, ordinary_loss=2.4), start)
+    assert selection.find_harm(Measurement(4, None, None, 1.9, 0.1), start) == (0.01, 0.1)
+    assert not selection.find_harm(replace(start, ordinary_loss=2.4), start)
+
+
+async def test_without_a_limit_harm_to_the_models_own_replies_is_reported(engine):
+    rows = [{"prompt": "The sky is", "chosen": " blue.", "rejected": " green."}]
+    run = await engine.tune(rows, method="lora", learning_rate=0.01, steps=4, held_out_every=4)
+    before, after = run.preference.measurements
+    assert after.ordinary_loss < before.ordinary_loss
+    assert run.advice[0].details == {"before": before.own_reply_loss, "after": after.own_reply_loss}
 
 
 async def test_a_longer_run_has_a_lower_default_rate(engine):

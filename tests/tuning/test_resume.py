@@ -13,6 +13,7 @@ import rwkv_web
 from rwkv_web import FileError, OptionError
 from rwkv_web.tuning.training import FLAT_GRADIENT
 from tests.support.examples import chat
+from tests.tuning.test_data_rows import reply
 
 ROWS = [{"query": question, "response": "Ahoy!"} for question in ("Hello!", "Hi", "Hey")]
 OPTIONS = {
@@ -121,8 +122,50 @@ async def test_a_run_of_the_first_format_goes_on_with_rows_that_are_now_read_dif
 
     more = await engine.tune(MARKED_ROWS, resume=run.saved, **OPTIONS | {"steps": 7})
     assert more.losses[:6] == run.losses and more.advice == []
-    with pytest.raises(OptionError, match="another method, rank"):
-        await engine.tune(MARKED_ROWS, resume=VERSION_1_MARKED, **OPTIONS | {"rank": 2})
+
+
+@pytest.mark.parametrize(
+    ("rows", "saved"), [(ROWS, VERSION_1), (MARKED_ROWS, VERSION_1_MARKED)], ids=["plain", "marked"]
+)
+async def test_a_run_of_the_first_format_is_refused_with_other_inputs(engine, rows, saved):
+    other_rows = [*rows[:2], {"query": "Hey", "response": "Arr!"}]
+    pairs = [{"prompt": "Hi", "chosen": "Ahoy!", "rejected": "Hello!"}]
+    for examples, changes in [
+        (other_rows, {}),
+        (pairs, {"held_out": None}),
+        (rows, {"held_out": ROWS}),
+        (rows, {"seed": 1}),
+        (rows, {"rank": 2}),
+        (rows, {"matrices": ["att.value"]}),
+    ]:
+        with pytest.raises(OptionError, match="another model, other examples"):
+            await engine.tune(examples, resume=saved, **OPTIONS | changes)
+    async with await rwkv_web.load(backend="cpu", quant="nf4") as other_model:
+        with pytest.raises(OptionError, match="another model, other examples"):
+            await other_model.tune(rows, resume=saved, **OPTIONS)
+
+
+@pytest.mark.parametrize(
+    "row_of",
+    [
+        lambda question: {
+            "prompt": chat("Yo", "Go away.", question),
+            "completion": [reply("Ahoy!")],
+        },
+        lambda question: {
+            "Messages": chat("Yo", "Go away.", question, "Ahoy!"),
+            "loss_scale": "last_round",
+        },
+        lambda question: {
+            "messages": [*chat("Yo", "Go away.", question), reply("Ahoy!", reasoning="Hm")]
+        },
+    ],
+    ids=["TRL's prompt", "last round", "thought"],
+)
+async def test_the_first_release_read_these_rows_as_it_did_the_marked_ones(engine, row_of):
+    rows = [row_of(row["query"]) for row in ROWS]
+    run = await engine.tune(rows, resume=VERSION_1_MARKED, **OPTIONS | {"steps": 4})
+    assert [advice.reason for advice in run.advice] == ["examples-changed"]
 
 
 async def test_a_resumed_run_that_worked_is_not_called_ineffective(engine):

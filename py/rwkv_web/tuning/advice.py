@@ -78,9 +78,9 @@ def on_too_few_pairs(prompts: int, needed: int) -> Advice:
 
 def on_changed_examples(step: int) -> Advice:
     message = Message(
-        "rwkv-web 0.1.0 saved this run, and read some rows differently or had other inputs. The "
-        f"run went on from step {step} with the examples as they are read now, so its losses "
-        "before that step may not compare with those after."
+        "rwkv-web 0.1.0 saved this run, and read some of its rows differently. The run went on "
+        f"from step {step} with the examples as they are read now, so its losses before that "
+        "step may not compare with those after."
     )
     return Advice("examples-changed", {"step": step}, message)
 

@@ -1,21 +1,22 @@
 """Everything that a tuning run needs, checked and read before any work on the back end."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Any
 
-from rwkv_web.errors import Option, OptionError
+from rwkv_web.errors import FileError, Option, OptionError
 from rwkv_web.loaded import LoadedModel
 from rwkv_web.runtime import Runner
 from rwkv_web.tuning.datasets.reader import READER_OPTIONS, DatasetReader
+from rwkv_web.tuning.datasets.rows.first_release import as_first_release_read
 from rwkv_web.tuning.datasets.split import DataSplit, read_split
 from rwkv_web.tuning.example import Example, Pair, Sample
 from rwkv_web.tuning.methods import TuningMethod, method_of
 from rwkv_web.tuning.options import TuneOptions, read_options
 from rwkv_web.tuning.ordinary import OwnReplies
 from rwkv_web.tuning.progress import TuneProgress
-from rwkv_web.tuning.saved_run import RestoredRun, restore_run
+from rwkv_web.tuning.saved_run import open_saved_run, restore_progress
 from rwkv_web.tuning.selection import Selection
 from rwkv_web.tuning.start_state import open_start_state
 
@@ -36,7 +37,7 @@ class TuningJob:
     own_replies: OwnReplies | None  # without those, if the model has a tokenizer
     identity: str  # which a saved run must have to be resumed
     progress: TuneProgress  # to go on from
-    has_other_examples: bool  # than the saved run that it goes on from
+    is_read_differently: bool  # whether 0.1.0, which saved the run, made other examples of its rows
 
     @property
     def longest_input(self) -> int:
@@ -60,7 +61,8 @@ async def prepare_job(model: LoadedModel, examples: object, given: Mapping[str, 
     given = {name: value for name, value in given.items() if value is not None}
     pair_options = [name for name in _PAIR_OPTIONS if given.get(name, False) is not False]
     given.setdefault("choices", "beta" in given)  # which means nothing without pairs
-    reader = DatasetReader(model, **{name: given.pop(name, None) for name in READER_OPTIONS})
+    reading = {name: given.pop(name, None) for name in READER_OPTIONS}
+    reader = DatasetReader(model, **reading)
     max_length = given.pop("max_length", None)
     held_out = given.pop("held_out", None)
     ordinary = given.pop("ordinary", None)
@@ -86,22 +88,58 @@ async def prepare_job(model: LoadedModel, examples: object, given: Mapping[str, 
     elif data.has_pairs and model.base.tokenizer:
         own_replies = OwnReplies(model, start, reader)
 
-    identity = _identify_run(model.fingerprint_from(start), method, options, data, given_ordinary)
-    if options.resume is None:
-        restored = RestoredRun(TuneProgress.start(method.initial()), has_other_examples=False)
-    else:
-        restored = restore_run(options.resume, identity, method.size)
+    fingerprint = model.fingerprint_from(start)
+    identity = _identify_run(fingerprint, method, options, data, given_ordinary)
+
+    async def identity_in_first_release() -> str | None:
+        old_reader = DatasetReader(model, as_first_release_read, **reading)
+        try:
+            old_data = await read_split(old_reader, examples, max_length, held_out)
+        except (OptionError, FileError):  # it would not have taken these rows
+            return None
+        old_options = read_options(given, len(old_data.training))
+        return _identify_run(fingerprint, method, old_options, old_data, [])
+
+    selection = Selection.of(options, data)
+    progress = TuneProgress.start(method.initial())
+    is_read_differently = False
+    if options.resume is not None:
+        progress, is_read_differently = await _resume(
+            options.resume, method, identity, identity_in_first_release
+        )
+        progress = selection.choose_again(progress)
     return TuningJob(
         runner=model.runner,
         options=options,
         method=method,
         data=data,
-        selection=Selection.of(options, data),
+        selection=selection,
         given_ordinary=given_ordinary,
         own_replies=own_replies,
         identity=identity,
-        progress=restored.progress,
-        has_other_examples=restored.has_other_examples,
+        progress=progress,
+        is_read_differently=is_read_differently,
+    )
+
+
+async def _resume(
+    resume: object,
+    method: TuningMethod,
+    identity: str,
+    identity_in_first_release: Callable[[], Awaitable[str | None]],
+) -> tuple[TuneProgress, bool]:
+    """A saved run's progress, and whether the release that saved it read its rows differently."""
+    saved = open_saved_run(resume)
+    if saved.identity == identity:
+        return restore_progress(saved, method.size), False
+    if saved.version == 1 and saved.identity == await identity_in_first_release():
+        # Its held-out losses were of other tokens, so it is measured afresh.
+        return replace(restore_progress(saved, method.size), measurements=(), best_step=None), True
+    raise OptionError(
+        "This run was saved with another model, other examples, or another method, rank, alpha, "
+        "choice of matrices, batch, seed or beta. Give the same, or leave ",
+        Option("resume"),
+        " out.",
     )
 
 

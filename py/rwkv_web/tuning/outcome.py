@@ -53,7 +53,7 @@ def find_remarks(job: TuningJob, progress: TuneProgress, result_step: int) -> li
         remarks.append(on_ordinary_loss)
     if job.data.has_pairs and not job.selection.by_held_out:
         remarks.append(advice.on_too_few_pairs(job.data.held_out_prompts, MIN_HELD_OUT_PROMPTS))
-    if job.has_other_examples:
+    if job.is_read_differently:
         remarks.append(advice.on_changed_examples(job.progress.steps_done))
     return remarks
 
@@ -64,8 +64,5 @@ def _on_ordinary_loss(job: TuningJob, progress: TuneProgress, result_step: int) 
         return advice.after_ordinary_limit(result_step)
     start = progress.measurement_at(0)
     result = progress.measurement_at(result_step)
-    if start is None or start.ordinary_loss is None or result is None or not result.ordinary_loss:
-        return None
-    if job.selection.rose_too_far(start.ordinary_loss, result.ordinary_loss):
-        return advice.after_ordinary_rose(job.options, start.ordinary_loss, result.ordinary_loss)
-    return None
+    harm = job.selection.find_harm(result, start) if start and result else None
+    return advice.after_ordinary_rose(job.options, *harm) if harm else None

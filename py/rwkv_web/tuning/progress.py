@@ -70,6 +70,7 @@ class TuneProgress:
     def with_measurement(self, measurement: Measurement, is_best: bool) -> "TuneProgress":
         """The progress once a step has been measured. Only the latest can become the best."""
         measured = replace(self, measurements=(*self.measurements, measurement))
-        if is_best:
-            return replace(measured, best_step=self.steps_done, best_parameters=self.parameters)
-        return measured
+        return measured.with_latest_as_best() if is_best else measured
+
+    def with_latest_as_best(self) -> "TuneProgress":
+        return replace(self, best_step=self.steps_done, best_parameters=self.parameters)

@@ -57,9 +57,7 @@ class PreferenceReport:
     too_few: bool  # for their shares to mean anything
     measurements: list[Measurement]
     before: Measurement | None  # of the model as it was
-    after: (
-        Measurement | None
-    )  # of the result's step. None if a run was stopped before measuring it.
+    after: Measurement | None  # of the result's step, unless a stop came before it was measured
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ no checksum.
 
 import json
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import astuple, replace
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -29,11 +31,13 @@ _ENVELOPE = Envelope(MAGIC, 3, "saved run", "This is not a tuning run that rwkv-
 _ARRAYS = 4
 
 
-class RestoredRun(NamedTuple):
-    """A saved run, ready to go on."""
+class SavedRun(NamedTuple):
+    """A saved run whose arrays are yet to be read."""
 
-    progress: TuneProgress
-    has_other_examples: bool  # than those that its steps so far were made with
+    version: int  # of the format
+    identity: str
+    header: Any
+    body: memoryview
 
 
 def save_run(progress: TuneProgress, identity: str) -> bytes:
@@ -57,34 +61,24 @@ def save_run(progress: TuneProgress, identity: str) -> bytes:
     return data + sha256(data).digest()
 
 
-def restore_run(saved: object, identity: str, parameter_count: int) -> RestoredRun:
-    """The progress that `save_run` stored, if it is whole and of a run with this identity.
-
-    The release that wrote version 1 read some rows differently, and its hash cannot show whether
-    that is all that differs. Such a run goes on if its parameters fit, and is measured afresh.
-    """
+def open_saved_run(saved: object) -> SavedRun:
+    """The parts of what `save_run` stored, in any version of the format."""
     if not isinstance(saved, bytes | bytearray | memoryview):
         raise OptionError(
             Option("resume"), f" takes the bytes of a saved run, not {type(saved).__name__}."
         )
     version, header_text, body = _open(bytes(saved))
-    try:
+    with _damage_reported():
         header = parse_json(header_text)
         if version < _ENVELOPE.version:
             header = _upgrade_header(header)
-        if header["identity"] == identity:
-            return RestoredRun(_read_progress(header, body, parameter_count), False)
-        if version == 1 and len(body) == _ARRAYS * parameter_count * np.float32().nbytes:
-            progress = _read_progress(header, body, parameter_count)
-            return RestoredRun(replace(progress, measurements=(), best_step=None), True)
-    except (ValueError, TypeError, LookupError, OverflowError):
-        raise _damaged() from None
-    raise OptionError(
-        "This run was saved with another model, other examples, or another method, rank, alpha, "
-        "choice of matrices, batch, seed or beta. Give the same, or leave ",
-        Option("resume"),
-        " out.",
-    )
+        return SavedRun(version, header["identity"], header, body)
+
+
+def restore_progress(saved: SavedRun, parameter_count: int) -> TuneProgress:
+    """The progress of a saved run whose identity is known to be right."""
+    with _damage_reported():
+        return _read_progress(saved.header, saved.body, parameter_count)
 
 
 def _open(data: bytes) -> tuple[int, bytes, memoryview]:
@@ -152,6 +146,14 @@ def _is_plausible(progress: TuneProgress) -> bool:
     if has_learnt and not (progress.parameters.any() and progress.mean_square.any()):
         return False
     return not (has_learnt and progress.best_step) or bool(progress.best_parameters.any())
+
+
+@contextmanager
+def _damage_reported() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, OverflowError):
+        raise _damaged() from None
 
 
 def _damaged() -> FileError:

@@ -1,6 +1,6 @@
 """Which step of a run becomes its result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rwkv_web.tuning.datasets.split import DataSplit
 from rwkv_web.tuning.options import TuneOptions
@@ -32,29 +32,42 @@ class Selection:
             allowed_rise=options.ordinary_limit,
         )
 
-    def rose_too_far(self, before: float | None, after: float | None) -> bool:
-        """Whether a loss on ordinary replies has risen by more than it may."""
-        if before is None or after is None:
-            return False
-        if self.allowed_rise is not None:
-            return after - before > self.allowed_rise
-        return after - before > before * ORDINARY_RISE_SHARE + ORDINARY_RISE_NATS
+    def find_harm(self, measured: Measurement, start: Measurement) -> tuple[float, float] | None:
+        """A loss on ordinary replies that has risen by more than it may, before and after.
 
-    def is_harmed(self, measured: Measurement, start: Measurement) -> bool:
-        """The model's own replies also count alone, since unlikely pairs would drown them out."""
-        all_rose = self.rose_too_far(start.ordinary_loss, measured.ordinary_loss)
-        return all_rose or self.rose_too_far(start.own_reply_loss, measured.own_reply_loss)
+        The model's own replies also count alone, since unlikely pairs would drown them out.
+        """
+        for before, after in (
+            (start.ordinary_loss, measured.ordinary_loss),
+            (start.own_reply_loss, measured.own_reply_loss),
+        ):
+            if before is not None and after is not None and after - before > self._limit(before):
+                return before, after
+        return None
 
     def is_new_best(self, measured: Measurement, progress: TuneProgress) -> bool:
         """Whether a step that was just measured replaces the best so far. The start never does."""
         if measured.step == 0:
             return False
-        if self.is_limited and self.is_harmed(measured, progress.measurements[0]):
+        if self.is_limited and self.find_harm(measured, progress.measurements[0]):
             return False
         if self.by_held_out and progress.best_step:
             best_loss = dict(progress.held_out_losses)[progress.best_step]
             return measured.held_out_loss is not None and measured.held_out_loss < best_loss
         return True
+
+    def choose_again(self, progress: TuneProgress) -> TuneProgress:
+        """A saved run under this rule, whose limit may differ from the one that it ran with.
+
+        Only the parameters of its best step and of its latest are left to choose from.
+        """
+        best = progress.measurement_at(progress.best_step) if progress.best_step else None
+        if best and not self.is_new_best(best, replace(progress, best_step=None)):
+            progress = replace(progress, best_step=None)
+        latest = progress.measurement_at(progress.steps_done)
+        if latest and self.is_new_best(latest, progress):
+            return progress.with_latest_as_best()
+        return progress
 
     def result_step(self, progress: TuneProgress) -> int:
         """The best step so far. It is 0 if every step that was measured is over the limit."""
@@ -71,4 +84,9 @@ class Selection:
         favourite = trained[-1]
         if self.by_held_out:
             favourite = min(trained, key=lambda measured: measured.held_out_loss or 0)
-        return self.is_harmed(favourite, start)
+        return self.find_harm(favourite, start) is not None
+
+    def _limit(self, first_loss: float) -> float:
+        if self.allowed_rise is not None:
+            return self.allowed_rise
+        return first_loss * ORDINARY_RISE_SHARE + ORDINARY_RISE_NATS

@@ -107,7 +107,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_parse_share_or_file,
         default=True,
         metavar="SHARE|FILE",
-        help="to measure on, and keep the best by (default: a tenth of 20 or more, up to 32)",
+        help="to measure on, and keep the best by (default: a tenth of 20 or more examples, or a "
+        "fifth of 10 or more prompts of pairs; up to 32)",
     )
     training.add_argument(
         "--ordinary",

@@ -48,6 +48,8 @@ class StepLog:
             line += f", chosen leads in {measured.held_out.leading:.0%}"
         if measured:
             line += f", ordinary replies {measured.ordinary_loss:.4f}"
+        if measured and measured.own_reply_loss is not None:
+            line += f" (its own {measured.own_reply_loss:.4f})"
         self._bar.write(line, sys.stderr)
         self._losses.clear()
 
@@ -72,7 +74,11 @@ def print_preference(result: TuneRun) -> None:
             f"{report.held_out_pairs:,} pairs, and is likelier outright in "
             f"{after.held_out.likelier:.0%}, from {before.held_out.likelier:.0%}"
         )
-    print(f"Ordinary  loss {before.ordinary_loss:.4f} to {after.ordinary_loss:.4f}")
+    line = f"Ordinary  loss {before.ordinary_loss:.4f} to {after.ordinary_loss:.4f}"
+    if after.own_reply_loss is not None:
+        own_losses = f"{before.own_reply_loss:.4f} to {after.own_reply_loss:.4f}"
+        line += f", and {own_losses} on the model's own replies"
+    print(line)
 
 
 async def print_examples(engine: Engine, arguments: argparse.Namespace) -> None:

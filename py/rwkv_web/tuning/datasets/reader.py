@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -40,6 +40,7 @@ from rwkv_web.tuning.datasets.rows import (
     TextPair,
     read_row,
 )
+from rwkv_web.tuning.datasets.string_pairs import count_string_pairs
 from rwkv_web.tuning.datasets.tally import Entry, Tally
 from rwkv_web.tuning.example import Example, Pair, Sample
 
@@ -66,7 +67,13 @@ class DatasetReader:
     A model without a tokenizer can still read token ids.
     """
 
-    def __init__(self, model: LoadedModel, **settings: object) -> None:
+    def __init__(
+        self,
+        model: LoadedModel,
+        rewrite_row: Callable[[object], object] = lambda row: row,
+        /,
+        **settings: object,
+    ) -> None:
         """`settings` has the caller's values for any of `READER_OPTIONS`."""
         model.runner.check_alive()
         defaults = CHAT_DEFAULTS | model.defaults
@@ -76,8 +83,8 @@ class DatasetReader:
             "thinking": options.choice("thinking", defaults["thinking"], THINKING),
         }
         self.system = options.text("system", "").strip()
-        self._chat_settings = ChatSettings(self.chat_format["template"], self.system)
         self._choices = options.flag("choices")
+        self._rewrite_row = rewrite_row
         self._model = model
         self._spec = model.spec
 
@@ -121,7 +128,7 @@ class DatasetReader:
     def _read_entries(self, data: OpenInput, tally: Tally) -> AsyncIterator[Entry]:
         match data.contents:
             case RowList() | JsonFile() as rows:
-                return self._read_rows(_placed_rows(rows, self._choices), tally)
+                return self._read_rows(rows, tally)
             case TextFile(source):
                 return self._read_text(source, tally.max_length)
             case TextFolder(sources):
@@ -129,13 +136,14 @@ class DatasetReader:
             case Binidx() as binidx:
                 return self._read_binidx(binidx, tally.max_length)
 
-    async def _read_rows(
-        self, rows: AsyncIterator[PlacedRow], tally: Tally
-    ) -> AsyncIterator[Entry]:
+    async def _read_rows(self, rows: RowList | JsonFile, tally: Tally) -> AsyncIterator[Entry]:
         limit = tally.max_length
-        async for place, value in rows:
+        strings = await count_string_pairs(_placed_rows(rows, self._choices))
+        tally.add_warning(strings.warning)
+        settings = ChatSettings(self.chat_format["template"], self.system, strings.are_texts)
+        async for place, value in _placed_rows(rows, self._choices):
             with errors_at(place):
-                row = read_row(value, self._spec.vocab, self._chat_settings)
+                row = read_row(self._rewrite_row(value), self._spec.vocab, settings)
                 whole = self._encode(row.content, limit)
                 sides = [self._checked(side.slice(0, limit)) for side in whole.sides]
             tally.count_row(row)
@@ -174,7 +182,7 @@ class DatasetReader:
     async def _read_folder(self, sources: list[Source], tally: Tally) -> AsyncIterator[Entry]:
         for source in sources:
             if await is_json(source):
-                entries = self._read_rows(read_json_rows(source, self._choices), tally)
+                entries = self._read_rows(JsonFile(source), tally)
             else:
                 place = Place("the text", source.name, "row", 1)
                 pieces = self._encode_whole_text(source)

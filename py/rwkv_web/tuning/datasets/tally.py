@@ -59,6 +59,7 @@ class Tally:
     _ties: _Skips = field(default_factory=_Skips)
     _ties_once_cut: _Skips = field(default_factory=_Skips)
     _unknown_keys: set[str] = field(default_factory=set)
+    _other_warnings: list[str] = field(default_factory=list)
 
     def count(self, entry: Entry) -> None:
         """Count an entry as an example or, if it has nothing to score, as skipped."""
@@ -90,9 +91,13 @@ class Tally:
         if len(self._unknown_keys) < MAX_UNKNOWN_KEYS:
             self._unknown_keys.update(row.unknown_keys)
 
+    def add_warning(self, warning: str | None) -> None:
+        if warning and warning not in self._other_warnings:
+            self._other_warnings.append(warning)
+
     @property
     def warnings(self) -> list[str]:
-        warnings: list[str] = []
+        warnings = list(self._other_warnings)
         total = f"{self.examples + self.skipped:,} examples"
         within = f" in the first {self.max_length:,} tokens" if self.max_length else ""
         remedy = Message(" A higher ", Option("max_length"), " keeps more.")

@@ -24,7 +24,7 @@ from rwkv_web.tuning.datasets.rows.chat import (
 from rwkv_web.tuning.datasets.rows.fields import Fields
 from rwkv_web.tuning.datasets.rows.keys import finish_row, refuse_half_pair, refuse_other_kinds
 from rwkv_web.tuning.datasets.rows.loss_marks import LossMark, check_feedback, take_loss_mark
-from rwkv_web.tuning.datasets.rows.messages import Turn, is_message
+from rwkv_web.tuning.datasets.rows.messages import Turn, is_list_of_messages, is_message
 from rwkv_web.tuning.datasets.rows.pairs import (
     REJECTED_KEYS,
     ChatPair,
@@ -86,7 +86,7 @@ def check_wrapper(beside_rows: Mapping[str, object]) -> None:
 
 def read_row(value: object, vocab: int, settings: ChatSettings) -> Row:
     """Read a row in any known format, for a model of `vocab` tokens."""
-    if isinstance(value, list | tuple) and value and is_message(value[0]):
+    if is_list_of_messages(value):
         value = {"messages": value}
     if not isinstance(value, Mapping):
         raise wrong("An example", 'an object such as {"text": "..."}', value)

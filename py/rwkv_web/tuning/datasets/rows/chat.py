@@ -8,11 +8,12 @@ from rwkv_web.text.streaming import THOUGHT_CLOSE, THOUGHT_OPEN
 from rwkv_web.text.tool_calls import write_result
 from rwkv_web.tuning.datasets.rows.fields import Fields
 from rwkv_web.tuning.datasets.rows.keys import finish_nested
-from rwkv_web.tuning.datasets.rows.messages import Turn, is_message, read_turns
+from rwkv_web.tuning.datasets.rows.messages import Turn, is_list_of_messages, read_turns
 from rwkv_web.tuning.datasets.rows.tools import take_tool_options
 
 CHAT_KEYS = ("messages", "conversations", "conversation")
 SYSTEM_KEYS = ("system", "system_prompt", "system_message")
+REQUEST_KEYS = ("tools", "functions", "enable_thinking", "reasoning_effort", "chat_template_kwargs")
 # Beside a chat or a text, these would be parts of the example that it lacks.
 _PROMPT_AND_REPLY_KEYS = (
     "instruction",
@@ -30,10 +31,11 @@ _SWITCH_WORDS = {"on": True, "off": False}
 
 @dataclass(frozen=True)
 class ChatSettings:
-    """What the caller says of all the chats."""
+    """What holds for all the rows of an input."""
 
     template: str
-    system: str  # for each that has none of its own
+    system: str  # for each chat that has none of its own
+    joins_strings: bool = False  # whether a pair of plain strings is two texts, and not two chats
 
     def splits_instruction(self, system: str) -> bool:
         """Whether Alpaca's instruction and input become two turns, given the chat's system text."""
@@ -69,7 +71,7 @@ def refuse_missing_parts(row: Fields, whole: str | list[Turn], whole_key: str) -
         if key in row.unread():
             value = row.take(key)
             texts = [str(value)]
-            if isinstance(value, list | tuple) and is_message(value[0]):
+            if is_list_of_messages(value):
                 texts = [turn.text for turn in read_turns(list(value), key)]
             if not all(text.strip() in whole for text in texts):
                 raise row.error(

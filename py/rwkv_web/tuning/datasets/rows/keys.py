@@ -103,7 +103,8 @@ def _refuse_media(fields: Fields, key: str) -> None:
 
 
 def _is_structure(key: str) -> bool:
-    return key.lstrip("_") in _STRUCTURE_KEYS  # LLaMA-Factory's own columns start with "_"
+    # LLaMA-Factory's own columns start with "_", and ms-swift has `rejected_tools`.
+    return key.lstrip("_").removeprefix("chosen_").removeprefix("rejected_") in _STRUCTURE_KEYS
 
 
 def _is_metadata(key: str) -> bool:

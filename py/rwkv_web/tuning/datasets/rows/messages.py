@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeGuard
 
 from rwkv_web.text.streaming import THOUGHT_CLOSE, THOUGHT_OPEN
 from rwkv_web.tuning.datasets.rows.fields import Fields
@@ -13,9 +13,8 @@ from rwkv_web.tuning.datasets.rows.loss_marks import LossMark, take_loss_mark
 from rwkv_web.tuning.datasets.rows.tools import ToolCall, read_calls
 
 THOUGHT_KEYS = ("reasoning_content", "reasoning", "thinking", "thought")
-CUT_SHORT = LossMark(
-    "finish_reason", scored=False
-)  # such a reply would teach the model to end there
+# A reply that was cut short would teach the model to end there.
+CUT_SHORT = LossMark("finish_reason", scored=False)
 
 _ROLE_SPELLINGS = {
     "system": ("system", "developer"),
@@ -56,6 +55,10 @@ class Turn:
 
 def is_message(value: object) -> bool:
     return isinstance(value, Mapping) and any(str(key).lower() in ("role", "from") for key in value)
+
+
+def is_list_of_messages(value: object) -> TypeGuard[Sequence[Any]]:
+    return isinstance(value, list | tuple) and bool(value) and is_message(value[0])
 
 
 def read_turns(entries: list[Any], path: str) -> list[Turn]:

@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rwkv_web.errors import OptionError
+from rwkv_web.text.templates import unix_lines
 from rwkv_web.tuning.datasets.rows.chat import (
     CHAT_KEYS,
+    REQUEST_KEYS,
     SYSTEM_KEYS,
     ChatRow,
     ChatSettings,
@@ -28,7 +30,7 @@ from rwkv_web.tuning.datasets.rows.keys import finish_nested
 from rwkv_web.tuning.datasets.rows.loss_marks import LossMark
 from rwkv_web.tuning.datasets.rows.messages import CUT_SHORT, Turn, is_message, read_turns
 from rwkv_web.tuning.datasets.rows.question_answer import ANSWER_KEYS, QUESTION_KEYS, take_question
-from rwkv_web.tuning.datasets.rows.token_ids import take_token_pair
+from rwkv_web.tuning.datasets.rows.token_ids import take_labelled_pair, take_token_pair
 from rwkv_web.tuning.example import Pair
 
 # For each key of a rejected reply, those that the chosen one may have beside it.
@@ -42,9 +44,14 @@ _CHOSEN_KEYS = {
 }
 REJECTED_KEYS = tuple(_CHOSEN_KEYS)
 
-# Anthropic's hh-rlhf writes a chat as one text, with these labels.
-_TRANSCRIPT_START = re.compile(r"\s*Human:.*\n\nAssistant:", re.DOTALL)
-_TRANSCRIPT_LABEL = re.compile(r"(?:\A\s*|\n\n)(Human|Assistant):")
+_CHAT_ONLY_KEYS = frozenset(
+    (*CHAT_KEYS, *QUESTION_KEYS, *SYSTEM_KEYS, *REQUEST_KEYS, "history")
+) - {"prompt"}
+
+# A chat as one text, with the labels of Anthropic's hh-rlhf or of RWKV's own template.
+_TRANSCRIPT_START = re.compile(r"\s*(System|Human|User):.*\n\nAssistant:", re.DOTALL)
+_TRANSCRIPT_LABEL = re.compile(r"(?:\A\s*|\n\n)(System|Human|User|Assistant):")
+_JSON_OF_MESSAGES = re.compile(r'\s*\[\s*\{.*"(role|from)"\s*:\s*"(assistant|gpt)"', re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -77,39 +84,72 @@ def is_pair(row: Fields) -> bool:
 
 def take_pair(row: Fields, vocab: int, settings: ChatSettings) -> ChatPair | TextPair | Pair:
     """A row for which `is_pair` holds, as chats, texts or token ids."""
+    if "chosen_labels" in row and _side_keys(row) == ("chosen_input_ids", "rejected_input_ids"):
+        return take_labelled_pair(row, vocab)
+    strings = _peek_strings(row)
     chosen, rejected = _take_sides(row)
     if _holds_ids(chosen.value) or _holds_ids(rejected.value):
         return take_token_pair(row, chosen.value, rejected.value, vocab)
+    if _is_json_of_messages(chosen.value) and _is_json_of_messages(rejected.value):
+        raise row.error(chosen.key, "holds messages as a string of JSON. Give them as a list.")
 
-    if isinstance(chosen.value, str) and isinstance(rejected.value, str) and _is_plain(row):
-        prompt = row.peek("prompt") or ""
-        texts = prompt + chosen.value, prompt + rejected.value
-        if all(_TRANSCRIPT_START.match(text) for text in texts):
-            row.take("prompt")
-            chosen = _Side(chosen.key, _transcript_messages(texts[0]))
-            rejected = _Side(rejected.key, _transcript_messages(texts[1]))
-        elif _runs_on(prompt, chosen.value) and _runs_on(prompt, rejected.value):
-            row.take("prompt")
-            return TextPair(prompt, chosen.value, rejected.value)
+    if strings and (transcripts := _transcripts_of(strings)):
+        row.take("prompt")
+        chosen = _Side(chosen.key, _transcript_messages(transcripts[0]))
+        rejected = _Side(rejected.key, _transcript_messages(transcripts[1]))
+    elif strings and (settings.joins_strings or not strings.prompt):
+        row.take("prompt")
+        return strings
     return _take_chat_pair(row, chosen, rejected, settings)
+
+
+def strings_run_on(row: Fields) -> bool | None:
+    """Whether a row's three strings look written to be joined, unlike a question and answers.
+
+    None for any other row.
+    """
+    strings = _peek_strings(row)
+    if strings is None or not strings.prompt or _transcripts_of(strings):
+        return None
+    replies = strings.chosen, strings.rejected
+    return strings.prompt[-1].isspace() or all(not reply[:1].strip() for reply in replies)
+
+
+def _peek_strings(row: Fields) -> TextPair | None:
+    """The prompt, if any, and the two sides, if they are strings and nothing speaks of a chat."""
+    prompt = row.peek("prompt") or ""
+    sides = [row.peek(key) for key in _side_keys(row) or ()]
+    are_strings = bool(sides) and all(isinstance(each, str) for each in (prompt, *sides))
+    if are_strings and _CHAT_ONLY_KEYS.isdisjoint(row.unread()):
+        return TextPair(prompt, *sides)
+    return None
 
 
 def _lists_both_replies(row: Fields) -> bool:
     """Whether `output` is the chosen reply and then the rejected one, as LLaMA-Factory once had."""
     output = row.peek("output")
-    return isinstance(output, list | tuple) and [type(each) for each in output] == [str, str]
+    # Without LLaMA-Factory's `instruction`, the two may well be answers that are both right.
+    has_list = "instruction" in row and isinstance(output, list | tuple)
+    return has_list and [type(each) for each in output] == [str, str]
 
 
-def _take_sides(row: Fields) -> tuple[_Side, _Side]:
+def _side_keys(row: Fields) -> tuple[str, str] | None:
+    """The keys of the chosen and the rejected side, if each has one."""
     rejected_key = row.first_of(REJECTED_KEYS)
     if rejected_key is None:
-        chosen, rejected = row.take("output")
-        return _Side("output[0]", chosen), _Side("output[1]", rejected)
+        return None
     chosen_key = row.first_of(_CHOSEN_KEYS[rejected_key])
     if chosen_key is None:
         missing = _CHOSEN_KEYS[rejected_key][0]
         raise row.error(rejected_key, f"is half of a pair. Add the better reply, as {missing}.")
-    return _Side(chosen_key, row.take(chosen_key)), _Side(rejected_key, row.take(rejected_key))
+    return chosen_key, rejected_key
+
+
+def _take_sides(row: Fields) -> list[_Side]:
+    keys = _side_keys(row)
+    if keys is None:
+        return [_Side(f"output[{n}]", reply) for n, reply in enumerate(row.take("output"))]
+    return [_Side(key, row.take(key)) for key in keys]
 
 
 def _holds_ids(value: object) -> bool:
@@ -118,15 +158,18 @@ def _holds_ids(value: object) -> bool:
     return isinstance(value, np.ndarray)
 
 
-def _is_plain(row: Fields) -> bool:
-    """Whether all that comes before the replies is a string under `prompt`, or nothing."""
-    chat_keys = {*CHAT_KEYS, *QUESTION_KEYS, *SYSTEM_KEYS, "history", "tools"} - {"prompt"}
-    return chat_keys.isdisjoint(row.unread()) and isinstance(row.peek("prompt"), str | None)
+def _is_json_of_messages(value: object) -> bool:
+    """Whether a table's export has turned a list of messages into a string."""
+    return isinstance(value, str) and bool(_JSON_OF_MESSAGES.match(value))
 
 
-def _runs_on(prompt: str, reply: str) -> bool:
-    """Whether the two were written to be joined into one text, unlike a question and an answer."""
-    return not prompt or not reply or prompt[-1].isspace() or reply[0].isspace()
+def _transcripts_of(strings: TextPair) -> list[str] | None:
+    """Each side as the text of a whole chat, if both are. They may repeat the prompt."""
+    texts = []
+    for side in (strings.chosen, strings.rejected):
+        repeats_prompt = _TRANSCRIPT_START.match(unix_lines(side)) and strings.prompt in side
+        texts.append(unix_lines(side if repeats_prompt else strings.prompt + side))
+    return texts if all(_TRANSCRIPT_START.match(text) for text in texts) else None
 
 
 def _transcript_messages(text: str) -> list[dict[str, str]]:

@@ -2,7 +2,12 @@
 
 from rwkv_web.tuning.datasets.rows.fields import Fields, is_empty
 from rwkv_web.tuning.datasets.rows.loss_marks import LossMark
-from rwkv_web.tuning.datasets.rows.messages import Turn, is_message, read_turns, take_thought
+from rwkv_web.tuning.datasets.rows.messages import (
+    Turn,
+    is_list_of_messages,
+    read_turns,
+    take_thought,
+)
 
 # The question is all of these that a row has, joined in this order.
 QUESTION_KEYS = ("instruction", "prompt", "context", "input", "query", "question", "problem")
@@ -26,7 +31,7 @@ def take_question(row: Fields, *, as_instruction: bool) -> list[Turn]:
     turns = read_turns(row.take_list("history", "a list of pairs"), "history")
     parts: list[str] = []
     for key in QUESTION_KEYS:
-        if _is_list_of_messages(row.peek(key)):
+        if is_list_of_messages(row.peek(key)):
             turns += _take_prompt_messages(row, key)
             continue
         text = row.take_text(key).strip()
@@ -47,7 +52,7 @@ def take_answer(row: Fields) -> list[Turn]:
     present = [key for key in ANSWER_KEYS if key in row]
     filled = [key for key in present if not is_empty(row.peek(key))]
     key, *other_keys = filled or present
-    if _is_list_of_messages(row.peek(key)):
+    if is_list_of_messages(row.peek(key)):
         turns = read_turns(row.take(key), key)
     else:
         turns = [Turn("assistant", "", _take_answer_text(row, key), take_thought(row))]
@@ -82,7 +87,3 @@ def _take_answer_text(row: Fields, key: str) -> str:
         )
     row.take(key)
     return Fields({key: answers[0] if answers else ""}).take_text(key)
-
-
-def _is_list_of_messages(value: object) -> bool:
-    return isinstance(value, list | tuple) and bool(value) and is_message(value[0])

@@ -13,20 +13,24 @@ _UNSCORED_LABEL = -100  # PyTorch's
 _LOSS_MASK_KEYS = ("completion_mask", "assistant_masks", "loss_mask", "loss_weights")
 
 
-def take_token_example(row: Fields, key: str, vocab: int) -> Example:
-    """The ids under `key`. A token is scored unless `labels` or a mask says otherwise."""
+def take_token_example(row: Fields, key: str, vocab: int, prefix: str = "") -> Example:
+    """The ids under `key`. A token is scored unless `labels` or a mask says otherwise.
+
+    In a pair, the keys of each side's labels and masks begin with its `prefix`.
+    """
     tokens = token_ids(row.take(key), vocab)
     scored = np.ones(len(tokens), bool)
-    if "labels" in row:
-        labels = _take_numbers(row, "labels", len(tokens))
+    labels_key = prefix + "labels"
+    if labels_key in row:
+        labels = _take_numbers(row, labels_key, len(tokens))
         scored = labels != _UNSCORED_LABEL
         if (labels[scored] != tokens[scored]).any():
-            raise row.error("labels", f"differs from {key}. A label is its token's id, or -100.")
+            raise row.error(labels_key, f"differs from {key}. A label is its token's id, or -100.")
     for mask_key in _LOSS_MASK_KEYS:
-        if mask_key in row:
-            scored &= _take_mask(row, mask_key, len(tokens))
-    if "attention_mask" in row:  # which is 0 for padding
-        is_token = _take_mask(row, "attention_mask", len(tokens))
+        if prefix + mask_key in row:
+            scored &= _take_mask(row, prefix + mask_key, len(tokens))
+    if prefix + "attention_mask" in row:  # which is 0 for padding
+        is_token = _take_mask(row, prefix + "attention_mask", len(tokens))
         tokens = tokens[is_token]
         scored = scored[is_token]
     scored[:1] = False  # nothing comes before it to predict it from
@@ -45,6 +49,16 @@ def take_token_pair(row: Fields, chosen: object, rejected: object, vocab: int) -
     return Pair(
         Example.after(prompt, token_ids(chosen, vocab)),
         Example.after(prompt, token_ids(rejected, vocab)),
+    )
+
+
+def take_labelled_pair(row: Fields, vocab: int) -> Pair:
+    """Two whole sequences whose labels leave their prompt out, as LLaMA-Factory stores them."""
+    if "rejected_labels" not in row:
+        raise row.error("chosen_labels", "is half of a pair. Add rejected_labels.")
+    return Pair(
+        take_token_example(row, "chosen_input_ids", vocab, "chosen_"),
+        take_token_example(row, "rejected_input_ids", vocab, "rejected_"),
     )
 
 

@@ -1,0 +1,59 @@
+"""Rows with only the keys that rwkv-web 0.1.0 read, to recognise a run that it saved.
+
+A saved run holds a hash of its model and of its encoded examples. That release passed over keys
+such as `loss` and `labels`, so the same file now gives another hash. Without those keys it gives
+the old one, which proves that the model, the data and the options are still the same.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rwkv_web.tuning.datasets.rows.chat import CHAT_KEYS
+from rwkv_web.tuning.datasets.rows.messages import is_list_of_messages, is_message
+
+# What the release read. These must not follow today's lists.
+_QUESTION_KEYS = ("instruction", "prompt", "context", "input", "query", "question")
+_ANSWER_KEYS = ("output", "response", "answer", "completion")
+_SETTING_KEYS = ("system", "system_prompt", "tools")
+_MESSAGE_KEYS = (
+    *("role", "from", "content", "value", "weight"),
+    *("reasoning_content", "tool_calls", "tool_call_id"),
+)
+
+
+def as_first_release_read(value: object) -> object:
+    """A row from which today's reader makes the example that 0.1.0 made of `value`."""
+    if is_list_of_messages(value):
+        value = {"messages": value}
+    if not isinstance(value, Mapping):
+        return value
+    row = _only(value, (*CHAT_KEYS, *_QUESTION_KEYS, *_ANSWER_KEYS))
+    chat, question, answer = (
+        next((row[key] for key in keys if key in row), None)
+        for keys in (CHAT_KEYS, _QUESTION_KEYS, _ANSWER_KEYS)
+    )
+    if chat is None and is_list_of_messages(question) and is_list_of_messages(answer):
+        chat = [*question, *answer]  # so the replies within TRL's prompt were learnt too
+
+    if is_list_of_messages(chat) and all(map(is_message, chat)):
+        return _only(value, _SETTING_KEYS) | _chat_as_read(chat)
+    if question is not None and answer is not None:
+        keys = (*_SETTING_KEYS, *_QUESTION_KEYS, "history", "reasoning_content")
+        return _only(value, keys) | {"output": answer}
+    return _only(value, ("tokens", "text"))
+
+
+def _chat_as_read(chat: Sequence[Any]) -> dict[str, Any]:
+    messages = [_only(message, _MESSAGE_KEYS) for message in chat]
+    # With a question at its end, a lone reply stays a chat and is not taken for a plain text.
+    row: dict[str, Any] = {"messages": [*messages, {"role": "user", "content": ""}]}
+    if messages[-1].get("weight") == 0:  # only the last reply had a thought, even if not scored
+        row["enable_thinking"] = False
+        for message in messages:
+            message.pop("reasoning_content", None)
+    return row
+
+
+def _only(fields: Mapping[Any, Any], keys: tuple[str, ...]) -> dict[str, Any]:
+    lowered = {str(key).strip().lower(): value for key, value in fields.items()}
+    return {key: lowered[key] for key in keys if lowered.get(key) is not None}
