@@ -9,6 +9,7 @@ from tests.support.adapters import keyed, random_pairs, random_state
 from tests.support.browser import Script, serving
 from tests.support.devtools import plain_chromium, until
 from tests.support.library import file_of, native_reply, speller
+from tests.support.repeats import by_default
 from tests.support.tabs import CUT_OFF, crash, pythons_in, wait_until_no_python
 
 WEIGHTS = speller()
@@ -259,6 +260,7 @@ def test_a_busy_holder_is_kept_and_one_that_freezes_unannounced_is_replaced(slee
     until(lambda: tabs.context.count_workers() == 1)
 
 
+@pytest.mark.full
 def test_a_stream_through_fetch_and_a_tool_call_go_on_too(tabs, guest):
     parameters = {"type": "object", "properties": {"a": {"enum": [1, 2]}}, "required": ["a"]}
     tool = {"type": "function", "function": {"name": "f", "parameters": parameters}}
@@ -306,7 +308,30 @@ def test_a_model_that_has_changed_on_the_server_is_not_swapped_in_silently(cpu_b
         assert (code, info) == ("no-model", None) and "files have changed" in message
 
 
-@pytest.mark.parametrize("backend", ["cpu", pytest.param("webgpu", marks=pytest.mark.full)])
+LOSE_DEVICE = """() => {
+  const { createCommandEncoder } = GPUDevice.prototype;
+  GPUDevice.prototype.createCommandEncoder = function (descriptor) {
+    this.destroy();
+    return createCommandEncoder.call(this, descriptor);
+  };
+}"""
+
+
+@pytest.mark.full
+def test_the_gpu_passes_to_another_tab_and_a_guest_can_replace_a_lost_one(context, site, files):
+    tabs = Tabs(context, site, model=files["model"], backend="webgpu")
+    first = tabs.open()
+    by_role = check_takeover([tabs.open(), tabs.open()], files, first.page.close)
+    holder, guest = by_role["holder"], by_role["guest"]
+
+    holder.page.workers[0].evaluate(LOSE_DEVICE)
+    assert guest("return say().catch((error) => error.code)") == "device-lost"
+    guest("await engine.load(options)", options=tabs.options)
+    for tab in (guest, holder):
+        assert tab("return [await say(), engine.info.backend]") == [native_reply(MODEL), "webgpu"]
+
+
+@pytest.mark.parametrize("backend", by_default(["cpu"], among=["cpu", "webgpu"]))
 def test_tabs_that_open_at_once_end_with_one_engine_on_the_gpu_or_threads(browser, site, backend):
     model = site.publish(file_of(speller(width=512, head_size=64)), "wide.safetensors")
     with serving(site.find, isolated=True) as origin, browser.new_context() as context:

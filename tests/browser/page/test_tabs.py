@@ -7,6 +7,7 @@ from tests.support.adapters import keyed, random_pairs, random_state
 from tests.support.chat import AssistantsPage, ChatPage, chat_context
 from tests.support.library import file_of, native_reply, speller
 from tests.support.other_browsers import firefox
+from tests.support.repeats import by_default
 from tests.support.tabs import CUT_OFF, pythons_in, wait_until_no_python
 
 WEIGHTS = speller()
@@ -134,6 +135,15 @@ def test_other_tabs_get_their_model_back_if_a_switch_fails(open_tab):
 
 
 @pytest.mark.full
+def test_tabs_of_a_restored_window_end_with_one_engine(cpu_browser, site):
+    with chat_context(cpu_browser) as context:
+        tabs = [ChatPage(context.new_page(), site.url) for _ in range(3)]
+        assert {tab.ask("Hi") for tab in tabs} == {"Hello! What is your name?"}
+        while sum(pythons_in(tab.page) for tab in tabs) > 1:
+            tabs[0].page.wait_for_timeout(50)
+
+
+@pytest.mark.full
 def test_a_new_tab_that_would_open_another_model_asks_in_chinese_and_can_follow(open_tab, site):
     first = open_tab()
     first.load("base.st", MODEL)
@@ -153,15 +163,17 @@ def test_a_new_tab_that_would_open_another_model_asks_in_chinese_and_can_follow(
     assert pythons_in(page) == 0
 
 
-def test_in_firefox_a_reply_goes_on_when_the_first_tab_closes(site):
-    with firefox(webgpu=False) as tab:
+@pytest.mark.parametrize("backend", by_default(["cpu"], among=["cpu", "webgpu"]))
+def test_in_firefox_a_reply_goes_on_when_the_first_tab_closes(site, backend):
+    url = f"{site.url}?backend={backend}"
+    with firefox(webgpu=backend == "webgpu") as tab:
         driver = tab.driver
-        tab.goto(site.url)
+        tab.goto(url)
         assert tab.ask("Hi") == "Hello! What is your name?"
         first = driver.current_window_handle
         driver.switch_to.new_window("tab")
         second = driver.current_window_handle
-        tab.goto(f"{site.url}#/diagnostics")
+        tab.goto(f"{url}#/diagnostics")
         tab.find("//dd[contains(., 'another tab’s')]")
 
         tab.show("")
@@ -173,4 +185,4 @@ def test_in_firefox_a_reply_goes_on_when_the_first_tab_closes(site):
         driver.close()
         driver.switch_to.window(second)
         assert tab.find("[data-role=assistant][aria-busy=false]").text == "Nice to meet you, Ada."
-        assert tab.ask("What is my name?") == "Your name is Ada."
+        assert (tab.ask("What is my name?"), tab.backend()) == ("Your name is Ada.", backend)

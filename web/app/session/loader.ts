@@ -10,7 +10,7 @@ import {
   needNoMerge,
   waysToMerge,
 } from "./adapters.js";
-import { backend } from "./memory.js";
+import { backend, setBackend } from "./memory.js";
 import { applyState, inspectModel, loadWithState, mustUnloadFirst } from "./model-load.js";
 import { holdsLastModel, isFatal, noteBase, publishFailure, publishReady } from "./outcome.js";
 import { python } from "./python.js";
@@ -28,7 +28,7 @@ import {
 import { siteChoices } from "./site.js";
 import { engine, loaded, requestLora, requestState, status } from "./state.js";
 import { type Agreement, negotiate } from "./tabs/negotiation.js";
-import { announce, otherTabs, thisTab } from "./tabs/roster.js";
+import { announce, otherTabs, type TabRecord, thisTab } from "./tabs/roster.js";
 import { areSame, modelIdOf, weightsOf } from "./tabs/weights.js";
 
 /** Aborts the load that is under way, when another begins. */
@@ -112,6 +112,7 @@ export async function load(
 async function giveUp(client: Engine): Promise<false> {
   const before = loaded.peek();
   if (before && holdsLastModel(client)) {
+    keepBackendOf(thisTab());
     batch(() => {
       activeAssistantId.value = before.assistant;
       publishReady(client, before.setup, before.file);
@@ -119,8 +120,13 @@ async function giveUp(client: Engine): Promise<false> {
     return false;
   }
   const other = (await otherTabs()).find(({ setup }) => !partsOf(setup).some(isGone));
+  keepBackendOf(other);
   await fallBack(other ?? { setup: {}, assistant: "" });
   return false;
+}
+
+function keepBackendOf(tab: TabRecord | undefined): void {
+  if (tab && tab.backend !== backend) void setBackend(tab.backend);
 }
 
 /**

@@ -66,12 +66,12 @@ export class SharedConnection implements Connection {
 
     const canRunErrand = this.#session && !this.#lastChange;
     if (method === "convert" || (ERRANDS.includes(method) && !canRunErrand)) {
-      return this.#seat.callOwnWorker(method, copy, handlers);
+      return this.#callOwnWorker(method, copy, handlers);
     }
     if (this.#lastChange) {
       await unlessAborted(this.#lastChange, anyOf(this.#closing.signal, handlers.signal));
     }
-    if (!this.#model) return this.#seat.callOwnWorker(method, copy, handlers); // It says why not.
+    if (!this.#model) return this.#callOwnWorker(method, copy, handlers); // It says why not.
     const { own } = this.#model;
     const result = await this.#calls.call<Result>(method, copy, handlers);
     if (method === "loadLora") own.loras[(result as Api.LoadedLora).id] = options;
@@ -94,6 +94,11 @@ export class SharedConnection implements Connection {
     this.#closing.abort(error);
     this.#detach();
     await this.#seat.dispose();
+  }
+
+  #callOwnWorker<Result>(method: string, options: object, handlers: Handlers): Promise<Result> {
+    const signal = anyOf(this.#closing.signal, handlers.signal);
+    return this.#seat.callOwnWorker(method, options, { ...handlers, signal });
   }
 
   /** A request that has begun with an unloaded LoRA would need it again after a takeover. */
@@ -123,7 +128,7 @@ export class SharedConnection implements Connection {
     if (method === "load") return this.#load(options, handlers);
     if (method === "unload") return this.#unload();
     const model = this.#model;
-    if (!model) return this.#seat.callOwnWorker(method, options, handlers);
+    if (!model) return this.#callOwnWorker(method, options, handlers);
     if (method === "setLora") return this.#setLora(model, options.lora, handlers);
     await this.#calls.call("setState", options, handlers);
     model.own = { ...model.own, state: options.state, layout: options.layout };
