@@ -87,7 +87,8 @@ def test_a_joining_tab_starts_no_python_fetches_nothing_and_has_every_call(tabs,
     assert [each("return role()") for each in (tabs.holder, tab)] == ["holder", "guest"]
 
     script = """
-        const lora = await engine.loadLora({ source: await (await fetch(files.lora)).blob(), alpha: 8 });
+        const source = await (await fetch(files.lora)).blob();
+        const lora = await engine.loadLora({ source, alpha: 8 });
         const state = await engine.loadState(files.state);
         const body = JSON.stringify({ messages });
         const viaFetch = await engine.fetch("/v1/chat/completions", { method: "POST", body });
@@ -267,11 +268,11 @@ def test_a_stream_through_fetch_and_a_tool_call_go_on_too(tabs, guest):
     request = {"tools": [tool], "tool_choice": "required", "max_tokens": 90, "temperature": 1}
     guest(
         """const cut = cutOffAfter(4);
-        const body = JSON.stringify({ messages, ...request, stream: true, parallel_tool_calls: false });
+        const body = JSON.stringify({ messages, ...request, stream: true });
         const response = await engine.fetch("/v1/chat/completions", { method: "POST", body });
         globalThis.events = response.text();
         await cut""",
-        request=request,
+        request=request | {"parallel_tool_calls": False},
     )
     gone, tabs.holder = tabs.holder, guest
     gone.page.reload()
@@ -285,12 +286,14 @@ def test_a_stream_through_fetch_and_a_tool_call_go_on_too(tabs, guest):
 
 
 @pytest.mark.full
-def test_a_guest_converts_in_a_worker_that_a_takeover_does_not_touch(tabs, guest, files):
+def test_a_guest_converts_in_a_worker_of_its_own(tabs, guest, files):
     script = """
         const parts = [];
-        await engine.convert(model, new WritableStream({ write: (bytes) => void parts.push(bytes) }));
+        const sink = new WritableStream({ write: (bytes) => void parts.push(bytes) });
+        await engine.convert(model, sink);
         return (await engine.inspect(new File(parts, "out.st"))).layers"""
     assert guest(script, model=files["model"]) == 2
+    assert pythons_in(guest.page) == 1
 
 
 @pytest.mark.full

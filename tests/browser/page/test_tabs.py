@@ -59,7 +59,7 @@ def test_two_tabs_chat_through_one_engine_and_one_goes_on_when_the_first_closes(
     second = open_tab()
     assert (hello(first), hello(second), pythons_in(second.page)) == (PLAIN, PLAIN, 0)
     expect_engine(first, "This tab holds it")
-    expect_engine(second, "another tab’s")
+    expect_engine(second, "uses another tab")
 
     second.add_adapter("lora.st", LORA, 8)
     second.add_state("state.safetensors", STATE)
@@ -174,7 +174,7 @@ def test_in_firefox_a_reply_goes_on_when_the_first_tab_closes(site, backend):
         driver.switch_to.new_window("tab")
         second = driver.current_window_handle
         tab.goto(f"{url}#/diagnostics")
-        tab.find("//dd[contains(., 'another tab’s')]")
+        tab.find("//dd[contains(., 'uses another tab')]")
 
         tab.show("")
         driver.execute_script(f"{CUT_OFF}; cutOffAfter(7)")
