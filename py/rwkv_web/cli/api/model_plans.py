@@ -147,7 +147,7 @@ async def _fit(tune: Tune, checkpoint: Checkpoint) -> tuple[dict[str, Any], int]
     nbytes = 0
     if tune.lora is not None:
         try:
-            lora, _ = await read_lora(tune.lora, model, Weights(checkpoint), DownloadOptions())
+            lora, _ = await read_lora([tune.lora], model, Weights(checkpoint), DownloadOptions())
         except OptionError as error:
             if error.reason != "unsupported":
                 raise

@@ -17,7 +17,7 @@ class TokenLogprob(NamedTuple):
 
 
 class ResumePoint(NamedTuple):
-    """Where a choice stood after a delta. With the earlier points, it can go on from there."""
+    """Where a choice stood after a delta. With the earlier points, it can go on from here."""
 
     new_tokens: list[int]  # since the delta before
     held_logprobs: list[tuple[int, TokenLogprob]]  # as `ChoiceText` holds them
