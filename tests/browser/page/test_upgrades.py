@@ -126,6 +126,7 @@ def test_the_same_under_an_assistant_with_a_document_and_a_run(page, host, built
 
     page.go("Tune")
     expect(page.status).to_have_text(f"Step {steps} of {ENDLESS:,} · Stopped")
+    expect(page.start).to_contain_text("Tuned stateNone")
     assert page.downloaded() == result
     page.go_on(steps + 60)
     assert page.compare("Hello")[1] == "Ahoy!"

@@ -9,7 +9,7 @@ import { activeAssistantId, existingAssistantId } from "../storage/assistant-set
 import { Action, notify } from "../ui/index.js";
 import { choices } from "./choices.js";
 import type { Run } from "./database.js";
-import { requiredParts } from "./result.js";
+import { requiredParts, startInUse } from "./result.js";
 import { run } from "./stored-run.js";
 import { t } from "./strings.js";
 
@@ -23,7 +23,8 @@ export function StartCard() {
 }
 
 function StartOfRun({ run }: { run: Run }) {
-  const { title, assistant, setup } = run.model;
+  // Version 0.1.0 stored no setup, and a title that names the model alone.
+  const { title, assistant, setup = startInUse.value } = run.model;
   if (!setup) return <p class="small">{title}</p>;
   const system = run.settings.system ?? "";
   return <InUseFacts assistantId={existingAssistantId(assistant)} setup={setup} system={system} />;

@@ -45,10 +45,6 @@ function RunFigures({ run }: { run: Run }) {
   const needsOtherSetup = !isTraining.value && !!engine.value && !startInUse.value;
   return (
     <>
-      {needsOtherSetup && <OtherSetup {...run.model} />}
-      {lostStartState.value && (
-        <p class="notice">{t.startNotStored(partName(lostStartState.value))}</p>
-      )}
       {storageFailed.value && <p class="notice warning">{t.notStored}</p>}
       {adviceOn(run).map((text) => (
         <p class="notice warning" role="alert">
@@ -57,6 +53,11 @@ function RunFigures({ run }: { run: Run }) {
       ))}
       {run.preference && <PreferenceFigures run={run} report={run.preference} />}
       <LossPlot run={run} />
+      {/* These come last, so that a phone shows them with the buttons that they disable. */}
+      {needsOtherSetup && <OtherSetup {...run.model} />}
+      {lostStartState.value && (
+        <p class="notice">{t.startNotStored(partName(lostStartState.value))}</p>
+      )}
     </>
   );
 }
