@@ -153,8 +153,6 @@ def test_names_dates_strengths_and_a_model_given_as_something_else(models, tmp_p
 def test_deleting_from_another_tab_or_during_a_load_and_reloading_during_one(models, site):
     load(models, {"first.st": MODEL}, "first.st")
     load(models, {"second.st": NEWER}, "second.st")
-    other = Models(models.page.context.new_page()).visit(site.url)
-    other.expect_in_use("second.st")
 
     models.page.workers[0].evaluate(HOLD_READS)
     models.button("Use first.st").click()
@@ -173,8 +171,11 @@ def test_deleting_from_another_tab_or_during_a_load_and_reloading_during_one(mod
     expect(models.alert).to_contain_text("Could not load first.st")
     models.button("Dismiss", models.alert).click()
 
+    other = Models(models.page.context.new_page()).visit(site.url)
+    other.expect_in_use("second.st")
     models.choose_from_menu("second.st", "Delete")
     models.answer("Delete")
+    models.answer("Load both")
     models.expect_in_use("Starter model")
     expect(other.button("More about second.st")).to_have_count(0)
     other.expect_reply(native_reply(NEWER))  # It has the weights, until it is opened again.

@@ -1,5 +1,7 @@
 """Several tabs of the page on one model: sharing it, outliving its holder, and wanting another."""
 
+from urllib.parse import urlparse
+
 import pytest
 from playwright.sync_api import expect
 
@@ -77,7 +79,7 @@ def test_two_tabs_chat_through_one_engine_and_one_goes_on_when_the_first_closes(
     expect_engine(second, "This tab holds it")
 
 
-def test_a_tab_that_wants_another_model_cancels_switches_all_tabs_or_loads_both(open_tab):
+def test_a_tab_that_wants_another_model_asks_and_can_switch_all_tabs(open_tab):
     first = open_tab()
     first.load("base.st", MODEL)
     second = open_tab()
@@ -86,24 +88,49 @@ def test_a_tab_that_wants_another_model_cancels_switches_all_tabs_or_loads_both(
     pick_other_model(first)
     expect(first.models.dialog).to_contain_text("kB more memory")
     first.expect_accessible()
-    first.models.answer("Cancel")
-    assert hello(first) == PLAIN
-
-    pick_other_model(first)
     first.models.answer("Switch all tabs")
     expect(second.page.get_by_text("switched all tabs to other.st")).to_be_visible()
     expect(chip(second)).to_contain_text("other.st")
     expect(second.reply).to_have_text(PLAIN)
-    assert hello(first) == hello(second) == native_reply(OTHER_MODEL)
+    assert hello(second) == native_reply(OTHER_MODEL)
     wait_until_no_python(second.page)
 
-    second.models.show()
-    second.button("Use base.st").click()
-    second.models.answer("Load both")
-    second.models.expect_in_use("base.st")
+
+@pytest.mark.full
+def test_cancelling_changes_nothing_and_loading_both_changes_one_tab(open_tab):
+    first = open_tab()
+    first.load("base.st", MODEL)
+    second = open_tab()
+    pick_other_model(first)
+    first.models.answer("Cancel")
+    assert hello(first) == PLAIN
+
+    pick_other_model(first)
+    first.models.answer("Load both")
+    first.models.expect_in_use("other.st")
     assert (hello(first), hello(second)) == (native_reply(OTHER_MODEL), PLAIN)
 
 
+@pytest.mark.full
+def test_switching_all_tabs_says_that_it_stops_a_run_and_takes_the_back_end_along(open_tab, site):
+    first = open_tab()
+    lock = f"rwkv-web.tuning {urlparse(site.url).path}"  # which a run holds
+    first.page.evaluate(
+        "name => { navigator.locks.request(name, () => new Promise(() => {})) }", lock
+    )
+    first.load("base.st", MODEL)
+    second = ChatPage(first.page.context.new_page(), f"{site.url}?backend=cpu")
+    dialog = second.page.get_by_role("dialog")
+    expect(dialog).to_contain_text("switch them all to base.st · CPU")
+    expect(dialog).to_contain_text("stops the tuning run in another tab")
+    second.button("Switch all tabs").click()
+    expect(first.page.get_by_text("switched all tabs")).to_be_visible()
+    assert "backend=cpu" in first.page.url
+    assert hello(first) == hello(second) == PLAIN
+    wait_until_no_python(first.page)
+
+
+@pytest.mark.full
 def test_a_tab_stops_merging_its_lora_so_that_another_can_have_the_base(open_tab):
     first = open_tab()
     first.load("base.st", MODEL)
