@@ -98,7 +98,7 @@ def test_files_that_move_or_are_written_again_on_disk(models, tmp_path):
         models.pick(lora, "Add an adapter…")
         models.dialog.get_by_role("spinbutton").fill("8")
         models.answer("Apply")
-        expect(models.button("More about rwkv-0.st")).to_have_count(seed)
+        models.expect_stored("rwkv-0.st" if seed == 1 else "rwkv-0.st (2)")
         expect(models.button("alpha 8")).to_be_enabled()
         models.expect_reply(reply_with(pairs, 8))
     expect(models.button("Use both")).to_be_visible()
