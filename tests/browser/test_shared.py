@@ -65,16 +65,16 @@ def files(site):
 def tabs(cpu_browser, site, files):
     with cpu_browser.new_context() as context:
         tabs = Tabs(context, site, model=files["model"])
-        tabs.holder = tabs.open()
+        tabs.leader = tabs.open()
         yield tabs
 
 
 @pytest.fixture
-def guest(tabs):
-    """A new tab. If it ends up with the model, it is the next test's holder."""
+def follower(tabs):
+    """A new tab. If it ends up with the model, it is the next test's leader."""
     tab = tabs.open()
     yield tab
-    if tab is not tabs.holder:
+    if tab is not tabs.leader:
         tab.page.close()
 
 
@@ -84,7 +84,7 @@ def test_a_joining_tab_starts_no_python_fetches_nothing_and_has_every_call(tabs,
     tab.page.on("request", lambda request: requests.append(request.url))
     tab("globalThis.engine = await createEngine({ model, shared: true })", model=files["model"])
     assert (pythons_in(tab.page), requests) == (0, [])
-    assert [each("return role()") for each in (tabs.holder, tab)] == ["holder", "guest"]
+    assert [each("return role()") for each in (tabs.leader, tab)] == ["leader", "follower"]
 
     script = """
         const source = await (await fetch(files.lora)).blob();
@@ -111,7 +111,7 @@ def test_a_joining_tab_starts_no_python_fetches_nothing_and_has_every_call(tabs,
           steps, saved,
         }""".replace("ENDLESS", ENDLESS)
     found = tab(script, files=files)
-    assert found == tabs.holder(script, files=files)
+    assert found == tabs.leader(script, files=files)
     adapter = {"source": LORA, "alpha": 8}
     expected = [native_reply(MODEL, **each) for each in ({}, {"lora": [adapter]}, {"state": STATE})]
     assert found["replies"] == expected and len(set(expected)) == 3
@@ -121,64 +121,68 @@ def test_a_joining_tab_starts_no_python_fetches_nothing_and_has_every_call(tabs,
     tab.page.close()
 
 
-def test_replies_share_a_batch_and_a_tab_stops_and_changes_only_its_own(tabs, guest, files):
-    holder = tabs.holder
-    assert holder("return (await engine.diagnostics()).largest_batch") == 1
-    guest(f"globalThis.reply = stream({ENDLESS}); reply.then(() => (globalThis.ended = true))")
-    assert holder("return say()") == native_reply(MODEL)
-    assert holder("return (await engine.diagnostics()).largest_batch") == 2
+def test_replies_share_a_batch_and_a_tab_stops_and_changes_only_its_own(tabs, follower, files):
+    leader = tabs.leader
+    assert leader("return (await engine.diagnostics()).largest_batch") == 1
+    follower(f"globalThis.reply = stream({ENDLESS}); reply.then(() => (globalThis.ended = true))")
+    assert leader("return say()") == native_reply(MODEL)
+    assert leader("return (await engine.diagnostics()).largest_batch") == 2
 
-    holder("engine.interruptGenerate(); await engine.setState(state)", state=files["state"])
-    assert holder("return [await say(), engine.info.state]") == [
+    leader("engine.interruptGenerate(); await engine.setState(state)", state=files["state"])
+    assert leader("return [await say(), engine.info.state]") == [
         native_reply(MODEL, state=STATE),
         "state.safetensors",
     ]
-    assert guest("return [await say(), engine.info.state]") == [native_reply(MODEL), None]
+    assert follower("return [await say(), engine.info.state]") == [native_reply(MODEL), None]
 
-    holder("await engine.unload()")
-    assert holder("return engine.info") is None
-    holder("await engine.load({ model }); await engine.dispose()", model=files["model"])
-    assert guest("return [await say(), await role(), globalThis.ended ?? false]") == [
+    leader("await engine.unload()")
+    assert leader("return engine.info") is None
+    leader("await engine.load({ model }); await engine.dispose()", model=files["model"])
+    assert follower("return [await say(), await role(), globalThis.ended ?? false]") == [
         native_reply(MODEL),
-        "guest",
+        "follower",
         False,
     ]
-    assert guest("engine.interruptGenerate(); return (await reply).endings") == ["abort"]
-    assert pythons_in(guest.page) == 0
-    holder("globalThis.engine = await createEngine({ model, shared: true })", model=files["model"])
+    assert follower("engine.interruptGenerate(); return (await reply).endings") == ["abort"]
+    assert pythons_in(follower.page) == 0
+    leader("globalThis.engine = await createEngine({ model, shared: true })", model=files["model"])
 
 
-def test_other_adapters_get_a_copy_of_their_own_and_a_failed_change_goes_back(tabs, guest, files):
+def test_other_adapters_get_a_copy_of_their_own_and_a_failed_change_goes_back(
+    tabs, follower, files
+):
     failed = "return [await engine.load({ model: 'none.pth' }).catch((e) => e.reason), await say()]"
-    assert guest(failed) == ["not-found", native_reply(MODEL)]
+    assert follower(failed) == ["not-found", native_reply(MODEL)]
     merge = "return [(await engine.setLora(lora)).changed, await say(), await role()]"
     adapted = native_reply(MODEL, lora=[{"source": LORA, "alpha": 8}])
     tensors = len(random_pairs(WEIGHTS))
-    assert guest(merge, lora=[{"source": files["lora"], "alpha": 8}]) == [
+    assert follower(merge, lora=[{"source": files["lora"], "alpha": 8}]) == [
         tensors,
         adapted,
-        "holder",
+        "leader",
     ]
-    assert tabs.holder("return say()") == native_reply(MODEL)
-    assert guest(merge, lora=[]) == [tensors, native_reply(MODEL), "guest"]
-    wait_until_no_python(guest.page)
+    assert tabs.leader("return say()") == native_reply(MODEL)
+    assert follower(merge, lora=[]) == [tensors, native_reply(MODEL), "follower"]
+    wait_until_no_python(follower.page)
 
 
 def test_a_tab_that_closes_has_its_replies_cancelled(tabs):
     """If they were still being written, they would be in the next batch."""
     count_locks = "Object.values(await navigator.locks.query()).flat().length"
-    before = tabs.holder(f"return {count_locks}")
-    guest = tabs.open()
-    guest(f"await engine.chat.completions.create({{ messages, ...{ENDLESS}, n: 3, stream: true }})")
-    guest.page.close()
-    tabs.holder(f"while ({count_locks} > before); await say()", before=before)
+    before = tabs.leader(f"return {count_locks}")
+    follower = tabs.open()
+    follower(
+        f"await engine.chat.completions.create({{ messages, ...{ENDLESS}, n: 3, stream: true }})"
+    )
+    follower.page.close()
+    tabs.leader(f"while ({count_locks} > before); await say()", before=before)
     script = "await say({ n: 8 }); return (await engine.diagnostics()).largest_batch"
-    assert tabs.holder(script) == 8
+    assert tabs.leader(script) == 8
 
 
-def check_takeover(guests, files, take_holder_away):
-    """Two guests are in mid-reply and in mid-run. Gives them by their roles afterwards."""
-    chatting, tuning = guests
+def check_failover(followers, files, take_leader_away):
+    """Two followers are in mid-reply and in mid-run. Gives them by their roles afterwards."""
+    chatting, tuning = followers
     expected = chatting(
         """await engine.setState(files.state);
         const lora = await engine.loadLora({ source: files.lora, alpha: 8 });
@@ -199,21 +203,21 @@ def check_takeover(guests, files, take_holder_away):
         globalThis.run = engine.tune({ ...options, onStep: ({ step }) => steps.push(step) });
         await cut;
         return losses""")
-    take_holder_away()
+    take_leader_away()
 
     assert chatting("return Promise.all(replies)") == [expected, native_reply(MODEL, state=STATE)]
     assert tuning("return [(await run).losses, steps]") == [losses, [1, 2, 3, 4, 5, 6]]
     chatting("await engine.setState(null)")
-    by_role = {each("return role()"): each for each in guests}
-    assert by_role.keys() == {"holder", "guest"}
+    by_role = {each("return role()"): each for each in followers}
+    assert by_role.keys() == {"leader", "follower"}
     return by_role
 
 
-def test_calls_go_on_when_the_holder_crashes(tabs, files):
-    gone = tabs.holder.page
-    by_role = check_takeover([tabs.open(), tabs.open()], files, lambda: crash(gone))
-    tabs.holder = by_role["holder"]
-    by_role["guest"].page.close()
+def test_calls_go_on_when_the_leader_crashes(tabs, files):
+    gone = tabs.leader.page
+    by_role = check_failover([tabs.open(), tabs.open()], files, lambda: crash(gone))
+    tabs.leader = by_role["leader"]
+    by_role["follower"].page.close()
     gone.close()
 
 
@@ -223,50 +227,52 @@ def sleepy_tabs(browser_type_launch_args, site, files, tmp_path):
         yield Tabs(browser, site, model=files["model"])
 
 
-def test_a_frozen_holder_keeps_its_copy_only_if_it_is_alone(sleepy_tabs, files):
+def test_a_frozen_leader_keeps_its_copy_only_if_it_is_alone(sleepy_tabs, files):
     tabs, first = sleepy_tabs, sleepy_tabs.open()
     first("await say()")
     first.page.set_frozen(True)
     first.page.set_frozen(False)
     assert first("return (await engine.diagnostics()).largest_batch") == 1  # so it is the same copy
 
-    check_takeover([tabs.open(), tabs.open()], files, lambda: first.page.set_frozen(True))
+    check_failover([tabs.open(), tabs.open()], files, lambda: first.page.set_frozen(True))
     first.page.set_frozen(False)
-    assert first("return [await say(), await role()]") == [native_reply(MODEL), "guest"]
+    assert first("return [await say(), await role()]") == [native_reply(MODEL), "follower"]
     until(lambda: tabs.context.count_workers() == 1)
 
 
 @pytest.mark.full
-def test_a_holder_that_comes_back_from_the_back_forward_cache_is_a_guest(sleepy_tabs, site, files):
+def test_a_leader_that_comes_back_from_the_back_forward_cache_is_a_follower(
+    sleepy_tabs, site, files
+):
     tabs, first = sleepy_tabs, sleepy_tabs.open()
     elsewhere = site.publish(b"<!doctype html>", "elsewhere.html")
-    check_takeover([tabs.open(), tabs.open()], files, lambda: first.page.goto(elsewhere))
+    check_failover([tabs.open(), tabs.open()], files, lambda: first.page.goto(elsewhere))
     first.page.go_back()
-    assert first("return [await say(), await role()]") == [native_reply(MODEL), "guest"]
+    assert first("return [await say(), await role()]") == [native_reply(MODEL), "follower"]
     until(lambda: tabs.context.count_workers() == 1)
 
 
 @pytest.mark.full
-def test_a_busy_holder_is_kept_and_one_that_freezes_unannounced_is_replaced(sleepy_tabs, files):
+def test_a_busy_leader_is_kept_and_one_that_freezes_unannounced_is_replaced(sleepy_tabs, files):
     tabs, first = sleepy_tabs, sleepy_tabs.open()
-    guests = [tabs.open(), tabs.open()]
-    guests[0](f"globalThis.reply = stream({ENDLESS})")
+    followers = [tabs.open(), tabs.open()]
+    followers[0](f"globalThis.reply = stream({ENDLESS})")
     first("for (const end = Date.now() + 9000; Date.now() < end; );")
-    assert guests[0]("engine.interruptGenerate(); await reply; return role()") == "guest"
+    assert followers[0]("engine.interruptGenerate(); await reply; return role()") == "follower"
 
     first("addEventListener('freeze', (event) => event.stopImmediatePropagation(), true)")
-    check_takeover(guests, files, lambda: first.page.set_frozen(True))
+    check_failover(followers, files, lambda: first.page.set_frozen(True))
     first.page.set_frozen(False)
-    assert first("return [await say(), await role()]") == [native_reply(MODEL), "guest"]
+    assert first("return [await say(), await role()]") == [native_reply(MODEL), "follower"]
     until(lambda: tabs.context.count_workers() == 1)
 
 
 @pytest.mark.full
-def test_a_stream_through_fetch_and_a_tool_call_go_on_too(tabs, guest):
+def test_a_stream_through_fetch_and_a_tool_call_go_on_too(tabs, follower):
     parameters = {"type": "object", "properties": {"a": {"enum": [1, 2]}}, "required": ["a"]}
     tool = {"type": "function", "function": {"name": "f", "parameters": parameters}}
     request = {"tools": [tool], "tool_choice": "required", "max_tokens": 90, "temperature": 1}
-    guest(
+    follower(
         """const cut = cutOffAfter(4);
         const body = JSON.stringify({ messages, ...request, stream: true });
         const response = await engine.fetch("/v1/chat/completions", { method: "POST", body });
@@ -274,9 +280,9 @@ def test_a_stream_through_fetch_and_a_tool_call_go_on_too(tabs, guest):
         await cut""",
         request=request | {"parallel_tool_calls": False},
     )
-    gone, tabs.holder = tabs.holder, guest
+    gone, tabs.leader = tabs.leader, follower
     gone.page.reload()
-    *events, last = guest("return events").removeprefix("data: ").split("\n\ndata: ")
+    *events, last = follower("return events").removeprefix("data: ").split("\n\ndata: ")
     chunks = [json.loads(event) for event in events]
     parts = [part for each in chunks for part in each["choices"][0]["delta"].get("tool_calls", ())]
     assert json.loads("".join(part["function"]["arguments"] for part in parts))["a"] in (1, 2)
@@ -286,14 +292,14 @@ def test_a_stream_through_fetch_and_a_tool_call_go_on_too(tabs, guest):
 
 
 @pytest.mark.full
-def test_a_guest_converts_in_a_worker_of_its_own(tabs, guest, files):
+def test_a_follower_converts_in_a_worker_of_its_own(tabs, follower, files):
     script = """
         const parts = [];
         const sink = new WritableStream({ write: (bytes) => void parts.push(bytes) });
         await engine.convert(model, sink);
         return (await engine.inspect(new File(parts, "out.st"))).layers"""
-    assert guest(script, model=files["model"]) == 2
-    assert pythons_in(guest.page) == 1
+    assert follower(script, model=files["model"]) == 2
+    assert pythons_in(follower.page) == 1
 
 
 @pytest.mark.full
@@ -301,11 +307,13 @@ def test_a_model_that_has_changed_on_the_server_is_not_swapped_in_silently(cpu_b
     url = site.publish(MODEL, "model.safetensors")
     with cpu_browser.new_context() as context:
         tabs = Tabs(context, site, model=url, cache=False)
-        holder, guest = tabs.open(), tabs.open()
+        leader, follower = tabs.open(), tabs.open()
         (site.files / url.removeprefix(site.files_url)).write_bytes(file_of(speller(seed=1)))
-        guest("const cut = cutOffAfter(2); globalThis.reply = stream().catch((e) => e); await cut")
-        holder.page.close()
-        code, message, info = guest(
+        follower(
+            "const cut = cutOffAfter(2); globalThis.reply = stream().catch((e) => e); await cut"
+        )
+        leader.page.close()
+        code, message, info = follower(
             "const e = await reply; return [e.code, e.message, engine.info]"
         )
         assert (code, info) == ("no-model", None) and "files have changed" in message
@@ -321,16 +329,16 @@ LOSE_DEVICE = """() => {
 
 
 @pytest.mark.full
-def test_the_gpu_passes_to_another_tab_and_a_guest_can_replace_a_lost_one(context, site, files):
+def test_the_gpu_passes_to_another_tab_and_a_follower_can_replace_a_lost_one(context, site, files):
     tabs = Tabs(context, site, model=files["model"], backend="webgpu")
     first = tabs.open()
-    by_role = check_takeover([tabs.open(), tabs.open()], files, first.page.close)
-    holder, guest = by_role["holder"], by_role["guest"]
+    by_role = check_failover([tabs.open(), tabs.open()], files, first.page.close)
+    leader, follower = by_role["leader"], by_role["follower"]
 
-    holder.page.workers[0].evaluate(LOSE_DEVICE)
-    assert guest("return say().catch((error) => error.code)") == "device-lost"
-    guest("await engine.load(options)", options=tabs.options)
-    for tab in (guest, holder):
+    leader.page.workers[0].evaluate(LOSE_DEVICE)
+    assert follower("return say().catch((error) => error.code)") == "device-lost"
+    follower("await engine.load(options)", options=tabs.options)
+    for tab in (follower, leader):
         assert tab("return [await say(), engine.info.backend]") == [native_reply(MODEL), "webgpu"]
 
 
@@ -348,5 +356,5 @@ def test_tabs_that_open_at_once_end_with_one_engine_on_the_gpu_or_threads(browse
             return [shared, engine.info.backend, threads > 1, await say()]"""
         found = sorted(tab(script) for tab in opened)
         rest = [backend, backend == "cpu", found[0][-1]]
-        assert found == [["guest", *rest], ["guest", *rest], ["holder", *rest]]
+        assert found == [["follower", *rest], ["follower", *rest], ["leader", *rest]]
         assert sum(pythons_in(tab.page) for tab in opened) == 1

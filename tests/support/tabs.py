@@ -1,11 +1,11 @@
-"""Ways to catch a tab that shares a model in the middle of a call, and to take its holder away."""
+"""Ways to catch a tab that shares a model in the middle of a call, and to take its leader away."""
 
 from contextlib import suppress
 
 from playwright.sync_api import Error
 
-# After `cutOffAfter(count)`, a guest hears only so many more chunks or steps from its holder. So a
-# call is certain to be unfinished when the holder goes, however fast the model is. The promise
+# After `cutOffAfter(count)`, a follower hears only so many more chunks or steps from its leader.
+# So a call is certain to be unfinished when the leader goes, however fast the model is. The promise
 # resolves at the cut.
 CUT_OFF = """(() => {
   let left = Infinity, cutChannel, onCut;

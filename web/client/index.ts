@@ -26,15 +26,15 @@ export { RwkvError };
 const WORKER = "rwkv-web-worker.js";
 
 export const createEngine: typeof Api.createEngine = async (options = {}) => {
-  const { baseUrl, shared, onTakeover, ...rest } = requireObject(options);
+  const { baseUrl, shared, onFailover, ...rest } = requireObject(options);
   const loadOptions = resolveLoadOptions(rest); // A misspelt option fails before Python starts.
   const [, handlers] = splitHandlers(rest);
   handlers.signal?.throwIfAborted();
   const workerUrl = runtimeFileUrl(WORKER, baseUrl);
   let connection: Connection | undefined;
   try {
-    if (await canShare({ shared, onTakeover })) {
-      connection = new SharedConnection(workerUrl, onTakeover);
+    if (await canShare({ shared, onFailover })) {
+      connection = new SharedConnection(workerUrl, onFailover);
       await connection.call("load", splitHandlers(loadOptions)[0], handlers);
     } else {
       const worker = new WorkerConnection(workerUrl);
@@ -49,13 +49,13 @@ export const createEngine: typeof Api.createEngine = async (options = {}) => {
 };
 
 export const startEngine: typeof Api.startEngine = async (options = {}) => {
-  const [{ baseUrl, shared, onTakeover }, handlers] = splitHandlers(options);
-  refuseUnknown(options, ["baseUrl", "shared", "onTakeover", "onProgress", "signal"]);
+  const [{ baseUrl, shared, onFailover }, handlers] = splitHandlers(options);
+  refuseUnknown(options, ["baseUrl", "shared", "onFailover", "onProgress", "signal"]);
   handlers.signal?.throwIfAborted();
   const workerUrl = runtimeFileUrl(WORKER, baseUrl);
-  const isShared = await canShare({ shared, onTakeover });
+  const isShared = await canShare({ shared, onFailover });
   const connection = isShared
-    ? new SharedConnection(workerUrl, onTakeover)
+    ? new SharedConnection(workerUrl, onFailover)
     : new WorkerConnection(workerUrl);
   try {
     await connection.started(handlers);
@@ -67,9 +67,9 @@ export const startEngine: typeof Api.startEngine = async (options = {}) => {
 };
 
 /** Sharing needs Web Locks, which browsers refuse on plain HTTP and where storage is blocked. */
-async function canShare({ shared, onTakeover }: Api.StartOptions): Promise<boolean> {
-  if (onTakeover != null && typeof onTakeover !== "function") {
-    throw new RwkvError("option", "onTakeover must be a function.");
+async function canShare({ shared, onFailover }: Api.StartOptions): Promise<boolean> {
+  if (onFailover != null && typeof onFailover !== "function") {
+    throw new RwkvError("option", "onFailover must be a function.");
   }
   if (shared == null || shared === false) return false;
   if (shared !== true) throw new RwkvError("option", "shared must be true or false.");

@@ -34,10 +34,10 @@ export interface Crash {
   message: string;
 }
 
-/** What the tab that holds a shared model tells its worker. See `shared/host.ts`. */
-export type HostRequest =
-  /** Answer pings in this lobby or, without one, stop answering. */
-  | { type: "answer-pings"; lobby?: string; host?: string }
+/** What the tab that holds a shared model tells its worker. See `shared/leader.ts`. */
+export type LeaderRequest =
+  /** Answer pings on this election channel or, without one, stop answering. */
+  | { type: "answer-pings"; channel?: string; leader?: string }
   /** Open a session, on the port or else on the broadcast channel of that name. */
   | { type: "admit"; session: string; port?: MessagePort }
   | { type: "dismiss"; session: string };

@@ -128,7 +128,7 @@ export interface StartOptions extends ProgressOptions {
    * Called when the tab that held the shared model has gone. Calls wait meanwhile. `done` resolves
    * once this tab has the model again, and rejects with the code `no-model` if it cannot.
    */
-  onTakeover?: (done: Promise<void>) => void;
+  onFailover?: (done: Promise<void>) => void;
 }
 
 export interface Lora {
@@ -993,7 +993,7 @@ export interface Engine {
   benchmark(options?: BenchmarkOptions): Promise<Measurement>;
   /**
    * The GPU, its limits and the result of its self-test, for a bug report. With `shared`, the field
-   * of that name says whether this tab is the model's `"holder"` or a `"guest"`.
+   * of that name says whether this tab is the model's `"leader"` or a `"follower"`.
    */
   diagnostics(): Promise<Record<string, unknown>>;
   /** Ends the worker. Calls in progress, and all later ones, fail with the code `disposed`. */

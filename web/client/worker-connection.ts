@@ -3,7 +3,7 @@ import { Calls, type Connection, disposedError, type Handlers } from "./connecti
 import { EarlyDownload } from "./early-download.js";
 import { RwkvError } from "./errors.js";
 import { splitHandlers } from "./options.js";
-import { type Crash, decode, type HostRequest, type Reply } from "./protocol.js";
+import { type Crash, decode, type LeaderRequest, type Reply } from "./protocol.js";
 import type { EngineInfo, LoadOptions, ProgressOptions } from "./rwkv-web.js";
 import { unlessAborted } from "./signals.js";
 
@@ -83,7 +83,7 @@ export class WorkerConnection implements Connection {
     this.#calls.interrupt();
   }
 
-  post(request: HostRequest, transfer: Transferable[] = []): void {
+  post(request: LeaderRequest, transfer: Transferable[] = []): void {
     this.#worker.postMessage(request, transfer);
   }
 

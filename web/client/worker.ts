@@ -1,14 +1,14 @@
 // The worker: starts Python, then hands it every request.
 import { messageOf } from "./errors.js";
-import { type Crash, type HostRequest, type Reply, type Request, START } from "./protocol.js";
+import { type Crash, type LeaderRequest, type Reply, type Request, START } from "./protocol.js";
 import { startPython } from "./python.js";
-import { answerPings } from "./shared/lobby.js";
+import { answerPings } from "./shared/election-channel.js";
 import { type Bridge, type Post, Sessions } from "./shared/sessions.js";
 
 /** `py/rwkv_web/bridge/` */
 interface BridgeModule {
   connect(post: Post): Bridge;
-  connect_session(host: Bridge, post: Post): Bridge;
+  connect_session(main: Bridge, post: Post): Bridge;
 }
 
 /** Set once Python has started. Until then the page sends only `answer-pings`. */
@@ -36,11 +36,11 @@ async function start(): Promise<void> {
   send({ type: "result", id: START });
 }
 
-function receive(request: Request | HostRequest): void {
+function receive(request: Request | LeaderRequest): void {
   switch (request.type) {
     case "answer-pings":
       stopAnsweringPings?.();
-      if (request.lobby) stopAnsweringPings = answerPings(request.lobby, request.host);
+      if (request.channel) stopAnsweringPings = answerPings(request.channel, request.leader);
       return;
     case "admit":
       return python?.sessions.admit(request.session, request.port);
@@ -56,7 +56,7 @@ function onUncaught(error?: { pyodide_fatal_error?: boolean }): void {
   if (error?.pyodide_fatal_error) crash("Python has crashed", error);
 }
 
-self.onmessage = ({ data }: MessageEvent<Request | HostRequest>) => receive(data);
+self.onmessage = ({ data }: MessageEvent<Request | LeaderRequest>) => receive(data);
 self.addEventListener("error", (event) => onUncaught(event.error));
 self.addEventListener("unhandledrejection", (event) => onUncaught(event.reason));
 start().catch((error: unknown) => crash("Python could not start", error));

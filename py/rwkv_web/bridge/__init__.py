@@ -16,7 +16,7 @@ def connect(post: Callable[..., None]) -> Bridge:
     return Bridge(post, METHODS)
 
 
-def connect_session(host: Bridge, post: Callable[..., None]) -> Bridge:
-    """The bridge to one of the tabs that share the model which `host` has loaded."""
-    assert host.engine is not None
-    return Bridge(post, SESSION_METHODS, SessionEngine(host.engine))
+def connect_session(main: Bridge, post: Callable[..., None]) -> Bridge:
+    """The bridge to one of the tabs that share the model which `main` has loaded."""
+    assert main.engine is not None
+    return Bridge(post, SESSION_METHODS, SessionEngine(main.engine))

@@ -11,7 +11,7 @@ _BY_ID: WeakValueDictionary[str, Lora] = WeakValueDictionary()  # their engines 
 
 
 def handle_of(lora: Lora, id: str | None = None) -> dict[str, Any]:
-    """The client's `LoadedLora`. A LoRA that is loaded again after a takeover keeps its `id`."""
+    """The client's `LoadedLora`. A LoRA that is loaded again after a failover keeps its `id`."""
     id = id or os.urandom(8).hex()
     _BY_ID[id] = lora
     fields = fields_of(lora)

@@ -63,7 +63,7 @@ async def _set_state(call: Call, state: Any = None, layout: Any = None) -> None:
 
 
 async def _open_session(call: Call, loras: Any, state: Any = None, layout: Any = None) -> Any:
-    """Give a tab's session its initial state, and the LoRAs that it had before a takeover."""
+    """Give a tab's session its initial state, and the LoRAs that it had before a failover."""
     engine = call.engine
     if (await engine.diagnostics()).get("lost"):
         raise DeviceLostError("The GPU was lost. Load the model again.")

@@ -15,9 +15,9 @@ class SessionEngine(Engine):
     reaches only its own replies. It cannot change the weights: the client then moves to other ones.
     """
 
-    def __init__(self, host: Engine) -> None:
-        model = host.loaded
-        super().__init__(replace(model, base=replace(model.base, loras={})), host.service.cache)
+    def __init__(self, shared: Engine) -> None:
+        model = shared.loaded
+        super().__init__(replace(model, base=replace(model.base, loras={})), shared.service.cache)
 
     async def set_state(
         self, state: object, layout: str | None = None, *, confirm: Confirm = always_confirm

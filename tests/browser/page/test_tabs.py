@@ -1,4 +1,4 @@
-"""Several tabs of the page on one model: sharing it, outliving its holder, and wanting another."""
+"""Several tabs of the page on one model: sharing it, outliving its leader, and wanting another."""
 
 from urllib.parse import urlparse
 

@@ -4,7 +4,7 @@ import { explain } from "../errors/explain.js";
 import { inUse } from "../options/in-use.js";
 import { status } from "../session/index.js";
 import { BACKEND_NAMES } from "../session/description.js";
-import { takeover } from "../session/python.js";
+import { failover } from "../session/python.js";
 import { CopyButton, type Fact, FactList } from "../ui/index.js";
 import { makeReport, type Report } from "./report.js";
 import { t } from "./strings.js";
@@ -21,7 +21,7 @@ export function DiagnosticsView() {
     return () => {
       isStale = true;
     };
-  }, [phase, error, takeover.value]);
+  }, [phase, error, failover.value]);
   if (!report) return null;
 
   const { model, adapter } = report;
@@ -66,7 +66,7 @@ function checkOutcome({ engine, status }: Report): keyof typeof t.checks {
 }
 
 function sharing({ engine }: Report): keyof typeof t.sharing {
-  return (engine?.shared as "holder" | "guest" | undefined) ?? "own";
+  return (engine?.shared as "leader" | "follower" | undefined) ?? "own";
 }
 
 /** Why the model runs on the CPU. */

@@ -9,8 +9,8 @@ export const t = strings({
     check: "Known-answer check",
     engine: "Engine",
     sharing: {
-      holder: "This tab holds it, and the site’s other tabs can use it",
-      guest: "This tab uses another tab’s",
+      leader: "This tab holds it, and the site’s other tabs can use it",
+      follower: "This tab uses another tab’s",
       own: "This tab’s own: the browser does not let tabs share here",
     },
     none: "None",
@@ -39,8 +39,8 @@ export const t = strings({
     check: "已知答案自检",
     engine: "引擎",
     sharing: {
-      holder: "由本标签页持有，本站的其他标签页可以共用",
-      guest: "本标签页使用的是另一个标签页的引擎",
+      leader: "由本标签页持有，本站的其他标签页可以共用",
+      follower: "本标签页使用的是另一个标签页的引擎",
       own: "本标签页独用：浏览器在此处不允许标签页共用",
     },
     none: "无",

@@ -3,8 +3,8 @@ import { signal } from "@preact/signals";
 import { type Engine, startEngine } from "rwkv-web";
 import { status } from "./state.js";
 
-/** The end of the latest takeover, after the tab that held this one's model went away. */
-export const takeover = signal<Promise<void>>();
+/** The end of the latest failover, after the tab that held this one's model went away. */
+export const failover = signal<Promise<void>>();
 
 let started: Promise<Engine> | undefined;
 
@@ -13,7 +13,7 @@ export function python(): Promise<Engine> {
   if (started) return started;
   started = startEngine({
     shared: true,
-    onTakeover: (done) => (takeover.value = done),
+    onFailover: (done) => (failover.value = done),
     onProgress(progress) {
       if (status.peek().phase === "starting") status.value = { ...status.peek(), progress };
     },

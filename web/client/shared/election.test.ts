@@ -1,16 +1,16 @@
-// Hosts and guests in one process, with stand-ins for the browser's locks, channels and workers.
+// Leaders and followers in one process, with stand-ins for locks, channels and workers.
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { FakeChannel, FakeLocks, FakeMessageChannel } from "../../../tests/support/tab-fakes.js";
-import type { HostRequest } from "../protocol.js";
+import type { LeaderRequest } from "../protocol.js";
 import {
-  findHost,
+  findLeader,
   MAX_PINGS_FOR_ADMISSION,
   MAX_UNANSWERED_PINGS,
   PING_MILLISECONDS,
   type Session,
-} from "./guest.js";
-import { Host } from "./host.js";
-import { answerPings } from "./lobby.js";
+} from "./follower.js";
+import { Leader } from "./leader.js";
+import { answerPings } from "./election-channel.js";
 
 const NAME = "model";
 
@@ -18,20 +18,20 @@ class FakeWorker {
   readonly crashed = new AbortController().signal;
   readonly sessions = new Set<string>();
   isRetired = false;
-  /** Its end of the lobby. */
-  lobby?: FakeChannel;
+  /** Its end of the election channel. */
+  channel?: FakeChannel;
 
-  post(request: HostRequest) {
+  post(request: LeaderRequest) {
     if (request.type === "dismiss") {
       this.sessions.delete(request.session);
     } else if (request.type === "admit") {
       this.sessions.add(request.session);
       new FakeChannel(request.session).postMessage("welcome");
-    } else if (request.lobby) {
-      answerPings(request.lobby, request.host);
-      this.lobby = FakeChannel.newest;
+    } else if (request.channel) {
+      answerPings(request.channel, request.leader);
+      this.channel = FakeChannel.newest;
     } else {
-      this.lobby?.close();
+      this.channel?.close();
     }
   }
 
@@ -40,24 +40,24 @@ class FakeWorker {
   }
 }
 
-/** A tab that searches until it has a session, as `Seat` does. */
+/** A tab that searches until it has a session, as `Participant` does. */
 class Tab {
   session?: Session;
   worker?: FakeWorker;
-  /** Its page's end of the lobby, as a host. */
-  lobby?: FakeChannel;
+  /** Its page's end of the election channel, as a leader. */
+  channel?: FakeChannel;
   isWaiting = true;
 
   async join() {
-    const found = await findHost(NAME, { isWaiting: () => this.isWaiting });
+    const found = await findLeader(NAME, { isWaiting: () => this.isWaiting });
     if (found && "release" in found) {
       this.worker = new FakeWorker();
       const post = this.worker.post.bind(this.worker);
       this.worker.post = (request) => {
-        this.lobby ??= FakeChannel.newest;
+        this.channel ??= FakeChannel.newest;
         post(request);
       };
-      this.session = new Host(NAME, found, this.worker).open();
+      this.session = new Leader(NAME, found, this.worker).open();
     } else {
       this.session = found;
     }
@@ -66,7 +66,7 @@ class Tab {
 
   get role() {
     if (!this.session || this.session.ended.aborted) return "none";
-    return this.worker && !this.worker.isRetired ? "host" : "guest";
+    return this.worker && !this.worker.isRetired ? "leader" : "follower";
   }
 }
 
@@ -93,52 +93,52 @@ afterEach(() => {
   vi.useRealTimers();
 });
 
-test("tabs that open at the same instant end with one host", async () => {
+test("tabs that open at the same instant end with one leader", async () => {
   const tabs = await open(5);
-  expect(roles(tabs)).toEqual(["host", "guest", "guest", "guest", "guest"]);
+  expect(roles(tabs)).toEqual(["leader", "follower", "follower", "follower", "follower"]);
   expect(tabs[0]!.worker!.sessions.size).toBe(5);
 });
 
-test("a worker stays until its last user has left, even if that is not its owner", async () => {
-  const [host, first, second] = (await open(3)) as [Tab, Tab, Tab];
-  host.session!.leave();
+test("a worker stays until its last user has left, even if that is not the leader", async () => {
+  const [leader, first, second] = (await open(3)) as [Tab, Tab, Tab];
+  leader.session!.leave();
   first.session!.leave();
   await pings(1);
-  expect([host.worker!.sessions.size, host.worker!.isRetired]).toEqual([1, false]);
-  expect(second.role).toBe("guest");
+  expect([leader.worker!.sessions.size, leader.worker!.isRetired]).toEqual([1, false]);
+  expect(second.role).toBe("follower");
   second.session!.leave();
   await pings(0);
-  expect([host.worker!.sessions.size, host.worker!.isRetired]).toEqual([0, true]);
-  expect(roles(await open(1))).toEqual(["host"]);
+  expect([leader.worker!.sessions.size, leader.worker!.isRetired]).toEqual([0, true]);
+  expect(roles(await open(1))).toEqual(["leader"]);
 });
 
-test.each(["page", "worker"])("a host whose %s is busy is kept", async (thread) => {
+test.each(["page", "worker"])("a leader whose %s is busy is kept", async (thread) => {
   const tabs = await open(2);
-  const host = tabs[0]!;
-  (thread === "page" ? host : host.worker!).lobby!.isStalled = true;
+  const leader = tabs[0]!;
+  (thread === "page" ? leader : leader.worker!).channel!.isStalled = true;
   await pings(10 * MAX_PINGS_FOR_ADMISSION);
-  expect(roles(tabs)).toEqual(["host", "guest"]);
+  expect(roles(tabs)).toEqual(["leader", "follower"]);
 });
 
-test("a silent host is replaced once a guest waits for it, and gives up its copy", async () => {
-  const [host, ...guests] = (await open(3)) as [Tab, Tab, Tab];
-  host.lobby!.isStalled = host.worker!.lobby!.isStalled = true;
-  for (const guest of guests) guest.isWaiting = false;
+test("a silent leader is replaced once a follower waits for it, and gives up its copy", async () => {
+  const [leader, ...followers] = (await open(3)) as [Tab, Tab, Tab];
+  leader.channel!.isStalled = leader.worker!.channel!.isStalled = true;
+  for (const follower of followers) follower.isWaiting = false;
   await pings(10 * MAX_UNANSWERED_PINGS);
-  expect(roles(guests)).toEqual(["guest", "guest"]);
+  expect(roles(followers)).toEqual(["follower", "follower"]);
 
-  guests[1].isWaiting = true;
+  followers[1].isWaiting = true;
   await pings(MAX_UNANSWERED_PINGS + 1);
-  expect([...roles(guests), host.worker!.isRetired]).toEqual(["none", "none", true]);
-  expect(roles(await join([...guests, host]))).toEqual(["host", "guest", "guest"]);
+  expect([...roles(followers), leader.worker!.isRetired]).toEqual(["none", "none", true]);
+  expect(roles(await join([...followers, leader]))).toEqual(["leader", "follower", "follower"]);
 });
 
-test("a new tab does not wait for ever on a host whose page is blocked", async () => {
-  const [host] = (await open(1)) as [Tab];
-  host.lobby!.isStalled = true;
+test("a new tab does not wait for ever on a leader whose page is blocked", async () => {
+  const [leader] = (await open(1)) as [Tab];
+  leader.channel!.isStalled = true;
   const late = await open(1);
   await pings(MAX_PINGS_FOR_ADMISSION - 1);
   expect(roles(late)).toEqual(["none"]);
   await pings(2);
-  expect(roles(late)).toEqual(["host"]);
+  expect(roles(late)).toEqual(["leader"]);
 });

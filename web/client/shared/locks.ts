@@ -21,8 +21,8 @@ export function acquire(name: string, options: LockOptions = {}): Promise<HeldLo
   });
 }
 
-/** Takes a lock from its holder, and leaves it to the first in its queue. */
-export async function evictHolder(name: string): Promise<void> {
+/** Takes a lock by force, and leaves it to the first in its queue. */
+export async function stealLock(name: string): Promise<void> {
   (await acquire(name, { steal: true }))?.release();
 }
 

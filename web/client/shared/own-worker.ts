@@ -1,11 +1,11 @@
 // The worker of a shared engine. A tab needs one only to hold the model, or for work without one.
 import type { Handlers } from "../connection.js";
-import type { HostRequest } from "../protocol.js";
+import type { LeaderRequest } from "../protocol.js";
 import type { LoadOptions, LoraReport, ProgressOptions } from "../rwkv-web.js";
 import { WorkerConnection } from "../worker-connection.js";
-import type { HostedWorker } from "./host.js";
+import type { LeaderWorker } from "./leader.js";
 
-export class OwnWorker implements HostedWorker {
+export class OwnWorker implements LeaderWorker {
   readonly #connection: WorkerConnection;
   #engineName?: string;
   /** Calls that do not use the model, such as a conversion's. They outlast the worker's retirement. */
@@ -65,7 +65,7 @@ export class OwnWorker implements HostedWorker {
     }
   }
 
-  post(request: HostRequest, transfer?: Transferable[]): void {
+  post(request: LeaderRequest, transfer?: Transferable[]): void {
     this.#connection.post(request, transfer);
   }
 

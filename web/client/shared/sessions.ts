@@ -1,4 +1,4 @@
-// The worker's end of each tab's session. Guests reach it directly, and not through the host's page.
+// The worker's end of each tab's session. Followers reach it directly, not through the leader's page.
 import { type Reply, type Request, START } from "../protocol.js";
 
 export type Post = (reply: Reply | string, transfer?: ArrayBuffer[]) => void;
@@ -16,7 +16,7 @@ export class Sessions {
 
   constructor(private readonly connect: (post: Post) => Bridge) {}
 
-  /** Opens a session. The host's own tab gives a port, which can move buffers without a copy. */
+  /** Opens a session. The leader's own tab gives a port, which can move buffers without a copy. */
   admit(session: string, ownPort?: MessagePort): void {
     const port = ownPort ?? new BroadcastChannel(session);
     let isOpen = true;

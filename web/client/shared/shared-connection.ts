@@ -8,10 +8,10 @@ import type * as Api from "../rwkv-web.js";
 import { anyOf, unlessAborted } from "../signals.js";
 import { CallLog } from "./call-log.js";
 import { engineName, sitePrefix } from "./engine-name.js";
-import type { Session } from "./guest.js";
-import { isHostedHere } from "./host.js";
+import type { Session } from "./follower.js";
+import { isLeaderHere } from "./leader.js";
 import { isAnyHeld } from "./locks.js";
-import { type Opened, Seat, type SeatRequest, type SessionOptions } from "./seat.js";
+import { type Opened, Participant, type JoinRequest, type SessionOptions } from "./participant.js";
 
 /** The model that this tab has asked for, with all that it takes to have it again. */
 interface Model {
@@ -24,12 +24,12 @@ interface Model {
 
 const CHANGES = ["load", "unload", "setLora", "setState"];
 /** These use no model, and are short enough to run in another tab's worker. */
-const ERRANDS = ["inspect", "forecast"];
+const QUERIES = ["inspect", "forecast"];
 
 export class SharedConnection implements Connection {
   readonly #workerUrl: URL;
-  readonly #onTakeover: Api.StartOptions["onTakeover"];
-  readonly #seat: Seat;
+  readonly #onFailover: Api.StartOptions["onFailover"];
+  readonly #participant: Participant;
   readonly #log: CallLog = new CallLog((message) => this.#calls.receive(message));
   readonly #calls: Calls = new Calls((request) => this.#log.post(request));
   /** Aborts, with the error for every call, at disposal or when this tab's Python crashes. */
@@ -41,10 +41,10 @@ export class SharedConnection implements Connection {
   /** The search for a new session, after the last one has ended. */
   #recovery?: { stop: AbortController; done: Promise<void> };
 
-  constructor(workerUrl: URL, onTakeover?: Api.StartOptions["onTakeover"]) {
-    this.#onTakeover = onTakeover;
+  constructor(workerUrl: URL, onFailover?: Api.StartOptions["onFailover"]) {
+    this.#onFailover = onFailover;
     this.#workerUrl = workerUrl;
-    this.#seat = new Seat(workerUrl, (error) => void this.#close(error));
+    this.#participant = new Participant(workerUrl, (error) => void this.#close(error));
   }
 
   get info(): Api.EngineInfo | null {
@@ -54,7 +54,7 @@ export class SharedConnection implements Connection {
   /** Starts Python, unless a tab of this site holds a model that this one may well want. */
   async started(handlers: Api.ProgressOptions): Promise<void> {
     if (!(await isAnyHeld(sitePrefix(this.#workerUrl)))) {
-      await this.#seat.worker().started(handlers);
+      await this.#participant.worker().started(handlers);
     }
   }
 
@@ -64,8 +64,8 @@ export class SharedConnection implements Connection {
     const copy = copyOptions(options); // Now, since the call may have to wait.
     if (CHANGES.includes(method)) return (await this.#change(method, options, handlers)) as Result;
 
-    const canRunErrand = this.#session && !this.#lastChange;
-    if (method === "convert" || (ERRANDS.includes(method) && !canRunErrand)) {
+    const canAskLeader = this.#session && !this.#lastChange;
+    if (method === "convert" || (QUERIES.includes(method) && !canAskLeader)) {
       return this.#callOwnWorker(method, copy, handlers);
     }
     if (this.#lastChange) {
@@ -77,8 +77,8 @@ export class SharedConnection implements Connection {
     if (method === "loadLora") own.loras[(result as Api.LoadedLora).id] = options;
     if (method === "unloadLora") void this.#forgetLora(own, options as { lora: Api.LoadedLora });
     if (method !== "diagnostics") return result;
-    const isHolder = this.#session !== undefined && isHostedHere(this.#session);
-    return { ...result, shared: isHolder ? "holder" : "guest" };
+    const isLeader = this.#session !== undefined && isLeaderHere(this.#session);
+    return { ...result, shared: isLeader ? "leader" : "follower" };
   }
 
   interrupt(): void {
@@ -93,15 +93,15 @@ export class SharedConnection implements Connection {
     this.#calls.close(error);
     this.#closing.abort(error);
     this.#detach();
-    await this.#seat.dispose();
+    await this.#participant.dispose();
   }
 
   #callOwnWorker<Result>(method: string, options: object, handlers: Handlers): Promise<Result> {
     const signal = anyOf(this.#closing.signal, handlers.signal);
-    return this.#seat.callOwnWorker(method, options, { ...handlers, signal });
+    return this.#participant.callOwnWorker(method, options, { ...handlers, signal });
   }
 
-  /** A request that has begun with an unloaded LoRA would need it again after a takeover. */
+  /** A request that has begun with an unloaded LoRA would need it again after a failover. */
   async #forgetLora({ loras }: SessionOptions, { lora }: { lora: Api.LoadedLora }): Promise<void> {
     await this.#log.untilEnded();
     delete loras[lora.id];
@@ -146,7 +146,7 @@ export class SharedConnection implements Connection {
   async #unload(): Promise<void> {
     await this.#stopRecovery();
     this.#forgetModel();
-    await this.#seat.unload();
+    await this.#participant.unload();
   }
 
   async #setLora(before: Model, lora: Api.LoadOptions["lora"], handlers: Handlers) {
@@ -170,31 +170,38 @@ export class SharedConnection implements Connection {
   async #moveTo(
     next: Omit<Model, "adaptedTensors">,
     handlers: Handlers,
-    prepare: SeatRequest["prepare"],
+    prepare: JoinRequest["prepare"],
   ): Promise<Opened> {
     await this.#stopRecovery();
     this.#detach();
-    this.#seat.leave();
+    this.#participant.leave();
     try {
-      const opened = await this.#takeSeat(next, handlers, prepare);
+      const opened = await this.#join(next, handlers, prepare);
       this.#model = { ...next, adaptedTensors: opened.adaptedTensors };
       this.#attach(opened);
       return opened;
     } catch (error) {
       if (this.#model) void this.#recover(this.#model);
-      else if (!this.#closing.signal.aborted) await this.#seat.unload();
+      else if (!this.#closing.signal.aborted) await this.#participant.unload();
       throw error;
     }
   }
 
-  async #takeSeat(
+  async #join(
     { name, own }: Pick<Model, "name" | "own">,
     { signal, onProgress }: Handlers,
-    prepare: SeatRequest["prepare"],
+    prepare: JoinRequest["prepare"],
   ): Promise<Opened> {
     const isWaiting = () => !this.#session || !this.#log.isIdle;
-    const opened = await this.#seat.take({ name, own, prepare, isWaiting, signal, onProgress });
-    if (this.#closing.signal.aborted) await this.#seat.dispose();
+    const opened = await this.#participant.join({
+      name,
+      own,
+      prepare,
+      isWaiting,
+      signal,
+      onProgress,
+    });
+    if (this.#closing.signal.aborted) await this.#participant.dispose();
     this.#closing.signal.throwIfAborted();
     return opened;
   }
@@ -205,7 +212,7 @@ export class SharedConnection implements Connection {
       if (this.#session !== session) return;
       this.#detach();
       const done = this.#recover(this.#model!);
-      this.#onTakeover?.(done);
+      this.#onFailover?.(done);
     };
     this.#session = session;
     this.#calls.receive({ type: "info", info });
@@ -234,9 +241,9 @@ export class SharedConnection implements Connection {
     const outcome = this.#rejoin(model, signal).catch(async (cause: unknown) => {
       if (signal.aborted) return;
       this.#forgetModel();
-      const error = takeoverError(cause);
+      const error = failoverError(cause);
       this.#log.failAll(error);
-      await this.#seat.unload().catch(() => undefined); // It fails only if the worker has gone.
+      await this.#participant.unload().catch(() => undefined); // only if the worker has gone
       throw error;
     });
     this.#recovery = { stop, done: outcome.catch(() => undefined) };
@@ -245,8 +252,8 @@ export class SharedConnection implements Connection {
 
   /** Gets the same model back, from another tab or by loading it here. */
   async #rejoin(model: Model, signal: AbortSignal): Promise<void> {
-    this.#seat.leave();
-    const opened = await this.#takeSeat(model, { signal }, async (worker, handlers) => {
+    this.#participant.leave();
+    const opened = await this.#join(model, { signal }, async (worker, handlers) => {
       if (worker.engineName === model.name) return;
       await worker.load(model.name, { ...model.options, ...handlers });
     });
@@ -266,7 +273,7 @@ export class SharedConnection implements Connection {
   }
 }
 
-function takeoverError(cause: unknown): RwkvError {
+function failoverError(cause: unknown): RwkvError {
   const message = "The tab that held the model has gone, and this one could not load it again.";
   return new RwkvError("no-model", `${message} ${messageOf(cause)}`);
 }

@@ -6,7 +6,7 @@ import { describeSetup } from "../description.js";
 import { load, unmergeLastAdapter } from "../loader.js";
 import { backend, setBackend } from "../memory.js";
 import { reportFailure } from "../outcome.js";
-import { python, takeover } from "../python.js";
+import { python, failover } from "../python.js";
 import { setupKey } from "../setup.js";
 import { engine, loaded } from "../state.js";
 import { isTuningHere } from "../tuning-lock.js";
@@ -19,7 +19,7 @@ export function listenToOtherTabs(): void {
     if (request.type === "switch") void follow(request);
     else if (request.tabs.includes(TAB_ID)) void unmerge();
   };
-  takeover.subscribe((done) => {
+  failover.subscribe((done) => {
     if (done) done.catch(reportFailure).finally(notify(t.takingOver, { sticky: true }));
   });
 }

@@ -1,16 +1,16 @@
-// A tab's place at a shared model: it joins the tab that holds the model, or becomes that tab.
+// A tab's part in the leader election for a model: it follows the leader, or becomes the leader.
 import { Calls, type Handlers } from "../connection.js";
 import { RwkvError } from "../errors.js";
 import { decode, type Reply } from "../protocol.js";
 import type { EngineInfo, LoadOptions, Progress, ProgressOptions } from "../rwkv-web.js";
 import { anyOf } from "../signals.js";
-import { findHost, type SearchOptions, type Session } from "./guest.js";
-import { Host } from "./host.js";
-import { evictHolder, type HeldLock } from "./locks.js";
+import { findLeader, type SearchOptions, type Session } from "./follower.js";
+import { Leader } from "./leader.js";
+import { stealLock, type HeldLock } from "./locks.js";
 import { OwnWorker } from "./own-worker.js";
 import { untilAwake } from "./sleep.js";
 
-/** A guest keeps a worker for this long after a call, since a conversion is several calls. */
+/** A follower keeps a worker for this long after a call, since a conversion is several calls. */
 const SPARE_WORKER_MILLISECONDS = 30_000;
 
 /** What a session has of its own. It is given to `open` in `py/rwkv_web/bridge/methods.py`. */
@@ -26,17 +26,17 @@ export interface Opened {
   adaptedTensors: string[];
 }
 
-export interface SeatRequest extends SearchOptions {
+export interface JoinRequest extends SearchOptions {
   name: string;
   own: SessionOptions;
   /** Gives the worker the model, if this tab has to hold it. */
   prepare(worker: OwnWorker, handlers: ProgressOptions): Promise<void>;
 }
 
-export class Seat {
+export class Participant {
   #worker?: OwnWorker;
   /** Set while this tab holds the model. */
-  #host?: Host;
+  #leader?: Leader;
   #session?: Session;
   #spareTimer?: ReturnType<typeof setTimeout>;
 
@@ -67,12 +67,12 @@ export class Seat {
     }
   }
 
-  /** Opens a session on the named model. It goes on trying for as long as hosts come and go. */
-  async take(request: SeatRequest): Promise<Opened> {
+  /** Opens a session on the named model. It goes on trying for as long as leaders come and go. */
+  async join(request: JoinRequest): Promise<Opened> {
     for (;;) {
       await untilAwake();
-      const found = await findHost(request.name, request);
-      const session = found && "release" in found ? await this.#hold(found, request) : found;
+      const found = await findLeader(request.name, request);
+      const session = found && "release" in found ? await this.#lead(found, request) : found;
       const opened = session && (await this.#open(session, request));
       if (opened) return opened;
     }
@@ -83,8 +83,8 @@ export class Seat {
     const session = this.#session;
     this.#session = undefined;
     session?.leave();
-    if (this.#host && !this.#host.ended.aborted) this.#worker = undefined;
-    this.#host = undefined;
+    if (this.#leader && !this.#leader.ended.aborted) this.#worker = undefined;
+    this.#leader = undefined;
   }
 
   /** Leaves, and frees the model unless other tabs use it. */
@@ -99,53 +99,54 @@ export class Seat {
     if (!this.#worker?.isRetired) await this.#worker?.dispose();
   }
 
-  /** Loads the model as its host. Gives undefined if the lock was lost meanwhile. */
-  async #hold(lock: HeldLock, request: SeatRequest): Promise<Session | undefined> {
+  /** Loads the model as its leader. Gives undefined if the lock was lost meanwhile. */
+  async #lead(lock: HeldLock, request: JoinRequest): Promise<Session | undefined> {
     const worker = this.worker();
-    const host = new Host(request.name, lock, worker);
-    const signal = anyOf(host.ended, request.signal);
+    const leader = new Leader(request.name, lock, worker);
+    const signal = anyOf(leader.ended, request.signal);
     function onProgress(progress: Progress) {
-      host.report(progress);
+      leader.report(progress);
       request.onProgress?.(progress);
     }
     try {
       await request.prepare(worker, { signal, onProgress });
     } catch (error) {
-      const wasReplaced = host.ended.aborted && !worker.crashed.aborted;
-      host.close();
+      const wasReplaced = leader.ended.aborted && !worker.crashed.aborted;
+      leader.close();
       if (!wasReplaced) throw worker.crashed.reason ?? error;
     }
-    if (host.ended.aborted) return undefined;
-    this.#host = host;
-    return host.open();
+    if (leader.ended.aborted) return undefined;
+    this.#leader = leader;
+    return leader.open();
   }
 
-  /** Gives a new session its state and its LoRAs. Gives undefined if its host went away. */
-  async #open(session: Session, { name, own, signal }: SeatRequest): Promise<Opened | undefined> {
+  /** Gives a new session its state and its LoRAs. Gives undefined if its leader went away. */
+  async #open(session: Session, { name, own, signal }: JoinRequest): Promise<Opened | undefined> {
     this.#session = session;
-    const isGuest = !this.#host;
+    const isFollower = !this.#leader;
     const calls = new Calls((request) => {
       if (!session.ended.aborted) session.port.postMessage(request);
     });
     session.port.onmessage = ({ data }: MessageEvent<Reply>) => calls.receive(decode(data));
-    // A host has committed to its load, which can no longer be aborted.
-    const handlers = { signal: anyOf(session.ended, isGuest ? signal : undefined) };
+    // A leader has committed to its load, which can no longer be aborted.
+    const handlers = { signal: anyOf(session.ended, isFollower ? signal : undefined) };
     try {
       const opened = await calls.call<Omit<Opened, "session">>("open", own, handlers);
       this.#retireSpareWorker();
       return { ...opened, session };
     } catch (error) {
-      const hasHostGone = session.ended.aborted;
-      const isHostBroken = isGuest && error instanceof RwkvError && error.code === "device-lost";
+      const hasLeaderGone = session.ended.aborted;
+      const isLeaderBroken =
+        isFollower && error instanceof RwkvError && error.code === "device-lost";
       this.leave();
-      if (isHostBroken) await evictHolder(name);
-      else if (!hasHostGone) throw error;
+      if (isLeaderBroken) await stealLock(name);
+      else if (!hasLeaderGone) throw error;
       this.#worker?.crashed.throwIfAborted();
       return undefined;
     }
   }
 
   #retireSpareWorker(): void {
-    if (this.#session && !this.#host) this.#worker?.retire();
+    if (this.#session && !this.#leader) this.#worker?.retire();
   }
 }
