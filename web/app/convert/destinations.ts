@@ -2,6 +2,7 @@
 //
 // That rules out `showSaveFilePicker`, which empties the chosen file before a byte is converted.
 import type { WritableFile } from "rwkv-web";
+import { holdLock } from "../storage/locks.js";
 import { t } from "./strings.js";
 
 /** A finished file that the visitor has still to download. */
@@ -102,20 +103,12 @@ function lockName(id: string): string {
   return `${STAGING}:${id}`;
 }
 
-/** Takes a Web Lock, and gives the function that releases it. */
-function acquireLock(name: string): Promise<() => void> {
-  return new Promise((resolve, reject) => {
-    const holdUntilReleased = () => new Promise<void>((release) => resolve(release));
-    navigator.locks.request(name, holdUntilReleased).catch(reject);
-  });
-}
-
 /** Stages in the origin's private file system, where only the disk limits the size. */
 async function stageOnDisk(): Promise<Destination> {
   if (!("createWritable" in FileSystemFileHandle.prototype)) throw new Error("read-only storage");
   const staging = await stagingFolder();
   const id = crypto.randomUUID();
-  const releaseLock = await acquireLock(lockName(id));
+  const releaseLock = await holdLock(lockName(id));
   const folder = await staging.getDirectoryHandle(id, { create: true });
   return downloadDestination(
     (index) => folder.getFileHandle(String(index), { create: true }),

@@ -1,7 +1,7 @@
 // A tab holds a Web Lock on the reply that it is writing. The browser releases the lock when the tab
 // closes, which tells a reply that was cut off from one that another tab is still writing.
 import { useEffect, useState } from "preact/hooks";
-import { isLockHeld, withLockIfFree } from "../../storage/locks.js";
+import { isLockHeld, untilReleased, withLockIfFree } from "../../storage/locks.js";
 
 function lockName(chatId: string, replyId: string): string {
   return `rwkv-web.reply.${chatId}.${replyId}`;
@@ -24,15 +24,11 @@ export function useWrittenElsewhere(chatId: string, replyId: string, isUnfinishe
   const name = lockName(chatId, replyId);
 
   async function watchLock(signal: AbortSignal) {
-    try {
-      if (!(await isLockHeld(name))) return;
+    if (await isLockHeld(name)) {
       setIsLocked(true);
-      await navigator.locks.request(name, { signal }, () => undefined); // Waits for its release.
-    } catch {
-      // The reply is no longer shown.
-    } finally {
-      setIsLocked(false);
+      await untilReleased(name, signal);
     }
+    setIsLocked(false);
   }
 
   useEffect(() => {
