@@ -166,6 +166,17 @@ def test_other_adapters_get_a_copy_of_their_own_and_a_failed_change_goes_back(
     wait_until_no_python(follower.page)
 
 
+def test_a_call_that_waits_keeps_the_values_that_it_was_given(follower):
+    script = """
+        const tokens = Uint32Array.of(72, 105);
+        void engine.setState(null);
+        const text = engine.detokenize(tokens);
+        tokens.fill(33);
+        return [await text, await engine.detokenize([72, 105])]"""
+    waited, expected = follower(script)
+    assert waited == expected
+
+
 def test_a_tab_that_closes_has_its_replies_cancelled(tabs):
     """If they were still being written, they would be in the next batch."""
     count_locks = "Object.values(await navigator.locks.query()).flat().length"

@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { plainCopy } from "./plain-copy.js";
+import { plainCopy, snapshotOptions } from "./plain-copy.js";
 
 vi.stubGlobal("COPY_LIMITS", { depth: 5, entries: 3 });
 
@@ -12,6 +12,13 @@ test("objects become Maps, whatever their keys and however they are wrapped", ()
 test("typed arrays are left for postMessage to copy", () => {
   const tokens = Uint32Array.of(1, 2, 3, 4);
   expect(plainCopy(tokens)).toBe(tokens);
+});
+
+test("a snapshot does not change with the caller's typed arrays", () => {
+  const tokens = Uint32Array.of(1, 2);
+  const snapshot = snapshotOptions({ tokens });
+  tokens.fill(9);
+  expect([...(snapshot.get("tokens") as Uint32Array)]).toEqual([1, 2]);
 });
 
 const circle: unknown[] = [];

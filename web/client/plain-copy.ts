@@ -17,6 +17,16 @@ export function copyOptions(options: object): Map<string, unknown> {
   }
 }
 
+/** As `copyOptions`, with copies of the typed arrays too, for a call that is not posted at once. */
+export function snapshotOptions(options: object): Map<string, unknown> {
+  const copy = copyOptions(options);
+  try {
+    return structuredClone(copy);
+  } catch (error) {
+    throw notPlainError(error);
+  }
+}
+
 export function notPlainError(cause: unknown): RwkvError {
   return new RwkvError("option", `The options must be plain data: ${messageOf(cause)}`);
 }

@@ -126,7 +126,8 @@ export interface StartOptions extends ProgressOptions {
   shared?: boolean;
   /**
    * Called when the tab that held the shared model has gone. Calls wait meanwhile. `done` resolves
-   * once this tab has the model again, and rejects with the code `no-model` if it cannot.
+   * once this tab has the model again, and rejects with the code `no-model` if it cannot. The
+   * error's `cause` is then that of the load.
    */
   onFailover?: (done: Promise<void>) => void;
 }

@@ -2,7 +2,7 @@
 // other weights moves to the model that has them, and leaves this one to the other tabs.
 import { Calls, type Connection, disposedError, type Handlers } from "../connection.js";
 import { messageOf, RwkvError } from "../errors.js";
-import { copyOptions } from "../plain-copy.js";
+import { snapshotOptions } from "../plain-copy.js";
 import { decode, type Reply } from "../protocol.js";
 import type * as Api from "../rwkv-web.js";
 import { anyOf, unlessAborted } from "../signals.js";
@@ -34,6 +34,7 @@ export class SharedConnection implements Connection {
   readonly #calls: Calls = new Calls((request) => this.#log.post(request));
   /** Aborts, with the error for every call, at disposal or when this tab's Python crashes. */
   readonly #closing = new AbortController();
+  #crash?: RwkvError;
   #model?: Model;
   #session?: Session;
   /** The end of the last change that was asked for, until that has come. */
@@ -44,7 +45,10 @@ export class SharedConnection implements Connection {
   constructor(workerUrl: URL, onFailover?: Api.StartOptions["onFailover"]) {
     this.#onFailover = onFailover;
     this.#workerUrl = workerUrl;
-    this.#participant = new Participant(workerUrl, (error) => void this.#close(error));
+    this.#participant = new Participant(workerUrl, (error) => {
+      this.#crash = error;
+      void this.#close(error);
+    });
   }
 
   get info(): Api.EngineInfo | null {
@@ -61,7 +65,7 @@ export class SharedConnection implements Connection {
   async call<Result>(method: string, options: object, handlers: Handlers = {}): Promise<Result> {
     this.#closing.signal.throwIfAborted();
     handlers.signal?.throwIfAborted();
-    const copy = copyOptions(options); // Now, since the call may have to wait.
+    const copy = snapshotOptions(options); // The call may have to wait, or be sent again.
     if (CHANGES.includes(method)) return (await this.#change(method, options, handlers)) as Result;
 
     const canAskLeader = this.#session && !this.#lastChange;
@@ -181,8 +185,12 @@ export class SharedConnection implements Connection {
       this.#attach(opened);
       return opened;
     } catch (error) {
-      if (this.#model) void this.#recover(this.#model);
-      else if (!this.#closing.signal.aborted) await this.#participant.unload();
+      if (this.#model) {
+        // The caller is told afterwards, so that `info` says whether it still has a model.
+        await unlessAborted(this.#recover(this.#model), handlers.signal).catch(() => undefined);
+      } else if (!this.#closing.signal.aborted) {
+        await this.#participant.unload();
+      }
       throw error;
     }
   }
@@ -239,6 +247,7 @@ export class SharedConnection implements Connection {
     const stop = new AbortController();
     const signal = anyOf(stop.signal, this.#closing.signal);
     const outcome = this.#rejoin(model, signal).catch(async (cause: unknown) => {
+      if (this.#crash) throw failoverError(this.#crash);
       if (signal.aborted) return;
       this.#forgetModel();
       const error = failoverError(cause);
@@ -275,5 +284,8 @@ export class SharedConnection implements Connection {
 
 function failoverError(cause: unknown): RwkvError {
   const message = "The tab that held the model has gone, and this one could not load it again.";
-  return new RwkvError("no-model", `${message} ${messageOf(cause)}`);
+  const fields = cause instanceof RwkvError ? { reason: cause.reason, details: cause.details } : {};
+  const error = new RwkvError("no-model", `${message} ${messageOf(cause)}`, fields);
+  error.cause = cause;
+  return error;
 }
