@@ -1,8 +1,11 @@
 """Ways to catch a tab that shares a model in the middle of a call, and to take its leader away."""
 
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from playwright.sync_api import Error
+
+from tests.support.chat import chat_context
+from tests.support.tune import TunePage
 
 # After `cutOffAfter(count)`, a follower hears only so many more chunks or steps from its leader.
 # So a call is certain to be unfinished when the leader goes, however fast the model is. The promise
@@ -24,6 +27,29 @@ CUT_OFF = """(() => {
     },
   });
 })()"""
+
+
+@contextmanager
+def page_tabs(browser, site):
+    """A function that opens the page in one more tab of a fresh profile, and waits for it."""
+    tabs = []
+    with chat_context(browser) as context:
+        context.add_init_script(CUT_OFF)
+
+        def open_tab(view=""):
+            tabs.append(TunePage(context.new_page(), f"{site.url}#/{view}"))
+            return tabs[-1]
+
+        yield open_tab
+    assert not [error for tab in tabs for error in tab.errors]
+
+
+@contextmanager
+def cut_off(page, count):
+    """Waits at its end until the calls that were made in it have been cut off."""
+    page.evaluate("count => { globalThis.cut = cutOffAfter(count) }", count)
+    yield
+    page.evaluate("cut")
 
 
 def pythons_in(page):

@@ -6,11 +6,11 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.adapters import keyed, random_pairs, random_state
-from tests.support.chat import AssistantsPage, ChatPage, chat_context
+from tests.support.chat import ChatPage, chat_context
 from tests.support.library import file_of, native_reply, speller
 from tests.support.other_browsers import firefox
 from tests.support.repeats import by_default
-from tests.support.tabs import CUT_OFF, pythons_in, wait_until_no_python
+from tests.support.tabs import CUT_OFF, page_tabs, pythons_in, wait_until_no_python
 
 WEIGHTS = speller()
 MODEL = file_of(WEIGHTS)
@@ -23,25 +23,13 @@ ADAPTED = native_reply(MODEL, lora=[{"source": LORA, "alpha": 8}])
 
 @pytest.fixture
 def open_tab(cpu_browser, site):
-    tabs = []
-    with chat_context(cpu_browser) as context:
-        context.add_init_script(CUT_OFF)
-
-        def open_tab():
-            tabs.append(AssistantsPage(context.new_page(), site.url))
-            return tabs[-1]
-
+    with page_tabs(cpu_browser, site) as open_tab:
         yield open_tab
-    assert not [error for tab in tabs for error in tab.errors]
 
 
 def hello(tab):
     tab.go("New chat")
     return tab.ask("Hello")
-
-
-def chip(tab):
-    return tab.page.locator(".model-chip")
 
 
 def expect_engine(tab, text):
@@ -65,8 +53,8 @@ def test_two_tabs_chat_through_one_engine_and_one_goes_on_when_the_first_closes(
 
     second.add_adapter("lora.st", LORA, 8)
     second.add_state("state.safetensors", STATE)
-    expect(chip(second)).to_contain_text("base.st + lora.st + state.safetensors")
-    expect(chip(first)).not_to_contain_text("+")
+    expect(second.chip).to_contain_text("base.st + lora.st + state.safetensors")
+    expect(first.chip).not_to_contain_text("+")
     assert (hello(first), pythons_in(second.page)) == (PLAIN, 0)
 
     expected = native_reply(MODEL, lora=[{"source": LORA, "alpha": 8}], state=STATE)
@@ -90,7 +78,7 @@ def test_a_tab_that_wants_another_model_asks_and_can_switch_all_tabs(open_tab):
     first.expect_accessible()
     first.models.answer("Switch all tabs")
     expect(second.page.get_by_text("switched all tabs to other.st")).to_be_visible()
-    expect(chip(second)).to_contain_text("other.st")
+    expect(second.chip).to_contain_text("other.st")
     expect(second.reply).to_have_text(PLAIN)
     assert hello(second) == native_reply(OTHER_MODEL)
     wait_until_no_python(second.page)
@@ -140,9 +128,9 @@ def test_a_tab_stops_merging_its_lora_so_that_another_can_have_the_base(open_tab
 
     second.models.show()
     second.button("Stop using lora.st", second.models.current).click()
-    expect(chip(second)).not_to_contain_text("lora.st")
+    expect(second.chip).not_to_contain_text("lora.st")
     assert (hello(first), hello(second)) == (ADAPTED, PLAIN)
-    expect(chip(first)).to_contain_text("base.st + lora.st")
+    expect(first.chip).to_contain_text("base.st + lora.st")
     assert pythons_in(first.page) + pythons_in(second.page) == 1
 
 
@@ -158,7 +146,7 @@ def test_other_tabs_get_their_model_back_if_a_switch_fails(open_tab):
     first.models.answer("Switch all tabs")
     expect(first.models.alert).to_contain_text("broken.st")
     assert hello(first) == hello(second) == PLAIN
-    expect(chip(second)).to_contain_text("base.st")
+    expect(second.chip).to_contain_text("base.st")
 
 
 @pytest.mark.full
@@ -186,7 +174,7 @@ def test_a_new_tab_that_would_open_another_model_asks_in_chinese_and_can_follow(
     expect(page.get_by_role("dialog")).to_contain_text("切换到 base.st (int8)")
     second.button("取消", page.get_by_role("dialog")).click()
     second.wait_until_ready()
-    expect(chip(second)).not_to_contain_text("int8")
+    expect(second.chip).not_to_contain_text("int8")
     assert pythons_in(page) == 0
 
 

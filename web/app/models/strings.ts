@@ -95,6 +95,8 @@ export const t = strings({
     adapterReplaced: (name: string) => `${name} has replaced the adapter of the same name.`,
     useBoth: "Use both",
     neededBy: (assistant: string) => `The assistant “${assistant}” uses it.`,
+    usedByOtherTab:
+      "Another tab uses it, and will lose it as soon as that tab has to load its model again.",
     additionsDropped: (name: string) =>
       `${name} is loaded without the adapters and the state that it had, which no longer fit it.`,
     isWholeModel: (name: string, kind: string) =>
@@ -295,6 +297,7 @@ export const t = strings({
     adapterReplaced: (name) => `${name} 已替换同名的适配器。`,
     useBoth: "两个都用",
     neededBy: (assistant) => `助手“${assistant}”正在使用它。`,
+    usedByOtherTab: "另一个标签页正在使用它。该标签页一旦需要重新加载模型，就无法再使用它。",
     additionsDropped: (name) => `已加载 ${name}。它原先的适配器和状态已不匹配，没有启用。`,
     isWholeModel: (name, kind) => `${name} 是完整的模型，不是${kind}。`,
     openAsModel: "作为模型打开",

@@ -55,6 +55,14 @@ export function publishReady(client: Engine, setup: Setup, file?: FileInfo): voi
   announceLoaded();
 }
 
+/** Describes the engine again. After a failover, the same model may be on another back end. */
+export function refreshInfo(): void {
+  const client = engine.peek();
+  if (!client?.info) return;
+  document.documentElement.dataset.backend = client.info.backend;
+  info.value = infoWithLora(client);
+}
+
 export function publishFailure(cause: unknown, client?: Engine, setup?: Setup, file?: FileInfo) {
   const error = cause instanceof Error ? cause : new Error(String(cause));
   // The engine, if the model from before the failed load is still in it.

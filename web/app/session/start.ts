@@ -8,6 +8,7 @@ import { isGone, lastSetup, partsOf, recall, type Setup } from "./setup.js";
 import { isSitePart, readSite, siteChoices } from "./site.js";
 import { siteSetup } from "./site-files.js";
 import { status } from "./state.js";
+import { watchFailovers } from "./tabs/failover.js";
 import { listenToOtherTabs } from "./tabs/requests.js";
 
 /** This key is in sessionStorage while a model loads. If it is there at the start, the tab died. */
@@ -20,6 +21,7 @@ export function startSession(): void {
   const crashed = wasLoading();
   setLoading(false);
   listenToOtherTabs();
+  watchFailovers();
   void load(async () => {
     await Promise.all([measureDevice(), openLibrary().then(readSite)]);
     const setup = await openingSetup();

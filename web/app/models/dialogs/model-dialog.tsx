@@ -1,5 +1,6 @@
 // Renders whichever dialog ../dialog-state.ts says is open.
 import type { ComponentChildren } from "preact";
+import { useEffect, useState } from "preact/hooks";
 import {
   entryTitle,
   hostOf,
@@ -16,6 +17,7 @@ import { findItem, itemName } from "../../library/index.js";
 import { assistantName } from "../../session/assistant-name.js";
 import { partName } from "../../session/description.js";
 import { type Adapter, assistantsUsing, type Part, type Setup } from "../../session/setup.js";
+import { isUsedByOtherTab } from "../../session/tabs/roster.js";
 import { Dialog } from "../../ui/index.js";
 import {
   applyAdapter,
@@ -176,12 +178,15 @@ function Rename({ item }: { item: Item }) {
 
 function ConfirmDelete({ item }: { item: Item }) {
   const action = { label: t.delete, run: () => deleteItem(item) };
+  const [isUsedElsewhere, setIsUsedElsewhere] = useState(false);
+  useEffect(() => void isUsedByOtherTab(item.id).then(setIsUsedElsewhere), [item.id]);
   return (
     <>
       <p>{t.deleteAbout(itemName(item), formatBytes(totalBytes(item)))}</p>
       {assistantsUsing(item.id).map((id) => (
         <p class="notice warning">{t.neededBy(assistantName(id))}</p>
       ))}
+      {isUsedElsewhere && <p class="notice warning">{t.usedByOtherTab}</p>}
       <DialogButtons cancelLabel={t.cancel} action={action} look="danger" />
     </>
   );

@@ -1,12 +1,11 @@
-// What a tab does when another asks it to make way, or takes the shared model with it.
+// What a tab does when another asks it to make way.
 import { activeAssistantId, existingAssistantId } from "../../storage/assistant-settings.js";
 import { untilReleased } from "../../storage/locks.js";
 import { notify } from "../../ui/index.js";
 import { describeSetup } from "../description.js";
 import { load, unmergeLastAdapter } from "../loader.js";
 import { backend, setBackend } from "../memory.js";
-import { reportFailure } from "../outcome.js";
-import { python, failover } from "../python.js";
+import { python } from "../python.js";
 import { setupKey } from "../setup.js";
 import { engine, loaded } from "../state.js";
 import { isTuningHere } from "../tuning-lock.js";
@@ -19,9 +18,6 @@ export function listenToOtherTabs(): void {
     if (request.type === "switch") void follow(request);
     else if (request.tabs.includes(TAB_ID)) void unmerge();
   };
-  failover.subscribe((done) => {
-    if (done) done.catch(reportFailure).finally(notify(t.takingOver, { sticky: true }));
-  });
 }
 
 async function unmerge(): Promise<void> {
@@ -53,6 +49,6 @@ async function follow({ from, lockName, setup }: SwitchRequest): Promise<void> {
     return setup;
   }
 
-  await load(nextSetup, { mayAsk: false });
-  if (hasSwitched) notify(t.switched(describeSetup(setup)), { sticky: true });
+  const isLoaded = await load(nextSetup, { mayAsk: false });
+  if (isLoaded && hasSwitched) notify(t.switched(describeSetup(setup)), { sticky: true });
 }

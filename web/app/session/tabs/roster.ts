@@ -6,7 +6,7 @@ import { newId } from "../../storage/ids.js";
 import { heldLockNames, holdLock, untilReleased } from "../../storage/locks.js";
 import { SITE } from "../../storage/preference.js";
 import type { Backend } from "../memory.js";
-import type { Setup } from "../setup.js";
+import { partsOf, type Setup } from "../setup.js";
 
 /** The weights that an engine has. Tabs with the same ones share a copy. */
 export interface Weights {
@@ -72,6 +72,12 @@ export async function otherTabs(): Promise<OtherTab[]> {
     .filter((name) => name.startsWith(PREFIX))
     .map((lockName): OtherTab => ({ ...JSON.parse(lockName.slice(PREFIX.length)), lockName }))
     .filter(({ id }) => id !== TAB_ID);
+}
+
+/** Whether another tab has the library's item with this id in its setup. */
+export async function isUsedByOtherTab(id: string): Promise<boolean> {
+  const tabs = await otherTabs();
+  return tabs.some(({ setup }) => partsOf(setup).some((part) => part.id === id));
 }
 
 /** Resolves once each of these tabs has replaced its record or gone, or the signal has aborted. */

@@ -14,7 +14,7 @@ export const t = strings({
     switchAll: "Switch all tabs",
     switched: (name: string) =>
       `Another tab has switched all tabs to ${name}. Your chats are kept.`,
-    takingOver: "The tab that held the model has gone. Loading it again…",
+    failingOver: "The tab that held the model has gone. Loading it again…",
   },
   zh: {
     title: "另一个标签页在用别的模型",
@@ -28,6 +28,6 @@ export const t = strings({
     both: "同时加载两个",
     switchAll: "切换所有标签页",
     switched: (name: string) => `另一个标签页已把所有标签页切换到 ${name}。你的对话都还在。`,
-    takingOver: "持有模型的标签页已离开，正在重新加载模型…",
+    failingOver: "持有模型的标签页已离开，正在重新加载模型…",
   },
 });
