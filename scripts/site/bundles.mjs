@@ -112,7 +112,9 @@ export async function addPackageTools(site) {
  */
 export async function addPage(site) {
   const define = await constantsFromEngine(site);
-  await bundle(site, { entryPoints: { app: "web/app/main.tsx" }, splitting: true, define });
+  const entryPoints = { app: "web/app/main.tsx" };
+  // Browsers read every module as UTF-8, in which Chinese takes half the room of its escapes.
+  await bundle(site, { entryPoints, splitting: true, define, charset: "utf8" });
   // app.css also holds the styles of the chunks that load later.
   for (const name of site.keys()) if (/^chunk-.*\.css$/.test(name)) site.delete(name);
   await addPdfReader(site);
