@@ -1,9 +1,8 @@
 """Speculative decoding in Chromium: the rate when read-backs are slow, and the GPU's idle time.
 
-The target is to keep 0.7 of the rate with read-backs 50 ms slower: in free text, inside a JSON
-string and in a repeated class. The starter is tiny, so that a software adapter's step is about as
-short as a card's is with a real model. The other model has as many logits as a real one, to draw
-from and to mask. Those alone take a software adapter some 30 ms a step, so its replies are short.
+The starter is tiny, so that a software adapter's step is about as short as a card's is with a real
+model. The other model has as many logits as a real one, to draw from and to mask. Those alone take
+a software adapter some 30 ms a step, so its replies are short.
 """
 
 import sys

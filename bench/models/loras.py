@@ -46,7 +46,7 @@ def measure(model: Path, backend: str, rounds: int) -> None:
             }
             return in_turn(sides, rounds)
 
-        print(beside("  a reply, tokens a second (target 0.85x)", rates(1)), flush=True)
+        print(beside("  a reply, tokens a second", rates(1)), flush=True)
 
         def load() -> float:
             started = time.perf_counter()
@@ -82,14 +82,12 @@ def measure(model: Path, backend: str, rounds: int) -> None:
         seconds = in_turn(sides, rounds)
         loads = seconds.pop("load")
         for name, samples in seconds.items():
-            print(beside("  seconds (target 0.1x)", {name: samples, "a load": loads}), flush=True)
+            print(beside("  seconds", {name: samples, "a load": loads}), flush=True)
 
-        print(beside(f"  {BATCH} replies, tokens a second (target 0.7x)", rates(BATCH)), flush=True)
+        print(beside(f"  {BATCH} replies, tokens a second", rates(BATCH)), flush=True)
         base_bytes = plain.info.weight_bytes
         loop.run(plain.set_lora([{"source": files[0], "alpha": RANK}]))
-        print(
-            f"  weights after set_lora (target 1.2x): {plain.info.weight_bytes / base_bytes:.2f}x"
-        )
+        print(f"  weights after set_lora: {plain.info.weight_bytes / base_bytes:.2f}x")
         loop.run(plain.dispose())
         loop.run(adapted.dispose())
 

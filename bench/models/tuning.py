@@ -26,7 +26,7 @@ from tests.support.weights import save_safetensors
 Rows = list[dict[str, list[int]]]
 
 TOKENS = {"cpu": 1024, "webgpu": 64}  # a software adapter takes minutes over more
-MEMORY = {"0.1B": ("none", 1), "1.5B": ("int8", 3)}  # quantisation, and the target in GB
+QUANTS = {"0.1B": "none", "1.5B": "int8"}  # of the sizes whose memory is measured
 STEP = """
 import asyncio, json, re, sys, rwkv_web
 async def main(model, quant, rows):
@@ -41,14 +41,14 @@ def run(rounds: int, size: str | None = None) -> None:
     if size in (None, "0.1B"):
         for backend, count in TOKENS.items():
             _print_speeds(backend, some_tokens(count, 65_000), rounds)
-    sizes = [size] if size else list(MEMORY)
+    sizes = [size] if size else list(QUANTS)
     for each in sizes:
-        quant, target = MEMORY.get(each, ("int8", None))
+        quant = QUANTS.get(each, "int8")
         with tempfile.TemporaryDirectory() as folder:
             model = save_safetensors(repeating_weights("7", each), Path(folder, "m.safetensors"))
             tokens = list(range(1024))
             peak = _peak_gigabytes(model, quant, [{"tokens": tokens}])
-            print(f"RWKV-7 {each}, quant {quant}, 1,024 tokens: {peak:.2f} GB, target {target}")
+            print(f"RWKV-7 {each}, quant {quant}, 1,024 tokens: {peak:.2f} GB")
             for name, rows in _pair_and_its_sequences(tokens).items():
                 print(f"  {name}: {_peak_gigabytes(model, quant, rows):.2f} GB", flush=True)
 

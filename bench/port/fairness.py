@@ -1,8 +1,7 @@
 """How long a one-token request to the starter waits, while another client loads the port.
 
-The target is two seconds. The server also has a model of the 0.1B shape, or of `--size`, with the
-World vocabulary. Each load is sent once, probed until it ends or for a few seconds, and dropped.
-It needs Linux.
+The server also has a model of the 0.1B shape, or of `--size`, with the World vocabulary. Each load
+is sent once, probed until it ends or for a few seconds, and dropped. It needs Linux.
 """
 
 import select

@@ -35,7 +35,6 @@ KERNEL_TESTS = [
 ]
 LAST_START_SECONDS = 320  # on a card, no case starts later than this
 SOFTWARE_WARNING = "THIS ADAPTER IS SOFTWARE, NOT A GPU. Its figures say nothing about a card."
-TARGETS = "The targets, from a browser: 1.0 of llama.cpp's decode, and 0.5 of its prefill."
 
 
 @dataclass
@@ -86,7 +85,8 @@ def run(rounds: int, size: str | None = None) -> None:
     _print_table(cases, peer, [ours, in_browser], with_ratios=not device.software)
     for remark in peer.remarks + ours.remarks + in_browser.remarks:
         print(remark)
-    print(SOFTWARE_WARNING + " No ratio is known." if device.software else TARGETS)
+    if device.software:
+        print(SOFTWARE_WARNING + " No ratio is known.")
     for case, lines in details.items():
         print(f"\n-- {case.name}, natively", *lines, sep="\n")
     print(f"\nAll this took {time.perf_counter() - started:.0f} s.")
