@@ -30,7 +30,7 @@ _ROLE_SPELLINGS = {
         "function_response",
     ),
 }
-_ROLES = {spelling: role for role, spellings in _ROLE_SPELLINGS.items() for spelling in spellings}
+ROLES = {spelling: role for role, spellings in _ROLE_SPELLINGS.items() for spelling in spellings}
 
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 _THOUGHT_PARTS = ("reasoning", "thinking")
@@ -132,7 +132,7 @@ def _read_message(message: Fields) -> Turn:
 def _take_role(message: Fields) -> str:
     key = message.first_of(("role", "from")) or "role"
     written = message.take(key)
-    role = _ROLES.get(str(written).strip().lower().replace("-", "_"))
+    role = ROLES.get(str(written).strip().lower().replace("-", "_"))
     if role is None:
         raise message.wrong(key, '"system", "user", "assistant" or "tool"', written)
     return role
