@@ -171,7 +171,7 @@ def test_a_new_tab_that_would_open_another_model_asks_in_chinese_and_can_follow(
       localStorage[key] = JSON.stringify(stored);
     }""")
     second = ChatPage(page, site.url)
-    expect(page.get_by_role("dialog")).to_contain_text("切换到 base.st (int8)")
+    expect(page.get_by_role("dialog")).to_contain_text("切换到“base.st (int8)")
     second.button("取消", page.get_by_role("dialog")).click()
     second.wait_until_ready()
     expect(second.chip).not_to_contain_text("int8")
