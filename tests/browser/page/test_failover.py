@@ -55,7 +55,9 @@ def test_a_run_and_its_comparison_go_on_and_the_result_is_one_tabs_own(open_tab)
 
 
 def test_several_replies_go_on_side_by_side(open_tab):
-    first, second = open_tab(), open_tab()
+    first, second = open_tab(), open_tab("settings")
+    second.set_number("Seed", 1)
+    second.go("New chat")
     second.set_reply_count(3)
     second.input.fill("My name is Ada.")
     with cut_off(second.page, 8):

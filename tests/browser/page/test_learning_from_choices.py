@@ -26,8 +26,7 @@ def new_chat_reply(page, text):
 def make_choices(page):
     """Picks the preferred reply wherever it is one of four that differ. Returns how often."""
     page.go("Settings")
-    for name, value in {"Temperature": 1, "Top-p": 1, "Seed": 2, "Longest reply": 40}.items():
-        page.set_number(name, value)
+    page.set_number("Seed", 2)
     picks = 0
     for word in UNDECIDED:
         page.go("New chat")

@@ -111,7 +111,19 @@ def test_a_pick_among_four_makes_three_pairs_and_a_later_pick_replaces_them(chat
     expect(chat.comparison).to_contain_text("because the seed is fixed")
 
 
+def test_the_starters_several_replies_differ_unless_the_user_sets_greedy_sampling(chat):
+    begin_with(chat, {"Seed": 2})
+    both = {"I am only a demonstration.", "Nice to meet you, cold."}
+    assert set(chat.ask_for_several("I am cold", 4)) == both
+
+    change_settings(chat, {"Temperature": 2})
+    begin_with(chat, {"Temperature": 0})
+    assert chat.ask_for_several("I am cold", 4) == ["I am only a demonstration."] * 4
+    expect(chat.comparison).to_contain_text("Raise the temperature")
+
+
 def test_an_edit_gets_several_replies_and_writing_on_is_no_choice(chat):
+    begin_with(chat, {"Seed": 1})
     chat.ask("Hello!")
     chat.set_reply_count(2)
     chat.button("Edit").click()
@@ -119,7 +131,7 @@ def test_an_edit_gets_several_replies_and_writing_on_is_no_choice(chat):
     chat.button("Ask again").click()
     assert chat.finished_comparison() == [NICE, NICE]
     expect(chat.comparison).to_contain_text("Same as reply 1")
-    expect(chat.comparison).to_contain_text("The starter model knows only one answer")
+    expect(chat.comparison).to_contain_text("The starter model is sure of most")
 
     chat.set_reply_count(1)
     chat.input.fill("What is my name?")

@@ -2,6 +2,7 @@
 import type { ChatCompletionChunk, Progress } from "rwkv-web";
 import { inUse } from "../options/in-use.js";
 import {
+  comparisonSampling,
   effectiveMaxTokens,
   effectiveSampling,
   effectiveStops,
@@ -50,8 +51,9 @@ export async function* streamReplies(
     prompt: promptFor(chat, replies[0]!),
     options: { ...used.format, ...used.start },
   };
+  const sampling = replies[0]!.group === undefined ? effectiveSampling : comparisonSampling;
   const request = {
-    ...effectiveSampling.value,
+    ...sampling.value,
     ...context.options,
     messages: context.prompt.messages,
     n: replies.length,

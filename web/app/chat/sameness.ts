@@ -24,9 +24,9 @@ export function causeOfSameness(
   if (!replies.every((each) => canBeJudged(each) && hasRunItsCourse(each))) return undefined;
 
   if (replies.every((each) => isSameAnswer(each, reply))) {
-    if (isStarter) return "starter";
     const isGreedy = sampling.temperature === 0 || sampling.top_p === 0 || sampling.top_k === 1;
-    return isGreedy ? "greedy" : "certain";
+    if (isGreedy) return "greedy";
+    return isStarter ? "starter" : "certain";
   }
   const others = versionsOf(chat, reply).filter((version) => !replies.includes(version));
   const isRepeat = (each: Message) => others.some((version) => isSameAnswer(version, each));

@@ -119,7 +119,7 @@ export const t = strings({
     sameAs: (number: number) => `Same as reply ${number}`,
     allSame: {
       starter:
-        "The starter model knows only one answer here. To teach it another, correct a reply.",
+        "The starter model is sure of most of its replies. Correct one, or write something that it wavers on, such as “I am cold”.",
       greedy:
         "These replies are the same, because the sampling always takes the likeliest token. Raise the temperature for different ones.",
       certain:
@@ -252,7 +252,8 @@ export const t = strings({
     repliesReady: (count) => `${count} 条回复已生成，可以比较。`,
     sameAs: (number) => `与回复 ${number} 相同`,
     allSame: {
-      starter: "入门模型在这里只会一种回答。想教它别的回答，请修正一条回复。",
+      starter:
+        "入门模型的大多数回答都很固定。你可以修正一条回复，或者发一句它拿不准的话，例如“I am cold”。",
       greedy:
         "这些回复完全相同，因为当前的采样设置总是选概率最高的词元。调高温度可以得到不同的回复。",
       certain: "模型每次都给出了相同的回复。调高温度和 top-p 可以增加变化。",

@@ -148,6 +148,17 @@ export const effectiveSampling = computed(() => {
   return effective;
 });
 
+/**
+ * The sampling of replies that are to be compared. The starter's own is greedy and would make them
+ * all the same, so it draws from its whole distribution, unless the user or the site says otherwise.
+ */
+export const comparisonSampling = computed<Sampling>(() => {
+  if (!isStarter(info.value)) return effectiveSampling.value;
+  const chosen = { ...parseSampling(siteDefaults.value), ...sampling.value };
+  const { temperature = 1, top_p = 1 } = chosen;
+  return { ...effectiveSampling.value, temperature, top_p };
+});
+
 export const effectiveMaxTokens = computed(() => maxTokens.value ?? defaults.value.max_tokens);
 
 export const effectiveStops = computed(() =>

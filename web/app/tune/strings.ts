@@ -59,7 +59,7 @@ export const t = strings({
     aboutPairs:
       "Each reply that you picked or corrected makes a pair with a reply that you passed over. Untick a pair to leave it out.",
     noPairs:
-      "You have made no choices yet. In a chat, ask for several replies and pick one, or correct a reply.",
+      "There are no pairs yet. In a chat, ask for several replies and pick among those that differ, or correct a reply.",
     pairSides: { chosen: "Chosen", rejected: "Rejected" },
     pairKinds: { pick: "Picked", correction: "Corrected" },
     pairsIncluded: (included: number, all: number) =>
@@ -235,7 +235,7 @@ export const t = strings({
     choosePairs: (count) => `你的选择（${formatNumber(count)} 对）…`,
     yourChoices: "你的选择",
     aboutPairs: "你选中或修正的每条回复，都与被你放弃的回复组成一对。取消勾选即可不学这一对。",
-    noPairs: "你还没有做过选择。在对话中要求多条回复并选一条，或者修正一条回复即可。",
+    noPairs: "还没有可用的选择。在对话中要求多条回复，从不同的回复中选一条，或者修正一条回复即可。",
     pairSides: { chosen: "选中", rejected: "放弃" },
     pairKinds: { pick: "挑选", correction: "修正" },
     pairsIncluded: (included, all) =>

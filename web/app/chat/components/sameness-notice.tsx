@@ -1,4 +1,4 @@
-import { effectiveSampling, seed } from "../../options/reply-options.js";
+import { comparisonSampling, seed } from "../../options/reply-options.js";
 import { isStarter } from "../../session/description.js";
 import { info } from "../../session/index.js";
 import { causeOfSameness } from "../sameness.js";
@@ -8,7 +8,7 @@ import type { Chat, Message } from "../tree.js";
 /** The notice that says why the replies of a reply's group are all the same, or are not new. */
 export function SamenessNotice({ chat, reply }: { chat: Chat; reply: Message }) {
   const cause = causeOfSameness(chat, reply, {
-    sampling: effectiveSampling.value,
+    sampling: comparisonSampling.value,
     seed: seed.value,
     isStarter: isStarter(info.value),
   });
