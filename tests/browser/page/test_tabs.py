@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from tests.support.adapters import keyed, random_pairs, random_state
 from tests.support.chat import ChatPage, chat_context
 from tests.support.library import file_of, native_reply, speller
-from tests.support.other_browsers import firefox
+from tests.support.other_browsers import firefox, webkit
 from tests.support.repeats import by_default
 from tests.support.tabs import CUT_OFF, page_tabs, pythons_in, wait_until_no_python
 
@@ -74,7 +74,7 @@ def test_a_tab_that_wants_another_model_asks_and_can_switch_all_tabs(open_tab):
     assert hello(second) == PLAIN
 
     pick_other_model(first)
-    expect(first.models.dialog).to_contain_text("kB more memory")
+    expect(first.models.dialog).to_contain_text("about 180 MB more memory")
     first.expect_accessible()
     first.models.answer("Switch all tabs")
     expect(second.page.get_by_text("switched all tabs to “other.st”")).to_be_visible()
@@ -178,26 +178,36 @@ def test_a_new_tab_that_would_open_another_model_asks_in_chinese_and_can_follow(
     assert pythons_in(page) == 0
 
 
+def check_that_a_reply_outlives_the_first_tab(tab, site, backend):
+    url = f"{site.url}?backend={backend}"
+    driver = tab.driver
+    tab.goto(url)
+    assert tab.ask("Hi") == "Hello! What is your name?"
+    first = driver.current_window_handle
+    driver.switch_to.new_window("window")  # WebKit would hide a tab, and not draw its reply
+    second = driver.current_window_handle
+    tab.goto(f"{url}#/diagnostics")
+    tab.find("//dd[contains(., 'uses another tab')]")
+
+    tab.show("")
+    driver.execute_script(f"{CUT_OFF}; cutOffAfter(7)")
+    tab.find("[aria-label=Message]").send_keys("My name is Ada.")
+    tab.find("button[aria-label=Send]").click()
+    tab.find("//*[@data-role='assistant' and @aria-busy='true' and contains(., 'Nice')]")
+    driver.switch_to.window(first)
+    driver.close()
+    driver.switch_to.window(second)
+    assert tab.find("[data-role=assistant][aria-busy=false]").text == "Nice to meet you, Ada."
+    assert (tab.ask("What is my name?"), tab.backend()) == ("Your name is Ada.", backend)
+
+
 @pytest.mark.parametrize("backend", by_default(["cpu"], among=["cpu", "webgpu"]))
 def test_in_firefox_a_reply_goes_on_when_the_first_tab_closes(site, backend):
-    url = f"{site.url}?backend={backend}"
     with firefox(webgpu=backend == "webgpu") as tab:
-        driver = tab.driver
-        tab.goto(url)
-        assert tab.ask("Hi") == "Hello! What is your name?"
-        first = driver.current_window_handle
-        driver.switch_to.new_window("tab")
-        second = driver.current_window_handle
-        tab.goto(f"{url}#/diagnostics")
-        tab.find("//dd[contains(., 'uses another tab')]")
+        check_that_a_reply_outlives_the_first_tab(tab, site, backend)
 
-        tab.show("")
-        driver.execute_script(f"{CUT_OFF}; cutOffAfter(7)")
-        tab.find("[aria-label=Message]").send_keys("My name is Ada.")
-        tab.find("button[aria-label=Send]").click()
-        tab.find("//*[@data-role='assistant' and @aria-busy='true' and contains(., 'Nice')]")
-        driver.switch_to.window(first)
-        driver.close()
-        driver.switch_to.window(second)
-        assert tab.find("[data-role=assistant][aria-busy=false]").text == "Nice to meet you, Ada."
-        assert (tab.ask("What is my name?"), tab.backend()) == ("Your name is Ada.", backend)
+
+@pytest.mark.full
+def test_in_webkit_a_reply_goes_on_when_the_first_tab_closes(site, tmp_path):
+    with webkit(tmp_path) as tab:
+        check_that_a_reply_outlives_the_first_tab(tab, site, "cpu")

@@ -43,6 +43,8 @@ export interface Agreement {
 const UNMERGE_MILLISECONDS = 60_000;
 /** A tab that has not freed its model by then is suspended, and will follow when it wakes. */
 const UNLOAD_MILLISECONDS = 5000;
+/** What a further engine takes besides its weights, mostly for Python. From `bench tabs`. */
+const ENGINE_BYTES = 180e6;
 
 export const requestChannel = new BroadcastChannel(`rwkv-web.tabs ${SITE}`);
 
@@ -93,7 +95,7 @@ function explainChoice(setup: Setup, file: FileInfo | undefined, tabs: OtherTab[
     const bytes = bytesOf({ setup, file });
     const copies = new Map(tabs.map((tab) => [keyOf(tab), bytesOf(tab)]));
     const total = [...copies.values()].reduce((sum, each) => sum + each, bytes);
-    sentences.push(t.memory(formatBytes(bytes)));
+    sentences.push(t.memory(formatBytes(ENGINE_BYTES + bytes)));
     if (!fits(total)) sentences.push(t.tooMuch);
   }
   if (isTuningElsewhere.peek()) sentences.push(t.stopsTuning);
