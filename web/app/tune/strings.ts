@@ -186,7 +186,7 @@ export const t = strings({
     notKept: "The result could not be kept.",
     use: "Use in chat",
     makeAssistant: "Make it an assistant",
-    inUse: (name: string) => `${name} is in use. Models can take it off again.`,
+    inUse: (name: string) => `${name} is in use. You can take it off under Models.`,
   },
   zh: {
     introduction: "用示例或你对回复的选择来教模型。它们不会离开本设备。",
