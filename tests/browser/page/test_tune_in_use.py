@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 import shutil
 
@@ -151,6 +152,35 @@ def test_a_result_in_place_of_a_sites_state_and_in_place_of_a_deleted_one(
         tune.go("Tune")
         expect(tune.result).not_to_contain_text("press “Use in chat”")
         assert not tune.errors
+
+
+def test_a_run_on_a_picked_file_goes_on_with_its_copy_but_not_with_a_namesake(tune, tmp_path):
+    def pick(folder, keeps_copy):
+        tune.models.show()
+        with tune.page.expect_file_chooser() as chooser:
+            tune.button("Choose files…").first.click()
+        chooser.value.set_files(tmp_path / folder / "base.st")
+        tune.models.dialog.get_by_role("checkbox", name="Keep a copy").set_checked(keeps_copy)
+        tune.models.answer("Load")
+        expect(tune.chip).to_contain_text("base.st")
+        tune.go("Tune")
+
+    for seed, folder in enumerate(["own", "namesake"]):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "base.st").write_bytes(file_of(speller(seed)))
+        os.utime(tmp_path / folder / "base.st", (seed, seed))
+
+    pick("own", keeps_copy=False)
+    tune.teach("ahoy")
+    tune.begin_run(ENDLESS)
+    steps = tune.stop()
+
+    tune.page.reload()
+    tune.models.wait_until_ready()
+    pick("namesake", keeps_copy=True)
+    expect(tune.button("Go on")).to_be_disabled()
+    pick("own", keeps_copy=True)
+    tune.go_on(steps + 2)
 
 
 def test_a_second_tab_follows_the_run_and_cannot_undo_it(tune, site):

@@ -13,6 +13,8 @@ export interface Part {
   name: string;
   id?: string;
   sources?: readonly Source[];
+  /** For picked files with no `id`: the one that a copy of them would have. */
+  idOfCopy?: string;
   /**
    * The user's or the site's answer, if the file does not show its layout. With null the user is
    * asked if need be. What version 0.1.0 stored or published has none: see `layouts.ts`.
@@ -157,6 +159,23 @@ function weightsKey({ model, quant, lora, loraAlpha, tokenizer }: Setup): string
 /** A text that is equal for setups with the same weights and the same tuned state. */
 export function setupKey(setup: Setup): string {
   return `${weightsKey(setup)} ${keyOf(setup.state) ?? ""}`;
+}
+
+/** Whether two setups are the same, if a picked file and the library's copy of it count as one. */
+export function haveSameFiles(first: Setup, second: Setup): boolean {
+  return setupKey(asCopied(first)) === setupKey(asCopied(second));
+}
+
+function asCopied(setup: Setup): Setup {
+  const { model, lora = [], state, tokenizer } = setup;
+  const copyOf = (part: Part) => ({ ...part, id: part.id ?? part.idOfCopy });
+  return {
+    ...setup,
+    model: model && copyOf(model),
+    lora: lora.map((adapter) => ({ ...adapter, part: copyOf(adapter.part) })),
+    state: state && copyOf(state),
+    tokenizer: typeof tokenizer === "object" ? copyOf(tokenizer) : tokenizer,
+  };
 }
 
 /** The ids of the assistants, other than the default one, that use this item of the library. */

@@ -8,7 +8,7 @@ import { type InUse, inUse } from "../options/in-use.js";
 import { describeSetup } from "../session/description.js";
 import { handleFailure } from "../session/generation.js";
 import { engine } from "../session/index.js";
-import { asStored, setupKey } from "../session/setup.js";
+import { asStored } from "../session/setup.js";
 import { isTuningElsewhere, withTuningLock } from "../session/tuning-lock.js";
 import { existingAssistantId } from "../storage/assistant-settings.js";
 import { newId } from "../storage/ids.js";
@@ -16,7 +16,7 @@ import { notify } from "../ui/index.js";
 import { choices, settingsForResume, tuneSettings } from "./choices.js";
 import { hasEnded, type Run } from "./database.js";
 import { type Dataset, examplesOf } from "./dataset.js";
-import { isResultInUse, lostStartState, startInUse } from "./result.js";
+import { beganFrom, isResultInUse, lostStartState, startInUse } from "./result.js";
 import { dataset, hasRun, replaceRun, run, saveRun } from "./stored-run.js";
 import { t, tuningControls } from "./strings.js";
 
@@ -85,9 +85,9 @@ export async function resumeRun(): Promise<void> {
 }
 
 /** An assistant that was made of the result keeps it, if the run's own still has the start. */
-function returnToStart({ model }: Run): Promise<boolean> {
-  const own = existingAssistantId(model.assistant);
-  if (setupKey(setupOf(own)) === model.key) return switchTo(own);
+function returnToStart(paused: Run): Promise<boolean> {
+  const own = existingAssistantId(paused.model.assistant);
+  if (beganFrom(paused, setupOf(own))) return switchTo(own);
   return applySetup(startInUse.value!);
 }
 
@@ -122,7 +122,7 @@ async function trainUnderLock(started: Run): Promise<void> {
     if (!(await replaceRun(started, examples))) return;
     const client = engine.value;
     const used = inUse.value;
-    if (!client || used?.key !== started.model.key) return;
+    if (!client || !used || !beganFrom(started, used.setup)) return;
 
     const controller = new AbortController();
     batch(() => {

@@ -3,7 +3,14 @@ import { computed } from "@preact/signals";
 import type { ItemSpec } from "../../downloads/index.js";
 import { inUse } from "../options/in-use.js";
 import { additionsOf, partName } from "../session/description.js";
-import { isGone, type Part, type Setup, setupKey, without } from "../session/setup.js";
+import {
+  haveSameFiles,
+  isGone,
+  type Part,
+  type Setup,
+  setupKey,
+  without,
+} from "../session/setup.js";
 import type { Run } from "./database.js";
 import { shortName } from "./dataset.js";
 import { dataset, run } from "./stored-run.js";
@@ -59,17 +66,23 @@ const resultInUse = computed(() => {
   return additionsOf(inUse.value.setup).find(isResult);
 });
 
+/** Whether a run began from this setup. Its files may since have been picked again. */
+export function beganFrom({ model }: Run, setup: Setup): boolean {
+  if (setupKey(setup) === model.key) return true;
+  return model.setup !== undefined && haveSameFiles(model.setup, setup);
+}
+
 /** The setup that the current run began from, if that is in use, with or without the run's result. */
 export const startInUse = computed<Setup | undefined>(() => {
   if (!run.value || !inUse.value) return undefined;
-  const { setup, key } = inUse.value;
-  if (key === run.value.model.key) return setup;
+  const { setup } = inUse.value;
+  if (beganFrom(run.value, setup)) return setup;
 
   const part = resultInUse.value;
   if (!part) return undefined;
   const start = without(setup, (other) => other === part);
   if (part === setup.state) start.state = run.value.model.setup?.state;
-  return setupKey(start) === run.value.model.key ? start : undefined;
+  return beganFrom(run.value, start) ? start : undefined;
 });
 
 export const isResultInUse = computed(() => resultInUse.value !== undefined);

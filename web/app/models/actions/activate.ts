@@ -77,7 +77,8 @@ export function activate(spec: ItemSpec, part: Part = { id: spec.id, name: spec.
 
 /** The same for picked files. They are read where they lie, so full storage cannot stop them. */
 export function activatePicked(spec: ItemSpec, picked: readonly File[], keepCopy: boolean) {
-  const part = { id: keepCopy ? spec.id : undefined, name: spec.name, sources: picked };
+  const identity = keepCopy ? { id: spec.id } : { idOfCopy: spec.id };
+  const part: Part = { ...identity, name: spec.name, sources: picked };
   if (keepCopy) pendingCopies.set(part, { spec, picked });
   const stored = findItem(spec.id);
   if (stored && isMisfiledModel(stored, spec.kind)) {
