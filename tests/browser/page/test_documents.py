@@ -152,6 +152,28 @@ def test_reading_shows_its_progress_and_goes_on_from_a_stop(chat):
     assert chat.ask("Hello") == "Hello! What is your name?"
 
 
+def test_a_long_reading_is_stored_as_it_goes_in_case_the_tab_closes(chat):
+    def wait_until_read(tokens):
+        chat.page.wait_for_function("([bar, n]) => bar.value >= n", arg=[progress, tokens])
+
+    Models(chat.page).drop("long.md", b"word " * 190_000)
+    expect(chat.chips).to_contain_text("949,999 tokens")
+    chat.send("Hello")
+    progress = chat.turns.last.get_by_role("progressbar").element_handle()
+    wait_until_read(10_000)
+    chat.page.evaluate(
+        """() => {
+          const now = performance.now.bind(performance);
+          performance.now = () => now() + 11_000;
+        }"""
+    )
+    wait_until_read(progress.evaluate("(bar) => bar.value") + 10_000)
+
+    chat.page.reload()
+    chat.button("Continue").click()
+    assert chat.turns.last.get_by_role("progressbar").evaluate("(bar) => bar.value") > 8_000
+
+
 def sent_documents(chat):
     """Sends the attached documents, and returns their texts."""
     expect(chat.page.get_by_text("opening…")).to_have_count(0)

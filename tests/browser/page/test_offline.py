@@ -14,8 +14,10 @@ from playwright.sync_api import expect
 from rwkv_web.cli.static_site.server import find_in
 from tests.support.adapters import keyed, merged, random_pairs, random_state
 from tests.support.browser import ROOT, serving
+from tests.support.chat import ChatPage, chat_context
 from tests.support.hub import running_hub
 from tests.support.library import Models, file_of, hub_setting, native_reply, sha256, speller
+from tests.support.tabs import pythons_in
 
 BUILD = """
 import sys
@@ -167,6 +169,25 @@ def test_a_plain_host_is_isolated_from_the_second_visit_and_still_downloads(
         models.answer("Download and load")
         models.expect_in_use("far.st")
     models.expect_reply(native_reply(model))
+
+
+@pytest.mark.full
+def test_a_tab_takes_over_with_its_own_build_after_the_site_has_changed(
+    cpu_browser, built_site, host
+):
+    shutil.copytree(built_site, host.folder)
+    with chat_context(cpu_browser, service_workers="allow") as context:
+        first = ChatPage(context.new_page(), host.url)
+        wait_until_installed(first.page)
+        second = ChatPage(context.new_page(), host.url)
+        assert pythons_in(second.page) == 0
+
+        (host.folder / "rwkv-web-worker.js").write_text("throw new Error('Another build')")
+        context.new_cdp_session(second.page).send("Network.clearBrowserCache")
+        first.page.close()
+        assert second.ask("Hello") == "Hello! What is your name?"
+        assert second.page.evaluate("crossOriginIsolated")
+        assert not second.errors
 
 
 def integrity(data):
