@@ -8,7 +8,7 @@ import pytest
 
 import rwkv_web
 from rwkv_web import FileError, OptionError, RwkvError, State
-from rwkv_web.engine import STARTER
+from rwkv_web.loaded.loading import STARTER
 from tests.support.adapters import keyed, random_pairs
 from tests.support.weights import random_weights, save_safetensors
 
@@ -75,6 +75,8 @@ VALID_ODD_VALUES = {
     "load(hooks=odd)": ["", []],
     "load(on_progress=odd)": [],
     "rwkv_web.inspect(odd)": [],
+    "rwkv_web.check(odd)": [],
+    "rwkv_web.check(state=odd)": [],
     "engine.tokenize(odd)": TEXTS,
     "engine.detokenize(odd)": [b"xx", []],
     "engine.logits(odd)": [b"xx"],

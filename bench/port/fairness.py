@@ -12,7 +12,7 @@ from typing import Any
 
 from bench.support.models import random_model
 from bench.support.port import Port, serving
-from rwkv_web.engine import STARTER
+from rwkv_web.loaded.loading import STARTER
 
 PROBE_SECONDS = 0.6  # for each round
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"

@@ -12,7 +12,7 @@ from typing import Any
 
 from bench.port.fairness import CHAT, COMPLETIONS, ENDLESS, with_schema
 from bench.support.port import Port, serving
-from rwkv_web.engine import STARTER
+from rwkv_web.loaded.loading import STARTER
 
 REQUESTS = 20_000
 REPORT_EVERY = 2_000

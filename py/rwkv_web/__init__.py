@@ -19,7 +19,7 @@ from rwkv_web.errors import (
     RwkvError,
 )
 from rwkv_web.forecasting import Forecast, forecast
-from rwkv_web.inspection import FileInfo, inspect
+from rwkv_web.inspection import FileInfo, check, inspect
 from rwkv_web.loaded.info import Info
 from rwkv_web.loaded.lora import Lora
 from rwkv_web.loaded.variant import LoraReport
@@ -50,6 +50,7 @@ __all__ = [
     "Result",
     "RwkvError",
     "State",
+    "check",
     "convert",
     "delete_downloads",
     "forecast",

@@ -9,7 +9,6 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rwkv_web.arrays import Floats
@@ -20,7 +19,7 @@ from rwkv_web.errors import OptionError
 from rwkv_web.loaded import LoadedModel
 from rwkv_web.loaded.info import Info, describe
 from rwkv_web.loaded.initial_state import open_initial_state
-from rwkv_web.loaded.loading import change_model, load_model, with_request_lora
+from rwkv_web.loaded.loading import STARTER, change_model, load_model, with_request_lora
 from rwkv_web.loaded.lora import Lora, entries_of, read_lora
 from rwkv_web.loaded.variant import LoraReport
 from rwkv_web.models.hooks import Hook, hook_points
@@ -37,8 +36,6 @@ if TYPE_CHECKING:
     from rwkv_web.tuning.datasets.preview import Preview
     from rwkv_web.tuning.evaluation import Evaluation
     from rwkv_web.tuning.reports import TuneEstimate, TuneRun
-
-STARTER = Path(__file__).parent / "data" / "starter.safetensors"
 
 
 @dataclass(frozen=True)

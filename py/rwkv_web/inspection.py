@@ -1,11 +1,15 @@
-"""What a file is, from its header alone."""
+"""What a file is, and whether others fit it, without reading its weights."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass, field
 
 from rwkv_web.checkpoint import Checkpoint, open_checkpoint
 from rwkv_web.errors import OptionError
 from rwkv_web.formats.dtypes import F32
+from rwkv_web.loaded.additions import open_additions
+from rwkv_web.loaded.loading import STARTER
 from rwkv_web.models.model import build_model
 from rwkv_web.models.quantisation import NAMES, layer_types
 from rwkv_web.models.weights import Weights
@@ -60,6 +64,23 @@ async def inspect(model: object, layout: str | None = None) -> FileInfo:
         )
     finally:
         checkpoint.close()
+
+
+async def check(
+    model: object = None,
+    *,
+    lora: Sequence[Mapping[str, object]] | None = None,
+    lora_alpha: float | None = None,
+    state: object = None,
+    tokenizer: object = None,
+    layout: str | None = None,
+) -> None:
+    """Raise as `load` would if these files do not fit together. The weights are not read."""
+    sources = await open_headers(STARTER if model is None else model)
+    with closing(await open_checkpoint(sources, layout, lora_alpha)) as checkpoint:
+        options = {"lora": lora, "state": state, "layout": layout}
+        additions = await open_additions(checkpoint, options, tokenizer)
+        additions.variant.close()
 
 
 async def _needs_alpha(checkpoint: Checkpoint) -> bool:

@@ -7,7 +7,7 @@ import json
 
 import pytest
 
-from rwkv_web.engine import STARTER
+from rwkv_web.loaded.loading import STARTER
 
 HELPERS = """
     globalThis.outcome = async (call) => {
@@ -51,6 +51,8 @@ VALID_ODD_VALUES = {
     "load({ quant: [odd, 'int3'] })": "",
     "inspect(odd)": "",
     "inspect(new Blob([]), odd)": "",
+    "check({ model: odd ?? 1 })": "",
+    "check({ quant: odd ?? 1 })": "",
     "setLora(odd)": "list",
     "setLora([odd])": "",
     "setLora([{ source: new Blob([]), alpha: odd, blend: odd }])": "",

@@ -8,7 +8,7 @@ import pytest
 
 from rwkv_web import DeviceLostError, load
 from rwkv_web.backends.cpu.backend import CpuBackend
-from rwkv_web.engine import STARTER
+from rwkv_web.loaded.loading import STARTER
 from tests.support.adapters import keyed, random_pairs, random_state
 from tests.support.weights import random_weights, save_safetensors
 

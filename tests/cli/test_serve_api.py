@@ -11,7 +11,7 @@ import pytest
 
 import rwkv_web as library
 from rwkv_web.cli.api.arguments import KEY_VARIABLE
-from rwkv_web.engine import STARTER
+from rwkv_web.loaded.loading import STARTER
 from tests.adapters.test_releases import WEIGHTS, packed_state
 from tests.support.adapters import keyed, merged, random_pairs, random_state
 from tests.support.commands import fetch, running_server

@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from rwkv_web.cli import main
-from rwkv_web.engine import STARTER
+from rwkv_web.loaded.loading import STARTER
 from tests.cli.test_chat_terminal import allow_ctrl_c
 from tests.support.examples import binidx, jsonl
 

@@ -16,7 +16,7 @@ from safetensors.numpy import save_file
 
 import rwkv_web
 from rwkv_web import convert
-from rwkv_web.engine import STARTER
+from rwkv_web.loaded.loading import STARTER
 from rwkv_web.text.templates import TEMPLATES, THINKING, ChatMessage, render_chat
 from tests.convert.helpers import llama_program
 from tests.support import adapters

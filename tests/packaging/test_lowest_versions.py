@@ -10,7 +10,7 @@ import venv
 
 import pytest
 
-from rwkv_web.engine import STARTER
+from rwkv_web.loaded.loading import STARTER
 from tests.convert.llama_files import VOCAB, random_llama, save_llama
 from tests.support.browser import ROOT
 from tests.support.commands import fetch, running_server

@@ -15,7 +15,7 @@ from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
 
-from rwkv_web.engine import STARTER
+from rwkv_web.loaded.loading import STARTER
 from tests.support.adapters import keyed, random_pairs, random_state
 from tests.support.weights import save_pth, save_safetensors
 

@@ -11,7 +11,7 @@ import torch
 
 import rwkv_web
 from rwkv_web import OptionError, RwkvError
-from rwkv_web.engine import STARTER
+from rwkv_web.loaded.loading import STARTER
 from rwkv_web.models.hooks import Hook
 from tests.support import autograd
 from tests.support.adapters import merged, random_shifts, random_state

@@ -106,6 +106,7 @@ function engineOver(connection: Connection): Api.Engine {
     fetch: fetchOver(connection),
     interruptGenerate: () => connection.interrupt(),
     inspect: async (model, options) => call("inspect", { model: resolveModel(model) }, options),
+    check: async (options = {}) => call("check", {}, resolveLoadOptions(requireObject(options))),
     forecast: (options) => call("forecast", {}, options),
     planConversion: (model, options) => planConversion(connection, model, options),
     convert: (model, destination, options) => convert(connection, model, destination, options),

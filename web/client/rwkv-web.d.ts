@@ -254,6 +254,9 @@ export interface LoadOptions extends ProgressOptions {
   modelId?: string;
 }
 
+export type CheckOptions = CallOptions &
+  Pick<LoadOptions, "model" | "lora" | "loraAlpha" | "state" | "tokenizer" | "layout">;
+
 export interface EngineInfo {
   name: string;
   version: string;
@@ -941,6 +944,8 @@ export interface Engine {
 
   /** Describes a checkpoint from its headers, without loading it. */
   inspect(model: Sources, options?: CallOptions & { layout?: string }): Promise<FileInfo>;
+  /** Rejects as `load` would if these files do not fit together, but reads none of the model's weights. */
+  check(options?: CheckOptions): Promise<void>;
   /** Estimates each catalogue model's speed on this device. It fetches nothing, and needs no model. */
   forecast(options?: CallOptions & Pick<LoadOptions, "backend">): Promise<Forecast>;
   /** What `convert` would write, from the headers alone. It rejects what `convert` would refuse. */

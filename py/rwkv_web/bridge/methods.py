@@ -25,6 +25,20 @@ async def _inspect(call: Call, model: Any, layout: Any = None) -> Any:
     return await rwkv_web.inspect(model, layout=layout)
 
 
+async def _check(
+    call: Call,
+    model: Any = None,
+    lora: Any = None,
+    loraAlpha: Any = None,
+    state: Any = None,
+    tokenizer: Any = None,
+    layout: Any = None,
+) -> None:
+    await rwkv_web.check(
+        model, lora=lora, lora_alpha=loraAlpha, state=state, tokenizer=tokenizer, layout=layout
+    )
+
+
 async def _forecast(call: Call, backend: Any = "auto") -> Any:
     return await rwkv_web.forecast(backend)
 
@@ -241,6 +255,7 @@ async def _diagnostics(call: Call) -> Any:
 
 METHODS = {
     "inspect": Method(_inspect, uses_model=False),
+    "check": Method(_check, uses_model=False),
     "forecast": Method(_forecast, uses_model=False),
     "convert": Method(_convert, uses_model=False),
     "load": Method(_load, changes_model=True),

@@ -4,12 +4,14 @@ import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from rwkv_web.backends.base import Backend, Confirm, Progress
 from rwkv_web.checkpoint import Checkpoint
 from rwkv_web.checkpoint.fingerprint import Fingerprinter
-from rwkv_web.errors import Message, Option, OptionError
+from rwkv_web.errors import Option, OptionError
+from rwkv_web.loaded.additions import open_additions
 from rwkv_web.loaded.lora import Lora
 from rwkv_web.loaded.model import BaseModel, Fingerprints, LoadedModel
 from rwkv_web.loaded.variant import Variant
@@ -19,7 +21,8 @@ from rwkv_web.models.quantisation import layer_types
 from rwkv_web.models.weights import Weights
 from rwkv_web.runtime import Runner
 from rwkv_web.sources import DownloadOptions, reading_through
-from rwkv_web.text.tokenizers import Tokenizer, choose_tokenizer
+
+STARTER = Path(__file__).parents[1] / "data" / "starter.safetensors"
 
 
 async def load_model(
@@ -38,19 +41,15 @@ async def load_model(
     quant_types = layer_types(quant, checkpoint.spec.layers)
     fingerprinter = Fingerprinter(checkpoint)
     checkpoint = fingerprinter.checkpoint  # the same, but summed as it is read
-    model = build_model(checkpoint)
     downloads = DownloadOptions(cache_downloads, progress)
+    additions = await open_additions(checkpoint, variant_options, tokenizer_option, downloads)
+    variant = additions.variant
+    initial = additions.initial
 
     with ExitStack() as undo:
-        variant = await Variant().changed(checkpoint, model, variant_options, downloads)
         undo.callback(variant.close)
-        initial = await variant.initial_state(checkpoint, model)
-        adapted = variant.checkpoint(checkpoint)
-        if adapted.spec != model.spec:  # the adapters add tokens
-            model = build_model(adapted)
-        tokenizer, problem = await _open_tokenizer(tokenizer_option, checkpoint, adapted, downloads)
-
-        model, weights = unmerged(model, Weights(adapted, quant_types, variant.edits))
+        weights = Weights(variant.checkpoint(checkpoint), quant_types, variant.edits)
+        model, weights = unmerged(additions.model, weights)
         async with reading_through(checkpoint.sources, progress):
             runner = await Runner.load(
                 backend, model, weights, variant.hooks, initial.state, progress
@@ -59,19 +58,14 @@ async def load_model(
         initial.state.check_made_by(fingerprints.weights)
         undo.pop_all()
 
-    warnings = list(checkpoint.warnings)
-    if tokenizer is not None:
-        warnings += tokenizer.warnings
-    if problem is not None and checkpoint.vocabulary_file:
-        warnings.append(Message("The model runs on token ids only. ", problem.message))
     base = BaseModel(
         fingerprinter=fingerprinter,
         defaults=defaults,
-        tokenizer=tokenizer,
-        tokenizer_problem=problem,
+        tokenizer=additions.tokenizer,
+        tokenizer_problem=additions.tokenizer_problem,
         tokenizer_option=tokenizer_option,
         cache_downloads=cache_downloads,
-        warnings=tuple(warnings),
+        warnings=additions.warnings,
         load_seconds=time.perf_counter() - started,
     )
     return LoadedModel(base, variant, runner, fingerprints, initial)
@@ -151,27 +145,6 @@ async def with_request_lora(model: LoadedModel, option: object) -> LoadedModel:
     fingerprints = await _fingerprints(model.base.fingerprinter, model.runner.weights, variant)
     runner = model.runner.with_lora(contents.factors if contents.factors.rank else None)
     return replace(model, variant=variant, runner=runner, fingerprints=fingerprints)
-
-
-async def _open_tokenizer(
-    option: object, base: Checkpoint, adapted: Checkpoint, downloads: DownloadOptions
-) -> tuple[Tokenizer | None, OptionError | None]:
-    """The tokenizer, or why the model has none. One that the caller named must work."""
-    # Tokens that adapters add make room for a longer vocabulary, but do not change the default.
-    checkpoint = base if option is None else adapted
-    try:
-        tokenizer = await choose_tokenizer(
-            option,
-            checkpoint.spec.vocab,
-            checkpoint.vocabulary,
-            checkpoint.vocabulary_file,
-            downloads,
-        )
-    except OptionError as problem:
-        if option is not None:
-            raise
-        return None, problem
-    return tokenizer, None
 
 
 async def _fingerprints(

@@ -115,3 +115,32 @@ def test_an_assistant_is_imported_once_and_whole_and_says_what_it_lacks(page):
     expect(page.page.get_by_text("which needs calm.safetensors. That is no longer")).to_be_visible()
     page.button("Use it without").click()
     expect(page.chip).to_have_text("Calm · base.stCPU")
+
+
+def test_an_assistant_is_checked_against_its_model_though_another_is_loaded(page):
+    page.load("mine.st", MODEL)
+    page.create("Mine")
+    page.go("Assistants")
+    exported = json.loads(page.download("Export", "More about Mine"))
+    page.load("other.st", file_of(speller(width=128)))
+
+    def embedded(name, data):
+        return {"name": name, "files": [{"name": name, "data": base64.b64encode(data).decode()}]}
+
+    def adapter(weights):
+        return embedded("lora.st", file_of(keyed(random_pairs(weights)), "f32")) | {"alpha": 8}
+
+    faults = [
+        ({"lora": [adapter(speller(width=128))]}, "lora.st"),
+        ({"state": embedded("state.pth", STATE[:3000])}, "state.pth"),
+        ({"tokenizer": embedded("vocab.txt", b"1 'a' 1\n2 'b")}, "vocab.txt"),
+        ({"tokenizer": "world"}, "65,5"),
+    ]
+    for fault, cause in faults:
+        page.models.drop("mine.json", json.dumps(exported | fault).encode())
+        expect(page.page.get_by_text("Nothing was imported")).to_contain_text(cause)
+        page.dismiss()
+
+    # This adapter fits the assistant's model, and not the one that is loaded.
+    page.models.drop("mine.json", json.dumps(exported | {"lora": [adapter(WEIGHTS)]}).encode())
+    expect(page.page.get_by_text("Imported “Mine (2)”")).to_be_visible()

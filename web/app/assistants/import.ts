@@ -1,5 +1,4 @@
 // Adding an assistant from its file.
-import { type Engine, RwkvError } from "rwkv-web";
 import {
   download,
   hashedFiles,
@@ -8,18 +7,18 @@ import {
   type Kind,
   type Layout,
   sha256,
+  storedFiles,
   totalBytes,
 } from "../../downloads/index.js";
 import { explain } from "../errors/explain.js";
 import { formatBytes } from "../i18n/format.js";
 import { pageItems } from "../library/index.js";
-import { identify, lookUp } from "../models/index.js";
+import { lookUp } from "../models/index.js";
 import { importSettings, systemPrompt } from "../options/reply-options.js";
 import { assistantName } from "../session/assistant-name.js";
 import { QUANTS } from "../session/memory.js";
-import { readState } from "../session/request-start.js";
+import { python } from "../session/python.js";
 import { isGone, type Part, partsOf, type Setup } from "../session/setup.js";
-import { engine, loaded } from "../session/state.js";
 import { type Assistant, assistants } from "../storage/assistant-settings.js";
 import { oneOf, text } from "../storage/preference.js";
 import { notify, readText } from "../ui/index.js";
@@ -46,8 +45,7 @@ export async function importAssistant(file: File): Promise<void> {
     const model = assistant.model && (await findStoredModel(assistant.model.files));
     if (assistant.model && !model) return reportMissingModel(file, assistant.model);
 
-    await checkHeaders(assistant);
-    if (isLoaded(model)) await checkFit(assistant, engine.value!);
+    await checkParts(assistant, model);
     const existing = await findSameAssistant(assistant);
     if (existing) {
       navigate("#/assistants");
@@ -90,34 +88,22 @@ async function readAssistantFile(file: File): Promise<AssistantFile> {
   return { ...assistant, name: assistant.name.trim().slice(0, MAX_NAME_LENGTH) || t.assistant };
 }
 
-/** Has the engine read the headers of the adapters and the state. It throws if one is damaged. */
-async function checkHeaders({ lora = [], state }: AssistantFile): Promise<void> {
-  for (const part of state ? [...lora, state] : lora) {
-    await identify({ id: "", kind: "adapter", name: part.name, files: [] }, filesOf(part));
-  }
-}
-
-/** Whether the engine has this model. Without one, that is the starter. */
-function isLoaded(model: Item | undefined): boolean {
-  if (!engine.value) return false;
-  const current = loaded.value!.setup.model;
-  return model ? current?.id === model.id : current === undefined;
-}
-
-/** Has the engine read the adapters and the state for its model. It throws if one does not fit. */
-async function checkFit({ lora = [], state }: AssistantFile, client: Engine): Promise<void> {
-  if (state) {
-    await readState(client, { name: state.name, sources: filesOf(state), layout: layoutOf(state) });
-  }
-  for (const adapter of lora) {
-    const { alpha, blend } = adapter;
-    try {
-      await client.unloadLora(await client.loadLora({ source: filesOf(adapter), alpha, blend }));
-    } catch (error) {
-      const canOnlyBeMerged = error instanceof RwkvError && error.reason === "unsupported";
-      if (!canOnlyBeMerged) throw error;
-    }
-  }
+/** Has the engine read the embedded parts. It throws if one is damaged or does not fit the model. */
+async function checkParts(assistant: AssistantFile, model: Item | undefined): Promise<void> {
+  const { lora = [], loraAlpha, state, tokenizer } = assistant;
+  const client = await python();
+  await client.check({
+    model: model && (await storedFiles(model.id, model.name)),
+    lora: lora.map((adapter) => {
+      const { alpha, strength, blend } = adapter;
+      return { source: filesOf(adapter), alpha, strength, blend };
+    }),
+    loraAlpha,
+    state: state && filesOf(state)[0],
+    tokenizer: typeof tokenizer === "object" ? filesOf(tokenizer)[0] : tokenizer,
+    // A file that does not show its layout has only square matrices, which fit either way round.
+    layout: model?.layout ?? "canonical",
+  });
 }
 
 /** The assistant here that has this name, with or without a number, and would answer the same. */

@@ -24,7 +24,7 @@ interface Model {
 
 const CHANGES = ["load", "unload", "setLora", "setState"];
 /** These use no model, and are short enough to run in another tab's worker. */
-const QUERIES = ["inspect", "forecast"];
+const QUERIES = ["inspect", "check", "forecast"];
 
 export class SharedConnection implements Connection {
   readonly #workerUrl: URL;

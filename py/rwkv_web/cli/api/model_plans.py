@@ -12,9 +12,9 @@ from typing import Any
 from rwkv_web.checkpoint import Checkpoint, open_checkpoint
 from rwkv_web.checkpoint.defaults import read_defaults, with_chat_format_of
 from rwkv_web.cli.api.model_flags import ModelFlags
-from rwkv_web.engine import STARTER
 from rwkv_web.errors import FileError, OptionError
 from rwkv_web.loaded.initial_state import open_initial_state
+from rwkv_web.loaded.loading import STARTER
 from rwkv_web.loaded.lora import read_lora
 from rwkv_web.loaded.variant import Variant
 from rwkv_web.models.model import build_model

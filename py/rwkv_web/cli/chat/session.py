@@ -11,8 +11,9 @@ from rwkv_web.cli.chat.terminal import Terminal
 from rwkv_web.cli.console.streams import has_undecoded_bytes
 from rwkv_web.cli.options.replies import SETTINGS, read_setting
 from rwkv_web.decoding import not_utf8
-from rwkv_web.engine import STARTER, Engine
+from rwkv_web.engine import Engine
 from rwkv_web.errors import DeviceLostError, FileError, Option, OptionError
+from rwkv_web.loaded.loading import STARTER
 from rwkv_web.sources.sinks import check_outputs, resolve_output
 from rwkv_web.text.templates import ChatMessage
 

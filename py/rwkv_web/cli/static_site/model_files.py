@@ -9,11 +9,10 @@ from rwkv_web.checkpoint.adapters import open_adapter
 from rwkv_web.checkpoint.adapters.files import unmerged_adapter
 from rwkv_web.checkpoint.companions import find_vocabulary
 from rwkv_web.cli.console.progress import ProgressLine
-from rwkv_web.engine import STARTER
 from rwkv_web.errors import FileError
 from rwkv_web.formats import open_container
-from rwkv_web.loaded.variant import Variant
-from rwkv_web.models.model import build_model
+from rwkv_web.loaded.additions import open_additions
+from rwkv_web.loaded.loading import STARTER
 from rwkv_web.notices import warn_of
 from rwkv_web.sources import (
     DownloadOptions,
@@ -23,7 +22,6 @@ from rwkv_web.sources import (
     open_sources,
 )
 from rwkv_web.sources.remote import UrlSource
-from rwkv_web.text.tokenizers import choose_tokenizer
 
 CONFIG_NAMES = ("config.json", "adapter_config.json")
 
@@ -40,17 +38,12 @@ async def check_loadable(arguments: argparse.Namespace) -> list[Source]:
         sources = await open_headers(arguments.model or STARTER)
         base = await open_checkpoint(sources, arguments.layout, lora_alpha=arguments.lora_alpha)
         stack.callback(base.close)
-        model = build_model(base)
         options = {"lora": arguments.lora, "state": arguments.state, "layout": arguments.layout}
-        variant = await Variant().changed(base, model, options)
-        stack.callback(variant.close)
-        await variant.initial_state(base, model)
-        # A vocabulary that the user names may be for the tokens that an adapter adds.
-        checkpoint = base if arguments.tokenizer is None else variant.checkpoint(base)
-        tokenizer = await choose_tokenizer(
-            arguments.tokenizer, checkpoint.spec.vocab, base.vocabulary, base.vocabulary_file
-        )
-        warn_of(base.warnings + tokenizer.warnings + variant.warnings)
+        additions = await open_additions(base, options, arguments.tokenizer)
+        stack.callback(additions.variant.close)
+        if additions.tokenizer_problem:
+            raise additions.tokenizer_problem
+        warn_of([*additions.warnings, *additions.variant.warnings])
         if not base.unmerged:
             return []
         return (await unmerged_adapter(base)).files
