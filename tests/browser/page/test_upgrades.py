@@ -134,3 +134,23 @@ def test_the_same_under_an_assistant_with_a_document_and_a_run(page, host, built
     assert page.ask("Hello") == "Ahoy!"
     page.go("Tune")
     expect(page.result).to_contain_text("This result is in use.")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("old_site", [RELEASE_0_1_0], indirect=True)
+def test_a_run_that_began_from_a_state_goes_on_from_under_its_result(page, host, built_site):  # noqa: F811
+    page.load("base.st", file_of(speller()))
+    page.add_state("state.st", file_of(random_state(), "f32"))
+    page.go("Tune")
+    page.teach("ahoy", button="Choose a file…")
+    page.begin_run(ENDLESS)
+    steps = page.stop()
+    page.use_in_chat()
+
+    host.folder = built_site
+    page.page.reload()
+    page.go("Tune")
+    expect(page.result).to_contain_text("This result is in use.")
+    expect(page.start).to_contain_text("Tuned statestate.st")
+    page.go_on(steps + 2)
+    expect(page.chip).to_contain_text("base.st + state.st")

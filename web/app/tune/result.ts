@@ -1,6 +1,7 @@
 // A run's result as a file and as a part of a setup, and how what is in use stands to the run.
 import { computed } from "@preact/signals";
 import type { ItemSpec } from "../../downloads/index.js";
+import { findItem } from "../library/index.js";
 import { inUse } from "../options/in-use.js";
 import { additionsOf, partName } from "../session/description.js";
 import {
@@ -81,9 +82,18 @@ export const startInUse = computed<Setup | undefined>(() => {
   const part = resultInUse.value;
   if (!part) return undefined;
   const start = without(setup, (other) => other === part);
-  if (part === setup.state) start.state = run.value.model.setup?.state;
+  if (part === setup.state) start.state = startState(run.value, start);
   return beganFrom(run.value, start) ? start : undefined;
 });
+
+/** The state that a run began from. Version 0.1.0 stored only its id, at the end of the key. */
+function startState({ model }: Run, withoutState: Setup): Part | undefined {
+  if (model.setup) return model.setup.state;
+  const id = model.key.slice(setupKey(withoutState).length);
+  if (!id) return undefined;
+  const { name = id, layout } = findItem(id) ?? {};
+  return { id, name, layout };
+}
 
 export const isResultInUse = computed(() => resultInUse.value !== undefined);
 
