@@ -154,15 +154,15 @@ def test_a_result_in_place_of_a_sites_state_and_in_place_of_a_deleted_one(
         assert not tune.errors
 
 
-def test_a_run_on_a_picked_file_goes_on_with_its_copy_but_not_with_a_namesake(tune, tmp_path):
-    def pick(folder, keeps_copy):
+def test_a_run_on_a_picked_file_goes_on_with_its_copy_but_not_with_a_namesakes(tune, tmp_path):
+    def pick(folder, keeps_copy, name="base.st"):
         tune.models.show()
         with tune.page.expect_file_chooser() as chooser:
             tune.button("Choose files…").first.click()
         chooser.value.set_files(tmp_path / folder / "base.st")
         tune.models.dialog.get_by_role("checkbox", name="Keep a copy").set_checked(keeps_copy)
         tune.models.answer("Load")
-        expect(tune.chip).to_contain_text("base.st")
+        tune.models.expect_in_use(name)
         tune.go("Tune")
 
     for seed, folder in enumerate(["own", "namesake"]):
@@ -179,7 +179,13 @@ def test_a_run_on_a_picked_file_goes_on_with_its_copy_but_not_with_a_namesake(tu
     tune.models.wait_until_ready()
     pick("namesake", keeps_copy=True)
     expect(tune.button("Go on")).to_be_disabled()
-    pick("own", keeps_copy=True)
+    pick("own", keeps_copy=True, name="base.st (2)")
+    expect(tune.button("Go on")).to_be_enabled()
+
+    tune.go("Models")
+    tune.button("Use base.st").click()
+    tune.go("Tune")
+    tune.button("Switch to it").click()
     tune.go_on(steps + 2)
 
 

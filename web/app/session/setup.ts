@@ -162,11 +162,12 @@ export function setupKey(setup: Setup): string {
 }
 
 /** Whether two setups are the same, if a picked file and the library's copy of it count as one. */
-export function haveSameFiles(first: Setup, second: Setup): boolean {
+export function areSameSetup(first: Setup, second: Setup): boolean {
   return setupKey(asCopied(first)) === setupKey(asCopied(second));
 }
 
-function asCopied(setup: Setup): Setup {
+/** The setup with each picked file under the id of its copy, which the library may not have. */
+export function asCopied(setup: Setup): Setup {
   const { model, lora = [], state, tokenizer } = setup;
   const copyOf = (part: Part) => ({ ...part, id: part.id ?? part.idOfCopy });
   return {

@@ -5,7 +5,8 @@ import { findItem } from "../library/index.js";
 import { inUse } from "../options/in-use.js";
 import { additionsOf, partName } from "../session/description.js";
 import {
-  haveSameFiles,
+  areSameSetup,
+  asCopied,
   isGone,
   type Part,
   type Setup,
@@ -69,8 +70,9 @@ const resultInUse = computed(() => {
 
 /** Whether a run began from this setup. Its files may since have been picked again. */
 export function beganFrom({ model }: Run, setup: Setup): boolean {
+  // Two files without a copy are matched by name, so that one which was moved can still resume.
   if (setupKey(setup) === model.key) return true;
-  return model.setup !== undefined && haveSameFiles(model.setup, setup);
+  return model.setup !== undefined && areSameSetup(model.setup, setup);
 }
 
 /** The setup that the current run began from, if that is in use, with or without the run's result. */
@@ -88,7 +90,7 @@ export const startInUse = computed<Setup | undefined>(() => {
 
 /** The state that a run began from. Version 0.1.0 stored only its id, at the end of the key. */
 function startState({ model }: Run, withoutState: Setup): Part | undefined {
-  if (model.setup) return model.setup.state;
+  if (model.setup) return asCopied(model.setup).state;
   const id = model.key.slice(setupKey(withoutState).length);
   if (!id) return undefined;
   const { name = id, layout } = findItem(id) ?? {};

@@ -8,7 +8,7 @@ import { assistantName } from "../session/assistant-name.js";
 import { describeSetup, partName } from "../session/description.js";
 import { engine } from "../session/index.js";
 import { fits } from "../session/memory.js";
-import { isGone, partsOf } from "../session/setup.js";
+import { asCopied, isGone, partsOf } from "../session/setup.js";
 import { activeAssistantId, existingAssistantId } from "../storage/assistant-settings.js";
 import { Action } from "../ui/index.js";
 import { choices } from "./choices.js";
@@ -71,7 +71,8 @@ function adviceOn({ advice, result }: Run): string[] {
 }
 
 /** Says what the run began from, and offers the way back to that if there is one. */
-function OtherSetup({ title, assistant, setup }: Run["model"]) {
+function OtherSetup({ title, assistant, setup: stored }: Run["model"]) {
+  const setup = stored && asCopied(stored);
   const id = existingAssistantId(assistant);
   if (id !== activeAssistantId.value) {
     return (
