@@ -1,4 +1,4 @@
-"""`check` refuses the files that `load` refuses, in the same words, and reads no weights."""
+"""`check` refuses the files that `load` refuses, and reads little of the model."""
 
 import pytest
 
@@ -39,7 +39,20 @@ async def test_a_fault_is_reported_as_by_load(fault):
     assert str(checking.value) == str(loading.value)
 
 
-async def test_files_that_fit_pass_and_the_weights_are_not_read():
+@pytest.mark.parametrize("ending", [".lora_A", ".lora_B", "head.weight", "ln_out.bias"])
+async def test_an_adapter_with_a_nan_is_refused(ending):
+    whole = {name: WEIGHTS[name] + 1 for name in ("head.weight", "ln_out.bias")}
+    tensors = keyed(random_pairs(WEIGHTS)) | whole
+    damaged = next(name for name in tensors if name.endswith(ending))
+    tensors[damaged].flat[-1] = float("nan")
+    lora = [{"source": file_of(tensors, "f32"), "alpha": 8}]
+    with pytest.raises(RwkvError, match="not finite"):
+        await rwkv_web.load(MODEL, lora=lora, backend="cpu")
+    with pytest.raises(RwkvError, match="not finite"):
+        await rwkv_web.check(MODEL, lora=lora)
+
+
+async def test_files_that_fit_pass_with_little_of_the_model_read():
     class CountingSource(MemorySource):
         bytes_read = 0
 

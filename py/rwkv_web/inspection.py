@@ -1,13 +1,18 @@
-"""What a file is, and whether others fit it, without reading its weights."""
+"""What a file is, and whether others fit it, without loading it."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
 
+import numpy as np
+
 from rwkv_web.checkpoint import Checkpoint, open_checkpoint
+from rwkv_web.checkpoint.edits import Blend, Edits
 from rwkv_web.errors import OptionError
 from rwkv_web.formats.dtypes import F32
+from rwkv_web.formats.finite import check_finite
+from rwkv_web.formats.tensor import Tensor
 from rwkv_web.loaded.additions import open_additions
 from rwkv_web.loaded.loading import STARTER
 from rwkv_web.models.model import build_model
@@ -15,6 +20,8 @@ from rwkv_web.models.quantisation import NAMES, layer_types
 from rwkv_web.models.weights import Weights
 from rwkv_web.sources import open_headers
 from rwkv_web.text.tokenizers import choose_tokenizer
+
+_ROWS_PER_READ = 1024
 
 
 @dataclass(frozen=True)
@@ -75,12 +82,32 @@ async def check(
     tokenizer: object = None,
     layout: str | None = None,
 ) -> None:
-    """Raise as `load` would if these files do not fit together. The weights are not read."""
+    """Raise as `load` would for an adapter, state or vocabulary that is damaged or does not fit.
+
+    The model is not loaded, so a `State` from other weights of the same shape passes.
+    """
     sources = await open_headers(STARTER if model is None else model)
     with closing(await open_checkpoint(sources, layout, lora_alpha)) as checkpoint:
         options = {"lora": lora, "state": state, "layout": layout}
         additions = await open_additions(checkpoint, options, tokenizer)
-        additions.variant.close()
+        with closing(additions.variant):
+            await _check_values(additions.variant.edits)
+
+
+async def _check_values(edits: Edits) -> None:
+    """Refuse adapters that hold a NaN or an infinity. A load finds those as it merges them."""
+    for name, changes in edits.items():
+        for edit in changes:
+            tensors = [edit.tensor] if isinstance(edit, Blend) else [edit.up, edit.down]
+            for tensor in tensors:
+                await _check_tensor(tensor, f"that adapts {name}")
+
+
+async def _check_tensor(tensor: Tensor, name: str) -> None:
+    rows = tensor.shape[0]
+    for start in range(0, rows, _ROWS_PER_READ):
+        values = await tensor.floats(start, min(start + _ROWS_PER_READ, rows))
+        check_finite(values.reshape(1, -1).view(np.uint8), F32, name)
 
 
 async def _needs_alpha(checkpoint: Checkpoint) -> bool:

@@ -944,7 +944,7 @@ export interface Engine {
 
   /** Describes a checkpoint from its headers, without loading it. */
   inspect(model: Sources, options?: CallOptions & { layout?: string }): Promise<FileInfo>;
-  /** Rejects as `load` would if these files do not fit together, but reads none of the model's weights. */
+  /** Rejects an adapter, a state or a vocabulary that is damaged or does not fit. Nothing is loaded. */
   check(options?: CheckOptions): Promise<void>;
   /** Estimates each catalogue model's speed on this device. It fetches nothing, and needs no model. */
   forecast(options?: CallOptions & Pick<LoadOptions, "backend">): Promise<Forecast>;

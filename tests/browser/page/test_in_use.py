@@ -130,11 +130,14 @@ def test_an_assistant_is_checked_against_its_model_though_another_is_loaded(page
     def adapter(weights):
         return embedded("lora.st", file_of(keyed(random_pairs(weights)), "f32")) | {"alpha": 8}
 
+    # Its layout cannot be told, and nothing asks for an adapter's.
+    whole_tensors = random_state() | {"ln_out.bias": WEIGHTS["ln_out.bias"] + 1}
     faults = [
         ({"lora": [adapter(speller(width=128))]}, "lora.st"),
         ({"state": embedded("state.pth", STATE[:3000])}, "state.pth"),
         ({"tokenizer": embedded("vocab.txt", b"1 'a' 1\n2 'b")}, "vocab.txt"),
         ({"tokenizer": "world"}, "65,5"),
+        ({"lora": [embedded("whole.st", file_of(whole_tensors, "f32"))]}, "whole.st"),
     ]
     for fault, cause in faults:
         page.models.drop("mine.json", json.dumps(exported | fault).encode())

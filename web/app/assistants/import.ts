@@ -16,6 +16,7 @@ import { pageItems } from "../library/index.js";
 import { lookUp } from "../models/index.js";
 import { importSettings, systemPrompt } from "../options/reply-options.js";
 import { assistantName } from "../session/assistant-name.js";
+import { withLayout } from "../session/layouts.js";
 import { QUANTS } from "../session/memory.js";
 import { python } from "../session/python.js";
 import { isGone, type Part, partsOf, type Setup } from "../session/setup.js";
@@ -92,18 +93,21 @@ async function readAssistantFile(file: File): Promise<AssistantFile> {
 async function checkParts(assistant: AssistantFile, model: Item | undefined): Promise<void> {
   const { lora = [], loraAlpha, state, tokenizer } = assistant;
   const client = await python();
+  const files = model && (await storedFiles(model.id, model.name));
+  const header =
+    files && (await withLayout(model, "model", (layout) => client.inspect(files, { layout })));
+  const base = { model: files, loraAlpha, layout: header?.layout };
   await client.check({
-    model: model && (await storedFiles(model.id, model.name)),
+    ...base,
     lora: lora.map((adapter) => {
       const { alpha, strength, blend } = adapter;
       return { source: filesOf(adapter), alpha, strength, blend };
     }),
-    loraAlpha,
-    state: state && filesOf(state)[0],
     tokenizer: typeof tokenizer === "object" ? filesOf(tokenizer)[0] : tokenizer,
-    // A file that does not show its layout has only square matrices, which fit either way round.
-    layout: model?.layout ?? "canonical",
   });
+  if (!state) return;
+  // A state has a layout of its own, but its matrices are square and so fit either way round.
+  await client.check({ ...base, state: filesOf(state)[0], layout: base.layout ?? "canonical" });
 }
 
 /** The assistant here that has this name, with or without a number, and would answer the same. */
