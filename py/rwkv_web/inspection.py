@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
+from math import prod
 
 import numpy as np
 
+from rwkv_web.backends.base import row_slices
 from rwkv_web.checkpoint import Checkpoint, open_checkpoint
 from rwkv_web.checkpoint.edits import Blend, Edits
 from rwkv_web.errors import OptionError
@@ -20,8 +22,6 @@ from rwkv_web.models.quantisation import NAMES, layer_types
 from rwkv_web.models.weights import Weights
 from rwkv_web.sources import open_headers
 from rwkv_web.text.tokenizers import choose_tokenizer
-
-_ROWS_PER_READ = 1024
 
 
 @dataclass(frozen=True)
@@ -104,9 +104,9 @@ async def _check_values(edits: Edits) -> None:
 
 
 async def _check_tensor(tensor: Tensor, name: str) -> None:
-    rows = tensor.shape[0]
-    for start in range(0, rows, _ROWS_PER_READ):
-        values = await tensor.floats(start, min(start + _ROWS_PER_READ, rows))
+    row_bytes = F32.block_bytes * prod(tensor.shape[1:])
+    for start, stop in row_slices(tensor.shape[0], row_bytes):
+        values = await tensor.floats(start, stop)
         check_finite(values.reshape(1, -1).view(np.uint8), F32, name)
 
 

@@ -7,7 +7,6 @@ import {
   type Kind,
   type Layout,
   sha256,
-  storedFiles,
   totalBytes,
 } from "../../downloads/index.js";
 import { explain } from "../errors/explain.js";
@@ -16,10 +15,10 @@ import { pageItems } from "../library/index.js";
 import { lookUp } from "../models/index.js";
 import { importSettings, systemPrompt } from "../options/reply-options.js";
 import { assistantName } from "../session/assistant-name.js";
-import { withLayout } from "../session/layouts.js";
 import { QUANTS } from "../session/memory.js";
+import { inspectModel } from "../session/model-load.js";
 import { python } from "../session/python.js";
-import { isGone, type Part, partsOf, type Setup } from "../session/setup.js";
+import { isGone, loadOptions, type Part, partsOf, type Setup } from "../session/setup.js";
 import { type Assistant, assistants } from "../storage/assistant-settings.js";
 import { oneOf, text } from "../storage/preference.js";
 import { notify, readText } from "../ui/index.js";
@@ -54,7 +53,7 @@ export async function importAssistant(file: File): Promise<void> {
       return;
     }
 
-    const id = addAssistant(assistant.name, await storeParts(assistant, model));
+    const id = addAssistant(assistant.name, await setupFrom(assistant, model, storePart));
     systemPrompt.of(id).value = text(assistant.system) ?? "";
     importSettings(id, Object(assistant.defaults));
     navigate("#/assistants");
@@ -91,23 +90,13 @@ async function readAssistantFile(file: File): Promise<AssistantFile> {
 
 /** Has the engine read the embedded parts. It throws if one is damaged or does not fit the model. */
 async function checkParts(assistant: AssistantFile, model: Item | undefined): Promise<void> {
-  const { lora = [], loraAlpha, state, tokenizer } = assistant;
+  const setup = await setupFrom(assistant, model, unstoredPart);
   const client = await python();
-  const files = model && (await storedFiles(model.id, model.name));
-  const header =
-    files && (await withLayout(model, "model", (layout) => client.inspect(files, { layout })));
-  const base = { model: files, loraAlpha, layout: header?.layout };
-  await client.check({
-    ...base,
-    lora: lora.map((adapter) => {
-      const { alpha, strength, blend } = adapter;
-      return { source: filesOf(adapter), alpha, strength, blend };
-    }),
-    tokenizer: typeof tokenizer === "object" ? filesOf(tokenizer)[0] : tokenizer,
-  });
-  if (!state) return;
+  const { layout } = await inspectModel(client, setup);
+  const { model: files, lora, loraAlpha, state, tokenizer } = await loadOptions(setup);
+  await client.check({ model: files, loraAlpha, layout, lora, tokenizer });
   // A state has a layout of its own, but its matrices are square and so fit either way round.
-  await client.check({ ...base, state: filesOf(state)[0], layout: base.layout ?? "canonical" });
+  if (state) await client.check({ model: files, loraAlpha, layout: layout ?? "canonical", state });
 }
 
 /** The assistant here that has this name, with or without a number, and would answer the same. */
@@ -136,25 +125,33 @@ async function findStoredModel(wanted: readonly ItemFile[]): Promise<Item | unde
   return undefined;
 }
 
-/** Puts the file's embedded parts into the library, and returns the setup that uses them. */
-async function storeParts(assistant: AssistantFile, model: Item | undefined): Promise<Setup> {
+/** The setup that a file describes, with each embedded part as `toPart` makes it. */
+async function setupFrom(
+  assistant: AssistantFile,
+  model: Item | undefined,
+  toPart: (part: EmbeddedPart, kind: Kind) => Part | Promise<Part>,
+): Promise<Setup> {
   const { state, tokenizer, loraAlpha } = assistant;
   const lora = [];
   for (const adapter of assistant.lora ?? []) {
     const { alpha, strength, blend } = adapter;
-    lora.push({ alpha, strength, blend, part: await storePart(adapter, "adapter") });
+    lora.push({ alpha, strength, blend, part: await toPart(adapter, "adapter") });
   }
   return {
     model: model && { id: model.id, name: model.name, layout: model.layout },
     quant: oneOf(QUANTS)(assistant.quant),
     lora,
     loraAlpha,
-    state: state && (await storePart(state, "state")),
-    tokenizer: typeof tokenizer === "object" ? await storePart(tokenizer, "vocabulary") : tokenizer,
+    state: state && (await toPart(state, "state")),
+    tokenizer: typeof tokenizer === "object" ? await toPart(tokenizer, "vocabulary") : tokenizer,
   };
 }
 
-/** A part's id is made of its files' hashes, so importing it again stores nothing more. */
+function unstoredPart(part: EmbeddedPart): Part {
+  return { name: part.name, sources: filesOf(part) };
+}
+
+/** Puts a part into the library. Its id is its files' hashes, so a second import stores no more. */
 async function storePart(part: EmbeddedPart, kind: Kind): Promise<Part> {
   const files = filesOf(part);
   const hashes = await Promise.all(files.map((file) => sha256(file)));

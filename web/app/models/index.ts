@@ -3,7 +3,6 @@ import "./models.css";
 
 export { applySetup, modelNameOf } from "./actions/activate.js";
 export { MODEL_FILES } from "./actions/file-picker.js";
-export { identify } from "./actions/identify.js";
 export { offerLinkedModel } from "./actions/links.js";
 export { lookUp } from "./actions/open.js";
 export { Entry, UseButton } from "./components/entry.js";

@@ -16,7 +16,7 @@ const MAX_STANDBY_BYTES = 256 << 20;
 export async function inspectModel(
   client: Engine,
   setup: Setup,
-  signal: AbortSignal,
+  signal?: AbortSignal,
 ): Promise<Pick<TabRecord, "file" | "layout">> {
   const { model } = setup;
   if (!model) return {};
