@@ -128,6 +128,12 @@ def test_a_document_is_read_once_for_questions_edits_and_a_reload(chat):
     assert chat.usage()[0] > size
 
 
+def send_long_document(chat):
+    Models(chat.page).drop("long.md", b"word " * 190_000)
+    expect(chat.chips).to_contain_text("949,999 tokens")
+    chat.send("Hello")
+
+
 def test_reading_shows_its_progress_and_goes_on_from_a_stop(chat):
     def stop_after(tokens):
         """Stops once this many are read. Returns the first count that the page has shown."""
@@ -138,9 +144,7 @@ def test_reading_shows_its_progress_and_goes_on_from_a_stop(chat):
         expect(chat.turns.last).to_contain_text("Stopped")
         return first
 
-    Models(chat.page).drop("long.md", b"word " * 190_000)
-    expect(chat.chips).to_contain_text("949,999 tokens")
-    chat.send("Hello")
+    send_long_document(chat)
     expect(chat.turns.last).to_contain_text(re.compile(r"Reading… [\d,]+ of 950,0\d\d tokens"))
     stop_after(10_000)
     chat.button("Continue").click()
@@ -156,9 +160,7 @@ def test_a_long_reading_is_stored_as_it_goes_in_case_the_tab_closes(chat):
     def wait_until_read(tokens):
         chat.page.wait_for_function("([bar, n]) => bar.value >= n", arg=[progress, tokens])
 
-    Models(chat.page).drop("long.md", b"word " * 190_000)
-    expect(chat.chips).to_contain_text("949,999 tokens")
-    chat.send("Hello")
+    send_long_document(chat)
     progress = chat.turns.last.get_by_role("progressbar").element_handle()
     wait_until_read(10_000)
     chat.page.evaluate(

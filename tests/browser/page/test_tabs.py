@@ -178,13 +178,13 @@ def test_a_new_tab_that_would_open_another_model_asks_in_chinese_and_can_follow(
     assert pythons_in(page) == 0
 
 
-def check_that_a_reply_outlives_the_first_tab(tab, site, backend):
+def check_that_a_reply_outlives_the_first_tab(tab, site, backend, opens="tab"):
     url = f"{site.url}?backend={backend}"
     driver = tab.driver
     tab.goto(url)
     assert tab.ask("Hi") == "Hello! What is your name?"
     first = driver.current_window_handle
-    driver.switch_to.new_window("window")  # WebKit would hide a tab, and not draw its reply
+    driver.switch_to.new_window(opens)
     second = driver.current_window_handle
     tab.goto(f"{url}#/diagnostics")
     tab.find("//dd[contains(., 'uses another tab')]")
@@ -210,4 +210,5 @@ def test_in_firefox_a_reply_goes_on_when_the_first_tab_closes(site, backend):
 @pytest.mark.full
 def test_in_webkit_a_reply_goes_on_when_the_first_tab_closes(site, tmp_path):
     with webkit(tmp_path) as tab:
-        check_that_a_reply_outlives_the_first_tab(tab, site, "cpu")
+        # WebKit would hide a second tab, and not draw its reply.
+        check_that_a_reply_outlives_the_first_tab(tab, site, "cpu", opens="window")

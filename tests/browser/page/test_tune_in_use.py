@@ -154,12 +154,9 @@ def test_a_result_in_place_of_a_sites_state_and_in_place_of_a_deleted_one(
         assert not tune.errors
 
 
-def test_a_run_on_a_picked_file_goes_on_with_its_copy_but_not_with_a_namesakes(tune, tmp_path):
+def test_a_run_on_a_picked_file_goes_on_with_its_copy_but_not_a_namesakes_copy(tune, tmp_path):
     def pick(folder, keeps_copy, name="base.st"):
-        tune.models.show()
-        with tune.page.expect_file_chooser() as chooser:
-            tune.button("Choose files…").first.click()
-        chooser.value.set_files(tmp_path / folder / "base.st")
+        tune.models.pick(tmp_path / folder / "base.st")
         tune.models.dialog.get_by_role("checkbox", name="Keep a copy").set_checked(keeps_copy)
         tune.models.answer("Load")
         tune.models.expect_in_use(name)
