@@ -1,4 +1,4 @@
-// All that the page knows of what older releases stored. Every case so far concerns the first
+// Reading the settings and records of older releases. Every case so far concerns the first
 // release, the one before 0.1.0.
 //
 // Old records are read as they are and not rewritten: several sites can share one origin's storage,
